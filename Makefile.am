@@ -1,0 +1,32 @@
+AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
+	-DSYSCONFDIR='"$(sysconfdir)"' \
+	$(ZSTD_CFLAGS) $(JANSSON_CFLAGS) $(CRYPTO_CFLAGS) $(XXHASH_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) \
+	$(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(BPF_CFLAGS) $(INIH_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS)
+
+BASE_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla -fstack-protector-strong
+AM_CFLAGS = $(BASE_CFLAGS) $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
+AM_LDFLAGS = -Wl,--as-needed
+ARFLAGS = cr
+
+COMMON_LIBS = libcommon.a $(ZSTD_LIBS) $(JANSSON_LIBS) $(CRYPTO_LIBS) $(XXHASH_LIBS) $(ELF_LIBS)
+DAEMON_LIBS = libdaemon.a $(COMMON_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(BPF_LIBS) $(INIH_LIBS)
+CLIENT_LIBS = libclient.a $(COMMON_LIBS) $(DW_LIBS) $(CURL_LIBS) $(IPT_LIBS) $(ZYDIS_LIBS)
+
+bin_PROGRAMS =
+sbin_PROGRAMS =
+check_PROGRAMS =
+noinst_LIBRARIES = libcommon.a libdaemon.a libclient.a
+libcommon_a_SOURCES =
+libdaemon_a_SOURCES =
+libclient_a_SOURCES =
+EXTRA_DIST = docs CONTRIBUTING.md
+CLEANFILES =
+
+include common/local.mk
+include daemon/local.mk
+include daemon/code/local.mk
+include client/local.mk
+include client/decode/local.mk
+include tests/local.mk
+include tests/unit/local.mk

@@ -1,0 +1,55 @@
+AC_INIT([Lookback], [1.0.0], [], [lookback])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_SRCDIR([common/util.h])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects dist-xz no-dist-gzip tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_USE_SYSTEM_EXTENSIONS
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_SYS_LARGEFILE
+PKG_PROG_PKG_CONFIG
+AC_C_BIGENDIAN([AC_MSG_ERROR([Lookback needs a little-endian machine])])
+
+dnl Every missing library is named in one run, with the Debian package that has it.
+missing=""
+dnl LB_PKG(VARIABLE, MODULES, PACKAGE)
+AC_DEFUN([LB_PKG], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing
+  $2 ($3)"])])
+dnl LB_LIB(VARIABLE, LIBRARY, FUNCTION, HEADER, PACKAGE), for those without a pkg-config file
+AC_DEFUN([LB_LIB], [
+	AC_CHECK_HEADER([$4], [AC_CHECK_LIB([$2], [$3], [$1_LIBS=-l$2])])
+	AS_IF([test -z "$$1_LIBS"], [missing="$missing
+  lib$2 ($5)"])
+	AC_SUBST([$1_LIBS])])
+
+LB_PKG([ZSTD], [libzstd >= 1.4], [libzstd-dev])
+LB_PKG([JANSSON], [jansson >= 2.13], [libjansson-dev])
+LB_PKG([CRYPTO], [libcrypto], [libssl-dev])
+LB_PKG([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
+LB_PKG([ELF], [libelf], [libelf-dev])
+LB_PKG([DW], [libdw], [libdw-dev])
+LB_PKG([EVENT], [libevent >= 2.1], [libevent-dev])
+LB_PKG([SYSTEMD], [libsystemd], [libsystemd-dev])
+LB_PKG([BPF], [libbpf >= 1.0], [libbpf-dev])
+LB_PKG([INIH], [inih], [libinih-dev])
+LB_PKG([CURL], [libcurl], [libcurl4-openssl-dev])
+LB_LIB([IPT], [ipt], [pt_pkt_next], [intel-pt.h], [libipt-dev])
+LB_LIB([ZYDIS], [Zydis], [ZydisDecoderDecodeFull], [Zydis/Zydis.h], [libzydis-dev])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([these libraries are missing:$missing])])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
+	[have_cmocka=no; AC_MSG_WARN([cmocka (libcmocka-dev) is missing: the unit tests cannot be built])])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings in the product as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
+
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+	[AC_SUBST([SANITIZER_CFLAGS], ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
