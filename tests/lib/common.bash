@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Loaded by every bats file: `load ../lib/common`.
+
+bats_require_minimum_version 1.5.0
+
+# shellcheck source=daemon.bash
+source "$(dirname "${BASH_SOURCE[0]}")/daemon.bash"
+
+# Skips the test with the reason. In CI nothing may go untested, so there it fails.
+cannot_run() {
+	if [[ ${CI-} == true ]]; then
+		echo "cannot run in CI: $1" >&2
+		return 1
+	fi
+	skip "$1"
+}
+
+# Asks the kernel and not the product, so that a broken daemon cannot get its own tests skipped.
+require_recording() {
+	local reason
+	reason=$(can-record 2>&1) || cannot_run "$reason"
+}
+
+# A file that defines its own teardown calls these two itself.
+teardown() {
+	stop_workloads
+	stop_daemon
+}
