@@ -1,0 +1,92 @@
+/* Flow events: what every trace decoder yields, and all that views know of a trace. */
+#pragma once
+
+#include "client/gap.h"
+#include "client/recording.h"
+
+enum flow_kind {
+	FLOW_RANGE, /* instructions ran, one after the other, up to a closing branch */
+	FLOW_BEGIN, /* the flow is known from `to` on: at the start, after FLOW_END, after a gap */
+	FLOW_END,   /* execution left what is traced, for `to` if that is not 0 */
+	FLOW_TASK,  /* what follows ran in this task */
+	FLOW_GAP,   /* execution is unknown until the next FLOW_BEGIN */
+};
+
+enum branch_kind {
+	BRANCH_NONE, /* the range was cut here: `from` is the next instruction, and has not run */
+	BRANCH_CONDITIONAL,
+	BRANCH_JUMP,
+	BRANCH_INDIRECT_JUMP,
+	BRANCH_CALL,
+	BRANCH_INDIRECT_CALL,
+	BRANCH_RETURN,
+	BRANCH_SYSCALL,
+	BRANCH_SYSRET,
+	BRANCH_IRET,
+	BRANCH_FAR,       /* other far transfers, and entering a guest */
+	BRANCH_INTERRUPT, /* or a fault or trap: `from` is the instruction that it came before */
+	BRANCH_ABORT,     /* of a transaction; `from` as for an interrupt */
+};
+
+#define FLOW_32BIT 1U /* the range is 32-bit code */
+#define FLOW_16BIT 2U
+#define FLOW_HALTED 4U /* its last instruction halts the CPU: the time up to this event is idle */
+
+struct flow_event {
+	uint64_t time; /* perf clock; of a range, that of its end. Never decreases on a CPU; 0 if untimed. */
+	union {
+		struct {
+			uint64_t start; /* the first instruction */
+			uint64_t from;  /* the closing branch; from + size is the end of the range */
+			uint64_t to;    /* 0 if the branch left the trace, and for BRANCH_NONE */
+		};
+		struct task_id task;
+		struct gap gap;
+	};
+	uint32_t instructions; /* with the closing branch, if that is one */
+	uint8_t kind, branch, size, flags;
+};
+
+/* Whether the event is a taken branch, or an interrupt, with both ends in the trace. */
+static inline bool flow_is_branch(const struct flow_event *event)
+{
+	return event->kind == FLOW_RANGE && event->to;
+}
+
+const char *branch_kind_name(enum branch_kind kind);
+
+struct flow_batch {
+	const struct flow_event *events;
+	size_t count;
+};
+
+/* Of the batches handed out so far. */
+struct flow_totals {
+	uint64_t instructions, branches;
+	uint64_t first_sync;     /* bytes before the first point to decode from */
+	uint64_t decoded_bytes;  /* after it, less those that gaps made it skip */
+	struct time_span window; /* from the first event to the last */
+};
+
+enum flow_decoder { DECODER_NATIVE, DECODER_LIBIPT };
+
+struct flow_options {
+	enum flow_decoder decoder;
+	unsigned threads; /* 0: one for each CPU of this machine */
+	bool skip_ranges; /* count ranges, and hand out only the other events */
+	const bool *cpus; /* by index in the recording: which will be read. NULL for all. */
+};
+
+struct flow;
+
+int flow_open(struct recording *recording, const struct flow_options *options, struct flow **flow,
+	      struct error *error);
+/*
+ * The next events of the CPU with this index, valid until the next call for that CPU. CPUs may be read one
+ * after the other or in turns, from one thread; decoding runs ahead within a bounded amount of memory, and
+ * its result does not depend on the number of threads. Returns 1, 0 at the end, or a negative errno.
+ */
+int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch);
+const struct flow_totals *flow_totals(const struct flow *flow, size_t cpu_index);
+void flow_free(struct flow *flow);
+DEFINE_CLEANUP(struct flow *, flow_free)

@@ -1,0 +1,60 @@
+/* What every input becomes: per-CPU streams, the journal, and code by address and time. */
+#pragma once
+
+#include "common/blob.h"
+#include "common/history.h"
+#include "common/manifest.h"
+#include "common/object.h"
+
+enum { TASK_UNKNOWN = -1 };
+
+/* Idle is pid 0 and tid 0. */
+struct task_id {
+	int32_t pid, tid;
+};
+
+/* The CPU changed to this task at some instant between the two times. */
+struct task_switch {
+	uint64_t out_time, in_time;
+	struct task_id task; /* TASK_UNKNOWN where records are missing, or the task was out of scope */
+};
+
+struct recording_cpu {
+	const struct cpu_info *info;
+	struct blob *trace; /* NULL if there is none */
+	/* In time order and never empty: the first entry has both times 0. */
+	struct task_switch *switches;
+	size_t switch_count;
+	struct perf_sample *samples; /* in time order */
+	size_t sample_count;
+};
+
+/* What an input format supplies beyond the plain data. */
+struct recording_input {
+	/* Opens a mapping's image; -ENOENT if the input has none. Called once for a digest, under a lock. */
+	int (*open_object)(struct recording_input *input, const struct mapping *mapping,
+			   struct object **object);
+	/* Checks all of the input, as archive_verify() does. May be NULL. */
+	int (*verify)(struct recording_input *input, void (*report)(void *context, const char *what),
+		      void *context);
+	void (*free)(struct recording_input *input);
+};
+
+struct recording {
+	struct manifest manifest;
+	struct buffer journal;
+	struct history *history;
+	struct recording_cpu *cpus; /* as many as the manifest has */
+	char **damage;              /* what opening it found broken, for people */
+	size_t damage_count;
+	struct recording_input *input;
+	struct object_table *objects;
+};
+
+/* Succeeds if anything in the file can be used. */
+int recording_open(const char *path, struct recording **recording, struct error *error);
+void recording_free(struct recording *recording);
+DEFINE_CLEANUP(struct recording *, recording_free)
+
+/* The index of the last switch that was complete at this time. */
+size_t recording_switch_at(const struct recording_cpu *cpu, uint64_t time);

@@ -1,0 +1,106 @@
+/* manifest.json: all that a decoder must know about a snapshot and the machine that it came from. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/error.h"
+#include "common/perf-record.h"
+
+enum { FORMAT_VERSION = 1 };
+
+#define MANIFEST_MEMBER "manifest.json"
+#define JOURNAL_MEMBER "journal"
+#define CODE_MEMBER_PREFIX "code/"
+
+enum trace_format { TRACE_NONE, TRACE_INTEL_PT };
+
+enum stream_kind {
+	STREAM_TRACE,    /* cpuN/trace: AUX bytes, oldest first */
+	STREAM_EVENTS,   /* cpuN/events: the trace event's own records (AUX, ITRACE_START) */
+	STREAM_SAMPLES,  /* cpuN/samples */
+	STREAM_SWITCHES, /* cpuN/switches */
+	STREAM_KINDS,
+};
+
+struct stream_info {
+	bool present;
+	bool wrapped; /* older data was overwritten or left out */
+	uint64_t size;
+};
+
+struct cpu_info {
+	int cpu;
+	/* It did not stop, so its trace is the ring as it lay in memory, with an unknown end. */
+	bool unfrozen;
+	uint64_t started_at, frozen_at, resumed_at; /* 0 if not known */
+	struct stream_info streams[STREAM_KINDS];
+};
+
+/* ns = zero + (tsc * mult >> shift), modulo 2^64, with a 128-bit product. mult is 0 if not known. */
+struct tsc_conversion {
+	uint64_t zero;
+	uint32_t mult;
+	uint16_t shift;
+	uint64_t reference; /* a full TSC value near the trace, whose packets hold only 56 bits */
+};
+
+static inline uint64_t tsc_to_time(const struct tsc_conversion *c, uint64_t tsc)
+{
+	return c->zero + (uint64_t)((unsigned __int128)tsc * c->mult >> (c->shift & 63));
+}
+
+struct pt_info {
+	uint16_t family;
+	uint8_t model, stepping;
+	uint64_t config; /* of the event, as it was opened */
+	bool tsc, mtc, cyc, return_compression;
+	uint8_t mtc_period;
+	uint32_t tsc_ctc_numerator, tsc_ctc_denominator; /* CPUID 0x15: EBX and EAX */
+	uint8_t nonturbo_ratio;
+};
+
+/* Strings are malloc()ed, and may be NULL. Times are on the perf clock unless they say otherwise. */
+struct manifest {
+	char *writer; /* "lookbackd 1.0.0" */
+	char *host, *kernel_release, *architecture, *boot_id;
+	uint64_t kernel_start; /* addresses from here up are the kernel's */
+
+	struct {
+		char *kind;   /* "signal", "request", "exit"... */
+		char *reason; /* the word in the file's name */
+		char *detail; /* "SIGUSR2 from sh/124" */
+		uint64_t time;
+		uint64_t wall_time; /* the same instant, in ns since the epoch */
+	} trigger;
+
+	struct {
+		char *source;  /* "intel_pt", or "sampling" where there is no hardware trace */
+		char *why;     /* why there is none */
+		char *scope;   /* the command or cgroup that alone was recorded; NULL for the whole machine */
+		char *filter;  /* address filters */
+		char *sampler; /* "cycles", "cpu-clock" */
+		uint32_t sample_frequency;
+		bool kernel, user; /* what was recorded */
+		int32_t pid;       /* the recorder's own */
+	} recorder;
+
+	enum trace_format trace_format;
+	struct pt_info pt;
+	struct tsc_conversion tsc;
+	struct perf_layout layouts[STREAM_KINDS]; /* unused for STREAM_TRACE */
+
+	struct cpu_info *cpus; /* in ascending order */
+	size_t cpu_count;
+	char **warnings; /* what the recorder knew to be missing, for people */
+	size_t warning_count;
+};
+
+/* Writes "cpu3/samples" and returns out. */
+const char *stream_member(char out[static 32], int cpu, enum stream_kind kind);
+
+int manifest_warn(struct manifest *manifest, const char *format, ...) PRINTF_LIKE(2, 3);
+/* 64-bit values that may pass 2^53 are written as strings, so that every JSON reader keeps them. */
+json_t *manifest_to_json(const struct manifest *manifest);
+/* -EPROTONOSUPPORT, with both versions in the error, for a newer format. */
+int manifest_parse(const char *text, size_t size, struct manifest *manifest, struct error *error);
+void manifest_done(struct manifest *manifest);

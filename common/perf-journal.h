@@ -1,0 +1,16 @@
+/* The kernel's state records, as journal records. */
+#pragma once
+
+#include "common/journal.h"
+#include "common/perf-record.h"
+
+/*
+ * Appends the journal's form of an MMAP, MMAP2, COMM, FORK, EXIT, KSYMBOL or TEXT_POKE record; a map gets
+ * code_id 0. Returns 1, 0 for a record that has none (a mapping that is not executable, say), or a
+ * negative errno.
+ */
+int perf_record_to_journal(const struct perf_layout *layout, const struct perf_event_header *record,
+			   struct buffer *journal);
+
+/* What kind of user mapping a name from a record or from /proc/PID/maps stands for. */
+enum map_kind map_kind_of_name(const char *name);

@@ -1,0 +1,52 @@
+/* Records as the kernel's perf rings hold them. Nothing here trusts a record's own sizes. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "common/util.h"
+
+/* What of perf_event_attr decides how its records are laid out. */
+struct perf_layout {
+	uint64_t sample_type, read_format, branch_sample_type, regs_user, regs_intr;
+	bool sample_id_all;
+};
+
+/* Who, when and where. What the layout lacks is -1, or 0 for time and id. */
+struct perf_origin {
+	uint64_t time, id;
+	int32_t pid, tid, cpu;
+};
+
+/* Pointers are into the record. */
+struct perf_sample {
+	struct perf_origin origin;
+	uint64_t ip, period;
+	uint16_t misc;
+	const uint64_t *chain; /* innermost first, with PERF_CONTEXT_* markers */
+	size_t chain_count;
+	const uint8_t *raw;
+	size_t raw_size;
+	uint64_t regs_abi, regs_mask;
+	const uint64_t *regs; /* user registers, or NULL */
+	const uint8_t *stack;
+	size_t stack_size; /* only the bytes that the kernel filled */
+};
+
+struct perf_layout perf_layout_of(const struct perf_event_attr *attr);
+
+/* Steps through records in 8-aligned memory. Returns 1 and advances *offset, 0 at the end, or -EBADMSG. */
+int perf_record_next(const void *records, size_t size, size_t *offset,
+		     const struct perf_event_header **record);
+
+/* Both return 0 or -EBADMSG. The origin is that of a record of any kernel type, samples too. */
+int perf_parse_origin(const struct perf_layout *layout, const struct perf_event_header *record,
+		      struct perf_origin *origin);
+int perf_parse_sample(const struct perf_layout *layout, const struct perf_event_header *record,
+		      struct perf_sample *sample);
+
+/*
+ * Appends, oldest first, the whole records of a copy of a backward ring whose data_head was `head`,
+ * reading at most `valid` bytes from the newest. *wrapped says whether older ones were overwritten or cut.
+ */
+int perf_unroll_backward(const uint8_t *ring, size_t ring_size, uint64_t head, size_t valid,
+			 struct buffer *records, bool *wrapped);

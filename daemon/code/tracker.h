@@ -1,0 +1,63 @@
+/*
+ * Follows tasks and code: it drains the state rings into the journal, and keeps copies of what is mapped.
+ * It works on a thread of its own, and every function here may be called from any other.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/archive.h"
+#include "common/history.h"
+#include "common/manifest.h"
+
+struct tracker_settings {
+	const char *cache;     /* folder */
+	uint64_t cache_max;    /* bytes in that folder */
+	uint64_t object_max;   /* bytes of one object image */
+	uint64_t journal_size; /* all the memory that the journal takes */
+	uint64_t state_ring;   /* bytes for each CPU; a power of two, halved while locked memory is short */
+	pid_t command;         /* if not 0, a child that waits to exec: follow only it and its descendants */
+	bool kernel;           /* the kernel is recorded, so its symbols are needed */
+	bool kernel_text;      /* it is traced, so its code is needed too */
+};
+
+struct tracker;
+
+/* Must be the first call in main(): if this process was started as the helper, it never returns. */
+void tracker_run_helper_if_asked(int argc, char **argv);
+
+/* Returns once the state rings of all online CPUs are open and /proc is scanned. Copying goes on behind. */
+int tracker_new(const struct tracker_settings *settings, struct tracker **tracker, struct error *error);
+/* Applies cache_max, object_max, kernel and kernel_text. The others hold for the tracker's life. */
+void tracker_update(struct tracker *tracker, const struct tracker_settings *settings);
+void tracker_free(struct tracker *tracker);
+DEFINE_CLEANUP(struct tracker *, tracker_free)
+
+/* Journals that a CPU's hardware trace was off. */
+void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span);
+/* Figures for `status`: the journal, the cache, lost records. Never waits for a disk. */
+json_t *tracker_status(struct tracker *tracker);
+
+/* Which code a snapshot needs. */
+struct code_request {
+	struct time_span window; /* from the oldest data in any ring (0 if not known) to the last freeze */
+	struct code_use {
+		int32_t pid;
+		uint64_t address;      /* sampled in user mode; 0 for all that a traced process had mapped */
+		struct time_span span; /* when */
+	} * uses;
+	size_t use_count;
+	uint64_t deadline; /* on the perf clock: code that is not ready by then is left out, and marked so */
+	uint64_t size_limit; /* compressed bytes; objects that do not fit are left out, and marked so */
+};
+
+/* The journal and the objects of one snapshot. */
+struct code_set;
+
+/* Call it after the freeze, off the event loop. It adds to the manifest's warnings what is missing. */
+int tracker_collect(struct tracker *tracker, const struct code_request *request, struct manifest *manifest,
+		    struct code_set **set, struct error *error);
+int code_set_write_journal(struct code_set *set, struct archive_writer *writer);
+int code_set_write_objects(struct code_set *set, struct archive_writer *writer);
+void code_set_free(struct code_set *set);
+DEFINE_CLEANUP(struct code_set *, code_set_free)

@@ -1,0 +1,13 @@
+/* Messages: to the journal under systemd, else to standard error. Thread-safe; the text is escaped. */
+#pragma once
+
+#include <syslog.h>
+
+#include "common/util.h"
+
+void log_message(int priority, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#define log_error(...) log_message(LOG_ERR, __VA_ARGS__)
+#define log_warning(...) log_message(LOG_WARNING, __VA_ARGS__)
+#define log_info(...) log_message(LOG_INFO, __VA_ARGS__)
+#define log_debug(...) log_message(LOG_DEBUG, __VA_ARGS__)
