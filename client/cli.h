@@ -1,0 +1,61 @@
+/* The command line of `lookback`, parsed, and the commands that it can name. */
+#pragma once
+
+#include "client/decode/flow.h"
+#include "common/parse.h"
+
+/* EXIT_SUCCESS: done. EXIT_FAILURE: failed, or the file is damaged. */
+enum { EXIT_USAGE = 2 };
+
+#define DEFAULT_SOCKET "/run/lookback/control.sock"
+#define DEFAULT_STORE "/var/lib/lookback"
+
+enum listing { LISTING_NONE, LISTING_BRANCHES, LISTING_INSTRUCTIONS, LISTING_SAMPLES, LISTING_PACKETS };
+
+/* All zeros lets everything through. */
+struct filter {
+	bool by_cpu, by_pid, by_time;
+	struct cpu_mask cpus;
+	int32_t pid;
+	const char *comm;
+	uint64_t last; /* ns before the trigger */
+};
+
+/* Strings point into argv, and are NULL if not given. */
+struct cli {
+	const struct command *command;
+	const char *argument; /* FILE, or the NAME to fetch */
+	const char *socket;
+	const char *output; /* "-" is standard output */
+	const char *reason;
+	uint64_t size; /* 0 if not given */
+	bool json;
+	unsigned threads;
+	enum flow_decoder decoder;
+	enum listing listing;
+	struct filter filter;
+};
+
+static inline const char *cli_socket(const struct cli *cli)
+{
+	return cli->socket ? cli->socket : DEFAULT_SOCKET;
+}
+
+/* Both print "lookback: MESSAGE" on standard error, all of it escaped. cli_fail() returns EXIT_FAILURE. */
+void cli_warn(const char *format, ...) PRINTF_LIKE(1, 2);
+int cli_fail(const char *format, ...) PRINTF_LIKE(1, 2);
+/* As cli_fail(), with a pointer to the command's help. Returns EXIT_USAGE. */
+int cli_usage_error(const struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Fills cli. Leaves cli->command NULL, and returns the exit status, if there is nothing more to do. */
+int cli_parse(int argc, char **argv, struct cli *cli);
+
+/* Each returns the exit status. main() checks that standard output was written. */
+int command_status(const struct cli *cli);
+int command_snapshot(const struct cli *cli);
+int command_list(const struct cli *cli);
+int command_fetch(const struct cli *cli);
+int command_doctor(const struct cli *cli);
+int command_show(const struct cli *cli);
+int command_check(const struct cli *cli);
+int command_dump(const struct cli *cli);
