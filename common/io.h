@@ -11,7 +11,7 @@ int pread_all(int fd, void *data, size_t size, uint64_t offset);
 
 /* Reads a file, /proc's too, into an empty buffer, with an uncounted NUL after it. -EFBIG past limit. */
 int read_file_at(int dir_fd, const char *path, size_t limit, struct buffer *content);
-/* Reads the first line, without its newline, of a small file such as sysfs has. */
+/* Reads the first line, without its newline, of a small file such as sysfs has. -ENOBUFS if too long. */
 int read_line(char *line, size_t size, const char *path_format, ...) PRINTF_LIKE(3, 4);
 int read_u64(uint64_t *value, const char *path_format, ...) PRINTF_LIKE(2, 3);
 
