@@ -1,0 +1,50 @@
+/* The daemon's settings: defaults, then lookbackd.conf, then --set. docs/configuration.md has each key. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/error.h"
+#include "common/parse.h"
+
+#define CONFIG_DEFAULT_PATH SYSCONFDIR "/lookback/lookbackd.conf"
+
+enum source_choice { SOURCE_AUTO, SOURCE_INTEL_PT, SOURCE_CORESIGHT, SOURCE_SAMPLING };
+enum trace_choice { TRACE_BOTH, TRACE_KERNEL, TRACE_USER };
+
+/* A plain value, which may be copied. Texts are empty if not set; sizes are in bytes. */
+struct config {
+	enum source_choice source;
+	enum trace_choice trace;
+	struct cpu_mask cpus; /* only if given.cpus; else all but the isolated ones */
+	uint64_t ring_size;   /* a power of two */
+	uint64_t memory_max, journal_size;
+	uint64_t sample_frequency;
+	bool return_compression, cycle_accurate;
+	char address_filter[PATH_MAX]; /* SYMBOL or START-END (hexadecimal), joined by commas; no blanks */
+	char cgroup[PATH_MAX];
+
+	char store[PATH_MAX], cache[PATH_MAX], socket[PATH_MAX];
+	uint64_t max_files, max_use, keep_free; /* 0: no limit */
+	uint64_t max_snapshot, cache_max, max_object;
+	bool snapshot_on_exit;
+	int log_level; /* LOG_ERR, LOG_WARNING, LOG_INFO or LOG_DEBUG */
+
+	/* Whether the file or --set chose the value. */
+	struct {
+		bool cpus, ring_size, store, cache, socket, snapshot_on_exit;
+	} given;
+};
+
+/* What the command line said. Load from the same origin again to reload. */
+struct config_origin {
+	const char *path;       /* NULL for CONFIG_DEFAULT_PATH, which alone may be absent */
+	char *const *overrides; /* KEY=VALUE */
+	size_t override_count;
+};
+
+/* The error names the file, the line and the key. config is untouched on failure. */
+int config_load(const struct config_origin *origin, struct config *config, struct error *error);
+
+/* The words of the file: "intel_pt", "both". */
+const char *source_choice_name(enum source_choice source);
+const char *trace_choice_name(enum trace_choice trace);
