@@ -6,3 +6,6 @@ libcommon_a_SOURCES += common/parse.c common/parse.h
 libcommon_a_SOURCES += common/io.c common/io.h
 libcommon_a_SOURCES += common/blob.c common/blob.h
 libcommon_a_SOURCES += common/snapshot-name.c common/snapshot-name.h
+libcommon_a_SOURCES += common/journal.c common/journal.h
+libcommon_a_SOURCES += common/perf-journal.c common/perf-journal.h
+libcommon_a_SOURCES += common/perf-record.c common/perf-record.h

@@ -7,7 +7,7 @@
 /*
  * Appends the journal's form of an MMAP, MMAP2, COMM, FORK, EXIT, KSYMBOL or TEXT_POKE record; a map gets
  * code_id 0. Returns 1, 0 for a record that has none (a mapping that is not executable, say), or a
- * negative errno.
+ * negative errno. Each becomes one journal record.
  */
 int perf_record_to_journal(const struct perf_layout *layout, const struct perf_event_header *record,
 			   struct buffer *journal);

@@ -38,6 +38,9 @@ struct perf_layout perf_layout_of(const struct perf_event_attr *attr);
 int perf_record_next(const void *records, size_t size, size_t *offset,
 		     const struct perf_event_header **record);
 
+/* The bytes that sample_id_all adds to the end of every record but a sample. */
+size_t perf_trailer_size(const struct perf_layout *layout);
+
 /* Both return 0 or -EBADMSG. The origin is that of a record of any kernel type, samples too. */
 int perf_parse_origin(const struct perf_layout *layout, const struct perf_event_header *record,
 		      struct perf_origin *origin);
