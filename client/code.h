@@ -37,3 +37,7 @@ enum { CODE_READ_MAX = 64 };
  */
 int code_read(const struct recording *recording, const struct code_region *code, uint64_t address,
 	      uint64_t time, uint8_t *bytes, size_t size, struct time_span *span);
+
+/* The opened images, which a recording owns. */
+int object_table_new(struct object_table **table);
+void object_table_free(struct object_table *table);

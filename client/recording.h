@@ -27,6 +27,7 @@ struct recording_cpu {
 	size_t switch_count;
 	struct perf_sample *samples; /* in time order */
 	size_t sample_count;
+	struct blob *sample_records; /* what the samples point into */
 };
 
 /* What an input format supplies beyond the plain data. */
@@ -45,16 +46,37 @@ struct recording {
 	struct buffer journal;
 	struct history *history;
 	struct recording_cpu *cpus; /* as many as the manifest has */
-	char **damage;              /* what opening it found broken, for people */
+	/* What was found broken, for people. code_find() adds to it, so read it when no decoder runs. */
+	char **damage;
 	size_t damage_count;
+	bool journal_damaged;
 	struct recording_input *input;
 	struct object_table *objects;
 };
 
 /* Succeeds if anything in the file can be used. */
 int recording_open(const char *path, struct recording **recording, struct error *error);
+/* Reads all of the input, and adds what is broken to `damage`. Returns 0 or a negative errno. */
+int recording_verify(struct recording *recording);
 void recording_free(struct recording *recording);
 DEFINE_CLEANUP(struct recording *, recording_free)
 
 /* The index of the last switch that was complete at this time. */
 size_t recording_switch_at(const struct recording_cpu *cpu, uint64_t time);
+
+/* For inputs and tests. */
+
+/*
+ * Makes a recording whose CPUs have no streams yet. Takes over the manifest, the journal and the input
+ * (which may be NULL), also when it fails.
+ */
+int recording_new(struct manifest *manifest, struct buffer *journal, struct recording_input *input,
+		  struct recording **recording);
+/*
+ * Gives a CPU its streams, once. Takes over the blobs, also when it fails. A stream that the manifest has
+ * and that is NULL here, or broken, is noted as damage.
+ */
+int recording_add_streams(struct recording *recording, size_t cpu_index,
+			  struct blob *streams[static STREAM_KINDS]);
+/* Of several notes that start with the same "PART: ", the first is kept. */
+int recording_note_damage(struct recording *recording, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,0 +1,143 @@
+#include "client/input/snapshot.h"
+
+#include "common/archive.h"
+#include "common/text.h"
+
+#define MANIFEST_SIZE_MAX (16 * MIB)
+#define JOURNAL_SIZE_MAX GIB
+
+struct snapshot_input {
+	struct recording_input base;
+	struct archive *archive;
+	int fd;
+};
+
+static struct archive *archive_of(struct recording_input *input)
+{
+	return ((struct snapshot_input *)input)->archive;
+}
+
+static int open_object(struct recording_input *input, const struct mapping *mapping, struct object **object)
+{
+	char name[sizeof(CODE_MEMBER_PREFIX) + 2 * (size_t)DIGEST_SIZE] = CODE_MEMBER_PREFIX;
+	struct blob *image;
+	int r;
+
+	text_hex(name + strlen(name), mapping->code->digest, DIGEST_SIZE);
+	r = archive_member(archive_of(input), name, &image);
+	return r < 0 ? r : object_open(image, object, NULL);
+}
+
+static int verify(struct recording_input *input, void (*report)(void *context, const char *what),
+		  void *context)
+{
+	return archive_verify(archive_of(input), report, context);
+}
+
+static void input_free(struct recording_input *input)
+{
+	archive_free(archive_of(input));
+	close(((struct snapshot_input *)input)->fd);
+	free(input);
+}
+DEFINE_CLEANUP(struct recording_input *, input_free)
+
+static int read_member(struct archive *archive, const char *name, uint64_t limit, struct buffer *content)
+{
+	CLEANUP(blob_freep) struct blob *blob = NULL;
+	int r = archive_member(archive, name, &blob);
+
+	if (r < 0)
+		return r;
+	if (blob->size > limit)
+		return -EFBIG;
+	r = blob_load(blob, 0, blob->size);
+	return r < 0 ? r : buffer_append(content, blob->data, blob->size);
+}
+
+static const char *member_problem(int code)
+{
+	return code == -ENOENT ? "missing" : code == -EFBIG ? "over the size limit" : "damaged";
+}
+
+static int read_manifest(struct archive *archive, struct manifest *manifest, struct error *error)
+{
+	CLEANUP(buffer_done) struct buffer text = {0};
+	int r = read_member(archive, MANIFEST_MEMBER, MANIFEST_SIZE_MAX, &text);
+
+	if (r == -ENOMEM)
+		return error_set(error, r, "%m");
+	if (r == -ENOENT && !archive_damage(archive))
+		return error_set(error, r, "not a Lookback snapshot: it has no " MANIFEST_MEMBER);
+	if (r < 0)
+		return error_set(error, r,
+				 "the file is damaged: nothing can be read without " MANIFEST_MEMBER
+				 ", which is %s",
+				 member_problem(r));
+	return manifest_parse((const char *)text.data, text.size, manifest, error);
+}
+
+static int add_streams(struct recording *recording, struct archive *archive, size_t cpu_index)
+{
+	const struct cpu_info *info = recording->cpus[cpu_index].info;
+	struct blob *streams[STREAM_KINDS] = {0};
+	char name[32];
+
+	/* One that cannot be opened stays NULL, which the recording notes as damage. */
+	for (enum stream_kind kind = 0; kind < STREAM_KINDS; kind++)
+		if (info->streams[kind].present)
+			archive_member(archive, stream_member(name, info->cpu, kind), &streams[kind]);
+	return recording_add_streams(recording, cpu_index, streams);
+}
+
+/* Takes over the input and the manifest. */
+static int assemble(struct recording_input *input, struct manifest *manifest, struct recording **recording)
+{
+	CLEANUP(recording_freep) struct recording *made = NULL;
+	struct archive *archive = archive_of(input);
+	struct buffer journal = {0};
+	/* All or nothing: a journal without its end would give stale mappings as current. */
+	int journal_result = read_member(archive, JOURNAL_MEMBER, JOURNAL_SIZE_MAX, &journal);
+	int r = recording_new(manifest, &journal, input, &made);
+
+	if (r < 0)
+		return r;
+	if (journal_result == -ENOMEM)
+		return journal_result;
+	if (archive_damage(archive))
+		r = recording_note_damage(made, "%s", archive_damage(archive));
+	if (r >= 0 && journal_result < 0) {
+		made->journal_damaged = true;
+		r = recording_note_damage(made, JOURNAL_MEMBER ": %s, so no code or task can be named",
+					  member_problem(journal_result));
+	}
+	for (size_t i = 0; r >= 0 && i < made->manifest.cpu_count; i++)
+		r = add_streams(made, archive, i);
+	if (r < 0)
+		return r;
+	*recording = TAKE_PTR(made);
+	return 0;
+}
+
+int snapshot_input_open(int fd, struct recording **recording, struct error *error)
+{
+	struct snapshot_input *snapshot = malloc(sizeof(*snapshot));
+	struct manifest manifest = {0};
+	int r;
+
+	if (!snapshot) {
+		close(fd);
+		return error_set(error, -ENOMEM, "%m");
+	}
+	*snapshot = (struct snapshot_input){.base = {open_object, verify, input_free}, .fd = fd};
+
+	CLEANUP(input_freep) struct recording_input *input = &snapshot->base;
+
+	r = archive_open(fd, &snapshot->archive, error);
+	if (r >= 0)
+		r = read_manifest(snapshot->archive, &manifest, error);
+	if (r < 0)
+		return r;
+	r = assemble(TAKE_PTR(input), &manifest, recording);
+	return r < 0 ? error_set(error, r, "%m") : 0;
+}

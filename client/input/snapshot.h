@@ -1,0 +1,7 @@
+/* Snapshot files as an input. */
+#pragma once
+
+#include "client/recording.h"
+
+/* Takes over fd, also when it fails. */
+int snapshot_input_open(int fd, struct recording **recording, struct error *error);

@@ -1,0 +1,17 @@
+/* Works out who ran on a CPU, and when, from the kernel's records. */
+#pragma once
+
+#include "client/recording.h"
+
+/* The whole records of a stream, oldest first. */
+struct record_run {
+	const struct perf_layout *layout;
+	const void *records;
+	size_t size;
+	bool wrapped; /* older ones are missing */
+	bool cut;     /* newer ones are missing */
+};
+
+/* Replaces cpu->switches. The CPU's samples must have been read. Returns 0 or -ENOMEM. */
+int switches_build(struct recording_cpu *cpu, const struct history *history,
+		   const struct record_run *switches, const struct record_run *events);

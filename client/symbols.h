@@ -1,0 +1,51 @@
+/* Names for addresses and tasks. A name is right or absent, never a guess. One symbolizer for each thread. */
+#pragma once
+
+#include "client/code.h"
+
+/* Text that is safe to print. */
+struct label {
+	size_t length;
+	char text[];
+};
+
+enum { LABEL_MAX = 1024 };
+
+/* Valid until the next lookup; what it points to lasts as long as the symbolizer. */
+struct place {
+	const struct mapping *mapping; /* NULL if none is known */
+	const char *symbol;            /* not escaped; NULL if there is none */
+	const struct label *label;     /* the symbol, else "[object]", else "[unknown]" */
+	uint64_t offset;               /* in the symbol, else in the object, else 0 */
+};
+
+struct symbolizer;
+
+int symbolizer_new(struct recording *recording, struct symbolizer **symbolizer);
+void symbolizer_free(struct symbolizer *symbolizer);
+DEFINE_CLEANUP(struct symbolizer *, symbolizer_free)
+
+/* pid is ignored for a kernel address. */
+const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64_t address, uint64_t time);
+
+struct frame {
+	uint64_t address;
+	struct place place;
+};
+
+enum { FRAMES_MAX = 256 };
+
+/* A sample's call chain, innermost first, and never empty. Returns how many frames there are. */
+size_t symbolize_sample(struct symbolizer *symbolizer, const struct perf_sample *sample,
+			struct frame frames[static FRAMES_MAX]);
+
+struct task_name {
+	struct task_id task;
+	const char *comm; /* not escaped; NULL if unknown */
+	struct time_span span;
+	size_t length;
+	char text[4 * COMM_SIZE + 16]; /* "sh/124", "idle/0", "?/124" or "?", safe to print */
+};
+
+void task_name_at(const struct recording *recording, struct task_id task, uint64_t time,
+		  struct task_name *name);
