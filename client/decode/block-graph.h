@@ -1,0 +1,67 @@
+/*
+ * Basic blocks of x86 code, decoded on first use and linked by pointers. Blocks go by offsets in their
+ * object, so processes that map it at different addresses share them. One graph serves one thread.
+ */
+#pragma once
+
+#include "client/code.h"
+#include "client/decode/instruction.h"
+#include "common/hashmap.h"
+
+/* A block's kind is the enum branch_kind of its last instruction, or one of these, which hold none. */
+enum {
+	BLOCK_OUTSIDE = 32, /* the place is outside the view */
+	BLOCK_MISSING,      /* its bytes are not known */
+	BLOCK_DAMAGED,      /* they are, but the file is broken there */
+	BLOCK_DEAD_END,     /* they trap, or are no instruction */
+	BLOCK_PATCHED,      /* they change with time: see block_version() */
+	BLOCK_TASK_SWITCH,  /* the kernel changes tasks here; next[0] is the code */
+};
+
+enum { EDGE_ONWARD, EDGE_TAKEN };
+
+struct block {
+	struct block *next[2]; /* by edge; NULL until first followed */
+	uint64_t offset;
+	uint64_t target; /* offset that a direct branch goes to */
+	uint16_t size;
+	uint8_t last_size, instructions;
+	uint8_t kind;
+	uint8_t trait; /* of the last instruction */
+};
+
+/* The blocks of one mapped piece of an object, in one mode. Edges never leave a view. */
+struct view {
+	uint64_t start, size; /* offsets */
+	unsigned mode;
+	struct hashmap blocks;
+
+	const void *owner;
+	uint64_t task_switch; /* offset of __switch_to, or UINT64_MAX */
+	struct view *sibling;
+};
+
+struct block_graph {
+	struct recording *recording;
+	struct hashmap views;
+	struct block_slab *slabs;
+};
+
+/* All of these return NULL only when memory runs out. `code` must be a region that gave this view. */
+struct view *graph_view(struct block_graph *graph, const struct code_region *code, unsigned mode);
+struct block *graph_block(struct block_graph *graph, struct view *view, const struct code_region *code,
+			  uint64_t offset);
+
+/*
+ * The one instruction that a BLOCK_PATCHED was at this time, and for how long. The result is overwritten
+ * when another version of that block is asked for.
+ */
+struct block *block_version(struct block_graph *graph, const struct view *view,
+			    const struct code_region *code, struct block *patched, uint64_t time,
+			    struct time_span *span);
+
+/* How many of a block's instructions lie before offset, or -1 if none starts there. */
+int block_instructions_before(struct block_graph *graph, const struct view *view,
+			      const struct code_region *code, const struct block *block, uint64_t offset);
+
+void graph_done(struct block_graph *graph);

@@ -1,0 +1,74 @@
+#include "client/decode/pt-clock.h"
+
+enum { CYCLE_SHIFT = 12 };
+
+uint64_t pt_full_tsc(const struct tsc_conversion *conversion, uint64_t low_bits)
+{
+	if (!conversion->reference)
+		return low_bits;
+	return conversion->reference + (uint64_t)((int64_t)((low_bits - conversion->reference) << 8) >> 8);
+}
+
+static void update_time(struct pt_clock *clock)
+{
+	if (clock->manifest->tsc.mult)
+		clock->time = tsc_to_time(&clock->manifest->tsc, clock->tsc + (clock->cycles >> CYCLE_SHIFT));
+}
+
+void pt_clock_tsc(struct pt_clock *clock, uint64_t low_bits)
+{
+	clock->tsc = pt_full_tsc(&clock->manifest->tsc, low_bits);
+	clock->cycles = 0;
+	clock->ctc_mask = 0;
+	update_time(clock);
+}
+
+static uint32_t mtc_mask(const struct pt_info *pt)
+{
+	return (256U << (pt->mtc_period & 15)) - 1;
+}
+
+void pt_clock_tma(struct pt_clock *clock, uint16_t ctc, uint16_t fast_counter)
+{
+	const struct pt_info *pt = &clock->manifest->pt;
+
+	if (!clock->tsc || !pt->tsc_ctc_denominator)
+		return;
+	clock->ctc_base = clock->tsc - fast_counter;
+	clock->ctc_ticks = 0;
+	clock->ctc = ctc;
+	clock->ctc_mask = mtc_mask(pt) & 0xffff;
+}
+
+void pt_clock_mtc(struct pt_clock *clock, uint8_t payload)
+{
+	const struct pt_info *pt = &clock->manifest->pt;
+	unsigned period = pt->mtc_period & 15;
+	uint32_t ctc = (uint32_t)payload << period;
+
+	/* The MTC of the period that holds the TMA may still follow it, and is no step forward. */
+	if (!clock->ctc_mask || ((ctc ^ clock->ctc) & clock->ctc_mask) >> period == 0)
+		return;
+	clock->ctc_ticks += (ctc - clock->ctc) & clock->ctc_mask;
+	clock->ctc = ctc;
+	clock->ctc_mask = mtc_mask(pt);
+
+	uint64_t tsc = clock->ctc_base + clock->ctc_ticks * pt->tsc_ctc_numerator / pt->tsc_ctc_denominator;
+
+	clock->tsc = MAX(clock->tsc, tsc);
+	clock->cycles = 0;
+	update_time(clock);
+}
+
+void pt_clock_cbr(struct pt_clock *clock, uint8_t ratio)
+{
+	clock->cycle_size = ratio ? ((uint64_t)clock->manifest->pt.nonturbo_ratio << CYCLE_SHIFT) / ratio : 0;
+}
+
+void pt_clock_cyc(struct pt_clock *clock, uint64_t cycles)
+{
+	if (!clock->tsc)
+		return;
+	clock->cycles += cycles * clock->cycle_size;
+	update_time(clock);
+}

@@ -1,0 +1,342 @@
+#include "client/decode/pt-steps.h"
+
+#include "client/decode/flow.h"
+#include "client/decode/pt-clock.h"
+#include "client/decode/pt-packets.h"
+
+/* What the next FUP belongs to. */
+enum fup_role { FUP_INTERRUPT, FUP_ABORT, FUP_PASS, FUP_RESUME, FUP_SYNC };
+
+struct parser {
+	struct steps *steps;
+	const uint8_t *trace;
+	struct pt_packet_decoder *packets;
+	struct pt_errata errata;
+	struct pt_clock clock;
+	size_t offset;
+	uint64_t last_ip;
+	enum fup_role fup_role;
+	uint64_t interrupted; /* a FUP that waits for its TIP, or 0 */
+	uint8_t mode, flags;
+};
+
+static inline struct step *last_step(const struct parser *p)
+{
+	return &p->steps->items[p->steps->count - 1];
+}
+
+/* There is room, since no packet yields more steps than it has bytes. */
+static inline struct step *add_step(struct parser *p, enum step_kind kind, uint64_t ip)
+{
+	struct step *step = &p->steps->items[p->steps->count++];
+
+	*step = (struct step){.ip = ip,
+			      .time = p->clock.time,
+			      .offset = (uint32_t)p->offset,
+			      .kind = kind,
+			      .flags = p->flags,
+			      .mode = p->mode};
+	p->flags &= STEP_IN_GUEST;
+	return step;
+}
+
+/* A FUP that no TIP follows only tells where execution was. */
+static inline void settle_fup(struct parser *p)
+{
+	if (unlikely(p->interrupted))
+		add_step(p, STEP_PASS, p->interrupted);
+	p->interrupted = 0;
+}
+
+static inline void on_bits(struct parser *p, uint64_t bits, unsigned count)
+{
+	settle_fup(p);
+	p->fup_role = FUP_INTERRUPT;
+
+	struct step *step = last_step(p);
+
+	if (step->kind != STEP_BITS || step->time != p->clock.time || step->count + count > 63)
+		step = add_step(p, STEP_BITS, 0);
+	step->bits = step->bits << count | bits;
+	step->count += count;
+}
+
+static inline void on_tip(struct parser *p, uint64_t ip, bool leaves)
+{
+	struct step *step = add_step(p, leaves ? STEP_DISABLE : STEP_TARGET, ip);
+
+	if (p->interrupted) {
+		step->kind = STEP_ASYNC;
+		step->at = p->interrupted;
+		step->flags |= (leaves ? STEP_LEAVES : 0) | (p->fup_role == FUP_ABORT ? STEP_ABORTS : 0);
+	}
+	p->interrupted = 0;
+	p->fup_role = FUP_INTERRUPT;
+}
+
+static void on_enable(struct parser *p, uint64_t ip)
+{
+	struct step *last = last_step(p);
+
+	/* Errata BDM70 and APL12: a FUP in PSB+ or after OVF, although tracing starts only now. */
+	if (last->kind == STEP_SYNC)
+		last->ip = 0;
+	else if (last->kind == STEP_ENABLE && (last->flags & STEP_RESUMES))
+		p->steps->count--;
+	p->interrupted = 0;
+	p->fup_role = FUP_INTERRUPT;
+	add_step(p, STEP_ENABLE, ip);
+}
+
+static void on_fup(struct parser *p, uint64_t ip)
+{
+	settle_fup(p);
+	if (p->fup_role == FUP_SYNC) {
+		last_step(p)->ip = ip;
+	} else if (p->fup_role == FUP_INTERRUPT || p->fup_role == FUP_ABORT) {
+		p->interrupted = ip;
+	} else {
+		if (ip && p->fup_role == FUP_RESUME)
+			add_step(p, STEP_ENABLE, ip)->flags |= STEP_RESUMES;
+		else if (ip)
+			add_step(p, STEP_PASS, ip);
+		p->fup_role = FUP_INTERRUPT;
+	}
+}
+
+/* PSB+ comes in any order, so its step is completed last. */
+static void end_sync(struct parser *p, bool whole)
+{
+	if (p->fup_role != FUP_SYNC)
+		return;
+
+	struct step *sync = last_step(p);
+
+	sync->time = p->clock.time;
+	sync->mode = p->mode;
+	sync->flags = p->flags | (whole ? 0 : STEP_UNSURE);
+	if (!whole)
+		sync->ip = 0;
+	p->fup_role = FUP_INTERRUPT;
+}
+
+static void on_overflow(struct parser *p)
+{
+	end_sync(p, false);
+	add_step(p, STEP_OVERFLOW, 0);
+	p->interrupted = p->last_ip = 0;
+	p->fup_role = FUP_RESUME;
+}
+
+static void claim_fup(struct parser *p, enum fup_role role)
+{
+	/* After an overflow any FUP will do to resume at (erratum SKD010 drops the proper one). */
+	if (p->fup_role != FUP_SYNC && (p->fup_role != FUP_RESUME || role == FUP_ABORT))
+		p->fup_role = role;
+}
+
+static void on_mode(struct parser *p, const struct pt_packet_mode *mode)
+{
+	if (mode->leaf == pt_mol_tsx)
+		claim_fup(p, mode->bits.tsx.abrt ? FUP_ABORT : FUP_PASS);
+	else
+		p->mode = mode->bits.exec.csl ? 0 : mode->bits.exec.csd ? FLOW_32BIT : FLOW_16BIT;
+}
+
+static inline uint64_t next_ip(struct parser *p, enum pt_ip_compression compression, uint64_t payload)
+{
+	if (compression == pt_ipc_suppressed)
+		return 0;
+	p->last_ip = pt_update_ip(p->last_ip, compression, payload);
+	return p->last_ip;
+}
+
+/* Returns false if the packet cannot stand here. */
+static bool on_flow_packet(struct parser *p, const struct pt_packet *packet)
+{
+	if (p->fup_role == FUP_SYNC && packet->type != ppt_fup)
+		return false;
+	if (packet->type == ppt_tnt_8 || packet->type == ppt_tnt_64) {
+		on_bits(p, packet->payload.tnt.payload, packet->payload.tnt.bit_size);
+		return true;
+	}
+
+	uint64_t ip = next_ip(p, packet->payload.ip.ipc, packet->payload.ip.ip);
+
+	if (packet->type == ppt_fup)
+		on_fup(p, ip);
+	else if (packet->type == ppt_tip_pgd)
+		on_tip(p, ip, true);
+	else if (!ip)
+		return false;
+	else if (packet->type == ppt_tip)
+		on_tip(p, ip, false);
+	else
+		on_enable(p, ip);
+	return true;
+}
+
+static bool on_packet(struct parser *p, const struct pt_packet *packet)
+{
+	switch (packet->type) {
+	case ppt_tnt_8:
+	case ppt_tnt_64:
+	case ppt_tip:
+	case ppt_tip_pge:
+	case ppt_tip_pgd:
+	case ppt_fup:
+		return on_flow_packet(p, packet);
+	case ppt_psbend:
+		end_sync(p, true);
+		break;
+	case ppt_ovf:
+		on_overflow(p);
+		break;
+	case ppt_mode:
+		on_mode(p, &packet->payload.mode);
+		break;
+	case ppt_pip:
+		p->flags = (p->flags & ~STEP_IN_GUEST) | (packet->payload.pip.nr ? STEP_IN_GUEST : 0);
+		break;
+	case ppt_ptw:
+	case ppt_exstop:
+		if (packet->type == ppt_ptw ? packet->payload.ptw.ip : packet->payload.exstop.ip)
+			claim_fup(p, FUP_PASS);
+		break;
+	case ppt_tsc:
+		pt_clock_tsc(&p->clock, packet->payload.tsc.tsc);
+		p->flags |= STEP_FRESH_TSC;
+		break;
+	case ppt_tma:
+		pt_clock_tma(&p->clock, packet->payload.tma.ctc, packet->payload.tma.fc);
+		break;
+	case ppt_mtc:
+		pt_clock_mtc(&p->clock, packet->payload.mtc.ctc);
+		break;
+	case ppt_cbr:
+		pt_clock_cbr(&p->clock, packet->payload.cbr.ratio);
+		break;
+	case ppt_cyc:
+		pt_clock_cyc(&p->clock, packet->payload.cyc.value);
+		break;
+	case ppt_invalid:
+	case ppt_unknown:
+		return false;
+	default:
+		break;
+	}
+	return true;
+}
+
+/* Returns the packet's size, or a libipt error. */
+static int read_any_packet(struct parser *p, size_t end)
+{
+	const uint8_t *at = p->trace + p->offset;
+	struct pt_packet packet;
+
+	/* Erratum SKD007: an OVF in place of the rest of a CYC. */
+	if (p->errata.skd007 && (at[0] & 7) == 7 && p->offset + 3 <= end && at[1] == 0x02 && at[2] == 0xf3)
+		return 1;
+
+	int size = pt_pkt_sync_set(p->packets, p->offset);
+
+	if (size >= 0)
+		size = pt_pkt_next(p->packets, &packet, sizeof(packet));
+	if (size < 0)
+		return size;
+	if (p->offset + (size_t)size > end)
+		return -pte_bad_packet;
+	return on_packet(p, &packet) ? size : -pte_bad_context;
+}
+
+/* The few packets that make up nearly all of a trace, without a call into libipt. Returns 0 for others. */
+static inline int read_common_packet(struct parser *p)
+{
+	static const uint8_t tip_sizes[8] = {0, 3, 5, 7, 7, 0, 9, 0};
+	const uint8_t *at = p->trace + p->offset;
+	unsigned head = at[0];
+
+	if (!(head & 1) && head > 2) {
+		unsigned count = 30 - (unsigned)__builtin_clz(head);
+
+		on_bits(p, head >> 1 & ((1U << count) - 1), count);
+		return 1;
+	}
+	if ((head & 0x1f) == 0x0d && tip_sizes[head >> 5]) {
+		uint64_t payload;
+
+		memcpy(&payload, at + 1, sizeof(payload));
+		on_tip(p, next_ip(p, head >> 5, payload), false);
+		return tip_sizes[head >> 5];
+	}
+	if (head == 0x59) {
+		pt_clock_mtc(&p->clock, at[1]);
+		return 2;
+	}
+	return head == 0;
+}
+
+/* Reads from the PSB at p->offset up to `end`, or until there are step_limit steps. */
+static void read_segment(struct parser *p, size_t end, size_t step_limit)
+{
+	settle_fup(p);
+	add_step(p, STEP_SYNC, 0);
+	p->offset += PSB_SIZE;
+	p->last_ip = 0;
+	p->mode = p->flags = 0;
+	p->fup_role = FUP_SYNC;
+
+	while (p->offset < end && p->steps->count < step_limit) {
+		int size = p->offset + 9 <= end && p->fup_role != FUP_SYNC ? read_common_packet(p) : 0;
+
+		if (!size)
+			size = read_any_packet(p, end);
+		if (size < 0) {
+			end_sync(p, false);
+			/* A trace may end inside a packet. */
+			if (size != -pte_eos)
+				add_step(p, STEP_MALFORMED, 0);
+			p->interrupted = 0;
+			return;
+		}
+		p->offset += (size_t)size;
+	}
+	end_sync(p, false);
+}
+
+int pt_read_steps(const struct manifest *manifest, const uint8_t *trace, size_t end, size_t size,
+		  struct steps *steps)
+{
+	struct pt_config config;
+
+	pt_configure(&config, &manifest->pt, trace, size);
+
+	CLEANUP(pt_pkt_free_decoderp) struct pt_packet_decoder *packets = pt_pkt_alloc_decoder(&config);
+	struct parser p = {.steps = steps,
+			   .trace = trace,
+			   .packets = packets,
+			   .errata = config.errata,
+			   .clock = {.manifest = manifest}};
+
+	if (!packets || ARRAY_RESERVE(steps->items, steps->capacity, end + 8) < 0)
+		return -ENOMEM;
+	steps->count = 0;
+	read_segment(&p, end, SIZE_MAX);
+
+	if (end < size) {
+		settle_fup(&p);
+
+		size_t count = steps->count + 1;
+
+		/* One step further, which may show that the PSB's FUP is false. */
+		p.offset = end;
+		read_segment(&p, size, count + 1);
+		steps->count = count;
+	}
+
+	/* An estimate from CYC packets may have run past the next true time. */
+	for (size_t i = steps->count - 1; i-- > 0;)
+		if (steps->items[i + 1].time)
+			steps->items[i].time = MIN(steps->items[i].time, steps->items[i + 1].time);
+	return 0;
+}
