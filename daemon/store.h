@@ -9,6 +9,9 @@
 #include "common/error.h"
 #include "common/snapshot-name.h"
 
+/* For keep_free: 1 GiB, or a tenth of the file system if that is less. */
+#define KEEP_FREE_AUTO UINT64_MAX
+
 /* 0 means no limit. */
 struct store_limits {
 	uint64_t max_files, max_use, keep_free;
@@ -24,6 +27,8 @@ struct store;
 /* Creates the folder if need be. -EBUSY if another daemon owns it. */
 int store_open(const char *path, enum store_mode mode, const struct store_limits *limits,
 	       struct store **store, struct error *error);
+/* Keeps the store alive until one more store_free(), for a thread that may be stuck on the disk. */
+struct store *store_ref(struct store *store);
 void store_free(struct store *store);
 DEFINE_CLEANUP(struct store *, store_free)
 
@@ -47,7 +52,7 @@ struct stored_file {
 	uint64_t size;
 };
 
-/* Makes room, writes, syncs, names and rotates. A failure leaves nothing behind. */
+/* Makes room, writes, syncs, names and rotates. A failure leaves nothing, and costs at most older files. */
 int store_write(struct store *store, const struct store_request *request, struct stored_file *file,
 		struct error *error);
 

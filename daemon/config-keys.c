@@ -1,0 +1,251 @@
+#include "daemon/config-keys.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <sys/un.h>
+#include <syslog.h>
+
+#include "common/text.h"
+#include "daemon/store.h"
+
+#define TIB (1024 * GIB)
+#define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
+
+struct key {
+	const char *name, *fallback;
+	int (*parse)(const struct key *key, const char *text, void *field, struct error *error);
+	size_t offset;
+	uint64_t min, max;        /* of a number, or of a text's length */
+	const char *const *words; /* of a choice, in the order of its enum */
+	size_t given;             /* the offset of its flag, or 0 */
+};
+
+static const char *const source_words[] = {"auto", "intel_pt", "coresight", "sampling", NULL};
+static const char *const trace_words[] = {"both", "kernel", "user", NULL};
+static const char *const level_words[] = {"error", "warning", "info", "debug", NULL};
+
+const char *source_choice_name(enum source_choice source)
+{
+	return source_words[source];
+}
+
+const char *trace_choice_name(enum trace_choice trace)
+{
+	return trace_words[trace];
+}
+
+static int read_choice(const struct key *key, const char *text, void *field, struct error *error)
+{
+	char choices[128];
+	int length = 0;
+
+	for (unsigned i = 0; key->words[i]; i++) {
+		const char *joint = key->words[i + 1] ? ", " : " or ";
+
+		if (strcasecmp(text, key->words[i]) == 0) {
+			*(unsigned *)field = i;
+			return 0;
+		}
+		length += snprintf(choices + length, sizeof(choices) - length, "%s%s", i ? joint : "",
+				   key->words[i]);
+	}
+	return error_set(error, -EINVAL, "expected %s", choices);
+}
+
+static int read_level(const struct key *key, const char *text, void *field, struct error *error)
+{
+	static const int levels[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
+	unsigned index = 0;
+	int r = read_choice(key, text, &index, error);
+
+	if (r == 0)
+		*(int *)field = levels[index];
+	return r;
+}
+
+static int read_bool(const struct key *key UNUSED, const char *text, void *field, struct error *error)
+{
+	return parse_bool(text, field) < 0 ? error_set(error, -EINVAL, "expected yes or no") : 0;
+}
+
+static int read_count(const struct key *key, const char *text, void *field, struct error *error)
+{
+	uint64_t *count = field;
+
+	if (parse_u64(text, count) < 0 || *count < key->min || *count > key->max)
+		return error_set(error, -EINVAL, "expected a whole number from %" PRIu64 " to %" PRIu64,
+				 key->min, key->max);
+	return 0;
+}
+
+static int read_size(const struct key *key, const char *text, void *field, struct error *error)
+{
+	uint64_t *size = field;
+	int r = parse_size(text, size);
+
+	if (r == -EINVAL)
+		return error_set(error, r, "expected a size such as 512K, 4M or 1.5G");
+	if (r < 0 || *size < key->min || *size > key->max)
+		return error_set(error, -EINVAL, "expected a size from %s to %s", TEXT_SIZE(key->min),
+				 TEXT_SIZE(key->max));
+	return 0;
+}
+
+static int read_ring_size(const struct key *key, const char *text, void *field, struct error *error)
+{
+	const uint64_t *size = field;
+	int r = read_size(key, text, field, error);
+
+	if (r < 0 || !(*size & (*size - 1)))
+		return r;
+	uint64_t below = 1ULL << (63 - __builtin_clzll(*size));
+
+	return error_set(error, -EINVAL, "expected a power of two, such as %s or %s", TEXT_SIZE(below),
+			 TEXT_SIZE(2 * below));
+}
+
+static int read_keep_free(const struct key *key, const char *text, void *field, struct error *error)
+{
+	if (strcasecmp(text, "auto") != 0)
+		return read_size(key, text, field, error);
+	*(uint64_t *)field = KEEP_FREE_AUTO;
+	return 0;
+}
+
+static int read_cpus(const struct key *key UNUSED, const char *text, void *field, struct error *error)
+{
+	if (parse_cpu_list(text, field) < 0)
+		return error_set(error, -EINVAL, "expected a list such as 0-3,8 of CPUs below %d", CPUS_MAX);
+	return 0;
+}
+
+static int read_text(const struct key *key, const char *text, void *field, struct error *error)
+{
+	if (strlen(text) > key->max)
+		return error_set(error, -EINVAL, "longer than %" PRIu64 " bytes", key->max);
+	memcpy(field, text, strlen(text) + 1);
+	return 0;
+}
+
+/* As read_text(); config_set() knows paths by this function. */
+static int read_path(const struct key *key, const char *text, void *field, struct error *error)
+{
+	if (*text == '~')
+		return error_set(error, -EINVAL, "~ is not expanded: write the whole path");
+	return read_text(key, text, field, error);
+}
+
+static bool is_symbol(const char *text)
+{
+	for (const char *c = text; *c; c++)
+		if (!isalnum((unsigned char)*c) && !strchr("_.$", *c))
+			return false;
+	return *text && !isdigit((unsigned char)*text);
+}
+
+static bool is_range(const char *text)
+{
+	char *rest;
+
+	errno = 0;
+	uint64_t start = strtoull(text, &rest, 16);
+
+	if (!isxdigit((unsigned char)*text) || *rest != '-' || !isxdigit((unsigned char)rest[1]))
+		return false;
+	uint64_t end = strtoull(rest + 1, &rest, 16);
+
+	return !errno && !*rest && start < end;
+}
+
+/* Drops the blanks at the ends and around separators; those inside a word stay, to be refused. */
+static void drop_blanks(char *text)
+{
+	char *out = text;
+
+	for (const char *in = text; *in; in++) {
+		const char *next = in + strspn(in, " \t");
+
+		if (next == in || (out > text && !strchr(",-", out[-1]) && !strchr(",-", *next)))
+			*out++ = *in;
+	}
+	*out = '\0';
+}
+
+static int read_filter(const struct key *key, const char *text, void *field, struct error *error)
+{
+	char items[PATH_MAX], *rest = items;
+	int r = read_text(key, text, items, error);
+
+	if (r < 0)
+		return r;
+	drop_blanks(items);
+	memcpy(field, items, strlen(items) + 1);
+	for (const char *item; *text && (item = strsep(&rest, ","));)
+		if (!is_symbol(item) && !is_range(item))
+			return error_set(error, -EINVAL,
+					 "\"%.64s\" is neither a kernel symbol nor START-END in hexadecimal, "
+					 "with START below END",
+					 item);
+	return 0;
+}
+
+#define AT(member) .offset = offsetof(struct config, member)
+#define NOTED(member) AT(member), .given = offsetof(struct config, given.member)
+
+static const struct key keys[] = {
+	{"Source", "auto", read_choice, AT(source), .words = source_words},
+	{"Trace", "both", read_choice, AT(trace), .words = trace_words},
+	{"CPUs", "", read_cpus, NOTED(cpus)},
+	{"CGroup", "", read_text, AT(cgroup), .max = PATH_MAX - 1},
+	{"SampleFrequency", "99", read_count, AT(sample_frequency), .min = 1, .max = 100000},
+	{"RingSize", "4M", read_ring_size, NOTED(ring_size), .min = 4 * KIB, .max = GIB},
+	{"ReturnCompression", "yes", read_bool, AT(return_compression)},
+	{"CycleAccurate", "no", read_bool, AT(cycle_accurate)},
+	{"AddressFilter", "", read_filter, AT(address_filter), .max = PATH_MAX - 1},
+	{"MemoryMax", "512M", read_size, AT(memory_max), .min = MIB, .max = TIB},
+	{"JournalSize", "16M", read_size, AT(journal_size), .min = 64 * KIB, .max = GIB},
+	{"Store", DEFAULT_STORE, read_path, NOTED(store), .max = PATH_MAX - SNAPSHOT_NAME_SIZE},
+	{"MaxFiles", "100", read_count, AT(max_files), .max = 1000000},
+	{"MaxUse", "4G", read_size, AT(max_use), .max = 512 * TIB},
+	{"KeepFree", "auto", read_keep_free, AT(keep_free), .max = 512 * TIB},
+	{"MaxSnapshot", "512M", read_size, AT(max_snapshot), .min = 64 * KIB, .max = TIB},
+	{"SnapshotOnExit", "no", read_bool, NOTED(snapshot_on_exit)},
+	{"Cache", "/var/cache/lookback", read_path, NOTED(cache), .max = PATH_MAX - SNAPSHOT_NAME_SIZE},
+	{"CacheMax", "1G", read_size, AT(cache_max), .min = 64 * KIB, .max = TIB},
+	{"MaxObject", "256M", read_size, AT(max_object), .min = 4 * KIB, .max = 2 * GIB},
+	{"Socket", DEFAULT_SOCKET, read_path, NOTED(socket), .max = SOCKET_PATH_MAX},
+	{"LogLevel", "info", read_level, AT(log_level), .words = level_words},
+};
+
+static int assign(struct config *config, const struct key *key, const char *value, struct error *error)
+{
+	if (key->given)
+		*((bool *)config + key->given) = *value;
+	return key->parse(key, *value ? value : key->fallback, (char *)config + key->offset, error);
+}
+
+void config_set_defaults(struct config *config)
+{
+	*config = (struct config){0};
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		assign(config, &keys[i], "", NULL);
+}
+
+int config_set(struct config *config, const char *key, const char *value, bool allow_relative_path,
+	       struct error *error)
+{
+	const struct key *found = keys;
+	int r;
+
+	while (strcasecmp(key, found->name) != 0)
+		if (++found == keys + ARRAY_SIZE(keys))
+			return error_set(error, -EINVAL, "%.64s: unknown key", key);
+	if (found->parse == read_path && *value && *value != '/' && !allow_relative_path)
+		r = error_set(error, -EINVAL, "expected an absolute path");
+	else
+		r = assign(config, found, value, error);
+	if (r < 0)
+		return error_wrap(error, r, "%s=%.64s%s", found->name, value,
+				  strlen(value) > 64 ? "..." : "");
+	return 0;
+}
