@@ -12,8 +12,12 @@
 #define ARCHIVE_BLOCK_SIZE 512
 #define ARCHIVE_MEMBER_MAX (4 * GIB)
 #define ARCHIVE_MEMBERS_MAX 262144
+#define ARCHIVE_FRAMES_MAX 4194304
+#define ARCHIVE_NAME_MAX 99
 
-/* Appends data, padded to whole tar blocks, as frames. For frames that are made once and kept. Thread-safe.
+/*
+ * Appends data, padded to whole tar blocks, as frames. For frames that are made once and kept. Compressing
+ * pieces of ARCHIVE_FRAME_SIZE one by one gives the same result. Thread-safe.
  */
 int archive_compress(const void *data, size_t size, int level, struct buffer *frames);
 
@@ -21,10 +25,14 @@ struct archive_writer;
 
 /* Writes to fd, which may be a pipe and stays the caller's. mtime, in seconds, dates the members. */
 int archive_writer_new(int fd, uint64_t mtime, struct archive_writer **writer);
+/*
+ * A name is a relative path of printable ASCII without "..". A bad name (-EINVAL) or a member past the
+ * limits (-EFBIG) writes nothing; after any other failure, every later call fails too.
+ */
 int archive_add(struct archive_writer *writer, const char *name, const void *data, size_t size);
 /*
  * Adds a member from the output of archive_compress(); its size is that of the padded data. Returns
- * -EBADMSG, having written nothing, if these are not such frames.
+ * -EBADMSG, having written nothing, if these are not such frames or are damaged.
  */
 int archive_add_frames(struct archive_writer *writer, const char *name, const void *frames, size_t size);
 uint64_t archive_written(const struct archive_writer *writer);

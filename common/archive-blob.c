@@ -1,0 +1,160 @@
+/* A member as a blob: an anonymous mapping, into which frames are decompressed while loads hold them. */
+#include <sys/mman.h>
+
+#include "common/archive-reader.h"
+
+/* Decoders load small neighbouring ranges one after another: this is a few frames for each thread. */
+enum { IDLE_FRAMES_MAX = 64 };
+
+enum slot_state { SLOT_EMPTY, SLOT_FILLING, SLOT_FULL, SLOT_DAMAGED };
+
+/* One that is full and has no holders is on the archive's idle list. */
+struct frame_slot {
+	struct member_blob *owner;
+	enum slot_state state;
+	unsigned holders;
+	TAILQ_ENTRY(frame_slot) idle;
+};
+
+struct member_blob {
+	struct blob blob;
+	struct archive *archive;
+	const struct member *member;
+	uint8_t *mapping;
+	size_t mapping_size;
+	struct frame_slot slots[];
+};
+
+static void discard(struct member_blob *blob, size_t frame)
+{
+	madvise(blob->mapping + frame * ARCHIVE_FRAME_SIZE, data_frame_size(blob->blob.size, frame),
+		MADV_DONTNEED);
+}
+
+static void leave_idle_list(struct archive *archive, struct frame_slot *slot)
+{
+	TAILQ_REMOVE(&archive->idle, slot, idle);
+	archive->idle_count--;
+}
+
+/* Drops the lock meanwhile. */
+static int fill(struct member_blob *blob, size_t frame)
+{
+	struct archive *archive = blob->archive;
+	struct frame_slot *slot = &blob->slots[frame];
+	int r;
+
+	slot->owner = blob;
+	slot->state = SLOT_FILLING;
+	pthread_mutex_unlock(&archive->lock);
+	r = archive_read_frame(archive, blob->member->header_frame + 1 + frame,
+			       blob->mapping + frame * ARCHIVE_FRAME_SIZE,
+			       data_frame_size(blob->blob.size, frame));
+	if (r < 0)
+		discard(blob, frame);
+	pthread_mutex_lock(&archive->lock);
+	slot->state = r == 0 ? SLOT_FULL : r == -EBADMSG ? SLOT_DAMAGED : SLOT_EMPTY;
+	pthread_cond_broadcast(&archive->filled);
+	return r;
+}
+
+static int hold(struct member_blob *blob, size_t frame)
+{
+	struct frame_slot *slot = &blob->slots[frame];
+	int r = 0;
+
+	while (slot->state == SLOT_FILLING)
+		pthread_cond_wait(&blob->archive->filled, &blob->archive->lock);
+	if (slot->state == SLOT_DAMAGED)
+		return -EBADMSG;
+	if (slot->state == SLOT_EMPTY)
+		r = fill(blob, frame);
+	else if (!slot->holders)
+		leave_idle_list(blob->archive, slot);
+	if (r == 0)
+		slot->holders++;
+	return r;
+}
+
+static void release(struct member_blob *blob, size_t first, size_t end)
+{
+	struct archive *archive = blob->archive;
+
+	for (struct frame_slot *slot = blob->slots + first; slot < blob->slots + end; slot++) {
+		if (--slot->holders == 0) {
+			TAILQ_INSERT_TAIL(&archive->idle, slot, idle);
+			archive->idle_count++;
+		}
+	}
+	while (archive->idle_count > IDLE_FRAMES_MAX) {
+		struct frame_slot *oldest = TAILQ_FIRST(&archive->idle);
+
+		leave_idle_list(archive, oldest);
+		discard(oldest->owner, oldest - oldest->owner->slots);
+		oldest->state = SLOT_EMPTY;
+	}
+}
+
+static int member_load(struct blob *base, uint64_t offset, uint64_t size)
+{
+	struct member_blob *blob = (struct member_blob *)base;
+	size_t first = offset / ARCHIVE_FRAME_SIZE, end = data_frame_count(offset + size), frame = first;
+	int r = 0;
+
+	if (end > blob->member->data_frames)
+		return -EBADMSG;
+	pthread_mutex_lock(&blob->archive->lock);
+	while (frame < end && (r = hold(blob, frame)) == 0)
+		frame++;
+	if (r < 0)
+		release(blob, first, frame);
+	pthread_mutex_unlock(&blob->archive->lock);
+	return r;
+}
+
+static void member_unload(struct blob *base, uint64_t offset, uint64_t size)
+{
+	struct member_blob *blob = (struct member_blob *)base;
+
+	pthread_mutex_lock(&blob->archive->lock);
+	release(blob, offset / ARCHIVE_FRAME_SIZE, data_frame_count(offset + size));
+	pthread_mutex_unlock(&blob->archive->lock);
+}
+
+static void member_free(struct blob *base)
+{
+	struct member_blob *blob = (struct member_blob *)base;
+
+	pthread_mutex_lock(&blob->archive->lock);
+	for (size_t i = 0; i < blob->member->data_frames; i++)
+		if (blob->slots[i].state == SLOT_FULL && !blob->slots[i].holders)
+			leave_idle_list(blob->archive, &blob->slots[i]);
+	pthread_mutex_unlock(&blob->archive->lock);
+	munmap(blob->mapping, blob->mapping_size);
+	free(blob);
+}
+
+int member_blob_new(struct archive *archive, const struct member *member, struct blob **blob)
+{
+	static const struct blob_ops ops = {
+		.load = member_load, .unload = member_unload, .free = member_free};
+	CLEANUP(freep)
+	struct member_blob *made = calloc(1, sizeof(*made) + member->data_frames * sizeof(made->slots[0]));
+	/* No load reaches past the frames that are there, whatever size the member claims. */
+	uint64_t present = MIN(member->entry.size, member->data_frames * ARCHIVE_FRAME_SIZE);
+
+	if (!made)
+		return -ENOMEM;
+	made->mapping_size = align_up(MAX(present, 1), ARCHIVE_BLOCK_SIZE);
+	made->mapping = mmap(NULL, made->mapping_size, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (made->mapping == MAP_FAILED)
+		return negative_errno();
+	/* A huge page would bring back the frames that were discarded around a loaded one. */
+	madvise(made->mapping, made->mapping_size, MADV_NOHUGEPAGE);
+	made->blob = (struct blob){.data = made->mapping, .size = member->entry.size, .ops = &ops};
+	made->archive = archive;
+	made->member = member;
+	*blob = &TAKE_PTR(made)->blob;
+	return 0;
+}
