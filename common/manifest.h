@@ -8,6 +8,7 @@
 
 enum { FORMAT_VERSION = 1 };
 
+#define MANIFEST_SIZE_MAX (16 * MIB)
 #define MANIFEST_MEMBER "manifest.json"
 #define JOURNAL_MEMBER "journal"
 #define CODE_MEMBER_PREFIX "code/"

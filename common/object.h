@@ -9,7 +9,8 @@
 #include "common/blob.h"
 #include "common/error.h"
 
-enum { BUILD_ID_MAX = 32 };
+enum { BUILD_ID_MAX = 32, OBJECT_EXTENTS_MAX = 65536, SYMBOL_NAME_MAX = 16384 };
+#define OBJECT_IMAGE_MAX (4 * GIB)
 
 enum extent_kind { EXTENT_CODE = 1, EXTENT_EH_FRAME, EXTENT_EH_FRAME_HDR, EXTENT_DEBUG_FRAME };
 
@@ -43,9 +44,15 @@ int object_builder_new(const struct object_info *info, struct object_builder **b
 /* Borrows bytes until object_builder_finish(). Extents of code must not overlap. */
 int object_add_extent(struct object_builder *builder, enum extent_kind kind, uint64_t offset,
 		      uint64_t address, const void *bytes, uint64_t size);
-/* In any order. A size of 0 means up to the next symbol or the end of the extent, whichever is first. */
+/*
+ * In any order. A size of 0 means up to the next symbol or the end of the extent, whichever is first; such a
+ * symbol inside one with a size is dropped. So are symbols outside the code, unless the object has no code at
+ * all: then the last one without a size, and any marker, only ends the one before it.
+ */
 int object_add_symbol(struct object_builder *builder, uint64_t offset, uint64_t size, const char *name,
 		      enum symbol_rank rank);
+/* Ends a symbol without a size that comes before offset, and names nothing. */
+int object_add_boundary(struct object_builder *builder, uint64_t offset);
 /*
  * Fills an empty buffer with the image, a whole number of tar blocks. The same input gives the same
  * bytes. Tables come first, so changing an extent's bytes in place leaves a sound image.
