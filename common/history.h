@@ -25,8 +25,7 @@ enum doubt {
 struct region {
 	uint64_t start, end;
 	struct time_span span;
-	const struct mapping
-		*mapping; /* NULL if none is known; set under DOUBT_NONE and DOUBT_LOST_POKES only */
+	const struct mapping *mapping; /* NULL if none is known */
 	enum doubt doubt;
 };
 
@@ -39,15 +38,28 @@ uint64_t history_horizon(const struct history *history);
 void history_free(struct history *history);
 DEFINE_CLEANUP(struct history *, history_free)
 
-/* Follows fork, exec and the reuse of pids. pid may be KERNEL_PID. */
+/*
+ * Follows fork, exec and the reuse of pids. pid may be KERNEL_PID. The region of a mapping is the whole piece
+ * of it that is left. Bytes may be trusted under DOUBT_NONE only.
+ *
+ * There is no mapping before the horizon or inside a lost span, but for the kernel proper, which is there at
+ * all times and so keeps its names: under DOUBT_BEFORE_HORIZON and DOUBT_LOST_POKES respectively. After a
+ * lost span, DOUBT_LOST_RECORDS stays on each address space that no PROCESS or EXEC has restarted since the
+ * span began, on its forks, and on other kernel code that has not been mapped since then.
+ */
 void history_find(const struct history *history, int32_t pid, uint64_t address, uint64_t time,
 		  struct region *region);
 
-/* Calls visit at least once for each mapping that pid had at some time in span, until it returns non-zero. */
+/*
+ * Calls visit at least once for each mapping that pid had at some time in span, in doubt or not, until it
+ * returns non-zero. Returns that value, or 0.
+ */
 int history_mappings(const struct history *history, int32_t pid, struct time_span span,
 		     int (*visit)(void *context, const struct mapping *mapping), void *context);
 
-/* A thread's name at a time, also after its exit record; NULL if unknown. span, if given, is when that holds.
+/*
+ * A thread's name at a time, also after its exit record; NULL if unknown, or if lost records may hide a reuse
+ * of the tid. span, if given, is when that holds.
  */
 const char *history_comm(const struct history *history, int32_t tid, uint64_t time, struct time_span *span);
 
@@ -55,7 +67,7 @@ const char *history_comm(const struct history *history, int32_t tid, uint64_t ti
  * Turns bytes copied from kernel code at any time in the mapping's life into those that were there at
  * `time`: a byte takes its value from the last poke up to then, else from the first one after. known[i]
  * says whether bytes[i] is code, on entry and on return. Narrows *span to where the result is the same.
- * Returns whether any poke, at any time, touches the range.
+ * Returns whether any poke, at any time in the mapping's life, touches the range.
  */
 bool history_patch(const struct history *history, const struct mapping *mapping, uint64_t time,
 		   uint64_t address, uint8_t *bytes, bool *known, size_t size, struct time_span *span);
@@ -66,6 +78,9 @@ const struct time_span *history_pauses(const struct history *history, int cpu, s
 /*
  * Writes a journal that gives the same answers from `since` on, and has its horizon there: the tasks and
  * mappings alive then, the pokes still needed for code other than the kernel proper (which is read anew
- * for each snapshot), the code records referred to, and all that came later.
+ * for each snapshot), the code records referred to, and all that came later. A thread counts as alive for a
+ * second after its exit record. A code record from before `since` goes with the last map that refers to it.
+ * Maps inherited from an address space that has ended get a pid that no process can have.
+ * It appends to `journal`, which must not be the one that the history borrows.
  */
 int history_compact(const struct history *history, uint64_t since, struct buffer *journal);

@@ -20,3 +20,7 @@ libcommon_a_SOURCES += common/object.c common/object.h
 libcommon_a_SOURCES += common/object-builder.c
 libcommon_a_SOURCES += common/manifest.c common/manifest.h
 libcommon_a_SOURCES += common/kallsyms.c common/kallsyms.h
+libcommon_a_SOURCES += common/history.c common/history.h common/history-internal.h
+libcommon_a_SOURCES += common/history-census.c common/history-census.h common/history-compact.c
+libcommon_a_SOURCES += common/history-find.c common/history-pokes.c common/history-spans.c
+libcommon_a_SOURCES += common/range-map.c common/range-map.h
