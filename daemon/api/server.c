@@ -18,6 +18,7 @@ enum {
 	CONNECTIONS_MAX = 128,
 	HEADERS_MAX = 8192,
 	BODY_MAX = 4096,
+	UNPARSED_MAX = 65536,
 	SILENCE_SECONDS = 60,
 	ACCEPT_RETRY_USEC = 200000,
 };
@@ -105,6 +106,14 @@ static void on_adopt(int fd UNUSED, short events UNUSED, void *context)
 	}
 }
 
+/* evhttp's own limits miss a chunk's size line, and whatever follows the request. */
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *buffers)
+{
+	if (change->n_added && evbuffer_get_length(input) > UNPARSED_MAX)
+		bufferevent_trigger_event(buffers, BEV_EVENT_READING | BEV_EVENT_ERROR,
+					  BEV_TRIG_DEFER_CALLBACKS);
+}
+
 static struct bufferevent *on_accepted(struct event_base *base, void *context)
 {
 	struct server *server = context;
@@ -113,8 +122,7 @@ static struct bufferevent *on_accepted(struct event_base *base, void *context)
 
 	if (!buffers)
 		return NULL;
-	/* evhttp buffers a chunk's size line without any limit. */
-	bufferevent_setwatermark(buffers, EV_READ, 0, 2 * (HEADERS_MAX + BODY_MAX));
+	evbuffer_add_cb(bufferevent_get_input(buffers), on_input, buffers);
 	bufferevent_incref(buffers);
 	*slot = (struct slot){.server = server, .buffers = buffers};
 	server->accept_failing = false;
