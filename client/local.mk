@@ -5,3 +5,7 @@ libclient_a_SOURCES += client/input/snapshot.c client/input/snapshot.h
 libclient_a_SOURCES += client/recording.c client/recording.h
 libclient_a_SOURCES += client/switches.c client/switches.h
 libclient_a_SOURCES += client/symbols.c client/symbols.h
+libclient_a_SOURCES += client/control/doctor.c
+libclient_a_SOURCES += client/control/probes.c client/control/probes.h
+libclient_a_SOURCES += client/control/request.c client/control/request.h
+libclient_a_SOURCES += client/control/snapshots.c client/control/status.c

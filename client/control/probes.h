@@ -1,0 +1,30 @@
+/* What this machine lets this user record, found by trying it. */
+#pragma once
+
+#include "common/util.h"
+
+enum verdict {
+	VERDICT_OK,
+	VERDICT_LIMITED, /* Lookback records, but less than it could */
+	VERDICT_FAILED,  /* it cannot record the machine */
+};
+
+struct finding {
+	enum verdict verdict;
+	char detail[640];
+	const char *remedy; /* NULL if there is nothing to do */
+};
+
+/* What earlier probes learnt, for later ones. */
+struct machine {
+	const char *socket;
+	bool can_sample, can_trace, daemon_traces;
+};
+
+struct probe {
+	const char *name;
+	void (*run)(struct machine *machine, struct finding *finding);
+};
+
+/* To be run in order. The last has no name. */
+extern const struct probe probes[];
