@@ -107,7 +107,8 @@ static int replay_old_events(struct compaction *compaction, const struct old_eve
 		const struct journal_header *record = history->events.records[i];
 
 		if (is_change(record)) {
-			space = MAX(space, history->changes[++change].space);
+			change++;
+			space = MAX(space, history->changes[change].space);
 			if (plans[history->changes[change].space].needed)
 				r = handlers->change(compaction, change);
 			continue;
@@ -209,6 +210,7 @@ static int write_start(struct compaction *compaction, uint32_t number)
 	const struct space *space = &compaction->history->spaces[number];
 	struct space_plan *plan = &compaction->plans[number], *parent = &compaction->plans[space->parent];
 	struct journal_task task = {.header = space->origin->header, .pid = plan->pid, .tid = plan->pid};
+	int r;
 
 	/* In a line of ancestors that only passed their maps on, one stands for all. */
 	if (space->parent && !plan->lives && !plan->has_changes && !parent->lives && !parent->has_changes) {
@@ -216,6 +218,11 @@ static int write_start(struct compaction *compaction, uint32_t number)
 		return 0;
 	}
 	task.parent_pid = task.parent_tid = space->parent ? parent->pid : KERNEL_PID;
+	r = write_task(compaction, &task);
+	if (r < 0 || !plan->lives || census_process_lives(&compaction->census, space->pid))
+		return r;
+	/* Only its recent records keep it, so that must not revive its leader. */
+	task.header.type = JOURNAL_EXIT;
 	return write_task(compaction, &task);
 }
 

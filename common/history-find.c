@@ -75,6 +75,14 @@ static struct range view_find(const struct history *history, const struct view *
 	return found;
 }
 
+const struct mapping *history_kernel_mapping(const struct history *history, uint64_t address, uint64_t time)
+{
+	struct view view = view_space(history, KERNEL_SPACE, time);
+	uint32_t number = view_find(history, &view, address).value;
+
+	return number ? &history->changes[number].mapping : NULL;
+}
+
 static bool touches(const struct history *history, const struct moment *change, struct range range)
 {
 	struct range changed = change_range(history, change->number);

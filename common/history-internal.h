@@ -171,6 +171,9 @@ static inline void span_narrow(struct time_span *span, uint64_t from, uint64_t u
 const struct moment *timeline_find(const struct timeline *timeline, int32_t id, uint64_t time,
 				   struct time_span *span);
 
+/* What the kernel had at an address, in doubt or not; or NULL. */
+const struct mapping *history_kernel_mapping(const struct history *history, uint64_t address, uint64_t time);
+
 int history_index_spans(struct history *history);
 struct trust history_trust(const struct history *history, uint64_t time);
 /* The last loss that began by `time`, or NULL. */

@@ -9,6 +9,7 @@ struct neighbours {
 /* One call of history_patch(). */
 struct patch {
 	const struct history *history;
+	const struct mapping *mapping;
 	struct time_span life, span;
 	uint64_t time, start, end;
 	uint8_t *bytes;
@@ -98,6 +99,9 @@ static void patch_byte(struct patch *patch, uint64_t address, const struct neigh
 	if (!last && !next)
 		return;
 	poke = (const void *)patch->history->events.records[(last ? last : next) - 1];
+	/* By then, other code may have taken this part of the mapping. */
+	if (!last && history_kernel_mapping(patch->history, address, poke->header.time) != patch->mapping)
+		return;
 	offset = address - poke->address;
 	patch->known[index] = offset < (last ? poke->new_size : poke->old_size);
 	if (patch->known[index])
@@ -130,6 +134,7 @@ bool history_patch(const struct history *history, const struct mapping *mapping,
 {
 	struct patch patch = {
 		.history = history,
+		.mapping = mapping,
 		.life = {replay_time(&mapping->map->header), mapping->until},
 		.span = {0, TIME_NEVER},
 		.time = time,
