@@ -135,7 +135,9 @@ bool history_patch(const struct history *history, const struct mapping *mapping,
 	struct patch patch = {
 		.history = history,
 		.mapping = mapping,
-		.life = {replay_time(&mapping->map->header), mapping->until},
+		/* Of the kernel proper's pokes before the horizon, any that are left may be outdated. */
+		.life = {is_kernel_proper(mapping->map) ? history->horizon : mapping->map->header.time,
+			 mapping->until},
 		.span = {0, TIME_NEVER},
 		.time = time,
 		.start = address,

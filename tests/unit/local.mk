@@ -2,4 +2,11 @@
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/test-util
 tests_unit_test_util_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-history
+tests_unit_test_history_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-history-model
+tests_unit_test_history_model_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-perf-record
+tests_unit_test_perf_record_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 endif
+EXTRA_DIST += tests/unit/journal-builder.h
