@@ -3,12 +3,10 @@
 
 #include "client/decode/flow.h"
 #include "common/parse.h"
+#include "common/snapshot-name.h"
 
 /* EXIT_SUCCESS: done. EXIT_FAILURE: failed, or the file is damaged. */
 enum { EXIT_USAGE = 2 };
-
-#define DEFAULT_SOCKET "/run/lookback/control.sock"
-#define DEFAULT_STORE "/var/lib/lookback"
 
 enum listing { LISTING_NONE, LISTING_BRANCHES, LISTING_INSTRUCTIONS, LISTING_SAMPLES, LISTING_PACKETS };
 

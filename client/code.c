@@ -101,7 +101,7 @@ static enum gap_cause find_object(struct recording *recording, const struct mapp
 	} else if (r == -ENOENT && mapping->code->status != CODE_COPIED) {
 		cause = absent;
 	} else {
-		recording_note_damage(recording, CODE_MEMBER_PREFIX "%s: the code of %s is %s",
+		recording_note_damage(recording, CODE_MEMBER_PREFIX "%s (%s) is %s",
 				      text_hex(hex, mapping->code->digest, DIGEST_SIZE), mapping->map->name,
 				      r == -ENOENT ? "missing" : "unreadable");
 		cause = GAP_DAMAGED;

@@ -10,9 +10,10 @@ enum { DAMAGE_NOTES_MAX = 1000 };
 
 static bool is_about_same_part(const char *a, const char *b)
 {
-	const char *colon = strstr(a, ": ");
+	size_t length = strcspn(a, " ");
+	bool names_member = memchr(a, '/', length) || startswith(a, JOURNAL_MEMBER " ");
 
-	return colon ? strncmp(a, b, colon + 2 - a) == 0 : streq(a, b);
+	return names_member ? strncmp(a, b, length + 1) == 0 : streq(a, b);
 }
 
 int recording_note_damage(struct recording *recording, const char *format, ...)
@@ -87,7 +88,7 @@ int recording_new(struct manifest *manifest, struct buffer *journal, struct reco
 		r = add_cpus(made);
 	if (r >= 0 && history_damaged(made->history)) {
 		made->journal_damaged = true;
-		r = recording_note_damage(made, JOURNAL_MEMBER ": a record is malformed");
+		r = recording_note_damage(made, JOURNAL_MEMBER " has a malformed record");
 	}
 	if (r < 0)
 		return r;
@@ -100,7 +101,7 @@ static int note_stream(struct recording *recording, const struct recording_cpu *
 {
 	char member[32];
 
-	return recording_note_damage(recording, "%s: %s", stream_member(member, cpu->info->cpu, kind),
+	return recording_note_damage(recording, "%s %s", stream_member(member, cpu->info->cpu, kind),
 				     problem);
 }
 
@@ -133,7 +134,7 @@ static int load_records(struct recording *recording, const struct recording_cpu 
 	for (size_t next = 0; perf_record_next(blob->data, loaded, &next, &record) > 0;)
 		run->size = next;
 	run->cut = run->size < blob->size || run->size < info->size;
-	return run->cut ? note_stream(recording, cpu, kind, "damaged; its newest records are lost") : 0;
+	return run->cut ? note_stream(recording, cpu, kind, "is damaged: its newest records are lost") : 0;
 }
 
 static int compare_samples(const void *a, const void *b)
@@ -161,7 +162,7 @@ static int read_samples(struct recording *recording, struct recording_cpu *cpu, 
 	}
 	if (cpu->sample_count)
 		qsort(cpu->samples, cpu->sample_count, sizeof(*cpu->samples), compare_samples);
-	return malformed ? note_stream(recording, cpu, STREAM_SAMPLES, "a sample is malformed") : 0;
+	return malformed ? note_stream(recording, cpu, STREAM_SAMPLES, "has a malformed sample") : 0;
 }
 
 int recording_add_streams(struct recording *recording, size_t cpu_index,
@@ -180,7 +181,7 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 		const struct stream_info *info = &cpu->info->streams[kind];
 
 		if (!streams[kind] && info->present && info->size)
-			r = note_stream(recording, cpu, kind, "missing");
+			r = note_stream(recording, cpu, kind, "is missing");
 		if (r >= 0 && kind != STREAM_TRACE)
 			r = load_records(recording, cpu, kind, streams[kind], &runs[kind]);
 	}

@@ -78,5 +78,5 @@ int recording_new(struct manifest *manifest, struct buffer *journal, struct reco
  */
 int recording_add_streams(struct recording *recording, size_t cpu_index,
 			  struct blob *streams[static STREAM_KINDS]);
-/* Of several notes that start with the same "PART: ", the first is kept. */
+/* Of several notes that start with the same member's name, the first is kept. */
 int recording_note_damage(struct recording *recording, const char *format, ...) PRINTF_LIKE(2, 3);

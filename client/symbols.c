@@ -88,8 +88,8 @@ static const struct label *get_label(struct symbolizer *symbolizer, const char *
 	return symbolizer->unknown;
 }
 
-static const struct code_region *find_region(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
-					     uint64_t time)
+const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
+					  uint64_t time)
 {
 	struct cached_region *region;
 
@@ -138,7 +138,7 @@ const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64
 		   time < slot->span.until))
 		return &slot->place;
 
-	const struct code_region *code = find_region(symbolizer, pid, address, time);
+	const struct code_region *code = symbolizer_code(symbolizer, pid, address, time);
 
 	*slot = (struct cached_place){address, pid, code->region.span, find_place(symbolizer, code, address)};
 	return &slot->place;

@@ -28,6 +28,10 @@ DEFINE_CLEANUP(struct symbolizer *, symbolizer_free)
 /* pid is ignored for a kernel address. */
 const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64_t address, uint64_t time);
 
+/* code_find(), through the symbolizer's cache. Valid until the next lookup. */
+const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
+					  uint64_t time);
+
 struct frame {
 	uint64_t address;
 	struct place place;

@@ -108,7 +108,7 @@ static int assemble(struct recording_input *input, struct manifest *manifest, st
 		r = recording_note_damage(made, "%s", archive_damage(archive));
 	if (r >= 0 && journal_result < 0) {
 		made->journal_damaged = true;
-		r = recording_note_damage(made, JOURNAL_MEMBER ": %s, so no code or task can be named",
+		r = recording_note_damage(made, JOURNAL_MEMBER " is %s, so no code or task can be named",
 					  member_problem(journal_result));
 	}
 	for (size_t i = 0; r >= 0 && i < made->manifest.cpu_count; i++)

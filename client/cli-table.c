@@ -1,0 +1,202 @@
+#include "client/cli-table.h"
+
+enum { THREADS_MAX = 1024 };
+
+static const char *set_branches(struct cli *cli, const char *value UNUSED)
+{
+	cli->listing = LISTING_BRANCHES;
+	return NULL;
+}
+
+static const char *set_instructions(struct cli *cli, const char *value UNUSED)
+{
+	cli->listing = LISTING_INSTRUCTIONS;
+	return NULL;
+}
+
+static const char *set_samples(struct cli *cli, const char *value UNUSED)
+{
+	cli->listing = LISTING_SAMPLES;
+	return NULL;
+}
+
+static const char *set_packets(struct cli *cli, const char *value UNUSED)
+{
+	cli->listing = LISTING_PACKETS;
+	return NULL;
+}
+
+static const char *set_cpu(struct cli *cli, const char *value)
+{
+	cli->filter.by_cpu = true;
+	return *value && parse_cpu_list(value, &cli->filter.cpus) >= 0 ? NULL
+								       : "a list of CPUs such as 0-3,8";
+}
+
+static const char *set_pid(struct cli *cli, const char *value)
+{
+	uint64_t pid;
+
+	if (parse_u64(value, &pid) < 0 || pid > INT32_MAX)
+		return "a process or thread id";
+	cli->filter.by_pid = true;
+	cli->filter.pid = (int32_t)pid;
+	return NULL;
+}
+
+static const char *set_comm(struct cli *cli, const char *value)
+{
+	cli->filter.comm = value;
+	return NULL;
+}
+
+static const char *set_last(struct cli *cli, const char *value)
+{
+	cli->filter.by_time = true;
+	return parse_duration(value, &cli->filter.last) >= 0 ? NULL : "a time such as 200us, 5ms or 2s";
+}
+
+static const char *set_reason(struct cli *cli, const char *value)
+{
+	cli->reason = value;
+	return NULL;
+}
+
+static const char *set_size(struct cli *cli, const char *value)
+{
+	return parse_size(value, &cli->size) >= 0 && cli->size ? NULL : "a size such as 256K or 1M";
+}
+
+static const char *set_output(struct cli *cli, const char *value)
+{
+	cli->output = value;
+	return *value ? NULL : "a path, or - for standard output";
+}
+
+static const char *set_json(struct cli *cli, const char *value UNUSED)
+{
+	cli->json = true;
+	return NULL;
+}
+
+static const char *set_decoder(struct cli *cli, const char *value)
+{
+	cli->decoder = streq(value, "libipt") ? DECODER_LIBIPT : DECODER_NATIVE;
+	return streq(value, "libipt") || streq(value, "native") ? NULL : "native or libipt";
+}
+
+static const char *set_threads(struct cli *cli, const char *value)
+{
+	uint64_t threads;
+
+	if (parse_u64(value, &threads) < 0 || threads < 1 || threads > THREADS_MAX)
+		return "a number from 1 to 1024";
+	cli->threads = (unsigned)threads;
+	return NULL;
+}
+
+static const char *set_socket(struct cli *cli, const char *value)
+{
+	cli->socket = value;
+	return *value ? NULL : "a path";
+}
+
+const struct flag cli_flags[FLAG_COUNT] = {
+	[FLAG_BRANCHES] = {"branches", NULL, "list taken branches and interrupts", set_branches, 0},
+	[FLAG_INSTRUCTIONS] = {"instructions", NULL, "list executed instructions", set_instructions, 0},
+	[FLAG_SAMPLES] = {"samples", NULL, "list samples with their call chains", set_samples, 0},
+	[FLAG_PACKETS] = {"packets", NULL, "list the trace's raw packets", set_packets, 0},
+	[FLAG_CPU] = {"cpu", "LIST", "only these CPUs, such as 0-3,8", set_cpu, 0},
+	[FLAG_PID] = {"pid", "ID", "only this process or thread", set_pid, 0},
+	[FLAG_COMM] = {"comm", "NAME", "only threads with this name", set_comm, 0},
+	[FLAG_LAST] = {"last", "TIME", "only from TIME before the trigger, such as 200us", set_last, 0},
+	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
+	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
+	[FLAG_OUTPUT] = {"output", "FILE", "write the snapshot here; - is standard output", set_output, 'o'},
+	[FLAG_JSON] = {"json", NULL, "print JSON", set_json, 0},
+	[FLAG_DECODER] = {"decoder", "NAME", "native (the default), or libipt as a reference", set_decoder,
+			  0},
+	[FLAG_THREADS] = {"threads", "N", "decode on N threads (default: one for each CPU)", set_threads, 0},
+	[FLAG_SOCKET] = {"socket", "PATH", "the daemon's socket (" DEFAULT_SOCKET ")", set_socket, 0},
+	[FLAG_HELP] = {"help", NULL, "print this help", NULL, 'h'},
+	[FLAG_VERSION] = {"version", NULL, "print the version", NULL, 0},
+};
+
+#define CONTROL_FLAGS (FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_JSON))
+#define VIEW_FLAGS (CONTROL_FLAGS | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_DECODER) | FLAG_BIT(FLAG_THREADS))
+#define FILTER_FLAGS (FLAG_BIT(FLAG_PID) | FLAG_BIT(FLAG_COMM) | FLAG_BIT(FLAG_LAST))
+#define LISTING_FLAGS                                                                                        \
+	(FLAG_BIT(FLAG_BRANCHES) | FLAG_BIT(FLAG_INSTRUCTIONS) | FLAG_BIT(FLAG_SAMPLES) |                    \
+	 FLAG_BIT(FLAG_PACKETS))
+
+#define NEWEST_FILE "Without FILE it reads the store's newest snapshot."
+
+const struct command cli_commands[] = {
+	{
+		.name = "status",
+		.summary = "what the daemon records",
+		.description = "Prints what the daemon records. Exits 0 once it is recording.",
+		.flags = CONTROL_FLAGS,
+		.run = command_status,
+	},
+	{
+		.name = "snapshot",
+		.summary = "save what the daemon holds now",
+		.description = "Takes a snapshot, waits for it, and prints the finished file's path.",
+		.flags = CONTROL_FLAGS | FLAG_BIT(FLAG_REASON) | FLAG_BIT(FLAG_SIZE) | FLAG_BIT(FLAG_OUTPUT),
+		.run = command_snapshot,
+	},
+	{
+		.name = "list",
+		.summary = "the snapshots in the daemon's store",
+		.description = "Lists the snapshots in the daemon's store, oldest first.",
+		.flags = CONTROL_FLAGS,
+		.run = command_list,
+	},
+	{
+		.name = "fetch",
+		.argument = "NAME",
+		.summary = "copy a snapshot out of the store",
+		.description = "Copies a snapshot, named as `lookback list` names it, out of the store.",
+		.flags = FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_OUTPUT),
+		.run = command_fetch,
+	},
+	{
+		.name = "doctor",
+		.summary = "what this machine can record, and how to mend what it cannot",
+		.description = "Says what this machine can record, and how to mend what it cannot.",
+		.flags = CONTROL_FLAGS,
+		.run = command_doctor,
+	},
+	{
+		.name = "show",
+		.argument = "[FILE]",
+		.summary = "the trigger, what can be trusted, and where each CPU was",
+		.description =
+			"Prints the trigger, how far the file can be trusted, where each CPU was at that\n"
+			"instant, and the hottest sampled stacks, which --pid, --comm and --last "
+			"narrow.\n" NEWEST_FILE,
+		.flags = VIEW_FLAGS | FILTER_FLAGS,
+		.run = command_show,
+	},
+	{
+		.name = "check",
+		.argument = "[FILE]",
+		.summary = "decode everything; count, and list the gaps",
+		.description = "Verifies the file and decodes all of it. Exits 1 on damage or a decode "
+			       "error.\n" NEWEST_FILE,
+		.flags = VIEW_FLAGS,
+		.run = command_check,
+	},
+	{
+		.name = "dump",
+		.argument = "[FILE]",
+		.summary = "list every branch, instruction, sample or packet",
+		.description = "Lists a snapshot CPU after CPU, with times in seconds from the "
+			       "trigger.\n" NEWEST_FILE,
+		.flags = VIEW_FLAGS | FILTER_FLAGS | LISTING_FLAGS,
+		.one_of = LISTING_FLAGS,
+		.run = command_dump,
+	},
+	{0},
+};

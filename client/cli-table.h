@@ -1,0 +1,52 @@
+/* The tables behind the command line: a new command or flag is one more row in cli-table.c. */
+#pragma once
+
+#include "client/cli.h"
+
+enum flag_id {
+	FLAG_BRANCHES,
+	FLAG_INSTRUCTIONS,
+	FLAG_SAMPLES,
+	FLAG_PACKETS,
+	FLAG_CPU,
+	FLAG_PID,
+	FLAG_COMM,
+	FLAG_LAST,
+	FLAG_REASON,
+	FLAG_SIZE,
+	FLAG_OUTPUT,
+	FLAG_JSON,
+	FLAG_DECODER,
+	FLAG_THREADS,
+	FLAG_SOCKET,
+	FLAG_HELP,
+	FLAG_VERSION,
+	FLAG_COUNT,
+};
+
+#define FLAG_BIT(id) (1ULL << (id))
+
+struct flag {
+	const char *name;
+	const char *value; /* what the help calls it; NULL if it takes none */
+	const char *help;
+	/* Returns NULL, or what was expected in place of value. */
+	const char *(*set)(struct cli *cli, const char *value);
+	char letter;
+};
+
+struct command {
+	const char *name;
+	const char *argument; /* "NAME", "[FILE]" if it is optional, or NULL */
+	const char *summary, *description;
+	uint64_t flags;  /* besides --help and --version */
+	uint64_t one_of; /* exactly one of these is needed */
+	int (*run)(const struct cli *cli);
+};
+
+extern const struct flag cli_flags[FLAG_COUNT];
+/* Ends with a row that has no name. */
+extern const struct command cli_commands[];
+
+/* Of one command, or of them all if it is NULL. */
+void cli_print_help(const struct command *command);

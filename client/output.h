@@ -1,0 +1,55 @@
+/* Standard output, and formatting that is fast enough for tens of millions of lines. For one thread. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/util.h"
+
+enum { OUTPUT_LINE_MAX = 8192 };
+
+/* Makes a closed pipe a failed write, so that the command still ends with its own status. */
+void output_init(void);
+/* Whether a write has failed, so that there is no point in going on. */
+bool output_failed(void);
+/* Flushes. Returns 0, or the negative errno of a failed write, also of one through stdio. */
+int output_finish(void);
+
+/* Returns room for OUTPUT_LINE_MAX bytes. output_end_line() adds the newline. */
+char *output_start_line(void);
+void output_end_line(char *end);
+/* Needed between those lines and stdio's. */
+void output_flush(void);
+
+/* Prints a value, which it takes over, on one line or indented. -ENOMEM if it is NULL. */
+int output_json(json_t *value, bool one_line);
+
+/* These write without a NUL, and return the end. */
+
+static inline char *put_bytes(char *at, const char *text, size_t length)
+{
+	return mempcpy(at, text, length);
+}
+
+static inline char *put_text(char *at, const char *text)
+{
+	return put_bytes(at, text, strlen(text));
+}
+
+static inline char *put_hex(char *at, uint64_t value)
+{
+	char *end = at + (67 - __builtin_clzll(value | 1)) / 4;
+
+	for (char *digit = end; digit > at; value >>= 4)
+		*--digit = "0123456789abcdef"[value & 15];
+	return end;
+}
+
+/* With leading zeros up to `width`, which is at most 20. */
+char *put_decimal(char *at, uint64_t value, int width);
+/* Always with a sign: "-0.000780000". */
+char *put_seconds(char *at, int64_t nanoseconds);
+
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}

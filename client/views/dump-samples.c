@@ -1,0 +1,45 @@
+/* `lookback dump --samples` */
+#include "client/views/dump.h"
+#include "client/views/json.h"
+
+static void print_text(const struct view *view, int cpu, const struct perf_sample *sample,
+		       const struct task_name *name)
+{
+	struct frame frames[FRAMES_MAX];
+	size_t count = symbolize_sample(view->symbolizer, sample, frames);
+	char *at = put_stamp(output_start_line(), view, cpu, sample->origin.time);
+
+	output_end_line(put_text(at, name->text));
+	for (size_t i = 0; i < count; i++) {
+		at = put_hex(put_text(output_start_line(), "\t"), frames[i].address);
+		output_end_line(put_place(put_text(at, " "), &frames[i].place));
+	}
+}
+
+static int print_json(const struct view *view, int cpu, const struct perf_sample *sample,
+		      const struct task_name *name)
+{
+	return output_json(json_pack("{s:s, s:i, s:o, s:o, s:o}", "type", "sample", "cpu", cpu, "time",
+				     time_json(view, sample->origin.time), "task", task_json(name), "stack",
+				     stack_json(view, sample)),
+			   true);
+}
+
+int dump_samples(struct view *view)
+{
+	struct task_name name;
+
+	for (size_t i = 0; i < view->recording->manifest.cpu_count; i++) {
+		const struct recording_cpu *cpu = &view->recording->cpus[i];
+
+		for (size_t j = 0; view->cpus[i] && j < cpu->sample_count && !output_failed(); j++) {
+			if (!view_wants_sample(view, &cpu->samples[j], &name))
+				continue;
+			if (!view->cli->json)
+				print_text(view, cpu->info->cpu, &cpu->samples[j], &name);
+			else if (print_json(view, cpu->info->cpu, &cpu->samples[j], &name) < 0)
+				return -ENOMEM;
+		}
+	}
+	return 0;
+}

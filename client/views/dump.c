@@ -1,0 +1,42 @@
+/* `lookback dump`: chooses the listing. */
+#include "client/views/dump.h"
+
+#include "client/decode/packet-dump.h"
+
+static int dump_packets(struct view *view)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+
+	for (size_t i = 0; i < manifest->cpu_count && !output_failed(); i++) {
+		if (!view->cpus[i] || !view->recording->cpus[i].trace)
+			continue;
+
+		int r = packets_dump(view->recording, i, stdout);
+
+		if (r < 0 && r != -EBADMSG)
+			return error_set(&view->error, r, "%s: cpu%d: %m", view->path, manifest->cpus[i].cpu);
+	}
+	return 0;
+}
+
+static int dump(struct view *view)
+{
+	const char *why = view->recording->manifest.recorder.why;
+
+	if (view->cli->listing == LISTING_SAMPLES)
+		return dump_samples(view);
+	if (!view_has_trace(view))
+		return error_set(&view->error, -ENODATA, "%s holds samples only; try --samples (%s)",
+				 view->path, why ? why : "no hardware trace was recorded");
+	return view->cli->listing == LISTING_PACKETS ? dump_packets(view) : dump_flow(view);
+}
+
+int command_dump(const struct cli *cli)
+{
+	const struct filter *filter = &cli->filter;
+
+	if (cli->listing == LISTING_PACKETS &&
+	    (cli->json || filter->by_pid || filter->comm || filter->by_time))
+		return cli_usage_error(cli, "--packets does not go with --json, --pid, --comm or --last");
+	return view_run(cli, dump);
+}

@@ -1,0 +1,112 @@
+#include "client/views/hot-stacks.h"
+
+#include <xxhash.h>
+
+#include "client/output.h"
+#include "common/hashmap.h"
+#include "common/text.h"
+
+enum { FRAMES_SHOWN = 8 };
+
+/* Code without frame pointers leads the kernel's walk astray. An address in no mapping shows where. */
+static size_t count_sound(const struct frame *frames, size_t count)
+{
+	size_t sound = 1;
+
+	while (sound < count && frames[sound].place.mapping)
+		sound++;
+	return sound;
+}
+
+const char *stack_text(const struct view *view, const struct perf_sample *sample,
+		       char out[static STACK_TEXT_MAX])
+{
+	struct frame frames[FRAMES_MAX];
+	size_t count = count_sound(frames, symbolize_sample(view->symbolizer, sample, frames));
+	size_t shown = 0, length = sizeof("... > ");
+
+	while (shown < MIN(count, (size_t)FRAMES_SHOWN) &&
+	       (length += frames[shown].place.label->length + strlen(" > ")) < STACK_TEXT_MAX)
+		shown++;
+
+	char *at = put_text(out, shown < count ? "... > " : "");
+
+	while (shown--)
+		at = put_text(put_text(at, frames[shown].place.label->text), shown ? " > " : "");
+	*at = '\0';
+	return out;
+}
+
+static int count_sample(struct hot_stacks *hot, struct hashmap *index, const struct perf_sample *sample,
+			const char *text)
+{
+	size_t size = strlen(text) + 1;
+	uint64_t key = XXH3_64bits(text, size);
+	struct hot_stack *stack;
+
+	while ((stack = hashmap_get(index, key)) && !streq(stack->text, text))
+		key++;
+	if (stack) {
+		stack->count++;
+		return 0;
+	}
+
+	if (ARRAY_RESERVE(hot->stacks, hot->capacity, hot->count + 1) < 0)
+		return -ENOMEM;
+	stack = malloc(sizeof(*stack) + size);
+	if (!stack)
+		return -ENOMEM;
+	*stack = (struct hot_stack){.sample = sample, .count = 1};
+	memcpy(stack->text, text, size);
+	hot->stacks[hot->count++] = stack;
+	return hashmap_put(index, key, stack);
+}
+
+static int count_cpu(const struct view *view, const struct recording_cpu *cpu, struct hot_stacks *hot,
+		     struct hashmap *index)
+{
+	struct task_name name;
+	char text[sizeof(name.text) + STACK_TEXT_MAX];
+
+	for (size_t i = 0; i < cpu->sample_count; i++) {
+		const struct perf_sample *sample = &cpu->samples[i];
+
+		if (!view_wants_sample(view, sample, &name) || name.task.tid == 0)
+			continue;
+		hot->busy++;
+
+		size_t length = text_escape(text, 4 * (size_t)COMM_SIZE, name.comm ? name.comm : "?");
+
+		stack_text(view, sample, put_text(text + length, "  "));
+		if (count_sample(hot, index, sample, text) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int compare_heat(const void *a, const void *b)
+{
+	const struct hot_stack *x = *(struct hot_stack *const *)a, *y = *(struct hot_stack *const *)b;
+
+	return x->count != y->count ? COMPARE(y->count, x->count) : strcmp(x->text, y->text);
+}
+
+int hot_stacks_count(const struct view *view, struct hot_stacks *hot)
+{
+	CLEANUP(hashmap_done) struct hashmap index = {0};
+
+	*hot = (struct hot_stacks){0};
+	for (size_t i = 0; i < view->recording->manifest.cpu_count; i++)
+		if (view->cpus[i] && count_cpu(view, &view->recording->cpus[i], hot, &index) < 0)
+			return -ENOMEM;
+	if (hot->count)
+		qsort(hot->stacks, hot->count, sizeof(*hot->stacks), compare_heat);
+	return 0;
+}
+
+void hot_stacks_done(struct hot_stacks *hot)
+{
+	for (size_t i = 0; i < hot->count; i++)
+		free(hot->stacks[i]);
+	free(hot->stacks);
+}

@@ -1,0 +1,39 @@
+/* One pass over a whole recording: what it holds, and how far it can be trusted. */
+#pragma once
+
+#include "client/views/view.h"
+
+struct found_gap {
+	struct gap gap;
+	uint64_t time;
+	int cpu;
+};
+
+/* What the trace says of a CPU at the trigger. */
+struct trace_position {
+	enum { POSITION_UNKNOWN, POSITION_INSIDE, POSITION_LEFT } state;
+	uint64_t address, time; /* where it was, or where and when it left what is traced */
+	struct task_id task;
+};
+
+struct survey {
+	struct view *view;
+	struct flow_totals *totals;       /* by CPU index */
+	struct trace_position *positions; /* likewise; NULL unless asked for */
+	struct found_gap *gaps;
+	size_t gap_count, gap_capacity;
+	uint64_t instructions, branches, samples, errors;
+};
+
+/* survey_done() is needed after a failure too. */
+int survey_take(struct view *view, bool find_positions, struct survey *survey);
+void survey_done(struct survey *survey);
+
+/* The time that a CPU's trace or samples cover, or that those of all chosen CPUs do. `from` is 0 if none. */
+struct time_span survey_window(const struct survey *survey, size_t cpu_index, enum stream_kind kind);
+struct time_span survey_common_window(const struct survey *survey, enum stream_kind kind);
+
+/* A line for each kind of gap, up to `gap_lines`, then for each damaged part and each warning. */
+int survey_print_findings(const struct survey *survey, size_t gap_lines);
+/* Adds errors, gaps, damage and warnings to an object, which it takes over and returns. */
+json_t *survey_add_findings(const struct survey *survey, json_t *object);

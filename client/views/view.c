@@ -1,0 +1,141 @@
+#include "client/views/view.h"
+
+#include "client/output.h"
+#include "client/views/newest.h"
+
+enum { DAMAGE_LINES_MAX = 20 };
+
+static void view_done(struct view *view)
+{
+	symbolizer_free(view->symbolizer);
+	recording_free(view->recording);
+	free(view->cpus);
+	free(view->path);
+}
+
+static int choose_cpus(struct view *view)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+	const struct filter *filter = &view->cli->filter;
+	bool any = false;
+
+	view->cpus = calloc(manifest->cpu_count + 1, sizeof(*view->cpus));
+	if (!view->cpus)
+		return -ENOMEM;
+	for (size_t i = 0; i < manifest->cpu_count; i++) {
+		view->cpus[i] = !filter->by_cpu || cpu_mask_has(&filter->cpus, manifest->cpus[i].cpu);
+		any |= view->cpus[i];
+	}
+	if (filter->by_cpu && !any)
+		return error_set(&view->error, -ENOENT, "%s holds none of the CPUs that --cpu names",
+				 view->path);
+	return 0;
+}
+
+static int view_open(struct view *view)
+{
+	const struct cli *cli = view->cli;
+	int r;
+
+	if (cli->argument)
+		r = (view->path = strdup(cli->argument)) ? 0 : -ENOMEM;
+	else
+		r = newest_snapshot(cli, &view->path, &view->error);
+	if (r >= 0)
+		r = recording_open(view->path, &view->recording, &view->error);
+	/* All of it, so that no view passes off a damaged file as sound for having read only a part. */
+	if (r >= 0)
+		r = recording_verify(view->recording);
+	if (r >= 0)
+		r = symbolizer_new(view->recording, &view->symbolizer);
+	if (r < 0)
+		return r;
+	if (cli->filter.by_time)
+		view->since = saturating_sub(view->recording->manifest.trigger.time, cli->filter.last);
+	return choose_cpus(view);
+}
+
+static void report_damage(const struct view *view)
+{
+	const struct recording *recording = view->recording;
+
+	for (size_t i = 0; i < MIN(recording->damage_count, (size_t)DAMAGE_LINES_MAX); i++)
+		cli_warn("%s: damage: %s", view->path, recording->damage[i]);
+	if (recording->damage_count > DAMAGE_LINES_MAX)
+		cli_warn("%s: damage in %zu more places", view->path,
+			 recording->damage_count - DAMAGE_LINES_MAX);
+}
+
+int view_run(const struct cli *cli, int (*print)(struct view *view))
+{
+	CLEANUP(view_done) struct view view = {.cli = cli};
+	int status = view_open(&view);
+
+	if (status >= 0)
+		status = print(&view);
+
+	/* main() reports a failed write, which is also what ends a listing early. */
+	bool written = output_finish() >= 0;
+
+	if (status < 0)
+		status = written ? cli_fail("%s", view.error.text[0] ? view.error.text : strerror(-status))
+				 : EXIT_SUCCESS;
+	if (!view.recording || !view.recording->damage_count)
+		return status;
+	report_damage(&view);
+	return EXIT_FAILURE;
+}
+
+bool view_wants_task(const struct view *view, const struct task_name *name)
+{
+	const struct filter *filter = &view->cli->filter;
+
+	if (filter->by_pid && name->task.pid != filter->pid && name->task.tid != filter->pid)
+		return false;
+	/* The kernel cuts names short, so a longer one matches by what is left of it. */
+	return !filter->comm || (name->comm && strncmp(name->comm, filter->comm, COMM_SIZE - 1) == 0);
+}
+
+bool view_wants_sample(const struct view *view, const struct perf_sample *sample, struct task_name *name)
+{
+	const struct perf_origin *origin = &sample->origin;
+
+	task_name_at(view->recording, (struct task_id){origin->pid, origin->tid}, origin->time, name);
+	return origin->time >= view->since && view_wants_task(view, name);
+}
+
+static int decode_cpu(struct flow *flow, size_t cpu_index, const struct flow_visitor *visitor)
+{
+	struct flow_batch batch;
+	int r;
+
+	while ((r = flow_next(flow, cpu_index, &batch)) > 0) {
+		r = output_failed() ? -EPIPE : visitor->visit(visitor->context, cpu_index, &batch);
+		if (r < 0)
+			return r;
+	}
+	if (r >= 0 && visitor->totals)
+		visitor->totals[cpu_index] = *flow_totals(flow, cpu_index);
+	return r;
+}
+
+int view_decode(struct view *view, const struct flow_visitor *visitor)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+	CLEANUP(flow_freep) struct flow *flow = NULL;
+	const struct flow_options options = {
+		.decoder = view->cli->decoder,
+		.threads = view->cli->threads,
+		.skip_ranges = visitor->skip_ranges,
+		.cpus = view->cpus,
+	};
+	int r = flow_open(view->recording, &options, &flow, &view->error);
+
+	if (r < 0)
+		return error_wrap(&view->error, r, "%s", view->path);
+	for (size_t i = 0; i < manifest->cpu_count; i++)
+		if (view->cpus[i] && (r = decode_cpu(flow, i, visitor)) < 0)
+			return error_set(&view->error, r, "%s: cannot decode cpu%d: %m", view->path,
+					 manifest->cpus[i].cpu);
+	return 0;
+}

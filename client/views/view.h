@@ -1,0 +1,46 @@
+/* What every command that reads a file shares: opening it, the filters, and reporting its damage. */
+#pragma once
+
+#include "client/cli.h"
+#include "client/symbols.h"
+
+struct view {
+	const struct cli *cli;
+	char *path;
+	struct recording *recording;
+	struct symbolizer *symbolizer;
+	bool *cpus;     /* by index in the recording: which pass the filter */
+	uint64_t since; /* the first time that passes it */
+	struct error error;
+};
+
+/*
+ * Opens and verifies the file, and calls print, which returns an exit status or a negative errno (with
+ * view->error, if it has more to say). Returns the exit status, which is a failure for a damaged file.
+ */
+int view_run(const struct cli *cli, int (*print)(struct view *view));
+
+static inline bool view_has_trace(const struct view *view)
+{
+	return view->recording->manifest.trace_format != TRACE_NONE;
+}
+
+/* Nanoseconds after the trigger. */
+static inline int64_t view_time(const struct view *view, uint64_t time)
+{
+	return (int64_t)(time - view->recording->manifest.trigger.time);
+}
+
+bool view_wants_task(const struct view *view, const struct task_name *name);
+/* Names the sample's task, and says whether the sample passes the filters. */
+bool view_wants_sample(const struct view *view, const struct perf_sample *sample, struct task_name *name);
+
+/* Decodes the chosen CPUs one after the other. `visit` returns 0, or a negative errno to stop. */
+struct flow_visitor {
+	bool skip_ranges;
+	void *context;
+	int (*visit)(void *context, size_t cpu_index, const struct flow_batch *batch);
+	struct flow_totals *totals; /* by CPU index; may be NULL */
+};
+
+int view_decode(struct view *view, const struct flow_visitor *visitor);
