@@ -76,6 +76,9 @@ static const struct field pt_fields[] = {
 	{0},
 };
 
+static const struct field range_fields[] = {
+	FIELD(struct pt_range, start, "start", HEX), FIELD(struct pt_range, end, "end", HEX), {0}};
+
 static const struct field tsc_fields[] = {
 	TSC(zero, DECIMAL), TSC(mult, NUMBER), TSC(shift, NUMBER), TSC(reference, DECIMAL), {0},
 };
@@ -188,6 +191,15 @@ static json_t *cpu_to_json(const struct cpu_info *cpu)
 	return with(with_fields(json_object(), cpu_fields, cpu), "streams", streams);
 }
 
+static json_t *ranges_to_json(const struct pt_info *pt)
+{
+	json_t *ranges = json_array();
+
+	for (size_t i = 0; i < pt->range_count; i++)
+		ranges = with_item(ranges, with_fields(json_object(), range_fields, &pt->ranges[i]));
+	return ranges;
+}
+
 json_t *manifest_to_json(const struct manifest *manifest)
 {
 	json_t *root = json_pack("{s:s, s:i}", "format", FORMAT_NAME, "version", FORMAT_VERSION);
@@ -199,6 +211,8 @@ json_t *manifest_to_json(const struct manifest *manifest)
 		if (section->fields != pt_fields || manifest->trace_format == TRACE_INTEL_PT)
 			root = with(root, section->key,
 				    with_fields(json_object(), section->fields, manifest));
+	if (manifest->pt.range_count)
+		root = with(root, "ranges", ranges_to_json(&manifest->pt));
 	for (int kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++)
 		layouts = with(layouts, stream_names[kind],
 			       with_fields(json_object(), layout_fields, &manifest->layouts[kind]));
@@ -292,6 +306,19 @@ static int parse_cpus(const json_t *list, struct manifest *manifest, struct erro
 			return error_set(error, -EBADMSG, "CPU %d is out of order or of range", cpu->cpu);
 	}
 	return 0;
+}
+
+static int parse_ranges(const json_t *list, struct pt_info *pt, struct error *error)
+{
+	int r = 0;
+
+	if (list && (!json_is_array(list) || json_array_size(list) > ARRAY_SIZE(pt->ranges)))
+		return error_set(error, -EBADMSG, "\"ranges\" is not a list of at most %zu",
+				 ARRAY_SIZE(pt->ranges));
+	for (; r == 0 && pt->range_count < json_array_size(list); pt->range_count++)
+		r = parse_fields(json_array_get(list, pt->range_count), "ranges", range_fields,
+				 &pt->ranges[pt->range_count], error);
+	return r;
 }
 
 static int parse_warnings(const json_t *list, struct manifest *manifest, struct error *error)

@@ -58,6 +58,11 @@ struct pt_info {
 	uint8_t mtc_period;
 	uint32_t tsc_ctc_numerator, tsc_ctc_denominator; /* CPUID 0x15: EBX and EAX */
 	uint8_t nonturbo_ratio;
+	/* Address filters, if any: only these were traced. The end is excluded. */
+	struct pt_range {
+		uint64_t start, end;
+	} ranges[4];
+	size_t range_count;
 };
 
 /* Strings are malloc()ed, and may be NULL. Times are on the perf clock unless they say otherwise. */

@@ -157,7 +157,7 @@ static int next_part(struct flow *flow, struct stream *stream)
 		stream->first = stream->lent->next;
 		stream->delivered++;
 		r = stream->lent->result < 0 ? stream->lent->result : 1;
-		stream->ended = r < 0 || stream->lent->part.last || stream->delivered == stream->part_count;
+		stream->ended = r < 0 || stream->lent->part.last;
 		set_active(flow, stream, !stream->ended);
 	}
 	pthread_mutex_unlock(&flow->lock);
@@ -196,7 +196,7 @@ static void add_totals(struct stream *stream, const struct flow_part *part)
 /* Drops what the part restates, and keeps time from running backwards across the joint. */
 static struct flow_batch join(struct stream *stream, struct flow_part *part)
 {
-	size_t first = stream->synced ? part->opening : 0;
+	size_t first = stream->synced || !part->synced ? part->opening : 0;
 
 	for (size_t i = first; i-- > 0;)
 		if (!is_known_already(stream, part, &part->events[i]))
@@ -217,7 +217,18 @@ int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
 	int r;
 
 	while ((r = next_part(flow, stream)) > 0) {
-		struct flow_batch joined = join(stream, &stream->lent->part);
+		struct flow_part *part = &stream->lent->part;
+
+		if (part->last && !stream->synced && !part->synced && !part->count &&
+		    part->totals.first_sync) {
+			struct flow_event *event = flow_part_add(part, FLOW_GAP, 0);
+
+			if (!event)
+				return -ENOMEM;
+			event->gap.cause = GAP_NO_SYNC;
+		}
+
+		struct flow_batch joined = join(stream, part);
 
 		if (joined.count) {
 			*batch = joined;

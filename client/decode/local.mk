@@ -6,3 +6,7 @@ libclient_a_SOURCES += client/decode/packet-dump.c client/decode/packet-dump.h
 libclient_a_SOURCES += client/decode/pt-clock.c client/decode/pt-clock.h
 libclient_a_SOURCES += client/decode/pt-packets.c client/decode/pt-packets.h
 libclient_a_SOURCES += client/decode/pt-steps.c client/decode/pt-steps.h
+libclient_a_SOURCES += client/decode/pt-context.c client/decode/pt-segment.c client/decode/pt-walker.h
+libclient_a_SOURCES += client/decode/pt-decoder.c client/decode/pt-libipt.c
+libclient_a_SOURCES += client/decode/pt-unwrap.c client/decode/pt-unwrap.h
+libclient_a_SOURCES += client/decode/pt-walk.c client/decode/pt-walk.h

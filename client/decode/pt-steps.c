@@ -68,7 +68,11 @@ static inline void on_tip(struct parser *p, uint64_t ip, bool leaves)
 	if (p->interrupted) {
 		step->kind = STEP_ASYNC;
 		step->at = p->interrupted;
-		step->flags |= (leaves ? STEP_LEAVES : 0) | (p->fup_role == FUP_ABORT ? STEP_ABORTS : 0);
+		step->flags |= leaves ? STEP_LEAVES : 0;
+		if (p->fup_role == FUP_ABORT)
+			step->flags |= STEP_ABORTS | (p->errata.bdm64 ? STEP_DUBIOUS : 0);
+		else if (leaves && p->errata.skd022)
+			step->flags |= STEP_DUBIOUS;
 	}
 	p->interrupted = 0;
 	p->fup_role = FUP_INTERRUPT;

@@ -24,6 +24,7 @@ enum step_kind {
 #define STEP_RESUMES 8U    /* of STEP_ENABLE: after an overflow */
 #define STEP_UNSURE 16U    /* of STEP_SYNC: it was cut short, and says nothing about execution */
 #define STEP_FRESH_TSC 32U /* no other step lies between the last TSC packet and this */
+#define STEP_DUBIOUS 64U   /* of STEP_ASYNC: this CPU has an erratum that may have garbled it */
 
 struct step {
 	union {

@@ -1,0 +1,275 @@
+/* Our Intel PT decoder: cuts a trace into parts and PSB segments, and finds the reading of each that fits. */
+#include "client/decode/pt-packets.h"
+#include "client/decode/pt-unwrap.h"
+#include "client/decode/pt-walker.h"
+
+/* Four times the longest PSB period that CPUs offer. It bounds the memory that a segment's events take. */
+#define SEGMENT_MAX (256 * KIB)
+/* Enough of the next segment to read its PSB+ and the packet after that. */
+#define LOOKAHEAD (1 * KIB)
+
+enum { WALKS_MAX = 128, CHOICES_TRIED = 24 };
+
+struct thread_state {
+	struct walker walker;
+	struct steps steps;
+};
+
+struct pt_decoder {
+	struct decoder decoder;
+	struct recording *recording;
+	size_t part_size;
+	struct thread_state *threads;
+	unsigned thread_count;
+	struct blob **unwrapped; /* by CPU: the trace of one that did not stop, put in order */
+};
+
+/* A segment, and all that is needed to walk it again. */
+struct trial {
+	struct walker *walker;
+	const struct steps *steps;
+	size_t size, walks;
+	struct flow_part part;
+	struct flow_state state;
+	bool ended, task_in_doubt;
+};
+
+static int walk(struct trial *trial, const struct assumptions *assumptions)
+{
+	struct walker *w = trial->walker;
+
+	trial->part.events = w->part->events;
+	trial->part.capacity = w->part->capacity;
+	*w->part = trial->part;
+	w->state = trial->state;
+	w->ended = trial->ended;
+	w->task_in_doubt = trial->task_in_doubt;
+	trial->walks++;
+	return pt_walk_segment(w, trial->steps, trial->size, assumptions);
+}
+
+/* Tries one more assumption at a time, and keeps the one that gets furthest past the mismatch. */
+static int explain_mismatch(struct trial *trial, struct assumptions *assumptions)
+{
+	const struct verdict *verdict = &trial->walker->verdict;
+	const struct assumptions base = *assumptions;
+	const struct verdict mismatch = *verdict;
+	size_t oldest = base.late_count ? base.late[base.late_count - 1] + 1 : 0, furthest = mismatch.step;
+
+	assumptions->settled = mismatch.step + 1;
+	oldest = MAX(oldest, saturating_sub(mismatch.choices, CHOICES_TRIED));
+	for (size_t choice = mismatch.choices;
+	     choice-- > oldest && base.late_count < LATE_CHOICES_MAX && furthest != SIZE_MAX;) {
+		struct assumptions tried = base;
+
+		tried.late[tried.late_count++] = choice;
+
+		int r = walk(trial, &tried);
+
+		if (r < 0)
+			return r;
+		if (verdict->step > furthest) {
+			furthest = verdict->step;
+			*assumptions = tried;
+		}
+	}
+
+	if (furthest == mismatch.step && mismatch.suspect && base.distrusted_count < DISTRUSTED_MAX) {
+		struct assumptions tried = base;
+
+		tried.distrusted[tried.distrusted_count++] = mismatch.suspect;
+
+		int r = walk(trial, &tried);
+
+		if (r < 0)
+			return r;
+		if (verdict->step > furthest)
+			*assumptions = tried;
+	}
+	return 0;
+}
+
+static int decode_segment(struct thread_state *thread, const uint8_t *trace, size_t end, size_t size)
+{
+	struct walker *w = &thread->walker;
+	struct trial trial = {w, &thread->steps, end, 0, *w->part, w->state, w->ended, w->task_in_doubt};
+	struct assumptions assumptions = {0};
+	int r = pt_read_steps(&w->recording->manifest, trace, end, size, &thread->steps);
+
+	if (r >= 0)
+		r = walk(&trial, &assumptions);
+	while (r >= 0 && w->verdict.step != SIZE_MAX && (w->verdict.choices || w->verdict.suspect) &&
+	       trial.walks < WALKS_MAX) {
+		r = explain_mismatch(&trial, &assumptions);
+		if (r >= 0)
+			r = walk(&trial, &assumptions);
+	}
+	return r;
+}
+
+static int add_gap(struct walker *w, enum gap_cause cause)
+{
+	if (w->state.gap.cause != cause)
+		walker_add(w, FLOW_GAP)->gap = (struct gap){.cause = cause};
+	w->state.gap = (struct gap){.cause = cause};
+	w->state.flowing = w->ended = false;
+	return w->out_of_memory ? -ENOMEM : 0;
+}
+
+/* The stretch of a trace that a part has loaded: from `start`, as far as it needs and the file allows. */
+struct window {
+	struct blob *trace;
+	uint64_t start, end;
+	bool damaged; /* what follows is */
+};
+
+static bool widen(struct window *window, uint64_t size)
+{
+	uint64_t end = MIN(window->end + size, window->trace->size);
+
+	if (window->damaged || end == window->end)
+		return false;
+	window->damaged = blob_load(window->trace, window->start, end - window->start) < 0;
+	if (window->damaged)
+		return false;
+	if (window->end > window->start)
+		blob_unload(window->trace, window->start, window->end - window->start);
+	window->end = end;
+	return true;
+}
+
+static void window_done(struct window *window)
+{
+	if (window->end > window->start)
+		blob_unload(window->trace, window->start, window->end - window->start);
+}
+
+/* The first PSB from `from` on, with LOOKAHEAD loaded after it. At `limit` or later if there is none before.
+ */
+static uint64_t find_psb(struct window *window, uint64_t from, uint64_t limit)
+{
+	for (;;) {
+		uint64_t found = pt_find_psb(window->trace->data, window->end, from);
+
+		if (found + LOOKAHEAD <= window->end || window->end >= limit + 2 * LOOKAHEAD ||
+		    !widen(window, 8 * KIB))
+			return found;
+	}
+}
+
+static int decode_segments(struct thread_state *thread, struct window *window, uint64_t limit)
+{
+	struct walker *w = &thread->walker;
+	uint64_t psb = find_psb(window, window->start, limit);
+	int r = 0;
+
+	w->part->totals.first_sync = psb < MIN(limit, window->end) ? psb : limit;
+	while (r >= 0 && psb < MIN(limit, window->end)) {
+		uint64_t next = find_psb(window, psb + PSB_SIZE, psb + SEGMENT_MAX);
+		bool too_long = next - psb > SEGMENT_MAX;
+		size_t size = too_long ? SEGMENT_MAX : next - psb;
+
+		r = decode_segment(thread, window->trace->data + psb, size,
+				   too_long ? size : MIN(window->end - psb, size + LOOKAHEAD));
+		if (r >= 0 && too_long)
+			r = add_gap(w, GAP_NO_SYNC);
+		psb = next;
+	}
+	return r >= 0 && window->damaged && psb >= window->end ? add_gap(w, GAP_DAMAGED) : r;
+}
+
+static struct blob *trace_of(const struct pt_decoder *decoder, size_t cpu_index)
+{
+	struct blob *unwrapped = decoder->unwrapped[cpu_index];
+
+	return unwrapped ? unwrapped : decoder->recording->cpus[cpu_index].trace;
+}
+
+static size_t count_parts(struct decoder *base, size_t cpu_index)
+{
+	const struct pt_decoder *decoder = (struct pt_decoder *)base;
+
+	return (trace_of(decoder, cpu_index)->size + decoder->part_size - 1) / decoder->part_size;
+}
+
+static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index, size_t part_index,
+		  struct flow_part *part)
+{
+	struct pt_decoder *decoder = (struct pt_decoder *)base;
+	struct thread_state *thread = &decoder->threads[thread_number];
+	struct walker *w = &thread->walker;
+	uint64_t start = part_index * decoder->part_size;
+	CLEANUP(window_done) struct window window = {trace_of(decoder, cpu_index), start, start, false};
+
+	w->part = part;
+	w->cpu = &decoder->recording->cpus[cpu_index];
+	w->state = (struct flow_state){0};
+	w->ended = false;
+	w->time = 0;
+	part->last = part_index + 1 == count_parts(base, cpu_index);
+
+	widen(&window, decoder->part_size);
+
+	int r = decode_segments(thread, &window, MIN(start + decoder->part_size, window.trace->size));
+
+	if (r >= 0 && part->last && w->cpu->info->unfrozen)
+		r = add_gap(w, GAP_UNFROZEN);
+	if (!part->synced)
+		part->opening = MIN(part->count, 1);
+	part->end = w->state;
+	return r;
+}
+
+static void pt_decoder_free(struct decoder *base)
+{
+	struct pt_decoder *decoder = (struct pt_decoder *)base;
+
+	for (unsigned i = 0; decoder->threads && i < decoder->thread_count; i++) {
+		graph_done(&decoder->threads[i].walker.graph);
+		free(decoder->threads[i].steps.items);
+	}
+	for (size_t i = 0; decoder->unwrapped && i < decoder->recording->manifest.cpu_count; i++)
+		blob_free(decoder->unwrapped[i]);
+	free(decoder->unwrapped);
+	free(decoder->threads);
+	free(decoder);
+}
+
+int pt_decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **result,
+		   struct error *error)
+{
+	static const struct decoder_ops ops = {count_parts, decode, pt_decoder_free};
+	size_t cpu_count = recording->manifest.cpu_count;
+	struct pt_decoder *decoder = calloc(1, sizeof(*decoder));
+	int r = 0;
+
+	if (!decoder)
+		return error_set(error, -ENOMEM, "cannot start decoding: %m");
+	*decoder = (struct pt_decoder){
+		.decoder.ops = &ops,
+		.recording = recording,
+		/* Read in turns, every CPU holds the events of two parts. */
+		.part_size = cpu_count <= 16 ? 32 * KIB : 8 * KIB,
+		.threads = calloc(options->threads, sizeof(struct thread_state)),
+		.thread_count = options->threads,
+		.unwrapped = calloc(cpu_count + 1, sizeof(struct blob *)),
+	};
+	if (!decoder->threads || !decoder->unwrapped)
+		r = -ENOMEM;
+
+	for (unsigned i = 0; r >= 0 && i < options->threads; i++) {
+		struct walker *w = &decoder->threads[i].walker;
+
+		w->recording = w->graph.recording = recording;
+		w->skip_ranges = options->skip_ranges;
+	}
+	for (size_t i = 0; r >= 0 && i < cpu_count; i++)
+		if (recording->cpus[i].trace && recording->cpus[i].info->unfrozen)
+			r = pt_unwrap(&recording->manifest, recording->cpus[i].trace, &decoder->unwrapped[i]);
+	if (r < 0) {
+		pt_decoder_free(&decoder->decoder);
+		return error_set(error, r, "cannot start decoding: %m");
+	}
+	*result = &decoder->decoder;
+	return 0;
+}

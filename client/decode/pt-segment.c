@@ -1,0 +1,196 @@
+/* One walk through a segment: where the flow begins, where it is lost and why, and where it is found again.
+ */
+#include "client/decode/pt-walk.h"
+
+/* Blocks that consume no trace, for each segment and each byte of it: far more than real code needs. */
+enum { BUDGET_BASE = 4096, BUDGET_PER_BYTE = 32 };
+
+static void enter_gap(struct walker *w, struct gap gap)
+{
+	if (gap.cause != w->state.gap.cause || gap.mapping != w->state.gap.mapping)
+		walker_add(w, FLOW_GAP)->gap = gap;
+	w->state.gap = gap;
+	w->state.flowing = w->ended = false;
+	/* While tracing is off the CPU's return stack stands still. In any other gap it moves unseen. */
+	if (gap.cause != GAP_PAUSED) {
+		w->last_gap = gap;
+		w->return_count = 0;
+	}
+}
+
+static void note_mismatch(struct walker *w)
+{
+	size_t index = (size_t)(w->step - w->steps);
+
+	if (w->verdict.step == SIZE_MAX && index >= w->assumptions->settled)
+		w->verdict = (struct verdict){index, w->choices, w->suspect};
+}
+
+static void lose_flow(struct walker *w, enum gap_cause cause)
+{
+	struct gap gap = {walker_address(w), w->place.code.region.mapping, cause};
+
+	if (cause == GAP_MISMATCH) {
+		note_mismatch(w);
+		walk_retract(w);
+	} else {
+		walk_cut(w);
+	}
+
+	if (cause == w->last_gap.cause && w->block->kind == BRANCH_RETURN)
+		gap.mapping = w->last_gap.mapping; /* a return to a call that was made in that gap */
+	else if (cause == GAP_OVERFLOW || cause == GAP_PAUSED || cause == GAP_GUEST ||
+		 cause == GAP_BAD_PACKET)
+		gap = (struct gap){.cause = cause};
+	enter_gap(w, gap);
+}
+
+/* Goes to an address that a packet gave. If it cannot be walked, that is the gap from here on. */
+static bool try_address(struct walker *w, const struct step *step, uint64_t address)
+{
+	if (step->flags & STEP_IN_GUEST) {
+		enter_gap(w, (struct gap){.cause = GAP_GUEST});
+		return false;
+	}
+	walker_follow_switches(w, step->kind == STEP_ENABLE);
+	walker_go_to(w, address, step->mode);
+
+	/* Unless tracing starts here, there is no news in going from one unknown place to another. */
+	if (w->place.view || w->state.gap.cause == GAP_NONE)
+		return true;
+	enter_gap(w, (struct gap){address, w->place.code.region.mapping, w->place.code.cause});
+	return false;
+}
+
+static void begin_flow(struct walker *w, uint64_t address, unsigned mode)
+{
+	walker_add(w, FLOW_BEGIN)->to = address;
+	w->state.flowing = true;
+	w->state.gap = (struct gap){0};
+	w->ended = false;
+	walker_go_to(w, address, mode);
+	walk_start(w);
+}
+
+/* An interrupt's packets give both of its ends, whatever is known of the code that it hit. */
+static void resume_at_interrupt(struct walker *w, const struct step *step)
+{
+	bool from_guest = w->state.gap.cause == GAP_GUEST;
+
+	if (!try_address(w, step, step->ip))
+		return;
+	begin_flow(w, from_guest || (step->flags & STEP_DUBIOUS) ? step->ip : step->at, step->mode);
+	if (walker_address(w) != step->ip)
+		walk_interrupt(w, step);
+}
+
+static bool was_paused(const struct walker *w, uint64_t until)
+{
+	const struct manifest *manifest = &w->recording->manifest;
+	size_t count;
+	const struct time_span *pauses = history_pauses(w->recording->history, w->cpu->info->cpu, &count);
+
+	/* A trace of everything ends only when it is switched off. */
+	if (w->ended && manifest->recorder.kernel && manifest->recorder.user && !manifest->recorder.scope &&
+	    !manifest->recorder.filter)
+		return true;
+
+	/* The ends of a pause are known only roughly. */
+	while (count-- > 0 && pauses[count].until > w->time) {
+		uint64_t middle = pauses[count].from + (pauses[count].until - pauses[count].from) / 2;
+
+		if (middle > w->time && middle <= until)
+			return true;
+	}
+	return false;
+}
+
+/* Looks in one step for an address to go on from. Returns whether the step's packets were understood. */
+static bool seek_flow(struct walker *w, const struct step *step)
+{
+	bool in_gap = w->state.gap.cause != GAP_NONE && w->state.gap.cause != GAP_PAUSED;
+
+	if (!in_gap && was_paused(w, step->time))
+		enter_gap(w, (struct gap){.cause = GAP_PAUSED});
+	w->time = step->time;
+
+	if (step->kind == STEP_OVERFLOW || step->kind == STEP_MALFORMED) {
+		enter_gap(w,
+			  (struct gap){.cause = step->kind == STEP_OVERFLOW ? GAP_OVERFLOW : GAP_BAD_PACKET});
+		return step->kind == STEP_OVERFLOW;
+	}
+	if (step->kind == STEP_SYNC || (step->kind == STEP_PASS && !in_gap))
+		return true;
+	if (step->kind == STEP_ENABLE) {
+		if (try_address(w, step, step->ip))
+			begin_flow(w, step->ip, step->mode);
+		return true;
+	}
+
+	/* Branches while nothing is traced. */
+	if (!in_gap)
+		enter_gap(w, (struct gap){.cause = GAP_BAD_PACKET});
+	if (step->kind == STEP_ASYNC && !(step->flags & STEP_LEAVES))
+		resume_at_interrupt(w, step);
+	else if ((step->kind == STEP_TARGET || step->kind == STEP_PASS) && try_address(w, step, step->ip))
+		begin_flow(w, step->ip, step->mode);
+	return w->state.flowing;
+}
+
+static void open_segment(struct walker *w, const struct step *sync)
+{
+	struct flow_part *part = w->part;
+
+	w->time = sync->time;
+	w->return_count = 0;
+	w->last_gap = (struct gap){0};
+	w->suspect = NULL;
+	w->choices = w->late_taken = w->code_floor = 0;
+	w->verdict = (struct verdict){.step = SIZE_MAX};
+
+	if (!part->synced) {
+		part->totals.window.from = w->time;
+		walker_open_task(w);
+	}
+	if (w->state.flowing) {
+		walker_go_to(w, sync->ip, sync->mode);
+		walk_start(w);
+	} else if (sync->ip && try_address(w, sync, sync->ip)) {
+		begin_flow(w, sync->ip, sync->mode);
+	}
+	if (!part->synced)
+		part->opening = part->count;
+	part->synced = true;
+}
+
+int pt_walk_segment(struct walker *w, const struct steps *steps, size_t size,
+		    const struct assumptions *assumptions)
+{
+	size_t skipped = 0;
+
+	w->steps = w->step = w->later = steps->items;
+	w->steps_end = steps->items + steps->count;
+	w->assumptions = assumptions;
+	w->budget = BUDGET_BASE + BUDGET_PER_BYTE * size;
+	open_segment(w, w->step);
+
+	for (w->step++; w->step < w->steps_end; w->step++) {
+		if (w->state.flowing) {
+			enum gap_cause cause = walk_steps(w);
+
+			if (w->step == w->steps_end)
+				break;
+			if (cause == GAP_NONE)
+				continue;
+			lose_flow(w, cause);
+		}
+		if (!seek_flow(w, w->step))
+			skipped += (w->step + 1 < w->steps_end ? w->step[1].offset : size) - w->step->offset;
+	}
+	if (w->state.flowing)
+		walk_cut(w);
+
+	w->part->totals.decoded_bytes += size - skipped;
+	w->part->totals.window.until = MAX(w->part->totals.window.until, w->time);
+	return w->out_of_memory ? -ENOMEM : 0;
+}

@@ -1,0 +1,118 @@
+/*
+ * Walks the block graph along the steps of one PSB segment, and writes flow events. One walker serves one
+ * thread. pt-walk.c follows the flow, pt-segment.c finds it again after a gap, and pt-context.c knows
+ * which task ran and which code it saw.
+ */
+#pragma once
+
+#include "client/decode/block-graph.h"
+#include "client/decode/decoder.h"
+#include "client/decode/pt-steps.h"
+
+enum { RETURN_STACK_SIZE = 64, PLACES_CACHED = 16, LATE_CHOICES_MAX = 64, DISTRUSTED_MAX = 8 };
+
+/* A region of one process, and its blocks. */
+struct place {
+	struct code_region code;
+	struct view *view; /* NULL if the code cannot be walked */
+	int32_t pid;
+};
+
+struct return_address {
+	uint64_t address;
+	struct block *call;
+	const struct view *view;
+};
+
+/*
+ * The trace dates an instruction only to within two timing packets, and a program may have rewritten its
+ * code before it was copied. A walk takes the oldest version and trusts the copy, unless told otherwise.
+ */
+struct assumptions {
+	size_t late[LATE_CHOICES_MAX]; /* ascending: at which open choices to take the newer code */
+	size_t late_count;
+	const struct mapping *distrusted[DISTRUSTED_MAX];
+	size_t distrusted_count;
+	size_t settled; /* mismatches before this step are not reported in the verdict */
+};
+
+struct verdict {
+	size_t step;                   /* of the first mismatch; SIZE_MAX if there was none */
+	size_t choices;                /* how many open choices were met before it */
+	const struct mapping *suspect; /* the mutable code last entered before it, if any */
+};
+
+/* What has been written so far. Going back to one takes later events back. */
+struct progress {
+	size_t event_count;
+	uint64_t instructions, branches;
+	size_t switch_index;
+	uint64_t address;
+};
+
+struct walker {
+	struct block *block; /* where execution is; none of its instructions is counted yet */
+	uint64_t range_start;
+	uint64_t range_instructions; /* counted in the totals before this range began */
+	uint64_t time;               /* of the last step that was followed */
+	uint64_t deadline;           /* when the task or the place may change */
+	size_t budget;               /* of blocks that consume no trace */
+	struct flow_part *part;
+	bool skip_ranges, out_of_memory;
+	struct place place;
+
+	const struct step *steps, *step, *steps_end;
+	struct flow_state state;
+	struct progress anchor; /* where a packet last gave the address */
+	struct gap last_gap;    /* of this segment: calls may have gone unseen in it */
+	bool ended;             /* by a FLOW_END, with nothing since */
+
+	struct return_address returns[RETURN_STACK_SIZE];
+	unsigned return_top, return_count;
+
+	struct recording *recording;
+	const struct recording_cpu *cpu;
+	struct block_graph graph;
+	struct block nowhere; /* stands for an address whose place has no view */
+	struct place places[PLACES_CACHED];
+	unsigned next_place;
+	bool task_in_doubt;
+
+	const struct assumptions *assumptions;
+	struct verdict verdict;
+	const struct mapping *suspect;
+	size_t choices, late_taken;
+	uint64_t code_floor;      /* code is at least this new */
+	const struct step *later; /* the first step known to be later than the current one */
+};
+
+/*
+ * Appends the segment's events to walker->part, going on from walker->state, and sets walker->verdict.
+ * `size` is that of its trace. Returns 0 or -ENOMEM.
+ */
+int pt_walk_segment(struct walker *walker, const struct steps *steps, size_t size,
+		    const struct assumptions *assumptions);
+
+static inline uint64_t walker_address(const struct walker *walker)
+{
+	return walker->block->offset + walker->place.code.bias;
+}
+
+/* Never NULL: if memory runs out, the event is a scratch one and the walker is marked. */
+struct flow_event *walker_add(struct walker *walker, enum flow_kind kind);
+
+/* Moves to an address, in whatever code the current task had there. */
+void walker_go_to(struct walker *walker, uint64_t address, unsigned mode);
+/* The block at an offset of the current view. */
+struct block *walker_block(struct walker *walker, uint64_t offset);
+/* Replaces the current BLOCK_PATCHED with the version that ran. */
+void walker_choose_version(struct walker *walker);
+
+/* Writes the FLOW_TASK that opens a part. */
+void walker_open_task(struct walker *walker);
+/* Catches up with the switches that have happened by now. `starting`: tracing is just being enabled. */
+void walker_follow_switches(struct walker *walker, bool starting);
+/* The walk has reached the place where the kernel switches tasks. */
+void walker_pass_task_switch(struct walker *walker);
+/* Looks again at the task and the place, once the deadline has passed. */
+void walker_refresh(struct walker *walker);
