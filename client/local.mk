@@ -19,3 +19,4 @@ libclient_a_SOURCES += client/views/range-walk.c client/views/range-walk.h
 libclient_a_SOURCES += client/views/show.c
 libclient_a_SOURCES += client/views/survey.c client/views/survey.h
 libclient_a_SOURCES += client/views/view.c client/views/view.h
+libclient_a_SOURCES += client/views/newest.c client/views/newest.h

@@ -8,5 +8,11 @@ check_PROGRAMS += tests/unit/test-history-model
 tests_unit_test_history_model_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-perf-record
 tests_unit_test_perf_record_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-code
+tests_unit_test_code_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-output
+tests_unit_test_output_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-switches
+tests_unit_test_switches_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif
 EXTRA_DIST += tests/unit/journal-builder.h

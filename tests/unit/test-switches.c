@@ -1,0 +1,222 @@
+#include "tests/unit/test.h"
+
+#include "client/recording.h"
+
+enum { IN = 0, OUT = PERF_RECORD_MISC_SWITCH_OUT, U = TASK_UNKNOWN };
+
+/* One CPU's input. Every task is a process of its own, so one number names it. */
+static struct buffer streams[STREAM_KINDS], journal;
+static bool wrapped;
+
+static void add(enum stream_kind kind, uint32_t type, uint16_t misc, const void *body, size_t size,
+		int32_t task, uint64_t time)
+{
+	struct perf_event_header header = {type, misc, sizeof(header) + size + 16};
+
+	assert_int_equal(buffer_append(&streams[kind], &header, sizeof(header)), 0);
+	assert_int_equal(buffer_append(&streams[kind], body, size), 0);
+	assert_int_equal(buffer_append(&streams[kind], (int32_t[]){task, task}, 8), 0);
+	assert_int_equal(buffer_append(&streams[kind], &time, 8), 0);
+}
+
+static void half(uint16_t direction, uint64_t time, int32_t own, int32_t other)
+{
+	add(STREAM_SWITCHES, PERF_RECORD_SWITCH_CPU_WIDE, direction, (int32_t[]){other, other}, 8, own, time);
+}
+
+static void whole(uint64_t time, int32_t previous, int32_t next)
+{
+	half(OUT, time, previous, next);
+	half(IN, time + 5, next, previous);
+}
+
+static void lost(uint64_t time)
+{
+	add(STREAM_SWITCHES, PERF_RECORD_LOST, 0, NULL, 16, 0, time);
+}
+
+static void sample(uint64_t time, int32_t task)
+{
+	add(STREAM_SAMPLES, PERF_RECORD_SAMPLE, 0, NULL, 0, task, time);
+}
+
+static void paused(uint64_t from, uint64_t until)
+{
+	struct journal_span span = {.header = {.type = JOURNAL_PAUSE, .time = from}, .until = until};
+
+	assert_int_equal(journal_append(&journal, &span, sizeof(span), NULL, 0), 0);
+}
+
+static struct recording *assemble(void)
+{
+	struct manifest manifest = {.cpus = calloc(1, sizeof(struct cpu_info)), .cpu_count = 1};
+	struct blob *blobs[STREAM_KINDS] = {0};
+	struct recording *recording;
+
+	for (enum stream_kind kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++) {
+		manifest.layouts[kind] = (struct perf_layout){
+			.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME, .sample_id_all = true};
+		manifest.cpus[0].streams[kind] = (struct stream_info){true, wrapped, streams[kind].size};
+		assert_int_equal(blob_from_buffer(&streams[kind], &blobs[kind]), 0);
+	}
+	wrapped = false;
+	assert_int_equal(recording_new(&manifest, &journal, NULL, &recording), 0);
+	assert_int_equal(recording_add_streams(recording, 0, blobs), 0);
+	return recording;
+}
+
+static void expect(const int64_t (*entries)[3], size_t count, size_t damage)
+{
+	CLEANUP(recording_freep) struct recording *recording = assemble();
+	const struct recording_cpu *cpu = recording->cpus;
+
+	assert_int_equal(recording->damage_count, damage);
+	assert_int_equal(cpu->switch_count, count);
+	for (size_t i = 0; i < count; i++) {
+		assert_int_equal(cpu->switches[i].out_time, entries[i][0]);
+		assert_int_equal(cpu->switches[i].in_time, entries[i][1]);
+		assert_int_equal(cpu->switches[i].task.tid, entries[i][2]);
+	}
+}
+
+/* Each entry is {out_time, in_time, task}. */
+#define EXPECT_WITH_DAMAGE(damage, ...)                                                                      \
+	expect((const int64_t[][3]){__VA_ARGS__}, ARRAY_SIZE(((const int64_t[][3]){__VA_ARGS__})), damage)
+#define EXPECT(...) EXPECT_WITH_DAMAGE(0, __VA_ARGS__)
+
+TEST(out_and_in_make_one_switch)
+{
+	whole(100, 7, 8);
+	whole(200, 8, 0);
+	EXPECT({0, 0, 7}, {100, 105, 8}, {200, 205, 0});
+}
+
+TEST(nothing_is_known_before_a_wrapped_ring)
+{
+	wrapped = true;
+	half(IN, 105, 8, 7);
+	whole(200, 8, 9);
+	EXPECT({0, 0, U}, {105, 105, 8}, {200, 205, 9});
+}
+
+TEST(an_exiting_task_keeps_its_id)
+{
+	sample(50, 7);
+	whole(100, -1, 8);
+	whole(200, -1, 9);
+	EXPECT({0, 0, 7}, {100, 105, 8}, {200, 205, 9});
+}
+
+TEST(a_task_out_of_scope_is_unknown)
+{
+	half(OUT, 100, 7, 50);
+	half(IN, 300, 7, 51);
+	EXPECT({0, 0, 7}, {100, 100, U}, {100, 300, 7});
+
+	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, OUT, NULL, 0, 7, 100);
+	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, IN, NULL, 0, 8, 300);
+	EXPECT({0, 0, 7}, {100, 100, U}, {100, 300, 8});
+}
+
+TEST(a_loss_makes_the_task_unknown)
+{
+	whole(100, 7, 8);
+	lost(500);
+	whole(500, 8, 9);
+	EXPECT({0, 0, 7}, {100, 105, U}, {500, 505, 9});
+}
+
+TEST(a_loss_in_a_pause_costs_only_the_pause)
+{
+	paused(300, 320);
+	whole(100, 7, 8);
+	/* In the order of a backward ring. */
+	half(OUT, 500, 9, 10);
+	lost(500);
+	half(IN, 505, 10, 9);
+	EXPECT({0, 0, 7}, {100, 105, 8}, {300, 300, U}, {300, 320, 9}, {500, 505, 10});
+}
+
+TEST(a_loss_that_no_record_follows_shows_in_the_samples)
+{
+	paused(300, 320);
+	whole(100, 7, 8);
+	sample(400, 9);
+	EXPECT({0, 0, 7}, {100, 105, 8}, {300, 300, U}, {300, 320, 9});
+}
+
+TEST(a_cpu_that_never_switched_has_the_task_that_others_saw)
+{
+	add(STREAM_EVENTS, PERF_RECORD_AUX, 0, NULL, 24, 7, 900);
+	EXPECT({0, 0, 7});
+
+	sample(100, 8);
+	EXPECT({0, 0, 8});
+
+	sample(100, 8);
+	sample(200, 9);
+	EXPECT({0, 0, U});
+}
+
+TEST(nothing_is_known_after_a_broken_record)
+{
+	whole(100, 7, 8);
+	whole(200, 8, 9);
+	assert_int_equal(buffer_append(&streams[STREAM_SWITCHES], "\1\0\0\0\0\0\xff\x7f", 8), 0);
+	EXPECT_WITH_DAMAGE(1, {0, 0, 7}, {100, 105, 8}, {200, 205, U});
+}
+
+TEST(a_switch_counts_once_it_is_complete)
+{
+	whole(100, 7, 8);
+	whole(200, 8, 9);
+
+	CLEANUP(recording_freep) struct recording *recording = assemble();
+
+	assert_int_equal(recording_switch_at(recording->cpus, 0), 0);
+	assert_int_equal(recording_switch_at(recording->cpus, 104), 0);
+	assert_int_equal(recording_switch_at(recording->cpus, 105), 1);
+	assert_int_equal(recording_switch_at(recording->cpus, TIME_NEVER), 2);
+}
+
+TEST(any_records_give_a_list_in_time_order)
+{
+	uint64_t seed = 1;
+
+	for (int round = 0; round < 500; round++) {
+		wrapped = random_below(&seed, 2);
+		paused(random_below(&seed, 500), 500 + random_below(&seed, 100));
+		for (uint64_t i = random_below(&seed, 20); i > 0; i--) {
+			if (random_below(&seed, 8) == 0)
+				lost(random_below(&seed, 1000));
+			half(random_below(&seed, 2) ? IN : OUT, random_below(&seed, 1000),
+			     (int32_t)random_below(&seed, 4) - 1, (int32_t)random_below(&seed, 4) - 1);
+		}
+
+		CLEANUP(recording_freep) struct recording *recording = assemble();
+		const struct task_switch *list = recording->cpus->switches;
+
+		assert_int_equal(list[0].in_time, 0);
+		for (size_t i = 1; i < recording->cpus->switch_count; i++)
+			assert_in_range(list[i].out_time, list[i - 1].in_time, list[i].in_time);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(out_and_in_make_one_switch),
+		cmocka_unit_test(nothing_is_known_before_a_wrapped_ring),
+		cmocka_unit_test(an_exiting_task_keeps_its_id),
+		cmocka_unit_test(a_task_out_of_scope_is_unknown),
+		cmocka_unit_test(a_loss_makes_the_task_unknown),
+		cmocka_unit_test(a_loss_in_a_pause_costs_only_the_pause),
+		cmocka_unit_test(a_loss_that_no_record_follows_shows_in_the_samples),
+		cmocka_unit_test(a_cpu_that_never_switched_has_the_task_that_others_saw),
+		cmocka_unit_test(nothing_is_known_after_a_broken_record),
+		cmocka_unit_test(a_switch_counts_once_it_is_complete),
+		cmocka_unit_test(any_records_give_a_list_in_time_order),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
