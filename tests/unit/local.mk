@@ -14,5 +14,13 @@ check_PROGRAMS += tests/unit/test-output
 tests_unit_test_output_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-switches
 tests_unit_test_switches_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-api
+tests_unit_test_api_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-config
+tests_unit_test_config_CPPFLAGS = $(AM_CPPFLAGS) -DSHIPPED_CONFIG='"$(abs_top_srcdir)/conf/lookbackd.conf"'
+tests_unit_test_config_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-store
+tests_unit_test_store_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=openat
+tests_unit_test_store_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif
 EXTRA_DIST += tests/unit/journal-builder.h

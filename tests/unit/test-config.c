@@ -1,0 +1,207 @@
+#include "tests/unit/test.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <syslog.h>
+
+#include "common/io.h"
+#include "daemon/config.h"
+#include "daemon/store.h"
+
+/* The build names the file, so that the test runs from any folder. */
+#ifndef SHIPPED_CONFIG
+#define SHIPPED_CONFIG "conf/lookbackd.conf"
+#endif
+
+static struct config config;
+static struct error error;
+static char path[32];
+
+static int load_bytes(const char *text, size_t size, char *override)
+{
+	CLEANUP(closep) int fd = memfd_create("config", MFD_CLOEXEC);
+	struct config_origin origin = {.path = path, .overrides = &override, .override_count = !!override};
+
+	assert_int_equal(write_all(fd, text, size), 0);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return config_load(&origin, &config, &error);
+}
+
+static void load(const char *text)
+{
+	if (load_bytes(text, strlen(text), NULL) < 0)
+		fail_msg("%s", error.text);
+}
+
+static void assert_refused(const char *text, const char *message)
+{
+	assert_int_equal(load_bytes(text, strlen(text), NULL), -EINVAL);
+	assert_non_null(startswith(error.text, path));
+	assert_string_equal(error.text + strlen(path), message);
+}
+
+TEST(an_empty_file_gives_the_defaults)
+{
+	load("");
+	assert_int_equal(config.source, SOURCE_AUTO);
+	assert_int_equal(config.ring_size, 4 * MIB);
+	assert_int_equal(config.keep_free, KEEP_FREE_AUTO);
+	assert_int_equal(config.log_level, LOG_INFO);
+	assert_true(config.return_compression);
+	assert_string_equal(config.store, "/var/lib/lookback");
+	assert_false(config.given.store || config.given.cpus || config.given.snapshot_on_exit);
+}
+
+TEST(every_key_reaches_its_field)
+{
+	load("Source=intel_pt\nTrace=user\nCPUs=1-2,5\nCGroup=a.slice\nSampleFrequency=7\nRingSize=64K\n"
+	     "ReturnCompression=no\nCycleAccurate=yes\nAddressFilter=vfs_read , 0xff00 - ff10\nMemoryMax=9M\n"
+	     "JournalSize=2M\nStore=/"
+	     "s\nMaxFiles=3\nMaxUse=5M\nKeepFree=6M\nMaxSnapshot=7M\nSnapshotOnExit=no\n"
+	     "Cache=/c\nCacheMax=8M\nMaxObject=1M\nSocket=/k\nLogLevel=warning");
+	assert_string_equal(source_choice_name(config.source), "intel_pt");
+	assert_int_equal(config.trace, TRACE_USER);
+	assert_int_equal(config.cpus.words[0], 0x26);
+	assert_string_equal(config.cgroup, "a.slice");
+	assert_int_equal(config.sample_frequency, 7);
+	assert_int_equal(config.ring_size, 64 * KIB);
+	assert_true(!config.return_compression && config.cycle_accurate && !config.snapshot_on_exit);
+	assert_string_equal(config.address_filter, "vfs_read,0xff00-ff10");
+	assert_int_equal(config.memory_max, 9 * MIB);
+	assert_int_equal(config.journal_size, 2 * MIB);
+	assert_string_equal(config.store, "/s");
+	assert_int_equal(config.max_files, 3);
+	assert_int_equal(config.max_use, 5 * MIB);
+	assert_int_equal(config.keep_free, 6 * MIB);
+	assert_int_equal(config.max_snapshot, 7 * MIB);
+	assert_string_equal(config.cache, "/c");
+	assert_int_equal(config.cache_max, 8 * MIB);
+	assert_int_equal(config.max_object, MIB);
+	assert_string_equal(config.socket, "/k");
+	assert_int_equal(config.log_level, LOG_WARNING);
+	assert_true(config.given.cpus && config.given.ring_size && config.given.store && config.given.cache &&
+		    config.given.socket && config.given.snapshot_on_exit);
+}
+
+TEST(the_shipped_file_shows_every_default)
+{
+	CLEANUP(buffer_done) struct buffer text = {0};
+	struct config defaults;
+	int keys = 0;
+
+	load("");
+	memcpy(&defaults, &config, sizeof(config));
+	assert_int_equal(read_file_at(AT_FDCWD, SHIPPED_CONFIG, MIB, &text), 0);
+	for (char *line = (char *)text.data; (line = strstr(line, "\n#")); line++) {
+		if (line[2] != ' ') {
+			line[1] = ' ';
+			keys++;
+		}
+	}
+	assert_int_equal(keys, 22);
+	load((char *)text.data);
+	assert_memory_equal(&config, &defaults, offsetof(struct config, given));
+}
+
+TEST(spellings_are_read_alike)
+{
+	static const char *const files[] = {
+		"RingSize=8M\nStore=/a b\n",
+		"[Recorder]\r\nRingSize=8m\r\nStore=/a b\r\n",
+		"RingSize=8MiB\rStore=/a b",
+		"\xef\xbb\xbfRingSize=8 MiB\n\xef\xbb\xbfStore=/a b\n",
+		"  [ recorder ] # here\n\tringsize = 8192K \n    STORE\t=\t/a b\t\n",
+		"RingSize=\"8M\"\nStore = '/a b' ; why\n",
+		"RingSize=1M\nRingSize: 8M # the last one holds\n\n; Store=/c\nStore=/a b ; why\n",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		load(files[i]);
+		assert_int_equal(config.ring_size, 8 * MIB);
+		assert_string_equal(config.store, "/a b");
+	}
+	load("Store=\"/a #b ;c\"\nCache=/d#e;f=g:h");
+	assert_string_equal(config.store, "/a #b ;c");
+	assert_string_equal(config.cache, "/d#e;f=g:h");
+}
+
+TEST(long_lines_are_read_whole)
+{
+	char text[4096];
+
+	for (int length = 180; length < 1000; length++) {
+		snprintf(text, sizeof(text), "#%*sMaxFiles=1\nStore=/%0*d\n", length, "", length, 7);
+		load(text);
+		assert_int_equal(config.max_files, 100);
+		assert_int_equal(strlen(config.store), length + 1);
+		assert_int_equal(config.store[length], '7');
+	}
+}
+
+TEST(errors_name_file_line_and_key)
+{
+	assert_refused("\r\n\r\nRingSize=big\r\n",
+		       ":3: RingSize=big: expected a size such as 512K, 4M or 1.5G");
+	assert_refused("RingSize=3M", ":1: RingSize=3M: expected a power of two, such as 2 MiB or 4 MiB");
+	assert_refused("RingSize=4", ":1: RingSize=4: expected a size from 4 KiB to 1 GiB");
+	assert_refused("#\nTrace=all", ":2: Trace=all: expected both, kernel or user");
+	assert_refused("MaxFiles=-1", ":1: MaxFiles=-1: expected a whole number from 0 to 1000000");
+	assert_refused("CycleAccurate=maybe", ":1: CycleAccurate=maybe: expected yes or no");
+	assert_refused("Store=here", ":1: Store=here: expected an absolute path");
+	assert_refused("Store=\"/a", ":1: Store: the quotes must enclose the whole value");
+	assert_refused("Ringsize=4M\nRing=4M\nBad=1", ":2: Ring: unknown key");
+	assert_refused("RingSize 4M\nBad=1", ":1: expected KEY=VALUE");
+	assert_refused("Store=/a\n  /b", ":2: expected KEY=VALUE");
+	assert_refused("=1", ":1: expected KEY=VALUE");
+	assert_refused("\n[Other]\n", ":2: [Other]: unknown section; expected [Recorder]");
+	assert_refused("[Recorder] MaxFiles=1", ":1: expected [SECTION] on a line of its own");
+	assert_int_equal(load_bytes("\xff\xfeS\0", 4, NULL), -EINVAL);
+	assert_non_null(strstr(error.text, "UTF-16"));
+}
+
+TEST(bad_filters_are_refused)
+{
+	static char *const filters[] = {"AddressFilter=a,,b", "AddressFilter=a,",
+					"AddressFilter=a b",  "AddressFilter=20-10",
+					"AddressFilter=0x10", "AddressFilter=1-10000000000000000"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(filters); i++)
+		assert_int_equal(load_bytes("", 0, filters[i]), -EINVAL);
+}
+
+TEST(overrides_beat_the_file)
+{
+	assert_int_equal(load_bytes("Store=/a", 8, "Store=b #c"), 0);
+	assert_string_equal(config.store, "b #c");
+	assert_int_equal(load_bytes("Store=/a", 8, "Store="), 0);
+	assert_string_equal(config.store, "/var/lib/lookback");
+	assert_false(config.given.store);
+	assert_int_equal(load_bytes("", 0, "Store"), -EINVAL);
+	assert_string_equal(error.text, "--set: Store: expected KEY=VALUE");
+}
+
+TEST(a_failure_changes_nothing)
+{
+	load("MaxFiles=3");
+	assert_refused("MaxFiles=4\nBad=1", ":2: Bad: unknown key");
+	assert_int_equal(config_load(&(struct config_origin){.path = "/proc/none"}, &config, &error),
+			 -ENOENT);
+	assert_int_equal(config.max_files, 3);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(an_empty_file_gives_the_defaults),
+		cmocka_unit_test(every_key_reaches_its_field),
+		cmocka_unit_test(the_shipped_file_shows_every_default),
+		cmocka_unit_test(spellings_are_read_alike),
+		cmocka_unit_test(long_lines_are_read_whole),
+		cmocka_unit_test(errors_name_file_line_and_key),
+		cmocka_unit_test(bad_filters_are_refused),
+		cmocka_unit_test(overrides_beat_the_file),
+		cmocka_unit_test(a_failure_changes_nothing),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
