@@ -6,7 +6,7 @@
 /*
  * Of an ELF file (32 or 64 bits, any machine) it keeps the pages of the executable segments, the build id,
  * the unwind tables, and the code symbols of .symtab and .dynsym, with NAME@plt for the stubs. Damaged
- * sections cost only themselves. Any other file is kept whole, as code. -EFBIG if the image would exceed
- * limit. libelf may write to file.
+ * sections cost only themselves. Any other file, or one whose headers show no code, is kept whole, as code.
+ * -EFBIG if the image would exceed limit. libelf may write to file.
  */
 int elf_image_build(void *file, size_t size, uint64_t limit, struct buffer *image);

@@ -24,3 +24,6 @@ libcommon_a_SOURCES += common/history.c common/history.h common/history-internal
 libcommon_a_SOURCES += common/history-census.c common/history-census.h common/history-compact.c
 libcommon_a_SOURCES += common/history-find.c common/history-pokes.c common/history-spans.c
 libcommon_a_SOURCES += common/range-map.c common/range-map.h
+libcommon_a_SOURCES += common/elf-reader.c common/elf-reader.h
+libcommon_a_SOURCES += common/elf-plt.c
+libcommon_a_SOURCES += common/elf-image.c common/elf-image.h
