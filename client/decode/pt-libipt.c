@@ -75,7 +75,7 @@ static int read_code(uint8_t *buffer, size_t size, const struct pt_asid *asid UN
 	return count > 0 ? count : -pte_nomap;
 }
 
-static void close_range(struct reader *reader, uint64_t to)
+static void end_range(struct reader *reader, uint64_t to)
 {
 	struct flow_event *range = &reader->range;
 
@@ -95,7 +95,7 @@ static void reach(struct reader *reader, uint64_t ip)
 	struct flow_event *range = &reader->range;
 
 	if (!reader->flowing) {
-		close_range(reader, ip);
+		end_range(reader, ip);
 		add(reader, FLOW_BEGIN)->to = ip;
 		reader->flowing = true;
 	} else if (range->branch == BRANCH_CONDITIONAL && ip == range->from + range->size) {
@@ -103,13 +103,13 @@ static void reach(struct reader *reader, uint64_t ip)
 		range->from = ip;
 		range->size = 0;
 	} else if (range->branch != BRANCH_NONE) {
-		close_range(reader, ip);
+		end_range(reader, ip);
 	}
 }
 
 static void stop_flow(struct reader *reader)
 {
-	close_range(reader, 0);
+	end_range(reader, 0);
 	reader->flowing = reader->in_user_code = false;
 }
 
@@ -148,7 +148,7 @@ static void on_event(struct reader *reader, const struct pt_event *event)
 	case ptev_async_branch:
 		reach(reader, event->variant.async_branch.from);
 		reader->range.branch = BRANCH_INTERRUPT;
-		close_range(reader, event->variant.async_branch.to);
+		end_range(reader, event->variant.async_branch.to);
 		break;
 	case ptev_async_disabled:
 		reach(reader, event->variant.async_disabled.at);

@@ -12,8 +12,8 @@ static inline void start_range(struct walker *w, uint64_t address)
 }
 
 /* Closes the range with a branch, and starts the next at its target. */
-static inline void close_range(struct walker *w, enum branch_kind branch, uint64_t from, uint8_t size,
-			       uint64_t to, uint64_t time)
+static inline void end_range(struct walker *w, enum branch_kind branch, uint64_t from, uint8_t size,
+			     uint64_t to, uint64_t time)
 {
 	struct flow_part *part = w->part;
 
@@ -43,8 +43,8 @@ static inline void run_and_branch(struct walker *w, uint64_t to, uint64_t time)
 	const struct block *block = w->block;
 
 	w->part->totals.instructions += block->instructions;
-	close_range(w, block->kind, walker_address(w) + block->size - block->last_size, block->last_size, to,
-		    time);
+	end_range(w, block->kind, walker_address(w) + block->size - block->last_size, block->last_size, to,
+		  time);
 }
 
 static void cut_range(struct walker *w, uint64_t time)
@@ -52,7 +52,7 @@ static void cut_range(struct walker *w, uint64_t time)
 	uint64_t address = walker_address(w);
 
 	if (w->part->totals.instructions != w->range_instructions)
-		close_range(w, BRANCH_NONE, address, 0, 0, time);
+		end_range(w, BRANCH_NONE, address, 0, 0, time);
 	start_range(w, address);
 }
 
@@ -398,8 +398,8 @@ enum gap_cause walk_interrupt(struct walker *w, const struct step *step)
 {
 	bool leaves = step->flags & STEP_LEAVES;
 
-	close_range(w, step->flags & STEP_ABORTS ? BRANCH_ABORT : BRANCH_INTERRUPT, walker_address(w), 0,
-		    leaves || (step->flags & STEP_IN_GUEST) ? 0 : step->ip, step->time);
+	end_range(w, step->flags & STEP_ABORTS ? BRANCH_ABORT : BRANCH_INTERRUPT, walker_address(w), 0,
+		  leaves || (step->flags & STEP_IN_GUEST) ? 0 : step->ip, step->time);
 	if (!leaves)
 		return arrive(w, step);
 	end_flow(w, step);
