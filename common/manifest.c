@@ -364,6 +364,7 @@ static int parse_body(const json_t *root, struct manifest *manifest, struct erro
 		r = parse_fields(json_object_get(layouts, stream_names[kind]), stream_names[kind],
 				 layout_fields, &manifest->layouts[kind], error);
 	if (r < 0 || (r = parse_trace_format(root, manifest, error)) < 0 ||
+	    (r = parse_ranges(json_object_get(root, "ranges"), &manifest->pt, error)) < 0 ||
 	    (r = parse_cpus(json_object_get(root, "cpus"), manifest, error)) < 0)
 		return r;
 	/* Decoders shift by these. */
