@@ -20,3 +20,7 @@ libclient_a_SOURCES += client/views/show.c
 libclient_a_SOURCES += client/views/survey.c client/views/survey.h
 libclient_a_SOURCES += client/views/view.c client/views/view.h
 libclient_a_SOURCES += client/views/newest.c client/views/newest.h
+
+bin_PROGRAMS += lookback
+lookback_SOURCES = client/main.c
+lookback_LDADD = $(CLIENT_LIBS)
