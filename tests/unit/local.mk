@@ -1,5 +1,13 @@
 # One cmocka program for each tests/unit/test-NAME.c.
 if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test-object
+tests_unit_test_object_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-manifest
+tests_unit_test_manifest_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-text
+tests_unit_test_text_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-archive
+tests_unit_test_archive_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-util
 tests_unit_test_util_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-history
