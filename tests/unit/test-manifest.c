@@ -13,7 +13,7 @@ TEST(a_manifest_survives_json)
 		.host = "db\xff",
 		.kernel_start = 0xffff800000000000,
 		.trace_format = TRACE_INTEL_PT,
-		.pt = {.model = 183, .cyc = true},
+		.pt = {.model = 183, .cyc = true, .ranges = {{0x1000, 0x2000}}, .range_count = 1},
 		.tsc.zero = (uint64_t)-5,
 		.layouts[STREAM_SAMPLES].sample_type = 0x27,
 		.cpus = &cpu,

@@ -191,6 +191,69 @@ TEST(a_mutated_program_gives_a_sound_image)
 	}
 }
 
+/* A library that is little more than a PLT, with one relocation: the slot at 0x3018 holds puts. */
+struct tiny_library {
+	Elf64_Ehdr header;
+	Elf64_Phdr segment;
+	Elf64_Shdr sections[6];
+	Elf64_Sym symbols[2];
+	Elf64_Rela relocation;
+	char names[48];
+	uint8_t plt[32];
+};
+
+#define PLACE(member) .sh_offset = offsetof(struct tiny_library, member), .sh_size = sizeof(library.member)
+
+static void assert_stub_is_named(uint16_t machine, const void *stub, size_t size)
+{
+	enum { PLT = offsetof(struct tiny_library, plt) };
+	struct tiny_library library = {
+		.header = {.e_ident = ELFMAG "\2\1\1",
+			   .e_type = ET_DYN,
+			   .e_machine = machine,
+			   .e_version = EV_CURRENT,
+			   .e_phoff = offsetof(struct tiny_library, segment),
+			   .e_phnum = 1,
+			   .e_phentsize = sizeof(Elf64_Phdr),
+			   .e_shoff = offsetof(struct tiny_library, sections),
+			   .e_shnum = 6,
+			   .e_shentsize = sizeof(Elf64_Shdr),
+			   .e_shstrndx = 1},
+		.segment = {.p_type = PT_LOAD,
+			    .p_flags = PF_X,
+			    .p_offset = PLT,
+			    .p_vaddr = 0x1000,
+			    .p_filesz = 32},
+		.sections = {[1] = {.sh_type = SHT_STRTAB, PLACE(names)},
+			     {.sh_type = SHT_DYNSYM, .sh_link = 1, PLACE(symbols)},
+			     {.sh_name = 6, .sh_type = SHT_RELA, PLACE(relocation)},
+			     {.sh_name = 11, .sh_type = SHT_PROGBITS, .sh_addr = 0x1000, PLACE(plt)},
+			     {.sh_name = 16, .sh_type = SHT_PROGBITS, .sh_addr = 0x3000}},
+		.symbols[1].st_name = 1,
+		.relocation = {.r_offset = 0x3018, .r_info = ELF64_R_INFO(1, 0)},
+		.names = "\0puts\0.rela.plt\0.got.plt",
+	};
+	CLEANUP(object_freep) struct object *object = NULL;
+
+	memcpy(library.plt + 16, stub, size);
+	object = image_of(&(struct buffer){.data = (uint8_t *)&library, .size = sizeof(library)});
+	assert_string_equal(name_at(object, PLT + 15), ".plt");
+	assert_string_equal(name_at(object, PLT + 16), "puts@plt");
+	assert_string_equal(name_at(object, PLT + 16 + size - 1), "puts@plt");
+}
+
+TEST(plt_stubs_are_named_on_each_machine)
+{
+	static const uint32_t arm64[] = {0xd0000010, 0xf9400e11, 0x91006210, 0xd61f0220};
+
+	assert_stub_is_named(EM_X86_64, "\xff\x25\x02\x20\0\0", 6);
+	assert_stub_is_named(EM_X86_64, "\xf3\x0f\x1e\xfa\xf2\xff\x25\xfd\x1f\0\0", 11);
+	assert_stub_is_named(EM_X86_64, "\xf3\x0f\x1e\xfa\x68\0\0\0\0", 9);
+	assert_stub_is_named(EM_386, "\xff\x25\x18\x30\0\0", 6);
+	assert_stub_is_named(EM_386, "\xff\xa3\x18\0\0\0", 6);
+	assert_stub_is_named(EM_AARCH64, arm64, sizeof(arm64));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -200,6 +263,7 @@ int main(void)
 		cmocka_unit_test(a_program_keeps_its_code_names_and_unwind_tables),
 		cmocka_unit_test(a_file_with_broken_headers_is_kept_whole),
 		cmocka_unit_test(a_mutated_program_gives_a_sound_image),
+		cmocka_unit_test(plt_stubs_are_named_on_each_machine),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
