@@ -191,6 +191,47 @@ TEST(a_mutated_program_gives_a_sound_image)
 	}
 }
 
+/* The sanitizers judge this one: whatever a reader hands out must lie inside the image. */
+static bool use_image(const struct buffer *image)
+{
+	CLEANUP(object_freep) struct object *object = NULL;
+	const struct object_extent *extents;
+	struct blob *blob;
+	uint8_t bytes[64];
+	size_t count;
+	int r;
+
+	assert_int_equal(blob_from_memory(image->data, image->size, &blob), 0);
+	if ((r = object_open(blob, &object, NULL)) < 0) {
+		assert_int_equal(r, -EBADMSG);
+		return false;
+	}
+	extents = object_extents(object, &count);
+	for (const struct object_extent *extent = extents; extent < extents + count; extent++) {
+		assert_true(object_extent_bytes(object, extent) + extent->size <= image->data + image->size);
+		if (extent->kind == EXTENT_CODE)
+			assert_true(object_read(object, extent->offset + extent->size - 1, bytes,
+						sizeof(bytes)) > 0);
+	}
+	assert_null(object_symbol_named(object, "no such name"));
+	return true;
+}
+
+TEST(a_damaged_image_is_refused_or_stays_in_bounds)
+{
+	CLEANUP(buffer_done) struct buffer file = own_file(), image = {0};
+	size_t refused = 0;
+
+	assert_int_equal(elf_image_build(file.data, file.size, GIB, &image), 0);
+	assert_true(use_image(&image));
+	for (size_t bit = 0; bit < 8 * 512; bit++) {
+		image.data[bit / 8] ^= 1 << bit % 8;
+		refused += !use_image(&image);
+		image.data[bit / 8] ^= 1 << bit % 8;
+	}
+	assert_true(refused > 64);
+}
+
 /* A library that is little more than a PLT, with one relocation: the slot at 0x3018 holds puts. */
 struct tiny_library {
 	Elf64_Ehdr header;
@@ -264,6 +305,7 @@ int main(void)
 		cmocka_unit_test(a_file_with_broken_headers_is_kept_whole),
 		cmocka_unit_test(a_mutated_program_gives_a_sound_image),
 		cmocka_unit_test(plt_stubs_are_named_on_each_machine),
+		cmocka_unit_test(a_damaged_image_is_refused_or_stays_in_bounds),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
