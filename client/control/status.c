@@ -4,6 +4,7 @@
 
 #include "client/cli.h"
 #include "client/control/request.h"
+#include "client/output.h"
 #include "common/text.h"
 
 static PRINTF_LIKE(2, 3) void print_row(const char *label, const char *format, ...)
@@ -80,7 +81,7 @@ static void print_summary(const json_t *status, bool recording)
 			  member_number(counts, "taken"), member_number(counts, "failed"));
 	print_member("last error", counts, "last_error");
 	print_row("store", "%s: %" PRIu64 " file%s, %s", member_text(store, "path", "?"), files,
-		  files == 1 ? "" : "s", TEXT_SIZE(member_number(store, "size")));
+		  plural(files), TEXT_SIZE(member_number(store, "size")));
 	print_member("newest", store, "newest");
 	for (size_t i = 0; i < json_array_size(warnings); i++)
 		if (json_is_string(json_array_get(warnings, i)))
