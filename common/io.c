@@ -76,7 +76,7 @@ PRINTF_LIKE(3, 0) static int read_line_va(char *line, size_t size, const char *p
 
 	if ((size_t)vsnprintf(path, sizeof(path), path_format, arguments) >= sizeof(path))
 		return -ENAMETOOLONG;
-	if ((r = read_file_at(AT_FDCWD, path, SMALL_FILE_MAX, &content)) != 0)
+	if ((r = read_file_at(AT_FDCWD, path, SMALL_FILE_MAX, &content)) < 0)
 		return r;
 	length = strcspn((const char *)content.data, "\n");
 	if (length >= size)

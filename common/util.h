@@ -78,7 +78,9 @@ DEFINE_CLEANUP(DIR *, closedir)
 /* -errno after a failed call, and never 0. */
 static inline int negative_errno(void)
 {
-	return errno > 0 ? -errno : -EIO;
+	int code = -errno;
+
+	return code < 0 ? code : -EIO;
 }
 
 static inline bool streq(const char *a, const char *b)
