@@ -1,6 +1,18 @@
 include tests/workloads/local.mk
 
+check_PROGRAMS += tests/vm/check-branches
+tests_vm_check_branches_CFLAGS = $(BASE_CFLAGS) $(WERROR_CFLAGS)
+
 # For .ci/lint, which runs in the source directory. Each flag is printed in quotes.
 .PHONY: print-lint-flags
 print-lint-flags:
 	@printf "'%s'\n" $(DEFS) -I"$(abs_builddir)" -I. $(AM_CPPFLAGS) $(BASE_CFLAGS)
+
+.PHONY: test-programs
+test-programs: $(check_PROGRAMS)
+
+# The emulated machine is left to tests/run: a package build has no network to fetch its kernel.
+check-local: $(check_PROGRAMS)
+	BUILD="$(abs_builddir)" $(top_srcdir)/tests/run unit host
+
+EXTRA_DIST += bootstrap tests/demo tests/host tests/lib tests/run tests/soak tests/vm

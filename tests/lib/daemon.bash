@@ -3,7 +3,7 @@
 
 SOURCE_ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 BUILD=$(realpath -m "${BUILD:-$SOURCE_ROOT/build}")
-export BUILD PATH=$BUILD:$BUILD/tests/workloads:$PATH
+export BUILD PATH=$BUILD:$BUILD/tests/workloads:$BUILD/tests/vm:$PATH
 
 # wait_until COMMAND...: polls until COMMAND succeeds; fails after $WAIT_LIMIT seconds.
 wait_until() {
@@ -31,7 +31,7 @@ lb() {
 prepare_daemon() {
 	local dir=${TEST_DIR:-${BATS_TEST_TMPDIR:-$BATS_FILE_TMPDIR}}
 	mkdir -p "$dir"
-	export STORE=$dir/store CACHE=$dir/cache SOCKET=$dir/socket DAEMON_LOG=$dir/daemon.log
+	export STORE=$dir/store CACHE=${SHARED_CACHE:-$dir/cache} SOCKET=$dir/socket DAEMON_LOG=$dir/daemon.log
 	DAEMON_ARGS=(--config /dev/null --set "Store=$STORE" --set "Cache=$CACHE" --set "Socket=$SOCKET")
 }
 

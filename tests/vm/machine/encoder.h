@@ -1,0 +1,60 @@
+/* One CPU's trace unit: its MSRs, and control flow turned into Intel PT packets in guest memory. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "truth.h"
+
+enum {
+	TSC_PER_ART = 400, /* CPUID leaf 0x15; the TMA packet's fast counter needs it below 512 */
+	BUS_RATIO = 24,    /* both the CBR packet and the maximum non-turbo ratio */
+	ADDRESS_RANGES = 2,
+	RETURN_STACK_DEPTH = 64,
+};
+
+enum branch_kind { NO_BRANCH, CONDITIONAL, JUMP, CALL, INDIRECT_JUMP, INDIRECT_CALL, RETURN, FAR };
+
+struct branch {
+	enum branch_kind kind;
+	uint64_t ip, next_ip;
+};
+
+struct encoder {
+	uint64_t ctl, status, output_base, output_mask, range[2 * ADDRESS_RANGES];
+
+	/* Kept current by the caller. */
+	uint64_t cr3;
+	bool compat32;
+	int64_t tsc_offset;
+
+	uint64_t overflow_period; /* packet bytes between two forced overflows; 0 for none */
+	struct truth truth;
+
+	bool starting, packets_on;
+	unsigned sent_mode; /* the last MODE.Exec; 0 if the next TIP.PGE needs one in any case */
+	uint64_t now, last_ip, last_mtc, last_cyc, since_psb, since_overflow;
+	unsigned blocks_to_drop;
+	unsigned tnt, tnt_count;
+	uint64_t returns[RETURN_STACK_DEPTH];
+	unsigned return_top, return_count;
+	uint8_t pending[256];
+	unsigned pending_size;
+};
+
+static inline bool encoder_enabled(const struct encoder *e)
+{
+	return e->ctl & 1;
+}
+
+/* Returns where the MSR is stored, or NULL if it is none of the trace unit's. */
+uint64_t *encoder_msr(struct encoder *e, uint32_t msr);
+void encoder_write_msr(struct encoder *e, uint32_t msr, uint64_t value, uint64_t ip);
+
+/* Reads the clock and sends the timing packets that are due. Call it before reporting what happened. */
+void encoder_tick(struct encoder *e);
+void encoder_branch(struct encoder *e, const struct branch *branch, uint64_t target);
+void encoder_interrupt(struct encoder *e, uint64_t from, uint64_t handler);
+void encoder_cr3_written(struct encoder *e);
+/* Execution has reached ip: the place for whatever packets are due by volume. */
+void encoder_arrive(struct encoder *e, uint64_t ip);

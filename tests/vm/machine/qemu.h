@@ -1,0 +1,36 @@
+/* The parts of QEMU 7.2 that the trace unit calls. Debian ships no header for them. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The public plugin interface, version 1. */
+struct qemu_plugin_tb;
+struct qemu_plugin_insn;
+typedef void (*qemu_exec_cb)(unsigned vcpu, void *data);
+
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*cb)(uint64_t, struct qemu_plugin_tb *));
+void qemu_plugin_register_vcpu_tb_exec_cb(struct qemu_plugin_tb *tb, qemu_exec_cb cb, int flags, void *data);
+void qemu_plugin_register_vcpu_insn_exec_cb(struct qemu_plugin_insn *insn, qemu_exec_cb cb, int flags,
+					    void *data);
+size_t qemu_plugin_tb_n_insns(const struct qemu_plugin_tb *tb);
+struct qemu_plugin_insn *qemu_plugin_tb_get_insn(const struct qemu_plugin_tb *tb, size_t index);
+const void *qemu_plugin_insn_data(const struct qemu_plugin_insn *insn);
+size_t qemu_plugin_insn_size(const struct qemu_plugin_insn *insn);
+uint64_t qemu_plugin_insn_vaddr(const struct qemu_plugin_insn *insn);
+
+/*
+ * Internals that Debian's build exports. Version 1 of the interface cannot reach
+ * registers or memory; QEMU 10.1 added public calls for both.
+ */
+struct CPUState;
+struct CPUState *qemu_get_cpu(int index);
+int x86_cpu_gdb_read_register(struct CPUState *cpu, GByteArray *out, int reg);
+int x86_cpu_gdb_write_register(struct CPUState *cpu, uint8_t *in, int reg);
+int cpu_memory_rw_debug(struct CPUState *cpu, uint64_t vaddr, void *buf, size_t len, bool write);
+void cpu_physical_memory_rw(uint64_t paddr, void *buf, uint64_t len, bool write);
+int64_t cpu_get_ticks(void);
+
+/* Register numbers of the gdb stub. */
+enum reg { RAX = 0, RBX = 1, RCX = 2, RDX = 3, RSP = 7, CS = 18, CR3 = 29 };
