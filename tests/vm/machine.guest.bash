@@ -1,0 +1,16 @@
+# shellcheck shell=bash
+
+# Only the kernel: perf would decode the guest's vDSO against the host's.
+scenario_perf() {
+	record_truth
+	perf record -N -B -o data --kcore -a -e intel_pt//k -Se -m,1M -- mixed-work 1000
+	keep_truth
+	cp -r data "$OUT"
+}
+
+scenario_module() {
+	insmod "$MODULES/hello.ko" value=21
+	cat /sys/module/hello/parameters/value >"$OUT/value"
+	rmmod hello
+	uname -r >"$OUT/release"
+}
