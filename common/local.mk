@@ -27,3 +27,4 @@ libcommon_a_SOURCES += common/range-map.c common/range-map.h
 libcommon_a_SOURCES += common/elf-reader.c common/elf-reader.h
 libcommon_a_SOURCES += common/elf-plt.c
 libcommon_a_SOURCES += common/elf-image.c common/elf-image.h
+libcommon_a_SOURCES += common/journal-area.h

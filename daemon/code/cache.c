@@ -1,0 +1,443 @@
+#include "daemon/code/cache.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include "common/archive.h"
+#include "common/hashmap.h"
+#include "common/io.h"
+#include "common/parse.h"
+#include "common/text.h"
+#include "daemon/clock.h"
+#include "daemon/code/chore.h"
+#include "daemon/log.h"
+
+#define SUFFIX ".zst"
+#define PARTIAL_SUFFIX ".tmp"
+/* Finding out what is mapped means replaying the journal, so the answer is used for this long. */
+#define LIVE_MARK_LIFE (2 * NSEC_PER_SEC)
+
+enum { HEX_SIZE = 2 * DIGEST_SIZE, BLOCK_SIZE = 4096, CHUNK_SIZE = 64 * KIB, ENTRIES_MAX = 32768 };
+
+struct entry {
+	struct digest digest;
+	uint64_t size, used_at;
+	uint64_t checksum; /* of the frames, once verified */
+	unsigned holds;
+	bool verified, live;
+};
+
+struct cache {
+	char *path;
+	cache_live_function *live;
+	void *context;
+	uint64_t max, bytes, count, evictions; /* atomic: status takes no lock */
+
+	pthread_mutex_t lock; /* held across disk operations */
+	struct hashmap entries;
+	uint64_t uses, marked_at;
+	uint8_t chunk[CHUNK_SIZE], plain[CHUNK_SIZE];
+};
+
+DEFINE_CLEANUP(XXH3_state_t *, XXH3_freeState)
+DEFINE_CLEANUP(ZSTD_DCtx *, ZSTD_freeDCtx)
+DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
+
+static const char *entry_path(char out[static PATH_MAX], const struct cache *cache,
+			      const struct digest *digest, const char *suffix)
+{
+	char hex[HEX_SIZE + 1];
+
+	snprintf(out, PATH_MAX, "%s/%s%s", cache->path, text_hex(hex, digest->bytes, DIGEST_SIZE), suffix);
+	return out;
+}
+
+#define ENTRY_PATH(cache, digest, suffix) entry_path((char[PATH_MAX]){0}, (cache), (digest), (suffix))
+
+static struct entry *find(const struct cache *cache, const struct digest *digest)
+{
+	struct entry *entry = hashmap_get(&cache->entries, digest_key(digest));
+
+	return entry && digest_equal(&entry->digest, digest) ? entry : NULL;
+}
+
+static int insert(struct cache *cache, const struct entry *template)
+{
+	if (hashmap_get(&cache->entries, digest_key(&template->digest)))
+		return -EEXIST;
+
+	struct entry *entry = malloc(sizeof(*entry));
+
+	if (!entry || hashmap_put(&cache->entries, digest_key(&template->digest), entry) < 0) {
+		free(entry);
+		return -ENOMEM;
+	}
+	*entry = *template;
+	__atomic_add_fetch(&cache->bytes, align_up(entry->size, BLOCK_SIZE), __ATOMIC_RELAXED);
+	__atomic_add_fetch(&cache->count, 1, __ATOMIC_RELAXED);
+	return 0;
+}
+
+static void drop(struct cache *cache, struct entry *entry)
+{
+	unlink(ENTRY_PATH(cache, &entry->digest, SUFFIX));
+	__atomic_sub_fetch(&cache->bytes, align_up(entry->size, BLOCK_SIZE), __ATOMIC_RELAXED);
+	__atomic_sub_fetch(&cache->count, 1, __ATOMIC_RELAXED);
+	free(hashmap_remove(&cache->entries, digest_key(&entry->digest)));
+}
+
+static void mark_live(struct cache *cache)
+{
+	CLEANUP(buffer_done) struct buffer records = {0};
+	const struct journal_header *record;
+	struct hashmap_entry *slot;
+
+	if (cache->marked_at && perf_clock_now() - cache->marked_at < LIVE_MARK_LIFE)
+		return;
+	if (cache->live(cache->context, &records) < 0)
+		return;
+	for (size_t position = 0; (slot = hashmap_next(&cache->entries, &position));)
+		((struct entry *)slot->value)->live = false;
+	for (size_t offset = 0; journal_next(records.data, records.size, &offset, &record) > 0;) {
+		if (record->type != JOURNAL_CODE)
+			continue;
+
+		struct digest digest = digest_of_code((const struct journal_code *)record);
+		struct entry *entry = find(cache, &digest);
+
+		if (entry)
+			entry->live = true;
+	}
+	cache->marked_at = perf_clock_now();
+}
+
+static struct entry *choose_victim(const struct cache *cache)
+{
+	struct entry *victim = NULL;
+	struct hashmap_entry *slot;
+
+	for (size_t position = 0; (slot = hashmap_next(&cache->entries, &position));) {
+		struct entry *entry = slot->value;
+
+		if (entry->holds)
+			continue;
+		if (!victim ||
+		    (entry->live != victim->live ? victim->live : entry->used_at < victim->used_at))
+			victim = entry;
+	}
+	return victim;
+}
+
+static int make_room(struct cache *cache, uint64_t size)
+{
+	uint64_t max = __atomic_load_n(&cache->max, __ATOMIC_RELAXED);
+
+	size = align_up(size, BLOCK_SIZE);
+	if (size > max)
+		return -EFBIG;
+	while (cache->bytes + size > max || cache->count >= ENTRIES_MAX) {
+		mark_live(cache);
+
+		struct entry *victim = choose_victim(cache);
+
+		if (!victim)
+			return -EFBIG;
+		drop(cache, victim);
+		__atomic_add_fetch(&cache->evictions, 1, __ATOMIC_RELAXED);
+	}
+	return 0;
+}
+
+/* Checksums the start of `from`, and copies it if `to` is not -1. */
+static int stream(struct cache *cache, int from, int to, uint64_t size, uint64_t *checksum)
+{
+	CLEANUP(XXH3_freeStatep) XXH3_state_t *state = XXH3_createState();
+
+	if (!state)
+		return -ENOMEM;
+	XXH3_64bits_reset(state);
+	for (uint64_t offset = 0; offset < size; offset += CHUNK_SIZE) {
+		size_t length = MIN(size - offset, CHUNK_SIZE);
+		int r = pread_all(from, cache->chunk, length, offset);
+
+		if (r >= 0 && to >= 0)
+			r = write_all(to, cache->chunk, length);
+		if (r < 0)
+			return r;
+		XXH3_64bits_update(state, cache->chunk, length);
+	}
+	*checksum = XXH3_64bits_digest(state);
+	return 0;
+}
+
+/* Of a file from an earlier run, nothing is known but the digest that its name claims. */
+static int verify_digest(struct cache *cache, int fd, const struct entry *entry)
+{
+	CLEANUP(ZSTD_freeDCtxp) ZSTD_DCtx *zstd = ZSTD_createDCtx();
+	CLEANUP(EVP_MD_CTX_freep) EVP_MD_CTX *sha = EVP_MD_CTX_new();
+	struct digest digest;
+	size_t unfinished = 1;
+
+	if (!zstd || !sha || !EVP_DigestInit_ex(sha, EVP_sha256(), NULL))
+		return -ENOMEM;
+	for (uint64_t offset = 0; offset < entry->size; offset += CHUNK_SIZE) {
+		ZSTD_inBuffer in = {cache->chunk, MIN(entry->size - offset, CHUNK_SIZE), 0};
+		int r = pread_all(fd, cache->chunk, in.size, offset);
+
+		if (r < 0)
+			return r;
+		while (in.pos < in.size) {
+			ZSTD_outBuffer out = {cache->plain, CHUNK_SIZE, 0};
+
+			unfinished = ZSTD_decompressStream(zstd, &out, &in);
+			if (ZSTD_isError(unfinished) || !EVP_DigestUpdate(sha, out.dst, out.pos))
+				return -EBADMSG;
+		}
+	}
+	if (unfinished || !EVP_DigestFinal_ex(sha, digest.bytes, NULL))
+		return -EBADMSG;
+	return digest_equal(&digest, &entry->digest) ? 0 : -EBADMSG;
+}
+
+static int open_entry(const struct cache *cache, const struct digest *digest)
+{
+	int fd = open(ENTRY_PATH(cache, digest, SUFFIX), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+
+	return fd < 0 ? negative_errno() : fd;
+}
+
+/* Drops the entry if its file is not what it should be. */
+static int verify(struct cache *cache, struct entry *entry)
+{
+	CLEANUP(closep) int fd = open_entry(cache, &entry->digest);
+	uint64_t checksum = 0;
+	int r = fd < 0 ? fd : stream(cache, fd, -1, entry->size, &checksum);
+
+	if (r >= 0 && entry->verified && checksum != entry->checksum)
+		r = -EBADMSG;
+	if (r >= 0 && !entry->verified)
+		r = verify_digest(cache, fd, entry);
+	if (r >= 0) {
+		entry->checksum = checksum;
+		entry->verified = true;
+	} else if (r != -ENOMEM && r != -EMFILE && r != -ENFILE) {
+		drop(cache, entry);
+	}
+	return r;
+}
+
+bool cache_has(struct cache *cache, const struct digest *digest)
+{
+	LOCKED(&cache->lock);
+	struct entry *entry = find(cache, digest);
+
+	if (!entry || (!entry->verified && verify(cache, entry) < 0))
+		return false;
+	entry->used_at = ++cache->uses;
+	return true;
+}
+
+static int create_partial(const struct cache *cache, const char *path)
+{
+	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+	int fd = open(path, flags, 0600);
+
+	if (fd < 0 && errno == ENOENT && make_directories(cache->path, 0700) >= 0)
+		fd = open(path, flags, 0600);
+	return fd < 0 ? negative_errno() : fd;
+}
+
+int cache_add_frames(struct cache *cache, const struct digest *digest, int fd, uint64_t size)
+{
+	LOCKED(&cache->lock);
+	struct entry entry = {.digest = *digest, .size = size, .used_at = ++cache->uses, .verified = true};
+	const char *partial = ENTRY_PATH(cache, digest, PARTIAL_SUFFIX);
+	const char *final = ENTRY_PATH(cache, digest, SUFFIX);
+
+	if (find(cache, digest))
+		return 0;
+
+	int r = make_room(cache, size);
+
+	if (r < 0)
+		return r;
+
+	/* Not synced: a file that a crash cuts short fails its check, and is copied again. */
+	CLEANUP(closep) int out = create_partial(cache, partial);
+
+	r = out < 0 ? out : stream(cache, fd, out, size, &entry.checksum);
+	if (r >= 0 && rename(partial, final) < 0)
+		r = negative_errno();
+	if (r >= 0)
+		r = insert(cache, &entry);
+	if (r < 0) {
+		unlink(partial);
+		unlink(final);
+	}
+	return r;
+}
+
+int cache_add_image(struct cache *cache, const struct buffer *image, struct digest *digest)
+{
+	CLEANUP(buffer_done) struct buffer frames = {0};
+	struct digest computed;
+	int r = digest_compute(image->data, image->size, &computed);
+
+	if (r >= 0 && !cache_has(cache, &computed)) {
+		CLEANUP(closep) int fd = memfd_create("frames", MFD_CLOEXEC);
+
+		r = fd < 0 ? negative_errno()
+			   : archive_compress(image->data, image->size, CACHE_LEVEL, &frames);
+		if (r >= 0)
+			r = write_all(fd, frames.data, frames.size);
+		if (r >= 0)
+			r = cache_add_frames(cache, &computed, fd, frames.size);
+	}
+	if (r >= 0)
+		*digest = computed;
+	return r;
+}
+
+int cache_hold(struct cache *cache, const struct digest *digest, uint64_t *size)
+{
+	LOCKED(&cache->lock);
+	struct entry *entry = find(cache, digest);
+	int r = entry ? verify(cache, entry) : -ENOENT;
+
+	if (r < 0)
+		return r;
+	entry->holds++;
+	entry->used_at = ++cache->uses;
+	*size = entry->size;
+	return 0;
+}
+
+void cache_release(struct cache *cache, const struct digest *digest)
+{
+	LOCKED(&cache->lock);
+	struct entry *entry = find(cache, digest);
+
+	if (entry && entry->holds)
+		entry->holds--;
+}
+
+int cache_read(struct cache *cache, const struct digest *digest, struct buffer *frames)
+{
+	LOCKED(&cache->lock);
+	const struct entry *entry = find(cache, digest);
+
+	if (!entry)
+		return -ENOENT;
+
+	CLEANUP(closep) int fd = open_entry(cache, digest);
+	CLEANUP(freep) uint8_t *data = malloc(entry->size);
+	int r = fd < 0 ? fd : data ? pread_all(fd, data, entry->size, 0) : -ENOMEM;
+
+	if (r < 0)
+		return r;
+	if (XXH3_64bits(data, entry->size) != entry->checksum)
+		return -EBADMSG;
+	*frames = (struct buffer){TAKE_PTR(data), entry->size, entry->size};
+	return 0;
+}
+
+/* Files whose names are not of our making are left alone. */
+static void adopt(struct cache *cache, int directory, const char *name)
+{
+	char hex[HEX_SIZE + 1] = "", canonical[HEX_SIZE + 1];
+	struct entry entry = {0};
+	struct stat status;
+
+	if (strlen(name) <= HEX_SIZE)
+		return;
+	memcpy(hex, name, HEX_SIZE);
+	if (parse_hex(hex, entry.digest.bytes, DIGEST_SIZE) < 0 ||
+	    !streq(hex, text_hex(canonical, entry.digest.bytes, DIGEST_SIZE)))
+		return;
+	if (streq(name + HEX_SIZE, PARTIAL_SUFFIX))
+		unlinkat(directory, name, 0);
+	if (!streq(name + HEX_SIZE, SUFFIX) || fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    !S_ISREG(status.st_mode))
+		return;
+	entry.size = status.st_size;
+	entry.used_at = (uint32_t)MAX(status.st_atime, status.st_mtime);
+	cache->uses = MAX(cache->uses, entry.used_at);
+	if (cache->count >= ENTRIES_MAX || insert(cache, &entry) < 0)
+		unlinkat(directory, name, 0);
+}
+
+int cache_new(const char *path, uint64_t max, cache_live_function *live, void *context, struct cache **result,
+	      struct error *error)
+{
+	int r = strlen(path) < PATH_MAX - 2 * HEX_SIZE ? make_directories(path, 0700) : -ENAMETOOLONG;
+
+	if (r < 0)
+		return error_set(error, r, "cannot create the code cache %s: %m", path);
+
+	CLEANUP(closedirp) DIR *directory = opendir(path);
+
+	if (!directory)
+		return error_set(error, negative_errno(), "cannot open the code cache %s: %m", path);
+
+	CLEANUP(cache_freep) struct cache *cache = calloc(1, sizeof(*cache));
+
+	if (!cache || !(cache->path = strdup(path)))
+		return error_set(error, -ENOMEM, "cannot open the code cache %s: %m", path);
+	pthread_mutex_init(&cache->lock, NULL);
+	cache->max = max;
+	cache->live = live;
+	cache->context = context;
+	for (struct dirent *file; (file = readdir(directory));)
+		adopt(cache, dirfd(directory), file->d_name);
+	cache_trim(cache);
+	*result = TAKE_PTR(cache);
+	return 0;
+}
+
+void cache_free(struct cache *cache)
+{
+	if (!cache)
+		return;
+	hashmap_done_free(&cache->entries);
+	free(cache->path);
+	free(cache);
+}
+
+void cache_set_max(struct cache *cache, uint64_t max)
+{
+	__atomic_store_n(&cache->max, max, __ATOMIC_RELAXED);
+}
+
+void cache_trim(struct cache *cache)
+{
+	LOCKED(&cache->lock);
+
+	(void)make_room(cache, 0);
+}
+
+enum code_status cache_failure(int code)
+{
+	static bool warned;
+
+	if (code == -EFBIG)
+		return CODE_EVICTED;
+	if (!__atomic_exchange_n(&warned, true, __ATOMIC_RELAXED))
+		log_warning("cannot add to the code cache: %s", strerror(-code));
+	return CODE_NOT_COPIED;
+}
+
+static json_int_t figure(const uint64_t *value)
+{
+	return (json_int_t)MIN(__atomic_load_n(value, __ATOMIC_RELAXED), INT64_MAX);
+}
+
+json_t *cache_status(struct cache *cache)
+{
+	return json_pack("{s:I, s:I, s:I, s:I}", "objects", figure(&cache->count), "bytes",
+			 figure(&cache->bytes), "max_bytes", figure(&cache->max), "evictions",
+			 figure(&cache->evictions));
+}

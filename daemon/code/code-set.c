@@ -1,0 +1,356 @@
+#include "daemon/code/code-set.h"
+
+#include "common/hashmap.h"
+#include "common/text.h"
+#include "daemon/clock.h"
+#include "daemon/log.h"
+
+enum { NAMED_WARNINGS_MAX = 8, REGIONS_PER_USE_MAX = 4096 };
+
+struct code_set {
+	struct cache *cache;
+	struct buffer journal;
+	struct kernel_capture kernel;
+	struct digest *objects; /* each is held in the cache */
+	size_t object_count, object_capacity;
+};
+
+/* A code id that the snapshot needs. */
+struct need {
+	const struct journal_map *map;
+	int32_t pid; /* one that used it */
+	struct code_result result;
+	bool included;
+};
+
+struct collection {
+	const struct code_sources *sources;
+	const struct code_request *request;
+	struct code_set *set;
+	struct journal_copy copy;
+	struct history *history;
+	struct need *needs; /* the most important first */
+	size_t need_count, need_capacity;
+	struct hashmap need_numbers;   /* by code id; each is an index plus 1 */
+	struct hashmap object_numbers; /* by digest, likewise */
+	uint64_t room;
+	int32_t visited_pid;
+};
+
+static void collection_done(struct collection *collection)
+{
+	live_journal_detach(collection->sources->journal, &collection->copy);
+	history_free(collection->history);
+	buffer_done(&collection->copy.records);
+	buffer_done(&collection->copy.later_code);
+	free(collection->needs);
+	hashmap_done(&collection->need_numbers);
+	hashmap_done(&collection->object_numbers);
+}
+
+static struct code_result result_of(const struct journal_code *code)
+{
+	return code ? (struct code_result){code->status, digest_of_code(code)}
+		    : (struct code_result){.status = CODE_NOT_COPIED};
+}
+
+static struct need *need_of(const struct collection *collection, uint64_t id)
+{
+	uintptr_t number = (uintptr_t)hashmap_get(&collection->need_numbers, id);
+
+	return number ? &collection->needs[number - 1] : NULL;
+}
+
+static int add_need(void *context, const struct mapping *mapping)
+{
+	struct collection *collection = context;
+	uint64_t id = mapping->map->code_id;
+
+	if (!id || id == collection->set->kernel.code_id || need_of(collection, id))
+		return 0;
+	if (ARRAY_RESERVE(collection->needs, collection->need_capacity, collection->need_count + 1) < 0)
+		return -ENOMEM;
+	collection->needs[collection->need_count++] =
+		(struct need){mapping->map, collection->visited_pid, result_of(mapping->code), false};
+	return hashmap_put(&collection->need_numbers, id, (void *)collection->need_count);
+}
+
+static int add_use(struct collection *collection, const struct code_use *use)
+{
+	uint64_t time = use->span.from;
+	int r = 0;
+
+	collection->visited_pid = use->pid;
+	if (!use->address)
+		return history_mappings(collection->history, use->pid, use->span, add_need, collection);
+	for (int i = 0; i < REGIONS_PER_USE_MAX && r >= 0 && (!i || time < use->span.until); i++) {
+		struct region region;
+
+		history_find(collection->history, use->pid, use->address, time, &region);
+		if (region.mapping)
+			r = add_need(collection, region.mapping);
+		time = region.span.until;
+	}
+	return r;
+}
+
+static int find_needs(struct collection *collection)
+{
+	const struct code_request *request = collection->request;
+	struct code_use kernel = {KERNEL_PID, 0, request->window};
+	int r = 0;
+
+	for (size_t i = 0; i < request->use_count && r >= 0; i++)
+		r = add_use(collection, &request->uses[i]);
+	return r < 0 ? r : add_use(collection, &kernel);
+}
+
+static bool has_object(const struct collection *collection, const struct digest *digest)
+{
+	uintptr_t number = (uintptr_t)hashmap_get(&collection->object_numbers, digest_key(digest));
+
+	return number && digest_equal(&collection->set->objects[number - 1], digest);
+}
+
+/* -ENOSPC if the snapshot has no room for it. */
+static int add_object(struct collection *collection, const struct digest *digest)
+{
+	struct code_set *set = collection->set;
+	uint64_t size;
+
+	if (has_object(collection, digest))
+		return 0;
+	if (ARRAY_RESERVE(set->objects, set->object_capacity, set->object_count + 1) < 0)
+		return -ENOMEM;
+
+	int r = cache_hold(set->cache, digest, &size);
+
+	if (r < 0)
+		return r;
+	r = size > collection->room ? -ENOSPC
+				    : hashmap_put(&collection->object_numbers, digest_key(digest),
+						  (void *)(set->object_count + 1));
+	if (r < 0) {
+		cache_release(set->cache, digest);
+		return r;
+	}
+	collection->room -= size;
+	set->objects[set->object_count++] = *digest;
+	return 0;
+}
+
+/* Takes what the cache has, and asks for the rest. */
+static void include_or_demand(struct collection *collection)
+{
+	bool rescan = false;
+
+	for (struct need *need = collection->needs; need < collection->needs + collection->need_count;
+	     need++) {
+		enum code_status status = need->result.status;
+		bool wanting = status == CODE_NOT_COPIED || status == CODE_TIMED_OUT;
+
+		if (digest_is_set(&need->result.digest)) {
+			int r = add_object(collection, &need->result.digest);
+
+			need->included = r >= 0;
+			wanting = r < 0 && r != -ENOSPC;
+			rescan |= wanting && need->map->pid == KERNEL_PID;
+		}
+		if (wanting && need->map->pid != KERNEL_PID)
+			user_code_demand(collection->sources->user, need->map, need->pid,
+					 &need->result.digest);
+	}
+	if (rescan)
+		kernel_code_rescan(collection->sources->kernel, false);
+}
+
+static void include_latecomers(struct collection *collection)
+{
+	const struct buffer *later = &collection->copy.later_code;
+	const struct journal_header *record;
+
+	for (size_t offset = 0; journal_next(later->data, later->size, &offset, &record) > 0;) {
+		const struct journal_code *code = (const struct journal_code *)record;
+		struct need *need = need_of(collection, code->id);
+
+		if (need && !need->included)
+			need->result = result_of(code);
+	}
+	for (struct need *need = collection->needs; need < collection->needs + collection->need_count;
+	     need++) {
+		if (need->included || !digest_is_set(&need->result.digest))
+			continue;
+		need->included = add_object(collection, &need->result.digest) >= 0;
+		if (!need->included)
+			need->result = (struct code_result){.status = CODE_EVICTED};
+	}
+}
+
+static int append_code(struct buffer *journal, uint64_t id, const struct code_result *result)
+{
+	struct journal_code code = code_record(id, perf_clock_now(), result);
+
+	return buffer_append(journal, &code, sizeof(code));
+}
+
+/* In the snapshot's journal, every digest names an object of the snapshot. */
+static int write_journal(struct collection *collection)
+{
+	struct code_set *set = collection->set;
+	uint64_t since = MAX(collection->request->window.from, history_horizon(collection->history));
+	const struct journal_header *record;
+	int r = history_compact(collection->history, since, &set->journal);
+
+	for (size_t offset = 0;
+	     r >= 0 && journal_next(set->journal.data, set->journal.size, &offset, &record) > 0;) {
+		struct journal_code *code = (struct journal_code *)record;
+
+		if (record->type != JOURNAL_CODE)
+			continue;
+
+		struct digest digest = digest_of_code(code);
+
+		if (digest_is_set(&digest) && !has_object(collection, &digest)) {
+			code->status = CODE_NOT_COPIED;
+			memset(code->digest, 0, DIGEST_SIZE);
+		}
+	}
+	for (size_t i = 0; i < collection->need_count && r >= 0; i++)
+		r = append_code(&set->journal, collection->needs[i].map->code_id,
+				&collection->needs[i].result);
+	return r < 0 ? r : append_code(&set->journal, set->kernel.code_id, &set->kernel.result);
+}
+
+static void warn_of_missing_code(const struct collection *collection, struct manifest *manifest)
+{
+	const char *named[NAMED_WARNINGS_MAX];
+	size_t count = 0, others = 0;
+
+	for (size_t i = 0; i < collection->need_count; i++) {
+		const struct need *need = &collection->needs[i];
+		size_t known = 0;
+
+		while (known < count && !streq(named[known], need->map->name))
+			known++;
+		if (need->included || known < count)
+			continue;
+		if (count == NAMED_WARNINGS_MAX) {
+			others++;
+			continue;
+		}
+		named[count++] = need->map->name;
+		manifest_warn(manifest, "the code of %s is missing: %s", TEXT(need->map->name),
+			      code_status_text(need->result.status));
+	}
+	if (others)
+		manifest_warn(manifest, "the code of %zu more mappings is missing", others);
+}
+
+static void warn_of_lost_records(const struct collection *collection, struct manifest *manifest)
+{
+	const struct buffer *journal = &collection->set->journal;
+	const struct journal_header *record;
+	uint64_t until = 0;
+
+	/* Losses do not overlap, and each ends with a record of its own. */
+	for (size_t offset = 0; journal_next(journal->data, journal->size, &offset, &record) > 0;)
+		if (record->type == JOURNAL_LOST)
+			until = ((const struct journal_span *)record)->until;
+	if (until > collection->request->window.from)
+		manifest_warn(manifest, "records of tasks and mappings were lost, so some code is unknown");
+}
+
+static void take_kernel(struct collection *collection, struct manifest *manifest)
+{
+	struct kernel_capture *kernel = &collection->set->kernel;
+
+	kernel_code_capture(collection->sources->kernel, collection->request->deadline, manifest, kernel);
+	if (kernel->frames.size > collection->room) {
+		buffer_done(&kernel->frames);
+		kernel->result = (struct code_result){.status = CODE_EVICTED};
+		manifest_warn(manifest, "kernel code is missing: %s", code_status_text(CODE_EVICTED));
+	}
+	collection->room -= kernel->frames.size;
+}
+
+int code_set_collect(const struct code_sources *sources, const struct code_request *request,
+		     struct manifest *manifest, struct code_set **result)
+{
+	CLEANUP(code_set_freep) struct code_set *set = calloc(1, sizeof(*set));
+	CLEANUP(collection_done)
+	struct collection collection = {
+		.sources = sources, .request = request, .set = set, .room = request->size_limit};
+
+	if (!set)
+		return -ENOMEM;
+	set->cache = sources->cache;
+	take_kernel(&collection, manifest);
+
+	int r = live_journal_attach(sources->journal, &collection.copy);
+
+	if (r >= 0)
+		r = history_new(collection.copy.records.data, collection.copy.records.size,
+				&collection.history);
+	if (r >= 0)
+		r = find_needs(&collection);
+	if (r < 0)
+		return r;
+	include_or_demand(&collection);
+	user_code_wait(sources->user, request->deadline);
+	live_journal_detach(sources->journal, &collection.copy);
+	include_latecomers(&collection);
+	r = write_journal(&collection);
+	if (r < 0)
+		return r;
+	warn_of_missing_code(&collection, manifest);
+	warn_of_lost_records(&collection, manifest);
+	*result = TAKE_PTR(set);
+	return 0;
+}
+
+int code_set_write_journal(struct code_set *set, struct archive_writer *writer)
+{
+	return archive_add(writer, JOURNAL_MEMBER, set->journal.data, set->journal.size);
+}
+
+static int write_object(struct archive_writer *writer, const struct digest *digest,
+			const struct buffer *frames)
+{
+	char name[sizeof(CODE_MEMBER_PREFIX) + 2 * sizeof(digest->bytes)] = CODE_MEMBER_PREFIX;
+
+	text_hex(name + strlen(name), digest->bytes, DIGEST_SIZE);
+	return archive_add_frames(writer, name, frames->data, frames->size);
+}
+
+int code_set_write_objects(struct code_set *set, struct archive_writer *writer)
+{
+	int r = set->kernel.frames.size
+			? write_object(writer, &set->kernel.result.digest, &set->kernel.frames)
+			: 0;
+
+	for (size_t i = 0; i < set->object_count && r >= 0; i++) {
+		CLEANUP(buffer_done) struct buffer frames = {0};
+		int lost = cache_read(set->cache, &set->objects[i], &frames);
+
+		/* It was whole a moment ago. The rest of the snapshot is still worth having. */
+		if (lost < 0)
+			log_warning(
+				"an object is left out of the snapshot: cannot read it from the cache: %s",
+				strerror(-lost));
+		else
+			r = write_object(writer, &set->objects[i], &frames);
+	}
+	return r;
+}
+
+void code_set_free(struct code_set *set)
+{
+	if (!set)
+		return;
+	for (size_t i = 0; i < set->object_count; i++)
+		cache_release(set->cache, &set->objects[i]);
+	free(set->objects);
+	buffer_done(&set->journal);
+	buffer_done(&set->kernel.frames);
+	free(set);
+}

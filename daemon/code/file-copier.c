@@ -1,0 +1,157 @@
+#include "daemon/code/file-copier.h"
+
+#include "daemon/clock.h"
+
+enum { MEMO_SETS = 2039, MEMO_WAYS = 4, READ_ATTEMPTS = 3 };
+
+/* The last that was seen of a file. */
+struct memo {
+	struct file_stamp stamp;
+	struct code_result result;
+	uint64_t limit, same_since, used_at;
+	bool settled; /* it was old enough that another write would have changed its ctime */
+};
+
+struct file_copier {
+	struct helper *helper;
+	struct cache *cache;
+	uint64_t uses;
+	struct memo memos[MEMO_SETS][MEMO_WAYS];
+};
+
+/* The file's memo, or an empty one in place of the least recently used. */
+static struct memo *memo_for(struct file_copier *copier, const struct file_stamp *stamp)
+{
+	struct memo *set = copier->memos[(stamp->inode + stamp->device * 31) % MEMO_SETS], *oldest = set;
+
+	for (struct memo *memo = set; memo < set + MEMO_WAYS; memo++) {
+		if (memo->stamp.device == stamp->device && memo->stamp.inode == stamp->inode)
+			return memo;
+		if (memo->used_at < oldest->used_at)
+			oldest = memo;
+	}
+	*oldest = (struct memo){0};
+	return oldest;
+}
+
+static bool memo_holds(struct file_copier *copier, const struct memo *memo, const struct file_stamp *stamp,
+		       uint64_t limit)
+{
+	if (!memo->settled || !file_stamp_equal(&memo->stamp, stamp))
+		return false;
+	if (memo->result.status == CODE_COPIED)
+		return cache_has(copier->cache, &memo->result.digest);
+	return memo->result.status == CODE_UNREADABLE ||
+	       (memo->result.status == CODE_TOO_LARGE && limit <= memo->limit);
+}
+
+/* File times advance by the timer's tick, and on some filesystems by whole seconds. */
+static bool is_settled(uint64_t ctime, uint64_t now)
+{
+	uint64_t grain = ctime % NSEC_PER_SEC ? 10 * NSEC_PER_MSEC : 2 * NSEC_PER_SEC;
+
+	return ctime + grain < now || ctime > now + grain;
+}
+
+static struct code_result read_into_cache(struct file_copier *copier, uint64_t limit)
+{
+	struct helper_request request = {.step = HELPER_READ, .limit = limit};
+	struct helper_reply reply;
+	enum code_status status = helper_call(copier->helper, &request, &reply);
+
+	if (status != CODE_COPIED)
+		return (struct code_result){.status = status};
+
+	struct code_result result = {CODE_COPIED, reply.digest};
+
+	if (cache_has(copier->cache, &result.digest))
+		return result;
+	request.step = HELPER_COMPRESS;
+	status = helper_call(copier->helper, &request, &reply);
+	if (status != CODE_COPIED)
+		return (struct code_result){.status = status};
+
+	int r = cache_add_frames(copier->cache, &result.digest, helper_frames_fd(copier->helper),
+				 reply.frames_size);
+
+	if (r < 0)
+		return (struct code_result){.status = r == -EFBIG ? CODE_TOO_LARGE : cache_failure(r)};
+	return result;
+}
+
+static void copy_once(struct file_copier *copier, const struct file_query *query, uint64_t limit,
+		      struct file_copy *copy)
+{
+	struct helper_request request = {.step = HELPER_FIND, .query = *query};
+	struct helper_reply reply;
+
+	*copy = (struct file_copy){.result.status = helper_call(copier->helper, &request, &reply)};
+	if (copy->result.status != CODE_COPIED)
+		return;
+	copy->facts = reply.facts;
+	copy->checked_at = perf_clock_to_wall(perf_clock_now());
+
+	const struct file_stamp *stamp = &copy->facts.stamp;
+	struct memo *memo = memo_for(copier, stamp);
+
+	if (!memo_holds(copier, memo, stamp, limit)) {
+		struct code_result result = read_into_cache(copier, limit);
+		bool same =
+			digest_is_set(&result.digest) && digest_equal(&result.digest, &memo->result.digest);
+
+		*memo = (struct memo){
+			.stamp = *stamp,
+			.result = result,
+			.limit = limit,
+			.same_since = same ? memo->same_since : stamp->ctime,
+			.settled = is_settled(stamp->ctime, copy->checked_at),
+		};
+	}
+	memo->used_at = ++copier->uses;
+	copy->result = memo->result;
+	copy->same_since = memo->same_since;
+}
+
+void file_copier_copy(struct file_copier *copier, const struct file_query *query, uint64_t limit,
+		      struct file_copy *copy)
+{
+	/* What changed under the reading may have been only the file's name. */
+	for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+		copy_once(copier, query, limit, copy);
+		if (copy->result.status != CODE_CHANGED)
+			break;
+	}
+	helper_forget(copier->helper);
+}
+
+bool file_copy_is_what_ran(const struct file_copy *copy, int32_t pid, uint64_t mapped_at)
+{
+	const struct file_facts *facts = &copy->facts;
+
+	if (copy->same_since <= mapped_at)
+		return true;
+	/* A change that is dated in the future was made before the clock was set back. */
+	if (facts->stamp.ctime > copy->checked_at + 60 * NSEC_PER_SEC)
+		return true;
+	if (facts->run_by == pid)
+		return true;
+	/* The deletion accounts for the new ctime, and a write would have moved the mtime. */
+	return facts->mapped_by == pid && facts->deleted && facts->mtime <= mapped_at;
+}
+
+int file_copier_new(struct helper *helper, struct cache *cache, struct file_copier **result)
+{
+	struct file_copier *copier = calloc(1, sizeof(*copier));
+
+	if (!copier)
+		return -ENOMEM;
+	copier->helper = helper;
+	copier->cache = cache;
+	*result = copier;
+	return 0;
+}
+
+void file_copier_free(struct file_copier *copier)
+{
+	free(copier);
+}

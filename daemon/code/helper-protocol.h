@@ -1,0 +1,34 @@
+/*
+ * What the daemon and its helper say to each other, one datagram each way. The helper greets first. A file
+ * is taken through the steps in order, as far as the daemon needs; every step but the last leaves the helper
+ * holding something, until the next step or HELPER_FORGET, which has no reply.
+ */
+#pragma once
+
+#include "daemon/code/digest.h"
+#include "daemon/code/mapped-file.h"
+
+#define HELPER_NAME "lookback-copy"
+#define HELPER_ARGUMENT "--internal-copy-helper"
+
+enum { HELPER_SOCKET_FD = 3, HELPER_FRAMES_FD = 4 };
+
+enum helper_step {
+	HELPER_FIND,     /* query -> facts */
+	HELPER_READ,     /* limit -> digest */
+	HELPER_COMPRESS, /* -> frames_size, and the frames in HELPER_FRAMES_FD */
+	HELPER_FORGET,
+};
+
+struct helper_request {
+	enum helper_step step;
+	uint64_t limit;
+	struct file_query query; /* sent only as far as its path goes */
+};
+
+struct helper_reply {
+	enum code_status status; /* CODE_COPIED if the step succeeded */
+	struct file_facts facts;
+	struct digest digest;
+	uint64_t frames_size;
+};

@@ -1,0 +1,249 @@
+#include "daemon/code/helper.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "daemon/clock.h"
+#include "daemon/code/chore.h"
+#include "daemon/log.h"
+
+enum {
+	NICENESS = 10,
+	FIND_TIMEOUT_MS = 10000,
+	WORK_TIMEOUT_MS = 60000,
+	EXIT_TIMEOUT_MS = 200,
+	/* A filesystem can keep even a killed process for ever. */
+	STUCK_MAX = 16,
+};
+
+/* A helper that cannot start maps files too, which must not have it started again at once. */
+#define RESTART_DELAY (5 * NSEC_PER_SEC)
+
+struct helper {
+	int socket_fd, frames_fd, cancel_fd;
+	bool has_frames;
+	int base_priority;
+	uint64_t next_start;
+	pid_t stuck[STUCK_MAX];
+	size_t stuck_count;
+
+	pthread_mutex_t lock;
+	pid_t pid; /* also that of its process group, which has the parser too */
+	unsigned hurries;
+	uint64_t replacements;
+};
+
+static void apply_priority(const struct helper *helper)
+{
+	/* Without CAP_SYS_NICE it stays low. */
+	if (helper->pid)
+		setpriority(PRIO_PGRP, helper->pid, helper->base_priority + (helper->hurries ? 0 : NICENESS));
+}
+
+static void reap_stuck(struct helper *helper)
+{
+	for (size_t i = helper->stuck_count; i-- > 0;)
+		if (waitpid(helper->stuck[i], NULL, WNOHANG) != 0)
+			helper->stuck[i] = helper->stuck[--helper->stuck_count];
+}
+
+static void stop(struct helper *helper)
+{
+	pthread_mutex_lock(&helper->lock);
+	pid_t pid = helper->pid;
+	helper->pid = 0;
+	pthread_mutex_unlock(&helper->lock);
+
+	if (pid) {
+		struct pollfd hangup = {.fd = helper->socket_fd};
+
+		kill(-pid, SIGKILL);
+		poll(&hangup, 1, EXIT_TIMEOUT_MS);
+		helper->stuck[helper->stuck_count++] = pid;
+	}
+	closep(&helper->socket_fd);
+	closep(&helper->frames_fd);
+	reap_stuck(helper);
+}
+
+static int receive(struct helper *helper, int timeout_ms, struct helper_reply *reply)
+{
+	struct pollfd fds[] = {{helper->socket_fd, POLLIN, 0}, {helper->cancel_fd, POLLIN, 0}};
+	int ready;
+
+	do
+		ready = poll(fds, ARRAY_SIZE(fds), timeout_ms);
+	while (ready < 0 && errno == EINTR);
+	if (ready == 0)
+		return -ETIMEDOUT;
+	if (fds[1].revents)
+		return -ECANCELED;
+	return recv(helper->socket_fd, reply, sizeof(*reply), MSG_DONTWAIT) == sizeof(*reply) ? 0 : -EPIPE;
+}
+
+static int spawn(int socket_fd, int frames_fd, pid_t *pid)
+{
+	char *arguments[] = {HELPER_NAME, HELPER_ARGUMENT, NULL};
+	/* Out of the way of the numbers that they get in the helper. */
+	CLEANUP(closep) int high_socket = fcntl(socket_fd, F_DUPFD_CLOEXEC, HELPER_FRAMES_FD + 1);
+	CLEANUP(closep) int high_frames = fcntl(frames_fd, F_DUPFD_CLOEXEC, HELPER_FRAMES_FD + 1);
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+
+	if (high_socket < 0 || high_frames < 0)
+		return negative_errno();
+	posix_spawn_file_actions_init(&actions);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+
+	int r = posix_spawn_file_actions_adddup2(&actions, high_socket, HELPER_SOCKET_FD);
+
+	if (!r)
+		r = posix_spawn_file_actions_adddup2(&actions, high_frames, HELPER_FRAMES_FD);
+	if (!r)
+		r = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, environ);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	return -r;
+}
+
+static int start(struct helper *helper)
+{
+	struct helper_reply greeting;
+	int pair[2];
+	pid_t pid = 0;
+
+	if (helper->stuck_count == STUCK_MAX)
+		return -EAGAIN;
+	helper->frames_fd = memfd_create("frames", MFD_CLOEXEC);
+	if (helper->frames_fd < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return negative_errno();
+	helper->socket_fd = pair[0];
+
+	int r = spawn(pair[1], helper->frames_fd, &pid);
+
+	close(pair[1]);
+	if (r < 0)
+		return r;
+	pthread_mutex_lock(&helper->lock);
+	helper->pid = pid;
+	apply_priority(helper);
+	pthread_mutex_unlock(&helper->lock);
+	return receive(helper, WORK_TIMEOUT_MS, &greeting);
+}
+
+static void discard(struct helper *helper)
+{
+	stop(helper);
+	__atomic_add_fetch(&helper->replacements, 1, __ATOMIC_RELAXED);
+}
+
+static bool ensure_running(struct helper *helper)
+{
+	struct pollfd hangup = {.fd = helper->socket_fd};
+
+	reap_stuck(helper);
+	if (helper->pid && poll(&hangup, 1, 0) <= 0)
+		return true;
+	if (helper->pid)
+		discard(helper);
+	if (perf_clock_now() < helper->next_start)
+		return false;
+
+	int r = start(helper);
+
+	if (r >= 0)
+		return true;
+	if (r != -ECANCELED && !helper->next_start)
+		log_warning("cannot start the process that copies code: %s", strerror(-r));
+	helper->next_start = perf_clock_now() + RESTART_DELAY;
+	stop(helper);
+	return false;
+}
+
+enum code_status helper_call(struct helper *helper, const struct helper_request *request,
+			     struct helper_reply *reply)
+{
+	size_t size = offsetof(struct helper_request, query.path) + strlen(request->query.path) + 1;
+	bool first = request->step == HELPER_FIND;
+
+	if (first ? !ensure_running(helper) : !helper->pid)
+		return CODE_NOT_COPIED;
+	helper->has_frames |= request->step == HELPER_COMPRESS;
+
+	int r = send(helper->socket_fd, request, size, MSG_NOSIGNAL | MSG_DONTWAIT) < 0
+			? negative_errno()
+			: receive(helper, first ? FIND_TIMEOUT_MS : WORK_TIMEOUT_MS, reply);
+
+	if (r >= 0)
+		return reply->status;
+	discard(helper);
+	return r == -ETIMEDOUT ? CODE_TIMED_OUT : CODE_NOT_COPIED;
+}
+
+int helper_frames_fd(const struct helper *helper)
+{
+	return helper->frames_fd;
+}
+
+void helper_forget(struct helper *helper)
+{
+	enum helper_step step = HELPER_FORGET;
+
+	if (helper->pid && (send(helper->socket_fd, &step, sizeof(step), MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ||
+			    (helper->has_frames && ftruncate(helper->frames_fd, 0) < 0)))
+		discard(helper);
+	helper->has_frames = false;
+}
+
+void helper_hurry(struct helper *helper, bool hurry)
+{
+	LOCKED(&helper->lock);
+
+	helper->hurries += hurry ? 1 : -1;
+	apply_priority(helper);
+}
+
+void helper_cancel(struct helper *helper)
+{
+	eventfd_write(helper->cancel_fd, 1);
+}
+
+uint64_t helper_replacements(struct helper *helper)
+{
+	return __atomic_load_n(&helper->replacements, __ATOMIC_RELAXED);
+}
+
+int helper_new(struct helper **result)
+{
+	CLEANUP(closep) int cancel_fd = eventfd(0, EFD_CLOEXEC);
+	struct helper *helper = cancel_fd < 0 ? NULL : malloc(sizeof(*helper));
+
+	if (!helper)
+		return negative_errno();
+	*helper = (struct helper){
+		.socket_fd = -1,
+		.frames_fd = -1,
+		.cancel_fd = take_fd(&cancel_fd),
+		.base_priority = getpriority(PRIO_PROCESS, 0),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	*result = helper;
+	return 0;
+}
+
+void helper_free(struct helper *helper)
+{
+	if (!helper)
+		return;
+	stop(helper);
+	closep(&helper->cancel_fd);
+	free(helper);
+}

@@ -1,0 +1,26 @@
+/* The daemon's end of the helper process, which is started when needed and replaced if it hangs or dies. */
+#pragma once
+
+#include "daemon/code/helper-protocol.h"
+
+struct helper;
+
+int helper_new(struct helper **helper);
+void helper_free(struct helper *helper);
+
+/*
+ * Has one step done, and returns reply->status, or CODE_TIMED_OUT, or CODE_NOT_COPIED if there is no helper.
+ * Always call it from the same thread: the helper dies with the one that started it.
+ */
+enum code_status helper_call(struct helper *helper, const struct helper_request *request,
+			     struct helper_reply *reply);
+/* Where HELPER_COMPRESS leaves its frames. */
+int helper_frames_fd(const struct helper *helper);
+/* Makes it let go of the file and its frames. */
+void helper_forget(struct helper *helper);
+
+/* These may be called from any thread. While it is hurried, the helper has the daemon's own priority. */
+void helper_hurry(struct helper *helper, bool hurry);
+/* Makes the current call and all later ones fail at once. */
+void helper_cancel(struct helper *helper);
+uint64_t helper_replacements(struct helper *helper);

@@ -1,0 +1,14 @@
+/* The running kernel's memory, by address. Holes read as zeros. Reading is thread-safe. */
+#pragma once
+
+#include "common/util.h"
+
+#define KCORE_PATH "/proc/kcore"
+
+struct kcore;
+
+int kcore_open(const char *path, struct kcore **kcore);
+/* -EFAULT if no one segment has the whole range. */
+int kcore_read(const struct kcore *kcore, uint64_t address, void *bytes, size_t size);
+void kcore_free(struct kcore *kcore);
+DEFINE_CLEANUP(struct kcore *, kcore_free)

@@ -1,0 +1,27 @@
+/*
+ * The object image of the kernel proper, kept as compressed frames. A refresh reads all the text, but
+ * compresses only the frames that changed, and hashes only from the first of them on. For one thread.
+ */
+#pragma once
+
+#include "common/object.h"
+#include "daemon/code/digest.h"
+#include "daemon/code/kcore.h"
+
+struct kernel_image;
+
+/* Finishes a builder that has the symbols, with text at [start, start + size) unless size is 0. */
+int kernel_image_new(struct object_builder *symbols, uint64_t start, uint64_t size,
+		     struct kernel_image **image);
+void kernel_image_free(struct kernel_image *image);
+DEFINE_CLEANUP(struct kernel_image *, kernel_image_free)
+
+/* kcore may be NULL for an image without text. */
+int kernel_image_refresh(struct kernel_image *image, const struct kcore *kcore);
+/*
+ * Whether a breakpoint that the last refresh was the first to see is still there. x86 patches text behind
+ * one, and reports the poke before it takes it away.
+ */
+bool kernel_image_poke_in_flight(struct kernel_image *image, const struct kcore *kcore);
+/* After a refresh that succeeded: appends the frames. */
+int kernel_image_export(const struct kernel_image *image, struct buffer *frames, struct digest *digest);

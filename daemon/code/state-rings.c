@@ -1,0 +1,300 @@
+#include "daemon/code/state-rings.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "common/io.h"
+#include "common/parse.h"
+#include "common/perf-journal.h"
+#include "common/text.h"
+#include "daemon/clock.h"
+#include "daemon/code/chore.h"
+#include "daemon/log.h"
+#include "daemon/perf-ring.h"
+
+enum {
+	BATCH_MS_MAX = 16,
+	RING_SIZE_MIN = 16 * KIB,
+	/* With this much room the kernel drops nothing: it holds a mapping with the longest path. */
+	ROOM_FOR_ANY_RECORD = PATH_MAX + 256,
+};
+
+struct state_ring {
+	struct perf_ring perf;
+	uint64_t whole_until; /* nothing unnoticed was dropped before this time */
+	bool loss_noticed;    /* the kernel's next report of a loss is no news */
+};
+
+struct state_rings {
+	struct state_ring *rings;
+	size_t count, capacity;
+	struct perf_layout layout;
+	struct state_sink sink;
+	bool pokes;
+	int epoll_fd, stop_fd;
+	struct chore drainer;
+	uint64_t lost;
+
+	pthread_mutex_t lock;
+	struct buffer batch;
+	uint64_t joined[(UINT16_MAX + 1) / sizeof(uint64_t)]; /* a record that wraps around its ring's end */
+};
+
+static const struct perf_event_header *record_at(struct state_rings *rings, const struct perf_ring *ring,
+						 uint64_t position)
+{
+	size_t offset = position & (ring->data_size - 1), first = ring->data_size - offset;
+	const struct perf_event_header *record = (const void *)(ring->data + offset);
+
+	if (record->size <= first)
+		return record;
+	memcpy(rings->joined, record, first);
+	memcpy((uint8_t *)rings->joined + first, ring->data, record->size - first);
+	return (const void *)rings->joined;
+}
+
+/* Returns false if this record shows, or causes, a loss that was not known. */
+static bool take_record(struct state_rings *rings, struct state_ring *ring,
+			const struct perf_event_header *record)
+{
+	if (record->type != PERF_RECORD_LOST)
+		return perf_record_to_journal(&rings->layout, record, &rings->batch) >= 0;
+
+	const struct {
+		struct perf_event_header header;
+		uint64_t id, count;
+	} *lost = (const void *)record;
+
+	__atomic_add_fetch(&rings->lost, lost->count, __ATOMIC_RELAXED);
+	return ring->loss_noticed;
+}
+
+/* Returns whether the ring fills quickly. */
+static bool drain_ring(struct state_rings *rings, struct state_ring *ring, uint64_t now)
+{
+	struct perf_event_mmap_page *page = ring->perf.page;
+	uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE), tail = page->data_tail;
+	uint64_t safe_fill = ring->perf.data_size - ROOM_FOR_ANY_RECORD;
+	bool whole = true, poked = false;
+
+	if (head == tail) {
+		ring->whole_until = now;
+		return false;
+	}
+	rings->batch.size = 0;
+	for (uint64_t position = tail; position < head;) {
+		const struct perf_event_header *record = record_at(rings, &ring->perf, position);
+		struct perf_origin origin;
+
+		if (record->size < sizeof(*record) || record->size > head - position) {
+			whole = false;
+			break;
+		}
+		position += record->size;
+		poked |= record->type == PERF_RECORD_TEXT_POKE;
+		whole &= take_record(rings, ring, record);
+		if (whole && position - tail <= safe_fill &&
+		    perf_parse_origin(&rings->layout, record, &origin) >= 0)
+			ring->whole_until = origin.time;
+	}
+	rings->sink.records(rings->sink.context, &rings->batch);
+	__atomic_store_n(&page->data_tail, head, __ATOMIC_SEQ_CST);
+
+	/*
+	 * The kernel reports a loss only with its next record, which may never come, and asking for the
+	 * count would wait for that CPU. But it drops nothing until the ring is all but full.
+	 */
+	ring->loss_noticed = __atomic_load_n(&page->data_head, __ATOMIC_SEQ_CST) - tail > safe_fill;
+	if (ring->loss_noticed || !whole)
+		rings->sink.lost(rings->sink.context, ring->whole_until);
+	return poked || head - tail > ring->perf.data_size / 8;
+}
+
+static bool drain_all(struct state_rings *rings)
+{
+	LOCKED(&rings->lock);
+	uint64_t now = perf_clock_now();
+	bool hurry = false;
+
+	for (size_t i = 0; i < rings->count; i++)
+		hurry |= drain_ring(rings, &rings->rings[i], now);
+	return hurry;
+}
+
+void state_rings_drain(struct state_rings *rings)
+{
+	drain_all(rings);
+}
+
+/* The first record is drained at once. While more follow, the batches grow longer. */
+static void drain_until_stopped(void *context)
+{
+	struct state_rings *rings = context;
+	struct pollfd stop = {.fd = rings->stop_fd, .events = POLLIN};
+	struct epoll_event events[64];
+	int pause_ms = 1;
+
+	do {
+		uint64_t before = perf_clock_now();
+
+		epoll_wait(rings->epoll_fd, events, ARRAY_SIZE(events), -1);
+
+		bool was_quiet = perf_clock_now() - before > BATCH_MS_MAX * NSEC_PER_MSEC;
+
+		pause_ms = drain_all(rings) || was_quiet ? 1 : MIN(2 * pause_ms, BATCH_MS_MAX);
+	} while (poll(&stop, 1, pause_ms) <= 0);
+}
+
+static int watch(struct state_rings *rings, int fd)
+{
+	/* By edge, because the event of a command that has exited hangs up for good. */
+	struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+
+	return epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? negative_errno() : 0;
+}
+
+static void close_rings_from(struct state_rings *rings, size_t first)
+{
+	while (rings->count > first)
+		perf_ring_close(&rings->rings[--rings->count].perf);
+}
+
+static int open_ring(struct state_rings *rings, struct perf_event_attr attr, pid_t command, int cpu,
+		     size_t size, struct error *error)
+{
+	struct scope scope = {.command = command, .cgroup_fd = -1};
+
+	if (ARRAY_RESERVE(rings->rings, rings->capacity, rings->count + 1) < 0)
+		return error_set(error, -ENOMEM, "%m");
+
+	struct state_ring *ring = &rings->rings[rings->count];
+
+	*ring = (struct state_ring){.whole_until = perf_clock_now()};
+
+	int r = perf_ring_open(&ring->perf, &attr, &scope, cpu, size, 0, error);
+
+	if (r < 0)
+		return r;
+	rings->count++;
+	rings->layout = perf_layout_of(&attr);
+	r = watch(rings, ring->perf.fd);
+	if (r >= 0)
+		r = perf_ring_enable(&ring->perf);
+	return r < 0 ? error_set(error, r, "cannot start the event of CPU %d: %m", cpu) : 0;
+}
+
+/* Opens one ring on each CPU, or none. What the kernel is too old for is taken out of attr. */
+static int open_rings(struct state_rings *rings, struct perf_event_attr *attr, pid_t command,
+		      const struct cpu_mask *cpus, size_t size, struct error *error)
+{
+	size_t first = rings->count, wanted = size;
+
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
+		int r = cpu_mask_has(cpus, cpu) ? open_ring(rings, *attr, command, cpu, size, error) : 0;
+
+		if (r >= 0 || r == -ENODEV)
+			continue;
+		close_rings_from(rings, first);
+		if (r == -ENOBUFS && size / 2 >= MAX(RING_SIZE_MIN, (size_t)getpagesize()))
+			size /= 2;
+		else if (r == -EINVAL && attr->text_poke)
+			attr->text_poke = 0;
+		else if (r == -EINVAL && attr->ksymbol)
+			attr->ksymbol = 0;
+		else
+			return r;
+		cpu = -1;
+	}
+	if (size < wanted)
+		log_warning("locked memory is short: the state rings have %s each, not %s", TEXT_SIZE(size),
+			    TEXT_SIZE(wanted));
+	return rings->count > first ? 0 : error_set(error, -ENODEV, "no CPU takes the event");
+}
+
+static int open_all(struct state_rings *rings, pid_t command, size_t size, struct error *error)
+{
+	struct perf_event_attr tasks = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(tasks),
+		.config = PERF_COUNT_SW_DUMMY,
+		.exclude_kernel = 1,
+		.exclude_hv = 1,
+		.watermark = 1,
+		.wakeup_watermark = 1,
+	};
+	struct perf_event_attr kernel = tasks;
+	struct cpu_mask cpus;
+	char online[4096];
+	int r = read_line(online, sizeof(online), "/sys/devices/system/cpu/online");
+
+	if (r >= 0)
+		r = parse_cpu_list(online, &cpus);
+	if (r < 0)
+		return error_set(error, r, "cannot read /sys/devices/system/cpu/online: %m");
+
+	tasks.mmap = tasks.mmap2 = tasks.comm = tasks.comm_exec = tasks.task = 1;
+	tasks.ksymbol = tasks.text_poke = !command;
+	r = open_rings(rings, &tasks, command, &cpus, size, error);
+	rings->pokes = tasks.text_poke;
+	if (r < 0 || !command)
+		return r;
+
+	/* Other tasks patch the kernel under the command too. Only the privileged may watch them. */
+	kernel.ksymbol = kernel.text_poke = 1;
+	rings->pokes = open_rings(rings, &kernel, 0, &cpus, size, NULL) >= 0 && kernel.text_poke;
+	return 0;
+}
+
+int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *sink,
+		    struct state_rings **result, struct error *error)
+{
+	CLEANUP(state_rings_freep) struct state_rings *rings = calloc(1, sizeof(*rings));
+
+	if (!rings)
+		return error_set(error, -ENOMEM, "cannot open the state rings: %m");
+	rings->sink = *sink;
+	pthread_mutex_init(&rings->lock, NULL);
+	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	rings->stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (rings->epoll_fd < 0 || rings->stop_fd < 0 || watch(rings, rings->stop_fd) < 0)
+		return error_set(error, negative_errno(), "cannot watch the state rings: %m");
+
+	int r = open_all(rings, command, MAX(ring_size, RING_SIZE_MIN), error);
+
+	if (r < 0)
+		return error_wrap(error, r, "cannot follow tasks and mappings");
+	r = chore_start(&rings->drainer, "lb-drain", drain_until_stopped, rings);
+	if (r < 0)
+		return error_set(error, r, "cannot start the state rings' thread: %m");
+	/* In this order, because whoever the sink wakes may want to drain. */
+	*result = TAKE_PTR(rings);
+	chore_wake(&(*result)->drainer);
+	return 0;
+}
+
+void state_rings_free(struct state_rings *rings)
+{
+	if (!rings)
+		return;
+	if (rings->stop_fd >= 0)
+		eventfd_write(rings->stop_fd, 1);
+	chore_stop(&rings->drainer);
+	close_rings_from(rings, 0);
+	closep(&rings->epoll_fd);
+	closep(&rings->stop_fd);
+	buffer_done(&rings->batch);
+	free(rings->rings);
+	free(rings);
+}
+
+bool state_rings_see_pokes(const struct state_rings *rings)
+{
+	return rings->pokes;
+}
+
+uint64_t state_rings_lost(const struct state_rings *rings)
+{
+	return __atomic_load_n(&rings->lost, __ATOMIC_RELAXED);
+}

@@ -1,0 +1,30 @@
+/* The rings in which the kernel reports mappings, tasks, text pokes and symbols, and the draining thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+/* Called from any thread that drains, one call at a time. */
+struct state_sink {
+	/* Journal records, which it may change. The kernel gets their room back when it returns. */
+	void (*records)(void *context, struct buffer *records);
+	/* Records from `since` on may have been dropped. */
+	void (*lost)(void *context, uint64_t since);
+	void *context;
+};
+
+struct state_rings;
+
+/* Opens and enables a ring on every online CPU. command and ring_size are as in tracker_settings. */
+int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *sink,
+		    struct state_rings **rings, struct error *error);
+void state_rings_free(struct state_rings *rings);
+DEFINE_CLEANUP(struct state_rings *, state_rings_free)
+
+/* When it returns, the sink has been told of all that was written or dropped before the call. */
+void state_rings_drain(struct state_rings *rings);
+/* Whether every change to kernel text is reported. */
+bool state_rings_see_pokes(const struct state_rings *rings);
+/* As many as the kernel has owned up to. */
+uint64_t state_rings_lost(const struct state_rings *rings);

@@ -1,0 +1,206 @@
+#include "daemon/code/tracker.h"
+
+#include "daemon/clock.h"
+#include "daemon/code/chore.h"
+#include "daemon/code/code-set.h"
+#include "daemon/code/proc-scan.h"
+
+/* While records keep being lost, scanning takes no more than a tenth of a CPU. */
+#define RESCAN_REST_MIN (100 * NSEC_PER_MSEC)
+enum { RESCAN_REST_FACTOR = 9 };
+
+struct tracker {
+	struct code_sources code;
+	struct state_rings *rings;
+	struct chore scanner;
+	pid_t command;
+	bool reset; /* atomic: the journal has started afresh */
+
+	pthread_mutex_t lock;
+	uint64_t lost_since; /* the start of the loss that no rescan has ended yet, or 0 */
+	uint64_t losses;     /* atomic */
+};
+
+static void journal_span(struct tracker *tracker, enum journal_type type, int cpu, struct time_span span)
+{
+	struct journal_span record = {{type, sizeof(record), span.from}, .until = span.until, .cpu = cpu};
+
+	live_journal_append(tracker->code.journal, &record, sizeof(record));
+}
+
+static void take_records(void *context, struct buffer *records)
+{
+	struct tracker *tracker = context;
+
+	user_code_notice(tracker->code.user, records, URGENCY_NEW);
+	kernel_code_notice(tracker->code.kernel, records);
+	live_journal_append(tracker->code.journal, records->data, records->size);
+}
+
+static void note_loss(void *context, uint64_t since)
+{
+	struct tracker *tracker = context;
+	LOCKED(&tracker->lock);
+
+	__atomic_add_fetch(&tracker->losses, 1, __ATOMIC_RELAXED);
+	/* Another CPU's loss can turn out to have begun before the one that is open. */
+	if (tracker->lost_since && since < tracker->lost_since)
+		journal_span(tracker, JOURNAL_LOST, -1, (struct time_span){since, tracker->lost_since});
+	if (!tracker->lost_since) {
+		tracker->lost_since = since;
+		journal_span(tracker, JOURNAL_LOST, -1, (struct time_span){since, TIME_NEVER});
+	}
+	chore_wake(&tracker->scanner);
+}
+
+static void note_reset(void *context)
+{
+	struct tracker *tracker = context;
+
+	__atomic_store_n(&tracker->reset, true, __ATOMIC_RELAXED);
+	chore_wake(&tracker->scanner);
+}
+
+static bool take_process(void *context, struct buffer *records)
+{
+	struct tracker *tracker = context;
+	const struct journal_task *process = (const struct journal_task *)records->data;
+
+	if (!tracker->command || proc_descends_from(process->pid, tracker->command)) {
+		user_code_notice(tracker->code.user, records, URGENCY_SCANNED);
+		live_journal_append(tracker->code.journal, records->data, records->size);
+	}
+	return !chore_stopping(&tracker->scanner);
+}
+
+/* Only a scan during which nothing more was lost ends a loss. */
+static void end_loss(struct tracker *tracker, uint64_t losses_before)
+{
+	LOCKED(&tracker->lock);
+
+	if (!tracker->lost_since || tracker->losses != losses_before)
+		return;
+	journal_span(tracker, JOURNAL_LOST, -1, (struct time_span){tracker->lost_since, perf_clock_now()});
+	tracker->lost_since = 0;
+}
+
+static void rescan(void *context)
+{
+	struct tracker *tracker = context;
+	uint64_t losses = __atomic_load_n(&tracker->losses, __ATOMIC_RELAXED), start = perf_clock_now();
+
+	kernel_code_rescan(tracker->code.kernel,
+			   __atomic_exchange_n(&tracker->reset, false, __ATOMIC_RELAXED));
+
+	int r = proc_scan(take_process, tracker);
+
+	state_rings_drain(tracker->rings);
+	if (r >= 0)
+		end_loss(tracker, losses);
+	else
+		chore_wake(&tracker->scanner);
+	chore_rest(&tracker->scanner, MAX(RESCAN_REST_MIN, RESCAN_REST_FACTOR * (perf_clock_now() - start)));
+}
+
+static int list_present(void *context, struct buffer *records)
+{
+	return live_journal_present(context, records);
+}
+
+static enum kernel_need kernel_need_of(const struct tracker_settings *settings)
+{
+	if (!settings->kernel)
+		return KERNEL_NEED_NOTHING;
+	return settings->kernel_text ? KERNEL_NEED_TEXT : KERNEL_NEED_SYMBOLS;
+}
+
+static int start_threads(struct tracker *tracker, const struct tracker_settings *settings)
+{
+	struct code_sources *code = &tracker->code;
+	int r = user_code_new(code->journal, code->cache, settings->object_max, &code->user);
+
+	if (r >= 0)
+		r = kernel_code_new(code->journal, code->cache, &code->kernel);
+	return r < 0 ? r : chore_start(&tracker->scanner, "lb-rescan", rescan, tracker);
+}
+
+int tracker_new(const struct tracker_settings *settings, struct tracker **result, struct error *error)
+{
+	CLEANUP(tracker_freep) struct tracker *tracker = calloc(1, sizeof(*tracker));
+
+	if (!tracker)
+		return error_set(error, -ENOMEM, "cannot follow tasks and code: %m");
+	tracker->command = settings->command;
+	pthread_mutex_init(&tracker->lock, NULL);
+
+	struct code_sources *code = &tracker->code;
+	struct state_sink sink = {take_records, note_loss, tracker};
+	int r = live_journal_new(settings->journal_size, note_reset, tracker, &code->journal, error);
+
+	if (r >= 0)
+		r = cache_new(settings->cache, settings->cache_max, list_present, code->journal, &code->cache,
+			      error);
+	if (r < 0)
+		return r;
+	r = start_threads(tracker, settings);
+	if (r < 0)
+		return error_set(error, r, "cannot start the threads that follow code: %m");
+	r = state_rings_new(settings->command, settings->state_ring, &sink, &tracker->rings, error);
+	if (r < 0)
+		return r;
+	kernel_code_start(code->kernel, tracker->rings, kernel_need_of(settings));
+	/* All that a command maps comes after its exec, and so through the rings. */
+	r = settings->command ? 0 : proc_scan(take_process, tracker);
+	if (r < 0)
+		return error_set(error, r, "cannot scan /proc: %m");
+	*result = TAKE_PTR(tracker);
+	return 0;
+}
+
+void tracker_update(struct tracker *tracker, const struct tracker_settings *settings)
+{
+	cache_set_max(tracker->code.cache, settings->cache_max);
+	user_code_set_limit(tracker->code.user, settings->object_max);
+	kernel_code_set_need(tracker->code.kernel, kernel_need_of(settings));
+}
+
+void tracker_free(struct tracker *tracker)
+{
+	if (!tracker)
+		return;
+	/* These two drain the rings, and the rings feed all the rest. */
+	chore_stop(&tracker->scanner);
+	kernel_code_stop(tracker->code.kernel);
+	state_rings_free(tracker->rings);
+	user_code_free(tracker->code.user);
+	kernel_code_free(tracker->code.kernel);
+	cache_free(tracker->code.cache);
+	live_journal_free(tracker->code.journal);
+	free(tracker);
+}
+
+void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span)
+{
+	journal_span(tracker, JOURNAL_PAUSE, cpu, span);
+}
+
+json_t *tracker_status(struct tracker *tracker)
+{
+	return json_pack("{s:o, s:o, s:o, s:I, s:I}", "journal", live_journal_status(tracker->code.journal),
+			 "cache", cache_status(tracker->code.cache), "copying",
+			 user_code_status(tracker->code.user), "losses",
+			 (json_int_t)__atomic_load_n(&tracker->losses, __ATOMIC_RELAXED), "lost_records",
+			 (json_int_t)state_rings_lost(tracker->rings));
+}
+
+int tracker_collect(struct tracker *tracker, const struct code_request *request, struct manifest *manifest,
+		    struct code_set **set, struct error *error)
+{
+	user_code_hurry(tracker->code.user, true);
+	state_rings_drain(tracker->rings);
+
+	int r = code_set_collect(&tracker->code, request, manifest, set);
+
+	user_code_hurry(tracker->code.user, false);
+	return r < 0 ? error_set(error, r, "cannot collect the snapshot's code: %m") : 0;
+}
