@@ -116,7 +116,8 @@ static void print_verdict(const struct survey *survey)
 		printf(" (%" PRIu64 " error%s)", survey->errors, plural(survey->errors));
 
 	if (traced)
-		printf("; every CPU covered for the last %s", TEXT_DURATION(traced));
+		printf("; %severy CPU covered for the last %s", survey->gap_count ? "otherwise " : "",
+		       TEXT_DURATION(traced));
 	else if (view_has_trace(view))
 		fputs("; not every CPU's trace covers the trigger", stdout);
 	if (sampled)

@@ -1,5 +1,5 @@
 /* Code and names by process, address and time. */
-#include "tests/unit/test.h"
+#include "tests/unit/journal-builder.h"
 
 #include "client/symbols.h"
 #include "client/views/range-walk.h"
@@ -40,48 +40,17 @@ static int open_object(struct recording_input *input UNUSED, const struct mappin
 	return object_open(blob, object, NULL);
 }
 
-static void add(const void *fixed, size_t size, const void *tail, size_t tail_size)
-{
-	assert_int_equal(journal_append(&journal, fixed, size, tail, tail_size), 0);
-}
-
-static void task(enum journal_type type, uint64_t time, int32_t pid, const char *comm)
-{
-	struct journal_task record = {.header = {.type = type, .time = time}, .pid = pid, .tid = pid};
-
-	snprintf(record.comm, sizeof(record.comm), "%s", comm);
-	add(&record, sizeof(record), NULL, 0);
-}
-
 static void map(uint64_t time, int32_t pid, enum map_kind kind, uint64_t start, enum image image)
 {
-	struct journal_map record = {
-		.header = {.type = JOURNAL_MAP, .time = time},
-		.pid = pid,
-		.kind = kind,
-		.start = start,
-		.size = 64,
-		.offset = pid == KERNEL_PID ? start : 0x1000,
-		.code_id = image,
-	};
+	struct journal_map *record = add_map(&journal, time, pid, kind, start, 64, "/bin/prog");
 
-	add(&record, sizeof(record), "/bin/prog", sizeof("/bin/prog"));
+	record->offset = pid == KERNEL_PID ? start : 0x1000;
+	record->code_id = image;
 }
 
 static void code(enum image image, enum code_status status)
 {
-	struct journal_code record = {
-		.header = {.type = JOURNAL_CODE, .time = 10}, .id = image, .status = status};
-
-	record.digest[0] = image == TOO_LARGE ? 0 : image;
-	add(&record, sizeof(record), NULL, 0);
-}
-
-static void poke(uint64_t time, uint64_t address, uint16_t old_size, uint16_t new_size, const char *bytes)
-{
-	struct journal_poke record = {{.type = JOURNAL_POKE, .time = time}, address, old_size, new_size, 0};
-
-	add(&record, sizeof(record), bytes, old_size + new_size);
+	add_code(&journal, 10, image, status)->digest[0] = image == TOO_LARGE ? 0 : image;
 }
 
 static struct recording *recording;
@@ -92,22 +61,21 @@ static int set_up(void **state UNUSED)
 	static struct recording_input input = {.open_object = open_object};
 	struct manifest manifest = {.kernel_start = 1ULL << 63};
 
-	add(&(struct journal_header){.type = JOURNAL_HORIZON, .time = 10}, sizeof(struct journal_header),
-	    NULL, 0);
+	add_horizon(&journal, 10);
 	for (enum image image = FIRST; image <= LEFT_OUT; image++)
 		code(image, image < TOO_LARGE ? CODE_COPIED : CODE_TOO_LARGE);
-	task(JOURNAL_PROCESS, 10, 7, "old");
+	add_task(&journal, JOURNAL_PROCESS, 10, 7, 7, "old");
 	map(10, 7, MAP_KIND_FILE, 0x4000, FIRST);
-	task(JOURNAL_PROCESS, 10, 8, "other");
+	add_task(&journal, JOURNAL_PROCESS, 10, 8, 8, "other");
 	map(10, 8, MAP_KIND_FILE, 0x9000, FIRST);
 	for (enum image image = ABSENT; image <= LEFT_OUT; image++)
 		map(10, 8, MAP_KIND_FILE, image * 0x10000ULL, image);
 	map(10, KERNEL_PID, MAP_KIND_KERNEL, KERNEL, VMLINUX);
 	map(10, KERNEL_PID, MAP_KIND_TRAMPOLINE, KERNEL + 0x1000, 0);
-	poke(50, KERNEL + 0x1000, 0, 2, "\x90\xc3");
-	task(JOURNAL_EXEC, 100, 7, "new\x1b[2J");
+	add_poke(&journal, 50, KERNEL + 0x1000, 0, 2, "\x90\xc3");
+	add_task(&journal, JOURNAL_EXEC, 100, 7, 7, "new\x1b[2J");
 	map(101, 7, MAP_KIND_FILE, 0x4000, SECOND);
-	poke(200, KERNEL, 5, 5, "\xe9\x10\0\0\0\x0f\x1f\x44\0\0");
+	add_poke(&journal, 200, KERNEL, 5, 5, "\xe9\x10\0\0\0\x0f\x1f\x44\0\0");
 
 	opens = 0;
 	return recording_new(&manifest, &journal, &input, &recording) ||

@@ -1,4 +1,4 @@
-#include "tests/unit/test.h"
+#include "tests/unit/journal-builder.h"
 
 #include "client/recording.h"
 
@@ -42,9 +42,7 @@ static void sample(uint64_t time, int32_t task)
 
 static void paused(uint64_t from, uint64_t until)
 {
-	struct journal_span span = {.header = {.type = JOURNAL_PAUSE, .time = from}, .until = until};
-
-	assert_int_equal(journal_append(&journal, &span, sizeof(span), NULL, 0), 0);
+	add_span(&journal, JOURNAL_PAUSE, from, until, 0);
 }
 
 static struct recording *assemble(void)
