@@ -329,6 +329,8 @@ int pt_read_steps(const struct manifest *manifest, const uint8_t *trace, size_t 
 
 	if (end < size) {
 		settle_fup(&p);
+		if (last_step(&p)->flags & STEP_UNSURE)
+			add_step(&p, STEP_MALFORMED, 0);
 
 		size_t count = steps->count + 1;
 

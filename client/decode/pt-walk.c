@@ -426,8 +426,14 @@ static enum gap_cause follow_async(struct walker *w, const struct step *step)
 
 static enum gap_cause follow_closing_sync(struct walker *w, const struct step *step)
 {
+	/* Whatever cut the PSB+ short is the next segment's to report. */
+	if (step->flags & STEP_UNSURE) {
+		walk_cut(w);
+		w->state.flowing = false;
+		return GAP_NONE;
+	}
 	if (!step->ip)
-		return step->flags & STEP_UNSURE ? GAP_OVERFLOW : GAP_PAUSED;
+		return GAP_PAUSED;
 
 	enum gap_cause cause = walk_to(w, step->ip);
 

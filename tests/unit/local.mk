@@ -34,3 +34,11 @@ tests_unit_test_store_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=openat
 tests_unit_test_store_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif
 EXTRA_DIST += tests/unit/journal-builder.h
+if HAVE_CMOCKA
+PT_FIXTURE = tests/unit/pt-fixture.c tests/unit/pt-fixture.h
+check_PROGRAMS += tests/unit/test-pt-cases tests/unit/test-pt-random
+tests_unit_test_pt_cases_SOURCES = tests/unit/test-pt-cases.c $(PT_FIXTURE)
+tests_unit_test_pt_cases_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_pt_random_SOURCES = tests/unit/test-pt-random.c $(PT_FIXTURE) tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h
+tests_unit_test_pt_random_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+endif HAVE_CMOCKA

@@ -1,0 +1,318 @@
+/* Small traces, written out, for code that changes or is missing, for tasks, and for errata. */
+#include "tests/unit/pt-fixture.h"
+
+#define FIXTURE(name)                                                                                        \
+	CLEANUP(fixture_done) struct fixture name;                                                           \
+	fixture_init(&(name))
+#define MAP(fixture, time, pid, address, code)                                                               \
+	fixture_map(fixture, time, pid, address, code, sizeof(code) - 1, NULL)
+
+#define NOP5 "\x0f\x1f\x44\x00\x00"
+#define JMP_RAX "\xff\xe0"
+#define SYSCALL "\x0f\x05"
+#define KERNEL 0xffff800000000000
+
+/* 1000: a static key; 1005: jz 1000; 1007: jmp *%rax; 1009: jmp *%rax */
+static void map_static_key(struct fixture *f, uint64_t switched_at)
+{
+	MAP(f, 0, KERNEL_PID, 0x1000, "\xe9\x04\0\0\0\x74\xf9" JMP_RAX JMP_RAX);
+	add_poke(&f->journal, switched_at, 0x1000, 5, 5, NOP5 "\xe9\x04\0\0\0");
+}
+
+TEST(a_poke_takes_effect_at_its_time)
+{
+	FIXTURE(f);
+	map_static_key(&f, 2000);
+	put_sync(&f, 1000, 0x1000);
+	put_tnt(&f, "N");
+	put_tsc(&f, 3000);
+	put_ip(&f, ppt_tip, 0x1000);
+	put_ip(&f, ppt_tip, 0x1007);
+	put_stop(&f, 0x1007);
+	assert_flow(&f, "begin:1000 1007>1000 1000>1009 1009>1007 1007>0 end");
+}
+
+TEST(where_time_is_coarse_the_version_that_fits_is_chosen)
+{
+	FIXTURE(f);
+	map_static_key(&f, 2000);
+	put_sync(&f, 1000, 0x1000);
+	put_tnt(&f, "TTN");
+	put_ip(&f, ppt_tip, 0x1000);
+	put_ip(&f, ppt_tip, 0x1000);
+	put_ip(&f, ppt_tip, 0x1007);
+	put_sync(&f, 3000, 0x1007);
+	assert_flow(&f, "begin:1000 1005>1000 1005>1000 1007>1000 1000>1009 1009>1000 1000>1009 1009>1007");
+}
+
+TEST(a_poke_far_from_the_trace_explains_no_mismatch)
+{
+	FIXTURE(f);
+	map_static_key(&f, NSEC_PER_SEC);
+	put_sync(&f, 1000, 0x1000);
+	put_ip(&f, ppt_tip, 0x1007);
+	put_sync(&f, 3000, 0x1007);
+	assert_flow(&f, "begin:1000 gap:mismatch begin:1007");
+}
+
+TEST(flow_before_a_mismatch_is_taken_back)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX "\x74\xfe\xeb\x00\xcc");
+	put_sync(&f, 1000, 0x1000);
+	put_ip(&f, ppt_tip, 0x1002);
+	put_tnt(&f, "TTNT");
+	put_ip(&f, ppt_tip, 0x1000);
+	put_stop(&f, 0x1000);
+	assert_flow(&f, "begin:1000 1000>1002 gap:mismatch begin:1000 1000>0 end");
+}
+
+TEST(rewritten_jit_code_is_a_gap_and_no_error)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX);
+	MAP(&f, 0, KERNEL_PID, 0x2000, "\xeb\x00" JMP_RAX)->flags = MAP_FLAG_MUTABLE;
+	put_sync(&f, 1000, 0x1000);
+	put_ip(&f, ppt_tip, 0x2000);
+	put_ip(&f, ppt_tip, 0x1000);
+	put_ip(&f, ppt_tip, 0x2000);
+	put_tnt(&f, "T");
+	put_ip(&f, ppt_tip, 0x1000);
+	put_stop(&f, 0x1000);
+	assert_flow(&f, "begin:1000 1000>2000 gap:code-changed begin:1000 1000>2000 gap:code-changed "
+			"begin:1000 1000>0 end");
+}
+
+TEST(a_return_out_of_missing_code_is_not_guessed)
+{
+	FIXTURE(f);
+	/* 1000: call 2000; 1005: ret; 1006: jmp *%rax */
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\xe8\xfb\x0f\0\0\xc3" JMP_RAX);
+	add_map(&f.journal, 0, KERNEL_PID, MAP_KIND_MODULE, 0x2000, 0x100, "absent");
+	put_sync(&f, 1000, 0x1000);
+	put_tnt(&f, "NT");
+	put_ip(&f, ppt_tip, 0x1005);
+	put_tnt(&f, "T");
+	put_ip(&f, ppt_tip, 0x1006);
+	put_stop(&f, 0x1006);
+	assert_flow(&f, "begin:1000 1000>2000 gap:no-code begin:1005 gap:no-code begin:1006 1006>0 end");
+}
+
+TEST(a_loop_of_direct_jumps_cannot_hold_the_decoder)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\xeb\xfe");
+	put_sync(&f, 1000, 0x1000);
+	put_tnt(&f, "T");
+	assert_flow(&f, "begin:1000 gap:mismatch");
+}
+
+TEST(a_malformed_packet_costs_only_its_segment)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX);
+	put_sync(&f, 1000, 0x1000);
+	put_ip(&f, ppt_tip, 0x1000);
+	PUT(&f, ppt_cbr, .cbr = {1});
+	f.trace[f.size - 3] = 0xff;
+	put_sync(&f, 2000, 0x1000);
+	put_stop(&f, 0x1000);
+	assert_flow(&f, "begin:1000 1000>1000 gap:bad-packet begin:1000 1000>0 end");
+}
+
+/* Two processes with different code at one address. */
+static void map_two_processes(struct fixture *f)
+{
+	static const struct task_switch switches[] = {{0, 0, {7, 7}}, {2000, 2100, {8, 8}}};
+
+	f->manifest.kernel_start = KERNEL;
+	f->manifest.recorder.user = true;
+	f->switches = switches;
+	f->switch_count = ARRAY_SIZE(switches);
+	MAP(f, 0, 7, 0x1000, SYSCALL);
+	MAP(f, 0, 8, 0x1000, "\x90" SYSCALL);
+}
+
+TEST(tasks_change_where_the_kernel_switches_them)
+{
+	FIXTURE(f);
+	map_two_processes(&f);
+	fixture_map(&f, 0, KERNEL_PID, KERNEL, "\x48\x0f\x07\xeb\xfb", 5, "__switch_to");
+	put_sync(&f, 1000, 0x1000);
+	put_ip(&f, ppt_tip, KERNEL + 3);
+	put_ip(&f, ppt_tip, 0x1000);
+	put_ip(&f, ppt_tip, KERNEL + 3);
+	put_sync(&f, 3000, KERNEL + 3);
+	assert_flow(&f, "task:7 begin:1000 1000>ffff800000000003 ffff800000000003>ffff800000000000 task:8 "
+			"ffff800000000000>1000 1001>ffff800000000003");
+}
+
+static void put_two_system_calls(struct fixture *f, uint64_t second_at)
+{
+	f->manifest.recorder.kernel = false;
+	put_sync(f, 1000, 0x1000);
+	put_ip(f, ppt_tip_pgd, 0);
+	if (second_at)
+		put_tsc(f, second_at);
+	put_ip(f, ppt_tip_pge, 0x1000);
+	put_ip(f, ppt_tip_pgd, 0);
+}
+
+TEST(user_code_is_read_in_the_task_of_its_time)
+{
+	FIXTURE(f);
+	map_two_processes(&f);
+	put_two_system_calls(&f, 2050);
+	assert_flow(&f, "task:7 begin:1000 1000>0 end task:8 begin:1000 1001>0 end");
+}
+
+TEST(user_code_of_an_uncertain_task_is_not_read)
+{
+	FIXTURE(f);
+	map_two_processes(&f);
+	put_two_system_calls(&f, 0);
+	put_sync(&f, 3000, 0);
+	assert_flow(&f, "task:7 begin:1000 1000>0 end task:-1 begin:1000 gap:unknown-task");
+}
+
+TEST(a_pause_shows_in_a_trace_of_user_code)
+{
+	FIXTURE(f);
+	map_two_processes(&f);
+	add_span(&f.journal, JOURNAL_PAUSE, 1100, 1800, 0);
+	put_two_system_calls(&f, 1900);
+	assert_flow(&f, "task:7 begin:1000 1000>0 end gap:paused begin:1000 1000>0 end");
+}
+
+TEST(a_guest_is_a_gap_and_its_addresses_stay_out)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\x0f\x01\xc3" JMP_RAX);
+	put_sync(&f, 1000, 0x1000);
+	PUT(&f, ppt_vmcs, .vmcs = {0x7000});
+	PUT(&f, ppt_pip, .pip = {0x5000, 1});
+	put_ip(&f, ppt_tip, 0x1003);
+	put_ip(&f, ppt_tip, 0x1000);
+	put_ip(&f, ppt_fup, 0x1000);
+	PUT(&f, ppt_pip, .pip = {0x6000, 0});
+	put_ip(&f, ppt_tip, 0x1003);
+	put_stop(&f, 0x1003);
+	assert_flow(&f, "begin:1000 1000>0 gap:guest begin:1003 1003>0 end");
+}
+
+TEST(code_is_read_in_the_mode_that_the_trace_gives)
+{
+	FIXTURE(f);
+	/* In 32-bit code 0x48 is an instruction, and not a prefix of the next. */
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\x48\xcf");
+	put_sync(&f, 1000, 0x1000);
+	put_mode(&f, ptem_32bit);
+	put_ip(&f, ppt_tip, 0x1000);
+	put_ip(&f, ppt_tip_pgd, 0);
+	assert_flow(&f, "begin:1000 1000>1000 1001>0 end");
+}
+
+TEST(a_fup_before_tracing_starts_is_ignored_bdm70)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX JMP_RAX);
+	put_sync(&f, 1000, 0x1002);
+	put_ip(&f, ppt_tip_pge, 0x1000);
+	put_ip(&f, ppt_tip_pgd, 0);
+	put_sync(&f, 2000, 0x1002);
+	put_ip(&f, ppt_tip_pge, 0x1000);
+	assert_flow(&f, "begin:1000 1000>0 end begin:1000");
+}
+
+TEST(a_wrong_outcome_before_an_abort_is_survived_bdm64)
+{
+	FIXTURE(f);
+	f.manifest.pt.model = 79;
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\x74\x02" JMP_RAX JMP_RAX);
+	put_sync(&f, 1000, 0x1000);
+	put_tnt(&f, "T");
+	PUT(&f, ppt_mode, .mode = {pt_mol_tsx, {.tsx = {.abrt = 1}}});
+	put_ip(&f, ppt_fup, 0x1002);
+	put_ip(&f, ppt_tip, 0x1000);
+	assert_flow(&f, "begin:1000 1000>1004 1004>1000");
+}
+
+TEST(an_overflow_inside_a_cyc_is_seen_skd007)
+{
+	FIXTURE(f);
+	f.manifest.pt.model = 94;
+	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX JMP_RAX);
+	put_sync(&f, 1000, 0x1000);
+	PUT(&f, ppt_pad);
+	f.trace[f.size - 1] = 0x07;
+	PUT(&f, ppt_ovf);
+	put_ip(&f, ppt_fup, 0x1002);
+	assert_flow(&f, "begin:1000 gap:overflow begin:1002");
+}
+
+TEST(odd_packets_after_an_overflow_are_survived_skd010_apl11_apl12)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX JMP_RAX JMP_RAX JMP_RAX);
+	put_sync(&f, 1000, 0x1000);
+	PUT(&f, ppt_ovf);
+	put_tnt(&f, "T");
+	put_ip(&f, ppt_tip, 0x1002);
+	PUT(&f, ppt_ovf);
+	put_ip(&f, ppt_tip_pgd, 0x1000);
+	put_ip(&f, ppt_tip_pge, 0x1004);
+	PUT(&f, ppt_ovf);
+	put_ip(&f, ppt_fup, 0x1000);
+	put_ip(&f, ppt_tip_pge, 0x1006);
+	assert_flow(&f, "begin:1000 gap:overflow begin:1002 gap:overflow begin:1004 gap:overflow begin:1006");
+}
+
+TEST(entering_a_guest_runs_despite_its_fup_skd022)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\x90\x0f\x01\xc2");
+	put_sync(&f, 1000, 0x1000);
+	put_stop(&f, 0x1001);
+
+	CLEANUP(decoded_done) struct decoded decoded = decode_fixture(&f);
+
+	assert_int_equal(decoded.totals.instructions, 2);
+}
+
+TEST(a_jump_out_of_the_filter_needs_no_target_skl014)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\xeb\x00\xeb\x00" JMP_RAX);
+	f.manifest.pt.ranges[f.manifest.pt.range_count++] = (struct pt_range){0x1000, 0x1004};
+	put_sync(&f, 1000, 0x1000);
+	put_ip(&f, ppt_tip_pgd, 0);
+	assert_flow(&f, "begin:1000 1000>1002 1002>0 end");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_poke_takes_effect_at_its_time),
+		cmocka_unit_test(where_time_is_coarse_the_version_that_fits_is_chosen),
+		cmocka_unit_test(a_poke_far_from_the_trace_explains_no_mismatch),
+		cmocka_unit_test(flow_before_a_mismatch_is_taken_back),
+		cmocka_unit_test(rewritten_jit_code_is_a_gap_and_no_error),
+		cmocka_unit_test(a_return_out_of_missing_code_is_not_guessed),
+		cmocka_unit_test(a_loop_of_direct_jumps_cannot_hold_the_decoder),
+		cmocka_unit_test(a_malformed_packet_costs_only_its_segment),
+		cmocka_unit_test(tasks_change_where_the_kernel_switches_them),
+		cmocka_unit_test(user_code_is_read_in_the_task_of_its_time),
+		cmocka_unit_test(user_code_of_an_uncertain_task_is_not_read),
+		cmocka_unit_test(a_pause_shows_in_a_trace_of_user_code),
+		cmocka_unit_test(a_guest_is_a_gap_and_its_addresses_stay_out),
+		cmocka_unit_test(code_is_read_in_the_mode_that_the_trace_gives),
+		cmocka_unit_test(a_fup_before_tracing_starts_is_ignored_bdm70),
+		cmocka_unit_test(a_wrong_outcome_before_an_abort_is_survived_bdm64),
+		cmocka_unit_test(an_overflow_inside_a_cyc_is_seen_skd007),
+		cmocka_unit_test(odd_packets_after_an_overflow_are_survived_skd010_apl11_apl12),
+		cmocka_unit_test(entering_a_guest_runs_despite_its_fup_skd022),
+		cmocka_unit_test(a_jump_out_of_the_filter_needs_no_target_skl014),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
