@@ -38,6 +38,6 @@ struct decoder_ops {
 	void (*free)(struct decoder *decoder);
 };
 
-int pt_decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **decoder,
+int pt_decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **result,
 		   struct error *error);
-int libipt_decoder_new(struct recording *recording, struct decoder **decoder, struct error *error);
+int libipt_decoder_new(struct recording *recording, struct decoder **result, struct error *error);

@@ -79,7 +79,7 @@ struct flow_options {
 
 struct flow;
 
-int flow_open(struct recording *recording, const struct flow_options *options, struct flow **flow,
+int flow_open(struct recording *recording, const struct flow_options *options, struct flow **result,
 	      struct error *error);
 /*
  * The next events of the CPU with this index, valid until the next call for that CPU. CPUs may be read one
