@@ -102,7 +102,8 @@ count_branches() (
 	set -o pipefail
 	decode "$1" dump --branches | awk '
 		function name(field) { sub(/\+[0-9a-fx]+$/, "", field); return field }
-		$4 == "=>" { sub(/\/[-0-9]+$/, "", $6); seen[$1 " " $3 " " $5 " " $6 " " name($(NF - 2)) " " name($NF)]++ }
+		$4 != "=>" || $3 == "0" || $5 == "0" { next } # gaps, and where tracing starts or stops
+		{ sub(/\/[-0-9]+$/, "", $6); seen[$1 " " $3 " " $5 " " $6 " " name($(NF - 2)) " " name($NF)]++ }
 		END { for (key in seen) print seen[key], key }' >"$BATS_TEST_TMPDIR/branches"
 )
 
