@@ -149,19 +149,19 @@ void walker_choose_version(struct walker *w)
 	while (takes_newer(w, span.until, POKE_REPORT_DELAY, w->block->kind == BLOCK_MISSING));
 }
 
-static const struct place *find_place(struct walker *w, uint64_t address, unsigned mode)
+static const struct code_place *find_place(struct walker *w, uint64_t address, unsigned mode)
 {
 	int32_t pid = is_kernel_address(w->recording, address) ? KERNEL_PID : current_task(w).pid;
 	uint64_t time = code_time(w);
 
-	for (struct place *place = w->places; place < w->places + PLACES_CACHED; place++)
+	for (struct code_place *place = w->places; place < w->places + PLACES_CACHED; place++)
 		if (code_region_holds(&place->code, address, time) && place->pid == pid &&
 		    (!place->view || place->view->mode == mode))
 			return place;
 
-	struct place *place = &w->places[w->next_place++ % PLACES_CACHED];
+	struct code_place *place = &w->places[w->next_place++ % PLACES_CACHED];
 
-	*place = (struct place){.pid = pid};
+	*place = (struct code_place){.pid = pid};
 	code_find(w->recording, pid, address, time, &place->code);
 	if (place->code.cause == GAP_NONE) {
 		place->view = graph_view(&w->graph, &place->code, mode);
@@ -202,7 +202,7 @@ struct block *walker_block(struct walker *w, uint64_t offset)
 
 void walker_go_to(struct walker *w, uint64_t address, unsigned mode)
 {
-	const struct place *place;
+	const struct code_place *place;
 
 	do
 		place = find_place(w, address, mode);

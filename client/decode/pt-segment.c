@@ -119,7 +119,7 @@ static bool seek_flow(struct walker *w, const struct step *step)
 			  (struct gap){.cause = step->kind == STEP_OVERFLOW ? GAP_OVERFLOW : GAP_BAD_PACKET});
 		return step->kind == STEP_OVERFLOW;
 	}
-	if (step->kind == STEP_SYNC || (step->kind == STEP_PASS && !in_gap))
+	if (step->kind == STEP_SYNC || step->kind == STEP_PAGING || (step->kind == STEP_PASS && !in_gap))
 		return true;
 	if (step->kind == STEP_ENABLE) {
 		if (try_address(w, step, step->ip))

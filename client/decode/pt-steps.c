@@ -18,6 +18,7 @@ struct parser {
 	enum fup_role fup_role;
 	uint64_t interrupted; /* a FUP that waits for its TIP, or 0 */
 	uint8_t mode, flags;
+	size_t pagings, pagings_after; /* PIP packets since there were that many steps */
 };
 
 static inline struct step *last_step(const struct parser *p)
@@ -52,6 +53,7 @@ static inline void on_bits(struct parser *p, uint64_t bits, unsigned count)
 {
 	settle_fup(p);
 	p->fup_role = FUP_INTERRUPT;
+	p->pagings = 0;
 
 	struct step *step = last_step(p);
 
@@ -147,6 +149,15 @@ static void on_mode(struct parser *p, const struct pt_packet_mode *mode)
 		p->mode = mode->bits.exec.csl ? 0 : mode->bits.exec.csd ? FLOW_32BIT : FLOW_16BIT;
 }
 
+static void on_paging(struct parser *p, bool guest)
+{
+	p->flags = (p->flags & ~STEP_IN_GUEST) | (guest ? STEP_IN_GUEST : 0);
+	if (p->pagings_after != p->steps->count)
+		p->pagings = 0;
+	p->pagings_after = p->steps->count;
+	p->pagings += p->fup_role == FUP_INTERRUPT && !p->interrupted && !guest;
+}
+
 static inline uint64_t next_ip(struct parser *p, enum pt_ip_compression compression, uint64_t payload)
 {
 	if (compression == pt_ipc_suppressed)
@@ -200,7 +211,7 @@ static bool on_packet(struct parser *p, const struct pt_packet *packet)
 		on_mode(p, &packet->payload.mode);
 		break;
 	case ppt_pip:
-		p->flags = (p->flags & ~STEP_IN_GUEST) | (packet->payload.pip.nr ? STEP_IN_GUEST : 0);
+		on_paging(p, packet->payload.pip.nr);
 		break;
 	case ppt_ptw:
 	case ppt_exstop:
@@ -223,10 +234,9 @@ static bool on_packet(struct parser *p, const struct pt_packet *packet)
 	case ppt_cyc:
 		pt_clock_cyc(&p->clock, packet->payload.cyc.value);
 		break;
-	case ppt_invalid:
 	case ppt_unknown:
 		return false;
-	default:
+	default: /* ppt_invalid too, which is libipt's word for a TMA that erratum SKZ84 garbled */
 		break;
 	}
 	return true;
@@ -338,6 +348,10 @@ int pt_read_steps(const struct manifest *manifest, const uint8_t *trace, size_t 
 		p.offset = end;
 		read_segment(&p, size, count + 1);
 		steps->count = count;
+	} else if (p.pagings_after == steps->count) {
+		/* Nothing later tells how far execution got. */
+		while (p.pagings--)
+			add_step(&p, STEP_PAGING, 0);
 	}
 
 	/* An estimate from CYC packets may have run past the next true time. */

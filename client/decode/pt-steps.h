@@ -13,6 +13,7 @@ enum step_kind {
 	STEP_ENABLE,  /* tracing starts at ip */
 	STEP_DISABLE, /* the next branch that can left the trace, for ip if that is not 0 */
 	STEP_PASS,    /* execution reached ip */
+	STEP_PAGING,  /* CR3 was written; only at the end of a trace */
 	STEP_SYNC,    /* a PSB: execution is at ip, or not traced if that is 0 */
 	STEP_OVERFLOW,
 	STEP_MALFORMED, /* the rest of the segment cannot be read */

@@ -424,6 +424,18 @@ static enum gap_cause follow_async(struct walker *w, const struct step *step)
 	return walk_interrupt(w, step);
 }
 
+static enum gap_cause follow_paging(struct walker *w)
+{
+	enum gap_cause cause = GAP_NONE;
+
+	/* A far branch may write CR3 too, and its TIP is cut off. */
+	for (bool done = false; !done && cause == GAP_NONE && !is_indirect(w->block->kind);) {
+		done = w->block->trait == TRAIT_WRITES_CR3;
+		cause = pass_block(w, w->time);
+	}
+	return cause;
+}
+
 static enum gap_cause follow_closing_sync(struct walker *w, const struct step *step)
 {
 	/* Whatever cut the PSB+ short is the next segment's to report. */
@@ -455,6 +467,8 @@ static inline enum gap_cause follow(struct walker *w, const struct step *step)
 		return follow_disable(w, step);
 	case STEP_PASS:
 		return walk_to(w, step->ip);
+	case STEP_PAGING:
+		return follow_paging(w);
 	case STEP_SYNC:
 		return follow_closing_sync(w, step);
 	case STEP_ENABLE:

@@ -12,7 +12,7 @@
 enum { RETURN_STACK_SIZE = 64, PLACES_CACHED = 16, LATE_CHOICES_MAX = 64, DISTRUSTED_MAX = 8 };
 
 /* A region of one process, and its blocks. */
-struct place {
+struct code_place {
 	struct code_region code;
 	struct view *view; /* NULL if the code cannot be walked */
 	int32_t pid;
@@ -59,7 +59,7 @@ struct walker {
 	size_t budget;               /* of blocks that consume no trace */
 	struct flow_part *part;
 	bool skip_ranges, out_of_memory;
-	struct place place;
+	struct code_place place;
 
 	const struct step *steps, *step, *steps_end;
 	struct flow_state state;
@@ -74,7 +74,7 @@ struct walker {
 	const struct recording_cpu *cpu;
 	struct block_graph graph;
 	struct block nowhere; /* stands for an address whose place has no view */
-	struct place places[PLACES_CACHED];
+	struct code_place places[PLACES_CACHED];
 	unsigned next_place;
 	bool task_in_doubt;
 

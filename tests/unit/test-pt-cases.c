@@ -289,6 +289,27 @@ TEST(a_jump_out_of_the_filter_needs_no_target_skl014)
 	assert_flow(&f, "begin:1000 1000>1002 1002>0 end");
 }
 
+TEST(a_garbled_tma_is_skipped_skz84)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX);
+	put_sync(&f, 1000, 0x1000);
+	PUT(&f, ppt_tma, .tma = {1, 1});
+	PUT(&f, ppt_pad);
+	memset(f.trace + f.size - 4, 0xff, 4);
+	put_ip(&f, ppt_tip, 0x1000);
+	assert_flow(&f, "begin:1000 1000>1000");
+}
+
+TEST(a_last_pip_shows_that_cr3_was_written)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\xeb\x00\x0f\x22\xd8\xeb\x00" JMP_RAX);
+	put_sync(&f, 1000, 0x1000);
+	PUT(&f, ppt_pip, .pip = {0x5000, 0});
+	assert_flow(&f, "begin:1000 1000>1002");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -312,6 +333,8 @@ int main(void)
 		cmocka_unit_test(odd_packets_after_an_overflow_are_survived_skd010_apl11_apl12),
 		cmocka_unit_test(entering_a_guest_runs_despite_its_fup_skd022),
 		cmocka_unit_test(a_jump_out_of_the_filter_needs_no_target_skl014),
+		cmocka_unit_test(a_garbled_tma_is_skipped_skz84),
+		cmocka_unit_test(a_last_pip_shows_that_cr3_was_written),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
