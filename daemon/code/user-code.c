@@ -49,6 +49,7 @@ struct user_code {
 	struct file_copier *copier;
 	struct code_result vdso;
 	uint64_t hung_device, hung_until;
+	uint64_t copied_ids[1024]; /* recent ones, which a snapshot may demand before it learns of them */
 
 	pthread_mutex_t lock;
 	pthread_cond_t progress;
@@ -296,15 +297,18 @@ static struct code_result copy_vdso(struct user_code *code)
 
 static void settle(struct user_code *code, const struct claim *claim, const struct file_copy *copy)
 {
+	uint64_t *copied = &code->copied_ids[claim->id % ARRAY_SIZE(code->copied_ids)];
+	struct code_result result = copy->result;
+
 	/* The record of an earlier copy stands: the file gave that image again, or cannot any more. */
-	if (digest_is_set(&claim->had))
+	if (digest_is_set(&claim->had) || *copied == claim->id)
 		return;
-	if (copy->result.status == CODE_COPIED &&
+	if (result.status == CODE_COPIED &&
 	    !file_copy_is_what_ran(copy, claim->pid, perf_clock_to_wall(claim->time)))
-		live_journal_set_code(code->journal, claim->id,
-				      &(struct code_result){.status = CODE_CHANGED});
-	else
-		live_journal_set_code(code->journal, claim->id, &copy->result);
+		result = (struct code_result){.status = CODE_CHANGED};
+	if (result.status == CODE_COPIED)
+		*copied = claim->id;
+	live_journal_set_code(code->journal, claim->id, &result);
 }
 
 static void work(void *context)

@@ -32,6 +32,14 @@ tests_unit_test_config_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-store
 tests_unit_test_store_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=openat
 tests_unit_test_store_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-cache
+tests_unit_test_cache_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-kernel-image
+tests_unit_test_kernel_image_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-live-journal
+tests_unit_test_live_journal_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-tracker
+tests_unit_test_tracker_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif
 EXTRA_DIST += tests/unit/journal-builder.h
 if HAVE_CMOCKA
@@ -42,3 +50,4 @@ tests_unit_test_pt_cases_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_pt_random_SOURCES = tests/unit/test-pt-random.c $(PT_FIXTURE) tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h
 tests_unit_test_pt_random_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif HAVE_CMOCKA
+EXTRA_DIST += tests/unit/scratch.h

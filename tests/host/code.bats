@@ -1,0 +1,91 @@
+#!/usr/bin/env bats
+# A snapshot carries the programs that ran, whatever became of them.
+
+load ../lib/common
+
+setup() {
+	require_recording
+	cd "$BATS_TEST_TMPDIR" || return
+}
+
+# Takes a snapshot, and writes the samples of one process to the file `samples`.
+dump_samples_of() {
+	lookback dump "$(lb snapshot)" --samples --pid "$1" >samples
+}
+
+is_sampled_in() {
+	dump_samples_of "$1" && grep -q "$2" samples
+}
+
+@test "a process that lives a moment has names in a later snapshot" {
+	cp "$(command -v hot-loop)" brief
+	start_daemon
+	# Each lives about 1 ms, so only some are sampled.
+	for _ in $(seq 300); do
+		./brief 0.001 >/dev/null
+	done
+	lookback dump "$(lb snapshot)" --samples --comm brief >samples
+	grep -q hot_function samples
+}
+
+@test "a PIE with a dlopened library, started and deleted before the daemon, has names" {
+	cp "$BUILD"/tests/workloads/{library-user,late-library.so} .
+	start_workload ./library-user ./late-library.so
+	rm library-user late-library.so
+	start_daemon
+	wait_until is_sampled_in "$WORKLOAD_PID" library_function
+	wait_until is_sampled_in "$WORKLOAD_PID" call_library
+	wait_until is_sampled_in "$WORKLOAD_PID" vdso
+}
+
+@test "a forked child has its parent's code, and after an exec its own" {
+	local child
+	start_daemon
+	bash -c '(echo "$BASHPID"; for ((i = 0; i < 100000; i++)); do :; done; exec hot-loop 0.2 >/dev/null); :' >pid
+	read -r child <pid
+	dump_samples_of "$child"
+	grep -q execute_command samples
+	grep -q hot_function samples
+}
+
+@test "a program that is renamed or deleted as soon as it runs has names" {
+	cp "$(command -v hot-loop)" moved
+	start_daemon
+	./moved >/dev/null 3>&- &
+	WORKLOAD_PIDS+=("$!")
+	WAIT_INTERVAL=0 wait_until test "/proc/$!/exe" -ef moved
+	mv moved deleted
+	rm deleted
+	wait_until is_sampled_in "$!" hot_function
+}
+
+@test "a program overwritten in place keeps the names that it had when it ran" {
+	local first
+	cp "$(command -v hot-loop)" program
+	start_daemon
+	start_workload ./program
+	first=$WORKLOAD_PID
+	wait_until is_sampled_in "$first" hot_function
+	stop_workloads
+	cp "$(command -v library-user)" program
+	start_workload ./program "$BUILD/tests/workloads/late-library.so"
+	wait_until is_sampled_in "$WORKLOAD_PID" call_library
+	is_sampled_in "$first" hot_function
+}
+
+@test "a killed helper is replaced, and the last one dies with the daemon" {
+	local helper
+	start_daemon
+	lb snapshot
+	helper=$(pgrep -P "$DAEMON_PID" -x lookback-copy)
+	kill -KILL "$helper"
+	cp "$(command -v hot-loop)" later
+	start_workload ./later
+	wait_until is_sampled_in "$WORKLOAD_PID" hot_function
+
+	helper=$(pgrep -P "$DAEMON_PID" -x lookback-copy)
+	kill -KILL "$DAEMON_PID"
+	wait "$DAEMON_PID" || true
+	DAEMON_PID=
+	wait_until test ! -e "/proc/$helper/exe"
+}

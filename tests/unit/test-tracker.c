@@ -1,0 +1,377 @@
+/* The tracker on the running kernel, with real processes, up to the members of a snapshot. */
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "common/io.h"
+#include "common/object.h"
+#include "common/text.h"
+#include "daemon/clock.h"
+#include "daemon/code/digest.h"
+#include "daemon/code/file-copier.h"
+#include "daemon/code/tracker.h"
+#include "tests/unit/scratch.h"
+#include "tests/unit/test.h"
+
+#define PATIENCE (60 * NSEC_PER_SEC)
+#define WAIT_UNTIL(condition)                                                                                \
+	for (uint64_t limit_ = perf_clock_now() + PATIENCE; !(condition); poll(NULL, 0, 2))                  \
+	assert_true(perf_clock_now() < limit_)
+
+static struct tracker *tracker;
+static struct tracker_settings settings;
+static pid_t child;
+
+static struct {
+	int fd;
+	struct manifest manifest;
+	struct archive *archive;
+	struct blob *journal;
+	struct history *history;
+} taken = {.fd = -1};
+
+static void drop_snapshot(void)
+{
+	history_free(taken.history);
+	blob_free(taken.journal);
+	archive_free(taken.archive);
+	manifest_done(&taken.manifest);
+	closep(&taken.fd);
+	memset(&taken, 0, sizeof(taken));
+	taken.fd = -1;
+}
+
+static void end_child(void)
+{
+	if (child) {
+		kill(child, SIGKILL);
+		waitpid(child, NULL, 0);
+	}
+	child = 0;
+}
+
+static int set_up(void **state)
+{
+	settings = (struct tracker_settings){"cache", GIB, 64 * MIB, 8 * MIB, 256 * KIB, 0, false, false};
+	return scratch_enter(state);
+}
+
+static int tear_down(void **state)
+{
+	end_child();
+	drop_snapshot();
+	tracker_free(TAKE_PTR(tracker));
+	return scratch_leave(state);
+}
+
+static void start_tracker(void)
+{
+	struct error error;
+	int r = tracker_new(&settings, &tracker, &error);
+
+	if ((r == -EACCES || r == -EPERM) && !getenv("CI"))
+		skip();
+	if (r < 0)
+		fail_msg("%s", error.text);
+}
+
+static json_int_t figure(const char *group, const char *name)
+{
+	json_t *status = tracker_status(tracker);
+	json_t *value = json_object_get(group ? json_object_get(status, group) : status, name);
+	json_int_t result = json_integer_value(value);
+
+	assert_true(json_is_integer(value));
+	json_decref(status);
+	return result;
+}
+
+static void take_snapshot(int32_t pid, uint64_t size_limit)
+{
+	struct time_span window = {0, perf_clock_now()};
+	struct code_request request = {window, &(struct code_use){pid, 0, window}, 1, window.until + PATIENCE,
+				       size_limit};
+	CLEANUP(archive_writer_freep) struct archive_writer *writer = NULL;
+	CLEANUP(code_set_freep) struct code_set *set = NULL;
+
+	drop_snapshot();
+	taken.fd = memfd_create("snapshot", MFD_CLOEXEC);
+	assert_int_equal(tracker_collect(tracker, &request, &taken.manifest, &set, NULL), 0);
+	assert_int_equal(archive_writer_new(taken.fd, 0, &writer), 0);
+	assert_int_equal(archive_add(writer, MANIFEST_MEMBER, "{}", 2), 0);
+	assert_int_equal(code_set_write_journal(set, writer), 0);
+	assert_int_equal(code_set_write_objects(set, writer), 0);
+	assert_int_equal(archive_finish(writer), 0);
+	assert_int_equal(archive_open(taken.fd, &taken.archive, NULL), 0);
+	assert_int_equal(archive_member(taken.archive, JOURNAL_MEMBER, &taken.journal), 0);
+	assert_int_equal(blob_load(taken.journal, 0, taken.journal->size), 0);
+	assert_int_equal(history_new(taken.journal->data, taken.journal->size, &taken.history), 0);
+	assert_false(history_damaged(taken.history));
+}
+
+struct lookup {
+	const char *name;
+	const struct journal_code *code;
+};
+
+static int match_name(void *context, const struct mapping *mapping)
+{
+	struct lookup *lookup = context;
+
+	if (!strstr(mapping->map->name, lookup->name))
+		return 0;
+	lookup->code = mapping->code;
+	return 1;
+}
+
+static const struct journal_code *code_of(int32_t pid, const char *name)
+{
+	struct lookup lookup = {name, NULL};
+
+	history_mappings(taken.history, pid, (struct time_span){0, TIME_NEVER}, match_name, &lookup);
+	assert_non_null(lookup.code);
+	return lookup.code;
+}
+
+static void assert_image(const struct journal_code *code, enum code_status status, const char *symbol)
+{
+	CLEANUP(object_freep) struct object *object = NULL;
+	struct digest named = digest_of_code(code), actual;
+	char member[80] = CODE_MEMBER_PREFIX;
+	struct blob *image;
+
+	assert_int_equal(code->status, status);
+	text_hex(member + strlen(member), code->digest, DIGEST_SIZE);
+	assert_int_equal(archive_member(taken.archive, member, &image), 0);
+	assert_int_equal(blob_load(image, 0, image->size), 0);
+	assert_int_equal(digest_compute(image->data, image->size, &actual), 0);
+	assert_true(digest_equal(&named, &actual));
+	assert_int_equal(object_open(image, &object, NULL), 0);
+	assert_true(!symbol || object_symbol_named(object, symbol));
+}
+
+static void assert_no_image(const struct journal_code *code, enum code_status status)
+{
+	struct digest digest = digest_of_code(code);
+
+	assert_int_equal(code->status, status);
+	assert_false(digest_is_set(&digest));
+	assert_true(taken.manifest.warning_count > 0);
+}
+
+static void copy_self(const char *path)
+{
+	CLEANUP(buffer_done) struct buffer self = {0};
+
+	assert_int_equal(read_file_at(AT_FDCWD, "/proc/self/exe", GIB, &self), 0);
+	scratch_write(path, self.data, self.size);
+}
+
+/* The child, a copy of this program, stops itself before its exec if it is held, and always after it. */
+static void fork_child(const char *path, bool held)
+{
+	child = fork();
+	if (!child) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		if (held)
+			raise(SIGSTOP);
+		execl(path, path, "stop", NULL);
+		_exit(1);
+	}
+	assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+}
+
+TEST(a_program_deleted_before_the_start_is_copied_with_its_vdso)
+{
+	copy_self("early");
+	fork_child("./early", false);
+	unlink("early");
+	start_tracker();
+	take_snapshot(child, GIB);
+	assert_image(code_of(child, "/early"), CODE_COPIED, "main");
+	assert_image(code_of(child, "[vdso]"), CODE_COPIED, NULL);
+	assert_string_equal(history_comm(taken.history, child, perf_clock_now(), NULL), "early");
+	assert_int_equal(taken.manifest.warning_count, 0);
+}
+
+TEST(a_command_is_followed_from_its_exec_to_past_its_exit)
+{
+	copy_self("command");
+	fork_child("./command", true);
+
+	pid_t pid = settings.command = child;
+
+	start_tracker();
+	kill(pid, SIGCONT);
+	assert_int_equal(waitpid(pid, NULL, WUNTRACED), pid);
+	end_child();
+	take_snapshot(pid, GIB);
+	assert_image(code_of(pid, "/command"), CODE_COPIED, "main");
+	assert_null(history_comm(taken.history, getpid(), perf_clock_now(), NULL));
+}
+
+TEST(a_cache_that_vanishes_is_filled_again)
+{
+	start_tracker();
+	take_snapshot(getpid(), GIB);
+	scratch_remove("cache");
+	take_snapshot(getpid(), GIB);
+	assert_image(code_of(getpid(), "test-tracker"), CODE_COPIED, "main");
+	assert_int_equal(taken.manifest.warning_count, 0);
+}
+
+TEST(what_is_over_a_limit_is_left_out_and_marked)
+{
+	start_tracker();
+	take_snapshot(getpid(), 16 * KIB);
+	assert_no_image(code_of(getpid(), "libc.so"), CODE_EVICTED);
+
+	settings.object_max = 16 * KIB;
+	tracker_update(tracker, &settings);
+	copy_self("large");
+	fork_child("./large", false);
+	take_snapshot(child, GIB);
+	assert_no_image(code_of(child, "/large"), CODE_TOO_LARGE);
+}
+
+static void map_briefly(const char *path)
+{
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	void *mapping = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+
+	assert_true(mapping != MAP_FAILED);
+	munmap(mapping, 1);
+}
+
+static void wait_for_a_later_ctime(void)
+{
+	uint64_t now = perf_clock_to_wall(perf_clock_now());
+	struct timespec coarse;
+
+	WAIT_UNTIL(!clock_gettime(CLOCK_REALTIME_COARSE, &coarse) &&
+		   coarse.tv_sec * NSEC_PER_SEC + coarse.tv_nsec > now + NSEC_PER_MSEC);
+}
+
+TEST(a_file_written_since_it_was_mapped_is_not_what_ran)
+{
+	CLEANUP(cache_freep) struct cache *cache = NULL;
+	struct file_query query = {0};
+	struct file_copier *copier;
+	struct helper *helper;
+	struct file_copy copy;
+	struct stat status;
+
+	assert_int_equal(cache_new("cache", GIB, NULL, NULL, &cache, NULL), 0);
+	assert_int_equal(helper_new(&helper), 0);
+	assert_int_equal(file_copier_new(helper, cache, &copier), 0);
+	scratch_write("code", "old", 3);
+	assert_int_equal(stat("code", &status), 0);
+	assert_non_null(realpath("code", query.path));
+	query.identity = (struct file_identity){status.st_dev, status.st_ino, 0};
+
+	uint64_t mapped_at = file_stamp_of(&status).ctime;
+
+	file_copier_copy(copier, &query, MIB, &copy);
+	assert_int_equal(copy.result.status, CODE_COPIED);
+	assert_true(file_copy_is_what_ran(&copy, 1, mapped_at));
+
+	wait_for_a_later_ctime();
+	assert_int_equal(chmod("code", 0500), 0);
+	assert_int_equal(chmod("code", 0700), 0);
+	file_copier_copy(copier, &query, MIB, &copy);
+	assert_true(copy.facts.stamp.ctime > mapped_at);
+	assert_true(file_copy_is_what_ran(&copy, 1, mapped_at));
+
+	/* With its old mtime put back, as cp -p and rsync do. */
+	scratch_write("code", "new", 3);
+	assert_int_equal(utimensat(AT_FDCWD, "code", (struct timespec[]){status.st_atim, status.st_mtim}, 0),
+			 0);
+	file_copier_copy(copier, &query, MIB, &copy);
+	assert_int_equal(copy.result.status, CODE_COPIED);
+	assert_false(file_copy_is_what_ran(&copy, 1, mapped_at));
+
+	/* Another file in its place is not read at all. */
+	scratch_write("other", "old", 3);
+	assert_int_equal(rename("other", "code"), 0);
+	file_copier_copy(copier, &query, MIB, &copy);
+	assert_int_equal(copy.result.status, CODE_GONE);
+
+	file_copier_free(copier);
+	helper_free(helper);
+}
+
+static bool is_known(const void *address)
+{
+	struct region region;
+
+	take_snapshot(getpid(), 0);
+	history_find(taken.history, getpid(), (uintptr_t)address, perf_clock_now(), &region);
+	return region.mapping && region.doubt == DOUBT_NONE;
+}
+
+/* The smallest ring holds fewer than five mappings with a path this long. */
+TEST(lost_records_are_admitted_and_a_rescan_ends_the_loss)
+{
+	char path[PATH_MAX] = "";
+
+	for (size_t length = 0; length < 3500; length += 200) {
+		memset(path + length, 'x', 199);
+		assert_int_equal(mkdir(path, 0700), 0);
+		path[length + 199] = '/';
+	}
+	path[strlen(path)] = 'f';
+	scratch_write(path, "code", 4);
+	settings.state_ring = 16 * KIB;
+	start_tracker();
+
+	uint64_t limit = perf_clock_now() + PATIENCE;
+
+	while (!figure(NULL, "lost_records") && perf_clock_now() < limit)
+		for (int i = 0; i < 100; i++)
+			map_briefly(path);
+	assert_true(figure(NULL, "losses") > 0);
+	take_snapshot(0, GIB);
+	assert_int_equal(taken.manifest.warning_count, 1);
+	assert_non_null(strstr(taken.manifest.warnings[0], "lost"));
+	WAIT_UNTIL(is_known(is_known));
+}
+
+TEST(the_kernel_has_its_symbols_or_a_warning)
+{
+	char first[64] = "";
+
+	settings.kernel = true;
+	start_tracker();
+	take_snapshot(0, GIB);
+	if (read_line(first, sizeof(first), "/proc/sys/kernel/kptr_restrict") < 0 || streq(first, "2") ||
+	    geteuid())
+		assert_int_equal(taken.manifest.warning_count, 1);
+	else
+		assert_image(code_of(KERNEL_PID, "[kernel]"), CODE_NOT_COPIED, "schedule");
+}
+
+int main(int argc, char **argv)
+{
+#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+	const struct CMUnitTest tests[] = {
+		CASE(a_program_deleted_before_the_start_is_copied_with_its_vdso),
+		CASE(a_command_is_followed_from_its_exec_to_past_its_exit),
+		CASE(a_cache_that_vanishes_is_filled_again),
+		CASE(what_is_over_a_limit_is_left_out_and_marked),
+		CASE(a_file_written_since_it_was_mapped_is_not_what_ran),
+		CASE(lost_records_are_admitted_and_a_rescan_ends_the_loss),
+		CASE(the_kernel_has_its_symbols_or_a_warning),
+	};
+
+	tracker_run_helper_if_asked(argc, argv);
+	if (argc == 2 && streq(argv[1], "stop"))
+		return raise(SIGSTOP);
+	perf_clock_init();
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
