@@ -1,5 +1,7 @@
 #include "daemon/code/tracker.h"
 
+#include <malloc.h>
+
 #include "daemon/clock.h"
 #include "daemon/code/chore.h"
 #include "daemon/code/code-set.h"
@@ -130,6 +132,8 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 
 	if (!tracker)
 		return error_set(error, -ENOMEM, "cannot follow tasks and code: %m");
+	/* Left to itself, glibc raises this to the largest block freed so far, and then keeps such blocks. */
+	mallopt(M_MMAP_THRESHOLD, MIB);
 	tracker->command = settings->command;
 	pthread_mutex_init(&tracker->lock, NULL);
 
