@@ -17,7 +17,7 @@ struct cache;
 typedef int cache_live_function(void *context, struct buffer *records);
 
 /* Creates the folder, or takes over what an earlier run left in it. */
-int cache_new(const char *path, uint64_t max, cache_live_function *live, void *context, struct cache **cache,
+int cache_new(const char *path, uint64_t max, cache_live_function *live, void *context, struct cache **result,
 	      struct error *error);
 void cache_free(struct cache *cache);
 DEFINE_CLEANUP(struct cache *, cache_free)

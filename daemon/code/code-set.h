@@ -14,4 +14,4 @@ struct code_sources {
 
 /* The state rings must have been drained since the freeze. */
 int code_set_collect(const struct code_sources *sources, const struct code_request *request,
-		     struct manifest *manifest, struct code_set **set);
+		     struct manifest *manifest, struct code_set **result);

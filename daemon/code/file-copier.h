@@ -14,7 +14,7 @@ struct file_copy {
 struct file_copier;
 
 /* Borrows both. */
-int file_copier_new(struct helper *helper, struct cache *cache, struct file_copier **copier);
+int file_copier_new(struct helper *helper, struct cache *cache, struct file_copier **result);
 void file_copier_free(struct file_copier *copier);
 
 /* Reads the file only if this version of it is not remembered. limit is that of the image. */

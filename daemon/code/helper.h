@@ -5,7 +5,7 @@
 
 struct helper;
 
-int helper_new(struct helper **helper);
+int helper_new(struct helper **result);
 void helper_free(struct helper *helper);
 
 /*

@@ -7,7 +7,7 @@
 
 struct kcore;
 
-int kcore_open(const char *path, struct kcore **kcore);
+int kcore_open(const char *path, struct kcore **result);
 /* -EFAULT if no one segment has the whole range. */
 int kcore_read(const struct kcore *kcore, uint64_t address, void *bytes, size_t size);
 void kcore_free(struct kcore *kcore);

@@ -127,7 +127,7 @@ static struct code_result copy_part(struct kernel_code *code, const struct order
 
 	const uint8_t *text = result.status == CODE_COPIED ? bytes : NULL;
 
-	if (part->kind == MAP_KIND_MODULE)
+	if (part->kind == MAP_KIND_MODULE && part->symbols)
 		trim_to_text(part, text);
 
 	int r = build_part(part, text, &image);
@@ -244,10 +244,18 @@ static struct orders take_orders(struct kernel_code *code)
 	return taken;
 }
 
+static bool scan_is_ordered(struct kernel_code *code)
+{
+	LOCKED(&code->lock);
+
+	return code->orders.scan_from != 0;
+}
+
 static void work(void *context)
 {
 	struct kernel_code *code = context;
 	struct orders taken = take_orders(code);
+	uint64_t start = perf_clock_now();
 
 	if (taken.scan_from) {
 		scan_kernel(code, &taken);
@@ -256,6 +264,8 @@ static void work(void *context)
 	}
 	copy_queued(code, &taken);
 	buffer_done(&taken.queue);
+	if (taken.scan_from && scan_is_ordered(code))
+		chore_rest(&code->chore, RESCAN_REST_FACTOR * (perf_clock_now() - start));
 }
 
 void kernel_code_notice(struct kernel_code *code, struct buffer *records)

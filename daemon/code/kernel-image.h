@@ -12,7 +12,7 @@ struct kernel_image;
 
 /* Finishes a builder that has the symbols, with text at [start, start + size) unless size is 0. */
 int kernel_image_new(struct object_builder *symbols, uint64_t start, uint64_t size,
-		     struct kernel_image **image);
+		     struct kernel_image **result);
 void kernel_image_free(struct kernel_image *image);
 DEFINE_CLEANUP(struct kernel_image *, kernel_image_free)
 

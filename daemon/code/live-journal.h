@@ -16,7 +16,7 @@ struct live_journal;
  * calls on_reset, which must not wait for anything that appends.
  */
 int live_journal_new(uint64_t size, void (*on_reset)(void *context), void *context,
-		     struct live_journal **journal, struct error *error);
+		     struct live_journal **result, struct error *error);
 void live_journal_free(struct live_journal *journal);
 DEFINE_CLEANUP(struct live_journal *, live_journal_free)
 

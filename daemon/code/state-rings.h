@@ -5,6 +5,9 @@
 
 #include "common/error.h"
 
+/* While records keep being lost, whoever rescans rests this many times as long as it worked. */
+enum { RESCAN_REST_FACTOR = 9 };
+
 /* Called from any thread that drains, one call at a time. */
 struct state_sink {
 	/* Journal records, which it may change. The kernel gets their room back when it returns. */
@@ -18,7 +21,7 @@ struct state_rings;
 
 /* Opens and enables a ring on every online CPU. command and ring_size are as in tracker_settings. */
 int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *sink,
-		    struct state_rings **rings, struct error *error);
+		    struct state_rings **result, struct error *error);
 void state_rings_free(struct state_rings *rings);
 DEFINE_CLEANUP(struct state_rings *, state_rings_free)
 

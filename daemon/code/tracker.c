@@ -7,9 +7,7 @@
 #include "daemon/code/code-set.h"
 #include "daemon/code/proc-scan.h"
 
-/* While records keep being lost, scanning takes no more than a tenth of a CPU. */
 #define RESCAN_REST_MIN (100 * NSEC_PER_MSEC)
-enum { RESCAN_REST_FACTOR = 9 };
 
 struct tracker {
 	struct code_sources code;

@@ -27,7 +27,7 @@ struct tracker;
 void tracker_run_helper_if_asked(int argc, char **argv);
 
 /* Returns once the state rings of all online CPUs are open and /proc is scanned. Copying goes on behind. */
-int tracker_new(const struct tracker_settings *settings, struct tracker **tracker, struct error *error);
+int tracker_new(const struct tracker_settings *settings, struct tracker **result, struct error *error);
 /* Applies cache_max, object_max, kernel and kernel_text. The others hold for the tracker's life. */
 void tracker_update(struct tracker *tracker, const struct tracker_settings *settings);
 void tracker_free(struct tracker *tracker);

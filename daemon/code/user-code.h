@@ -15,7 +15,7 @@ enum urgency {
 struct user_code;
 
 int user_code_new(struct live_journal *journal, struct cache *cache, uint64_t object_max,
-		  struct user_code **code);
+		  struct user_code **result);
 void user_code_free(struct user_code *code);
 /* Also trims the cache, in the background. */
 void user_code_set_limit(struct user_code *code, uint64_t object_max);

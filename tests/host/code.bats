@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # A snapshot carries the programs that ran, whatever became of them.
+# shellcheck disable=SC2153 # start_workload sets WORKLOAD_PID
 
 load ../lib/common
 
