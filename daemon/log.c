@@ -11,7 +11,7 @@
 #include "common/text.h"
 
 static bool to_journal;
-static bool debug;
+static _Atomic int level = LOG_INFO;
 
 /* JOURNAL_STREAM is inherited, so it counts only if it names our own standard error. */
 static bool stderr_is_journal(void)
@@ -29,7 +29,11 @@ static bool stderr_is_journal(void)
 static void choose_target(void)
 {
 	to_journal = stderr_is_journal();
-	debug = getenv("LOOKBACK_DEBUG");
+}
+
+void log_set_level(int priority)
+{
+	level = priority;
 }
 
 void log_message(int priority, const char *format, ...)
@@ -44,7 +48,7 @@ void log_message(int priority, const char *format, ...)
 	va_end(args);
 
 	pthread_once(&once, choose_target);
-	if (priority < LOG_DEBUG || debug) {
+	if (priority <= level) {
 		text_escape(text, sizeof(text), raw);
 		if (!to_journal || sd_journal_print(priority, "%s", text) < 0)
 			fprintf(stderr, "lookbackd: %s%s\n", priority == LOG_WARNING ? "warning: " : "",

@@ -5,6 +5,8 @@
 
 #include "common/util.h"
 
+/* Drops messages that are less urgent; LOG_INFO at first. */
+void log_set_level(int priority);
 void log_message(int priority, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #define log_error(...) log_message(LOG_ERR, __VA_ARGS__)

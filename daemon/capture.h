@@ -1,0 +1,43 @@
+/* All the rings that the daemon records into: which sources, how large, and the threads that freeze them. */
+#pragma once
+
+#include "daemon/freeze.h"
+
+struct capture_request {
+	const struct source_ops *sources[ROLES]; /* that of the trace may be NULL */
+	bool trace_required;                     /* else sampling goes on alone if the trace cannot be had */
+	struct source_settings settings;
+	uint64_t ring_size;      /* of the trace */
+	uint64_t memory_max;     /* in all */
+	uint64_t memory_taken;   /* of that, by the journal and the state rings */
+	uint64_t answer_timeout; /* ns that a CPU may take to stop or start */
+};
+
+/* All zeros is a capture that records nothing. */
+struct capture {
+	struct ring_set *sets[ROLES];
+	struct freezer *freezer;
+	uint64_t wanted[ROLES]; /* the ring sizes, were memory no object */
+	uint64_t memory;        /* what counts against memory_max */
+	struct error why;       /* there is no trace */
+};
+
+/*
+ * Starts recording, or changes what is recorded; never during a snapshot. Rings whose settings stay the
+ * same keep their history. A failure usually changes nothing; if it leaves no freezer, some rings are
+ * closed and the capture must be configured again.
+ */
+int capture_configure(struct capture *capture, const struct capture_request *request, struct error *error);
+/* Leaves everything to the process's exit while a CPU does not answer. */
+void capture_done(struct capture *capture);
+
+/* Fills in the manifest's recorder, formats and layouts, and warns of rings that are smaller than wanted. */
+int capture_describe(const struct capture *capture, struct manifest *manifest);
+
+static inline size_t capture_cpu_count(const struct capture *capture)
+{
+	return capture->sets[ROLE_SAMPLES]->cpu_count;
+}
+
+/* index counts the recorded CPUs. NULL if no source fills that stream. */
+struct ring_copy *capture_copy(const struct capture *capture, size_t index, enum stream_kind kind);

@@ -1,0 +1,22 @@
+/* The machine's CPUs, and the limits and threads of this process. */
+#pragma once
+
+#include <pthread.h>
+
+#include "common/parse.h"
+
+size_t cpu_mask_size(const struct cpu_mask *mask);
+/* Reads a list in /sys/devices/system/cpu, such as "online" or "isolated". */
+int machine_cpus(const char *list, struct cpu_mask *mask);
+/* -1 if it is not known. */
+int machine_node_of(int cpu);
+
+/* How many bytes of rings the kernel lets this process have; UINT64_MAX if there is no limit. */
+uint64_t machine_lockable(size_t online_cpus);
+bool machine_may_record_kernel(void);
+void machine_raise_file_limit(void);
+
+/* Starts a thread with a small stack that runs ahead of ordinary tasks, if the process may ask for that. */
+int start_urgent_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+/* A mutex that lends an urgent waiter's priority to its holder. */
+void init_urgent_mutex(pthread_mutex_t *mutex);

@@ -1,0 +1,84 @@
+#include <getopt.h>
+
+#include "common/text.h"
+#include "daemon/code/tracker.h"
+#include "daemon/service.h"
+
+enum { EXIT_USAGE = 2 };
+
+static const char usage[] = "usage: lookbackd [--config FILE] [--set KEY=VALUE]... [-- COMMAND]\n";
+static const char help[] =
+	"\nKeeps each CPU's recent execution in rings, and saves it on SIGUSR2 or `lookback snapshot`.\n"
+	"With a command, records only that, and saves it when it exits or crashes.\n\n"
+	"  --config FILE     read FILE instead of " CONFIG_DEFAULT_PATH "\n"
+	"  --set KEY=VALUE   override a key of that file\n"
+	"  --help            show this text\n"
+	"  --version         show the version\n";
+
+static sigset_t inherited_mask;
+
+static void block_signals(int argc UNUSED, char **argv UNUSED, char **environment UNUSED)
+{
+	sigset_t signals;
+
+	service_signals(&signals);
+	sigprocmask(SIG_BLOCK, &signals, &inherited_mask);
+}
+
+/* Before even the libraries' constructors: a trigger that comes early must wait, not kill. */
+__attribute__((section(".preinit_array"), used)) static __typeof__(block_signals) *const preinit =
+	block_signals;
+
+static int wrong_usage(const char *problem, const char *argument)
+{
+	fprintf(stderr, "lookbackd: %s: %s\n%s", problem, TEXT(argument), usage);
+	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{"config", required_argument, NULL, 'c'},
+		{"set", required_argument, NULL, 's'},
+		{"help", no_argument, NULL, 'h'},
+		{"version", no_argument, NULL, 'V'},
+		{0},
+	};
+	CLEANUP(freep) char **overrides = NULL;
+	struct config_origin origin = {0};
+	int parsed = 1;
+
+	tracker_run_helper_if_asked(argc, argv);
+	origin.overrides = overrides = calloc((size_t)argc + 1, sizeof(*overrides));
+	if (!overrides)
+		return EXIT_FAILURE;
+	for (int option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1; parsed = optind) {
+		switch (option) {
+		case 'c':
+			origin.path = optarg;
+			break;
+		case 's':
+			if (!strchr(optarg, '='))
+				return wrong_usage("--set takes KEY=VALUE", optarg);
+			overrides[origin.override_count++] = optarg;
+			break;
+		case 'h':
+			return printf("%s%s", usage, help) < 0;
+		case 'V':
+			return puts("lookbackd " PACKAGE_VERSION) < 0;
+		default:
+			return wrong_usage(option == ':' ? "this option needs a value" : "unknown option",
+					   argv[parsed]);
+		}
+	}
+	if (parsed >= argc)
+		return service_run(&origin, NULL, &inherited_mask);
+	if (optind == parsed)
+		return wrong_usage("a command must follow --", argv[parsed]);
+	if (optind == argc)
+		return wrong_usage("a command is missing after", "--");
+	/* The system's file names the system daemon's store and socket. */
+	if (!origin.path)
+		origin.path = "/dev/null";
+	return service_run(&origin, argv + optind, &inherited_mask);
+}

@@ -1,0 +1,199 @@
+#include "daemon/recorder.h"
+
+#include "daemon/log.h"
+#include "daemon/machine.h"
+
+/* A healthy CPU answers in microseconds, but a hypervisor may keep one waiting for far longer. */
+#define ANSWER_TIMEOUT NSEC_PER_SEC
+
+static int choose_cpus(const struct recorder *recorder, const struct config *config, struct cpu_mask *cpus,
+		       struct error *error)
+{
+	struct cpu_mask online = recorder->online, isolated = {0};
+
+	machine_cpus("online", &online);
+	if (!recorder->command.pid)
+		machine_cpus("isolated", &isolated);
+	for (size_t i = 0; i < ARRAY_SIZE(cpus->words); i++)
+		cpus->words[i] = recorder->online.words[i] & online.words[i] &
+				 (config->given.cpus ? config->cpus.words[i] : ~isolated.words[i]);
+	return cpu_mask_size(cpus) ? 0
+				   : error_set(error, -EINVAL, "none of the CPUs that CPUs= names is online");
+}
+
+static int make_request(const struct recorder *recorder, const struct config *config,
+			struct capture_request *request, struct error *error)
+{
+	const struct tracker_settings *tracker = &recorder->tracker_settings;
+	struct source_settings *settings = &request->settings;
+
+	if (config->source == SOURCE_CORESIGHT)
+		return error_set(error, -EOPNOTSUPP, "cannot use coresight: this version does not record it");
+	if (recorder->command.pid && *config->cgroup)
+		return error_set(error, -EINVAL, "CGroup= and a command exclude each other");
+	*request = (struct capture_request){
+		.sources = {config->source == SOURCE_SAMPLING ? NULL : &intel_pt_source, &sampling_source,
+			    &switches_source},
+		.trace_required = config->source != SOURCE_AUTO,
+		.ring_size = config->ring_size,
+		.memory_max = config->memory_max,
+		.memory_taken = tracker->journal_size + (tracker->state_ring + (uint64_t)getpagesize()) *
+								cpu_mask_size(&recorder->online),
+		.answer_timeout = ANSWER_TIMEOUT,
+	};
+	settings->command = recorder->command.pid;
+	settings->user = config->trace != TRACE_KERNEL;
+	settings->kernel =
+		config->trace == TRACE_KERNEL || (config->trace == TRACE_BOTH && machine_may_record_kernel());
+	settings->sample_frequency = config->sample_frequency;
+	settings->return_compression = config->return_compression;
+	settings->cycle_accurate = config->cycle_accurate;
+	memcpy(settings->cgroup, config->cgroup, sizeof(settings->cgroup));
+	memcpy(settings->address_filter, config->address_filter, sizeof(settings->address_filter));
+	return choose_cpus(recorder, config, &settings->cpus, error);
+}
+
+/* The tracker starts first, and must leave most of a small budget to the rings. */
+static void size_tracker(struct recorder *recorder)
+{
+	struct tracker_settings *settings = &recorder->tracker_settings;
+	size_t cpus = cpu_mask_size(&recorder->online);
+	uint64_t share = MIN(recorder->config.memory_max / 16, machine_lockable(cpus) / 4) / cpus;
+
+	settings->journal_size = recorder->config.journal_size;
+	while (settings->journal_size > recorder->config.memory_max / 2 && settings->journal_size >= 2 * MIB)
+		settings->journal_size /= 2;
+	settings->state_ring = MIB;
+	while (settings->state_ring > MAX(share, MAX(16 * KIB, (uint64_t)getpagesize())))
+		settings->state_ring /= 2;
+}
+
+static struct store_limits limits_of(const struct config *config)
+{
+	return (struct store_limits){config->max_files, config->max_use, config->keep_free};
+}
+
+static int open_store(struct recorder *recorder, struct error *error)
+{
+	struct store_limits limits = limits_of(&recorder->config);
+	struct store **store = &recorder->context.store;
+	const char *path = recorder->config.store;
+	char own[PATH_MAX];
+	int r;
+
+	if (recorder->command.pid && !recorder->config.given.store) {
+		if (!command_default_store(own))
+			return store_open(".", STORE_SHARED, &limits, store, error);
+		path = own;
+	}
+	r = store_open(path, STORE_OWNED, &limits, store, error);
+	if (r == -EBUSY && recorder->command.pid)
+		r = store_open(path, STORE_SHARED, &limits, store, error);
+	return r;
+}
+
+static void update_tracker_settings(struct recorder *recorder, bool traced)
+{
+	struct tracker_settings *settings = &recorder->tracker_settings;
+
+	settings->cache_max = recorder->config.cache_max;
+	settings->object_max = recorder->config.max_object;
+	settings->kernel = recorder->request.settings.kernel;
+	settings->kernel_text = settings->kernel && traced;
+}
+
+static int start_tracker(struct recorder *recorder, struct error *error)
+{
+	const struct source_ops *trace = recorder->request.sources[ROLE_TRACE];
+	CLEANUP(ring_set_freep) struct ring_set *probed = NULL;
+	int r = 0;
+
+	memcpy(recorder->cache, recorder->config.cache, sizeof(recorder->cache));
+	if (recorder->command.pid && !recorder->config.given.cache)
+		r = command_default_cache(&recorder->command, recorder->cache, error);
+	if (r < 0)
+		return r;
+	recorder->tracker_settings.cache = recorder->cache;
+	recorder->tracker_settings.command = recorder->command.pid;
+	update_tracker_settings(
+		recorder, trace && ring_set_new(trace, &recorder->request.settings, &probed, NULL) == 0);
+	return tracker_new(&recorder->tracker_settings, &recorder->context.tracker, error);
+}
+
+/* Applies what needs no rings reopened. */
+static void apply_config(struct recorder *recorder)
+{
+	struct store_limits limits = limits_of(&recorder->config);
+	const char *scope = *recorder->command.line ? recorder->command.line : recorder->config.cgroup;
+
+	log_set_level(recorder->config.log_level);
+	store_set_limits(recorder->context.store, &limits);
+	update_tracker_settings(recorder, recorder->capture.sets[ROLE_TRACE]);
+	tracker_update(recorder->context.tracker, &recorder->tracker_settings);
+	recorder->context.capture = &recorder->capture;
+	recorder->context.max_snapshot = recorder->config.max_snapshot;
+	recorder->context.scope = *scope ? scope : NULL;
+}
+
+int recorder_start(struct recorder *recorder, struct error *error)
+{
+	int r = machine_cpus("online", &recorder->online);
+
+	if (r < 0)
+		return error_set(error, r, "cannot read which CPUs are online from /sys: %m");
+	size_tracker(recorder);
+	r = make_request(recorder, &recorder->config, &recorder->request, error);
+	if (r >= 0)
+		r = open_store(recorder, error);
+	/* The journal must reach back as far as the rings do. */
+	if (r >= 0)
+		r = start_tracker(recorder, error);
+	if (r >= 0)
+		r = capture_configure(&recorder->capture, &recorder->request, error);
+	if (r >= 0)
+		apply_config(recorder);
+	return r;
+}
+
+static void adopt_config(struct config *current, const struct config *fresh)
+{
+	struct config merged = *fresh;
+
+	if (!streq(fresh->store, current->store) || !streq(fresh->cache, current->cache) ||
+	    !streq(fresh->socket, current->socket) || fresh->journal_size != current->journal_size)
+		log_warning("Store, Cache, Socket and JournalSize change only at the next start");
+	memcpy(merged.store, current->store, sizeof(merged.store));
+	memcpy(merged.cache, current->cache, sizeof(merged.cache));
+	memcpy(merged.socket, current->socket, sizeof(merged.socket));
+	merged.journal_size = current->journal_size;
+	*current = merged;
+}
+
+int recorder_reload(struct recorder *recorder, const struct config *config, struct error *error)
+{
+	struct capture_request request;
+	struct error again;
+	int r = make_request(recorder, config, &request, error);
+
+	if (r >= 0)
+		r = capture_configure(&recorder->capture, &request, error);
+	if (r < 0) {
+		if (!recorder->capture.freezer &&
+		    capture_configure(&recorder->capture, &recorder->request, &again) < 0)
+			log_error("cannot go back to the old settings: %s", again.text);
+		return r;
+	}
+	recorder->request = request;
+	adopt_config(&recorder->config, config);
+	apply_config(recorder);
+	return 0;
+}
+
+void recorder_done(struct recorder *recorder)
+{
+	capture_done(&recorder->capture);
+	if (recorder->context.tracker)
+		tracker_free(recorder->context.tracker);
+	store_free(recorder->context.store);
+	command_done(&recorder->command);
+}

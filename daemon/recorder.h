@@ -1,0 +1,31 @@
+/* What records and what keeps the result, set up from the configuration. All of it runs on the event loop. */
+#pragma once
+
+#include "daemon/command.h"
+
+struct recorder {
+	struct config config;
+	struct command command;
+	struct cpu_mask online; /* at the start: the CPUs that have state rings */
+	struct tracker_settings tracker_settings;
+	char cache[PATH_MAX];
+	struct capture_request request;
+	struct capture capture;
+	struct snapshot_context context;
+
+	uint64_t taken, failed;
+	struct error last_error, reload_error;
+};
+
+/* config and command are set. Returns once it records. */
+int recorder_start(struct recorder *recorder, struct error *error);
+/*
+ * With no snapshot under way. After a failure the old settings hold, unless capture.freezer is NULL: then
+ * they could not be restored either.
+ */
+int recorder_reload(struct recorder *recorder, const struct config *config, struct error *error);
+void recorder_done(struct recorder *recorder);
+
+/* Logs what is recorded, why, and what falls short of the configuration. */
+void recorder_announce(const struct recorder *recorder);
+json_t *recorder_status(const struct recorder *recorder);

@@ -1,0 +1,280 @@
+#include "daemon/service.h"
+
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+
+#include "common/text.h"
+#include "daemon/api.h"
+#include "daemon/clock.h"
+#include "daemon/log.h"
+#include "daemon/machine.h"
+#include "daemon/recorder.h"
+#include "daemon/triggers/signal.h"
+
+struct service {
+	const struct config_origin *origin;
+	struct recorder recorder;
+	struct event_base *base;
+	struct event *signals, *watchdog;
+	int signal_fd;
+	struct trigger_queue *queue;
+	struct signal_trigger *usr2;
+	struct api *api;
+	bool reload_wanted, stopping, failed;
+};
+
+void service_signals(sigset_t *signals)
+{
+	static const int numbers[] = {SIGUSR2, SIGHUP, SIGTERM, SIGINT, SIGCHLD};
+
+	sigemptyset(signals);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		sigaddset(signals, numbers[i]);
+}
+
+static bool has_command(const struct service *service)
+{
+	return *service->recorder.command.line;
+}
+
+static void reload(struct service *service)
+{
+	struct recorder *recorder = &service->recorder;
+	struct config config;
+	struct error error;
+
+	sd_notify(0, "RELOADING=1");
+	if (config_load(service->origin, &config, &error) < 0 ||
+	    recorder_reload(recorder, &config, &error) < 0) {
+		recorder->reload_error = error;
+		log_error("reload failed, keeping the old settings: %s", error.text);
+	} else {
+		*recorder->reload_error.text = '\0';
+		recorder_announce(recorder);
+		log_info("reloaded");
+	}
+	sd_notify(0, "READY=1");
+}
+
+/* Does what had to wait for a snapshot. */
+static void advance(struct service *service)
+{
+	if (service->reload_wanted && trigger_queue_hold(service->queue)) {
+		service->reload_wanted = false;
+		if (!service->stopping)
+			reload(service);
+		if (!service->recorder.capture.freezer) {
+			service->failed = true;
+			event_base_loopbreak(service->base);
+			return;
+		}
+		trigger_queue_release(service->queue);
+	}
+	if (service->stopping && trigger_queue_is_empty(service->queue))
+		event_base_loopbreak(service->base);
+}
+
+static void on_snapshot_finished(void *argument, const struct snapshot_job *job)
+{
+	struct service *service = argument;
+
+	if (job->status < 0) {
+		service->recorder.failed++;
+		service->recorder.last_error = job->error;
+		service->failed |= has_command(service);
+		log_error("snapshot failed (%s): %s", job->trigger.detail, job->error.text);
+	} else {
+		service->recorder.taken++;
+		/* Whoever runs a command is told where its recording is, at any LogLevel. */
+		if (has_command(service))
+			fprintf(stderr, "lookbackd: %s: saved %s\n", TEXT(job->trigger.detail),
+				TEXT(job->file.path));
+		else
+			log_info("%s: saved %s", job->trigger.detail, job->file.path);
+	}
+	for (size_t i = 0; i < job->waiter_count; i++)
+		if (job->status < 0)
+			api_fail(job->waiters[i], job->status, job->error.text);
+		else
+			api_answer(job->waiters[i], &job->file);
+	advance(service);
+}
+
+/* Triggers that have come are still served. */
+static void stop(struct service *service, const struct trigger *trigger, pid_t sender)
+{
+	const struct config *config = &service->recorder.config;
+	bool wanted = config->given.snapshot_on_exit ? config->snapshot_on_exit : has_command(service);
+
+	service->stopping = true;
+	signal_trigger_free(TAKE_PTR(service->usr2));
+	if (wanted && trigger_queue_submit(service->queue, trigger, sender, NULL) < 0) {
+		log_error("no memory to queue the last snapshot");
+		service->failed = true;
+	}
+	sd_notify(0, "STOPPING=1");
+}
+
+static void on_termination(struct service *service, const struct signalfd_siginfo *info)
+{
+	struct trigger trigger = {.kind = "exit", .reason = "exit"};
+	pid_t command = service->recorder.command.pid;
+
+	snprintf(trigger.detail, sizeof(trigger.detail), "SIG%s", sigabbrev_np((int)info->ssi_signo));
+	/* What the terminal sends has reached the command already. */
+	if (command && info->ssi_code != SI_KERNEL)
+		kill(command, (int)info->ssi_signo);
+	if (!command && !service->stopping)
+		stop(service, &trigger, (pid_t)info->ssi_pid);
+}
+
+static void on_signal(evutil_socket_t fd, short what UNUSED, void *argument)
+{
+	struct service *service = argument;
+	struct signalfd_siginfo info;
+	struct trigger trigger;
+
+	while (read(fd, &info, sizeof(info)) == sizeof(info)) {
+		if (info.ssi_signo == SIGHUP)
+			service->reload_wanted = true;
+		else if (info.ssi_signo != SIGCHLD)
+			on_termination(service, &info);
+		else if (command_reap(&service->recorder.command, &trigger))
+			stop(service, &trigger, 0);
+	}
+	advance(service);
+}
+
+static void on_watchdog(evutil_socket_t fd UNUSED, short what UNUSED, void *argument UNUSED)
+{
+	sd_notify(0, "WATCHDOG=1");
+}
+
+static json_t *on_status(void *argument)
+{
+	return recorder_status(&((struct service *)argument)->recorder);
+}
+
+static int on_request(void *argument, const struct api_trigger *asked, struct api_request *request,
+		      struct error *error)
+{
+	struct service *service = argument;
+	struct trigger trigger = {.kind = "request", .size = asked->size};
+	int r;
+
+	if (service->stopping)
+		return error_set(error, -ESHUTDOWN, "the daemon is stopping");
+	snprintf(trigger.reason, sizeof(trigger.reason), "%s", asked->reason);
+	snprintf(trigger.detail, sizeof(trigger.detail), "%s", asked->detail);
+	r = trigger_queue_submit(service->queue, &trigger, 0, request);
+	if (r == -EBUSY)
+		return error_set(error, r, "too many snapshots are waiting");
+	return r < 0 ? error_set(error, r, "%m") : 0;
+}
+
+static int watch_signals(struct service *service)
+{
+	sigset_t signals;
+
+	service_signals(&signals);
+	sigdelset(&signals, SIGUSR2);
+	service->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (service->signal_fd < 0)
+		return negative_errno();
+	service->signals =
+		event_new(service->base, service->signal_fd, EV_READ | EV_PERSIST, on_signal, service);
+	return service->signals && event_add(service->signals, NULL) == 0 ? 0 : -ENOMEM;
+}
+
+static int feed_watchdog(struct service *service)
+{
+	struct timeval interval;
+	uint64_t usec;
+
+	if (sd_watchdog_enabled(0, &usec) <= 0)
+		return 0;
+	interval = (struct timeval){(time_t)(usec / 3 / 1000000), (suseconds_t)(usec / 3 % 1000000)};
+	service->watchdog = event_new(service->base, -1, EV_PERSIST, on_watchdog, NULL);
+	return service->watchdog && event_add(service->watchdog, &interval) == 0 ? 0 : -ENOMEM;
+}
+
+static int start_loop(struct service *service, struct error *error)
+{
+	int r;
+
+	service->base = event_base_new();
+	r = service->base ? watch_signals(service) : negative_errno();
+	if (r >= 0)
+		r = feed_watchdog(service);
+	if (r >= 0)
+		r = trigger_queue_new(service->base, &service->recorder.context, on_snapshot_finished,
+				      service, &service->queue);
+	return r < 0 ? error_set(error, r, "cannot set up the event loop: %m") : 0;
+}
+
+static int start(struct service *service, char **command, const sigset_t *command_mask, struct error *error)
+{
+	const struct api_recorder handlers = {
+		.status = on_status, .snapshot = on_request, .context = service};
+	struct recorder *recorder = &service->recorder;
+	int r = config_load(service->origin, &recorder->config, error);
+
+	/* The command is forked first, so that it inherits none of what follows. */
+	if (r < 0 || (command && (r = command_spawn(&recorder->command, command, command_mask, error)) < 0))
+		return r;
+	signal(SIGCHLD, SIG_DFL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	log_set_level(recorder->config.log_level);
+	machine_raise_file_limit();
+	perf_clock_init();
+
+	r = start_loop(service, error);
+	if (r >= 0)
+		r = recorder_start(recorder, error);
+	if (r >= 0 && (!command || recorder->config.given.socket))
+		r = api_new(service->base, recorder->config.socket, recorder->context.store, &handlers,
+			    &service->api, error);
+	if (r < 0)
+		return r;
+	recorder_announce(recorder);
+	if (command && (r = command_release(&recorder->command, error)) < 0)
+		return r;
+	r = signal_trigger_new(service->queue, &service->usr2);
+	return r < 0 ? error_set(error, r, "cannot watch for SIGUSR2: %m") : 0;
+}
+
+static void service_done(struct service *service)
+{
+	signal_trigger_free(service->usr2);
+	trigger_queue_free(service->queue);
+	api_free(service->api);
+	if (service->signals)
+		event_free(service->signals);
+	if (service->watchdog)
+		event_free(service->watchdog);
+	if (service->base)
+		event_base_free(service->base);
+	closep(&service->signal_fd);
+	recorder_done(&service->recorder);
+}
+
+int service_run(const struct config_origin *origin, char **command, const sigset_t *command_mask)
+{
+	CLEANUP(service_done)
+	struct service service = {
+		.origin = origin,
+		.signal_fd = -1,
+		.recorder.command = {.gate = -1, .cache_lock = -1},
+	};
+	struct error error;
+
+	if (start(&service, command, command_mask, &error) < 0) {
+		log_error("%s", error.text);
+		service.failed = true;
+	} else {
+		sd_notify(0, "READY=1");
+		service.failed |= event_base_dispatch(service.base) < 0;
+	}
+	return service.recorder.command.status ? service.recorder.command.status : service.failed;
+}

@@ -1,0 +1,293 @@
+#include "daemon/snapshot.h"
+
+#include <sys/utsname.h>
+
+#include "common/io.h"
+#include "common/text.h"
+#include "daemon/clock.h"
+#include "daemon/code-request.h"
+
+/* For how long a snapshot waits for code that is still being copied. */
+#define CODE_WAIT (10 * NSEC_PER_SEC)
+
+struct snapshot {
+	const struct snapshot_context *context;
+	const struct trigger *trigger;
+	const struct freeze_result *results;
+	uint64_t copied_at;
+	bool cut_to_fit;
+	struct manifest manifest;
+	struct code_set *code;
+};
+
+static size_t stream_count(const struct capture *capture)
+{
+	return capture_cpu_count(capture) * STREAM_KINDS;
+}
+
+/* All CPUs' copies in one row. NULL where no source fills the stream. */
+static struct ring_copy *stream_at(const struct capture *capture, size_t position)
+{
+	return capture_copy(capture, position / STREAM_KINDS, position % STREAM_KINDS);
+}
+
+static int settle_rings(const struct capture *capture, uint64_t limit)
+{
+	for (size_t i = 0; i < stream_count(capture); i++) {
+		struct ring_copy *copy = stream_at(capture, i);
+		int r = copy ? ring_copy_settle(copy) : 0;
+
+		if (r < 0)
+			return r;
+		if (copy && limit)
+			ring_copy_trim(copy, limit);
+	}
+	return 0;
+}
+
+static uint64_t rings_size(const struct capture *capture, uint64_t limit_each)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < stream_count(capture); i++) {
+		const struct ring_copy *copy = stream_at(capture, i);
+
+		total += copy ? MIN(copy->size, limit_each) : 0;
+	}
+	return total;
+}
+
+/* The largest rings lose their oldest data first. Returns whether anything was cut. */
+static bool fit_rings(const struct capture *capture, uint64_t room)
+{
+	uint64_t limit = ARCHIVE_MEMBER_MAX;
+
+	if (rings_size(capture, limit) <= room)
+		return false;
+	while (rings_size(capture, limit) > room)
+		limit = limit * 3 / 4;
+	for (size_t i = 0; i < stream_count(capture); i++)
+		if (stream_at(capture, i))
+			ring_copy_trim(stream_at(capture, i), limit);
+	return true;
+}
+
+static void note_pauses(const struct snapshot *snapshot)
+{
+	const struct snapshot_context *context = snapshot->context;
+
+	for (size_t i = 0; i < capture_cpu_count(context->capture); i++) {
+		const struct freeze_result *result = &snapshot->results[i];
+		int cpu = context->capture->sets[ROLE_SAMPLES]->cpus[i].cpu;
+
+		if (result->late_pause.until)
+			tracker_note_pause(context->tracker, cpu, result->late_pause);
+		if (result->pause.until)
+			tracker_note_pause(context->tracker, cpu, result->pause);
+	}
+}
+
+static int describe_occasion(const struct snapshot *snapshot, struct manifest *manifest)
+{
+	const struct trigger *trigger = snapshot->trigger;
+	struct utsname names = {0};
+	char boot_id[64] = "";
+	const struct {
+		char **field;
+		const char *text;
+	} texts[] = {
+		{&manifest->writer, "lookbackd " PACKAGE_VERSION},
+		{&manifest->host, names.nodename},
+		{&manifest->kernel_release, names.release},
+		{&manifest->architecture, names.machine},
+		{&manifest->boot_id, boot_id},
+		{&manifest->trigger.kind, trigger->kind},
+		{&manifest->trigger.reason, trigger->reason},
+		{&manifest->trigger.detail, trigger->detail},
+		{&manifest->recorder.scope, snapshot->context->scope},
+	};
+
+	uname(&names);
+	read_line(boot_id, sizeof(boot_id), "/proc/sys/kernel/random/boot_id");
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		if (texts[i].text && *texts[i].text && !(*texts[i].field = strdup(texts[i].text)))
+			return -ENOMEM;
+	manifest->kernel_start = 1ULL << 63;
+	manifest->trigger.time = trigger->time;
+	manifest->trigger.wall_time = trigger->wall_time;
+	manifest->recorder.pid = getpid();
+	perf_clock_tsc(&manifest->tsc);
+	return 0;
+}
+
+static int describe_cpus(const struct snapshot *snapshot, struct manifest *manifest)
+{
+	const struct capture *capture = snapshot->context->capture;
+	const struct ring_set *set = capture->sets[capture->sets[ROLE_TRACE] ? ROLE_TRACE : ROLE_SAMPLES];
+	int r = 0;
+
+	manifest->cpus = calloc(set->cpu_count, sizeof(*manifest->cpus));
+	if (!manifest->cpus)
+		return -ENOMEM;
+	manifest->cpu_count = set->cpu_count;
+	for (size_t i = 0; i < set->cpu_count && r >= 0; i++) {
+		struct cpu_info *cpu = &manifest->cpus[i];
+
+		*cpu = (struct cpu_info){
+			.cpu = set->cpus[i].cpu,
+			.unfrozen = snapshot->results[i].unfrozen,
+			.started_at = set->cpus[i].started_at,
+			.frozen_at = snapshot->results[i].frozen_at,
+			.resumed_at = snapshot->results[i].resumed_at,
+		};
+		for (int kind = 0; kind < STREAM_KINDS; kind++) {
+			const struct ring_copy *copy = capture_copy(capture, i, kind);
+
+			if (copy)
+				cpu->streams[kind] = (struct stream_info){true, copy->wrapped, copy->size};
+		}
+		if (cpu->unfrozen)
+			r = manifest_warn(manifest, "CPU %d did not answer, so its trace was saved unfrozen",
+					  cpu->cpu);
+	}
+	return r;
+}
+
+static int describe(struct snapshot *snapshot)
+{
+	struct manifest *manifest = &snapshot->manifest;
+	int r = describe_occasion(snapshot, manifest);
+
+	if (r >= 0)
+		r = capture_describe(snapshot->context->capture, manifest);
+	if (r >= 0)
+		r = describe_cpus(snapshot, manifest);
+	if (r >= 0 && snapshot->cut_to_fit)
+		r = manifest_warn(manifest, "the oldest part of the rings was left out to fit MaxSnapshot=%s",
+				  TEXT_SIZE(snapshot->context->max_snapshot));
+	return r;
+}
+
+static int write_manifest(const struct manifest *manifest, struct archive_writer *writer)
+{
+	json_t *json = manifest_to_json(manifest);
+	CLEANUP(freep) char *text = json ? json_dumps(json, JSON_INDENT(1)) : NULL;
+
+	json_decref(json);
+	return text ? archive_add(writer, MANIFEST_MEMBER, text, strlen(text)) : -ENOMEM;
+}
+
+static int write_rings(const struct snapshot *snapshot, struct archive_writer *writer)
+{
+	const struct capture *capture = snapshot->context->capture;
+	char name[32];
+	int r = 0;
+
+	for (size_t i = 0; i < stream_count(capture) && r >= 0; i++) {
+		const struct ring_copy *copy = stream_at(capture, i);
+		int cpu = snapshot->manifest.cpus[i / STREAM_KINDS].cpu;
+
+		if (copy)
+			r = archive_add(writer, stream_member(name, cpu, i % STREAM_KINDS), copy->data,
+					copy->size);
+	}
+	return r;
+}
+
+static int write_file(void *argument, int fd, struct error *error)
+{
+	const struct snapshot *snapshot = argument;
+	uint64_t limit = snapshot->context->max_snapshot;
+	CLEANUP(archive_writer_freep) struct archive_writer *writer = NULL;
+	int r = archive_writer_new(fd, snapshot->trigger->wall_time / NSEC_PER_SEC, &writer);
+
+	if (r >= 0)
+		r = write_manifest(&snapshot->manifest, writer);
+	if (r >= 0)
+		r = code_set_write_journal(snapshot->code, writer);
+	if (r >= 0)
+		r = write_rings(snapshot, writer);
+	if (r >= 0)
+		r = code_set_write_objects(snapshot->code, writer);
+	if (r >= 0)
+		r = archive_finish(writer);
+	if (r < 0)
+		return error_set(error, r, "%m");
+	if (limit && archive_written(writer) > limit)
+		return error_set(error, -EMSGSIZE, "it would take %s, and MaxSnapshot is %s",
+				 TEXT_SIZE(archive_written(writer)), TEXT_SIZE(limit));
+	return 0;
+}
+
+static void snapshot_done(struct snapshot *snapshot)
+{
+	code_set_free(snapshot->code);
+	manifest_done(&snapshot->manifest);
+}
+
+static int save_attempt(const struct snapshot *base, uint64_t code_room, struct stored_file *file,
+			struct error *error)
+{
+	CLEANUP(snapshot_done) struct snapshot snapshot = *base;
+	const struct snapshot_context *context = snapshot.context;
+	CLEANUP(code_request_done)
+	struct code_request request = {
+		.window.until = snapshot.copied_at,
+		.deadline = snapshot.copied_at + CODE_WAIT,
+		.size_limit = code_room,
+	};
+	int r = describe(&snapshot);
+
+	if (r >= 0)
+		r = code_request_build(context->capture, &snapshot.manifest, &request);
+	if (r < 0)
+		return error_set(error, r, "cannot describe the snapshot: %m");
+	r = tracker_collect(context->tracker, &request, &snapshot.manifest, &snapshot.code, error);
+	if (r < 0)
+		return r;
+	return store_write(context->store,
+			   &(struct store_request){
+				   .host = snapshot.manifest.host ? snapshot.manifest.host : "",
+				   .reason = snapshot.trigger->reason,
+				   .wall_time = snapshot.trigger->wall_time,
+				   .write = write_file,
+				   .context = &snapshot,
+			   },
+			   file, error);
+}
+
+/*
+ * How well the rings and the journal compress is known only afterwards, so the first attempt is hopeful.
+ * Both shares are in eighths of MaxSnapshot; that of the rings is before compression.
+ */
+static int save_within_limit(struct snapshot *snapshot, struct stored_file *file, struct error *error)
+{
+	static const struct {
+		unsigned rings, code;
+	} shares[] = {{24, 7}, {4, 3}, {1, 1}};
+	uint64_t eighth = MIN(snapshot->context->max_snapshot / 8, UINT64_MAX / 24);
+	int r = -EMSGSIZE;
+
+	for (size_t i = 0; i < ARRAY_SIZE(shares) && r == -EMSGSIZE; i++) {
+		snapshot->cut_to_fit |= fit_rings(snapshot->context->capture, eighth * shares[i].rings);
+		r = save_attempt(snapshot, eighth * shares[i].code, file, error);
+	}
+	return r;
+}
+
+int snapshot_save(const struct snapshot_context *context, const struct trigger *trigger,
+		  struct stored_file *file, struct error *error)
+{
+	struct snapshot snapshot = {.context = context, .trigger = trigger};
+	int r;
+
+	snapshot.results = freezer_finish(context->capture->freezer);
+	snapshot.copied_at = perf_clock_now();
+	note_pauses(&snapshot);
+	r = settle_rings(context->capture, trigger->size);
+	if (r < 0)
+		return error_set(error, r, "cannot put the rings in order: %m");
+	if (context->max_snapshot)
+		return save_within_limit(&snapshot, file, error);
+	return save_attempt(&snapshot, UINT64_MAX, file, error);
+}

@@ -1,0 +1,27 @@
+/* From a round of the freezer to a file in the store. */
+#pragma once
+
+#include "daemon/capture.h"
+#include "daemon/code/tracker.h"
+#include "daemon/store.h"
+
+struct trigger {
+	char kind[16];    /* "signal", "request", "exit", "crash" */
+	char reason[256]; /* for the file's name */
+	char detail[256];
+	uint64_t size; /* the most to keep of each ring; 0 for all */
+	uint64_t time, wall_time;
+};
+
+/* What snapshots are made from. */
+struct snapshot_context {
+	struct capture *capture;
+	struct tracker *tracker;
+	struct store *store;
+	const char *scope;     /* the command or cgroup; NULL for the whole machine */
+	uint64_t max_snapshot; /* 0 for no limit */
+};
+
+/* Finishes the round that freezer_begin() started, whatever else fails, and writes it. It takes long. */
+int snapshot_save(const struct snapshot_context *context, const struct trigger *trigger,
+		  struct stored_file *file, struct error *error);

@@ -1,0 +1,152 @@
+/* Call stacks at a fixed rate, and every context switch, in backward rings that are never stopped. */
+#include <inttypes.h>
+
+#include "common/io.h"
+#include "daemon/sources/source.h"
+
+enum {
+	CHAIN_DEPTH = 127,
+	/* The header, seven fields, and the chain with the markers of its kernel and user parts. */
+	SAMPLE_MAX = 8 * (1 + 7 + CHAIN_DEPTH + 2),
+	SWITCH_MAX = 64,
+};
+
+uint64_t sampling_coverage(uint64_t frequency, uint64_t ring_size)
+{
+	/* A copy leaves out the records that may be half overwritten. */
+	return saturating_sub(ring_size / SAMPLE_MAX, 8) * NSEC_PER_SEC / frequency;
+}
+
+static int try_every_cpu(struct source *source, struct error *error)
+{
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
+		struct perf_ring ring;
+		int r;
+
+		if (!cpu_mask_has(&source->settings.cpus, cpu))
+			continue;
+		r = perf_ring_open(&ring, &source->attr, &source->scope, cpu, (size_t)getpagesize(), 0,
+				   error);
+		/* The event exists. Memory may be short only until the rings that it replaces are closed. */
+		if (r == -ENOBUFS)
+			continue;
+		if (r < 0)
+			return r;
+		perf_ring_close(&ring);
+	}
+	return 0;
+}
+
+static int sampling_probe(struct source *source, struct error *error)
+{
+	const struct source_settings *settings = &source->settings;
+	uint64_t depth = CHAIN_DEPTH, rate_max = UINT64_MAX;
+
+	read_u64(&depth, "/proc/sys/kernel/perf_event_max_stack");
+	read_u64(&rate_max, "/proc/sys/kernel/perf_event_max_sample_rate");
+	if (settings->sample_frequency > rate_max)
+		return error_set(error, -EINVAL,
+				 "SampleFrequency=%" PRIu64
+				 " is over kernel.perf_event_max_sample_rate, %" PRIu64,
+				 settings->sample_frequency, rate_max);
+
+	source->wanted_size = sampling_source.smallest_ring;
+	while (sampling_coverage(settings->sample_frequency, source->wanted_size) < SAMPLING_WINDOW)
+		source->wanted_size *= 2;
+	source->attr = (struct perf_event_attr){
+		.type = PERF_TYPE_HARDWARE,
+		.config = PERF_COUNT_HW_CPU_CYCLES,
+		.freq = 1,
+		.sample_freq = settings->sample_frequency,
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN,
+		.sample_max_stack = (uint16_t)MIN(depth, CHAIN_DEPTH),
+		.exclude_kernel = !settings->kernel,
+		.exclude_callchain_kernel = !settings->kernel,
+		.exclude_user = !settings->user,
+		.exclude_callchain_user = !settings->user,
+		/* A guest's addresses would be named after the host's code. */
+		.exclude_guest = 1,
+		.write_backward = 1,
+	};
+	if (try_every_cpu(source, NULL) == 0)
+		return 0;
+	source->attr.type = PERF_TYPE_SOFTWARE;
+	source->attr.config = PERF_COUNT_SW_CPU_CLOCK;
+	return try_every_cpu(source, error);
+}
+
+static int switches_probe(struct source *source, struct error *error UNUSED)
+{
+	source->attr = (struct perf_event_attr){
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.context_switch = 1,
+		.exclude_kernel = 1,
+		.exclude_hv = 1,
+		.write_backward = 1,
+	};
+	return 0;
+}
+
+static void sampling_layout(uint64_t ring_size, uint64_t sizes[STREAM_KINDS])
+{
+	sizes[STREAM_SAMPLES] = ring_size;
+}
+
+static void switches_layout(uint64_t ring_size, uint64_t sizes[STREAM_KINDS])
+{
+	sizes[STREAM_SWITCHES] = ring_size;
+}
+
+static int open_ring(struct source *source, struct source_cpu *cpu, uint64_t ring_size, struct error *error)
+{
+	int r = perf_ring_open(&cpu->ring, &source->attr, &source->scope, cpu->cpu, ring_size, 0, error);
+
+	return r < 0 ? r : source_start(source, cpu, error);
+}
+
+static void sampling_copy(const struct source *source UNUSED, struct source_cpu *cpu, bool frozen UNUSED)
+{
+	ring_copy_records(&cpu->copies[STREAM_SAMPLES], &cpu->ring, SAMPLE_MAX);
+}
+
+static void switches_copy(const struct source *source UNUSED, struct source_cpu *cpu, bool frozen UNUSED)
+{
+	ring_copy_records(&cpu->copies[STREAM_SWITCHES], &cpu->ring, SWITCH_MAX);
+}
+
+static int sampling_describe(const struct source *source, struct manifest *manifest)
+{
+	manifest->layouts[STREAM_SAMPLES] = perf_layout_of(&source->attr);
+	manifest->recorder.sample_frequency = (uint32_t)source->settings.sample_frequency;
+	manifest->recorder.sampler = strdup(source->attr.type == PERF_TYPE_HARDWARE ? "cycles" : "cpu-clock");
+	return manifest->recorder.sampler ? 0 : -ENOMEM;
+}
+
+static int switches_describe(const struct source *source, struct manifest *manifest)
+{
+	manifest->layouts[STREAM_SWITCHES] = perf_layout_of(&source->attr);
+	return 0;
+}
+
+const struct source_ops sampling_source = {
+	.name = "sampling",
+	.smallest_ring = 32 * KIB,
+	.probe = sampling_probe,
+	.layout = sampling_layout,
+	.open = open_ring,
+	.close = source_close_ring,
+	.copy = sampling_copy,
+	.describe = sampling_describe,
+};
+
+const struct source_ops switches_source = {
+	.name = "switches",
+	.smallest_ring = 16 * KIB,
+	.probe = switches_probe,
+	.layout = switches_layout,
+	.open = open_ring,
+	.close = source_close_ring,
+	.copy = switches_copy,
+	.describe = switches_describe,
+};

@@ -1,0 +1,107 @@
+/* What the recorder says about itself, in the log and to `status`. */
+#include "common/text.h"
+#include "daemon/log.h"
+#include "daemon/machine.h"
+#include "daemon/recorder.h"
+
+/* The manifest has the fields already, and a snapshot then says the same as `status`. */
+static int describe(const struct recorder *recorder, struct manifest *manifest)
+{
+	const struct config *config = &recorder->config;
+	size_t recorded = capture_cpu_count(&recorder->capture);
+	int r = capture_describe(&recorder->capture, manifest);
+
+	if (r < 0)
+		return r;
+	if (config->trace == TRACE_BOTH && !manifest->recorder.kernel)
+		manifest_warn(manifest, "only user code is recorded: the kernel needs root, or "
+					"kernel.perf_event_paranoid at most 1");
+	if (config->given.cpus && cpu_mask_size(&config->cpus) > recorded)
+		manifest_warn(manifest, "offline and not recorded: %zu of the CPUs that CPUs= names",
+			      cpu_mask_size(&config->cpus) - recorded);
+	if (*config->address_filter && !recorder->capture.sets[ROLE_TRACE])
+		manifest_warn(manifest, "AddressFilter= has no effect without hardware trace");
+	if (recorder->tracker_settings.journal_size < config->journal_size)
+		manifest_warn(manifest, "journal shrunk from %s to %s: MemoryMax allows no more",
+			      TEXT_SIZE(config->journal_size),
+			      TEXT_SIZE(recorder->tracker_settings.journal_size));
+	if (*recorder->reload_error.text)
+		manifest_warn(manifest, "the last reload failed: %s", recorder->reload_error.text);
+	return 0;
+}
+
+static const char *trace_word(const struct manifest *manifest)
+{
+	return trace_choice_name(!manifest->recorder.kernel ? TRACE_USER
+				 : manifest->recorder.user  ? TRACE_BOTH
+							    : TRACE_KERNEL);
+}
+
+void recorder_announce(const struct recorder *recorder)
+{
+	CLEANUP(manifest_done) struct manifest manifest = {0};
+	size_t cpus = capture_cpu_count(&recorder->capture);
+
+	if (describe(recorder, &manifest) < 0)
+		return;
+	log_info("recording %zu CPU%s with %s (%s samples at %u Hz), in %s", cpus, cpus == 1 ? "" : "s",
+		 manifest.recorder.source, manifest.recorder.sampler, manifest.recorder.sample_frequency,
+		 TEXT_SIZE(recorder->capture.memory));
+	if (manifest.recorder.why)
+		log_info("no hardware trace: %s", manifest.recorder.why);
+	for (size_t i = 0; i < manifest.warning_count; i++)
+		log_warning("%s", manifest.warnings[i]);
+}
+
+/* Of the trace, or else of the samples. */
+static json_int_t main_ring_size(const struct capture *capture)
+{
+	return (json_int_t)capture->sets[capture->sets[ROLE_TRACE] ? ROLE_TRACE : ROLE_SAMPLES]->ring_size;
+}
+
+static json_t *cpus_status(const struct capture *capture)
+{
+	static const char *const states[] = {[CPU_RECORDING] = "recording",
+					     [CPU_UNRESPONSIVE] = "unresponsive",
+					     [CPU_STOPPED] = "stopped"};
+	const struct ring_set *samples = capture->sets[ROLE_SAMPLES];
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < samples->cpu_count; i++)
+		json_array_append_new(list,
+				      json_pack("{si ss sI sI sI}", "cpu", samples->cpus[i].cpu, "state",
+						states[freezer_cpu_state(capture->freezer, i)], "ring_size",
+						main_ring_size(capture), "sample_ring_size",
+						(json_int_t)samples->ring_size, "switch_ring_size",
+						(json_int_t)capture->sets[ROLE_SWITCHES]->ring_size));
+	return list;
+}
+
+json_t *recorder_status(const struct recorder *recorder)
+{
+	CLEANUP(manifest_done) struct manifest manifest = {0};
+	const struct capture *capture = &recorder->capture;
+	json_t *status, *warnings;
+
+	if (!capture->freezer || describe(recorder, &manifest) < 0)
+		return json_pack("{sb}", "recording", capture->freezer != NULL);
+	status = json_pack("{sb ss so ss so ss si sI}", "recording", true, "source", manifest.recorder.source,
+			   "why", text_json(manifest.recorder.why), "trace", trace_word(&manifest), "scope",
+			   text_json(recorder->context.scope), "sampler", manifest.recorder.sampler,
+			   "sample_frequency", (int)manifest.recorder.sample_frequency, "ring_size",
+			   main_ring_size(capture));
+	json_object_set_new(status, "cpus", cpus_status(capture));
+	json_object_set_new(status, "memory",
+			    json_pack("{sI sI}", "used", (json_int_t)capture->memory, "max",
+				      (json_int_t)recorder->config.memory_max));
+	json_object_set_new(status, "snapshots",
+			    json_pack("{sI sI so}", "taken", (json_int_t)recorder->taken, "failed",
+				      (json_int_t)recorder->failed, "last_error",
+				      text_json(recorder->failed ? recorder->last_error.text : NULL)));
+	json_object_set_new(status, "code", tracker_status(recorder->context.tracker));
+	warnings = json_array();
+	for (size_t i = 0; i < manifest.warning_count; i++)
+		json_array_append_new(warnings, text_json(manifest.warnings[i]));
+	json_object_set_new(status, "warnings", warnings);
+	return status;
+}

@@ -1,0 +1,236 @@
+#include "daemon/triggers/queue.h"
+
+#include <sys/eventfd.h>
+
+#include "common/io.h"
+#include "daemon/clock.h"
+#include "daemon/machine.h"
+
+struct trigger_queue {
+	const struct snapshot_context *context;
+	void (*finished)(void *argument, const struct snapshot_job *job);
+	void *argument;
+	int wake_fd;
+	struct event *wake;
+	pthread_t writer;
+	bool writer_started;
+
+	pthread_mutex_t lock;
+	pthread_cond_t work;
+	struct snapshot_job *waiting, *running, *done;
+	bool held, closing;
+};
+
+static void append(struct snapshot_job **list, struct snapshot_job *job)
+{
+	while (*list)
+		list = &(*list)->next;
+	job->next = NULL;
+	*list = job;
+}
+
+static struct snapshot_job *take_first(struct snapshot_job **list)
+{
+	struct snapshot_job *job = *list;
+
+	if (job)
+		*list = job->next;
+	return job;
+}
+
+/* With the lock held. */
+static void start_next(struct trigger_queue *queue)
+{
+	if (queue->running || !queue->waiting || queue->held || queue->closing)
+		return;
+	freezer_begin(queue->context->capture->freezer);
+	queue->running = take_first(&queue->waiting);
+	pthread_cond_signal(&queue->work);
+}
+
+static void *run_writer(void *argument)
+{
+	struct trigger_queue *queue = argument;
+
+	pthread_mutex_lock(&queue->lock);
+	while (queue->running || !queue->closing) {
+		struct snapshot_job *job = queue->running;
+
+		if (!job) {
+			pthread_cond_wait(&queue->work, &queue->lock);
+			continue;
+		}
+		pthread_mutex_unlock(&queue->lock);
+		job->status = snapshot_save(queue->context, &job->trigger, &job->file, &job->error);
+		pthread_mutex_lock(&queue->lock);
+		append(&queue->done, TAKE_PTR(queue->running));
+		eventfd_write(queue->wake_fd, 1);
+		start_next(queue);
+	}
+	pthread_mutex_unlock(&queue->lock);
+	return NULL;
+}
+
+static void report_done(evutil_socket_t fd, short what UNUSED, void *argument)
+{
+	struct trigger_queue *queue = argument;
+	eventfd_t count;
+
+	eventfd_read(fd, &count);
+	for (;;) {
+		CLEANUP(freep) struct snapshot_job *job = NULL;
+
+		pthread_mutex_lock(&queue->lock);
+		job = take_first(&queue->done);
+		pthread_mutex_unlock(&queue->lock);
+		if (!job)
+			return;
+		queue->finished(queue->argument, job);
+	}
+}
+
+int trigger_queue_new(struct event_base *base, const struct snapshot_context *context,
+		      void (*finished)(void *argument, const struct snapshot_job *job), void *argument,
+		      struct trigger_queue **queue)
+{
+	struct trigger_queue *new = calloc(1, sizeof(*new));
+	int r;
+
+	if (!new)
+		return -ENOMEM;
+	new->context = context;
+	new->finished = finished;
+	new->argument = argument;
+	init_urgent_mutex(&new->lock);
+	pthread_cond_init(&new->work, NULL);
+	new->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (new->wake_fd < 0)
+		r = negative_errno();
+	else if (!(new->wake = event_new(base, new->wake_fd, EV_READ | EV_PERSIST, report_done, new)) ||
+		 event_add(new->wake, NULL) < 0)
+		r = -ENOMEM;
+	else
+		r = -pthread_create(&new->writer, NULL, run_writer, new);
+	if (r < 0) {
+		trigger_queue_free(new);
+		return r;
+	}
+	new->writer_started = true;
+	pthread_setname_np(new->writer, "lookback-write");
+	*queue = new;
+	return 0;
+}
+
+void trigger_queue_free(struct trigger_queue *queue)
+{
+	if (!queue)
+		return;
+	pthread_mutex_lock(&queue->lock);
+	queue->closing = true;
+	pthread_cond_signal(&queue->work);
+	pthread_mutex_unlock(&queue->lock);
+	if (queue->writer_started)
+		pthread_join(queue->writer, NULL);
+
+	while (queue->waiting)
+		free(take_first(&queue->waiting));
+	while (queue->done)
+		free(take_first(&queue->done));
+	if (queue->wake)
+		event_free(queue->wake);
+	closep(&queue->wake_fd);
+	pthread_cond_destroy(&queue->work);
+	pthread_mutex_destroy(&queue->lock);
+	free(queue);
+}
+
+static void name_sender(struct trigger *trigger, pid_t sender)
+{
+	size_t length = strlen(trigger->detail);
+	char comm[64];
+
+	if (read_line(comm, sizeof(comm), "/proc/%d/comm", sender) < 0)
+		snprintf(trigger->detail + length, sizeof(trigger->detail) - length, " from pid %d", sender);
+	else
+		snprintf(trigger->detail + length, sizeof(trigger->detail) - length, " from %s/%d", comm,
+			 sender);
+}
+
+/* Returns the waiting job that the trigger can share, or NULL, and then how many are waiting. */
+static struct snapshot_job *find_alike(const struct trigger_queue *queue, const struct trigger *trigger,
+				       size_t *count)
+{
+	for (struct snapshot_job *job = queue->waiting; job; job = job->next, ++*count)
+		if (streq(job->trigger.kind, trigger->kind) && streq(job->trigger.reason, trigger->reason) &&
+		    job->trigger.size == trigger->size)
+			return job;
+	return NULL;
+}
+
+/* With the lock held, which keeps the writer from the job until it is filled in. */
+static int enqueue(struct trigger_queue *queue, const struct trigger *trigger, uint64_t now, pid_t sender,
+		   void *waiter)
+{
+	size_t count = 0;
+	struct snapshot_job *job = find_alike(queue, trigger, &count);
+
+	/* Triggers without a waiter are of a few fixed kinds, which bounds them. */
+	if (waiter && (job ? job->waiter_count == QUEUE_WAITERS_MAX : count >= QUEUE_JOBS_MAX))
+		return -EBUSY;
+	if (!job) {
+		job = calloc(1, sizeof(*job));
+		if (!job)
+			return -ENOMEM;
+		append(&queue->waiting, job);
+		start_next(queue);
+		job->trigger = *trigger;
+		job->trigger.time = now;
+		job->trigger.wall_time = perf_clock_to_wall(now);
+		if (sender)
+			name_sender(&job->trigger, sender);
+	}
+	if (waiter)
+		job->waiters[job->waiter_count++] = waiter;
+	return 0;
+}
+
+int trigger_queue_submit(struct trigger_queue *queue, const struct trigger *trigger, pid_t sender,
+			 void *waiter)
+{
+	uint64_t now = perf_clock_now();
+	int r;
+
+	pthread_mutex_lock(&queue->lock);
+	r = enqueue(queue, trigger, now, sender, waiter);
+	pthread_mutex_unlock(&queue->lock);
+	return r;
+}
+
+bool trigger_queue_hold(struct trigger_queue *queue)
+{
+	bool idle;
+
+	pthread_mutex_lock(&queue->lock);
+	queue->held = true;
+	idle = !queue->running;
+	pthread_mutex_unlock(&queue->lock);
+	return idle;
+}
+
+void trigger_queue_release(struct trigger_queue *queue)
+{
+	pthread_mutex_lock(&queue->lock);
+	queue->held = false;
+	start_next(queue);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+bool trigger_queue_is_empty(struct trigger_queue *queue)
+{
+	bool empty;
+
+	pthread_mutex_lock(&queue->lock);
+	empty = !queue->waiting && !queue->running && !queue->done;
+	pthread_mutex_unlock(&queue->lock);
+	return empty;
+}

@@ -1,0 +1,45 @@
+/*
+ * Triggers wait here for the thread that writes snapshots, one at a time. A trigger is answered only by a
+ * file that was frozen after it came. Those that wait together and ask for the same share a file.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/snapshot.h"
+
+enum { QUEUE_JOBS_MAX = 16, QUEUE_WAITERS_MAX = 256 };
+
+struct snapshot_job {
+	struct trigger trigger;
+	void *waiters[QUEUE_WAITERS_MAX];
+	size_t waiter_count;
+
+	int status; /* once it is finished */
+	struct stored_file file;
+	struct error error;
+	struct snapshot_job *next;
+};
+
+struct trigger_queue;
+
+/* context is borrowed, and may change only while the queue is held. finished runs on the event loop. */
+int trigger_queue_new(struct event_base *base, const struct snapshot_context *context,
+		      void (*finished)(void *argument, const struct snapshot_job *job), void *argument,
+		      struct trigger_queue **queue);
+/* Waits for the snapshot that is being written, and drops the rest. */
+void trigger_queue_free(struct trigger_queue *queue);
+
+/*
+ * From any thread. Dates the trigger and, if no snapshot is under way, starts the freeze before anything
+ * else. A sender, if not 0, is named at the end of the detail. -EBUSY if too many wait, which only a
+ * trigger with a waiter is told.
+ */
+int trigger_queue_submit(struct trigger_queue *queue, const struct trigger *trigger, pid_t sender,
+			 void *waiter);
+
+/* Starts no snapshot until it is released. Returns false if one is still under way: ask again after it. */
+bool trigger_queue_hold(struct trigger_queue *queue);
+void trigger_queue_release(struct trigger_queue *queue);
+/* Whether every trigger has been reported as finished. */
+bool trigger_queue_is_empty(struct trigger_queue *queue);
