@@ -21,7 +21,7 @@ struct api_recorder {
 	 * Returns a new object, to which the API adds "version", "pid" and "store". The client's summary
 	 * shows these, where present; all else appears under --json:
 	 *   recording (boolean), source, why (there is no hardware trace), sampler, sample_frequency, trace
-	 *   ("both"), scope, ring_size, memory, memory_max, cpus (a list of objects with cpu and state),
+	 *   ("both"), scope, ring_size, memory ({used, max}), cpus (a list of objects with cpu and state),
 	 *   snapshots ({taken, failed, last_error}), warnings (a list of texts).
 	 */
 	json_t *(*status)(void *context);

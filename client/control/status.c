@@ -65,7 +65,8 @@ static void print_cpus(const json_t *cpus)
 static void print_summary(const json_t *status, bool recording)
 {
 	const json_t *store = json_object_get(status, "store"),
-		     *counts = json_object_get(status, "snapshots");
+		     *counts = json_object_get(status, "snapshots"),
+		     *memory = json_object_get(status, "memory");
 	const json_t *warnings = json_object_get(status, "warnings");
 	uint64_t files = member_number(store, "files");
 
@@ -73,9 +74,9 @@ static void print_summary(const json_t *status, bool recording)
 	       member_number(status, "pid"), recording ? "recording" : "not recording");
 	print_sources(status);
 	print_cpus(json_object_get(status, "cpus"));
-	if (member_number(status, "memory_max"))
-		print_row("memory", "%s of %s", TEXT_SIZE(member_number(status, "memory")),
-			  TEXT_SIZE(member_number(status, "memory_max")));
+	if (member_number(memory, "max"))
+		print_row("memory", "%s of %s", TEXT_SIZE(member_number(memory, "used")),
+			  TEXT_SIZE(member_number(memory, "max")));
 	if (counts)
 		print_row("snapshots", "%" PRIu64 " taken, %" PRIu64 " failed",
 			  member_number(counts, "taken"), member_number(counts, "failed"));

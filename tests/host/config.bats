@@ -39,7 +39,7 @@ refused() {
 	for text in 'MemoryMax=400M\n' '\xef\xbb\xbf[Recorder]\r\nMemoryMax=400m\r\n' '  MemoryMax = "400 MiB"  '; do
 		printf '%b' "$text" >"$CONFIG"
 		start_daemon --config "$CONFIG"
-		[[ $(lb status --json | jq .memory_max) == $((400 << 20)) ]]
+		[[ $(lb status --json | jq .memory.max) == $((400 << 20)) ]]
 		stop_daemon
 	done
 }
