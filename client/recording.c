@@ -188,7 +188,7 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 	if (r >= 0)
 		r = read_samples(recording, cpu, &runs[STREAM_SAMPLES]);
 	if (r >= 0)
-		r = switches_build(cpu, recording->history, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
+		r = switches_build(cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
 	return r;
 }
 

@@ -12,7 +12,6 @@ struct half_switch {
 
 struct builder {
 	const struct recording_cpu *cpu;
-	const struct history *history;
 	const struct record_run *events;
 	struct task_switch *list;
 	size_t count, capacity;
@@ -55,7 +54,7 @@ static void append(struct builder *b, uint64_t out_time, uint64_t in_time, struc
 }
 
 struct sightings {
-	struct time_span span;
+	uint64_t until;
 	struct task_id task;
 	bool disagree;
 };
@@ -64,16 +63,16 @@ static void sight(struct sightings *seen, const struct perf_origin *origin)
 {
 	struct task_id task = task_of(origin->pid, origin->tid);
 
-	if (!is_known(task) || origin->time < seen->span.from || origin->time >= seen->span.until)
+	if (!is_known(task) || origin->time >= seen->until)
 		return;
 	seen->disagree |= contradicts(seen->task, task);
 	seen->task = task;
 }
 
-/* The one task that the trace event's records and the samples of a span name. */
-static struct task_id sole_task_seen(const struct builder *b, uint64_t from, uint64_t until)
+/* The one task that the trace event's records and the samples name, up to a time. */
+static struct task_id sole_task_seen(const struct builder *b, uint64_t until)
 {
-	struct sightings seen = {.span = {from, until}, .task = UNKNOWN};
+	struct sightings seen = {.until = until, .task = UNKNOWN};
 	const struct perf_event_header *record;
 	struct perf_origin origin;
 	size_t offset = 0;
@@ -87,51 +86,16 @@ static struct task_id sole_task_seen(const struct builder *b, uint64_t from, uin
 	return seen.disagree ? UNKNOWN : seen.task;
 }
 
-/* From the first to the last pause that lies between the last switch and `time`. */
-static bool find_pauses(const struct builder *b, uint64_t time, struct time_span *paused)
-{
-	size_t count = 0;
-	const struct time_span *pauses = history_pauses(b->history, b->cpu->info->cpu, &count);
-	bool found = false;
-
-	for (size_t i = 0; i < count && pauses[i].from < time; i++) {
-		if (pauses[i].until <= last(b)->in_time)
-			continue;
-		if (!found)
-			paused->from = pauses[i].from;
-		paused->until = MIN(pauses[i].until, time);
-		found = true;
-	}
-	return found;
-}
-
-/* A ring that overwrites itself loses records only while an earlier snapshot holds it paused. */
-static void add_loss(struct builder *b, uint64_t time, struct task_id survivor)
-{
-	struct time_span paused = {0};
-
-	if (find_pauses(b, time, &paused)) {
-		append(b, paused.from, paused.from, UNKNOWN);
-		if (is_known(survivor))
-			append(b, paused.from, paused.until, survivor);
-	} else {
-		last(b)->task = UNKNOWN;
-		b->awaits_in = false;
-	}
-}
-
 static void add_half(struct builder *b, const struct half_switch *half)
 {
-	if (half->after_loss) {
-		add_loss(b, half->time, half->previous);
-	} else if (!half->out && b->awaits_in && last(b)->task.tid == half->next.tid) {
+	if (!half->after_loss && !half->out && b->awaits_in && last(b)->task.tid == half->next.tid) {
 		last(b)->in_time = MAX(last(b)->in_time, half->time);
 		b->awaits_in = false;
 		return;
-	} else if (contradicts(last(b)->task, half->previous)) {
-		/* Switches between tasks out of scope leave no record. */
-		last(b)->task = UNKNOWN;
 	}
+	/* Switches between tasks out of scope leave no record, and show only as a contradiction. */
+	if (half->after_loss || contradicts(last(b)->task, half->previous))
+		last(b)->task = UNKNOWN;
 
 	if (half->out) {
 		append(b, half->time, half->time, half->next);
@@ -189,22 +153,6 @@ static bool skip_own_loss(const struct record_run *run, size_t *offset, uint64_t
 	return true;
 }
 
-/* A loss shows only with the next record, and there may be none. */
-static void add_silent_loss(struct builder *b)
-{
-	const struct cpu_info *info = b->cpu->info;
-	uint64_t end = info->frozen_at ? info->frozen_at : TIME_NEVER;
-	struct time_span paused = {0};
-
-	if (!find_pauses(b, end, &paused) || paused.until >= end)
-		return;
-
-	struct task_id seen = sole_task_seen(b, paused.until, TIME_NEVER);
-
-	if (contradicts(last(b)->task, seen))
-		add_loss(b, end, seen);
-}
-
 static void add_records(struct builder *b, const struct record_run *run)
 {
 	const struct perf_event_header *record;
@@ -219,7 +167,7 @@ static void add_records(struct builder *b, const struct record_run *run)
 		half.after_loss = skip_own_loss(run, &offset, half.time) || lost;
 		if (!any && !run->wrapped && !half.after_loss)
 			last(b)->task =
-				is_known(half.previous) ? half.previous : sole_task_seen(b, 0, half.time);
+				is_known(half.previous) ? half.previous : sole_task_seen(b, half.time);
 		add_half(b, &half);
 		any = true;
 		lost = false;
@@ -227,16 +175,14 @@ static void add_records(struct builder *b, const struct record_run *run)
 
 	if (lost || run->cut)
 		last(b)->task = UNKNOWN;
-	else if (any)
-		add_silent_loss(b);
-	else if (!run->wrapped)
-		last(b)->task = sole_task_seen(b, 0, TIME_NEVER);
+	else if (!any && !run->wrapped)
+		last(b)->task = sole_task_seen(b, TIME_NEVER);
 }
 
-int switches_build(struct recording_cpu *cpu, const struct history *history,
-		   const struct record_run *switches, const struct record_run *events)
+int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
+		   const struct record_run *events)
 {
-	struct builder b = {.cpu = cpu, .history = history, .events = events, .wrapped = switches->wrapped};
+	struct builder b = {.cpu = cpu, .events = events, .wrapped = switches->wrapped};
 
 	append(&b, 0, 0, UNKNOWN);
 	if (!b.failed)

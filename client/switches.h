@@ -13,5 +13,5 @@ struct record_run {
 };
 
 /* Replaces cpu->switches. The CPU's samples must have been read. Returns 0 or -ENOMEM. */
-int switches_build(struct recording_cpu *cpu, const struct history *history,
-		   const struct record_run *switches, const struct record_run *events);
+int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
+		   const struct record_run *events);

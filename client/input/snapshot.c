@@ -70,9 +70,8 @@ static int read_manifest(struct archive *archive, struct manifest *manifest, str
 	if (r == -ENOENT && !archive_damage(archive))
 		return error_set(error, r, "not a Lookback snapshot: it has no " MANIFEST_MEMBER);
 	if (r < 0)
-		return error_set(error, r,
-				 "the file is damaged: nothing can be read without " MANIFEST_MEMBER
-				 ", which is %s",
+		return error_set(error, r, "%s: nothing can be read without " MANIFEST_MEMBER ", which is %s",
+				 archive_damage(archive) ? archive_damage(archive) : "the file is damaged",
 				 member_problem(r));
 	return manifest_parse((const char *)text.data, text.size, manifest, error);
 }

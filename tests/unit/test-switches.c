@@ -1,4 +1,4 @@
-#include "tests/unit/journal-builder.h"
+#include "tests/unit/test.h"
 
 #include "client/recording.h"
 
@@ -38,11 +38,6 @@ static void lost(uint64_t time)
 static void sample(uint64_t time, int32_t task)
 {
 	add(STREAM_SAMPLES, PERF_RECORD_SAMPLE, 0, NULL, 0, task, time);
-}
-
-static void paused(uint64_t from, uint64_t until)
-{
-	add_span(&journal, JOURNAL_PAUSE, from, until, 0);
 }
 
 static struct recording *assemble(void)
@@ -124,23 +119,14 @@ TEST(a_loss_makes_the_task_unknown)
 	EXPECT({0, 0, 7}, {100, 105, U}, {500, 505, 9});
 }
 
-TEST(a_loss_in_a_pause_costs_only_the_pause)
+TEST(a_loss_is_noted_after_the_record_that_ends_it)
 {
-	paused(300, 320);
 	whole(100, 7, 8);
 	/* In the order of a backward ring. */
 	half(OUT, 500, 9, 10);
 	lost(500);
 	half(IN, 505, 10, 9);
-	EXPECT({0, 0, 7}, {100, 105, 8}, {300, 300, U}, {300, 320, 9}, {500, 505, 10});
-}
-
-TEST(a_loss_that_no_record_follows_shows_in_the_samples)
-{
-	paused(300, 320);
-	whole(100, 7, 8);
-	sample(400, 9);
-	EXPECT({0, 0, 7}, {100, 105, 8}, {300, 300, U}, {300, 320, 9});
+	EXPECT({0, 0, 7}, {100, 105, U}, {500, 505, 10});
 }
 
 TEST(a_cpu_that_never_switched_has_the_task_that_others_saw)
@@ -183,7 +169,6 @@ TEST(any_records_give_a_list_in_time_order)
 
 	for (int round = 0; round < 500; round++) {
 		wrapped = random_below(&seed, 2);
-		paused(random_below(&seed, 500), 500 + random_below(&seed, 100));
 		for (uint64_t i = random_below(&seed, 20); i > 0; i--) {
 			if (random_below(&seed, 8) == 0)
 				lost(random_below(&seed, 1000));
@@ -208,8 +193,7 @@ int main(void)
 		cmocka_unit_test(an_exiting_task_keeps_its_id),
 		cmocka_unit_test(a_task_out_of_scope_is_unknown),
 		cmocka_unit_test(a_loss_makes_the_task_unknown),
-		cmocka_unit_test(a_loss_in_a_pause_costs_only_the_pause),
-		cmocka_unit_test(a_loss_that_no_record_follows_shows_in_the_samples),
+		cmocka_unit_test(a_loss_is_noted_after_the_record_that_ends_it),
 		cmocka_unit_test(a_cpu_that_never_switched_has_the_task_that_others_saw),
 		cmocka_unit_test(nothing_is_known_after_a_broken_record),
 		cmocka_unit_test(a_switch_counts_once_it_is_complete),
