@@ -30,3 +30,4 @@ sbin_PROGRAMS += lookbackd
 lookbackd_SOURCES = daemon/main.c
 lookbackd_LDADD = $(DAEMON_LIBS)
 EXTRA_DIST += systemd/lookbackd.service
+EXTRA_DIST += conf/lookbackd.conf

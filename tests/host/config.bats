@@ -40,6 +40,7 @@ refused() {
 		printf '%b' "$text" >"$CONFIG"
 		start_daemon --config "$CONFIG"
 		[[ $(lb status --json | jq .memory.max) == $((400 << 20)) ]]
+		[[ $(lb status) == *" of 400 MiB"* ]]
 		stop_daemon
 	done
 }
