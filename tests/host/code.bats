@@ -18,6 +18,11 @@ is_sampled_in() {
 	dump_samples_of "$1" && grep -q "$2" samples
 }
 
+is_named_in_vdso() {
+	lookback dump "$(lb snapshot)" --samples --pid "$1" --json |
+		jq -se 'any(.[].stack[]?; .object == "[vdso]" and .symbol != null)'
+}
+
 @test "a process that lives a moment has names in a later snapshot" {
 	cp "$(command -v hot-loop)" brief
 	start_daemon
@@ -36,7 +41,7 @@ is_sampled_in() {
 	start_daemon
 	wait_until is_sampled_in "$WORKLOAD_PID" library_function
 	wait_until is_sampled_in "$WORKLOAD_PID" call_library
-	wait_until is_sampled_in "$WORKLOAD_PID" vdso
+	wait_until is_named_in_vdso "$WORKLOAD_PID"
 }
 
 @test "a forked child has its parent's code, and after an exec its own" {
