@@ -203,8 +203,9 @@ static void probe_intel_pt(struct machine *machine, struct finding *finding)
 
 	if (read_u64(&type, INTEL_PT "/type") < 0) {
 		find(finding, VERDICT_LIMITED,
-		     in_virtual_machine() ? "use bare metal, or a hypervisor that passes Intel PT through"
-					  : "use an Intel CPU from Broadwell on",
+		     in_virtual_machine()
+			     ? "use an Intel CPU on bare metal, or have the hypervisor pass PT through"
+			     : "use an Intel CPU from Broadwell on",
 		     "the kernel offers no Intel PT, so snapshots hold samples only");
 		return;
 	}
