@@ -18,9 +18,10 @@ is_sampled_in() {
 	dump_samples_of "$1" && grep -q "$2" samples
 }
 
-is_named_in_vdso() {
+# is_named_in PID OBJECT: some sample has a symbol in an object whose name ends so.
+is_named_in() {
 	lookback dump "$(lb snapshot)" --samples --pid "$1" --json |
-		jq -se 'any(.[].stack[]?; .object == "[vdso]" and .symbol != null)'
+		jq -se --arg name "$2" 'any(.[].stack[]?; (.object // "" | endswith($name)) and .symbol != null)'
 }
 
 @test "a process that lives a moment has names in a later snapshot" {
@@ -41,17 +42,23 @@ is_named_in_vdso() {
 	start_daemon
 	wait_until is_sampled_in "$WORKLOAD_PID" library_function
 	wait_until is_sampled_in "$WORKLOAD_PID" call_library
-	wait_until is_named_in_vdso "$WORKLOAD_PID"
+	wait_until is_named_in "$WORKLOAD_PID" "[vdso]"
 }
 
 @test "a forked child has its parent's code, and after an exec its own" {
-	local child
 	start_daemon
-	bash -c '(echo "$BASHPID"; for ((i = 0; i < 100000; i++)); do :; done; exec hot-loop 0.2 >/dev/null); :' >pid
-	read -r child <pid
-	dump_samples_of "$child"
-	grep -q execute_command samples
-	grep -q hot_function samples
+	# The subshell spins in this shell's code until it is told to go on.
+	(
+		trap - DEBUG
+		until [[ -e go ]]; do :; done
+		exec hot-loop
+	) >/dev/null 3>&- &
+	local child=$!
+	WORKLOAD_PIDS+=("$child")
+	wait_until is_named_in "$child" /bash
+	touch go
+	wait_until is_sampled_in "$child" hot_function
+	is_named_in "$child" /bash
 }
 
 @test "a program that is renamed or deleted as soon as it runs has names" {
