@@ -51,3 +51,9 @@ tests_unit_test_pt_random_SOURCES = tests/unit/test-pt-random.c $(PT_FIXTURE) te
 tests_unit_test_pt_random_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif HAVE_CMOCKA
 EXTRA_DIST += tests/unit/scratch.h
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test-freeze tests/unit/test-ring-copy
+tests_unit_test_freeze_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_ring_copy_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+endif

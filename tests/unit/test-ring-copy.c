@@ -1,0 +1,89 @@
+#include "tests/unit/test.h"
+
+#include "common/perf-record.h"
+#include "daemon/sources/ring-copy.h"
+
+enum { RING = 4096 };
+
+struct record {
+	struct perf_event_header header;
+	uint64_t number, filler;
+};
+
+static uint8_t byte_at(size_t position)
+{
+	return (uint8_t)(1 + position % 251);
+}
+
+TEST(trace_unrolls_at_every_offset)
+{
+	uint8_t ring[RING] = {0};
+	struct ring_copy copy;
+
+	assert_int_equal(ring_copy_init(&copy, RING, -1), 0);
+	for (size_t written = 0; written <= 2 * RING; written++) {
+		size_t kept = MIN(written, RING), wrong = 0;
+
+		ring_copy_trace(&copy, ring, written % RING);
+		assert_int_equal(ring_copy_settle(&copy), 0);
+		assert_int_equal(copy.size, kept);
+		assert_int_equal(copy.wrapped, written >= RING);
+		for (size_t i = 0; i < kept; i++)
+			wrong += copy.data[i] != byte_at(written - kept + i);
+		assert_int_equal(wrong, 0);
+		ring[written % RING] = byte_at(written);
+	}
+	ring_copy_done(&copy);
+}
+
+static void put_record(uint8_t *ring, uint64_t head, const struct record *record)
+{
+	for (size_t i = 0; i < sizeof(*record); i++)
+		ring[(head + i) % RING] = ((const uint8_t *)record)[i];
+}
+
+static void assert_newest(const struct ring_copy *copy, uint64_t last)
+{
+	const struct record *records = (const struct record *)copy->data;
+	size_t count = copy->size / sizeof(*records);
+
+	assert_int_equal(copy->size % sizeof(*records), 0);
+	for (size_t i = 0; i < count; i++)
+		assert_int_equal(records[i].number, last - count + 1 + i);
+	assert_int_equal(copy->wrapped, count < last);
+}
+
+TEST(records_unroll_at_every_offset_beside_a_writer_in_flight)
+{
+	static const size_t size = sizeof(struct record);
+	struct perf_event_mmap_page page = {0};
+	uint8_t memory[RING] = {0};
+	struct perf_ring ring = {.page = &page, .data = memory, .data_size = RING};
+	struct ring_copy copy;
+
+	assert_int_equal(ring_copy_init(&copy, RING, -1), 0);
+	for (uint64_t published = 0; published < RING; published++) {
+		struct record next = {{.type = PERF_RECORD_SWITCH, .size = size}, published + 1, UINT64_MAX};
+
+		put_record(memory, page.data_head - size, &next);
+		ring_copy_records(&copy, &ring, size);
+		assert_int_equal(ring_copy_settle(&copy), 0);
+		assert_int_equal(copy.size / size, MIN(published, RING / size - 4));
+		assert_newest(&copy, published);
+		ring_copy_trim(&copy, 3 * size + 1);
+		assert_int_equal(copy.size / size, MIN(published, 3));
+		assert_newest(&copy, published);
+		page.data_head -= size;
+	}
+	ring_copy_done(&copy);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(trace_unrolls_at_every_offset),
+		cmocka_unit_test(records_unroll_at_every_offset_beside_a_writer_in_flight),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
