@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # A snapshot carries the programs that ran, whatever became of them.
 # shellcheck disable=SC2153 # start_workload sets WORKLOAD_PID
+# shellcheck disable=SC2030,SC2031 # each test has its own WORKLOAD_PIDS
 
 load ../lib/common
 
