@@ -33,21 +33,29 @@ static struct source_settings settings_for(enum ring_role role, struct source_se
 	return settings;
 }
 
+static int probe_source(struct plan *plan, const struct capture_request *request, enum ring_role role,
+			struct error *error)
+{
+	struct source_settings settings = settings_for(role, request->settings);
+
+	return ring_set_new(request->sources[role], &settings, &plan->sets[role], error);
+}
+
+/* The trace comes last: where nothing at all can be recorded, the sampler says best why. */
 static int probe_sources(struct plan *plan, const struct capture_request *request, struct error *error)
 {
-	/* The trace comes last: where nothing at all can be recorded, the sampler says best why. */
-	for (int role = ROLES - 1; role >= 0; role--) {
-		struct source_settings settings = settings_for(role, request->settings);
-		const struct source_ops *ops = request->sources[role];
-		int r = ops ? ring_set_new(ops, &settings, &plan->sets[role], error) : 0;
+	const struct source_ops *trace = request->sources[ROLE_TRACE];
+	int r = probe_source(plan, request, ROLE_SAMPLES, error);
 
-		if (r < 0 && role != ROLE_TRACE)
-			return r;
-		if (r < 0 && (request->trace_required || r == -EINVAL))
-			return error_wrap(error, r, "cannot use %s", ops->name);
-		if (r < 0)
-			plan->why = *error;
-	}
+	if (r == 0)
+		r = probe_source(plan, request, ROLE_SWITCHES, error);
+	if (r != 0 || !trace)
+		return r;
+	r = probe_source(plan, request, ROLE_TRACE, error);
+	if (r < 0 && (request->trace_required || r == -EINVAL))
+		return error_wrap(error, r, "cannot use %s", trace->name);
+	if (r < 0)
+		plan->why = *error;
 	return 0;
 }
 

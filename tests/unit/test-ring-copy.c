@@ -38,8 +38,10 @@ TEST(trace_unrolls_at_every_offset)
 
 static void put_record(uint8_t *ring, uint64_t head, const struct record *record)
 {
-	for (size_t i = 0; i < sizeof(*record); i++)
-		ring[(head + i) % RING] = ((const uint8_t *)record)[i];
+	size_t offset = head % RING, first = MIN(sizeof(*record), RING - offset);
+
+	memcpy(ring + offset, record, first);
+	memcpy(ring, (const uint8_t *)record + first, sizeof(*record) - first);
 }
 
 static void assert_newest(const struct ring_copy *copy, uint64_t last)
