@@ -1,6 +1,7 @@
 #include "daemon/capture.h"
 
 #include "common/text.h"
+#include "daemon/machine.h"
 
 #define SWITCH_RING_SIZE (1 * MIB)
 
@@ -61,13 +62,17 @@ static int probe_sources(struct plan *plan, const struct capture_request *reques
 
 static uint64_t memory_of(struct ring_set *const sets[ROLES], const struct capture_request *request)
 {
-	/* Records are put in order one ring at a time, in a buffer that grows by doubling. */
-	uint64_t total = request->memory_taken +
-			 2 * MAX(sets[ROLE_SAMPLES]->ring_size, sets[ROLE_SWITCHES]->ring_size);
+	uint64_t total = request->memory_taken, largest_records = 0;
 
-	for (int role = 0; role < ROLES; role++)
-		total += sets[role] ? ring_set_memory(sets[role]) : 0;
-	return total;
+	for (int role = 0; role < ROLES; role++) {
+		if (!sets[role])
+			continue;
+		total += ring_set_memory(sets[role]);
+		if (role != ROLE_TRACE)
+			largest_records = MAX(largest_records, sets[role]->ring_size);
+	}
+	/* Records are put in order one ring at a time, in a buffer that grows by doubling. */
+	return total + 2 * largest_records;
 }
 
 static uint64_t smallest_ring(const struct ring_set *set)
@@ -115,7 +120,8 @@ static int size_rings(struct plan *plan, const struct capture_request *request, 
 		if (!shrink(plan))
 			return error_set(error, -ENOMEM,
 					 "MemoryMax=%s is too little for %zu CPUs: at least %s is needed",
-					 TEXT_SIZE(request->memory_max), plan->sets[ROLE_SAMPLES]->cpu_count,
+					 TEXT_SIZE(request->memory_max),
+					 cpu_mask_size(&request->settings.cpus),
 					 TEXT_SIZE(align_up(memory_of(plan->sets, request), MIB)));
 	for (int role = 0; role < ROLES; role++)
 		if (plan->sets[role])
