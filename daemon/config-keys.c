@@ -91,6 +91,16 @@ static int read_size(const struct key *key, const char *text, void *field, struc
 	return 0;
 }
 
+static int read_duration(const struct key *key, const char *text, void *field, struct error *error)
+{
+	uint64_t *duration = field;
+
+	if (parse_duration(text, duration) < 0 || *duration < key->min || *duration > key->max)
+		return error_set(error, -EINVAL, "expected a time such as 500ms or 10s, from %s to %s",
+				 TEXT_DURATION(key->min), TEXT_DURATION(key->max));
+	return 0;
+}
+
 static int read_ring_size(const struct key *key, const char *text, void *field, struct error *error)
 {
 	const uint64_t *size = field;
@@ -213,6 +223,7 @@ static const struct key keys[] = {
 	{"Cache", "/var/cache/lookback", read_path, NOTED(cache), .max = PATH_MAX - SNAPSHOT_NAME_SIZE},
 	{"CacheMax", "1G", read_size, AT(cache_max), .min = 64 * KIB, .max = TIB},
 	{"MaxObject", "256M", read_size, AT(max_object), .min = 4 * KIB, .max = 2 * GIB},
+	{"CodeWait", "10s", read_duration, AT(code_wait), .min = NSEC_PER_MSEC, .max = 600 * NSEC_PER_SEC},
 	{"Socket", DEFAULT_SOCKET, read_path, NOTED(socket), .max = SOCKET_PATH_MAX},
 	{"LogLevel", "info", read_level, AT(log_level), .words = level_words},
 };

@@ -26,6 +26,7 @@ struct config {
 	char store[PATH_MAX], cache[PATH_MAX], socket[PATH_MAX];
 	uint64_t max_files, max_use, keep_free; /* as in struct store_limits */
 	uint64_t max_snapshot, cache_max, max_object;
+	uint64_t code_wait; /* ns */
 	bool snapshot_on_exit;
 	int log_level; /* LOG_ERR, LOG_WARNING, LOG_INFO or LOG_DEBUG */
 

@@ -37,6 +37,12 @@ static int explain_denial(int r, const struct perf_event_attr *attr, const struc
 static int explain_open(int r, const struct perf_event_attr *attr, const struct scope *scope, int cpu,
 			struct error *error)
 {
+	if (r == -ENOENT && scope->cgroup_fd >= 0 && attr->type == PERF_TYPE_SOFTWARE)
+		return error_set(
+			error, r,
+			"the cgroup has no perf_event controller: it is on another hierarchy, or none "
+			"has been enabled in the root's cgroup.subtree_control yet");
+
 	switch (r) {
 	case -EACCES:
 	case -EPERM:

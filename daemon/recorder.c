@@ -131,6 +131,7 @@ static void apply_config(struct recorder *recorder)
 	update_tracker_settings(recorder, recorder->capture.sets[ROLE_TRACE]);
 	tracker_update(recorder->context.tracker, &recorder->tracker_settings);
 	recorder->context.capture = &recorder->capture;
+	recorder->context.code_wait = recorder->config.code_wait;
 	recorder->context.max_snapshot = recorder->config.max_snapshot;
 	recorder->context.scope = *scope ? scope : NULL;
 }

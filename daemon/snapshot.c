@@ -7,9 +7,6 @@
 #include "daemon/clock.h"
 #include "daemon/code-request.h"
 
-/* For how long a snapshot waits for code that is still being copied. */
-#define CODE_WAIT (10 * NSEC_PER_SEC)
-
 struct snapshot {
 	const struct snapshot_context *context;
 	const struct trigger *trigger;
@@ -233,7 +230,7 @@ static int save_attempt(const struct snapshot *base, uint64_t code_room, struct 
 	CLEANUP(code_request_done)
 	struct code_request request = {
 		.window.until = snapshot.copied_at,
-		.deadline = snapshot.copied_at + CODE_WAIT,
+		.deadline = snapshot.copied_at + context->code_wait,
 		.size_limit = code_room,
 	};
 	int r = describe(&snapshot);

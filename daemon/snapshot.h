@@ -19,6 +19,7 @@ struct snapshot_context {
 	struct tracker *tracker;
 	struct store *store;
 	const char *scope;     /* the command or cgroup; NULL for the whole machine */
+	uint64_t code_wait;    /* for how long it waits for code that is still being copied */
 	uint64_t max_snapshot; /* 0 for no limit */
 };
 

@@ -94,6 +94,13 @@ void chore_rest(struct chore *chore, uint64_t duration)
 			break;
 }
 
+bool chore_busy(struct chore *chore)
+{
+	LOCKED(&chore->lock);
+
+	return chore->completed < chore->requested;
+}
+
 bool chore_stopping(struct chore *chore)
 {
 	LOCKED(&chore->lock);

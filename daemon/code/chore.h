@@ -24,6 +24,7 @@ void chore_wake(struct chore *chore);
 bool chore_flush(struct chore *chore, uint64_t deadline);
 /* For the function: holds off for a while, or until somebody flushes or stops the chore. */
 void chore_rest(struct chore *chore, uint64_t duration);
+bool chore_busy(struct chore *chore);
 bool chore_stopping(struct chore *chore);
 /* Waits for the function to return. Waking a stopped chore does nothing, and so does stopping it again. */
 void chore_stop(struct chore *chore);

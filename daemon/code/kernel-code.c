@@ -408,6 +408,11 @@ void kernel_code_start(struct kernel_code *code, struct state_rings *rings, enum
 	kernel_code_set_need(code, need);
 }
 
+bool kernel_code_busy(struct kernel_code *code)
+{
+	return chore_busy(&code->chore);
+}
+
 void kernel_code_stop(struct kernel_code *code)
 {
 	if (code)

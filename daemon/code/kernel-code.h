@@ -33,3 +33,5 @@ struct kernel_capture {
 /* Reads the text anew, then drains the rings of every poke that it saw. Warns of what cannot be had. */
 void kernel_code_capture(struct kernel_code *code, uint64_t deadline, struct manifest *manifest,
 			 struct kernel_capture *capture);
+/* Whether it has symbols or code still to read. */
+bool kernel_code_busy(struct kernel_code *code);

@@ -188,11 +188,12 @@ void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span)
 
 json_t *tracker_status(struct tracker *tracker)
 {
-	return json_pack("{s:o, s:o, s:o, s:I, s:I}", "journal", live_journal_status(tracker->code.journal),
-			 "cache", cache_status(tracker->code.cache), "copying",
-			 user_code_status(tracker->code.user), "losses",
-			 (json_int_t)__atomic_load_n(&tracker->losses, __ATOMIC_RELAXED), "lost_records",
-			 (json_int_t)state_rings_lost(tracker->rings));
+	return json_pack("{s:b, s:o, s:o, s:o, s:I, s:I}", "reading_kernel",
+			 kernel_code_busy(tracker->code.kernel), "journal",
+			 live_journal_status(tracker->code.journal), "cache",
+			 cache_status(tracker->code.cache), "copying", user_code_status(tracker->code.user),
+			 "losses", (json_int_t)__atomic_load_n(&tracker->losses, __ATOMIC_RELAXED),
+			 "lost_records", (json_int_t)state_rings_lost(tracker->rings));
 }
 
 int tracker_collect(struct tracker *tracker, const struct code_request *request, struct manifest *manifest,

@@ -32,7 +32,8 @@ prepare_daemon() {
 	local dir=${TEST_DIR:-${BATS_TEST_TMPDIR:-$BATS_FILE_TMPDIR}}
 	mkdir -p "$dir"
 	export STORE=$dir/store CACHE=${SHARED_CACHE:-$dir/cache} SOCKET=$dir/socket DAEMON_LOG=$dir/daemon.log
-	DAEMON_ARGS=(--config /dev/null --set "Store=$STORE" --set "Cache=$CACHE" --set "Socket=$SOCKET")
+	DAEMON_ARGS=(--config /dev/null --set "Store=$STORE" --set "Cache=$CACHE" --set "Socket=$SOCKET"
+		--set "CodeWait=${WAIT_LIMIT:-30}s")
 }
 
 # launch_daemon [ARG...]: starts lookbackd and does not wait. The array DAEMON_WRAPPER may hold a command that
@@ -45,7 +46,7 @@ launch_daemon() {
 }
 
 daemon_has_settled() {
-	has_exited "$DAEMON_PID" || lb status &>/dev/null
+	has_exited "$DAEMON_PID" || { [[ -S $SOCKET ]] && lb status &>/dev/null; }
 }
 
 # start_daemon [--set KEY=VALUE]...: returns once it records. If it exits instead, prints its log, sets
@@ -55,6 +56,12 @@ start_daemon() {
 	wait_until daemon_has_settled && ! has_exited "$DAEMON_PID" && return
 	stop_daemon && cat "$DAEMON_LOG" >&2
 	return 1
+}
+
+# Whether the daemon has copied all the code that it knows of.
+has_caught_up() {
+	local status
+	status=$(lb status --json) && [[ $status =~ \"pending\":\ ?0 && $status =~ \"reading_kernel\":\ ?false ]]
 }
 
 # Ends the daemon, if there is one. Unless it exits 0, which a sanitizer's finding prevents, prints its log and

@@ -9,6 +9,8 @@ source "$(dirname "${BASH_SOURCE[0]}")/daemon.bash"
 
 # Everything is slow here, and polling is itself work that gets traced.
 WAIT_LIMIT=180 WAIT_INTERVAL=0.5
+# Vector instructions are emulated more slowly than plain ones, so OpenSSL is told that there are none.
+export OPENSSL_ia32cap='~0x1000020000000000:~0x20'
 DAEMON_WRAPPER=() WORKLOAD_PIDS=()
 
 end_scenario() {
@@ -22,9 +24,10 @@ trap end_scenario EXIT
 trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
 cd "$TEST_DIR"
 
-# start_tracing [--set KEY=VALUE]...
+# start_tracing [--set KEY=VALUE]...: returns once the daemon's own work no longer fills the rings.
 start_tracing() {
 	start_daemon --set Source=intel_pt --set RingSize=1M "$@"
+	wait_until has_caught_up
 }
 
 # Keeps this shell, and all that it starts from now on, off CPU 1, so that nothing there overwrites the ring.

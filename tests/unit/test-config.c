@@ -58,7 +58,7 @@ TEST(every_key_reaches_its_field)
 	     "ReturnCompression=no\nCycleAccurate=yes\nAddressFilter=vfs_read , 0xff00 - ff10\nMemoryMax=9M\n"
 	     "JournalSize=2M\nStore=/"
 	     "s\nMaxFiles=3\nMaxUse=5M\nKeepFree=6M\nMaxSnapshot=7M\nSnapshotOnExit=no\n"
-	     "Cache=/c\nCacheMax=8M\nMaxObject=1M\nSocket=/k\nLogLevel=warning");
+	     "Cache=/c\nCacheMax=8M\nMaxObject=1M\nCodeWait=2.5s\nSocket=/k\nLogLevel=warning");
 	assert_string_equal(source_choice_name(config.source), "intel_pt");
 	assert_int_equal(config.trace, TRACE_USER);
 	assert_int_equal(config.cpus.words[0], 0x26);
@@ -77,6 +77,7 @@ TEST(every_key_reaches_its_field)
 	assert_string_equal(config.cache, "/c");
 	assert_int_equal(config.cache_max, 8 * MIB);
 	assert_int_equal(config.max_object, MIB);
+	assert_int_equal(config.code_wait, 2500 * NSEC_PER_MSEC);
 	assert_string_equal(config.socket, "/k");
 	assert_int_equal(config.log_level, LOG_WARNING);
 	assert_true(config.given.cpus && config.given.ring_size && config.given.store && config.given.cache &&

@@ -164,7 +164,7 @@ TEST(a_cpu_that_never_answers_holds_up_nothing)
 	char folder[] = "/tmp/lookback-test-XXXXXX", cache[64];
 	struct tracker_settings settings = {cache, GIB, GIB, MIB, 16 * KIB, .command = getppid()};
 	struct capture capture = {0};
-	struct snapshot_context context = {.capture = &capture};
+	struct snapshot_context context = {.capture = &capture, .code_wait = 10 * NSEC_PER_SEC};
 	struct error error;
 	int r;
 

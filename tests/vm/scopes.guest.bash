@@ -11,7 +11,8 @@ scenario_user_only() {
 scenario_address_filter() {
 	local start end
 	{ read -r start _ && read -r end _; } < <(grep -A 1 -m 1 ' pipe_read$' /proc/kallsyms)
-	trace_mixed_work --set "AddressFilter=pipe_write,$start-$(printf %x $((0x$end - 1)))"
+	# These branches repeat, so only a ring that has not wrapped can be placed in the truth.
+	trace_mixed_work --set RingSize=32M --set "AddressFilter=pipe_write,$start-$(printf %x $((0x$end - 1)))"
 }
 
 scenario_cgroup() {
