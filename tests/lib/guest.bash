@@ -27,7 +27,7 @@ cd "$TEST_DIR"
 # start_tracing [--set KEY=VALUE]...: returns once the daemon's own work no longer fills the rings.
 start_tracing() {
 	start_daemon --set Source=intel_pt --set RingSize=1M "$@"
-	wait_until has_caught_up
+	WAIT_INTERVAL=2 wait_until has_caught_up
 }
 
 # Keeps this shell, and all that it starts from now on, off CPU 1, so that nothing there overwrites the ring.
