@@ -52,14 +52,14 @@ assert_rotated_snapshot() {
 	judge_branches full
 }
 
-@test "of two triggers in a row, the second still has a full window" {
+@test "of two triggers in a row, the second still has all that the first had" {
 	scenario two_triggers
 	for name in first second; do
-		assert_report "$name" '.cpus[] | select(.cpu == 1) | .wrapped and .trace_bytes > 900000'
+		assert_report "$name"
 		judge_branches "$name"
 		count_branches "$name"
 		counts+=("$(branches_where 'cpu == 1 && comm == "mixed-work"')")
 	done
 	echo "branches of the workload: ${counts[*]}"
-	((counts[0] > 100000 && counts[1] > counts[0] * 3 / 4))
+	((counts[0] > 100000 && counts[1] == counts[0]))
 }
