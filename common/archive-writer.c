@@ -160,24 +160,16 @@ int archive_add(struct archive_writer *writer, const char *name, const void *dat
 	return r < 0 ? r : (writer->failure = put_data(writer, data, size));
 }
 
-/* Decompresses them all: one frame that rotted on disk would stop tar at that place in every snapshot. */
-static int check_frames(const uint8_t *frames, size_t size, uint64_t *member_size)
+static int measure_frames(const uint8_t *frames, size_t size, uint64_t *member_size)
 {
-	CLEANUP(freep) uint8_t *scratch = malloc(ARCHIVE_FRAME_SIZE);
 	uint64_t total = 0;
 
-	if (!scratch)
-		return -ENOMEM;
 	for (size_t done = 0, stored, content; done < size; done += stored) {
-		int r;
-
 		if (total % ARCHIVE_FRAME_SIZE ||
 		    !frame_measure(frames + done, size - done, &stored, &content))
 			return -EBADMSG;
 		if ((total += content) > ARCHIVE_MEMBER_MAX)
 			return -EFBIG;
-		if ((r = frame_decompress(frames + done, stored, scratch, content)) < 0)
-			return r;
 	}
 	*member_size = total;
 	return 0;
@@ -186,7 +178,7 @@ static int check_frames(const uint8_t *frames, size_t size, uint64_t *member_siz
 int archive_add_frames(struct archive_writer *writer, const char *name, const void *frames, size_t size)
 {
 	uint64_t member_size;
-	int r = check_frames(frames, size, &member_size);
+	int r = measure_frames(frames, size, &member_size);
 
 	if (r < 0 || (r = begin_member(writer, name, member_size)) < 0)
 		return r;

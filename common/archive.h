@@ -32,7 +32,8 @@ int archive_writer_new(int fd, uint64_t mtime, struct archive_writer **writer);
 int archive_add(struct archive_writer *writer, const char *name, const void *data, size_t size);
 /*
  * Adds a member from the output of archive_compress(); its size is that of the padded data. Returns
- * -EBADMSG, having written nothing, if these are not such frames or are damaged.
+ * -EBADMSG, having written nothing, if these are not such frames. They are not decompressed: whoever kept
+ * them must have checked that they did not rot.
  */
 int archive_add_frames(struct archive_writer *writer, const char *name, const void *frames, size_t size);
 uint64_t archive_written(const struct archive_writer *writer);

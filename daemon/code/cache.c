@@ -1,7 +1,6 @@
 #include "daemon/code/cache.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <xxhash.h>
@@ -23,10 +22,16 @@
 
 enum { HEX_SIZE = 2 * DIGEST_SIZE, BLOCK_SIZE = 4096, CHUNK_SIZE = 64 * KIB, ENTRIES_MAX = 32768 };
 
+/* Ends each file. The checksum is of the digest and the frames, so a file under another's name fails it too.
+ */
+struct seal {
+	uint32_t magic, size;
+	uint64_t checksum;
+};
+
 struct entry {
 	struct digest digest;
-	uint64_t size, used_at;
-	uint64_t checksum; /* of the frames, once verified */
+	uint64_t size, used_at; /* the size is the file's */
 	unsigned holds;
 	bool verified, live;
 };
@@ -40,12 +45,10 @@ struct cache {
 	pthread_mutex_t lock; /* held across disk operations */
 	struct hashmap entries;
 	uint64_t uses, marked_at;
-	uint8_t chunk[CHUNK_SIZE], plain[CHUNK_SIZE];
+	uint8_t chunk[CHUNK_SIZE];
 };
 
 DEFINE_CLEANUP(XXH3_state_t *, XXH3_freeState)
-DEFINE_CLEANUP(ZSTD_DCtx *, ZSTD_freeDCtx)
-DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 
 static const char *entry_path(char out[static PATH_MAX], const struct cache *cache,
 			      const struct digest *digest, const char *suffix)
@@ -152,6 +155,25 @@ static int make_room(struct cache *cache, uint64_t size)
 	return 0;
 }
 
+static struct seal seal_of(uint64_t frames_checksum, const struct digest *digest)
+{
+	return (struct seal){ZSTD_MAGIC_SKIPPABLE_START, sizeof(uint64_t),
+			     XXH3_64bits_withSeed(digest, sizeof(*digest), frames_checksum)};
+}
+
+static uint64_t frames_size(const struct entry *entry)
+{
+	return saturating_sub(entry->size, sizeof(struct seal));
+}
+
+static int check_seal(int fd, const struct entry *entry, uint64_t frames_checksum)
+{
+	struct seal found, expected = seal_of(frames_checksum, &entry->digest);
+	int r = pread_all(fd, &found, sizeof(found), frames_size(entry));
+
+	return r < 0 ? r : memcmp(&found, &expected, sizeof(found)) == 0 ? 0 : -EBADMSG;
+}
+
 /* Checksums the start of `from`, and copies it if `to` is not -1. */
 static int stream(struct cache *cache, int from, int to, uint64_t size, uint64_t *checksum)
 {
@@ -174,35 +196,6 @@ static int stream(struct cache *cache, int from, int to, uint64_t size, uint64_t
 	return 0;
 }
 
-/* Of a file from an earlier run, nothing is known but the digest that its name claims. */
-static int verify_digest(struct cache *cache, int fd, const struct entry *entry)
-{
-	CLEANUP(ZSTD_freeDCtxp) ZSTD_DCtx *zstd = ZSTD_createDCtx();
-	CLEANUP(EVP_MD_CTX_freep) EVP_MD_CTX *sha = EVP_MD_CTX_new();
-	struct digest digest;
-	size_t unfinished = 1;
-
-	if (!zstd || !sha || !EVP_DigestInit_ex(sha, EVP_sha256(), NULL))
-		return -ENOMEM;
-	for (uint64_t offset = 0; offset < entry->size; offset += CHUNK_SIZE) {
-		ZSTD_inBuffer in = {cache->chunk, MIN(entry->size - offset, CHUNK_SIZE), 0};
-		int r = pread_all(fd, cache->chunk, in.size, offset);
-
-		if (r < 0)
-			return r;
-		while (in.pos < in.size) {
-			ZSTD_outBuffer out = {cache->plain, CHUNK_SIZE, 0};
-
-			unfinished = ZSTD_decompressStream(zstd, &out, &in);
-			if (ZSTD_isError(unfinished) || !EVP_DigestUpdate(sha, out.dst, out.pos))
-				return -EBADMSG;
-		}
-	}
-	if (unfinished || !EVP_DigestFinal_ex(sha, digest.bytes, NULL))
-		return -EBADMSG;
-	return digest_equal(&digest, &entry->digest) ? 0 : -EBADMSG;
-}
-
 static int open_entry(const struct cache *cache, const struct digest *digest)
 {
 	int fd = open(ENTRY_PATH(cache, digest, SUFFIX), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
@@ -215,18 +208,14 @@ static int verify(struct cache *cache, struct entry *entry)
 {
 	CLEANUP(closep) int fd = open_entry(cache, &entry->digest);
 	uint64_t checksum = 0;
-	int r = fd < 0 ? fd : stream(cache, fd, -1, entry->size, &checksum);
+	int r = fd < 0 ? fd : stream(cache, fd, -1, frames_size(entry), &checksum);
 
-	if (r >= 0 && entry->verified && checksum != entry->checksum)
-		r = -EBADMSG;
-	if (r >= 0 && !entry->verified)
-		r = verify_digest(cache, fd, entry);
-	if (r >= 0) {
-		entry->checksum = checksum;
+	if (r >= 0)
+		r = check_seal(fd, entry, checksum);
+	if (r >= 0)
 		entry->verified = true;
-	} else if (r != -ENOMEM && r != -EMFILE && r != -ENFILE) {
+	else if (r != -ENOMEM && r != -EMFILE && r != -ENFILE)
 		drop(cache, entry);
-	}
 	return r;
 }
 
@@ -251,17 +240,29 @@ static int create_partial(const struct cache *cache, const char *path)
 	return fd < 0 ? negative_errno() : fd;
 }
 
+static int write_sealed(struct cache *cache, const struct entry *entry, int from, int to)
+{
+	uint64_t checksum = 0;
+	int r = stream(cache, from, to, frames_size(entry), &checksum);
+	struct seal seal = seal_of(checksum, &entry->digest);
+
+	return r < 0 ? r : write_all(to, &seal, sizeof(seal));
+}
+
 int cache_add_frames(struct cache *cache, const struct digest *digest, int fd, uint64_t size)
 {
 	LOCKED(&cache->lock);
-	struct entry entry = {.digest = *digest, .size = size, .used_at = ++cache->uses, .verified = true};
+	struct entry entry = {.digest = *digest,
+			      .size = size + sizeof(struct seal),
+			      .used_at = ++cache->uses,
+			      .verified = true};
 	const char *partial = ENTRY_PATH(cache, digest, PARTIAL_SUFFIX);
 	const char *final = ENTRY_PATH(cache, digest, SUFFIX);
 
 	if (find(cache, digest))
 		return 0;
 
-	int r = make_room(cache, size);
+	int r = make_room(cache, entry.size);
 
 	if (r < 0)
 		return r;
@@ -269,7 +270,7 @@ int cache_add_frames(struct cache *cache, const struct digest *digest, int fd, u
 	/* Not synced: a file that a crash cuts short fails its check, and is copied again. */
 	CLEANUP(closep) int out = create_partial(cache, partial);
 
-	r = out < 0 ? out : stream(cache, fd, out, size, &entry.checksum);
+	r = out < 0 ? out : write_sealed(cache, &entry, fd, out);
 	if (r >= 0 && rename(partial, final) < 0)
 		r = negative_errno();
 	if (r >= 0)
@@ -312,7 +313,7 @@ int cache_hold(struct cache *cache, const struct digest *digest, uint64_t *size)
 		return r;
 	entry->holds++;
 	entry->used_at = ++cache->uses;
-	*size = entry->size;
+	*size = frames_size(entry);
 	return 0;
 }
 
@@ -334,14 +335,15 @@ int cache_read(struct cache *cache, const struct digest *digest, struct buffer *
 		return -ENOENT;
 
 	CLEANUP(closep) int fd = open_entry(cache, digest);
+	uint64_t size = frames_size(entry);
 	CLEANUP(freep) uint8_t *data = malloc(entry->size);
-	int r = fd < 0 ? fd : data ? pread_all(fd, data, entry->size, 0) : -ENOMEM;
+	int r = fd < 0 ? fd : data ? pread_all(fd, data, size, 0) : -ENOMEM;
 
+	if (r >= 0)
+		r = check_seal(fd, entry, XXH3_64bits(data, size));
 	if (r < 0)
 		return r;
-	if (XXH3_64bits(data, entry->size) != entry->checksum)
-		return -EBADMSG;
-	*frames = (struct buffer){TAKE_PTR(data), entry->size, entry->size};
+	*frames = (struct buffer){TAKE_PTR(data), size, entry->size};
 	return 0;
 }
 
@@ -405,6 +407,11 @@ void cache_free(struct cache *cache)
 	hashmap_done_free(&cache->entries);
 	free(cache->path);
 	free(cache);
+}
+
+const char *cache_folder(const struct cache *cache)
+{
+	return cache->path;
 }
 
 void cache_set_max(struct cache *cache, uint64_t max)

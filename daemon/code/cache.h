@@ -1,5 +1,6 @@
 /*
- * The code cache: a folder with one file, HEX.zst, for each object image, holding its ready zstd frames.
+ * The code cache: a folder with one file, HEX.zst, for each object image, holding its ready zstd frames
+ * and then their checksum in a skippable frame.
  * Thread-safe. Only cache_status() and cache_set_max() never wait for the disk.
  */
 #pragma once
@@ -21,6 +22,7 @@ int cache_new(const char *path, uint64_t max, cache_live_function *live, void *c
 	      struct error *error);
 void cache_free(struct cache *cache);
 DEFINE_CLEANUP(struct cache *, cache_free)
+const char *cache_folder(const struct cache *cache);
 
 /* Takes effect with the next image that is added, or cache_trim(). */
 void cache_set_max(struct cache *cache, uint64_t max);

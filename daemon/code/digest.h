@@ -1,4 +1,4 @@
-/* The name of an object image: the SHA-256 of its bytes. All zeros names none. */
+/* The name of an object image: the SHA-256 of its bytes, but see kernel-image.h. All zeros names none. */
 #pragma once
 
 #include <openssl/sha.h>

@@ -1,46 +1,23 @@
 #include "daemon/code/file-copier.h"
 
 #include "daemon/clock.h"
+#include "daemon/code/file-memos.h"
 
-enum { MEMO_SETS = 2039, MEMO_WAYS = 4, READ_ATTEMPTS = 3 };
-
-/* The last that was seen of a file. */
-struct memo {
-	struct file_stamp stamp;
-	struct code_result result;
-	uint64_t limit, same_since, used_at;
-	bool settled; /* it was old enough that another write would have changed its ctime */
-};
+enum { READ_ATTEMPTS = 3 };
 
 struct file_copier {
 	struct helper *helper;
 	struct cache *cache;
-	uint64_t uses;
-	struct memo memos[MEMO_SETS][MEMO_WAYS];
+	struct file_memos *memos;
 };
 
-/* The file's memo, or an empty one in place of the least recently used. */
-static struct memo *memo_for(struct file_copier *copier, const struct file_stamp *stamp)
-{
-	struct memo *set = copier->memos[(stamp->inode + stamp->device * 31) % MEMO_SETS], *oldest = set;
-
-	for (struct memo *memo = set; memo < set + MEMO_WAYS; memo++) {
-		if (memo->stamp.device == stamp->device && memo->stamp.inode == stamp->inode)
-			return memo;
-		if (memo->used_at < oldest->used_at)
-			oldest = memo;
-	}
-	*oldest = (struct memo){0};
-	return oldest;
-}
-
-static bool memo_holds(struct file_copier *copier, const struct memo *memo, const struct file_stamp *stamp,
-		       uint64_t limit)
+static bool memo_holds(struct file_copier *copier, const struct file_memo *memo,
+		       const struct file_stamp *stamp, uint64_t limit)
 {
 	if (!memo->settled || !file_stamp_equal(&memo->stamp, stamp))
 		return false;
 	if (memo->result.status == CODE_COPIED)
-		return cache_has(copier->cache, &memo->result.digest);
+		return limit >= memo->limit && cache_has(copier->cache, &memo->result.digest);
 	return memo->result.status == CODE_UNREADABLE ||
 	       (memo->result.status == CODE_TOO_LARGE && limit <= memo->limit);
 }
@@ -92,24 +69,24 @@ static void copy_once(struct file_copier *copier, const struct file_query *query
 	copy->checked_at = perf_clock_to_wall(perf_clock_now());
 
 	const struct file_stamp *stamp = &copy->facts.stamp;
-	struct memo *memo = memo_for(copier, stamp);
+	struct file_memo memo = file_memos_get(copier->memos, stamp);
 
-	if (!memo_holds(copier, memo, stamp, limit)) {
+	if (!memo_holds(copier, &memo, stamp, limit)) {
 		struct code_result result = read_into_cache(copier, limit);
 		bool same =
-			digest_is_set(&result.digest) && digest_equal(&result.digest, &memo->result.digest);
+			digest_is_set(&result.digest) && digest_equal(&result.digest, &memo.result.digest);
 
-		*memo = (struct memo){
+		memo = (struct file_memo){
 			.stamp = *stamp,
 			.result = result,
 			.limit = limit,
-			.same_since = same ? memo->same_since : stamp->ctime,
+			.same_since = same ? memo.same_since : stamp->ctime,
 			.settled = is_settled(stamp->ctime, copy->checked_at),
 		};
+		file_memos_put(copier->memos, &memo);
 	}
-	memo->used_at = ++copier->uses;
-	copy->result = memo->result;
-	copy->same_since = memo->same_since;
+	copy->result = memo.result;
+	copy->same_since = memo.same_since;
 }
 
 void file_copier_copy(struct file_copier *copier, const struct file_query *query, uint64_t limit,
@@ -141,17 +118,19 @@ bool file_copy_is_what_ran(const struct file_copy *copy, int32_t pid, uint64_t m
 
 int file_copier_new(struct helper *helper, struct cache *cache, struct file_copier **result)
 {
-	struct file_copier *copier = calloc(1, sizeof(*copier));
+	CLEANUP(freep) struct file_copier *copier = calloc(1, sizeof(*copier));
 
-	if (!copier)
+	if (!copier || file_memos_new(cache_folder(cache), &copier->memos) < 0)
 		return -ENOMEM;
 	copier->helper = helper;
 	copier->cache = cache;
-	*result = copier;
+	*result = TAKE_PTR(copier);
 	return 0;
 }
 
 void file_copier_free(struct file_copier *copier)
 {
+	if (copier)
+		file_memos_free(copier->memos);
 	free(copier);
 }

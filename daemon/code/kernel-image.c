@@ -1,6 +1,5 @@
 #include "daemon/code/kernel-image.h"
 
-#include <openssl/evp.h>
 #include <xxhash.h>
 #include <zstd.h>
 
@@ -11,23 +10,18 @@ enum { LEVEL = 1, INT3 = 0xcc, BREAKPOINTS_MAX = 4096 };
 struct frame {
 	struct buffer compressed;
 	uint8_t *fixed; /* the frame's bytes, if it has text and tables or padding too */
-	uint64_t checksum;
-	EVP_MD_CTX *before; /* the digest's state at the frame's start */
 };
 
 struct kernel_image {
 	uint64_t size;
 	uint64_t text_start, text_size, text_position;
 	struct frame *frames;
+	XXH128_hash_t *checksums; /* of each frame's bytes */
 	size_t frame_count;
-	size_t hashed; /* frames before this one are in the digest states as they are now */
-	struct digest digest;
 	uint64_t breakpoints[BREAKPOINTS_MAX];
 	size_t breakpoint_count;
 	uint8_t bytes[ARCHIVE_FRAME_SIZE], previous[ARCHIVE_FRAME_SIZE];
 };
-
-DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 
 static size_t frame_size(const struct kernel_image *image, size_t index)
 {
@@ -97,34 +91,16 @@ static int read_frame(struct kernel_image *image, size_t index, const struct kco
 	if (r < 0)
 		return r;
 
-	uint64_t checksum = XXH3_64bits(image->bytes, size);
+	XXH128_hash_t checksum = XXH3_128bits(image->bytes, size);
 
-	if (frame->compressed.size && checksum == frame->checksum)
+	if (frame->compressed.size && XXH128_isEqual(checksum, image->checksums[index]))
 		return 0;
 	if (frame->compressed.size)
 		note_breakpoints(image, index);
 	r = compress_frame(frame, image->bytes, size);
 	if (r < 0)
 		return r;
-	frame->checksum = checksum;
-	image->hashed = MIN(image->hashed, index);
-	return 0;
-}
-
-static int hash_frame(struct kernel_image *image, size_t index, const uint8_t *bytes)
-{
-	CLEANUP(EVP_MD_CTX_freep) EVP_MD_CTX *state = EVP_MD_CTX_new();
-
-	if (!state || !EVP_MD_CTX_copy_ex(state, image->frames[index].before) ||
-	    !EVP_DigestUpdate(state, bytes, frame_size(image, index)))
-		return -ENOMEM;
-	if (index + 1 < image->frame_count) {
-		EVP_MD_CTX_free(image->frames[index + 1].before);
-		image->frames[index + 1].before = TAKE_PTR(state);
-	} else if (!EVP_DigestFinal_ex(state, image->digest.bytes, NULL)) {
-		return -ENOMEM;
-	}
-	image->hashed = index + 1;
+	image->checksums[index] = checksum;
 	return 0;
 }
 
@@ -133,14 +109,9 @@ int kernel_image_refresh(struct kernel_image *image, const struct kcore *kcore)
 	int r = 0;
 
 	image->breakpoint_count = 0;
-	for (size_t i = 0; i < image->frame_count && r >= 0; i++) {
+	for (size_t i = 0; i < image->frame_count && r >= 0; i++)
 		if (text_in(image, i).size)
 			r = read_frame(image, i, kcore);
-		else if (i == image->hashed)
-			r = decompress_frame(&image->frames[i], image->bytes, frame_size(image, i));
-		if (r >= 0 && i == image->hashed)
-			r = hash_frame(image, i, image->bytes);
-	}
 	return r;
 }
 
@@ -162,8 +133,7 @@ int kernel_image_export(const struct kernel_image *image, struct buffer *frames,
 		if (buffer_append(frames, image->frames[i].compressed.data,
 				  image->frames[i].compressed.size) < 0)
 			return -ENOMEM;
-	*digest = image->digest;
-	return 0;
+	return digest_compute(image->checksums, image->frame_count * sizeof(*image->checksums), digest);
 }
 
 /* Builds the image with blank text, and finds where that lies in it. */
@@ -196,14 +166,11 @@ static int cut_into_frames(struct kernel_image *image, const struct buffer *blan
 	int r = 0;
 
 	image->frames = calloc(count + 1, sizeof(*image->frames));
-	if (!image->frames)
+	image->checksums = calloc(count + 1, sizeof(*image->checksums));
+	if (!image->frames || !image->checksums)
 		return -ENOMEM;
 	image->size = blank->size;
 	image->frame_count = count;
-	image->frames[0].before = EVP_MD_CTX_new();
-	if (!count || !image->frames[0].before ||
-	    !EVP_DigestInit_ex(image->frames[0].before, EVP_sha256(), NULL))
-		return -ENOMEM;
 	for (size_t i = 0; i < count && r >= 0; i++) {
 		const uint8_t *bytes = blank->data + i * ARCHIVE_FRAME_SIZE;
 		size_t size = frame_size(image, i), text = text_in(image, i).size;
@@ -211,8 +178,7 @@ static int cut_into_frames(struct kernel_image *image, const struct buffer *blan
 
 		if (!text) {
 			r = compress_frame(frame, bytes, size);
-			if (r >= 0 && i == image->hashed)
-				r = hash_frame(image, i, bytes);
+			image->checksums[i] = XXH3_128bits(bytes, size);
 		} else if (text < size) {
 			if (!(frame->fixed = malloc(size)))
 				return -ENOMEM;
@@ -250,8 +216,8 @@ void kernel_image_free(struct kernel_image *image)
 	for (size_t i = 0; i < image->frame_count; i++) {
 		buffer_done(&image->frames[i].compressed);
 		free(image->frames[i].fixed);
-		EVP_MD_CTX_free(image->frames[i].before);
 	}
 	free(image->frames);
+	free(image->checksums);
 	free(image);
 }

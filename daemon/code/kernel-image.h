@@ -1,6 +1,9 @@
 /*
  * The object image of the kernel proper, kept as compressed frames. A refresh reads all the text, but
- * compresses only the frames that changed, and hashes only from the first of them on. For one thread.
+ * compresses only the frames that changed. For one thread.
+ *
+ * Its digest is that of its frames' 128-bit checksums. The kernel does not forge its text, and hashing all of
+ * it would be most of the cost of a start and of a snapshot.
  */
 #pragma once
 

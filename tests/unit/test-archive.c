@@ -42,9 +42,6 @@ static int make_archive(void)
 		assert_int_equal(archive_add(writer, members[i].name, content, members[i].size), 0);
 	assert_int_equal(archive_compress(content, members[CODE].size - 1, 3, &frames), 0);
 	assert_int_equal(archive_add_frames(writer, "cut", frames.data, frames.size - 1), -EBADMSG);
-	frames.data[frames.size - 1] ^= 1;
-	assert_int_equal(archive_add_frames(writer, "rotten", frames.data, frames.size), -EBADMSG);
-	frames.data[frames.size - 1] ^= 1;
 	assert_int_equal(archive_add(writer, "../escape", content, 1), -EINVAL);
 	assert_int_equal(archive_add(writer, "huge", content, ARCHIVE_MEMBER_MAX + 1), -EFBIG);
 	assert_int_equal(archive_add_frames(writer, members[CODE].name, frames.data, frames.size), 0);

@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "daemon/clock.h"
 #include "daemon/code/cache.h"
+#include "daemon/code/file-memos.h"
 #include "tests/unit/scratch.h"
 
 /* Random bytes do not compress, so each image takes three blocks and three images fit. */
@@ -96,7 +97,7 @@ TEST(a_restart_reuses_sound_files_and_leaves_foreign_ones)
 
 	assert_int_equal(stat(path_of(&sound), &status), 0);
 	assert_int_equal(status.st_mode & 0777, 0600);
-	assert_int_equal(cache_read(cache, &sound, &frames), 0);
+	assert_int_equal(read_file_at(AT_FDCWD, path_of(&sound), MIB, &frames), 0);
 	cache_free(cache);
 	assert_int_equal(truncate(path_of(&cut), 100), 0);
 	scratch_write(path_of(&misnamed), frames.data, frames.size);
@@ -117,12 +118,75 @@ TEST(a_file_damaged_in_use_is_dropped_and_can_be_added_again)
 	CLEANUP(cache_freep) struct cache *cache = open_cache(GIB);
 	struct digest digest = add(cache, 1);
 	CLEANUP(closep) int fd = open(path_of(&digest), O_WRONLY | O_CLOEXEC);
+	struct buffer frames = {0};
 	uint64_t size;
 
 	assert_int_equal(pwrite(fd, "damage", 6, 500), 6);
+	assert_int_equal(cache_read(cache, &digest, &frames), -EBADMSG);
 	assert_int_equal(cache_hold(cache, &digest, &size), -EBADMSG);
 	add(cache, 1);
 	assert_int_equal(cache_hold(cache, &digest, &size), 0);
+}
+
+static struct file_memo memo_of(uint64_t inode, enum code_status status, bool settled)
+{
+	return (struct file_memo){{0, inode, 3, 4}, {status, {{5, 6}}}, settled, 7, 8};
+}
+
+/* A memo comes back whole or not at all. */
+static bool is_remembered_after_restart(const struct file_memo *memo)
+{
+	CLEANUP(file_memos_freep) struct file_memos *memos = NULL;
+
+	assert_int_equal(file_memos_new(".", &memos), 0);
+
+	struct file_memo found = file_memos_get(memos, &memo->stamp);
+
+	assert_memory_equal(&found, found.settled ? memo : &(struct file_memo){0}, sizeof(found));
+	return found.settled;
+}
+
+TEST(memos_of_settled_copies_outlive_a_restart)
+{
+	CLEANUP(file_memos_freep) struct file_memos *memos = NULL;
+	const struct file_memo all[] = {memo_of(1, CODE_COPIED, true), memo_of(2, CODE_COPIED, false),
+					memo_of(3, CODE_UNREADABLE, true)};
+
+	assert_int_equal(file_memos_new(".", &memos), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		file_memos_put(memos, &all[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		assert_int_equal(is_remembered_after_restart(&all[i]), i == 0);
+}
+
+TEST(a_memo_that_is_cut_off_or_damaged_anywhere_is_unknown)
+{
+	CLEANUP(file_memos_freep) struct file_memos *memos = NULL;
+	CLEANUP(buffer_done) struct buffer saved = {0};
+	const struct file_memo memo = memo_of(0, CODE_COPIED, true);
+
+	assert_int_equal(file_memos_new(".", &memos), 0);
+	file_memos_put(memos, &memo);
+	assert_true(is_remembered_after_restart(&memo));
+	assert_int_equal(read_file_at(AT_FDCWD, FILE_MEMOS_NAME, MIB, &saved), 0);
+	for (size_t i = 0; i < saved.size; i++) {
+		saved.data[i] ^= 1;
+		scratch_write(FILE_MEMOS_NAME, saved.data, saved.size);
+		assert_false(is_remembered_after_restart(&memo));
+		saved.data[i] ^= 1;
+	}
+	scratch_write(FILE_MEMOS_NAME, saved.data, sizeof(memo));
+	assert_false(is_remembered_after_restart(&memo));
+}
+
+TEST(memos_serve_this_run_even_if_they_cannot_be_saved)
+{
+	CLEANUP(file_memos_freep) struct file_memos *memos = NULL;
+	const struct file_memo memo = memo_of(1, CODE_COPIED, true);
+
+	assert_int_equal(file_memos_new("missing", &memos), 0);
+	file_memos_put(memos, &memo);
+	assert_true(file_memos_get(memos, &memo.stamp).settled);
 }
 
 int main(void)
@@ -132,6 +196,9 @@ int main(void)
 		SCRATCH_TEST(a_held_image_is_not_evicted),
 		SCRATCH_TEST(a_restart_reuses_sound_files_and_leaves_foreign_ones),
 		SCRATCH_TEST(a_file_damaged_in_use_is_dropped_and_can_be_added_again),
+		SCRATCH_TEST(memos_of_settled_copies_outlive_a_restart),
+		SCRATCH_TEST(a_memo_that_is_cut_off_or_damaged_anywhere_is_unknown),
+		SCRATCH_TEST(memos_serve_this_run_even_if_they_cannot_be_saved),
 	};
 
 	perf_clock_init();

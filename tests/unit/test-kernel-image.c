@@ -1,4 +1,5 @@
 #include <elf.h>
+#include <xxhash.h>
 #include <zstd.h>
 
 #include "common/archive.h"
@@ -45,6 +46,19 @@ static void open_image(struct kcore **kcore, struct kernel_image **image)
 	assert_int_equal(kernel_image_refresh(*image, *kcore), 0);
 }
 
+static struct digest digest_of_checksums(const struct buffer *image)
+{
+	XXH128_hash_t checksums[TEXT_SIZE / ARCHIVE_FRAME_SIZE + 2];
+	struct digest digest;
+	size_t count = 0;
+
+	for (size_t at = 0; at < image->size; at += ARCHIVE_FRAME_SIZE)
+		checksums[count++] =
+			XXH3_128bits(image->data + at, MIN(image->size - at, ARCHIVE_FRAME_SIZE));
+	assert_int_equal(digest_compute(checksums, count * sizeof(*checksums), &digest), 0);
+	return digest;
+}
+
 static void assert_as_if_built_anew(const struct kernel_image *image)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = symbols();
@@ -53,7 +67,7 @@ static void assert_as_if_built_anew(const struct kernel_image *image)
 
 	assert_int_equal(object_add_extent(builder, EXTENT_CODE, START, START, core.text, TEXT_SIZE), 0);
 	assert_int_equal(object_builder_finish(builder, &expected), 0);
-	assert_int_equal(digest_compute(expected.data, expected.size, &expected_digest), 0);
+	expected_digest = digest_of_checksums(&expected);
 	assert_int_equal(kernel_image_export(image, &frames, &digest), 0);
 	assert_true(digest_equal(&digest, &expected_digest));
 

@@ -139,6 +139,8 @@ static const struct journal_code *code_of(int32_t pid, const char *name)
 	return lookup.code;
 }
 
+#define KERNEL_SYMBOL "schedule"
+
 static void assert_image(const struct journal_code *code, enum code_status status, const char *symbol)
 {
 	CLEANUP(object_freep) struct object *object = NULL;
@@ -151,7 +153,8 @@ static void assert_image(const struct journal_code *code, enum code_status statu
 	assert_int_equal(archive_member(taken.archive, member, &image), 0);
 	assert_int_equal(blob_load(image, 0, image->size), 0);
 	assert_int_equal(digest_compute(image->data, image->size, &actual), 0);
-	assert_true(digest_equal(&named, &actual));
+	/* The kernel's digest is of its frames' checksums, as test-kernel-image shows. */
+	assert_int_equal(digest_equal(&named, &actual), !symbol || !streq(symbol, KERNEL_SYMBOL));
 	assert_int_equal(object_open(image, &object, NULL), 0);
 	assert_true(!symbol || object_symbol_named(object, symbol));
 }
@@ -353,7 +356,7 @@ TEST(the_kernel_has_its_symbols_or_a_warning)
 	    geteuid())
 		assert_int_equal(taken.manifest.warning_count, 1);
 	else
-		assert_image(code_of(KERNEL_PID, "[kernel]"), CODE_NOT_COPIED, "schedule");
+		assert_image(code_of(KERNEL_PID, "[kernel]"), CODE_NOT_COPIED, KERNEL_SYMBOL);
 }
 
 int main(int argc, char **argv)
