@@ -99,7 +99,7 @@ TEST(the_shipped_file_shows_every_default)
 			keys++;
 		}
 	}
-	assert_int_equal(keys, 22);
+	assert_int_equal(keys, 23);
 	load((char *)text.data);
 	assert_memory_equal(&config, &defaults, offsetof(struct config, given));
 }
