@@ -8,6 +8,7 @@
 #include "daemon/clock.h"
 #include "daemon/code/chore.h"
 #include "daemon/code/kernel-image.h"
+#include "daemon/code/kernel-notes.h"
 #include "daemon/code/kernel-scan.h"
 #include "daemon/log.h"
 
@@ -188,8 +189,12 @@ static void open_kcore(struct kernel_code *code, enum kernel_need need)
 static int prepare(struct kernel_code *code, enum kernel_need need, struct kernel_scan *scan)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
+	struct object_info info = kernel_info;
+
+	kernel_notes_read_build_id(&info);
+
 	LOCKED(&code->image_lock);
-	int r = object_builder_new(&kernel_info, &builder);
+	int r = object_builder_new(&info, &builder);
 
 	kernel_image_free(TAKE_PTR(code->image));
 	open_kcore(code, need);

@@ -19,3 +19,4 @@ libdaemon_a_SOURCES += daemon/code/tracker.c daemon/code/tracker.h
 libdaemon_a_SOURCES += daemon/code/user-code.c daemon/code/user-code.h
 libdaemon_a_SOURCES += daemon/code/vdso.c daemon/code/vdso.h
 libdaemon_a_SOURCES += daemon/code/file-memos.c daemon/code/file-memos.h
+libdaemon_a_SOURCES += daemon/code/kernel-notes.c daemon/code/kernel-notes.h
