@@ -1,7 +1,8 @@
 AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
 	-DSYSCONFDIR='"$(sysconfdir)"' \
 	$(ZSTD_CFLAGS) $(JANSSON_CFLAGS) $(CRYPTO_CFLAGS) $(XXHASH_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) \
-	$(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(BPF_CFLAGS) $(INIH_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS)
+	$(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(BPF_CFLAGS) $(INIH_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(DEBUGINFOD_CFLAGS) $(LZMA_CFLAGS)
 
 BASE_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -fstack-protector-strong
@@ -11,7 +12,8 @@ ARFLAGS = cr
 
 COMMON_LIBS = libcommon.a $(ZSTD_LIBS) $(JANSSON_LIBS) $(CRYPTO_LIBS) $(XXHASH_LIBS) $(ELF_LIBS)
 DAEMON_LIBS = libdaemon.a $(COMMON_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(BPF_LIBS) $(INIH_LIBS)
-CLIENT_LIBS = libclient.a $(COMMON_LIBS) $(DW_LIBS) $(CURL_LIBS) $(IPT_LIBS) $(ZYDIS_LIBS)
+CLIENT_LIBS = libclient.a $(COMMON_LIBS) $(DW_LIBS) $(CURL_LIBS) $(IPT_LIBS) $(ZYDIS_LIBS) \
+	$(IBERTY_LIBS) $(LZMA_LIBS)
 
 bin_PROGRAMS =
 sbin_PROGRAMS =

@@ -79,6 +79,12 @@ static const char *set_json(struct cli *cli, const char *value UNUSED)
 	return NULL;
 }
 
+static const char *set_symfs(struct cli *cli, const char *value)
+{
+	cli->symfs = value;
+	return *value ? NULL : "a folder";
+}
+
 static const char *set_decoder(struct cli *cli, const char *value)
 {
 	cli->decoder = streq(value, "libipt") ? DECODER_LIBIPT : DECODER_NATIVE;
@@ -114,6 +120,7 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
 	[FLAG_OUTPUT] = {"output", "FILE", "write the snapshot here; - is standard output", set_output, 'o'},
 	[FLAG_JSON] = {"json", NULL, "print JSON", set_json, 0},
+	[FLAG_SYMFS] = {"symfs", "DIR", "look for debug files under this root first", set_symfs, 0},
 	[FLAG_DECODER] = {"decoder", "NAME", "native (the default), or libipt as a reference", set_decoder,
 			  0},
 	[FLAG_THREADS] = {"threads", "N", "decode on N threads (default: one for each CPU)", set_threads, 0},
@@ -176,7 +183,7 @@ const struct command cli_commands[] = {
 			"Prints the trigger, how far the file can be trusted, where each CPU was at that\n"
 			"instant, and the hottest sampled stacks, which --pid, --comm and --last "
 			"narrow.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS,
+		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS),
 		.run = command_show,
 	},
 	{
@@ -194,7 +201,7 @@ const struct command cli_commands[] = {
 		.summary = "list every branch, instruction, sample or packet",
 		.description = "Lists a snapshot CPU after CPU, with times in seconds from the "
 			       "trigger.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS | LISTING_FLAGS,
+		.flags = VIEW_FLAGS | FILTER_FLAGS | LISTING_FLAGS | FLAG_BIT(FLAG_SYMFS),
 		.one_of = LISTING_FLAGS,
 		.run = command_dump,
 	},

@@ -26,6 +26,7 @@ struct cli {
 	const char *socket;
 	const char *output; /* "-" is standard output */
 	const char *reason;
+	const char *symfs;
 	uint64_t size; /* 0 if not given */
 	bool json;
 	unsigned threads;

@@ -1,4 +1,9 @@
 libclient_a_SOURCES += client/code.c client/code.h
+libclient_a_SOURCES += client/debug-file.c client/debug-file.h
+libclient_a_SOURCES += client/debug-info.c client/debug-info.h
+libclient_a_SOURCES += client/debug-lines.c client/debug-lines.h
+libclient_a_SOURCES += client/debug-server.c client/debug-server.h
+libclient_a_SOURCES += client/demangle.c client/demangle.h
 libclient_a_SOURCES += client/gap.c client/gap.h
 libclient_a_SOURCES += client/input/open.c
 libclient_a_SOURCES += client/input/snapshot.c client/input/snapshot.h

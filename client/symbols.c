@@ -1,15 +1,18 @@
 #include "client/symbols.h"
 
+#include "client/demangle.h"
 #include "common/hashmap.h"
 #include "common/text.h"
 
-enum { CACHE_BITS = 15, RECENT_REGIONS = 8 };
+enum { CACHE_BITS = 15, RECENT_REGIONS = 8, SIGNATURE_MAX = 4096 };
 
 struct cached_place {
 	uint64_t address;
 	int32_t pid;
 	struct time_span span; /* empty in an unused slot */
 	struct place place;
+	bool has_line; /* whether it has been looked up */
+	struct source_line line;
 };
 
 struct cached_region {
@@ -19,24 +22,43 @@ struct cached_region {
 
 struct symbolizer {
 	struct recording *recording;
-	struct hashmap labels; /* by the address of the name that they stand for */
+	struct debug_info *debug; /* may be NULL */
+	struct hashmap labels;    /* by the address of the name that they stand for */
 	struct label *unknown;
 	struct cached_region regions[RECENT_REGIONS];
 	size_t next_region;
 	struct cached_place places[1 << CACHE_BITS];
 };
 
-static struct label *label_new(const char *text)
+static struct label *signed_label_new(const char *text, const char *signature)
 {
 	char escaped[LABEL_MAX];
 	size_t length = text_escape(escaped, sizeof(escaped), text);
-	struct label *label = malloc(sizeof(*label) + length + 1);
+	size_t signature_size = signature ? strlen(signature) + 1 : 0;
+	struct label *label = malloc(sizeof(*label) + length + 1 + signature_size);
 
 	if (!label)
 		return NULL;
 	label->length = length;
 	memcpy(label->text, escaped, length + 1);
+	label->signature = signature ? memcpy(label->text + length + 1, signature, signature_size) : NULL;
 	return label;
+}
+
+static struct label *label_new(const char *text)
+{
+	return signed_label_new(text, NULL);
+}
+
+static struct label *symbol_label_new(const char *symbol)
+{
+	char name[LABEL_MAX], signature[SIGNATURE_MAX];
+
+	/* The signature first, because only that checks all of the symbol. */
+	if (demangle(symbol, DEMANGLE_SIGNATURE, signature, sizeof(signature)) &&
+	    demangle(symbol, DEMANGLE_NAME, name, sizeof(name)))
+		return signed_label_new(name, signature);
+	return label_new(symbol);
 }
 
 int symbolizer_new(struct recording *recording, struct symbolizer **symbolizer)
@@ -60,6 +82,11 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	hashmap_done_free(&symbolizer->labels);
 	free(symbolizer->unknown);
 	free(symbolizer);
+}
+
+void symbolizer_use_debug_info(struct symbolizer *symbolizer, struct debug_info *debug)
+{
+	symbolizer->debug = debug;
 }
 
 static struct label *object_label_new(const char *path)
@@ -113,11 +140,16 @@ static struct place find_place(struct symbolizer *symbolizer, const struct code_
 	if (!mapping)
 		return (struct place){.label = symbolizer->unknown};
 
-	const struct object_symbol *symbol = code->object ? object_symbol_at(code->object, offset) : NULL;
-	const char *name = symbol ? object_symbol_name(code->object, symbol) : NULL;
+	struct object *names = code->object;
+	const struct object_symbol *symbol = names ? object_symbol_at(names, offset) : NULL;
+
+	if (!symbol && symbolizer->debug && (names = debug_info_symbols(symbolizer->debug, code)))
+		symbol = object_symbol_at(names, offset);
+
+	const char *name = symbol ? object_symbol_name(names, symbol) : NULL;
 
 	if (name && name[0])
-		return (struct place){mapping, name, get_label(symbolizer, name, label_new),
+		return (struct place){mapping, name, get_label(symbolizer, name, symbol_label_new),
 				      offset - symbol->offset};
 	/* Only a file's offsets mean anything to a reader. */
 	if (mapping->map->kind != MAP_KIND_FILE)
@@ -126,7 +158,8 @@ static struct place find_place(struct symbolizer *symbolizer, const struct code_
 			      offset};
 }
 
-const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64_t address, uint64_t time)
+static inline struct cached_place *get_place(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
+					     uint64_t time)
 {
 	if (is_kernel_address(symbolizer->recording, address))
 		pid = KERNEL_PID;
@@ -136,12 +169,32 @@ const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64
 
 	if (likely(slot->address == address && slot->pid == pid && time >= slot->span.from &&
 		   time < slot->span.until))
-		return &slot->place;
+		return slot;
 
 	const struct code_region *code = symbolizer_code(symbolizer, pid, address, time);
 
-	*slot = (struct cached_place){address, pid, code->region.span, find_place(symbolizer, code, address)};
-	return &slot->place;
+	*slot = (struct cached_place){.address = address,
+				      .pid = pid,
+				      .span = code->region.span,
+				      .place = find_place(symbolizer, code, address)};
+	return slot;
+}
+
+const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64_t address, uint64_t time)
+{
+	return &get_place(symbolizer, pid, address, time)->place;
+}
+
+struct source_line symbolize_line(struct symbolizer *symbolizer, int32_t pid, uint64_t address, uint64_t time)
+{
+	struct cached_place *slot = get_place(symbolizer, pid, address, time);
+
+	if (!slot->has_line && symbolizer->debug) {
+		slot->line = debug_info_line(symbolizer->debug,
+					     symbolizer_code(symbolizer, slot->pid, address, time), address);
+		slot->has_line = true;
+	}
+	return slot->line;
 }
 
 static struct frame name_frame(struct symbolizer *symbolizer, const struct perf_sample *sample,

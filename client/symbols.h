@@ -1,10 +1,11 @@
 /* Names for addresses and tasks. A name is right or absent, never a guess. One symbolizer for each thread. */
 #pragma once
 
-#include "client/code.h"
+#include "client/debug-info.h"
 
 /* Text that is safe to print. */
 struct label {
+	const char *signature; /* of a mangled symbol, with parameters and not escaped; else NULL */
 	size_t length;
 	char text[];
 };
@@ -14,9 +15,13 @@ enum { LABEL_MAX = 1024 };
 /* Valid until the next lookup; what it points to lasts as long as the symbolizer. */
 struct place {
 	const struct mapping *mapping; /* NULL if none is known */
-	const char *symbol;            /* not escaped; NULL if there is none */
-	const struct label *label;     /* the symbol, else "[object]", else "[unknown]" */
-	uint64_t offset;               /* in the symbol, else in the object, else 0 */
+	/*
+	 * As the linker knew it, and not escaped; NULL if there is none. The pointer identifies the function:
+	 * it is the same in every process and symbolizer, and differs between functions of one name.
+	 */
+	const char *symbol;
+	const struct label *label; /* the demangled symbol, else "[object]", else "[unknown]" */
+	uint64_t offset;           /* in the symbol, else in the object, else 0 */
 };
 
 struct symbolizer;
@@ -24,9 +29,13 @@ struct symbolizer;
 int symbolizer_new(struct recording *recording, struct symbolizer **symbolizer);
 void symbolizer_free(struct symbolizer *symbolizer);
 DEFINE_CLEANUP(struct symbolizer *, symbolizer_free)
+/* Lets it use debug files too. Before the first lookup; `debug` must outlive it. */
+void symbolizer_use_debug_info(struct symbolizer *symbolizer, struct debug_info *debug);
 
 /* pid is ignored for a kernel address. */
 const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64_t address, uint64_t time);
+struct source_line symbolize_line(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
+				  uint64_t time);
 
 /* code_find(), through the symbolizer's cache. Valid until the next lookup. */
 const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t pid, uint64_t address,

@@ -10,7 +10,8 @@ struct dumper {
 	int cpu;
 	struct task_name task;
 	bool task_wanted;
-	uint64_t position; /* the last address known to have been reached */
+	uint64_t position;       /* the last address known to have been reached */
+	struct source_line line; /* of the last instruction that was printed */
 
 	/* Many lines in a row have one time. */
 	uint64_t time;
@@ -37,6 +38,7 @@ static void start_cpu(struct dumper *d, size_t cpu_index)
 	d->cpu_index = cpu_index;
 	d->cpu = d->view->recording->cpus[cpu_index].info->cpu;
 	d->position = 0;
+	d->line = (struct source_line){0};
 	set_task(d, (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN}, 0);
 	set_time(d, 0);
 }
@@ -103,8 +105,26 @@ static int print_branch(const struct dumper *d, const char *kind, uint64_t from,
 	return 0;
 }
 
-static int print_instruction(const struct dumper *d, const struct range_walk *walk)
+static bool is_same_line(struct source_line a, struct source_line b)
 {
+	return a.number == b.number && (a.file == b.file || (a.file && b.file && streq(a.file, b.file)));
+}
+
+static char *put_line_if_new(char *at, struct dumper *d, struct source_line line)
+{
+	if (is_same_line(line, d->line))
+		return at;
+	d->line = line;
+	at = put_text(at, "  # ");
+	if (!line.file)
+		return put_text(at, "?");
+	at += text_escape(at, LABEL_MAX, line.file);
+	return put_decimal(put_text(at, ":"), line.number, 1);
+}
+
+static int print_instruction(struct dumper *d, const struct range_walk *walk)
+{
+	struct source_line line = symbolize_line(d->view->symbolizer, walk->pid, walk->address, d->time);
 	char text[256], bytes[2 * INSTRUCTION_MAX + 1];
 
 	if (instruction_text(walk->bytes, walk->size, walk->range->flags, walk->address, text, sizeof(text)) <
@@ -112,17 +132,18 @@ static int print_instruction(const struct dumper *d, const struct range_walk *wa
 		snprintf(text, sizeof(text), "?");
 	if (d->view->cli->json)
 		return print_object(d, "instruction",
-				    json_pack("{s:o, s:s, s:s}", "place",
+				    json_pack("{s:o, s:s, s:s, s:o}", "place",
 					      address_place_json(d, walk->address), "bytes",
-					      text_hex(bytes, walk->bytes, walk->size), "text", text));
+					      text_hex(bytes, walk->bytes, walk->size), "text", text,
+					      "source", source_json(line)));
 
 	char *at = put_place(put_task(start_line(d, walk->address), d), place_at(d, walk->address));
 
-	output_end_line(put_text(put_text(at, "  "), text));
+	output_end_line(put_line_if_new(put_text(put_text(at, "  "), text), d, line));
 	return 0;
 }
 
-static int print_instructions(const struct dumper *d, const struct flow_event *range)
+static int print_instructions(struct dumper *d, const struct flow_event *range)
 {
 	struct range_walk walk = {
 		.recording = d->view->recording,
@@ -141,7 +162,7 @@ static int print_instructions(const struct dumper *d, const struct flow_event *r
 	return 0;
 }
 
-static int print_event(const struct dumper *d, const struct flow_event *event)
+static int print_event(struct dumper *d, const struct flow_event *event)
 {
 	/* Whatever the task filters say, since a gap may hide the very task that they ask for. */
 	if (event->kind == FLOW_GAP)

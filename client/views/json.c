@@ -47,9 +47,16 @@ json_t *place_json(uint64_t address, const struct place *place)
 {
 	if (!address)
 		return json_null();
-	return json_pack("{s:o, s:o, s:o, s:o}", "address", address_json(address), "object",
-			 object_json(place->mapping), "symbol", text_json(place->symbol), "offset",
+	return json_pack("{s:o, s:o, s:o, s:o, s:o}", "address", address_json(address), "object",
+			 object_json(place->mapping), "symbol", text_json(place->symbol), "demangled",
+			 text_json(place->label->signature), "offset",
 			 place->mapping ? json_integer((json_int_t)place->offset) : json_null());
+}
+
+json_t *source_json(struct source_line line)
+{
+	return line.file ? json_pack("{s:o, s:i}", "file", text_json(line.file), "line", line.number)
+			 : json_null();
 }
 
 json_t *stack_json(const struct view *view, const struct perf_sample *sample)

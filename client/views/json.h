@@ -11,6 +11,7 @@ json_t *time_json(const struct view *view, uint64_t time);
 json_t *span_json(const struct view *view, struct time_span span);
 json_t *task_json(const struct task_name *name);
 json_t *place_json(uint64_t address, const struct place *place);
+json_t *source_json(struct source_line line);
 /* The call chain, innermost first. */
 json_t *stack_json(const struct view *view, const struct perf_sample *sample);
 json_t *gap_json(const struct view *view, int cpu, uint64_t time, const struct gap *gap);

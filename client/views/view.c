@@ -1,5 +1,7 @@
 #include "client/views/view.h"
 
+#include <fcntl.h>
+
 #include "client/output.h"
 #include "client/views/newest.h"
 
@@ -8,6 +10,7 @@ enum { DAMAGE_LINES_MAX = 20 };
 static void view_done(struct view *view)
 {
 	symbolizer_free(view->symbolizer);
+	debug_info_free(view->debug);
 	recording_free(view->recording);
 	free(view->cpus);
 	free(view->path);
@@ -32,6 +35,27 @@ static int choose_cpus(struct view *view)
 	return 0;
 }
 
+static int start_symbolizer(struct view *view)
+{
+	const struct debug_options options = {
+		.symfs = view->cli->symfs,
+		.kernel_release = view->recording->manifest.kernel_release,
+		.warn = cli_warn,
+	};
+	CLEANUP(closep) int symfs = -1;
+
+	if (options.symfs && (symfs = open(options.symfs, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return error_set(&view->error, negative_errno(), "--symfs %s: %m", options.symfs);
+
+	int r = debug_info_new(&options, &view->debug);
+
+	if (r >= 0)
+		r = symbolizer_new(view->recording, &view->symbolizer);
+	if (r >= 0)
+		symbolizer_use_debug_info(view->symbolizer, view->debug);
+	return r;
+}
+
 static int view_open(struct view *view)
 {
 	const struct cli *cli = view->cli;
@@ -47,7 +71,7 @@ static int view_open(struct view *view)
 	if (r >= 0)
 		r = recording_verify(view->recording);
 	if (r >= 0)
-		r = symbolizer_new(view->recording, &view->symbolizer);
+		r = start_symbolizer(view);
 	if (r < 0)
 		return r;
 	if (cli->filter.by_time)

@@ -8,6 +8,7 @@ struct view {
 	const struct cli *cli;
 	char *path;
 	struct recording *recording;
+	struct debug_info *debug;
 	struct symbolizer *symbolizer;
 	bool *cpus;     /* by index in the recording: which pass the filter */
 	uint64_t since; /* the first time that passes it */

@@ -4,6 +4,8 @@
 SOURCE_ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 BUILD=$(realpath -m "${BUILD:-$SOURCE_ROOT/build}")
 export BUILD PATH=$BUILD:$BUILD/tests/workloads:$BUILD/tests/vm:$PATH
+# No test asks a server that it has not set up.
+unset DEBUGINFOD_URLS
 
 # wait_until COMMAND...: polls until COMMAND succeeds; fails after $WAIT_LIMIT seconds.
 wait_until() {

@@ -16,6 +16,10 @@ check_PROGRAMS += tests/unit/test-history-model
 tests_unit_test_history_model_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-perf-record
 tests_unit_test_perf_record_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-symbols
+tests_unit_test_symbols_CFLAGS = $(AM_CFLAGS) -g
+tests_unit_test_symbols_LDFLAGS = $(AM_LDFLAGS) -Wl,--build-id -Wl,--defsym=_stext=_init
+tests_unit_test_symbols_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-code
 tests_unit_test_code_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-output

@@ -165,9 +165,10 @@ TEST(json_has_one_object_a_line)
 		"\n{\"type\":\"branch\",\"cpu\":3,\"time\":-4000,\"task\":{\"pid\":7,\"tid\":7,\"comm\":"
 		"\"prog\"},"
 		"\"kind\":\"call\","
-		"\"from\":{\"address\":\"0x4001\",\"object\":\"/bin/prog\",\"symbol\":\"main\",\"offset\":1},"
+		"\"from\":{\"address\":\"0x4001\",\"object\":\"/bin/prog\",\"symbol\":\"main\","
+		"\"demangled\":null,\"offset\":1},"
 		"\"to\":{\"address\":\"0x4010\",\"object\":\"/bin/"
-		"prog\",\"symbol\":\"le\\naf\",\"offset\":0}}\n"));
+		"prog\",\"symbol\":\"le\\naf\",\"demangled\":null,\"offset\":0}}\n"));
 }
 
 TEST(an_overflow_is_a_gap_and_no_error)

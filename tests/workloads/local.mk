@@ -20,3 +20,22 @@ tests_workloads_library_user_LDFLAGS = -pie
 tests_workloads_late_library_so_SOURCES = tests/workloads/late-library.c
 tests_workloads_late_library_so_CFLAGS = $(WORKLOAD_CFLAGS) -fPIC
 tests_workloads_late_library_so_LDFLAGS = -shared
+
+# One program and its look-alikes. tests/lib/symbols.bash knows the build id.
+MANGLED_NAMES_ID = -Wl,--build-id=0x00112233445566778899aabbccddeeff00112233
+check_PROGRAMS += tests/workloads/mangled-names
+tests_workloads_mangled_names_SOURCES = tests/workloads/mangled-names.c
+tests_workloads_mangled_names_CFLAGS = $(WORKLOAD_CFLAGS) -gdwarf-5
+tests_workloads_mangled_names_LDFLAGS = $(MANGLED_NAMES_ID)
+check_PROGRAMS += tests/workloads/mangled-names-dwarf4
+tests_workloads_mangled_names_dwarf4_SOURCES = tests/workloads/mangled-names.c
+tests_workloads_mangled_names_dwarf4_CFLAGS = $(WORKLOAD_CFLAGS) -gdwarf-4
+tests_workloads_mangled_names_dwarf4_LDFLAGS = $(MANGLED_NAMES_ID)
+check_PROGRAMS += tests/workloads/mangled-names-rebuilt
+tests_workloads_mangled_names_rebuilt_SOURCES = tests/workloads/mangled-names.c
+tests_workloads_mangled_names_rebuilt_CFLAGS = $(WORKLOAD_CFLAGS) -g -DREBUILT
+tests_workloads_mangled_names_rebuilt_LDFLAGS = -Wl,--build-id
+check_PROGRAMS += tests/workloads/mangled-names-forged
+tests_workloads_mangled_names_forged_SOURCES = tests/workloads/mangled-names.c
+tests_workloads_mangled_names_forged_CFLAGS = $(WORKLOAD_CFLAGS) -g -DREBUILT
+tests_workloads_mangled_names_forged_LDFLAGS = $(MANGLED_NAMES_ID)
