@@ -5,6 +5,7 @@
 
 struct replay {
 	struct history *history;
+	bool for_lookups;
 	struct hashmap spaces; /* by pid: the current struct space */
 	struct hashmap names;  /* by tid: the current struct moment */
 };
@@ -214,6 +215,8 @@ static int replay_change(struct replay *replay, const struct journal_map *map)
 		.code = hashmap_get(&history->codes, history_key(history, map->code_id)),
 		.until = TIME_NEVER,
 	};
+	if (!replay->for_lookups)
+		return 0;
 	if (space->change_count++ % CHECKPOINT_INTERVAL == 0)
 		change->before = range_map_share(&space->layout);
 	timeline_add(&history->changes_by_space, change->space, time, number);
@@ -225,9 +228,9 @@ static int replay_change(struct replay *replay, const struct journal_map *map)
 	return range_map_set(&history->pool, &space->layout, range);
 }
 
-static int replay_events(struct history *history)
+static int replay_events(struct history *history, bool for_lookups)
 {
-	CLEANUP(replay_done) struct replay replay = {.history = history};
+	CLEANUP(replay_done) struct replay replay = {.history = history, .for_lookups = for_lookups};
 	int r = allocate_tables(history);
 
 	if (r < 0 || !start_space(&replay, KERNEL_PID, 0))
@@ -248,7 +251,7 @@ static int replay_events(struct history *history)
 	return 0;
 }
 
-int history_new(const void *journal, size_t size, struct history **history)
+static int build(const void *journal, size_t size, bool for_lookups, struct history **history)
 {
 	CLEANUP(history_freep) struct history *built = calloc(1, sizeof(*built));
 	int r;
@@ -260,10 +263,20 @@ int history_new(const void *journal, size_t size, struct history **history)
 		built->seed = (uintptr_t)built;
 	built->pool.seed = built->seed;
 	if ((r = read_records(built, journal, size)) < 0 || (r = history_index_spans(built)) < 0 ||
-	    (r = replay_events(built)) < 0 || (r = history_index_pokes(built)) < 0)
+	    (r = replay_events(built, for_lookups)) < 0 || (r = history_index_pokes(built)) < 0)
 		return r;
 	*history = TAKE_PTR(built);
 	return 0;
+}
+
+int history_new(const void *journal, size_t size, struct history **history)
+{
+	return build(journal, size, true, history);
+}
+
+int history_new_for_compaction(const void *journal, size_t size, struct history **history)
+{
+	return build(journal, size, false, history);
 }
 
 bool history_damaged(const struct history *history)

@@ -33,6 +33,9 @@ struct history;
 
 /* Borrows the journal. If a record is damaged it keeps what came before, and history_damaged() is true. */
 int history_new(const void *journal, size_t size, struct history **history);
+/* Serves history_compact(), but finds no mappings: what finding needs can take several times the journal's
+ * size. */
+int history_new_for_compaction(const void *journal, size_t size, struct history **history);
 bool history_damaged(const struct history *history);
 uint64_t history_horizon(const struct history *history);
 void history_free(struct history *history);

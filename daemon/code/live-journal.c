@@ -66,7 +66,7 @@ static int shrink(const uint8_t *records, size_t size, uint64_t half_size, struc
 {
 	CLEANUP(history_freep) struct history *history = NULL;
 	uint64_t settled = saturating_sub(perf_clock_now(), SETTLE_TIME);
-	int r = history_new(records, size, &history);
+	int r = history_new_for_compaction(records, size, &history);
 
 	if (r < 0)
 		return r;
@@ -229,7 +229,7 @@ int live_journal_present(struct live_journal *journal, struct buffer *records)
 	int r = buffer_append(&all, active_half(journal), committed(journal));
 	pthread_mutex_unlock(&journal->lock);
 	if (r >= 0)
-		r = history_new(all.data, all.size, &history);
+		r = history_new_for_compaction(all.data, all.size, &history);
 	return r < 0 ? r : history_compact(history, perf_clock_now(), records);
 }
 

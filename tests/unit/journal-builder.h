@@ -104,10 +104,16 @@ static inline struct history *history_of(const struct buffer *journal)
 static inline void compact_journal(struct buffer *journal, uint64_t since)
 {
 	struct history *history = history_of(journal);
-	struct buffer compacted = {0};
+	struct buffer compacted = {0}, expected = {0};
 
+	assert_int_equal(history_compact(history, since, &expected), 0);
+	history_free(history);
+	assert_int_equal(history_new_for_compaction(journal->data, journal->size, &history), 0);
 	assert_int_equal(history_compact(history, since, &compacted), 0);
 	history_free(history);
+	assert_int_equal(compacted.size, expected.size);
+	assert_memory_equal(compacted.data, expected.data, expected.size);
+	buffer_done(&expected);
 	buffer_done(journal);
 	*journal = compacted;
 }
