@@ -18,9 +18,11 @@ enum {
 	NICENESS = 10,
 	FIND_TIMEOUT_MS = 10000,
 	WORK_TIMEOUT_MS = 60000,
+	SLOWEST_BYTES_PER_MS = 500,
 	EXIT_TIMEOUT_MS = 200,
 	/* A filesystem can keep even a killed process for ever. */
 	STUCK_MAX = 16,
+	STUCK_ON_DEVICE_MAX = 2,
 };
 
 /* A helper that cannot start maps files too, which must not have it started again at once. */
@@ -29,9 +31,14 @@ enum {
 struct helper {
 	int socket_fd, frames_fd, cancel_fd;
 	bool has_frames;
+	struct file_identity file, hung_on; /* the file in hand; the same once it has timed out */
+	uint64_t file_size;
 	int base_priority;
 	uint64_t next_start;
-	pid_t stuck[STUCK_MAX];
+	struct stuck {
+		pid_t pid;
+		struct file_identity hung_on; /* all zeros unless it timed out */
+	} stuck[STUCK_MAX];
 	size_t stuck_count;
 
 	pthread_mutex_t lock;
@@ -50,7 +57,7 @@ static void apply_priority(const struct helper *helper)
 static void reap_stuck(struct helper *helper)
 {
 	for (size_t i = helper->stuck_count; i-- > 0;)
-		if (waitpid(helper->stuck[i], NULL, WNOHANG) != 0)
+		if (waitpid(helper->stuck[i].pid, NULL, WNOHANG) != 0)
 			helper->stuck[i] = helper->stuck[--helper->stuck_count];
 }
 
@@ -66,8 +73,9 @@ static void stop(struct helper *helper)
 
 		kill(-pid, SIGKILL);
 		poll(&hangup, 1, EXIT_TIMEOUT_MS);
-		helper->stuck[helper->stuck_count++] = pid;
+		helper->stuck[helper->stuck_count++] = (struct stuck){pid, helper->hung_on};
 	}
+	helper->hung_on = (struct file_identity){0};
 	closep(&helper->socket_fd);
 	closep(&helper->frames_fd);
 	reap_stuck(helper);
@@ -168,22 +176,51 @@ static bool ensure_running(struct helper *helper)
 	return false;
 }
 
+/* Another try would hold up all other files again, and use up the places for stuck helpers. */
+static bool still_hangs(struct helper *helper, const struct file_identity *file)
+{
+	size_t on_device = 0;
+
+	reap_stuck(helper);
+	for (const struct stuck *stuck = helper->stuck; stuck < helper->stuck + helper->stuck_count; stuck++)
+		if (stuck->hung_on.inode && stuck->hung_on.device == file->device &&
+		    (stuck->hung_on.inode == file->inode || ++on_device == STUCK_ON_DEVICE_MAX))
+			return true;
+	return false;
+}
+
+/* All other files wait meanwhile, so a small one that hangs gets less time than a large one. */
+static int timeout_for(const struct helper *helper, enum helper_step step)
+{
+	if (step == HELPER_READ)
+		return (int)MIN(FIND_TIMEOUT_MS + helper->file_size / SLOWEST_BYTES_PER_MS, WORK_TIMEOUT_MS);
+	return step == HELPER_FIND ? FIND_TIMEOUT_MS : WORK_TIMEOUT_MS;
+}
+
 enum code_status helper_call(struct helper *helper, const struct helper_request *request,
 			     struct helper_reply *reply)
 {
 	size_t size = offsetof(struct helper_request, query.path) + strlen(request->query.path) + 1;
 	bool first = request->step == HELPER_FIND;
 
+	if (first && still_hangs(helper, &request->query.identity))
+		return CODE_TIMED_OUT;
 	if (first ? !ensure_running(helper) : !helper->pid)
 		return CODE_NOT_COPIED;
 	helper->has_frames |= request->step == HELPER_COMPRESS;
 
 	int r = send(helper->socket_fd, request, size, MSG_NOSIGNAL | MSG_DONTWAIT) < 0
 			? negative_errno()
-			: receive(helper, first ? FIND_TIMEOUT_MS : WORK_TIMEOUT_MS, reply);
+			: receive(helper, timeout_for(helper, request->step), reply);
 
+	if (first) {
+		helper->file = request->query.identity;
+		helper->file_size = r >= 0 ? reply->facts.stamp.size : 0;
+	}
 	if (r >= 0)
 		return reply->status;
+	if (r == -ETIMEDOUT)
+		helper->hung_on = helper->file;
 	discard(helper);
 	return r == -ETIMEDOUT ? CODE_TIMED_OUT : CODE_NOT_COPIED;
 }
