@@ -4,19 +4,11 @@
 # shellcheck disable=SC2030,SC2031 # each test has its own WORKLOAD_PIDS
 
 load ../lib/common
+load ../lib/samples
 
 setup() {
 	require_recording
 	cd "$BATS_TEST_TMPDIR" || return
-}
-
-# Takes a snapshot, and writes the samples of one process to the file `samples`.
-dump_samples_of() {
-	lookback dump "$(lb snapshot)" --samples --pid "$1" >samples
-}
-
-is_sampled_in() {
-	dump_samples_of "$1" && grep -q "$2" samples
 }
 
 # is_named_in PID OBJECT: some sample has a symbol in an object whose name ends so.

@@ -39,3 +39,18 @@ check_PROGRAMS += tests/workloads/mangled-names-forged
 tests_workloads_mangled_names_forged_SOURCES = tests/workloads/mangled-names.c
 tests_workloads_mangled_names_forged_CFLAGS = $(WORKLOAD_CFLAGS) -g -DREBUILT
 tests_workloads_mangled_names_forged_LDFLAGS = $(MANGLED_NAMES_ID)
+check_PROGRAMS += tests/workloads/process-storm
+tests_workloads_process_storm_SOURCES = tests/workloads/process-storm.c
+tests_workloads_process_storm_CFLAGS = $(WORKLOAD_CFLAGS)
+
+check_PROGRAMS += tests/workloads/protect-storm
+tests_workloads_protect_storm_SOURCES = tests/workloads/protect-storm.c
+tests_workloads_protect_storm_CFLAGS = $(WORKLOAD_CFLAGS)
+
+check_PROGRAMS += tests/workloads/mapped-spin
+tests_workloads_mapped_spin_SOURCES = tests/workloads/mapped-spin.c
+tests_workloads_mapped_spin_CFLAGS = $(WORKLOAD_CFLAGS)
+
+check_PROGRAMS += tests/workloads/faulty-fs
+tests_workloads_faulty_fs_SOURCES = tests/workloads/faulty-fs.c
+tests_workloads_faulty_fs_CFLAGS = $(WORKLOAD_CFLAGS)

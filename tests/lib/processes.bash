@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# The budgets of docs/code-capture.md, after a storm of processes: `load ../lib/processes`, after common and samples.
+
+MIB=$((1024 * 1024))
+
+# memory_of PID FIELD: a figure of /proc/PID/status, in bytes.
+memory_of() {
+	echo $(($(awk -v field="$2:" '$1 == field { print $2 }' "/proc/$1/status") * 1024))
+}
+
+descriptors_of() {
+	find "/proc/$1/fd" -mindepth 1 | wc -l
+}
+
+has_descriptors_up_to() {
+	(($(descriptors_of "$1") <= $2))
+}
+
+# within NAME VALUE LIMIT
+within() {
+	echo "# $1: $2 of $3" >&3
+	(($2 <= $3))
+}
+
+# Whether neither the daemon nor its helper has anything of the test's folder open or mapped, but its log and store.
+pins_nothing() {
+	local pid
+	for pid in "$DAEMON_PID" $(pgrep -P "$DAEMON_PID"); do
+		! { ls -l "/proc/$pid"/{fd/,cwd,root} && cat "/proc/$pid/maps"; } | grep -F -e "$1" -e "$CACHE/" || return
+	done
+}
+
+# check_memory RESIDENT_AT_START GROWTH
+check_memory() {
+	local helper
+	# AddressSanitizer holds on to freed memory.
+	! grep -q libasan "/proc/$DAEMON_PID/maps" || return 0
+	helper=$(pgrep -P "$DAEMON_PID" -x lookback-copy)
+	within "heap at rest" "$(memory_of "$DAEMON_PID" RssAnon)" $(($(lb status --json | jq .memory.used) + 32 * MIB))
+	within "growth at the peak" $(($(memory_of "$DAEMON_PID" VmHWM) - $1)) $(($2 + 32 * MIB))
+	within "helper's heap" "$(memory_of "$helper" RssAnon)" $((8 * MIB))
+}
+
+# weather_storm EXECUTABLES PROCESSES CACHE_MAX JOURNAL_SIZE
+weather_storm() {
+	local executables=$1 cache_max=$3 journal_size=$4 folder=$BATS_TEST_TMPDIR/programs descriptors resident number
+	require_recording
+	cd "$BATS_TEST_TMPDIR" || return
+	mkdir "$folder"
+	start_mount_namespace
+	"${INSIDE[@]}" mount -t tmpfs programs "$folder"
+	# shellcheck disable=SC2034 # start_daemon uses it
+	DAEMON_WRAPPER=("${INSIDE[@]}")
+	start_daemon --set Source=sampling --set "CacheMax=$cache_max" --set "JournalSize=$journal_size"
+	wait_until has_caught_up
+	descriptors=$(descriptors_of "$DAEMON_PID") resident=$(memory_of "$DAEMON_PID" VmRSS)
+
+	"${INSIDE[@]}" process-storm "$folder" "$executables" "$2"
+	wait_until has_caught_up
+	lb status --json | jq -c .code | tee status | sed 's/^/# /' >&3
+	jq -e '.journal.resets == 0 and .copying.helpers_replaced == 0' status
+	jq -e ".losses > 0 or .cache.objects + .cache.evictions >= $executables" status
+
+	for number in 0 $((executables - 1)); do
+		start_workload "${INSIDE[@]}" "$folder/$number" spin
+		wait_until is_sampled_in "$WORKLOAD_PID" variant_
+		[[ $(grep -o 'variant_[0-9]*' samples | sort -u) == "$(printf variant_%05d "$number")" ]]
+		kill "$WORKLOAD_PID"
+		wait "$WORKLOAD_PID" || true
+	done
+	lookback check "$(lb snapshot)"
+
+	check_memory "$resident" $((6 * journal_size))
+	within "cache" "$(find "$CACHE" -name '*.zst' -printf '%s\n' | jq -s add)" "$cache_max"
+	within "memos" "$(stat -c %s "$CACHE/memos")" "$MIB"
+	wait_until has_descriptors_up_to "$DAEMON_PID" "$descriptors"
+	wait_until has_descriptors_up_to "$(pgrep -P "$DAEMON_PID" -x lookback-copy)" 5
+	within "descriptors" "$descriptors" $((32 + 4 * $(getconf _NPROCESSORS_ONLN)))
+	"${INSIDE[@]}" find "$folder" -type f -delete
+	wait_until pins_nothing "$folder"
+	wait_until "${INSIDE[@]}" umount "$folder"
+}
