@@ -18,7 +18,7 @@ load ../lib/processes
 	resident=$(memory_of "$DAEMON_PID" VmRSS)
 	protect-storm 50000 700000
 	lb status --json | jq -e '.code.journal | .compactions > 0 and .resets == 0'
-	check_memory "$resident" $((3 * journal_size))
+	check_memory "$resident" $((2 * journal_size))
 	lookback check "$(lb snapshot)"
 	check_memory "$resident" $((6 * journal_size))
 }

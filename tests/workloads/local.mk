@@ -54,3 +54,7 @@ tests_workloads_mapped_spin_CFLAGS = $(WORKLOAD_CFLAGS)
 check_PROGRAMS += tests/workloads/faulty-fs
 tests_workloads_faulty_fs_SOURCES = tests/workloads/faulty-fs.c
 tests_workloads_faulty_fs_CFLAGS = $(WORKLOAD_CFLAGS)
+
+check_PROGRAMS += tests/workloads/notify-listener
+tests_workloads_notify_listener_SOURCES = tests/workloads/notify-listener.c
+tests_workloads_notify_listener_CFLAGS = $(WORKLOAD_CFLAGS)
