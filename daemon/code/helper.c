@@ -54,10 +54,18 @@ static void apply_priority(const struct helper *helper)
 		setpriority(PRIO_PGRP, helper->pid, helper->base_priority + (helper->hurries ? 0 : NICENESS));
 }
 
+/* What hangs may be the parser, which outlives the helper in its process group. */
+static bool has_ended(const struct stuck *stuck)
+{
+	if (waitpid(stuck->pid, NULL, WNOHANG) == 0)
+		return false;
+	return !stuck->hung_on.inode || kill(-stuck->pid, 0) < 0;
+}
+
 static void reap_stuck(struct helper *helper)
 {
 	for (size_t i = helper->stuck_count; i-- > 0;)
-		if (waitpid(helper->stuck[i].pid, NULL, WNOHANG) != 0)
+		if (has_ended(&helper->stuck[i]))
 			helper->stuck[i] = helper->stuck[--helper->stuck_count];
 }
 

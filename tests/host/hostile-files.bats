@@ -120,8 +120,8 @@ run_damaged() {
 	survives_hang hang-stat
 }
 
-@test "a filesystem that hangs in open costs only its own file" {
-	survives_hang hang-open
+@test "a filesystem that hangs in read costs only its own file" {
+	survives_hang hang-read
 }
 
 @test "SIGTERM ends a daemon whose helper hangs" {

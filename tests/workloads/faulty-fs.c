@@ -1,8 +1,8 @@
 /*
- * usage: faulty-fs MOUNTPOINT FILE PIDFILE hang-stat|hang-open|shrink
+ * usage: faulty-fs MOUNTPOINT FILE PIDFILE hang-stat|hang-open|hang-read|shrink
  * Mounts a FUSE filesystem in which every name is FILE, and prints "ready". It serves everybody well but for
- * the process in PIDFILE and its children, whose stat() or open() it never answers, or whose open() cuts the
- * file to 64 KiB. Run it in a mount namespace of its own.
+ * the process in PIDFILE and its children: it never answers their stat(), their open() or the reading of what
+ * they opened, or their open() cuts the file to 64 KiB. Run it in a mount namespace of its own.
  */
 #include <err.h>
 #include <errno.h>
@@ -18,7 +18,7 @@
 
 #include "tests/workloads/workload.h"
 
-enum { FILE_NODE = FUSE_ROOT_ID + 1, SHRUNK_SIZE = 64 * 1024, TRANSFER_MAX = 128 * 1024 };
+enum { DOOMED_HANDLE = 1, FILE_NODE = FUSE_ROOT_ID + 1, SHRUNK_SIZE = 64 * 1024, TRANSFER_MAX = 128 * 1024 };
 
 static int device, file;
 static const char *victim_file, *fault;
@@ -119,11 +119,14 @@ static void serve(void)
 		if (strikes("shrink") && attributes_of(FILE_NODE).size > SHRUNK_SIZE &&
 		    ftruncate(file, SHRUNK_SIZE) < 0)
 			err(1, "ftruncate");
-		if (!strikes("hang-open"))
+		if (strikes("hang-read"))
+			REPLY(fuse_open_out, .fh = DOOMED_HANDLE);
+		else if (!strikes("hang-open"))
 			REPLY(fuse_open_out, .open_flags = FOPEN_KEEP_CACHE);
 		break;
 	case FUSE_READ:
-		serve_read();
+		if (request.read.fh != DOOMED_HANDLE)
+			serve_read();
 		break;
 	case FUSE_FORGET:
 	case FUSE_BATCH_FORGET:
@@ -139,7 +142,7 @@ int main(int argc, char **argv)
 	char options[128];
 
 	if (argc != 5)
-		errx(2, "usage: faulty-fs MOUNTPOINT FILE PIDFILE hang-stat|hang-open|shrink");
+		errx(2, "usage: faulty-fs MOUNTPOINT FILE PIDFILE hang-stat|hang-open|hang-read|shrink");
 	victim_file = argv[3];
 	fault = argv[4];
 	if ((file = open(argv[2], O_RDWR | O_CLOEXEC)) < 0)
