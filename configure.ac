@@ -12,6 +12,8 @@ AC_PROG_RANLIB
 AC_SYS_LARGEFILE
 PKG_PROG_PKG_CONFIG
 AC_C_BIGENDIAN([AC_MSG_ERROR([Lookback needs a little-endian machine])])
+AC_CHECK_DECL([__x86_64__], [x86_64=yes], [x86_64=no])
+AM_CONDITIONAL([HOST_X86_64], [test "$x86_64" = yes])
 
 dnl Every missing library is named in one run, with the Debian package that has it.
 missing=""

@@ -190,6 +190,29 @@ int history_mappings(const struct history *history, int32_t pid, struct time_spa
 	return r;
 }
 
+struct time_span history_life(const struct history *history, int32_t pid, uint64_t time)
+{
+	struct time_span life = {0, TIME_NEVER};
+
+	timeline_find(&history->spaces_by_pid, pid, time, &life);
+	return life;
+}
+
+bool history_is_executable(const struct history *history, const struct journal_map *map)
+{
+	struct time_span unused = {0};
+	const struct moment *space =
+		timeline_find(&history->spaces_by_pid, map->pid, map->header.time, &unused);
+	const struct journal_task *origin = space ? history->spaces[space->number].origin : NULL;
+
+	if (!origin || origin->header.type != JOURNAL_EXEC)
+		return false;
+
+	struct view view = view_space(history, space->number, map->header.time);
+
+	return view.count && history->changes[view.changes[0].number].mapping.map == map;
+}
+
 const char *history_comm(const struct history *history, int32_t tid, uint64_t time, struct time_span *span)
 {
 	struct trust trust = history_trust(history, time);

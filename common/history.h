@@ -60,6 +60,11 @@ void history_find(const struct history *history, int32_t pid, uint64_t address, 
 int history_mappings(const struct history *history, int32_t pid, struct time_span span,
 		     int (*visit)(void *context, const struct mapping *mapping), void *context);
 
+/* When pid had the address space that it has at `time`. Only an exec, a scan or a new owner ends that. */
+struct time_span history_life(const struct history *history, int32_t pid, uint64_t time);
+/* Whether the map is known to be of the program that an exec started, which is the first to be mapped. */
+bool history_is_executable(const struct history *history, const struct journal_map *map);
+
 /*
  * A thread's name at a time, also after its exit record; NULL if unknown, or if lost records may hide a reuse
  * of the tid. span, if given, is when that holds.

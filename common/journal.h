@@ -48,6 +48,8 @@ enum map_kind {
 
 /* The program can write to this code unseen, so a copy may differ from what ran. */
 #define MAP_FLAG_MUTABLE 1U
+/* Mutable, because other mappings of the same memory write through to it. */
+#define MAP_FLAG_SHARED 2U
 
 struct journal_map {
 	struct journal_header header;

@@ -113,6 +113,8 @@ static int convert_mmap(const struct body *body, bool extended, struct buffer *j
 	}
 	if (extended && from->protection & PROT_WRITE)
 		map.flags |= MAP_FLAG_MUTABLE;
+	if (extended && from->flags & MAP_SHARED)
+		map.flags |= MAP_FLAG_MUTABLE | MAP_FLAG_SHARED;
 	classify_map(&map, name);
 	return append(journal, &map, sizeof(map), name, strlen(name) + 1);
 }

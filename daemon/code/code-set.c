@@ -3,6 +3,7 @@
 #include "common/hashmap.h"
 #include "common/text.h"
 #include "daemon/clock.h"
+#include "daemon/code/amendments.h"
 #include "daemon/log.h"
 
 enum { NAMED_WARNINGS_MAX = 8, REGIONS_PER_USE_MAX = 4096 };
@@ -21,6 +22,7 @@ struct need {
 	int32_t pid; /* one that used it */
 	struct code_result result;
 	bool included;
+	bool optional; /* nothing is amiss without it */
 };
 
 struct collection {
@@ -34,12 +36,17 @@ struct collection {
 	struct hashmap need_numbers;   /* by code id; each is an index plus 1 */
 	struct hashmap object_numbers; /* by digest, likewise */
 	uint64_t room;
-	int32_t visited_pid;
+	struct amendments *amendments;
+	struct buffer memory_records, file_records; /* the amendments */
+	struct code_use visited;
 };
 
 static void collection_done(struct collection *collection)
 {
 	live_journal_detach(collection->sources->journal, &collection->copy);
+	amendments_free(collection->amendments);
+	buffer_done(&collection->memory_records);
+	buffer_done(&collection->file_records);
 	history_free(collection->history);
 	buffer_done(&collection->copy.records);
 	buffer_done(&collection->copy.later_code);
@@ -61,35 +68,70 @@ static struct need *need_of(const struct collection *collection, uint64_t id)
 	return number ? &collection->needs[number - 1] : NULL;
 }
 
-static int add_need(void *context, const struct mapping *mapping)
+static int add_need(struct collection *collection, const struct need *need)
 {
-	struct collection *collection = context;
-	uint64_t id = mapping->map->code_id;
+	uint64_t id = need->map->code_id;
 
 	if (!id || id == collection->set->kernel.code_id || need_of(collection, id))
 		return 0;
 	if (ARRAY_RESERVE(collection->needs, collection->need_capacity, collection->need_count + 1) < 0)
 		return -ENOMEM;
-	collection->needs[collection->need_count++] =
-		(struct need){mapping->map, collection->visited_pid, result_of(mapping->code), false};
+	collection->needs[collection->need_count++] = *need;
 	return hashmap_put(&collection->need_numbers, id, (void *)collection->need_count);
+}
+
+static int add_mapping(void *context, const struct mapping *mapping)
+{
+	struct collection *collection = context;
+	const struct code_use *use = &collection->visited;
+	struct need need = {.map = mapping->map, .pid = use->pid, .result = result_of(mapping->code)};
+	int r = amendments_note(collection->amendments, use->pid, mapping, use->span.from, !use->address);
+
+	need.optional = mapping->map->kind == MAP_KIND_SPECIAL;
+	return r < 0 ? r : add_need(collection, &need);
 }
 
 static int add_use(struct collection *collection, const struct code_use *use)
 {
-	uint64_t time = use->span.from;
+	struct time_span *span = &collection->visited.span;
 	int r = 0;
 
-	collection->visited_pid = use->pid;
-	if (!use->address)
-		return history_mappings(collection->history, use->pid, use->span, add_need, collection);
-	for (int i = 0; i < REGIONS_PER_USE_MAX && r >= 0 && (!i || time < use->span.until); i++) {
+	collection->visited = *use;
+	for (int i = 0; i < REGIONS_PER_USE_MAX && r >= 0 && (!i || span->from < use->span.until); i++) {
 		struct region region;
 
-		history_find(collection->history, use->pid, use->address, time, &region);
-		if (region.mapping)
-			r = add_need(collection, region.mapping);
-		time = region.span.until;
+		if (use->address) {
+			history_find(collection->history, use->pid, use->address, span->from, &region);
+			span->until = region.span.until;
+			r = region.mapping ? add_mapping(collection, region.mapping) : 0;
+		} else {
+			span->until = MIN(use->span.until,
+					  history_life(collection->history, use->pid, span->from).until);
+			r = history_mappings(collection->history, use->pid, *span, add_mapping, collection);
+		}
+		span->from = span->until;
+	}
+	return r;
+}
+
+/* The code that amendments bring along is needed too. They may also cover code that never ran. */
+static int add_amended(struct collection *collection, const struct buffer *records)
+{
+	const struct journal_code *code = NULL;
+	const struct journal_header *record;
+	int r = 0;
+
+	for (size_t offset = 0; r >= 0 && journal_next(records->data, records->size, &offset, &record) > 0;) {
+		const struct journal_map *map = (const struct journal_map *)record;
+
+		if (record->type == JOURNAL_CODE) {
+			code = (const struct journal_code *)record;
+		} else if (code && map->code_id == code->id) {
+			bool optional = code->status == CODE_GONE || code->status == CODE_NOT_COPIED;
+
+			r = add_need(collection,
+				     &(struct need){map, map->pid, result_of(code), false, optional});
+		}
 	}
 	return r;
 }
@@ -147,7 +189,9 @@ static void include_or_demand(struct collection *collection)
 	for (struct need *need = collection->needs; need < collection->needs + collection->need_count;
 	     need++) {
 		enum code_status status = need->result.status;
-		bool wanting = status == CODE_NOT_COPIED || status == CODE_TIMED_OUT;
+		/* Any process that has the same vDSO will do. */
+		bool wanting = status == CODE_NOT_COPIED || status == CODE_TIMED_OUT ||
+			       (need->map->kind == MAP_KIND_VDSO && status != CODE_COPIED);
 
 		if (digest_is_set(&need->result.digest)) {
 			int r = add_object(collection, &need->result.digest);
@@ -201,6 +245,12 @@ static int write_journal(struct collection *collection)
 	const struct journal_header *record;
 	int r = history_compact(collection->history, since, &set->journal);
 
+	if (r >= 0)
+		r = buffer_append(&set->journal, collection->memory_records.data,
+				  collection->memory_records.size);
+	if (r >= 0)
+		r = buffer_append(&set->journal, collection->file_records.data,
+				  collection->file_records.size);
 	for (size_t offset = 0;
 	     r >= 0 && journal_next(set->journal.data, set->journal.size, &offset, &record) > 0;) {
 		struct journal_code *code = (struct journal_code *)record;
@@ -232,7 +282,7 @@ static void warn_of_missing_code(const struct collection *collection, struct man
 
 		while (known < count && !streq(named[known], need->map->name))
 			known++;
-		if (need->included || known < count)
+		if (need->included || need->optional || known < count)
 			continue;
 		if (count == NAMED_WARNINGS_MAX) {
 			others++;
@@ -273,6 +323,28 @@ static void take_kernel(struct collection *collection, struct manifest *manifest
 	collection->room -= kernel->frames.size;
 }
 
+static int choose_code(struct collection *collection)
+{
+	int r = amendments_new(collection->sources, collection->history, collection->request->deadline,
+			       &collection->amendments);
+
+	if (r >= 0)
+		r = find_needs(collection);
+	if (r >= 0)
+		r = amendments_copy_memory(collection->amendments, &collection->memory_records);
+	return r < 0 ? r : add_amended(collection, &collection->memory_records);
+}
+
+static int recheck_files(struct collection *collection, struct manifest *manifest)
+{
+	int r = amendments_recheck_files(collection->amendments, &collection->file_records);
+
+	if (r == -ETIME)
+		manifest_warn(manifest,
+			      "some libraries could not be checked in time for having been overwritten");
+	return r < 0 && r != -ETIME ? r : add_amended(collection, &collection->file_records);
+}
+
 int code_set_collect(const struct code_sources *sources, const struct code_request *request,
 		     struct manifest *manifest, struct code_set **result)
 {
@@ -292,14 +364,16 @@ int code_set_collect(const struct code_sources *sources, const struct code_reque
 		r = history_new(collection.copy.records.data, collection.copy.records.size,
 				&collection.history);
 	if (r >= 0)
-		r = find_needs(&collection);
+		r = choose_code(&collection);
 	if (r < 0)
 		return r;
 	include_or_demand(&collection);
 	user_code_wait(sources->user, request->deadline);
 	live_journal_detach(sources->journal, &collection.copy);
 	include_latecomers(&collection);
-	r = write_journal(&collection);
+	r = recheck_files(&collection, manifest);
+	if (r >= 0)
+		r = write_journal(&collection);
 	if (r < 0)
 		return r;
 	warn_of_missing_code(&collection, manifest);

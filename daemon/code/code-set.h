@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/code/kernel-code.h"
+#include "daemon/code/state-rings.h"
 #include "daemon/code/tracker.h"
 #include "daemon/code/user-code.h"
 
@@ -10,6 +11,7 @@ struct code_sources {
 	struct cache *cache; /* must outlive every set */
 	struct user_code *user;
 	struct kernel_code *kernel;
+	struct state_rings *rings;
 };
 
 /* The state rings must have been drained since the freeze. */

@@ -38,22 +38,7 @@ static struct code_result read_into_cache(struct file_copier *copier, uint64_t l
 
 	if (status != CODE_COPIED)
 		return (struct code_result){.status = status};
-
-	struct code_result result = {CODE_COPIED, reply.digest};
-
-	if (cache_has(copier->cache, &result.digest))
-		return result;
-	request.step = HELPER_COMPRESS;
-	status = helper_call(copier->helper, &request, &reply);
-	if (status != CODE_COPIED)
-		return (struct code_result){.status = status};
-
-	int r = cache_add_frames(copier->cache, &result.digest, helper_frames_fd(copier->helper),
-				 reply.frames_size);
-
-	if (r < 0)
-		return (struct code_result){.status = r == -EFBIG ? CODE_TOO_LARGE : cache_failure(r)};
-	return result;
+	return helper_keep_image(copier->helper, copier->cache, &reply.digest);
 }
 
 static void copy_once(struct file_copier *copier, const struct file_query *query, uint64_t limit,

@@ -2,6 +2,7 @@
  * The helper process. It opens mapped files with the daemon's privileges, has a sandboxed child parse each,
  * and itself hashes and compresses the result, so that a subverted parser cannot forge another file's image.
  */
+#include <elf.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -14,6 +15,7 @@
 #include "common/io.h"
 #include "daemon/code/cache.h"
 #include "daemon/code/helper-protocol.h"
+#include "daemon/code/jit-image.h"
 #include "daemon/code/sandbox.h"
 #include "daemon/code/tracker.h"
 
@@ -46,13 +48,67 @@ static enum code_status find_file(struct held *held, const struct file_query *qu
 	return CODE_COPIED;
 }
 
-/* In the child, which a file that shrinks meanwhile kills with SIGBUS. */
-static enum code_status parse(int file, size_t size, uint64_t limit, int output)
+/* What an image is made of: a file and the pages that replace some of it, a vDSO, or generated code. */
+struct material {
+	int file;
+	size_t file_size;
+	struct page_set pages;
+	struct buffer vdso, names;
+};
+
+static void material_done(struct material *material)
 {
-	void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file, 0);
+	closep(&material->file);
+	page_set_done(&material->pages);
+	buffer_done(&material->vdso);
+	buffer_done(&material->names);
+}
+
+static enum code_status status_of(int r)
+{
+	switch (r) {
+	case -ENOMEM:
+	case -ENOENT:
+		return CODE_NOT_COPIED;
+	case -EFBIG:
+		return CODE_TOO_LARGE;
+	case -ESRCH:
+		return CODE_GONE;
+	case -EACCES:
+		return CODE_DENIED;
+	case -ESTALE:
+		return CODE_CHANGED;
+	default:
+		return r < 0 ? CODE_UNREADABLE : CODE_COPIED;
+	}
+}
+
+static int build_image(struct material *material, uint8_t *file, uint64_t limit, struct buffer *image)
+{
+	const struct page_set *pages = &material->pages;
+	size_t page_size = getpagesize();
+
+	if (material->vdso.size)
+		return elf_image_build(material->vdso.data, material->vdso.size, limit, image);
+	if (!file)
+		return jit_image_build(pages, &material->names, limit, image);
+	for (size_t i = 0; i < pages->count && pages->places[i] < material->file_size; i++)
+		memcpy(file + pages->places[i], pages->bytes.data + i * page_size, page_size);
+
+	int r = elf_image_build(file, material->file_size, limit, image);
+
+	return r < 0 && r != -ENOMEM && r != -EFBIG ? -EBADMSG : r;
+}
+
+/* In the child, which a file that shrinks meanwhile kills with SIGBUS. */
+static enum code_status parse(struct material *material, uint64_t limit, int output)
+{
+	void *file = material->file < 0 ? NULL
+					: mmap(NULL, material->file_size, PROT_READ | PROT_WRITE,
+					       MAP_PRIVATE | MAP_NORESERVE, material->file, 0);
 	struct buffer image = {0};
 
-	if (bytes == MAP_FAILED)
+	if (file == MAP_FAILED)
 		return errno == ENOMEM ? CODE_TOO_LARGE : CODE_UNREADABLE;
 	if (dup2(output, STDOUT_FILENO) < 0)
 		return CODE_NOT_COPIED;
@@ -60,22 +116,18 @@ static enum code_status parse(int file, size_t size, uint64_t limit, int output)
 	if (sandbox_enter() < 0)
 		return CODE_NOT_COPIED;
 
-	int r = elf_image_build(bytes, size, limit, &image);
+	int r = build_image(material, file, limit, &image);
 
-	if (r >= 0)
-		r = write_all(STDOUT_FILENO, image.data, image.size);
-	if (r == -ENOMEM)
-		return CODE_NOT_COPIED;
-	return r >= 0 ? CODE_COPIED : r == -EFBIG ? CODE_TOO_LARGE : CODE_UNREADABLE;
+	return status_of(r < 0 ? r : write_all(STDOUT_FILENO, image.data, image.size));
 }
 
-static enum code_status parse_in_child(int file, size_t size, uint64_t limit, int output)
+static enum code_status parse_in_child(struct material *material, uint64_t limit, int output)
 {
 	pid_t child = fork();
 	int status;
 
 	if (child == 0)
-		_exit(parse(file, size, limit, output));
+		_exit(parse(material, limit, output));
 	if (child < 0 || waitpid(child, &status, 0) < 0)
 		return CODE_NOT_COPIED;
 	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
@@ -84,29 +136,17 @@ static enum code_status parse_in_child(int file, size_t size, uint64_t limit, in
 									   : CODE_UNREADABLE;
 }
 
-static enum code_status read_file(struct held *held, uint64_t limit, struct helper_reply *reply)
+static enum code_status make_image(struct held *held, struct material *material, uint64_t limit,
+				   struct helper_reply *reply)
 {
-	CLEANUP(closep) int file = mapped_file_open(held->path_fd);
 	CLEANUP(closep) int output = memfd_create("image", MFD_CLOEXEC);
-	struct stat after, image;
+	enum code_status status = output < 0 ? CODE_NOT_COPIED : parse_in_child(material, limit, output);
+	struct stat image;
 
-	if (file == -EACCES || file == -EPERM)
-		return CODE_DENIED;
-	if (file < 0 || output < 0)
-		return CODE_NOT_COPIED;
-
-	enum code_status status = parse_in_child(file, held->facts.stamp.size, limit, output);
-
-	if (fstat(file, &after) < 0 || fstat(output, &image) < 0)
-		return CODE_UNREADABLE;
-
-	struct file_stamp stamp = file_stamp_of(&after);
-
-	closep(&held->path_fd);
-	if (!file_stamp_equal(&stamp, &held->facts.stamp))
-		return CODE_CHANGED;
 	if (status != CODE_COPIED)
 		return status;
+	if (fstat(output, &image) < 0)
+		return CODE_UNREADABLE;
 	if (!image.st_size || image.st_size % ARCHIVE_BLOCK_SIZE ||
 	    (uint64_t)image.st_size > saturating_add(limit, ARCHIVE_BLOCK_SIZE))
 		return CODE_UNREADABLE;
@@ -118,6 +158,95 @@ static enum code_status read_file(struct held *held, uint64_t limit, struct help
 	held->image = bytes;
 	held->image_size = image.st_size;
 	return digest_compute(bytes, held->image_size, &reply->digest) < 0 ? CODE_NOT_COPIED : CODE_COPIED;
+}
+
+static enum code_status open_found(struct held *held, struct material *material)
+{
+	material->file = mapped_file_open(held->path_fd);
+	material->file_size = held->facts.stamp.size;
+	closep(&held->path_fd);
+	if (material->file == -EACCES || material->file == -EPERM)
+		return CODE_DENIED;
+	return material->file < 0 ? CODE_NOT_COPIED : CODE_COPIED;
+}
+
+static enum code_status read_opened(struct held *held, struct material *material, uint64_t limit,
+				    struct helper_reply *reply)
+{
+	enum code_status status = make_image(held, material, limit, reply);
+	struct stat after;
+
+	if (fstat(material->file, &after) < 0)
+		return CODE_UNREADABLE;
+
+	struct file_stamp stamp = file_stamp_of(&after);
+
+	return file_stamp_equal(&stamp, &held->facts.stamp) ? status : CODE_CHANGED;
+}
+
+static enum code_status read_file(struct held *held, uint64_t limit, struct helper_reply *reply)
+{
+	CLEANUP(material_done) struct material material = {.file = -1};
+	enum code_status status = open_found(held, &material);
+
+	return status == CODE_COPIED ? read_opened(held, &material, limit, reply) : status;
+}
+
+static enum code_status read_patched(struct held *held, const struct helper_request *request,
+				     struct helper_reply *reply)
+{
+	CLEANUP(material_done) struct material material = {.file = -1};
+	bool always = request->step == HELPER_READ_WRITABLE;
+	int r = process_read_private(&request->memory, request->limit, &material.pages);
+
+	if (r < 0)
+		return r == -ENODATA ? CODE_CHANGED : status_of(r);
+	if (!always && !material.pages.count)
+		return CODE_COPIED;
+
+	enum code_status status = find_file(held, &request->query, &reply->facts);
+
+	if (status == CODE_COPIED)
+		status = open_found(held, &material);
+	if (status != CODE_COPIED)
+		return status;
+	page_set_keep_patches(&material.pages, material.file);
+	if (!always && !material.pages.count)
+		return CODE_COPIED;
+	status = read_opened(held, &material, request->limit, reply);
+	return status == CODE_COPIED || always ? status : CODE_CHANGED;
+}
+
+static enum code_status read_generated(struct held *held, const struct helper_request *request,
+				       struct helper_reply *reply)
+{
+	CLEANUP(material_done) struct material material = {.file = -1};
+	CLEANUP(closep) int process = process_open(request->memory.pid);
+	bool with_code = request->step == HELPER_READ_GENERATED;
+	int r = MIN(process, 0);
+
+	if (r >= 0 && with_code)
+		r = process_read_generated(request->memory.pid, request->limit, &material.pages);
+	if (r < 0)
+		return status_of(r);
+	if (jit_map_read(request->memory.pid, &material.names) < 0 && !material.pages.count)
+		return CODE_NOT_COPIED;
+	return make_image(held, &material, request->limit, reply);
+}
+
+static enum code_status read_vdso(struct held *held, const struct helper_request *request,
+				  struct helper_reply *reply)
+{
+	CLEANUP(material_done) struct material material = {.file = -1};
+	int r = process_read_vdso(&request->memory, &material.vdso);
+	const Elf32_Ehdr *header = (const void *)material.vdso.data;
+
+	if (r < 0)
+		return status_of(r);
+	/* It will stand for all 32-bit processes, and any process can move or choose its vDSO. */
+	if (header->e_ident[EI_CLASS] != ELFCLASS32 || header->e_machine == EM_X86_64)
+		return CODE_NOT_COPIED;
+	return make_image(held, &material, request->limit, reply);
 }
 
 static enum code_status compress_image(const struct held *held, uint64_t *frames_size)
@@ -139,6 +268,27 @@ static enum code_status compress_image(const struct held *held, uint64_t *frames
 	return CODE_COPIED;
 }
 
+static enum code_status take_step(struct held *held, const struct helper_request *request,
+				  struct helper_reply *reply)
+{
+	switch (request->step) {
+	case HELPER_FIND:
+		return find_file(held, &request->query, &reply->facts);
+	case HELPER_READ:
+		return read_file(held, request->limit, reply);
+	case HELPER_READ_GENERATED:
+	case HELPER_READ_NAMES:
+		return read_generated(held, request, reply);
+	case HELPER_READ_VDSO:
+		return read_vdso(held, request, reply);
+	case HELPER_READ_WRITABLE:
+	case HELPER_READ_PATCHED:
+		return read_patched(held, request, reply);
+	default:
+		return compress_image(held, &reply->frames_size);
+	}
+}
+
 static int serve(void)
 {
 	struct held held = {.path_fd = -1};
@@ -155,12 +305,7 @@ static int serve(void)
 			forget(&held);
 		}
 		reply = (struct helper_reply){0};
-		if (request.step == HELPER_FIND)
-			reply.status = find_file(&held, &request.query, &reply.facts);
-		else if (request.step == HELPER_READ)
-			reply.status = read_file(&held, request.limit, &reply);
-		else
-			reply.status = compress_image(&held, &reply.frames_size);
+		reply.status = take_step(&held, &request, &reply);
 	}
 	return EXIT_FAILURE;
 }

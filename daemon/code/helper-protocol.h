@@ -7,6 +7,7 @@
 
 #include "daemon/code/digest.h"
 #include "daemon/code/mapped-file.h"
+#include "daemon/code/process-memory.h"
 
 #define HELPER_NAME "lookback-copy"
 #define HELPER_ARGUMENT "--internal-copy-helper"
@@ -18,11 +19,18 @@ enum helper_step {
 	HELPER_READ,     /* limit -> digest */
 	HELPER_COMPRESS, /* -> frames_size, and the frames in HELPER_FRAMES_FD */
 	HELPER_FORGET,
+	/* Each of these stands for both HELPER_FIND and HELPER_READ: memory, limit -> digest. */
+	HELPER_READ_GENERATED,
+	HELPER_READ_NAMES,
+	HELPER_READ_VDSO,
+	HELPER_READ_WRITABLE, /* the file of the query, as the process has it */
+	HELPER_READ_PATCHED,  /* the same, but no digest unless that differs from the file */
 };
 
 struct helper_request {
 	enum helper_step step;
 	uint64_t limit;
+	struct memory_query memory;
 	struct file_query query; /* sent only as far as its path goes */
 };
 

@@ -34,7 +34,7 @@ struct helper {
 	struct file_identity file, hung_on; /* the file in hand; the same once it has timed out */
 	uint64_t file_size;
 	int base_priority;
-	uint64_t next_start;
+	uint64_t next_start, deadline;
 	struct stuck {
 		pid_t pid;
 		struct file_identity hung_on; /* all zeros unless it timed out */
@@ -92,10 +92,11 @@ static void stop(struct helper *helper)
 static int receive(struct helper *helper, int timeout_ms, struct helper_reply *reply)
 {
 	struct pollfd fds[] = {{helper->socket_fd, POLLIN, 0}, {helper->cancel_fd, POLLIN, 0}};
+	uint64_t left = saturating_sub(helper->deadline, perf_clock_now()) / NSEC_PER_MSEC + 1;
 	int ready;
 
 	do
-		ready = poll(fds, ARRAY_SIZE(fds), timeout_ms);
+		ready = poll(fds, ARRAY_SIZE(fds), (int)MIN((uint64_t)timeout_ms, left));
 	while (ready < 0 && errno == EINTR);
 	if (ready == 0)
 		return -ETIMEDOUT;
@@ -209,7 +210,7 @@ enum code_status helper_call(struct helper *helper, const struct helper_request 
 			     struct helper_reply *reply)
 {
 	size_t size = offsetof(struct helper_request, query.path) + strlen(request->query.path) + 1;
-	bool first = request->step == HELPER_FIND;
+	bool first = request->step != HELPER_READ && request->step != HELPER_COMPRESS;
 
 	if (first && still_hangs(helper, &request->query.identity))
 		return CODE_TIMED_OUT;
@@ -233,9 +234,30 @@ enum code_status helper_call(struct helper *helper, const struct helper_request 
 	return r == -ETIMEDOUT ? CODE_TIMED_OUT : CODE_NOT_COPIED;
 }
 
-int helper_frames_fd(const struct helper *helper)
+void helper_set_deadline(struct helper *helper, uint64_t deadline)
 {
-	return helper->frames_fd;
+	helper->deadline = deadline;
+}
+
+struct code_result helper_keep_image(struct helper *helper, struct cache *cache, const struct digest *digest)
+{
+	struct helper_request request = {.step = HELPER_COMPRESS};
+	struct code_result result = {CODE_COPIED, *digest};
+	struct helper_reply reply = {0};
+
+	if (cache_has(cache, digest))
+		return result;
+
+	enum code_status status = helper_call(helper, &request, &reply);
+
+	if (status != CODE_COPIED)
+		return (struct code_result){.status = status};
+
+	int r = cache_add_frames(cache, digest, helper->frames_fd, reply.frames_size);
+
+	if (r < 0)
+		return (struct code_result){.status = r == -EFBIG ? CODE_TOO_LARGE : cache_failure(r)};
+	return result;
 }
 
 void helper_forget(struct helper *helper)
@@ -276,6 +298,7 @@ int helper_new(struct helper **result)
 	*helper = (struct helper){
 		.socket_fd = -1,
 		.frames_fd = -1,
+		.deadline = TIME_NEVER,
 		.cancel_fd = take_fd(&cancel_fd),
 		.base_priority = getpriority(PRIO_PROCESS, 0),
 		.lock = PTHREAD_MUTEX_INITIALIZER,

@@ -1,6 +1,7 @@
 /* The daemon's end of the helper process, which is started when needed and replaced if it hangs or dies. */
 #pragma once
 
+#include "daemon/code/cache.h"
 #include "daemon/code/helper-protocol.h"
 
 struct helper;
@@ -14,8 +15,10 @@ void helper_free(struct helper *helper);
  */
 enum code_status helper_call(struct helper *helper, const struct helper_request *request,
 			     struct helper_reply *reply);
-/* Where HELPER_COMPRESS leaves its frames. */
-int helper_frames_fd(const struct helper *helper);
+/* No call lasts past this time on the perf clock, until it is set to TIME_NEVER again. */
+void helper_set_deadline(struct helper *helper, uint64_t deadline);
+/* Gets the image that it holds into the cache, unless it is there. */
+struct code_result helper_keep_image(struct helper *helper, struct cache *cache, const struct digest *digest);
 /* Makes it let go of the file and its frames. */
 void helper_forget(struct helper *helper);
 

@@ -150,21 +150,26 @@ static int try_mapping(struct search *search, const struct mapper *mapper)
 	return consider(search, open_in_proc(mapper->pid, name));
 }
 
-/* The path is the process's, and must not lead out of its root. */
+int path_open_in_root(int root, const char *path, int flags)
+{
+	struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags,
+			       .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+	int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+
+	/* Before Linux 5.6. The callers' checks of what they get still keep any other file from being read.
+	 */
+	return fd < 0 && errno == ENOSYS ? openat(root, path + strspn(path, "/"), (int)how.flags) : fd;
+}
+
 static int try_root(struct search *search, int32_t pid)
 {
-	struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-			       .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
 	CLEANUP(closep) int root = pid ? open_in_proc(pid, "root") : -1;
 
 	if (root < 0)
 		return -1;
 
-	int fd = (int)syscall(SYS_openat2, root, search->query->path, &how, sizeof(how));
+	int fd = path_open_in_root(root, search->query->path, 0);
 
-	/* Before Linux 5.6. The identity check still keeps any other file from being read. */
-	if (fd < 0 && errno == ENOSYS)
-		fd = openat(root, search->query->path + strspn(search->query->path, "/"), O_PATH | O_CLOEXEC);
 	search->denied |= fd < 0 && errno == EACCES;
 	return consider(search, fd);
 }

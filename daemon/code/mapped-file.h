@@ -39,6 +39,8 @@ struct file_facts {
 
 /* Returns an O_PATH descriptor of a regular file; -ENOENT if it is nowhere, -EACCES if it is out of reach. */
 int mapped_file_find(const struct file_query *query, struct file_facts *facts);
+/* Like openat() with O_PATH, for a path that must not lead out of the folder `root`. */
+int path_open_in_root(int root, const char *path, int flags);
 /* Opens such a descriptor for reading. */
 int mapped_file_open(int path_fd);
 

@@ -32,6 +32,7 @@ bool maps_line_parse(char *line, struct maps_line *parsed)
 		return false;
 	parsed->writable = line[1] == 'w';
 	parsed->executable = line[2] == 'x';
+	parsed->shared = line[3] == 's';
 	line += 5;
 	if (!take_number(&line, 16, ' ', &parsed->offset) || !take_number(&line, 16, ':', &major) ||
 	    !take_number(&line, 16, ' ', &minor) || !take_number(&line, 10, ' ', &parsed->inode))
@@ -77,6 +78,8 @@ static int add_map(int32_t pid, uint64_t time, const struct maps_line *line, str
 		map.offset = map.start;
 	if (line->writable || map.kind == MAP_KIND_ANONYMOUS)
 		map.flags = MAP_FLAG_MUTABLE;
+	if (line->shared)
+		map.flags = MAP_FLAG_MUTABLE | MAP_FLAG_SHARED;
 	if (strlen(name) > 2 * PATH_MAX)
 		name = "//toolong";
 	return journal_append(records, &map, sizeof(map), name, strlen(name) + 1);

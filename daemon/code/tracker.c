@@ -150,6 +150,7 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 	r = state_rings_new(settings->command, settings->state_ring, &sink, &tracker->rings, error);
 	if (r < 0)
 		return r;
+	code->rings = tracker->rings;
 	kernel_code_start(code->kernel, tracker->rings, kernel_need_of(settings));
 	/* All that a command maps comes after its exec, and so through the rings. */
 	r = settings->command ? 0 : proc_scan(take_process, tracker);

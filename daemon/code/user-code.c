@@ -7,7 +7,7 @@
 #include "daemon/clock.h"
 #include "daemon/code/chore.h"
 #include "daemon/code/file-copier.h"
-#include "daemon/code/vdso.h"
+#include "daemon/code/supplied-code.h"
 #include "daemon/log.h"
 
 /* Mappings of a file that are this close in time share one code id. */
@@ -39,6 +39,14 @@ struct job {
 	char path[];
 };
 
+/* A snapshot's turn on the thread. */
+struct loan {
+	void (*run)(void *context, struct workbench *bench);
+	void *context;
+	uint64_t deadline;
+	bool begun, ended;
+};
+
 struct user_code {
 	struct live_journal *journal;
 	struct cache *cache;
@@ -47,7 +55,7 @@ struct user_code {
 
 	/* The thread's own. */
 	struct file_copier *copier;
-	struct code_result vdso;
+	struct supplied_images supplied;
 	uint64_t hung_device, hung_until;
 	uint64_t copied_ids[1024]; /* recent ones, which a snapshot may demand before it learns of them */
 
@@ -56,6 +64,7 @@ struct user_code {
 	TAILQ_HEAD(, job) queues[URGENCIES];
 	struct hashmap queued; /* by identity */
 	struct job *current;
+	struct loan *loan; /* that has not begun */
 	size_t queue_bytes;
 	uint64_t object_max;
 	struct {
@@ -91,10 +100,17 @@ static void add_mapper(struct job *job, const struct journal_map *map, int32_t p
 	}
 }
 
+static struct file_identity identity_of(const struct journal_map *map)
+{
+	if (map->kind != MAP_KIND_FILE)
+		return (struct file_identity){.inode = supplied_code_of(map)};
+	return (struct file_identity){map->device, map->inode, map->generation};
+}
+
 /* The queued job for a mapping's file, made if need be, and at least this urgent. */
 static struct job *job_for(struct user_code *code, const struct journal_map *map, enum urgency urgency)
 {
-	struct file_identity identity = {map->device, map->inode, map->generation};
+	struct file_identity identity = identity_of(map);
 	struct job *job = hashmap_get(&code->queued, identity_key(&identity));
 
 	if (job && (!file_identity_equal(&job->identity, &identity) || job->kind != map->kind))
@@ -153,7 +169,8 @@ static uint64_t claim_id(struct user_code *code, const struct journal_map *map, 
 
 static bool can_be_copied(const struct journal_map *map)
 {
-	return map->kind == MAP_KIND_FILE || (map->kind == MAP_KIND_VDSO && vdso_is_ours(map));
+	/* What a program can write to is read from its memory, when a snapshot needs it. */
+	return !(map->flags & MAP_FLAG_MUTABLE) && (map->kind == MAP_KIND_FILE || supplied_code_of(map));
 }
 
 void user_code_notice(struct user_code *code, struct buffer *records, enum urgency urgency)
@@ -214,6 +231,21 @@ void user_code_wait(struct user_code *code, uint64_t deadline)
 	       (code->current && code->current->urgency == URGENCY_SNAPSHOT))
 		if (!cond_wait_until(&code->progress, &code->lock, deadline))
 			break;
+}
+
+void user_code_lend(struct user_code *code, uint64_t deadline,
+		    void (*run)(void *context, struct workbench *bench), void *context)
+{
+	struct loan loan = {.run = run, .context = context, .deadline = deadline};
+	LOCKED(&code->lock);
+
+	code->loan = &loan;
+	chore_wake(&code->chore);
+	while (!loan.begun && cond_wait_until(&code->progress, &code->lock, deadline))
+		;
+	code->loan = NULL;
+	while (loan.begun && !loan.ended)
+		pthread_cond_wait(&code->progress, &code->lock);
 }
 
 void user_code_hurry(struct user_code *code, bool hurry)
@@ -281,18 +313,33 @@ static void copy_file(struct user_code *code, const struct errand *errand, struc
 	}
 }
 
-static struct code_result copy_vdso(struct user_code *code)
+static struct workbench workbench_of(const struct user_code *code, uint64_t limit)
 {
-	CLEANUP(buffer_done) struct buffer image = {0};
+	return (struct workbench){code->helper, code->cache, code->copier, limit,
+				  perf_clock_now() < code->hung_until ? code->hung_device : 0};
+}
 
-	if (cache_has(code->cache, &code->vdso.digest))
-		return code->vdso;
-	if (vdso_image(&image) < 0)
-		return (struct code_result){.status = CODE_UNREADABLE};
+static void serve_loan(struct user_code *code)
+{
+	LOCKED(&code->lock);
+	struct loan *loan = TAKE_PTR(code->loan);
+	struct workbench bench = workbench_of(code, code->object_max);
+	uint64_t known_hung = bench.hung_device;
 
-	int r = cache_add_image(code->cache, &image, &code->vdso.digest);
-
-	return r < 0 ? (struct code_result){.status = cache_failure(r)} : code->vdso;
+	if (!loan)
+		return;
+	loan->begun = true;
+	pthread_mutex_unlock(&code->lock);
+	helper_set_deadline(code->helper, loan->deadline);
+	loan->run(loan->context, &bench);
+	helper_set_deadline(code->helper, TIME_NEVER);
+	if (bench.hung_device != known_hung) {
+		code->hung_device = bench.hung_device;
+		code->hung_until = perf_clock_now() + HUNG_TIME;
+	}
+	pthread_mutex_lock(&code->lock);
+	loan->ended = true;
+	pthread_cond_broadcast(&code->progress);
 }
 
 static void settle(struct user_code *code, const struct claim *claim, const struct file_copy *copy)
@@ -317,15 +364,19 @@ static void work(void *context)
 	struct errand errand;
 
 	cache_trim(code->cache);
+	serve_loan(code);
 	for (struct job *job; !chore_stopping(&code->chore) && (job = next_job(code, &errand));) {
+		struct workbench bench = workbench_of(code, errand.limit);
 		struct file_copy copy = {0};
 
-		if (job->kind == MAP_KIND_VDSO)
-			copy.result = copy_vdso(code);
-		else
+		if (job->kind == MAP_KIND_FILE)
 			copy_file(code, &errand, &copy);
+		else
+			copy.result = supplied_code_copy(&code->supplied, &bench, job->identity.inode,
+							 errand.query.mappers);
 		for (size_t i = 0; i < job->claim_count; i++)
 			settle(code, &job->claims[i], &copy);
+		serve_loan(code);
 	}
 }
 

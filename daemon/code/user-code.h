@@ -3,6 +3,7 @@
 
 #include "daemon/code/cache.h"
 #include "daemon/code/live-journal.h"
+#include "daemon/code/memory-copier.h"
 
 /* The order in which files are copied. */
 enum urgency {
@@ -31,6 +32,12 @@ void user_code_demand(struct user_code *code, const struct journal_map *map, int
 		      const struct digest *had);
 /* Waits until all that was demanded has its code record, or the deadline. */
 void user_code_wait(struct user_code *code, uint64_t deadline);
+/*
+ * Has the thread call a function as soon as it is done with the file in hand, and waits for that; or not at
+ * all, if the deadline comes first. The helper's steps end at the deadline too.
+ */
+void user_code_lend(struct user_code *code, uint64_t deadline,
+		    void (*run)(void *context, struct workbench *bench), void *context);
 /* Raises the priority of copying, until the matching call with false. */
 void user_code_hurry(struct user_code *code, bool hurry);
 

@@ -60,4 +60,6 @@ if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/test-freeze tests/unit/test-ring-copy
 tests_unit_test_freeze_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_ring_copy_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-process-memory
+tests_unit_test_process_memory_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif

@@ -58,3 +58,39 @@ tests_workloads_faulty_fs_CFLAGS = $(WORKLOAD_CFLAGS)
 check_PROGRAMS += tests/workloads/notify-listener
 tests_workloads_notify_listener_SOURCES = tests/workloads/notify-listener.c
 tests_workloads_notify_listener_CFLAGS = $(WORKLOAD_CFLAGS)
+check_PROGRAMS += tests/workloads/code-changes tests/workloads/jit
+tests_workloads_code_changes_CFLAGS = $(WORKLOAD_CFLAGS)
+tests_workloads_code_changes_LDFLAGS = -no-pie
+tests_workloads_jit_CFLAGS = $(WORKLOAD_CFLAGS)
+
+ONE_BUILD_ID = -no-pie -Wl,--build-id=0x0123456789abcdef0123456789abcdef01234567
+check_PROGRAMS += tests/workloads/version-one
+tests_workloads_version_one_SOURCES = tests/workloads/versioned.c
+tests_workloads_version_one_CFLAGS = $(WORKLOAD_CFLAGS) -DFUNCTION=version_one -DSTEPS=1
+tests_workloads_version_one_LDFLAGS = $(ONE_BUILD_ID)
+check_PROGRAMS += tests/workloads/version-two
+tests_workloads_version_two_SOURCES = tests/workloads/versioned.c
+tests_workloads_version_two_CFLAGS = $(WORKLOAD_CFLAGS) -DFUNCTION=version_two -DSTEPS=2
+tests_workloads_version_two_LDFLAGS = $(ONE_BUILD_ID)
+check_PROGRAMS += tests/workloads/version-bare
+tests_workloads_version_bare_SOURCES = tests/workloads/versioned.c
+tests_workloads_version_bare_CFLAGS = $(WORKLOAD_CFLAGS) -DFUNCTION=version_bare -DSTEPS=3
+tests_workloads_version_bare_LDFLAGS = -no-pie -Wl,--build-id=none
+check_PROGRAMS += tests/workloads/version-one.so
+tests_workloads_version_one_so_SOURCES = tests/workloads/versioned.c
+tests_workloads_version_one_so_CFLAGS = $(WORKLOAD_CFLAGS) -fPIC -DFUNCTION=version_one -DSTEPS=1
+tests_workloads_version_one_so_LDFLAGS = -shared
+check_PROGRAMS += tests/workloads/version-two.so
+tests_workloads_version_two_so_SOURCES = tests/workloads/versioned.c
+tests_workloads_version_two_so_CFLAGS = $(WORKLOAD_CFLAGS) -fPIC -DFUNCTION=version_two -DSTEPS=2
+tests_workloads_version_two_so_LDFLAGS = -shared
+check_PROGRAMS += tests/workloads/version-large.so
+tests_workloads_version_large_so_SOURCES = tests/workloads/versioned.c
+tests_workloads_version_large_so_CFLAGS = $(WORKLOAD_CFLAGS) -fPIC -DPADDING='"5000000"'
+tests_workloads_version_large_so_LDFLAGS = -shared
+
+if HOST_X86_64
+check_PROGRAMS += tests/workloads/compat32
+tests_workloads_compat32_CFLAGS = $(WORKLOAD_CFLAGS) -m32 -ffreestanding -fno-pie -fno-stack-protector
+tests_workloads_compat32_LDFLAGS = -nostdlib -static -no-pie
+endif

@@ -1,0 +1,24 @@
+/*
+ * What the journal cannot know until a snapshot is taken: the code that programs wrote themselves, and the
+ * files that were overwritten under them. The findings are map records, to be laid over those of the journal,
+ * each after the code record of its id if that is new.
+ */
+#pragma once
+
+#include "daemon/code/code-set.h"
+
+struct amendments;
+
+/* Borrows all three. */
+int amendments_new(const struct code_sources *sources, const struct history *history, uint64_t deadline,
+		   struct amendments **result);
+void amendments_free(struct amendments *amendments);
+
+/* Notes that a process had a mapping from this time on. Unless it was traced, only names are needed. */
+int amendments_note(struct amendments *amendments, int32_t pid, const struct mapping *mapping, uint64_t time,
+		    bool traced);
+
+/* Copies from the processes' memory. */
+int amendments_copy_memory(struct amendments *amendments, struct buffer *records);
+/* Checks that each file still has the image that was copied. -ETIME, with sound records, if some were not. */
+int amendments_recheck_files(struct amendments *amendments, struct buffer *records);
