@@ -24,6 +24,7 @@ struct holding {
 	struct time_span life; /* of the address space */
 	uint64_t first_use;
 	bool traced;
+	struct digest had; /* its image from before the snapshot, if that is to be checked */
 	struct finding *memory, *file;
 };
 
@@ -214,19 +215,16 @@ static bool plan_memory(struct amendments *amendments)
 	return any;
 }
 
-static void look_at_memory(void *context, struct workbench *bench)
+static void look_at_holdings(struct amendments *amendments, const struct workbench *bench, bool generated)
 {
-	struct amendments *amendments = context;
-
-	/* Generated code is the likelier to change meanwhile, so it goes first. */
-	for (size_t i = 0; i < 2 * amendments->count && perf_clock_now() < amendments->deadline; i++) {
-		const struct holding *holding = &amendments->holdings[i % amendments->count];
+	for (size_t i = 0; i < amendments->count && perf_clock_now() < amendments->deadline; i++) {
+		const struct holding *holding = &amendments->holdings[i];
 		const struct journal_map *map = holding->mapping->map;
 		struct finding *finding = holding->memory;
 
-		if (!finding || finding->made || is_generated(map) != (i < amendments->count))
+		if (!finding || finding->made || is_generated(map) != generated)
 			continue;
-		if (is_generated(map)) {
+		if (generated) {
 			finding->result = memory_copy_generated(bench, holding->pid, finding->traced);
 			finding->made = true;
 		} else {
@@ -236,6 +234,13 @@ static void look_at_memory(void *context, struct workbench *bench)
 		if (finding->made)
 			amendments->failed |= hashmap_put(&amendments->patched, (uintptr_t)map, finding) < 0;
 	}
+}
+
+/* Generated code is the likelier to change meanwhile, so it goes first. */
+static void look_at_memory(void *context, struct workbench *bench)
+{
+	look_at_holdings(context, bench, true);
+	look_at_holdings(context, bench, false);
 }
 
 static void amend_memory(struct amendments *amendments, const struct holding *holding,
@@ -334,10 +339,9 @@ static void look_at_files(void *context, struct workbench *bench)
 static bool is_overwritten(const struct holding *holding, uint64_t changed)
 {
 	const struct code_result *result = &holding->file->result;
-	struct digest had = digest_of_code(holding->mapping->code);
 
 	if (result->status == CODE_COPIED)
-		return !digest_equal(&had, &result->digest);
+		return !digest_equal(&holding->had, &result->digest);
 	return changed >= holding->mapping->map->header.time &&
 	       (result->status == CODE_CHANGED || result->status == CODE_UNREADABLE ||
 		result->status == CODE_TOO_LARGE);
@@ -368,6 +372,7 @@ int amendments_recheck_files(struct amendments *amendments, struct buffer *recor
 
 		if (!has_old_copy(amendments, holding))
 			continue;
+		holding->had = digest_of_code(holding->mapping->code);
 		holding->file = finding_for(amendments,
 					    key_of(SUBJECT_FILE, map->device, map->inode, map->generation));
 		amendments->rechecked = false;
