@@ -30,7 +30,7 @@ static void reap(pid_t child)
 		errx(1, "a child failed");
 }
 
-static _Noreturn void become(const char *program, const char *name)
+static TRACED _Noreturn void become(const char *program, const char *name)
 {
 	in_child();
 	execl(program, program, name, NULL);
