@@ -16,6 +16,8 @@ check_PROGRAMS += tests/unit/test-history-model
 tests_unit_test_history_model_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-perf-record
 tests_unit_test_perf_record_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-kernel-notes
+tests_unit_test_kernel_notes_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-symbols
 tests_unit_test_symbols_CFLAGS = $(AM_CFLAGS) -g
 tests_unit_test_symbols_LDFLAGS = $(AM_LDFLAGS) -Wl,--build-id -Wl,--defsym=_stext=_init
