@@ -21,10 +21,9 @@ line_of() {
 	grep -nF "$1" "$SOURCE" | cut -d: -f1
 }
 
-# The loop's body runs three times, and its line is printed as often.
 assert_lines() {
 	list
-	(($(grep -c " shop::Cart::total+0x.*  # .*/mangled-names.c:$(line_of 'state * 1664525')\$" listing) == 3))
+	grep -q " shop::Cart::total+0x.*  # .*/mangled-names.c:$(line_of 'state * 1664525')\$" listing
 	grep -q " ledger::Book::settle+0x.*  # .*/mangled-names.c:$(line_of 'return total(')\$" listing
 	[[ ! -s warnings ]]
 }
@@ -59,7 +58,7 @@ rewrite_section() {
 	(($(grep -c ' call ledger::Book::settle+0x.* => shop::Cart::total+0x0$' branches) == 1))
 }
 
-@test "every instruction has the line that addr2line gives" {
+@test "every instruction has the line that addr2line gives, and text prints each change of line" {
 	local total
 	install_debug_file "$PROGRAM"
 	list --json
@@ -69,6 +68,8 @@ rewrite_section() {
 	while read -r offset line; do
 		[[ $(addr2line -e "$PROGRAM" "$(printf %x $((16#$total + offset)))") =~ mangled-names.c:$line( |$) ]]
 	done <ours
+	list
+	sed -n 's/.* shop::Cart::total+0x.*  # .*://p' listing | cmp - <(cut -d' ' -f2 ours | uniq)
 }
 
 @test "DWARF 4 and 5 give lines, plain or compressed" {
