@@ -97,10 +97,10 @@ judge_branches() (
 	decode "$1" dump --branches "${@:2}" | check-branches --coverage truth
 )
 
-# count_branches SNAPSHOT: keeps each distinct branch once, as "COUNT CPU FROM TO COMM FROM_NAME TO_NAME".
+# count_branches SNAPSHOT [FILTER]: keeps each distinct branch once, as "COUNT CPU FROM TO COMM FROM_NAME TO_NAME".
 count_branches() (
 	set -o pipefail
-	decode "$1" dump --branches | awk '
+	decode "$1" dump --branches | "${2:-cat}" | awk '
 		function name(field) { sub(/\+[0-9a-fx]+$/, "", field); return field }
 		$4 != "=>" || $3 == "0" || $5 == "0" { next } # gaps, and where tracing starts or stops
 		{ sub(/\/[-0-9]+$/, "", $6); seen[$1 " " $3 " " $5 " " $6 " " name($(NF - 2)) " " name($NF)]++ }
