@@ -84,6 +84,7 @@ static const struct {
 	[CODE_TIMED_OUT] = {"timed-out", "reading it took too long"},
 	[CODE_UNREADABLE] = {"unreadable", "it could not be read"},
 	[CODE_EVICTED] = {"evicted", "it was dropped to stay within a size budget"},
+	[CODE_LOCKDOWN] = {"lockdown", "kernel lockdown forbids reading /proc/kcore"},
 };
 
 const char *code_status_name(enum code_status status)

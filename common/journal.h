@@ -72,6 +72,7 @@ enum code_status {
 	CODE_TIMED_OUT,
 	CODE_UNREADABLE,
 	CODE_EVICTED, /* dropped to stay within the budget of the cache or the snapshot */
+	CODE_LOCKDOWN,
 };
 
 struct journal_code {

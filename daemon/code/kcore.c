@@ -44,6 +44,14 @@ int kcore_read(const struct kcore *kcore, uint64_t address, void *bytes, size_t 
 	return -EFAULT;
 }
 
+bool kcore_is_locked_down(void)
+{
+	char levels[64];
+
+	return read_line(levels, sizeof(levels), "/sys/kernel/security/lockdown") >= 0 &&
+	       strstr(levels, "[confidentiality]");
+}
+
 void kcore_free(struct kcore *kcore)
 {
 	if (!kcore)

@@ -10,5 +10,7 @@ struct kcore;
 int kcore_open(const char *path, struct kcore **result);
 /* -EFAULT if no one segment has the whole range. */
 int kcore_read(const struct kcore *kcore, uint64_t address, void *bytes, size_t size);
+/* Whether lockdown is why it cannot be opened. */
+bool kcore_is_locked_down(void);
 void kcore_free(struct kcore *kcore);
 DEFINE_CLEANUP(struct kcore *, kcore_free)

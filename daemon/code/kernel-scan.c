@@ -2,12 +2,12 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
-#include <limits.h>
 
 #include "common/hashmap.h"
-#include "common/io.h"
+#include "daemon/clock.h"
 
 #define KALLSYMS_MAX (256 * MIB)
+#define READ_STEP (64 * KIB)
 
 enum { BPF_FUNCTIONS_MAX = 256 };
 
@@ -25,12 +25,41 @@ static int compare_addresses(const void *left, const void *right)
 	return COMPARE(((const struct kallsym *)left)->address, ((const struct kallsym *)right)->address);
 }
 
+static int read_kallsyms(struct kernel_scan *scan)
+{
+	CLEANUP(closep) int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+	struct buffer *text = &scan->kallsyms;
+	uint64_t previous_read = scan->began;
+
+	if (fd < 0)
+		return negative_errno();
+	while (text->size < KALLSYMS_MAX) {
+		if (ARRAY_RESERVE(text->data, text->capacity, text->size + READ_STEP + 1) < 0)
+			return -ENOMEM;
+
+		uint64_t now = perf_clock_now();
+		ssize_t size = read(fd, text->data + text->size, READ_STEP);
+
+		if (size < 0)
+			return negative_errno();
+		if (!scan->modules_began && (!size || memchr(text->data + text->size, '[', size)))
+			scan->modules_began = previous_read;
+		previous_read = now;
+		text->size += size;
+		text->data[text->size] = '\0';
+		if (!size)
+			return 0;
+	}
+	return -EFBIG;
+}
+
 static int read_symbols(struct kernel_scan *scan, struct object_builder *builder)
 {
-	int r = read_file_at(AT_FDCWD, "/proc/kallsyms", KALLSYMS_MAX, &scan->kallsyms);
+	int r = read_kallsyms(scan);
 	char *cursor = (char *)scan->kallsyms.data;
 	struct kallsym symbol;
 
+	scan->ended = perf_clock_now();
 	if (r < 0)
 		return r;
 	scan->text_start = address_of(cursor, " _stext\n");
@@ -41,7 +70,7 @@ static int read_symbols(struct kernel_scan *scan, struct object_builder *builder
 		if (!symbol.module) {
 			if (builder && symbol.address >= scan->text_start && symbol.address <= scan->text_end)
 				r = kallsyms_add(builder, &symbol);
-		} else if (symbol.type == 't' || symbol.type == 'T') {
+		} else if (strchr("tTwW", symbol.type)) {
 			r = ARRAY_RESERVE(scan->symbols, scan->symbol_capacity, scan->symbol_count + 1);
 			if (r >= 0)
 				scan->symbols[scan->symbol_count++] = symbol;
@@ -74,86 +103,40 @@ static void list_bpf_sizes(struct hashmap *sizes)
 	}
 }
 
-bool kernel_module_is_live(const char *name)
-{
-	char state[16];
-
-	return read_line(state, sizeof(state), "/sys/module/%s/initstate", name) >= 0 && streq(state, "live");
-}
-
-/* Text ends before the first section after it that starts a page: what follows has other permissions. */
-static uint64_t bound_by_sections(const char *name, uint64_t last_symbol, uint64_t end)
-{
-	char path[PATH_MAX], line[32];
-
-	snprintf(path, sizeof(path), "/sys/module/%s/sections", name);
-
-	CLEANUP(closedirp) DIR *sections = opendir(path);
-
-	for (struct dirent *entry; sections && (entry = readdir(sections));) {
-		if (entry->d_type == DT_DIR ||
-		    read_line(line, sizeof(line), "%s/%s", path, entry->d_name) < 0)
-			continue;
-
-		uint64_t address = strtoull(line, NULL, 16);
-
-		if (address > last_symbol && address % getpagesize() == 0)
-			end = MIN(end, address);
-	}
-	return end;
-}
-
-/* Returns 0 for a module that is not fully loaded. */
-static uint64_t module_text_end(const struct kernel_part *part)
-{
-	uint64_t last = part->symbols[part->symbol_count - 1].address, size;
-
-	if (!kernel_module_is_live(part->name) ||
-	    read_u64(&size, "/sys/module/%s/coresize", part->name) < 0 || last >= part->start + size)
-		return 0;
-	return bound_by_sections(part->name, last, part->start + size);
-}
-
-/* Describes the part whose symbols start at this index. */
+/* Describes the code that the kernel generated at this symbol; a size of 0 if it is a module's. */
 static struct kernel_part part_at(const struct kernel_scan *scan, size_t index,
 				  const struct hashmap *bpf_sizes)
 {
-	const struct kallsym *first = &scan->symbols[index], *limit = scan->symbols + scan->symbol_count;
-	struct kernel_part part = {MAP_KIND_TRAMPOLINE, first->name, first->address, 0, first, 1};
-	uint64_t page_size = getpagesize(), end = align_up(first->address + 1, page_size);
+	const struct kallsym *symbol = &scan->symbols[index];
+	struct kernel_part part = {MAP_KIND_TRAMPOLINE, symbol->name, symbol->address, 0, NULL, 0};
 
-	if (streq(first->module, "bpf")) {
-		uint64_t size = (uintptr_t)hashmap_get(bpf_sizes, first->address);
-
+	if (streq(symbol->module, "bpf")) {
 		part.kind = MAP_KIND_BPF;
-		end = size ? part.start + size : end;
-	} else if (!startswith(first->module, "__builtin__")) {
-		while (first + part.symbol_count < limit &&
-		       streq(first[part.symbol_count].module, first->module))
-			part.symbol_count++;
-		part.kind = MAP_KIND_MODULE;
-		part.name = first->module;
-		part.start &= ~(page_size - 1);
-		end = module_text_end(&part);
+		part.size = (uintptr_t)hashmap_get(bpf_sizes, symbol->address);
+	} else if (!startswith(symbol->module, "__builtin__")) {
+		return part;
 	}
-	if (first + part.symbol_count < limit)
-		end = MIN(end, first[part.symbol_count].address);
-	part.size = saturating_sub(end, part.start);
+	if (!part.size)
+		part.size = getpagesize();
+	if (index + 1 < scan->symbol_count)
+		part.size = MIN(part.size, symbol[1].address - part.start);
 	return part;
 }
 
 int kernel_scan_read(struct kernel_scan *scan, struct object_builder *builder)
 {
 	CLEANUP(hashmap_done) struct hashmap bpf_sizes = {0};
+
+	scan->began = perf_clock_now();
+
 	int r = read_symbols(scan, builder);
 
 	if (r < 0)
 		return r;
 	list_bpf_sizes(&bpf_sizes);
-	for (size_t i = 0; i < scan->symbol_count;) {
+	for (size_t i = 0; i < scan->symbol_count; i++) {
 		struct kernel_part part = part_at(scan, i, &bpf_sizes);
 
-		i += part.symbol_count;
 		if (!part.size)
 			continue;
 		if (ARRAY_RESERVE(scan->parts, scan->part_capacity, scan->part_count + 1) < 0)
@@ -161,6 +144,20 @@ int kernel_scan_read(struct kernel_scan *scan, struct object_builder *builder)
 		scan->parts[scan->part_count++] = part;
 	}
 	return 0;
+}
+
+void kernel_scan_find_symbols(const struct kernel_scan *scan, const char *module, struct kernel_part *part)
+{
+	size_t first = 0, end;
+
+	while (first < scan->symbol_count && scan->symbols[first].address < part->start)
+		first++;
+	for (end = first; end < scan->symbol_count; end++)
+		if (scan->symbols[end].address - part->start >= part->size ||
+		    !streq(scan->symbols[end].module, module))
+			break;
+	part->symbol_count = end - first;
+	part->symbols = end > first ? &scan->symbols[first] : NULL;
 }
 
 void kernel_scan_done(struct kernel_scan *scan)

@@ -9,26 +9,28 @@ struct kernel_part {
 	enum map_kind kind;
 	const char *name;
 	uint64_t start, size;
-	const struct kallsym *symbols; /* in order of address; at least one */
+	const struct kallsym *symbols; /* of a module, in order of address */
 	size_t symbol_count;
 };
 
 /* All zeros is an empty one. */
 struct kernel_scan {
 	uint64_t text_start, text_end;
-	struct kernel_part *parts;
+	uint64_t began, ended;
+	uint64_t modules_began;    /* when the reading came to the symbols of modules */
+	struct kernel_part *parts; /* all but modules */
 	size_t part_count, part_capacity;
 
 	struct buffer kallsyms;
-	struct kallsym *symbols;
+	struct kallsym *symbols; /* outside the kernel proper, in order of address */
 	size_t symbol_count, symbol_capacity;
 };
 
 /*
  * Also adds the symbols of the kernel proper to the builder, if there is one. -EACCES if the kernel hides its
- * addresses. A module's size is an upper bound: its text may end at an earlier page.
+ * addresses. The size of a part other than a BPF program is an upper bound.
  */
 int kernel_scan_read(struct kernel_scan *scan, struct object_builder *builder);
+/* Gives a part the symbols of this module that lie in it. */
+void kernel_scan_find_symbols(const struct kernel_scan *scan, const char *module, struct kernel_part *part);
 void kernel_scan_done(struct kernel_scan *scan);
-/* Whether a module that the scan found is still loaded. */
-bool kernel_module_is_live(const char *name);

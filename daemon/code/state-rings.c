@@ -16,6 +16,7 @@
 
 enum {
 	BATCH_MS_MAX = 16,
+	PASSES_MAX = 8,
 	RING_SIZE_MIN = 16 * KIB,
 	/* With this much room the kernel drops nothing: it holds a mapping with the longest path. */
 	ROOM_FOR_ANY_RECORD = PATH_MAX + 256,
@@ -25,6 +26,9 @@ struct state_ring {
 	struct perf_ring perf;
 	uint64_t whole_until; /* nothing unnoticed was dropped before this time */
 	bool loss_noticed;    /* the kernel's next report of a loss is no news */
+	int cpu;
+	bool machine_wide;
+	int module_fds[MODULE_CHANGES];
 };
 
 struct state_rings {
@@ -36,8 +40,14 @@ struct state_rings {
 	int epoll_fd, stop_fd;
 	struct chore drainer;
 	uint64_t lost;
+	_Atomic uint64_t loss_found_at;
+	const char *_Atomic module_source;
 
 	pthread_mutex_t lock;
+	struct module_tracepoints tracepoints;
+	int uevent_fd;
+	uint64_t uevents_read_at;
+	struct buffer module_events;
 	struct buffer batch;
 	uint64_t joined[(UINT16_MAX + 1) / sizeof(uint64_t)]; /* a record that wraps around its ring's end */
 };
@@ -59,6 +69,11 @@ static const struct perf_event_header *record_at(struct state_rings *rings, cons
 static bool take_record(struct state_rings *rings, struct state_ring *ring,
 			const struct perf_event_header *record)
 {
+	struct module_event event;
+
+	if (record->type == PERF_RECORD_SAMPLE)
+		return module_tracepoints_parse(&rings->tracepoints, record, &event) >= 0 &&
+		       buffer_append(&rings->module_events, &event, sizeof(event)) >= 0;
 	if (record->type != PERF_RECORD_LOST)
 		return perf_record_to_journal(&rings->layout, record, &rings->batch) >= 0;
 
@@ -69,6 +84,12 @@ static bool take_record(struct state_rings *rings, struct state_ring *ring,
 
 	__atomic_add_fetch(&rings->lost, lost->count, __ATOMIC_RELAXED);
 	return ring->loss_noticed;
+}
+
+static void report_loss(struct state_rings *rings, uint64_t since)
+{
+	rings->loss_found_at = perf_clock_now();
+	rings->sink.lost(rings->sink.context, since);
 }
 
 /* Returns whether the ring fills quickly. */
@@ -95,7 +116,7 @@ static bool drain_ring(struct state_rings *rings, struct state_ring *ring, uint6
 		position += record->size;
 		poked |= record->type == PERF_RECORD_TEXT_POKE;
 		whole &= take_record(rings, ring, record);
-		if (whole && position - tail <= safe_fill &&
+		if (whole && position - tail <= safe_fill && record->type != PERF_RECORD_SAMPLE &&
 		    perf_parse_origin(&rings->layout, record, &origin) >= 0)
 			ring->whole_until = origin.time;
 	}
@@ -108,18 +129,51 @@ static bool drain_ring(struct state_rings *rings, struct state_ring *ring, uint6
 	 */
 	ring->loss_noticed = __atomic_load_n(&page->data_head, __ATOMIC_SEQ_CST) - tail > safe_fill;
 	if (ring->loss_noticed || !whole)
-		rings->sink.lost(rings->sink.context, ring->whole_until);
+		report_loss(rings, ring->whole_until);
 	return poked || head - tail > ring->perf.data_size / 8;
+}
+
+static void drain_uevents(struct state_rings *rings)
+{
+	if (module_uevents_read(rings->uevent_fd, rings->uevents_read_at, &rings->module_events) < 0)
+		report_loss(rings, rings->uevents_read_at);
+	rings->uevents_read_at = perf_clock_now();
+}
+
+static int compare_module_events(const void *left, const void *right)
+{
+	return COMPARE(((const struct module_event *)left)->time, ((const struct module_event *)right)->time);
+}
+
+static void report_modules(struct state_rings *rings)
+{
+	struct module_event *events = (struct module_event *)rings->module_events.data;
+	size_t count = rings->module_events.size / sizeof(*events);
+
+	if (count)
+		qsort(events, count, sizeof(*events), compare_module_events);
+	for (size_t i = 0; i < count; i++)
+		rings->sink.module(rings->sink.context, &events[i]);
+	rings->module_events.size = 0;
 }
 
 static bool drain_all(struct state_rings *rings)
 {
 	LOCKED(&rings->lock);
-	uint64_t now = perf_clock_now();
+	size_t known = SIZE_MAX;
 	bool hurry = false;
 
-	for (size_t i = 0; i < rings->count; i++)
-		hurry |= drain_ring(rings, &rings->rings[i], now);
+	/* What led to a module's event may have come to a ring that this pass had left behind. */
+	for (int pass = 0; pass < PASSES_MAX && known != rings->module_events.size; pass++) {
+		uint64_t now = perf_clock_now();
+
+		known = rings->module_events.size;
+		for (size_t i = 0; i < rings->count; i++)
+			hurry |= drain_ring(rings, &rings->rings[i], now);
+	}
+	if (rings->uevent_fd >= 0)
+		drain_uevents(rings);
+	report_modules(rings);
 	return hurry;
 }
 
@@ -155,10 +209,18 @@ static int watch(struct state_rings *rings, int fd)
 	return epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? negative_errno() : 0;
 }
 
+static void detach_tracepoints(struct state_ring *ring)
+{
+	for (int i = 0; i < MODULE_CHANGES; i++)
+		closep(&ring->module_fds[i]);
+}
+
 static void close_rings_from(struct state_rings *rings, size_t first)
 {
-	while (rings->count > first)
-		perf_ring_close(&rings->rings[--rings->count].perf);
+	while (rings->count > first) {
+		detach_tracepoints(&rings->rings[--rings->count]);
+		perf_ring_close(&rings->rings[rings->count].perf);
+	}
 }
 
 static int open_ring(struct state_rings *rings, struct perf_event_attr attr, pid_t command, int cpu,
@@ -171,7 +233,8 @@ static int open_ring(struct state_rings *rings, struct perf_event_attr attr, pid
 
 	struct state_ring *ring = &rings->rings[rings->count];
 
-	*ring = (struct state_ring){.whole_until = perf_clock_now()};
+	*ring = (struct state_ring){.whole_until = perf_clock_now(), .cpu = cpu, .machine_wide = !command};
+	memset(ring->module_fds, -1, sizeof(ring->module_fds));
 
 	int r = perf_ring_open(&ring->perf, &attr, &scope, cpu, size, 0, error);
 
@@ -255,6 +318,7 @@ int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *
 	if (!rings)
 		return error_set(error, -ENOMEM, "cannot open the state rings: %m");
 	rings->sink = *sink;
+	rings->uevent_fd = -1;
 	pthread_mutex_init(&rings->lock, NULL);
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	rings->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -284,9 +348,60 @@ void state_rings_free(struct state_rings *rings)
 	close_rings_from(rings, 0);
 	closep(&rings->epoll_fd);
 	closep(&rings->stop_fd);
+	closep(&rings->uevent_fd);
+	buffer_done(&rings->module_events);
 	buffer_done(&rings->batch);
 	free(rings->rings);
 	free(rings);
+}
+
+static bool watch_tracepoints(struct state_rings *rings)
+{
+	int r = rings->rings[rings->count - 1].machine_wide ? module_tracepoints_find(&rings->tracepoints)
+							    : -EPERM;
+
+	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
+		if (ring->machine_wide)
+			r = module_tracepoints_attach(&rings->tracepoints, ring->cpu, ring->perf.fd,
+						      ring->module_fds);
+	for (size_t i = 0; r < 0 && i < rings->count; i++)
+		detach_tracepoints(&rings->rings[i]);
+	return r >= 0;
+}
+
+static bool watch_uevents(struct state_rings *rings)
+{
+	CLEANUP(closep) int fd = module_uevents_open();
+
+	if (fd < 0 || watch(rings, fd) < 0)
+		return false;
+	rings->uevent_fd = take_fd(&fd);
+	rings->uevents_read_at = perf_clock_now();
+	return true;
+}
+
+void state_rings_watch_modules(struct state_rings *rings)
+{
+	LOCKED(&rings->lock);
+
+	if (rings->module_source)
+		return;
+	if (watch_tracepoints(rings))
+		rings->module_source = "tracepoints";
+	else if (watch_uevents(rings))
+		rings->module_source = "uevents";
+	else
+		log_warning("modules are not followed: neither their tracepoints nor uevents can be had");
+}
+
+const char *state_rings_module_source(const struct state_rings *rings)
+{
+	return rings->module_source;
+}
+
+bool state_rings_lost_since(const struct state_rings *rings, uint64_t time)
+{
+	return rings->loss_found_at >= time;
 }
 
 bool state_rings_see_pokes(const struct state_rings *rings)

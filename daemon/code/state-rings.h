@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "common/error.h"
+#include "daemon/code/module-watch.h"
 
 /* While records keep being lost, whoever rescans rests this many times as long as it worked. */
 enum { RESCAN_REST_FACTOR = 9 };
@@ -14,6 +15,8 @@ struct state_sink {
 	void (*records)(void *context, struct buffer *records);
 	/* Records from `since` on may have been dropped. */
 	void (*lost)(void *context, uint64_t since);
+	/* In order of time. */
+	void (*module)(void *context, const struct module_event *event);
 	void *context;
 };
 
@@ -25,9 +28,16 @@ int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *
 void state_rings_free(struct state_rings *rings);
 DEFINE_CLEANUP(struct state_rings *, state_rings_free)
 
+/* From now on, tells the sink of modules too, by the best means there is. A second call does nothing. */
+void state_rings_watch_modules(struct state_rings *rings);
+/* That means, "tracepoints" or "uevents"; NULL if there is none. */
+const char *state_rings_module_source(const struct state_rings *rings);
+
 /* When it returns, the sink has been told of all that was written or dropped before the call. */
 void state_rings_drain(struct state_rings *rings);
 /* Whether every change to kernel text is reported. */
 bool state_rings_see_pokes(const struct state_rings *rings);
+/* Whether a drain since this time has found that records were lost. */
+bool state_rings_lost_since(const struct state_rings *rings, uint64_t time);
 /* As many as the kernel has owned up to. */
 uint64_t state_rings_lost(const struct state_rings *rings);

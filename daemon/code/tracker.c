@@ -37,6 +37,11 @@ static void take_records(void *context, struct buffer *records)
 	live_journal_append(tracker->code.journal, records->data, records->size);
 }
 
+static void take_module_event(void *context, const struct module_event *event)
+{
+	kernel_code_notice_module(((struct tracker *)context)->code.kernel, event);
+}
+
 static void note_loss(void *context, uint64_t since)
 {
 	struct tracker *tracker = context;
@@ -136,7 +141,7 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 	pthread_mutex_init(&tracker->lock, NULL);
 
 	struct code_sources *code = &tracker->code;
-	struct state_sink sink = {take_records, note_loss, tracker};
+	struct state_sink sink = {take_records, note_loss, take_module_event, tracker};
 	int r = live_journal_new(settings->journal_size, note_reset, tracker, &code->journal, error);
 
 	if (r >= 0)
@@ -187,9 +192,22 @@ void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span)
 	journal_span(tracker, JOURNAL_PAUSE, cpu, span);
 }
 
+static bool is_rescanning(struct tracker *tracker)
+{
+	LOCKED(&tracker->lock);
+
+	return tracker->lost_since != 0;
+}
+
 json_t *tracker_status(struct tracker *tracker)
 {
-	return json_pack("{s:b, s:o, s:o, s:o, s:I, s:I}", "reading_kernel",
+	/* In this order, so that work that is due shows at one stage or the next. */
+	state_rings_drain(tracker->rings);
+
+	bool rescanning = is_rescanning(tracker);
+
+	return json_pack("{s:b, s:s?, s:b, s:o, s:o, s:o, s:I, s:I}", "rescanning", rescanning, "modules",
+			 state_rings_module_source(tracker->rings), "reading_kernel",
 			 kernel_code_busy(tracker->code.kernel), "journal",
 			 live_journal_status(tracker->code.journal), "cache",
 			 cache_status(tracker->code.cache), "copying", user_code_status(tracker->code.user),

@@ -1,0 +1,101 @@
+#include "daemon/code/kernel-copy.h"
+
+#include <elf.h>
+
+#if defined(__x86_64__)
+#define MACHINE EM_X86_64
+#elif defined(__aarch64__)
+#define MACHINE EM_AARCH64
+#else
+#define MACHINE EM_NONE
+#endif
+
+const struct object_info kernel_object_info = {.machine = MACHINE, .word_size = sizeof(long)};
+
+void kernel_copy_read(const struct kernel_copier *copier, struct kernel_copy *copy)
+{
+	size_t size = copy->part.size;
+
+	copy->status = copier->text;
+	if (copy->status != CODE_COPIED)
+		return;
+
+	CLEANUP(freep) uint8_t *bytes = size ? malloc(size) : NULL;
+
+	/* A hole reads as zeros. */
+	if (!bytes || kcore_read(copier->kcore, copy->part.start, bytes, size) < 0 ||
+	    (!bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0))
+		copy->status = CODE_UNREADABLE;
+	else
+		copy->bytes = TAKE_PTR(bytes);
+}
+
+void kernel_copy_discard(struct kernel_copy *copy)
+{
+	kernel_copy_done(copy);
+	if (copy->status == CODE_COPIED || copy->status == CODE_UNREADABLE)
+		copy->status = CODE_GONE;
+}
+
+void kernel_copy_done(struct kernel_copy *copy)
+{
+	free(TAKE_PTR(copy->bytes));
+}
+
+static int add_names(struct object_builder *builder, const struct kernel_part *part)
+{
+	int r = 0;
+
+	if (part->kind != MAP_KIND_MODULE)
+		return object_add_symbol(builder, part->start, part->size, part->name, RANK_GLOBAL);
+	for (size_t i = 0; r >= 0 && i < part->symbol_count; i++)
+		r = kallsyms_add(builder, &part->symbols[i]);
+	return r < 0 ? r : object_add_boundary(builder, part->start + part->size);
+}
+
+void kernel_copy_store(const struct kernel_copier *copier, const struct kernel_copy *copy)
+{
+	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
+	CLEANUP(buffer_done) struct buffer image = {0};
+	const struct kernel_part *part = &copy->part;
+	struct code_result result = {.status = copy->status};
+
+	if (!copy->bytes && part->kind == MAP_KIND_MODULE && !part->symbol_count) {
+		live_journal_set_code(copier->journal, copy->code_id, &result);
+		return;
+	}
+
+	int r = object_builder_new(&kernel_object_info, &builder);
+
+	if (r >= 0 && copy->bytes)
+		r = object_add_extent(builder, EXTENT_CODE, part->start, part->start, copy->bytes,
+				      part->size);
+	if (r >= 0)
+		r = add_names(builder, part);
+	if (r >= 0)
+		r = object_builder_finish(builder, &image);
+	if (r >= 0)
+		r = cache_add_image(copier->cache, &image, &result.digest);
+	if (r < 0)
+		result = (struct code_result){.status = cache_failure(r)};
+	live_journal_set_code(copier->journal, copy->code_id, &result);
+}
+
+void kernel_copy_announce(const struct kernel_copier *copier, const struct kernel_copy *copy,
+			  enum journal_type type, uint64_t time)
+{
+	CLEANUP(buffer_done) struct buffer record = {0};
+	const struct kernel_part *part = &copy->part;
+	struct journal_map map = {
+		.header = {.type = type, .time = time},
+		.pid = KERNEL_PID,
+		.kind = part->kind,
+		.start = part->start,
+		.size = part->size,
+		.offset = part->start,
+		.code_id = type == JOURNAL_MAP ? copy->code_id : 0,
+	};
+
+	if (journal_append(&record, &map, sizeof(map), part->name, strlen(part->name) + 1) >= 0)
+		live_journal_append(copier->journal, record.data, record.size);
+}

@@ -1,0 +1,25 @@
+/* Where a loaded module has its text, as sysfs tells it. */
+#pragma once
+
+#include "common/util.h"
+
+/* sysfs gives the start of each section but no size, so the end lies between two bounds. Whole pages. */
+struct module_text {
+	uint64_t start; /* 0 if the module has none */
+	uint64_t min_size, max_size;
+};
+
+struct module_layout {
+	struct module_text core, init; /* init is where that text was, if it has been freed */
+};
+
+/* -ENOENT if there is no such module, -EACCES if its addresses are hidden. */
+int module_layout_read(const char *name, struct module_layout *layout);
+/* The size of the text, given the max_size bytes at its start. */
+uint64_t module_text_size(const struct module_text *text, const uint8_t *bytes);
+/* Whether its init function has yet to return. */
+bool module_is_coming(const char *name);
+
+/* Reads /proc/modules into an empty buffer: a line for each module, which starts with its name and a blank.
+ */
+int module_list_read(struct buffer *list);

@@ -1,0 +1,212 @@
+#include "daemon/code/module-watch.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "common/io.h"
+#include "daemon/clock.h"
+#include "daemon/code/module-layout.h"
+
+#define TRACEFS_EVENTS "/sys/kernel/tracing/events"
+/* With its RAW, which only samples have, this is the layout of every ring. */
+#define SAMPLE_TYPE                                                                                          \
+	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_RAW)
+
+enum { UEVENTS_PER_READ_MAX = 4096, KERNEL_UEVENT_GROUP = 1 };
+
+static const struct {
+	const char *path, *field;
+} tracepoints[MODULE_CHANGES] = {
+	[MODULE_LOADED] = {TRACEFS_EVENTS "/module/module_load/format", " name;\toffset:"},
+	[MODULE_INITIALIZED] = {TRACEFS_EVENTS "/initcall/initcall_finish/format", " func;\toffset:"},
+	[MODULE_FREED] = {TRACEFS_EVENTS "/module/module_free/format", " name;\toffset:"},
+};
+
+static uint64_t number_after(const struct buffer *text, const char *label)
+{
+	const char *found = strstr((const char *)text->data, label);
+
+	return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
+int module_tracepoints_find(struct module_tracepoints *points)
+{
+	struct module_tracepoints found;
+
+	for (int i = 0; i < MODULE_CHANGES; i++) {
+		CLEANUP(buffer_done) struct buffer format = {0};
+		int r = read_file_at(AT_FDCWD, tracepoints[i].path, 64 * KIB, &format);
+
+		if (r < 0)
+			return r;
+		found.of[i].id = number_after(&format, "\nID: ");
+		found.of[i].field_offset = number_after(&format, tracepoints[i].field);
+		if (!found.of[i].id || !found.of[i].field_offset)
+			return -EBADMSG;
+	}
+	*points = found;
+	return 0;
+}
+
+int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, int ring_fd,
+			      int fds[MODULE_CHANGES])
+{
+	/* Backwards, so that no load is seen whose end could be missed. */
+	for (int i = MODULE_CHANGES - 1; i >= 0; i--) {
+		struct perf_event_attr attr = {
+			.type = PERF_TYPE_TRACEPOINT,
+			.size = sizeof(attr),
+			.config = points->of[i].id,
+			.sample_period = 1,
+			.sample_type = SAMPLE_TYPE,
+			.sample_id_all = 1,
+		};
+
+		perf_clock_apply(&attr);
+		fds[i] = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+		if (fds[i] < 0 || ioctl(fds[i], PERF_EVENT_IOC_SET_OUTPUT, ring_fd) < 0)
+			return negative_errno();
+	}
+	return 0;
+}
+
+static bool read_field(const struct perf_sample *sample, uint64_t offset, void *value, size_t size)
+{
+	if (!range_fits(offset, size, sample->raw_size))
+		return false;
+	memcpy(value, sample->raw + offset, size);
+	return true;
+}
+
+/* The field of a string says where in the record it is, and how long. */
+static bool read_name(const struct perf_sample *sample, uint64_t offset, char name[MODULE_NAME_SIZE])
+{
+	uint32_t place;
+
+	return read_field(sample, offset, &place, sizeof(place)) &&
+	       read_field(sample, place & UINT16_MAX, name, MIN(place >> 16, MODULE_NAME_SIZE - 1U));
+}
+
+int module_tracepoints_parse(const struct module_tracepoints *points, const struct perf_event_header *sample,
+			     struct module_event *event)
+{
+	static const struct perf_layout layout = {.sample_type = SAMPLE_TYPE, .sample_id_all = true};
+	struct perf_sample parsed;
+	uint16_t id;
+
+	if (perf_parse_sample(&layout, sample, &parsed) < 0 || !read_field(&parsed, 0, &id, sizeof(id)))
+		return -EBADMSG;
+	for (int i = 0; i < MODULE_CHANGES; i++) {
+		struct module_event found = {
+			.change = i, .tid = parsed.origin.tid, .time = parsed.origin.time};
+		uint64_t offset = points->of[i].field_offset;
+
+		if (id == points->of[i].id &&
+		    (i == MODULE_INITIALIZED
+			     ? read_field(&parsed, offset, &found.init_function, sizeof(uint64_t))
+			     : read_name(&parsed, offset, found.name))) {
+			*event = found;
+			return 0;
+		}
+	}
+	return -EBADMSG;
+}
+
+int module_uevents_open(void)
+{
+	/* Passes "add@/mod" and "remove@/modu", so that a storm of devices neither wakes us nor fills the
+	 * socket. */
+	struct sock_filter program[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 4),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, '/' << 24 | 'm' << 16 | 'o' << 8 | 'd', 2, 0),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 8),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 'm' << 24 | 'o' << 16 | 'd' << 8 | 'u', 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+		BPF_STMT(BPF_RET | BPF_K, 0),
+	};
+	struct sock_fprog filter = {ARRAY_SIZE(program), program};
+	struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = KERNEL_UEVENT_GROUP};
+	CLEANUP(closep)
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT);
+
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) < 0 ||
+	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return negative_errno();
+	return take_fd(&fd);
+}
+
+static int append_uevent(const char *message, struct buffer *events)
+{
+	const char *added = startswith(message, "add@/module/");
+	const char *name = added ? added : startswith(message, "remove@/module/");
+	struct module_event event = {.change = added ? MODULE_LOADED : MODULE_FREED,
+				     .time = perf_clock_now()};
+
+	if (!name || strchr(name, '/') || strlen(name) >= sizeof(event.name))
+		return 0;
+	memcpy(event.name, name, strlen(name));
+	return buffer_append(events, &event, sizeof(event));
+}
+
+static int receive_uevents(int fd, struct buffer *events)
+{
+	for (int i = 0; i < UEVENTS_PER_READ_MAX; i++) {
+		char message[PATH_MAX];
+		struct sockaddr_nl sender = {0};
+		socklen_t sender_size = sizeof(sender);
+		ssize_t size = recvfrom(fd, message, sizeof(message) - 1, 0, (struct sockaddr *)&sender,
+					&sender_size);
+
+		if (size < 0)
+			return errno == EAGAIN ? 0 : negative_errno();
+		message[size] = '\0';
+		if (!sender.nl_pid && append_uevent(message, events) < 0)
+			return -ENOMEM;
+	}
+	return -ENOBUFS;
+}
+
+static bool some_module_is_loading(void)
+{
+	CLEANUP(buffer_done) struct buffer list = {0};
+
+	return module_list_read(&list) < 0 || strstr((const char *)list.data, " Loading ");
+}
+
+static bool has_load(const struct module_event *from, const struct module_event *to, const char *name)
+{
+	for (; from < to; from++)
+		if (from->change == MODULE_LOADED && (!name || streq(from->name, name)))
+			return true;
+	return false;
+}
+
+int module_uevents_read(int fd, uint64_t since, struct buffer *events)
+{
+	size_t known = events->size;
+	int r = receive_uevents(fd, events);
+
+	if (events->size == known)
+		return r;
+
+	bool loading = some_module_is_loading();
+
+	if (r >= 0)
+		r = receive_uevents(fd, events);
+
+	struct module_event *first = (void *)(events->data + known),
+			    *end = (void *)(events->data + events->size);
+
+	/* If another module may have run in its place already, a module ends when it was last known to be
+	 * there. */
+	for (struct module_event *event = first; event < end; event++)
+		if (event->change == MODULE_FREED && (loading || has_load(event, end, NULL)) &&
+		    !has_load(first, event, event->name))
+			event->time = since;
+	return r;
+}
