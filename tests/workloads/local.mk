@@ -94,3 +94,9 @@ check_PROGRAMS += tests/workloads/compat32
 tests_workloads_compat32_CFLAGS = $(WORKLOAD_CFLAGS) -m32 -ffreestanding -fno-pie -fno-stack-protector
 tests_workloads_compat32_LDFLAGS = -nostdlib -static -no-pie
 endif
+check_PROGRAMS += tests/workloads/bpf-work tests/workloads/record-flood
+tests_workloads_bpf_work_SOURCES = tests/workloads/bpf-work.c
+tests_workloads_bpf_work_CFLAGS = $(WORKLOAD_CFLAGS) $(BPF_CFLAGS)
+tests_workloads_bpf_work_LDADD = $(BPF_LIBS)
+tests_workloads_record_flood_SOURCES = tests/workloads/record-flood.c
+tests_workloads_record_flood_CFLAGS = $(WORKLOAD_CFLAGS)

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# shellcheck source=../lib/cpu1-windows.bash
+source "$SOURCE_ROOT/tests/lib/cpu1-windows.bash"
+
+scenario_loaded() {
+	insmod "$MODULES/looper.ko"
+	trace_cpu1
+	lb status --json >"$OUT/status.json"
+	in_window before_daemon run_looper
+	rmmod looper
+	in_window module change_module
+	cp module-addresses "$OUT"
+	in_window trampoline change_bpf_trampoline
+	in_window dispatcher change_bpf_dispatcher
+}
+
+load_and_run_successor() {
+	insmod "$MODULES/successor.ko"
+	let_recorder_copy
+	set_parameter successor run "$1"
+}
+
+# A uevent is dated when it arrives, so here the daemon is waited for at each step.
+replace_looper() {
+	run_looper
+	rmmod looper
+	let_recorder_copy
+	load_and_run_successor 50
+	rmmod successor
+}
+
+scenario_uevents() {
+	# shellcheck disable=SC2016,SC2034 # for the new shell, and for launch_daemon
+	DAEMON_WRAPPER=(unshare --mount sh -c 'umount /sys/kernel/tracing && exec "$@"' sh)
+	insmod "$MODULES/looper.ko"
+	trace_cpu1
+	lb status --json >"$OUT/status.json"
+	in_window module replace_looper
+}
+
+scenario_sampled_module() {
+	start_daemon --set Source=sampling --set Trace=kernel --set SampleFrequency=499
+	load_and_run_successor 3000000
+	rmmod successor
+	snapshot_by_signal samples
+}
