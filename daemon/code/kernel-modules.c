@@ -180,7 +180,8 @@ static void locate_and_read(struct kernel_modules *modules, struct module *modul
 	if (layout.init.start && module->loader)
 		read_text(copier, &layout.init, &module->init.copy);
 
-	bool coming = module_is_coming(module->name);
+	enum module_state state = module_state_read(module->name);
+	bool coming = state == MODULE_COMING;
 
 	if (layout.core.start)
 		read_text(copier, &layout.core, &module->core.copy);
@@ -188,6 +189,9 @@ static void locate_and_read(struct kernel_modules *modules, struct module *modul
 
 	LOCKED(&modules->lock);
 
+	/* If it was found and not reported, its end may have been reported before that. */
+	if (!module->loader && state == MODULE_GOING)
+		end_module(modules, module, perf_clock_now());
 	if (module->core.until != TIME_NEVER || state_rings_lost_since(copier->rings, module->loaded)) {
 		begin_unlocated(modules, module, CODE_GONE);
 		return;
@@ -334,7 +338,7 @@ static void end_all_before(struct kernel_modules *modules, uint64_t time)
 static struct module *add_found(struct kernel_modules *modules, const char *name, uint64_t time)
 {
 	/* Its load may be reported yet, and then another module was perhaps there before. */
-	if (module_is_coming(name))
+	if (module_state_read(name) == MODULE_COMING)
 		time = perf_clock_now();
 	state_rings_drain(modules->copier->rings);
 
@@ -354,9 +358,7 @@ void kernel_modules_rescan(struct kernel_modules *modules, const struct kernel_s
 	if (module_list_read(&list) < 0)
 		return;
 	for (char *rest = (char *)list.data, *line; (line = strsep(&rest, "\n")) && *line;) {
-		/* The end of one that is going may have been reported already. */
-		struct module *module =
-			strstr(line, " Unloading ") ? NULL : add_found(modules, strsep(&line, " "), time);
+		struct module *module = add_found(modules, strsep(&line, " "), time);
 
 		if (module) {
 			locate_and_read(modules, module);

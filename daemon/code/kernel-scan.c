@@ -20,9 +20,13 @@ static uint64_t address_of(const char *kallsyms, const char *line_end)
 	return found ? strtoull(found, NULL, 16) : 0;
 }
 
-static int compare_addresses(const void *left, const void *right)
+/* By module first: ftrace keeps the symbols of init text listed after other code has taken its place. */
+static int compare_symbols(const void *left, const void *right)
 {
-	return COMPARE(((const struct kallsym *)left)->address, ((const struct kallsym *)right)->address);
+	const struct kallsym *a = left, *b = right;
+	int order = strcmp(a->module, b->module);
+
+	return order ? order : COMPARE(a->address, b->address);
 }
 
 static int read_kallsyms(struct kernel_scan *scan)
@@ -77,7 +81,7 @@ static int read_symbols(struct kernel_scan *scan, struct object_builder *builder
 		}
 	}
 	if (scan->symbols)
-		qsort(scan->symbols, scan->symbol_count, sizeof(symbol), compare_addresses);
+		qsort(scan->symbols, scan->symbol_count, sizeof(symbol), compare_symbols);
 	return r;
 }
 
@@ -118,7 +122,7 @@ static struct kernel_part part_at(const struct kernel_scan *scan, size_t index,
 	}
 	if (!part.size)
 		part.size = getpagesize();
-	if (index + 1 < scan->symbol_count)
+	if (index + 1 < scan->symbol_count && streq(symbol[1].module, symbol->module))
 		part.size = MIN(part.size, symbol[1].address - part.start);
 	return part;
 }
@@ -148,14 +152,14 @@ int kernel_scan_read(struct kernel_scan *scan, struct object_builder *builder)
 
 void kernel_scan_find_symbols(const struct kernel_scan *scan, const char *module, struct kernel_part *part)
 {
+	struct kallsym from = {.address = part->start, .module = module};
+	struct kallsym to = {.address = part->start + part->size, .module = module};
 	size_t first = 0, end;
 
-	while (first < scan->symbol_count && scan->symbols[first].address < part->start)
+	while (first < scan->symbol_count && compare_symbols(&scan->symbols[first], &from) < 0)
 		first++;
-	for (end = first; end < scan->symbol_count; end++)
-		if (scan->symbols[end].address - part->start >= part->size ||
-		    !streq(scan->symbols[end].module, module))
-			break;
+	for (end = first; end < scan->symbol_count && compare_symbols(&scan->symbols[end], &to) < 0;)
+		end++;
 	part->symbol_count = end - first;
 	part->symbols = end > first ? &scan->symbols[first] : NULL;
 }

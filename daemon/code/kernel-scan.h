@@ -22,7 +22,7 @@ struct kernel_scan {
 	size_t part_count, part_capacity;
 
 	struct buffer kallsyms;
-	struct kallsym *symbols; /* outside the kernel proper, in order of address */
+	struct kallsym *symbols; /* outside the kernel proper, by module and address */
 	size_t symbol_count, symbol_capacity;
 };
 

@@ -104,12 +104,13 @@ uint64_t module_text_size(const struct module_text *text, const uint8_t *bytes)
 	return size;
 }
 
-bool module_is_coming(const char *name)
+enum module_state module_state_read(const char *name)
 {
 	char state[16];
 
-	return read_line(state, sizeof(state), "/sys/module/%s/initstate", name) >= 0 &&
-	       streq(state, "coming");
+	if (read_line(state, sizeof(state), "/sys/module/%s/initstate", name) < 0)
+		return MODULE_GOING;
+	return streq(state, "coming") ? MODULE_COMING : streq(state, "live") ? MODULE_LIVE : MODULE_GOING;
 }
 
 int module_list_read(struct buffer *list)

@@ -17,8 +17,11 @@ struct module_layout {
 int module_layout_read(const char *name, struct module_layout *layout);
 /* The size of the text, given the max_size bytes at its start. */
 uint64_t module_text_size(const struct module_text *text, const uint8_t *bytes);
-/* Whether its init function has yet to return. */
-bool module_is_coming(const char *name);
+
+/* It is coming until its init function has returned, and going from before its end is reported. */
+enum module_state { MODULE_COMING, MODULE_LIVE, MODULE_GOING };
+
+enum module_state module_state_read(const char *name);
 
 /* Reads /proc/modules into an empty buffer: a line for each module, which starts with its name and a blank.
  */

@@ -22,6 +22,7 @@ let_recorder_copy() {
 }
 
 # trace_cpu1 [--set KEY=VALUE]...
+# shellcheck disable=SC2120 # scenarios pass some
 trace_cpu1() {
 	leave_cpu1_quiet
 	RELOADS=0

@@ -22,7 +22,7 @@ static noinline void looper_step(unsigned i)
 	WRITE_ONCE(total, total + i);
 }
 
-static int looper_run(const char *text, const struct kernel_param *parameter)
+static int looper_run(const char *text, const struct kernel_param *parameter __always_unused)
 {
 	unsigned count = 0;
 	int r = kstrtouint(text, 10, &count);
@@ -33,7 +33,7 @@ static int looper_run(const char *text, const struct kernel_param *parameter)
 }
 module_param_call(run, looper_run, NULL, NULL, 0200);
 
-static int looper_switch(const char *text, const struct kernel_param *parameter)
+static int looper_switch(const char *text, const struct kernel_param *parameter __always_unused)
 {
 	if (text[0] == '1')
 		static_branch_enable(&detour_key);

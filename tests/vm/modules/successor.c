@@ -12,7 +12,7 @@ static noinline void successor_step(void)
 	WRITE_ONCE(value, value % 2 ? value * multiplier + 1 : value / 2);
 }
 
-static int successor_run(const char *text, const struct kernel_param *parameter)
+static int successor_run(const char *text, const struct kernel_param *parameter __always_unused)
 {
 	unsigned count = 0;
 	int r = kstrtouint(text, 10, &count);
