@@ -22,9 +22,9 @@ scenario_cycle_accurate() {
 
 # Even an idle CPU writes timing packets here, so the ring has room for the time between the two.
 scenario_two_triggers() {
+	leave_cpu1_quiet
 	record_truth
 	start_tracing --set Trace=user --set RingSize=32M --set CPUs=1
-	leave_cpu1_quiet
 	taskset -c 1 mixed-work 3000
 	snapshot_by_signal first
 	keep_truth

@@ -14,8 +14,8 @@ scenario_short_lived() {
 	# A file that no earlier scenario has put in the cache.
 	cp "$BUILD/tests/workloads/mixed-work" short-lived
 	echo "$RANDOM" >>short-lived
-	start_tracing --set Trace=user --set RingSize=32M --set CPUs=1
 	leave_cpu1_quiet
+	start_tracing --set Trace=user --set RingSize=32M --set CPUs=1
 	taskset -c 1 ./short-lived 1
 	snapshot_by_signal first
 	snapshot_by_signal later

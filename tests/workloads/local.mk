@@ -100,3 +100,7 @@ tests_workloads_bpf_work_CFLAGS = $(WORKLOAD_CFLAGS) $(BPF_CFLAGS)
 tests_workloads_bpf_work_LDADD = $(BPF_LIBS)
 tests_workloads_record_flood_SOURCES = tests/workloads/record-flood.c
 tests_workloads_record_flood_CFLAGS = $(WORKLOAD_CFLAGS)
+check_PROGRAMS += tests/workloads/late-poke.so
+tests_workloads_late_poke_so_SOURCES = tests/workloads/late-poke.c
+tests_workloads_late_poke_so_CFLAGS = $(WORKLOAD_CFLAGS) -fPIC
+tests_workloads_late_poke_so_LDFLAGS = -shared

@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# Ways in which the kernel patches its own text, for the emulated machine. Each change_NAME runs the code
+# before, with and after a patch, and undoes it. prepare_NAME, if there is one, does the slow part first.
+
+TRACING=/sys/kernel/tracing DEBUG=/sys/kernel/debug
+
+# An exec, pipes, and a switch to another task and back.
+exercise_kernel() {
+	mixed-work 20
+}
+
+change_static_key() {
+	echo 1 >/proc/sys/kernel/sched_schedstats
+	exercise_kernel
+	echo 0 >/proc/sys/kernel/sched_schedstats
+	exercise_kernel
+}
+
+# A tracepoint calls its probe through a static call.
+change_static_call() {
+	echo 1 >"$TRACING/events/sched/sched_switch/enable"
+	exercise_kernel
+	echo 0 >"$TRACING/events/sched/sched_switch/enable"
+	exercise_kernel
+}
+
+prepare_ftrace() {
+	echo 'pipe_*' >"$TRACING/set_ftrace_filter"
+}
+
+change_ftrace() {
+	echo function >"$TRACING/current_tracer"
+	exercise_kernel
+	echo nop >"$TRACING/current_tracer"
+	exercise_kernel
+}
+
+# Defines the event kprobes/inside on an instruction early in pipe_write, past ftrace's own site.
+define_kprobe() {
+	local offset
+	[[ -d $DEBUG/kprobes ]] || mount -t debugfs debugfs "$DEBUG"
+	for offset in {10..24}; do
+		{ echo "p:inside pipe_write+$offset" >"$TRACING/kprobe_events"; } 2>/dev/null && return
+	done
+	return 1
+}
+
+change_kprobe() {
+	echo 0 >/proc/sys/debug/kprobes-optimization
+	define_kprobe
+	echo 1 >"$TRACING/events/kprobes/inside/enable"
+	exercise_kernel
+	echo 0 >"$TRACING/events/kprobes/inside/enable"
+	: >"$TRACING/kprobe_events"
+	echo 1 >/proc/sys/debug/kprobes-optimization
+	exercise_kernel
+}
+
+kprobe_is_optimised() {
+	local list
+	read -r list <"$DEBUG/kprobes/list"
+	[[ $list == *OPTIMIZED* ]]
+}
+
+change_optimised_kprobe() {
+	define_kprobe
+	echo 1 >"$TRACING/events/kprobes/inside/enable"
+	wait_until kprobe_is_optimised
+	exercise_kernel
+	echo 0 >"$TRACING/events/kprobes/inside/enable"
+	: >"$TRACING/kprobe_events"
+	exercise_kernel
+}
