@@ -9,7 +9,7 @@ scenario_changes() {
 	prepare_ftrace
 	for name in $(compgen -A function change_); do
 		perf record -N -B -o "$name" --kcore -a -e intel_pt//k -Se -m,16M -- bash -ec \
-			"$(declare -p TRACING DEBUG WAIT_INTERVAL && declare -f); $name"
+			"$(declare -p TRACING WAIT_INTERVAL && declare -f); $name"
 		mv "$name" "$OUT"
 	done
 }

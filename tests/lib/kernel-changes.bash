@@ -2,7 +2,7 @@
 # Ways in which the kernel patches its own text, for the emulated machine. Each change_NAME runs the code
 # before, with and after a patch, and undoes it. prepare_NAME, if there is one, does the slow part first.
 
-TRACING=/sys/kernel/tracing DEBUG=/sys/kernel/debug
+TRACING=/sys/kernel/tracing
 
 # An exec, pipes, and a switch to another task and back.
 exercise_kernel() {
@@ -38,7 +38,6 @@ change_ftrace() {
 # Defines the event kprobes/inside on an instruction early in pipe_write, past ftrace's own site.
 define_kprobe() {
 	local offset
-	[[ -d $DEBUG/kprobes ]] || mount -t debugfs debugfs "$DEBUG"
 	for offset in {10..24}; do
 		{ echo "p:inside pipe_write+$offset" >"$TRACING/kprobe_events"; } 2>/dev/null && return
 	done
@@ -56,18 +55,19 @@ change_kprobe() {
 	exercise_kernel
 }
 
+# The kernel lists a probe as optimised before it writes the jump, so a return probe tells when that is done.
 kprobe_is_optimised() {
-	local list
-	read -r list <"$DEBUG/kprobes/list"
-	[[ $list == *OPTIMIZED* ]]
+	[[ $(<"$TRACING/kprobe_profile") =~ optimised\ +[1-9] ]]
 }
 
 change_optimised_kprobe() {
 	define_kprobe
+	echo 'r:optimised arch_optimize_kprobes' >>"$TRACING/kprobe_events"
+	echo 1 >"$TRACING/events/kprobes/optimised/enable"
 	echo 1 >"$TRACING/events/kprobes/inside/enable"
 	wait_until kprobe_is_optimised
 	exercise_kernel
-	echo 0 >"$TRACING/events/kprobes/inside/enable"
+	echo 0 >"$TRACING/events/kprobes/enable"
 	: >"$TRACING/kprobe_events"
 	exercise_kernel
 }

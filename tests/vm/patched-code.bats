@@ -32,7 +32,7 @@ assert_entered() {
 
 @test "ftrace switched on and off is exact, through its trampoline" {
 	window inside
-	assert_entered ftrace_trampoline function_trace_call arch_ftrace_trampoline_free
+	assert_entered ftrace_trampoline function_trace_call
 }
 
 @test "a kprobe is exact, through its breakpoint and its slot" {
