@@ -42,6 +42,14 @@ void kernel_copy_done(struct kernel_copy *copy)
 	free(TAKE_PTR(copy->bytes));
 }
 
+/* Every module has these two, as aliases of functions with names of their own. */
+static int add_module_symbol(struct object_builder *builder, const struct kallsym *symbol)
+{
+	if (streq(symbol->name, "init_module") || streq(symbol->name, "cleanup_module"))
+		return object_add_symbol(builder, symbol->address, 0, symbol->name, RANK_LABEL);
+	return kallsyms_add(builder, symbol);
+}
+
 static int add_names(struct object_builder *builder, const struct kernel_part *part)
 {
 	int r = 0;
@@ -49,7 +57,7 @@ static int add_names(struct object_builder *builder, const struct kernel_part *p
 	if (part->kind != MAP_KIND_MODULE)
 		return object_add_symbol(builder, part->start, part->size, part->name, RANK_GLOBAL);
 	for (size_t i = 0; r >= 0 && i < part->symbol_count; i++)
-		r = kallsyms_add(builder, &part->symbols[i]);
+		r = add_module_symbol(builder, &part->symbols[i]);
 	return r < 0 ? r : object_add_boundary(builder, part->start + part->size);
 }
 

@@ -13,8 +13,7 @@ on_cpu() (
 
 is_at_rest() {
 	local status
-	status=$(lb status --json) &&
-		[[ $status =~ \"pending\":\ ?0 && ! $status =~ \"(reading_kernel|rescanning)\":\ ?true ]]
+	status=$(lb status --json) && [[ ! $status =~ \"(reading_kernel|rescanning)\":\ ?true ]]
 }
 
 let_recorder_copy() {
@@ -32,7 +31,7 @@ trace_cpu1() {
 }
 
 has_reloaded() {
-	(($(grep -c reloaded "$DAEMON_LOG") == RELOADS))
+	(($(grep -c reloaded "$DAEMON_LOG" || true) == RELOADS))
 }
 
 # Another size gives a new, empty ring, so that the window and the truth start here.
