@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/filter.h>
 #include <linux/netlink.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -17,7 +16,7 @@
 #define SAMPLE_TYPE                                                                                          \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_RAW)
 
-enum { UEVENTS_PER_READ_MAX = 4096, KERNEL_UEVENT_GROUP = 1 };
+enum { UEVENT_ROOM = 2 * MIB, UEVENTS_PER_READ_MAX = 16384, KERNEL_UEVENT_GROUP = 1 };
 
 static const struct {
 	const char *path, *field;
@@ -117,26 +116,18 @@ int module_tracepoints_parse(const struct module_tracepoints *points, const stru
 	return -EBADMSG;
 }
 
+/* No socket filter keeps other uevents out: it would be code that the kernel reports to nobody. */
 int module_uevents_open(void)
 {
-	/* Passes "add@/mod" and "remove@/modu", so that a storm of devices neither wakes us nor fills the
-	 * socket. */
-	struct sock_filter program[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 4),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, '/' << 24 | 'm' << 16 | 'o' << 8 | 'd', 2, 0),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 8),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 'm' << 24 | 'o' << 16 | 'd' << 8 | 'u', 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
-		BPF_STMT(BPF_RET | BPF_K, 0),
-	};
-	struct sock_fprog filter = {ARRAY_SIZE(program), program};
 	struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = KERNEL_UEVENT_GROUP};
+	int room = UEVENT_ROOM;
 	CLEANUP(closep)
 	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT);
 
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) < 0 ||
-	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return negative_errno();
+	/* Without the privilege, a storm of devices counts as a loss sooner. */
+	(void)setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof(room));
 	return take_fd(&fd);
 }
 
