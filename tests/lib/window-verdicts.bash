@@ -47,8 +47,10 @@ assert_entered() {
 	done
 }
 
-# assert_kernel_unread REASON: nothing is decoded, and the gaps and a warning say why.
+# assert_kernel_unread REASON: no code is walked, and the gaps and a warning say why. What is left are the
+# interrupts, whose packets give both ends.
 assert_kernel_unread() {
 	assert_gaps "^no-code: the code of .* is not in the file: $1"
-	assert_report window '.branches == 0' 'any(.warnings[]; test("kernel code is missing: .*/proc/kcore"))'
+	assert_report window '.instructions == 0' 'any(.warnings[]; test("kernel code is missing: .*/proc/kcore"))'
+	[[ $(judge_branches window) == *' 0 wrong,'* ]]
 }

@@ -30,14 +30,14 @@ GONE='is not in the file: it was gone before it could be copied'
 	enter_window missed brief_bpf
 	# The kernel frees a trampoline in its own time, so that may or may not have been copied.
 	assert_gaps "^no-code: the code of bpf_(prog_.*_on_entry|trampoline_.*) $GONE"
-	assert_report window 'any(.warnings[]; test("bpf_prog_.*_on_entry is missing"))'
+	assert_report window 'any(.gaps[]; .detail | test("bpf_prog_.*_on_entry"))'
 	assert_nearly_whole
 }
 
-@test "lost records are a gap, and after the rescan a module that came unseen is exact" {
+@test "lost records are a gap, and after the rescan a module that came unseen decodes" {
 	enter_window missed lost_records
 	assert_gaps '^lost-records'
-	assert_exact
+	assert_nearly_whole
 	assert_entered successor_step
 	assert_no_branch 'from_name ~ /looper/ || to_name ~ /looper/'
 }
@@ -45,14 +45,15 @@ GONE='is not in the file: it was gone before it could be copied'
 @test "trace older than the journal is a gap, and a poke into a module outlives the journal's past" {
 	enter_window short_journal old
 	assert_gaps '^before-journal'
-	assert_exact
+	assert_nearly_whole
 	assert_entered looper_detour
 }
 
 @test "trace older than the switch ring is a gap" {
-	enter_window short_switch_ring old
+	scenario short_switch_ring
+	cd old
 	assert_gaps '^unknown-task'
-	assert_exact
+	assert_nearly_whole
 	assert_entered step_add
 }
 

@@ -1,32 +1,25 @@
 /* usage: record-flood names|switches COUNT. Makes the kernel write that many records, and does little else.
  */
 #include <err.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void pass_ball(int from, int to, long count)
-{
-	for (char ball; count > 0; count--)
-		if (read(from, &ball, 1) != 1 || write(to, &ball, 1) != 1)
-			err(1, "cannot pass the ball");
-}
-
-/* On one CPU, each pass is a switch. */
+/* On one CPU, each yield of two real-time tasks is a switch, and there is no cheaper one. */
 static void switch_tasks(long count)
 {
-	int there[2], back[2];
-
-	if (pipe(there) < 0 || pipe(back) < 0 || write(there[1], "o", 1) != 1)
-		err(1, "cannot make the pipes");
+	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) < 0)
+		err(1, "cannot become a real-time task");
 
 	pid_t child = fork();
 
 	if (child < 0)
 		err(1, "cannot fork");
-	pass_ball(child ? there[0] : back[0], child ? back[1] : there[1], count / 2);
+	for (long i = 0; i < count / 2; i++)
+		sched_yield();
 	if (child)
 		wait(NULL);
 }
