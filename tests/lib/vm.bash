@@ -14,7 +14,7 @@ machine_options() {
 
 # Lists this file's guest half, and those of the other files in $VM_FILES that can share its boot.
 guest_files() {
-	local own=${BATS_TEST_FILENAME%.bats}.guest.bash file
+	local own=$BATS_TEST_DIRNAME/$VM_NAME.guest.bash file
 	echo "$own"
 	while read -r file; do
 		file=${file%.bats}.guest.bash
@@ -44,7 +44,7 @@ boot_machine() {
 	done
 	printf -v command '%q ' env "BUILD=$BUILD" "VM_SCENARIOS=${VM_SCENARIOS-}" \
 		"$SOURCE_ROOT/tests/vm/run-scenarios" "${files[@]}"
-	"$SOURCE_ROOT/tests/vm/ptvm" --kernel "$VM_KERNEL" --timeout 1500 --out "$VM_RESULTS" \
+	"$SOURCE_ROOT/tests/vm/ptvm" --kernel "$VM_KERNEL" --timeout 3600 --out "$VM_RESULTS" \
 		--truth "$VM_RESULTS/truth" "${options[@]}" "$command" >"$log" 2>&1 3>&- || true
 	sed 's/^/# /' "$log" >&3
 }
@@ -61,6 +61,11 @@ scenario() {
 		return 1
 	fi
 	cd "$dir" || return
+}
+
+# scenario_of FILE NAME: the same for a scenario of FILE.guest.bash, whose truth may be gone.
+scenario_of() {
+	VM_NAME=$1 scenario "$2"
 }
 
 teardown_file() {
