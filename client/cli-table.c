@@ -79,6 +79,12 @@ static const char *set_json(struct cli *cli, const char *value UNUSED)
 	return NULL;
 }
 
+static const char *set_no_pager(struct cli *cli, const char *value UNUSED)
+{
+	cli->no_pager = true;
+	return NULL;
+}
+
 static const char *set_symfs(struct cli *cli, const char *value)
 {
 	cli->symfs = value;
@@ -120,6 +126,7 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
 	[FLAG_OUTPUT] = {"output", "FILE", "write the snapshot here; - is standard output", set_output, 'o'},
 	[FLAG_JSON] = {"json", NULL, "print JSON", set_json, 0},
+	[FLAG_NO_PAGER] = {"no-pager", NULL, "do not send the output through a pager", set_no_pager, 0},
 	[FLAG_SYMFS] = {"symfs", "DIR", "look for debug files under this root first", set_symfs, 0},
 	[FLAG_DECODER] = {"decoder", "NAME", "native (the default), or libipt as a reference", set_decoder,
 			  0},
@@ -130,7 +137,9 @@ const struct flag cli_flags[FLAG_COUNT] = {
 };
 
 #define CONTROL_FLAGS (FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_JSON))
-#define VIEW_FLAGS (CONTROL_FLAGS | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_DECODER) | FLAG_BIT(FLAG_THREADS))
+#define VIEW_FLAGS                                                                                           \
+	(CONTROL_FLAGS | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_DECODER) | FLAG_BIT(FLAG_THREADS) |              \
+	 FLAG_BIT(FLAG_NO_PAGER))
 #define FILTER_FLAGS (FLAG_BIT(FLAG_PID) | FLAG_BIT(FLAG_COMM) | FLAG_BIT(FLAG_LAST))
 #define LISTING_FLAGS                                                                                        \
 	(FLAG_BIT(FLAG_BRANCHES) | FLAG_BIT(FLAG_INSTRUCTIONS) | FLAG_BIT(FLAG_SAMPLES) |                    \

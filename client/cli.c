@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "client/cli-table.h"
+#include "client/progress.h"
 #include "common/text.h"
 
 static PRINTF_LIKE(1, 0) void report(const char *format, va_list arguments)
@@ -11,6 +12,7 @@ static PRINTF_LIKE(1, 0) void report(const char *format, va_list arguments)
 	char text[2048], escaped[4 * sizeof(text)];
 
 	vsnprintf(text, sizeof(text), format, arguments);
+	progress_clear();
 	fprintf(stderr, "lookback: %s\n", text_escaped(escaped, sizeof(escaped), text));
 }
 

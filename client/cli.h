@@ -29,6 +29,7 @@ struct cli {
 	const char *symfs;
 	uint64_t size; /* 0 if not given */
 	bool json;
+	bool no_pager;
 	unsigned threads;
 	enum flow_decoder decoder;
 	enum listing listing;

@@ -29,3 +29,5 @@ libclient_a_SOURCES += client/views/newest.c client/views/newest.h
 bin_PROGRAMS += lookback
 lookback_SOURCES = client/main.c
 lookback_LDADD = $(CLIENT_LIBS)
+libclient_a_SOURCES += client/pager.c client/pager.h client/progress.c client/progress.h
+libclient_a_SOURCES += client/terminal.c client/terminal.h

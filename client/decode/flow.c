@@ -19,6 +19,7 @@ struct stream {
 	size_t part_count, claimed, delivered;
 	struct job *first, *newest; /* claimed and not yet delivered */
 	struct job *lent;           /* whose events the reader holds */
+	uint64_t bytes, bytes_reported;
 	bool active, synced, ended;
 	struct flow_state state;
 	struct flow_totals totals;
@@ -35,6 +36,8 @@ struct flow {
 	struct stream *streams;
 	size_t stream_count, active_count;
 	struct job *spare;
+	void (*progress)(uint64_t done, uint64_t total);
+	uint64_t bytes, bytes_reported;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -211,6 +214,18 @@ static struct flow_batch join(struct stream *stream, struct flow_part *part)
 	return (struct flow_batch){part->count ? part->events + first : NULL, part->count - first};
 }
 
+static void report_progress(struct flow *flow, struct stream *stream)
+{
+	uint64_t passed = stream->totals.first_sync + stream->totals.decoded_bytes;
+
+	passed = stream->ended ? stream->bytes : MIN(passed, stream->bytes);
+	if (!flow->progress || passed <= stream->bytes_reported)
+		return;
+	flow->bytes_reported += passed - stream->bytes_reported;
+	stream->bytes_reported = passed;
+	flow->progress(flow->bytes_reported, flow->bytes);
+}
+
 int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
 {
 	struct stream *stream = &flow->streams[cpu_index];
@@ -230,6 +245,7 @@ int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
 
 		struct flow_batch joined = join(stream, part);
 
+		report_progress(flow, stream);
 		if (joined.count) {
 			*batch = joined;
 			break;
@@ -277,6 +293,7 @@ int flow_open(struct recording *recording, const struct flow_options *options, s
 	if (!flow || !flow->streams)
 		return error_set(error, -ENOMEM, "cannot start decoding: %m");
 	flow->stream_count = recording->manifest.cpu_count;
+	flow->progress = options->progress;
 	flow->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	flow->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 
@@ -296,6 +313,8 @@ int flow_open(struct recording *recording, const struct flow_options *options, s
 			stream->part_count =
 				parallel ? flow->decoder->ops->count_parts(flow->decoder, i) : SIZE_MAX;
 		stream->ended = !stream->part_count;
+		stream->bytes = stream->ended ? 0 : recording->cpus[i].info->streams[STREAM_TRACE].size;
+		flow->bytes += stream->bytes;
 	}
 
 	/* With fewer threads than asked for, the result is the same. */

@@ -75,6 +75,8 @@ struct flow_options {
 	unsigned threads; /* 0: one for each CPU of this machine */
 	bool skip_ranges; /* count ranges, and hand out only the other events */
 	const bool *cpus; /* by index in the recording: which will be read. NULL for all. */
+	/* May be NULL. flow_next() tells it how many bytes of those CPUs' traces it has handed out. */
+	void (*progress)(uint64_t done, uint64_t total);
 };
 
 struct flow;

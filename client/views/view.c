@@ -3,6 +3,8 @@
 #include <fcntl.h>
 
 #include "client/output.h"
+#include "client/pager.h"
+#include "client/progress.h"
 #include "client/views/newest.h"
 
 enum { DAMAGE_LINES_MAX = 20 };
@@ -93,6 +95,10 @@ static void report_damage(const struct view *view)
 int view_run(const struct cli *cli, int (*print)(struct view *view))
 {
 	CLEANUP(view_done) struct view view = {.cli = cli};
+
+	progress_start();
+	pager_open(!cli->no_pager && !cli->output);
+
 	int status = view_open(&view);
 
 	if (status >= 0)
@@ -101,6 +107,8 @@ int view_run(const struct cli *cli, int (*print)(struct view *view))
 	/* main() reports a failed write, which is also what ends a listing early. */
 	bool written = output_finish() >= 0;
 
+	progress_stop();
+	pager_close();
 	if (status < 0)
 		status = written ? cli_fail("%s", view.error.text[0] ? view.error.text : strerror(-status))
 				 : EXIT_SUCCESS;
@@ -143,16 +151,24 @@ static int decode_cpu(struct flow *flow, size_t cpu_index, const struct flow_vis
 	return r;
 }
 
+struct flow_options view_flow_options(const struct view *view)
+{
+	return (struct flow_options){
+		.decoder = view->cli->decoder,
+		.threads = view->cli->threads,
+		.progress = progress_report,
+	};
+}
+
 int view_decode(struct view *view, const struct flow_visitor *visitor)
 {
 	const struct manifest *manifest = &view->recording->manifest;
 	CLEANUP(flow_freep) struct flow *flow = NULL;
-	const struct flow_options options = {
-		.decoder = view->cli->decoder,
-		.threads = view->cli->threads,
-		.skip_ranges = visitor->skip_ranges,
-		.cpus = view->cpus,
-	};
+	struct flow_options options = view_flow_options(view);
+
+	options.skip_ranges = visitor->skip_ranges;
+	options.cpus = view->cpus;
+
 	int r = flow_open(view->recording, &options, &flow, &view->error);
 
 	if (r < 0)

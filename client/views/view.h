@@ -18,6 +18,7 @@ struct view {
 /*
  * Opens and verifies the file, and calls print, which returns an exit status or a negative errno (with
  * view->error, if it has more to say). Returns the exit status, which is a failure for a damaged file.
+ * On a terminal, what is written to stdout goes through a pager, unless the command has an --output.
  */
 int view_run(const struct cli *cli, int (*print)(struct view *view));
 
@@ -35,6 +36,9 @@ static inline int64_t view_time(const struct view *view, uint64_t time)
 bool view_wants_task(const struct view *view, const struct task_name *name);
 /* Names the sample's task, and says whether the sample passes the filters. */
 bool view_wants_sample(const struct view *view, const struct perf_sample *sample, struct task_name *name);
+
+/* As the command line asks, for all CPUs, with the progress bar. */
+struct flow_options view_flow_options(const struct view *view);
 
 /* Decodes the chosen CPUs one after the other. `visit` returns 0, or a negative errno to stop. */
 struct flow_visitor {
