@@ -31,3 +31,4 @@ lookback_SOURCES = client/main.c
 lookback_LDADD = $(CLIENT_LIBS)
 libclient_a_SOURCES += client/pager.c client/pager.h client/progress.c client/progress.h
 libclient_a_SOURCES += client/terminal.c client/terminal.h
+libclient_a_SOURCES += client/export/snapshot-writer.c client/export/snapshot-writer.h
