@@ -21,6 +21,8 @@ static void print_command_help(const struct command *command)
 	for (enum flag_id id = 0; id < FLAG_COUNT; id++) {
 		if (command->one_of & FLAG_BIT(id)) {
 			printf("%s--%s", separator, cli_flags[id].name);
+			if (cli_flags[id].value)
+				printf(" %s", cli_flags[id].value);
 			separator = "|";
 		}
 	}

@@ -1,5 +1,7 @@
 #include "client/cli-table.h"
 
+#include "client/export/export.h"
+
 enum { THREADS_MAX = 1024 };
 
 static const char *set_branches(struct cli *cli, const char *value UNUSED)
@@ -67,6 +69,12 @@ static const char *set_size(struct cli *cli, const char *value)
 	return parse_size(value, &cli->size) >= 0 && cli->size ? NULL : "a size such as 256K or 1M";
 }
 
+static const char *set_format(struct cli *cli, const char *value)
+{
+	cli->format = export_format_find(value);
+	return cli->format ? NULL : EXPORT_FORMATS;
+}
+
 static const char *set_output(struct cli *cli, const char *value)
 {
 	cli->output = value;
@@ -116,7 +124,7 @@ static const char *set_socket(struct cli *cli, const char *value)
 const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_BRANCHES] = {"branches", NULL, "list taken branches and interrupts", set_branches, 0},
 	[FLAG_INSTRUCTIONS] = {"instructions", NULL, "list executed instructions", set_instructions, 0},
-	[FLAG_SAMPLES] = {"samples", NULL, "list samples with their call chains", set_samples, 0},
+	[FLAG_SAMPLES] = {"samples", NULL, "the sampled call chains, in place of the trace", set_samples, 0},
 	[FLAG_PACKETS] = {"packets", NULL, "list the trace's raw packets", set_packets, 0},
 	[FLAG_CPU] = {"cpu", "LIST", "only these CPUs, such as 0-3,8", set_cpu, 0},
 	[FLAG_PID] = {"pid", "ID", "only this process or thread", set_pid, 0},
@@ -124,7 +132,8 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_LAST] = {"last", "TIME", "only from TIME before the trigger, such as 200us", set_last, 0},
 	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
 	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
-	[FLAG_OUTPUT] = {"output", "FILE", "write the snapshot here; - is standard output", set_output, 'o'},
+	[FLAG_FORMAT] = {"format", "NAME", EXPORT_FORMATS, set_format, 0},
+	[FLAG_OUTPUT] = {"output", "FILE", "write here; - is standard output", set_output, 'o'},
 	[FLAG_JSON] = {"json", NULL, "print JSON", set_json, 0},
 	[FLAG_NO_PAGER] = {"no-pager", NULL, "do not send the output through a pager", set_no_pager, 0},
 	[FLAG_SYMFS] = {"symfs", "DIR", "look for debug files under this root first", set_symfs, 0},
@@ -213,6 +222,16 @@ const struct command cli_commands[] = {
 		.flags = VIEW_FLAGS | FILTER_FLAGS | LISTING_FLAGS | FLAG_BIT(FLAG_SYMFS),
 		.one_of = LISTING_FLAGS,
 		.run = command_dump,
+	},
+	{
+		.name = "export",
+		.argument = "[FILE]",
+		.summary = "write a snapshot in another tool's format",
+		.description = "Writes a snapshot in another tool's format, to where -o says.\n" NEWEST_FILE,
+		.flags = (VIEW_FLAGS & ~FLAG_BIT(FLAG_JSON)) | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) |
+			 FLAG_BIT(FLAG_SAMPLES) | FLAG_BIT(FLAG_FORMAT) | FLAG_BIT(FLAG_OUTPUT),
+		.one_of = FLAG_BIT(FLAG_FORMAT),
+		.run = command_export,
 	},
 	{0},
 };

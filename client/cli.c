@@ -121,7 +121,8 @@ static int complain_about_choice(const struct cli *cli)
 		if (cli->command->one_of & FLAG_BIT(id))
 			length += snprintf(names + length, sizeof(names) - length, "%s--%s",
 					   length ? ", " : "", cli_flags[id].name);
-	return cli_usage_error(cli, "%s needs exactly one of %s", cli->command->name, names);
+	return cli_usage_error(cli, "%s needs %s%s", cli->command->name,
+			       strchr(names, ',') ? "exactly one of " : "", names);
 }
 
 static int check_usage(const struct cli *cli, uint64_t given)

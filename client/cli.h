@@ -33,6 +33,7 @@ struct cli {
 	unsigned threads;
 	enum flow_decoder decoder;
 	enum listing listing;
+	const struct export_format *format;
 	struct filter filter;
 };
 
@@ -59,3 +60,4 @@ int command_doctor(const struct cli *cli);
 int command_show(const struct cli *cli);
 int command_check(const struct cli *cli);
 int command_dump(const struct cli *cli);
+int command_export(const struct cli *cli);

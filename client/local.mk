@@ -32,3 +32,6 @@ lookback_LDADD = $(CLIENT_LIBS)
 libclient_a_SOURCES += client/pager.c client/pager.h client/progress.c client/progress.h
 libclient_a_SOURCES += client/terminal.c client/terminal.h
 libclient_a_SOURCES += client/export/snapshot-writer.c client/export/snapshot-writer.h
+libclient_a_SOURCES += client/out-file.c client/out-file.h
+libclient_a_SOURCES += client/export/export.c client/export/export.h client/export/folded.c
+libclient_a_SOURCES += client/export/names.c client/export/names.h client/export/profile.c client/export/profile.h

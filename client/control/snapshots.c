@@ -1,19 +1,14 @@
 /* `lookback snapshot`, `list` and `fetch`. */
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 
 #include "client/cli.h"
 #include "client/control/request.h"
+#include "client/out-file.h"
 #include "common/snapshot-name.h"
 #include "common/text.h"
 
 #define TERMINAL_REFUSAL "a snapshot is not for a terminal: redirect the output, or use -o FILE"
-
-static bool is_stdout(const char *output)
-{
-	return output && streq(output, "-");
-}
 
 static bool is_folder(const char *path)
 {
@@ -22,36 +17,14 @@ static bool is_folder(const char *path)
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-/* A device, a pipe or a link such as /dev/stdout is written to, never replaced. */
-static int download_into(const char *socket, const char *name, const char *path, struct error *error)
-{
-	CLEANUP(closep) int fd = open(path, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC);
-
-	if (fd < 0)
-		return error_set(error, negative_errno(), "cannot open %s: %m", path);
-	return request_snapshot_file(socket, name, fd, error);
-}
-
-/* The file appears whole or not at all, and only its owner may read it. */
 static int download(const char *socket, const char *name, const char *path, struct error *error)
 {
-	char partial[PATH_MAX + sizeof(".partial-XXXXXX")];
-	struct stat status;
+	CLEANUP(out_file_done) struct out_file file = {0};
+	int r = out_file_open(path, &file, error);
 
-	if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
-		return download_into(socket, name, path, error);
-	snprintf(partial, sizeof(partial), "%s.partial-XXXXXX", path);
-	CLEANUP(closep) int fd = mkostemp(partial, O_CLOEXEC);
-
-	if (fd < 0)
-		return error_set(error, negative_errno(), "cannot create %s: %m", path);
-	int r = request_snapshot_file(socket, name, fd, error);
-
-	if (r == 0 && (fsync(fd) < 0 || rename(partial, path) < 0))
-		r = error_set(error, negative_errno(), "cannot write %s: %m", path);
-	if (r < 0)
-		unlink(partial);
-	return r;
+	if (r >= 0)
+		r = request_snapshot_file(socket, name, file.fd, error);
+	return r < 0 ? r : out_file_commit(&file, error);
 }
 
 /* Copies a snapshot to where -o says, or to its own name. path gets the place. */

@@ -1,0 +1,119 @@
+#include "client/export/profile.h"
+
+static struct profile_node *child_of(struct profile *profile, struct profile_node *parent,
+				     const struct name *name)
+{
+	if (!parent || !name)
+		return NULL;
+
+	uint64_t key = (uintptr_t)parent * 0x9e3779b97f4a7c15 + (uint64_t)name->id * 0x100000001b3;
+	struct profile_node *node;
+
+	while ((node = hashmap_get(&profile->nodes, key)) && (node->parent != parent || node->name != name))
+		key++;
+	if (node)
+		return node;
+	node = malloc(sizeof(*node));
+	if (!node || hashmap_put(&profile->nodes, key, node) < 0) {
+		free(node);
+		return NULL;
+	}
+	*node = (struct profile_node){.name = name, .parent = parent, .sibling = parent->child};
+	return parent->child = node;
+}
+
+static int add_sample(struct profile *profile, const struct view *view, const struct perf_sample *sample,
+		      const struct task_name *task)
+{
+	struct profile_node *node = child_of(profile, &profile->root, names_thread(&profile->names, task));
+	struct frame frames[FRAMES_MAX];
+
+	for (size_t i = symbolize_sample(view->symbolizer, sample, frames); i--;) {
+		bool kernel = frames[i].address >= view->recording->manifest.kernel_start;
+
+		node = child_of(profile, node,
+				names_label(&profile->names, kernel ? NAME_KERNEL : NAME_USER,
+					    frames[i].place.label));
+	}
+	if (!node)
+		return -ENOMEM;
+	node->self++;
+	return 0;
+}
+
+int profile_add_samples(struct profile *profile, const struct view *view)
+{
+	struct task_name task;
+
+	for (size_t i = 0; i < view->recording->manifest.cpu_count; i++) {
+		const struct recording_cpu *cpu = &view->recording->cpus[i];
+
+		for (size_t n = 0; view->cpus[i] && n < cpu->sample_count; n++)
+			if (view_wants_sample(view, &cpu->samples[n], &task) && task.task.tid != 0 &&
+			    add_sample(profile, view, &cpu->samples[n], &task) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
+const struct profile_node *profile_next(const struct profile_node *node, bool descend)
+{
+	if (descend && node->child)
+		return node->child;
+	while (node && !node->sibling)
+		node = node->parent;
+	return node ? node->sibling : NULL;
+}
+
+static int compare_backwards(const void *a, const void *b)
+{
+	const struct name *x = (*(struct profile_node *const *)a)->name;
+	const struct name *y = (*(struct profile_node *const *)b)->name;
+	int order = x == y ? 0 : strcmp(y->text, x->text);
+
+	return order ? order : COMPARE(y->kind, x->kind);
+}
+
+/* Without recursion, because a stack may be as deep as its trace is long. */
+static void sum_totals(struct profile_node *node)
+{
+	while (node) {
+		while (node->child)
+			node = node->child;
+		for (; node; node = node->parent) {
+			node->total += node->self;
+			if (node->parent)
+				node->parent->total += node->total;
+			if (node->sibling)
+				break;
+		}
+		node = node ? node->sibling : NULL;
+	}
+}
+
+int profile_finish(struct profile *profile)
+{
+	CLEANUP(freep)
+	struct profile_node **nodes = calloc(profile->nodes.count + 1, sizeof(struct profile_node *));
+	size_t count = 0, position = 0;
+
+	if (!nodes)
+		return -ENOMEM;
+	for (struct hashmap_entry *entry; (entry = hashmap_next(&profile->nodes, &position)); count++) {
+		nodes[count] = entry->value;
+		nodes[count]->parent->child = NULL;
+	}
+	qsort(nodes, count, sizeof(struct profile_node *), compare_backwards);
+	for (size_t i = 0; i < count; i++) {
+		nodes[i]->sibling = nodes[i]->parent->child;
+		nodes[i]->parent->child = nodes[i];
+	}
+	sum_totals(&profile->root);
+	return 0;
+}
+
+void profile_done(struct profile *profile)
+{
+	hashmap_done_free(&profile->nodes);
+	names_done(&profile->names);
+}

@@ -1,0 +1,27 @@
+/* Time or samples, summed by thread name and stack. */
+#pragma once
+
+#include "client/export/names.h"
+#include "client/views/view.h"
+
+struct profile_node {
+	const struct name *name; /* NULL at the root, whose children are threads */
+	struct profile_node *parent, *child, *sibling;
+	uint64_t self, total;
+};
+
+/* All zeros is an empty profile. It must not be moved. */
+struct profile {
+	struct names names;
+	struct profile_node root;
+	struct hashmap nodes;
+};
+
+/* Counts the samples that pass the filters and are not idle. */
+int profile_add_samples(struct profile *profile, const struct view *view);
+/* Sums the totals, and puts children in the order of their names. */
+int profile_finish(struct profile *profile);
+void profile_done(struct profile *profile);
+
+/* Depth first, a parent before its children, which `descend` may skip. NULL at the end. */
+const struct profile_node *profile_next(const struct profile_node *node, bool descend);
