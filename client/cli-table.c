@@ -58,6 +58,22 @@ static const char *set_last(struct cli *cli, const char *value)
 	return parse_duration(value, &cli->filter.last) >= 0 ? NULL : "a time such as 200us, 5ms or 2s";
 }
 
+static const char *set_depth(struct cli *cli, const char *value)
+{
+	uint64_t depth;
+
+	if (parse_u64(value, &depth) < 0 || depth < 1 || depth > INT32_MAX)
+		return "a number of levels, from 1";
+	cli->depth = (unsigned)depth;
+	return NULL;
+}
+
+static const char *set_recorder(struct cli *cli, const char *value UNUSED)
+{
+	cli->recorder = true;
+	return NULL;
+}
+
 static const char *set_reason(struct cli *cli, const char *value)
 {
 	cli->reason = value;
@@ -130,6 +146,9 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_PID] = {"pid", "ID", "only this process or thread", set_pid, 0},
 	[FLAG_COMM] = {"comm", "NAME", "only threads with this name", set_comm, 0},
 	[FLAG_LAST] = {"last", "TIME", "only from TIME before the trigger, such as 200us", set_last, 0},
+	[FLAG_DEPTH] = {"depth", "N", "only the outermost N levels of calls", set_depth, 0},
+	[FLAG_RECORDER] = {"recorder", NULL, "keep the recorder's own work after the trigger", set_recorder,
+			   0},
 	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
 	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
 	[FLAG_FORMAT] = {"format", "NAME", EXPORT_FORMATS, set_format, 0},

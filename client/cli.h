@@ -30,6 +30,8 @@ struct cli {
 	uint64_t size; /* 0 if not given */
 	bool json;
 	bool no_pager;
+	bool recorder;
+	unsigned depth; /* 0 if not given */
 	unsigned threads;
 	enum flow_decoder decoder;
 	enum listing listing;
@@ -58,6 +60,7 @@ int command_list(const struct cli *cli);
 int command_fetch(const struct cli *cli);
 int command_doctor(const struct cli *cli);
 int command_show(const struct cli *cli);
+int command_tree(const struct cli *cli);
 int command_check(const struct cli *cli);
 int command_dump(const struct cli *cli);
 int command_export(const struct cli *cli);

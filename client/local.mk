@@ -35,3 +35,5 @@ libclient_a_SOURCES += client/export/snapshot-writer.c client/export/snapshot-wr
 libclient_a_SOURCES += client/out-file.c client/out-file.h
 libclient_a_SOURCES += client/export/export.c client/export/export.h client/export/folded.c
 libclient_a_SOURCES += client/export/names.c client/export/names.h client/export/profile.c client/export/profile.h
+libclient_a_SOURCES += client/views/call-view.c client/views/call-view.h
+libclient_a_SOURCES += client/views/tree.c client/views/tree.h client/views/tree-print.c
