@@ -37,7 +37,7 @@ has_reloaded() {
 # Another size gives a new, empty ring, so that the window and the truth start here.
 open_window() {
 	RELOADS=$((RELOADS + 1))
-	echo "RingSize=$((RELOADS % 2 ? 16 : 32))M" >lookbackd.conf
+	echo "RingSize=$((RELOADS % 2 ? 32 : 64))M" >lookbackd.conf
 	record_truth
 	kill -HUP "$DAEMON_PID"
 	WAIT_INTERVAL=0.1 wait_until has_reloaded

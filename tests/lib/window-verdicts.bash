@@ -39,6 +39,18 @@ assert_nearly_whole() {
 	count_branches window
 }
 
+# assert_exact_after_gaps FUNCTION: for a window that starts in a gap. The scraps between its last gaps recur in
+# the truth, where they would be placed too early for a share to mean anything. So none may be wrong, and all that
+# follows them is exact and enters the function.
+assert_exact_after_gaps() {
+	local dump=$BATS_TEST_TMPDIR/dump last_gap
+	decode window dump --branches >"$dump"
+	[[ $(check-branches truth <"$dump") == *' 0 wrong,'* ]]
+	last_gap=$(grep -n ' gap: ' "$dump" | tail -n 1 | cut -d: -f1)
+	tail -n "+$last_gap" "$dump" | check-branches --coverage truth
+	tail -n "+$last_gap" "$dump" | grep -c " => $1+0x0\$"
+}
+
 # assert_entered PATTERN...: for each, some branch leads to a function of that name.
 assert_entered() {
 	local name

@@ -34,27 +34,25 @@ GONE='is not in the file: it was gone before it could be copied'
 	assert_nearly_whole
 }
 
-@test "lost records are a gap, and after the rescan a module that came unseen decodes" {
+@test "lost records are a gap, and after the rescan a module that came unseen is exact" {
 	enter_window missed lost_records
 	assert_gaps '^lost-records'
-	assert_nearly_whole
-	assert_entered successor_step
+	assert_exact_after_gaps successor_step
+	count_branches window
 	assert_no_branch 'from_name ~ /looper/ || to_name ~ /looper/'
 }
 
 @test "trace older than the journal is a gap, and a poke into a module outlives the journal's past" {
 	enter_window short_journal old
 	assert_gaps '^before-journal'
-	assert_nearly_whole
-	assert_entered looper_detour
+	assert_exact_after_gaps looper_detour
 }
 
 @test "trace older than the switch ring is a gap" {
 	scenario short_switch_ring
 	cd old
 	assert_gaps '^unknown-task'
-	assert_nearly_whole
-	assert_entered step_add
+	assert_exact_after_gaps step_add
 }
 
 @test "without the right to read /proc/kcore, kernel trace is a gap that says so" {
