@@ -29,6 +29,7 @@ include common/local.mk
 include daemon/local.mk
 include daemon/code/local.mk
 include client/local.mk
+include client/calls/local.mk
 include client/decode/local.mk
 include tests/local.mk
 include tests/unit/local.mk

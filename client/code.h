@@ -24,6 +24,12 @@ static inline bool is_kernel_address(const struct recording *recording, uint64_t
 	return address >= recording->manifest.kernel_start;
 }
 
+/* Whether it is where the kernel single-steps the instructions that uprobes replaced. It may be NULL. */
+static inline bool mapping_is_probe_slots(const struct mapping *mapping)
+{
+	return mapping && mapping->map->kind == MAP_KIND_SPECIAL && streq(mapping->map->name, "[uprobes]");
+}
+
 /* pid is ignored for a kernel address. Mappings of one image share one object. */
 void code_find(struct recording *recording, int32_t pid, uint64_t address, uint64_t time,
 	       struct code_region *code);

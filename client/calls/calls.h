@@ -25,11 +25,12 @@ enum call_kind {
 	CALL_SIGNAL,    /* a handler */
 };
 
-#define CALL_ENTERED_BEFORE 1U /* it began before `start`: the window, a gap or a change of context cut it   \
-				*/
-#define CALL_UNFINISHED 2U     /* it went on after `end`, likewise. Set when it is left. */
-#define CALL_SAMPLED 4U        /* only a sample shows it; it has both flags above */
-#define CALL_TAIL 8U           /* its parent jumped to it */
+#define CALL_ENTERED_BEFORE                                                                                  \
+	1U                 /* it began before `start`: the window, a gap or a change of context cut it       \
+			    */
+#define CALL_UNFINISHED 2U /* it went on after `end`, likewise. Set when it is left. */
+#define CALL_SAMPLED 4U    /* only a sample shows it; it has both flags above */
+#define CALL_TAIL 8U       /* its parent jumped to it */
 #define CALL_CUT (CALL_ENTERED_BEFORE | CALL_UNFINISHED)
 
 struct call {

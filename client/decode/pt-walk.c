@@ -282,10 +282,7 @@ static enum gap_cause follow_target(struct walker *w, const struct step *step)
 /* The kernel single-steps a probed instruction in a slot that nobody can read, so a trap ends it. */
 static bool is_probe_slot(const struct walker *w)
 {
-	const struct mapping *mapping = w->place.code.region.mapping;
-
-	return w->block->kind == BLOCK_MISSING && mapping && mapping->map->kind == MAP_KIND_SPECIAL &&
-	       streq(mapping->map->name, "[uprobes]");
+	return w->block->kind == BLOCK_MISSING && mapping_is_probe_slots(w->place.code.region.mapping);
 }
 
 /* How many instructions of the current block run before this address, or -1 if it is none of them. */

@@ -1,0 +1,71 @@
+#include "client/calls/continuity.h"
+
+struct turn {
+	int32_t tid;
+	uint32_t cpu_index;
+	uint64_t time;
+};
+
+static int compare_turns(const void *a, const void *b)
+{
+	const struct turn *x = a, *y = b;
+
+	return x->tid != y->tid ? COMPARE(x->tid, y->tid) : COMPARE(x->time, y->time);
+}
+
+int continuity_init(struct continuity *continuity, const struct recording *recording)
+{
+	size_t cpu_count = recording->manifest.cpu_count, total = 0;
+
+	for (size_t i = 0; i < cpu_count; i++)
+		total += recording->cpus[i].switch_count;
+	*continuity = (struct continuity){.turns = calloc(total + 1, sizeof(struct turn)),
+					  .seen_since = calloc(cpu_count + 1, sizeof(uint64_t))};
+	if (!continuity->turns || !continuity->seen_since)
+		return -ENOMEM;
+	for (size_t i = 0; i < cpu_count; i++)
+		for (size_t k = 0; k < recording->cpus[i].switch_count; k++) {
+			const struct task_switch *change = &recording->cpus[i].switches[k];
+
+			if (change->task.tid > 0)
+				continuity->turns[continuity->count++] =
+					(struct turn){change->task.tid, (uint32_t)i, change->in_time};
+		}
+	qsort(continuity->turns, continuity->count, sizeof(struct turn), compare_turns);
+	return 0;
+}
+
+void continuity_done(struct continuity *continuity)
+{
+	free(continuity->turns);
+	free(continuity->seen_since);
+}
+
+void continuity_start(struct continuity *continuity, const struct recording *recording, size_t cpu_index,
+		      uint64_t time)
+{
+	const struct recording_cpu *cpu = &recording->cpus[cpu_index];
+
+	continuity->seen_since[cpu_index] = time;
+	if (cpu->info->streams[STREAM_SWITCHES].wrapped && cpu->switch_count > 1)
+		continuity->blind_until = MAX(continuity->blind_until, MIN(time, cpu->switches[1].out_time));
+}
+
+bool continuity_holds(const struct continuity *continuity, int32_t tid, struct time_span away)
+{
+	const struct turn after = {tid, 0, away.from}, *turns = continuity->turns;
+	size_t low = 0;
+
+	for (size_t high = continuity->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (compare_turns(&turns[middle], &after) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < continuity->count && turns[low].tid == tid && turns[low].time <= away.until; low++)
+		if (turns[low].time < continuity->seen_since[turns[low].cpu_index])
+			return false;
+	return away.from >= continuity->blind_until;
+}

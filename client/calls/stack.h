@@ -1,0 +1,110 @@
+/*
+ * A thread's stack of calls, and their times. A stack that starts in the middle of things has callers that
+ * only later returns reveal. The first replay notes them, and later replays put them underneath from the
+ * start. The rules never look beneath the `floor`, so that every replay decides alike.
+ */
+#pragma once
+
+#include "client/calls/functions.h"
+
+/* Beyond these, a stack starts afresh. */
+enum { DEPTH_MAX = 8192, PARKED_MAX = 256 };
+
+/* How far a call through the PLT has got. */
+enum resolution { RESOLUTION_NONE, RESOLUTION_PENDING, RESOLUTION_RUNNING };
+
+struct stack_frame {
+	struct call call; /* until it is left, its three times hold the thread's totals at its start */
+	struct stack_frame *below;
+	uint64_t return_address; /* 0 for a tail call, and where it is not known */
+	uint64_t landing;        /* where its last setjmp() returned to */
+	bool hidden;             /* a stub, or something that a stub called */
+	uint8_t resolution;
+};
+
+struct caller {
+	const struct function *function;
+	unsigned flags;
+};
+
+/* One unbroken life of a stack. */
+struct lineage {
+	struct caller
+		*callers; /* innermost first: where it started, then each that was revealed or sampled */
+	size_t count, capacity;
+	bool rooted; /* the outermost has no caller */
+
+	/* A sample's call chain, from the next caller on. */
+	const struct perf_sample *sample;
+	size_t next_in_chain;
+};
+
+/* The stack of a context that swapcontext() left. */
+struct parked {
+	uint64_t resume_at;
+	size_t lineage, revealed;
+	struct stack_frame *frames; /* outermost first, the floor too */
+	size_t count;
+};
+
+struct replay;
+
+struct stack {
+	struct thread thread;
+	struct replay *replay;
+	struct stack_frame *top, *floor; /* NULL if there is no stack */
+	size_t height;                   /* from the floor up */
+	size_t lineage, revealed;        /* the floor is that lineage's callers[revealed] */
+	uint64_t now, off_cpu, interrupted, idle;
+	bool adrift;          /* tracing resumed somewhere inside the top's callees */
+	bool leaving_handler; /* a signal handler has returned, so the next system call restores its context
+			       */
+	struct parked *parked;
+	size_t parked_count, parked_capacity;
+
+	uint64_t running_since, stopped_at;
+};
+
+/* What outlasts one thread's stack. */
+struct replay {
+	struct recording *recording;
+	struct functions functions;
+	const struct call_visitor *visitor; /* NULL in the first replay */
+	struct lineage *lineages;
+	size_t lineage_count, lineage_capacity, next_lineage;
+	struct stack_frame *spare;
+	uint64_t serial;
+	int result; /* the first failure */
+};
+
+static inline void replay_note(struct replay *replay, int result)
+{
+	if (unlikely(result < 0) && replay->result == 0)
+		replay->result = result;
+}
+
+/* Ends the stack, if there is one, with every call unfinished. */
+void stack_close(struct stack *stack);
+/* Likewise, and starts another in this function. `entered` says that it has just been. */
+void stack_open(struct stack *stack, const struct function *function, bool entered);
+/* The floor has returned to an address in this function. */
+void stack_reveal(struct stack *stack, const struct function *function, uint64_t address);
+void stack_push(struct stack *stack, const struct function *function, enum call_kind kind, unsigned flags,
+		uint64_t return_address);
+/* Leaves every call above this one, which is the floor or higher. */
+void stack_unwind_to(struct stack *stack, const struct stack_frame *frame);
+/* Leaves every call down to the floor, and that too: nothing that is traced lies beneath. */
+void stack_finish(struct stack *stack);
+
+/* Keeps the stack beneath the top for the return that it waits for, and closes it. */
+void stack_park(struct stack *stack);
+/* Takes up the one of the `count` oldest parked stacks that waits for this return, if it is clear which. */
+bool stack_resume(struct stack *stack, uint64_t address, size_t count);
+
+/* Learns the callers of the floor from a sample of this instant, if that can be lined up with the stack. */
+void stack_take_sample(struct stack *stack, const struct perf_sample *sample);
+/* After the first replay: adds the callers that only samples show. */
+void lineages_complete(struct replay *replay);
+
+void stack_done(struct stack *stack);
+void replay_done(struct replay *replay);
