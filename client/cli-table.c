@@ -155,7 +155,7 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_OUTPUT] = {"output", "FILE", "write here; - is standard output", set_output, 'o'},
 	[FLAG_JSON] = {"json", NULL, "print JSON", set_json, 0},
 	[FLAG_NO_PAGER] = {"no-pager", NULL, "do not send the output through a pager", set_no_pager, 0},
-	[FLAG_SYMFS] = {"symfs", "DIR", "look for debug files under this root first", set_symfs, 0},
+	[FLAG_SYMFS] = {"symfs", "DIR", "look for debug files and perf's binaries here first", set_symfs, 0},
 	[FLAG_DECODER] = {"decoder", "NAME", "native (the default), or libipt as a reference", set_decoder,
 			  0},
 	[FLAG_THREADS] = {"threads", "N", "decode on N threads (default: one for each CPU)", set_threads, 0},
@@ -229,7 +229,7 @@ const struct command cli_commands[] = {
 		.summary = "decode everything; count, and list the gaps",
 		.description = "Verifies the file and decodes all of it. Exits 1 on damage or a decode "
 			       "error.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS,
+		.flags = VIEW_FLAGS | FLAG_BIT(FLAG_SYMFS),
 		.run = command_check,
 	},
 	{

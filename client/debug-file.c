@@ -3,48 +3,26 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <lzma.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
+
+#include "client/input/local-file.h"
 
 #define MINI_SIZE_MAX (256 * MIB)
 
 /* Assembly has functions with a second entry point, so one start in this many may lie inside another. */
 enum { STARTS_PER_STRAY = 16 };
 
-/* Merely opening a device or reading a file of the kernel's can do something, or never return. */
-static int open_plain_file(const char *path, struct stat *status, struct error *error)
-{
-	struct statfs filesystem;
-
-	if (stat(path, status) < 0 || statfs(path, &filesystem) < 0)
-		return errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG
-			       ? -ENOENT
-			       : error_set(error, negative_errno(), "%m");
-	if (!S_ISREG(status->st_mode) || filesystem.f_type == PROC_SUPER_MAGIC ||
-	    filesystem.f_type == SYSFS_MAGIC)
-		return error_set(error, -EINVAL, "it is not a regular file");
-	if (status->st_size < EI_NIDENT)
-		return error_set(error, -ENOEXEC, "it is not an ELF file");
-
-	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-
-	if (fd < 0 || fstat(fd, status) < 0)
-		return error_set(error, negative_errno(), "%m");
-	return S_ISREG(status->st_mode) ? take_fd(&fd)
-					: error_set(error, -EINVAL, "it is not a regular file");
-}
-
 /* Privately and writable, because libelf writes to what it is given. */
 static int map_file(struct elf_reader *reader, const char *path, struct error *error)
 {
 	struct stat status;
-	CLEANUP(closep) int fd = open_plain_file(path, &status, error);
+	CLEANUP(closep) int fd = local_file_open(AT_FDCWD, path, &status, error);
 
 	if (fd < 0)
 		return fd;
+	if (status.st_size < EI_NIDENT)
+		return error_set(error, -ENOEXEC, "it is not an ELF file");
 
 	void *bytes = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
 

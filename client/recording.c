@@ -222,6 +222,7 @@ void recording_free(struct recording *recording)
 	for (size_t i = 0; recording->cpus && i < recording->manifest.cpu_count; i++) {
 		blob_free(recording->cpus[i].trace);
 		blob_free(recording->cpus[i].sample_records);
+		free(recording->cpus[i].breaks);
 		free(recording->cpus[i].switches);
 		free(recording->cpus[i].samples);
 	}
@@ -252,4 +253,19 @@ size_t recording_switch_at(const struct recording_cpu *cpu, uint64_t time)
 			high = middle;
 	}
 	return low;
+}
+
+uint64_t recording_break_after(const struct recording_cpu *cpu, uint64_t offset)
+{
+	size_t low = 0, high = cpu->break_count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (cpu->breaks[middle] <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < cpu->break_count ? cpu->breaks[low] : UINT64_MAX;
 }

@@ -22,6 +22,9 @@ struct task_switch {
 struct recording_cpu {
 	const struct cpu_info *info;
 	struct blob *trace; /* NULL if there is none */
+	/* Ascending offsets at which trace is missing. Each is that of a PSB, or the trace's size. */
+	uint64_t *breaks;
+	size_t break_count;
 	/* In time order and never empty: the first entry has both times 0. */
 	struct task_switch *switches;
 	size_t switch_count;
@@ -54,7 +57,15 @@ struct recording {
 	struct object_table *objects;
 };
 
-/* Succeeds if anything in the file can be used. */
+/* For inputs that do not hold their code. Either may be NULL. */
+struct recording_options {
+	const char *symfs;
+	void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2);
+};
+
+/* A snapshot, or a perf.data file or directory. Succeeds if anything in it can be used. */
+int recording_open_with(const char *path, const struct recording_options *options,
+			struct recording **recording, struct error *error);
 int recording_open(const char *path, struct recording **recording, struct error *error);
 /* Reads all of the input, and adds what is broken to `damage`. Returns 0 or a negative errno. */
 int recording_verify(struct recording *recording);
@@ -63,6 +74,8 @@ DEFINE_CLEANUP(struct recording *, recording_free)
 
 /* The index of the last switch that was complete at this time. */
 size_t recording_switch_at(const struct recording_cpu *cpu, uint64_t time);
+/* The first break after this offset in the trace, or UINT64_MAX. */
+uint64_t recording_break_after(const struct recording_cpu *cpu, uint64_t offset);
 
 /* For inputs and tests. */
 

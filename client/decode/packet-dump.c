@@ -100,7 +100,7 @@ static void print_payload(const struct pt_packet *packet, uint64_t *last_ip, FIL
 	}
 }
 
-static int dump(const struct pt_info *pt, int cpu, const uint8_t *trace, size_t size, FILE *out)
+static int dump(const struct pt_info *pt, int cpu, const uint8_t *trace, size_t start, size_t size, FILE *out)
 {
 	struct pt_config config;
 	uint64_t last_ip = 0;
@@ -111,7 +111,7 @@ static int dump(const struct pt_info *pt, int cpu, const uint8_t *trace, size_t 
 
 	if (!decoder)
 		return -ENOMEM;
-	for (size_t offset = pt_find_psb(trace, size, 0); offset < size && !ferror(out);) {
+	for (size_t offset = pt_find_psb(trace, size, start); offset < size && !ferror(out);) {
 		struct pt_packet packet;
 		int r = pt_pkt_sync_set(decoder, offset);
 
@@ -144,7 +144,13 @@ int packets_dump(struct recording *recording, size_t cpu_index, FILE *out)
 
 	if (r < 0)
 		return r;
-	r = dump(&recording->manifest.pt, cpu->info->cpu, cpu->trace->data, cpu->trace->size, out);
+	for (uint64_t start = 0, stop; r >= 0 && start < cpu->trace->size; start = stop) {
+		stop = recording_break_after(cpu, start);
+		r = dump(&recording->manifest.pt, cpu->info->cpu, cpu->trace->data, start,
+			 MIN(stop, cpu->trace->size), out);
+		if (stop != UINT64_MAX)
+			fprintf(out, "[%03d] %08" PRIx64 " gap: lost-trace\n", cpu->info->cpu, stop);
+	}
 	blob_unload(cpu->trace, 0, cpu->trace->size);
 	return r;
 }

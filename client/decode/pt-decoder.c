@@ -165,14 +165,20 @@ static int decode_segments(struct thread_state *thread, struct window *window, u
 
 	w->part->totals.first_sync = psb < MIN(limit, window->end) ? psb : limit;
 	while (r >= 0 && psb < MIN(limit, window->end)) {
+		uint64_t stop = recording_break_after(w->cpu, psb);
 		uint64_t next = find_psb(window, psb + PSB_SIZE, psb + SEGMENT_MAX);
+
+		next = MIN(next, stop);
+
 		bool too_long = next - psb > SEGMENT_MAX;
 		size_t size = too_long ? SEGMENT_MAX : next - psb;
 
 		r = decode_segment(thread, window->trace->data + psb, size,
-				   too_long ? size : MIN(window->end - psb, size + LOOKAHEAD));
+				   too_long ? size : MIN(MIN(window->end, stop) - psb, size + LOOKAHEAD));
 		if (r >= 0 && too_long)
 			r = add_gap(w, GAP_NO_SYNC);
+		else if (r >= 0 && next == stop)
+			r = add_gap(w, GAP_LOST_TRACE);
 		psb = next;
 	}
 	return r >= 0 && window->damaged && psb >= window->end ? add_gap(w, GAP_DAMAGED) : r;

@@ -13,6 +13,7 @@ struct reader {
 	struct pt_insn_decoder *libipt;
 	int status; /* libipt's last */
 	bool started;
+	uint64_t base, stop; /* libipt has the trace from one break up to the next */
 
 	struct flow_part *part;
 	bool out_of_memory;
@@ -197,7 +198,7 @@ static bool is_spinning(struct reader *reader)
 
 static void synchronise(struct reader *reader)
 {
-	uint64_t offset = 0, size = reader->cpu->trace->size;
+	uint64_t offset = 0, size = MIN(reader->stop, reader->cpu->trace->size) - reader->base;
 
 	(void)pt_insn_get_offset(reader->libipt, &offset);
 	reader->status = pt_insn_sync_forward(reader->libipt);
@@ -210,7 +211,7 @@ static void synchronise(struct reader *reader)
 		reader->part->totals.decoded_bytes -= saturating_sub(sync, offset);
 	} else {
 		reader->part->totals.first_sync = sync;
-		reader->part->totals.decoded_bytes = size - sync;
+		reader->part->totals.decoded_bytes = reader->cpu->trace->size - sync;
 	}
 	reader->instructions_since_progress = 0;
 	read_clock(reader);
@@ -254,10 +255,40 @@ static void step(struct reader *reader)
 	}
 }
 
+static int open_stretch(struct reader *reader, uint64_t base)
+{
+	const struct blob *trace = reader->cpu->trace;
+	struct pt_config config;
+
+	reader->base = base;
+	reader->stop = recording_break_after(reader->cpu, base);
+	pt_configure(&config, &reader->recording->manifest.pt, trace->data + base,
+		     MIN(reader->stop, trace->size) - base);
+	pt_insn_free_decoder(reader->libipt);
+	reader->libipt = pt_insn_alloc_decoder(&config);
+	if (!reader->libipt ||
+	    pt_image_set_callback(pt_insn_get_image(reader->libipt), read_code, reader) < 0)
+		return -ENOMEM;
+	return 0;
+}
+
+static void pass_breaks(struct reader *reader)
+{
+	while (reader->status == -pte_eos && reader->libipt && reader->stop != UINT64_MAX &&
+	       !reader->out_of_memory) {
+		add_gap(reader, (struct gap){.cause = GAP_LOST_TRACE});
+		if (reader->stop == reader->cpu->trace->size)
+			reader->stop = UINT64_MAX;
+		else if (open_stretch(reader, reader->stop) < 0)
+			reader->out_of_memory = true;
+		else
+			synchronise(reader);
+	}
+}
+
 static int start(struct reader *reader)
 {
 	struct blob *trace = reader->cpu->trace;
-	struct pt_config config;
 
 	reader->status = -pte_eos;
 	if (reader->cpu->info->unfrozen || blob_load(trace, 0, trace->size) < 0) {
@@ -267,10 +298,7 @@ static int start(struct reader *reader)
 	}
 	if (!trace->size)
 		return 0;
-	pt_configure(&config, &reader->recording->manifest.pt, trace->data, trace->size);
-	reader->libipt = pt_insn_alloc_decoder(&config);
-	if (!reader->libipt ||
-	    pt_image_set_callback(pt_insn_get_image(reader->libipt), read_code, reader) < 0)
+	if (open_stretch(reader, 0) < 0)
 		return -ENOMEM;
 	reader->task = (struct task_id){INT32_MIN, INT32_MIN};
 	synchronise(reader);
@@ -293,6 +321,7 @@ static int decode(struct decoder *base, unsigned thread UNUSED, size_t cpu_index
 	reader->started = true;
 	while (reader->status != -pte_eos && part->count < EVENTS_PER_PART && !reader->out_of_memory)
 		step(reader);
+	pass_breaks(reader);
 	part->last = reader->status == -pte_eos;
 	if (part->last)
 		stop_flow(reader);

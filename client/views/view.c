@@ -68,7 +68,8 @@ static int view_open(struct view *view)
 	else
 		r = newest_snapshot(cli, &view->path, &view->error);
 	if (r >= 0)
-		r = recording_open(view->path, &view->recording, &view->error);
+		r = recording_open_with(view->path, &(struct recording_options){cli->symfs, cli_warn},
+					&view->recording, &view->error);
 	/* All of it, so that no view passes off a damaged file as sound for having read only a part. */
 	if (r >= 0)
 		r = recording_verify(view->recording);

@@ -1,0 +1,185 @@
+#include "client/input/perf-lanes.h"
+
+#include "common/parse.h"
+
+#define ORIGIN_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
+
+struct stored_origin {
+	int32_t pid, tid;
+	uint64_t time;
+	int32_t cpu, reserved;
+};
+
+struct stored_sample {
+	struct perf_event_header header;
+	uint64_t ip;
+	struct stored_origin origin;
+	uint64_t period, chain_count;
+};
+
+struct lane_switch {
+	struct perf_event_header header;
+	uint64_t body[2];
+	struct stored_origin origin;
+	size_t order;
+};
+
+int perf_lanes_get(struct perf_lanes *lanes, int32_t cpu, int32_t tid, struct perf_lane **lane)
+{
+	struct perf_lane wanted = {.cpu = MAX(cpu, -1), .tid = cpu < 0 ? MAX(tid, -1) : -1};
+	uint64_t key = (uint64_t)(uint32_t)wanted.cpu << 32 | (uint32_t)wanted.tid;
+	struct perf_lane *found = hashmap_get(&lanes->by_key, key);
+
+	if (!found) {
+		if (cpu >= CPUS_MAX || lanes->count >= CPUS_MAX)
+			return -EBADMSG;
+		if (ARRAY_RESERVE(lanes->all, lanes->capacity, lanes->count + 1) < 0 ||
+		    !(found = malloc(sizeof(*found))))
+			return -ENOMEM;
+		*found = wanted;
+		lanes->all[lanes->count++] = found;
+		if (hashmap_put(&lanes->by_key, key, found) < 0)
+			return -ENOMEM;
+	}
+	*lane = found;
+	return 0;
+}
+
+static int compare_lanes(const void *a, const void *b)
+{
+	const struct perf_lane *x = *(struct perf_lane *const *)a, *y = *(struct perf_lane *const *)b;
+
+	return x->cpu != y->cpu ? COMPARE((uint32_t)x->cpu, (uint32_t)y->cpu)
+				: COMPARE((uint32_t)x->tid, (uint32_t)y->tid);
+}
+
+void perf_lanes_sort(struct perf_lanes *lanes)
+{
+	if (lanes->count)
+		qsort(lanes->all, lanes->count, sizeof(struct perf_lane *), compare_lanes);
+}
+
+void perf_lanes_done(struct perf_lanes *lanes)
+{
+	for (size_t i = 0; i < lanes->count; i++) {
+		struct perf_lane *lane = lanes->all[i];
+
+		buffer_done(&lane->samples);
+		buffer_done(&lane->events);
+		free(lane->switches);
+		perf_ring_done(&lane->ring);
+		perf_trace_done(&lane->trace);
+		free(lane);
+	}
+	free(lanes->all);
+	hashmap_done(&lanes->by_key);
+	*lanes = (struct perf_lanes){0};
+}
+
+void perf_lanes_set_layouts(struct manifest *manifest)
+{
+	const struct perf_layout plain = {.sample_type = ORIGIN_FIELDS, .sample_id_all = true};
+
+	manifest->layouts[STREAM_EVENTS] = manifest->layouts[STREAM_SWITCHES] = plain;
+	manifest->layouts[STREAM_SAMPLES] = plain;
+	manifest->layouts[STREAM_SAMPLES].sample_type |=
+		PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
+}
+
+static struct stored_origin store_origin(const struct perf_origin *origin)
+{
+	return (struct stored_origin){origin->pid, origin->tid, origin->time, origin->cpu, 0};
+}
+
+int perf_lane_add_sample(struct perf_lane *lane, const struct perf_sample *sample)
+{
+	size_t count =
+		MIN(sample->chain_count, (UINT16_MAX - sizeof(struct stored_sample)) / sizeof(uint64_t));
+	const struct stored_sample stored = {
+		.header = {PERF_RECORD_SAMPLE, sample->misc, sizeof(stored) + count * sizeof(uint64_t)},
+		.ip = sample->ip,
+		.origin = store_origin(&sample->origin),
+		.period = sample->period,
+		.chain_count = count,
+	};
+	int r = buffer_append(&lane->samples, &stored, sizeof(stored));
+
+	return r < 0 || !count ? r : buffer_append(&lane->samples, sample->chain, count * sizeof(uint64_t));
+}
+
+static size_t body_size(uint32_t type)
+{
+	return type == PERF_RECORD_LOST ? 16 : type == PERF_RECORD_SWITCH_CPU_WIDE ? 8 : 0;
+}
+
+int perf_lane_add_switch(struct perf_lane *lane, const struct perf_event_header *record,
+			 const struct perf_origin *origin)
+{
+	struct lane_switch added = {*record, {0}, store_origin(origin), lane->switch_count};
+	size_t size = body_size(record->type);
+
+	if (record->size < sizeof(*record) + size)
+		return -EBADMSG;
+	if (ARRAY_RESERVE(lane->switches, lane->switch_capacity, lane->switch_count + 1) < 0)
+		return -ENOMEM;
+	memcpy(added.body, record + 1, size);
+	added.header.size = sizeof(*record) + size + sizeof(added.origin);
+	lane->switches[lane->switch_count++] = added;
+	return 0;
+}
+
+int perf_events_add_sighting(struct buffer *events, const struct perf_origin *origin)
+{
+	const struct {
+		struct perf_event_header header;
+		int32_t pid, tid;
+		struct stored_origin origin;
+	} start = {
+		{PERF_RECORD_ITRACE_START, 0, sizeof(start)}, origin->pid, origin->tid, store_origin(origin)};
+
+	return buffer_append(events, &start, sizeof(start));
+}
+
+static int compare_switches(const void *a, const void *b)
+{
+	const struct lane_switch *x = a, *y = b;
+
+	return x->origin.time != y->origin.time ? COMPARE(x->origin.time, y->origin.time)
+						: COMPARE(x->order, y->order);
+}
+
+/* Sorted, because `perf record --overwrite` writes the newest first. */
+static int write_switches(struct perf_lane *lane, struct buffer *records)
+{
+	if (lane->switch_count)
+		qsort(lane->switches, lane->switch_count, sizeof(*lane->switches), compare_switches);
+	for (size_t i = 0; i < lane->switch_count; i++) {
+		const struct lane_switch *entry = &lane->switches[i];
+
+		if (buffer_append(records, entry, entry->header.size - sizeof(entry->origin)) < 0 ||
+		    buffer_append(records, &entry->origin, sizeof(entry->origin)) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int perf_lane_take_streams(struct perf_lane *lane, struct cpu_info *info,
+			   struct blob *streams[static STREAM_KINDS])
+{
+	CLEANUP(buffer_done) struct buffer switches = {0};
+	struct buffer *buffers[STREAM_KINDS] = {
+		[STREAM_TRACE] = &lane->trace.bytes,
+		[STREAM_EVENTS] = &lane->events,
+		[STREAM_SAMPLES] = &lane->samples,
+		[STREAM_SWITCHES] = &switches,
+	};
+	int r = write_switches(lane, &switches);
+
+	for (enum stream_kind kind = 0; kind < STREAM_KINDS && r >= 0; kind++) {
+		info->streams[kind].size = buffers[kind]->size;
+		info->streams[kind].present = buffers[kind]->size;
+		if (buffers[kind]->size)
+			r = blob_from_buffer(buffers[kind], &streams[kind]);
+	}
+	return r;
+}
