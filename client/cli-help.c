@@ -42,7 +42,7 @@ static void print_overview(void)
 	for (const struct command *command = cli_commands; command->name; command++) {
 		snprintf(form, sizeof(form), "%s %s", command->name,
 			 command->argument ? command->argument : "");
-		printf("  %-14s %s\n", form, command->summary);
+		printf("  %-23s %s\n", form, command->summary);
 	}
 	puts("\nOptions:");
 	print_flag(&cli_flags[FLAG_HELP]);

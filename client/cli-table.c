@@ -58,13 +58,29 @@ static const char *set_last(struct cli *cli, const char *value)
 	return parse_duration(value, &cli->filter.last) >= 0 ? NULL : "a time such as 200us, 5ms or 2s";
 }
 
+static const char *set_count(unsigned *count, const char *value)
+{
+	uint64_t number;
+
+	if (parse_u64(value, &number) < 0 || number < 1 || number > INT32_MAX)
+		return "a number from 1 up";
+	*count = (unsigned)number;
+	return NULL;
+}
+
 static const char *set_depth(struct cli *cli, const char *value)
 {
-	uint64_t depth;
+	return set_count(&cli->depth, value);
+}
 
-	if (parse_u64(value, &depth) < 0 || depth < 1 || depth > INT32_MAX)
-		return "a number of levels, from 1";
-	cli->depth = (unsigned)depth;
+static const char *set_top(struct cli *cli, const char *value)
+{
+	return set_count(&cli->top, value);
+}
+
+static const char *set_syscalls(struct cli *cli, const char *value UNUSED)
+{
+	cli->syscalls = true;
 	return NULL;
 }
 
@@ -142,11 +158,13 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_INSTRUCTIONS] = {"instructions", NULL, "list executed instructions", set_instructions, 0},
 	[FLAG_SAMPLES] = {"samples", NULL, "the sampled call chains, in place of the trace", set_samples, 0},
 	[FLAG_PACKETS] = {"packets", NULL, "list the trace's raw packets", set_packets, 0},
+	[FLAG_SYSCALLS] = {"syscalls", NULL, "system calls, in place of functions", set_syscalls, 0},
 	[FLAG_CPU] = {"cpu", "LIST", "only these CPUs, such as 0-3,8", set_cpu, 0},
 	[FLAG_PID] = {"pid", "ID", "only this process or thread", set_pid, 0},
 	[FLAG_COMM] = {"comm", "NAME", "only threads with this name", set_comm, 0},
 	[FLAG_LAST] = {"last", "TIME", "only from TIME before the trigger, such as 200us", set_last, 0},
 	[FLAG_DEPTH] = {"depth", "N", "only the outermost N levels of calls", set_depth, 0},
+	[FLAG_TOP] = {"top", "N", "only the first N rows (default: a screenful on a terminal)", set_top, 0},
 	[FLAG_RECORDER] = {"recorder", NULL, "keep the recorder's own work after the trigger", set_recorder,
 			   0},
 	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
@@ -207,7 +225,7 @@ const struct command cli_commands[] = {
 	},
 	{
 		.name = "doctor",
-		.summary = "what this machine can record, and how to mend what it cannot",
+		.summary = "what this machine can record, and what to mend",
 		.description = "Says what this machine can record, and how to mend what it cannot.",
 		.flags = CONTROL_FLAGS,
 		.run = command_doctor,
@@ -215,13 +233,35 @@ const struct command cli_commands[] = {
 	{
 		.name = "show",
 		.argument = "[FILE]",
-		.summary = "the trigger, what can be trusted, and where each CPU was",
+		.summary = "the trigger, what to trust, and where each CPU was",
 		.description =
 			"Prints the trigger, how far the file can be trusted, where each CPU was at that\n"
 			"instant, and the hottest sampled stacks, which --pid, --comm and --last "
 			"narrow.\n" NEWEST_FILE,
 		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS),
 		.run = command_show,
+	},
+	{
+		.name = "tree",
+		.argument = "[FILE]",
+		.summary = "nested calls with durations",
+		.description = "Prints each thread's nested calls, with starts and durations.\n" NEWEST_FILE,
+		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
+			 FLAG_BIT(FLAG_RECORDER) | FLAG_BIT(FLAG_DEPTH),
+		.run = command_tree,
+	},
+	{
+		.name = "calls",
+		.argument = "[FILE] [FUNCTION]",
+		.summary = "time by function; for one, its slowest call",
+		.description =
+			"Prints the time by function, or with --syscalls the slowest system calls. For\n"
+			"FUNCTION, its distribution and what its slowest call did that the median did not.\n"
+			"One argument that is not a file is FUNCTION.\n" NEWEST_FILE,
+		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
+			 FLAG_BIT(FLAG_RECORDER) | FLAG_BIT(FLAG_SYSCALLS) | FLAG_BIT(FLAG_TOP),
+		.takes_function = true,
+		.run = command_calls,
 	},
 	{
 		.name = "check",

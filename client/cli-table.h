@@ -8,11 +8,13 @@ enum flag_id {
 	FLAG_INSTRUCTIONS,
 	FLAG_SAMPLES,
 	FLAG_PACKETS,
+	FLAG_SYSCALLS,
 	FLAG_CPU,
 	FLAG_PID,
 	FLAG_COMM,
 	FLAG_LAST,
 	FLAG_DEPTH,
+	FLAG_TOP,
 	FLAG_RECORDER,
 	FLAG_REASON,
 	FLAG_SIZE,
@@ -44,8 +46,9 @@ struct command {
 	const char *name;
 	const char *argument; /* "NAME", "[FILE]" if it is optional, or NULL */
 	const char *summary, *description;
-	uint64_t flags;  /* besides --help and --version */
-	uint64_t one_of; /* exactly one of these is needed */
+	uint64_t flags;      /* besides --help and --version */
+	uint64_t one_of;     /* exactly one of these is needed */
+	bool takes_function; /* as a second argument */
 	int (*run)(const struct cli *cli);
 };
 

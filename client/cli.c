@@ -97,6 +97,10 @@ static int parse_flag(struct cli *cli, char ***words, uint64_t *given)
 
 static int parse_operand(struct cli *cli, const char *word)
 {
+	if (cli->command && cli->command->takes_function && cli->argument && !cli->function) {
+		cli->function = word;
+		return EXIT_SUCCESS;
+	}
 	if (cli->command) {
 		if (!cli->command->argument || cli->argument)
 			return cli_usage_error(cli, "unexpected argument '%s'", word);

@@ -23,6 +23,7 @@ struct filter {
 struct cli {
 	const struct command *command;
 	const char *argument; /* FILE, or the NAME to fetch */
+	const char *function;
 	const char *socket;
 	const char *output; /* "-" is standard output */
 	const char *reason;
@@ -31,7 +32,8 @@ struct cli {
 	bool json;
 	bool no_pager;
 	bool recorder;
-	unsigned depth; /* 0 if not given */
+	bool syscalls;
+	unsigned depth, top; /* 0 if not given */
 	unsigned threads;
 	enum flow_decoder decoder;
 	enum listing listing;
@@ -61,6 +63,7 @@ int command_fetch(const struct cli *cli);
 int command_doctor(const struct cli *cli);
 int command_show(const struct cli *cli);
 int command_tree(const struct cli *cli);
+int command_calls(const struct cli *cli);
 int command_check(const struct cli *cli);
 int command_dump(const struct cli *cli);
 int command_export(const struct cli *cli);

@@ -12,6 +12,14 @@ json_t *array_with(json_t *array, json_t *element)
 	return NULL;
 }
 
+json_t *object_with(json_t *object, json_t *fields)
+{
+	if (json_object_update_new(object, fields) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
 json_t *address_json(uint64_t address)
 {
 	return address ? json_sprintf("0x%" PRIx64, address) : json_null();

@@ -19,3 +19,5 @@ json_t *texts_json(char *const *texts, size_t count);
 
 /* Takes over both, and returns the array, or NULL if either is NULL. */
 json_t *array_with(json_t *array, json_t *element);
+/* Likewise: the object, with the other's fields after its own. */
+json_t *object_with(json_t *object, json_t *fields);

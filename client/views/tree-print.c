@@ -161,34 +161,20 @@ static char *put_json_times(char *at, const struct view *view, const struct tree
 
 static char *put_json_flags(char *at, unsigned flags)
 {
-	static const struct {
-		unsigned flag;
-		const char *name;
-	} names[] = {
-		{CALL_ENTERED_BEFORE, "\"entered-before\","},
-		{CALL_UNFINISHED, "\"unfinished\","},
-		{CALL_SAMPLED, "\"sampled\","},
-		{CALL_TAIL, "\"tail\","},
-	};
-
 	at = put_text(at, ",\"flags\":[");
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (flags & names[i].flag)
-			at = put_text(at, names[i].name);
+	for (size_t i = 0; i < ARRAY_SIZE(call_flag_names); i++)
+		if (flags & 1U << i)
+			at = put_text(put_text(put_text(at, "\""), call_flag_names[i]), "\",");
 	return put_text(at - (at[-1] == ','), "]");
 }
 
 static int print_json(struct tree_printer *printer, const char *task, const struct tree_line *line)
 {
-	if (line->type == LINE_GAP) {
-		json_t *object = json_pack("{s:s, s:o}", "type", "gap", "task",
-					   json_loads(task, JSON_DECODE_ANY, NULL));
-
-		if (json_object_update_new(object,
-					   gap_json(printer->view, line->cpu, line->start, &line->gap)))
-			json_decref(TAKE_PTR(object));
-		return output_json(object, true);
-	}
+	if (line->type == LINE_GAP)
+		return output_json(object_with(json_pack("{s:s, s:o}", "type", "gap", "task",
+							 json_loads(task, JSON_DECODE_ANY, NULL)),
+					       gap_json(printer->view, line->cpu, line->start, &line->gap)),
+				   true);
 
 	char *at = put_text(output_start_line(), line->type == LINE_CALL ? "{\"type\":\"call\",\"task\":"
 									 : "{\"type\":\"off-cpu\",\"task\":");

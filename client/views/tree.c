@@ -1,6 +1,7 @@
 #include "client/views/tree.h"
 
 #include "client/output.h"
+#include "client/views/sampled.h"
 
 /* Threads whose lines do not fit in 256 MiB wait for another replay. */
 enum { LINES_MAX = 4 << 20 };
@@ -229,11 +230,16 @@ static int print_traced(struct view *view)
 	} while (r >= 0 && tree.first < calls_thread_count(calls));
 
 	if (r >= 0 && !printer.started)
-		cli_warn("%s: the trace shows no such calls", view->path);
+		cli_warn("%s: the trace shows no calls%s", view->path, call_view_filter_note(view));
 	return r >= 0 && tree.other_gaps.count ? tree_print(&printer, NULL, false, &tree.other_gaps) : r;
+}
+
+static int print_tree(struct view *view)
+{
+	return call_view_is_sampled(view) ? sampled_tree(view) : print_traced(view);
 }
 
 int command_tree(const struct cli *cli)
 {
-	return view_run(cli, print_traced);
+	return view_run(cli, print_tree);
 }

@@ -1,0 +1,298 @@
+/* The three forms of `lookback calls`, from samples. */
+#include <inttypes.h>
+
+#include "client/output.h"
+#include "client/terminal.h"
+#include "client/views/call-view.h"
+#include "client/views/json.h"
+#include "client/views/near-names.h"
+#include "client/views/sampled.h"
+#include "common/text.h"
+
+enum { NEIGHBOURS_SHOWN = 5 };
+
+struct row {
+	const char *name;
+	uint64_t self, total;
+	const struct profile_node *largest;
+};
+
+/* Samples by name. */
+struct tally {
+	struct row *rows;
+	size_t count, capacity;
+	struct hashmap numbers; /* of rows, from 1 */
+};
+
+static void tally_done(struct tally *tally)
+{
+	free(tally->rows);
+	hashmap_done(&tally->numbers);
+}
+
+/* The name is known by its address. */
+static int tally_add(struct tally *tally, const char *name, const struct profile_node *node, uint64_t self,
+		     uint64_t total)
+{
+	size_t number = (size_t)hashmap_get(&tally->numbers, (uintptr_t)name);
+
+	if (!number) {
+		number = tally->count + 1;
+		if (ARRAY_RESERVE(tally->rows, tally->capacity, number) < 0 ||
+		    hashmap_put(&tally->numbers, (uintptr_t)name, (void *)number) < 0)
+			return -ENOMEM;
+		tally->rows[tally->count++] = (struct row){.name = name, .largest = node};
+	}
+
+	struct row *row = &tally->rows[number - 1];
+
+	row->self += self;
+	row->total += total;
+	if (node->total > row->largest->total)
+		row->largest = node;
+	return 0;
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+	const struct row *x = a, *y = b;
+
+	if (x->self != y->self)
+		return COMPARE(y->self, x->self);
+	return x->total != y->total ? COMPARE(y->total, x->total) : strcmp(x->name, y->name);
+}
+
+static void tally_sort(struct tally *tally)
+{
+	if (tally->count)
+		qsort(tally->rows, tally->count, sizeof(*tally->rows), compare_rows);
+}
+
+static bool is_function(const struct profile_node *node)
+{
+	return node->name && node->name->kind != NAME_THREAD;
+}
+
+static bool is_recursive(const struct profile_node *node)
+{
+	for (const struct profile_node *above = node->parent; above; above = above->parent)
+		if (above->name == node->name)
+			return true;
+	return false;
+}
+
+/* Takes over the fields. */
+static int print_json(const struct view *view, const struct profile *profile, json_t *fields)
+{
+	return output_json(object_with(json_pack("{s:s, s:I, s:o}", "from", "samples", "busy_samples",
+						 (json_int_t)profile->root.total, "sample_time",
+						 sampled_time_json(view, 1)),
+				       fields),
+			   false);
+}
+
+static int print_functions(const struct view *view, const struct profile *profile)
+{
+	CLEANUP(tally_done) struct tally tally = {0};
+
+	for (const struct profile_node *node = &profile->root; node; node = profile_next(node, true))
+		if (is_function(node) && tally_add(&tally, node->name->text, node, node->self,
+						   is_recursive(node) ? 0 : node->total) < 0)
+			return -ENOMEM;
+	tally_sort(&tally);
+
+	size_t shown = call_view_rows(view, tally.count);
+
+	if (view->cli->json) {
+		json_t *list = json_array();
+
+		for (size_t i = 0; i < shown; i++)
+			list = array_with(list, json_pack("{s:o, s:I, s:I}", "function",
+							  text_json(tally.rows[i].name), "samples",
+							  (json_int_t)tally.rows[i].total, "self_samples",
+							  (json_int_t)tally.rows[i].self));
+		return print_json(view, profile, json_pack("{s:o}", "functions", list));
+	}
+	sampled_print_heading(view, profile);
+	if (shown)
+		terminal_line("%s%s%s", STYLED(STYLE_BOLD, "     self            total         function"));
+	for (size_t i = 0; i < shown; i++) {
+		const struct row *row = &tally.rows[i];
+
+		terminal_line("%9s %5.1f%% %9s %5.1f%%  %s", SAMPLED_TIME(view, row->self),
+			      sampled_percent(profile, row->self), SAMPLED_TIME(view, row->total),
+			      sampled_percent(profile, row->total), row->name);
+	}
+	call_view_print_rest(shown, tally.count);
+	return 0;
+}
+
+/* "read" for __x64_sys_read; NULL for what is no system call's handler. */
+static const char *syscall_name(const struct profile_node *node)
+{
+	static const char *const prefixes[] = {"__x64_sys_", "__ia32_sys_", "__ia32_compat_sys_",
+					       "__arm64_sys_", "__do_sys_"};
+	const char *name = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes) && !name && is_function(node); i++)
+		name = node->name->kind == NAME_KERNEL ? startswith(node->name->text, prefixes[i]) : NULL;
+	return name;
+}
+
+static const char *mostly_in(const struct profile_node *node)
+{
+	uint64_t half = node->total / 2;
+
+	for (const struct profile_node *child = node->child; child;) {
+		if (child->total > half)
+			node = child;
+		child = child == node ? child->child : child->sibling;
+	}
+	return node->name->text;
+}
+
+static int print_syscalls(const struct view *view, const struct profile *profile)
+{
+	CLEANUP(tally_done) struct tally tally = {0};
+
+	for (const struct profile_node *node = &profile->root; node;
+	     node = profile_next(node, !syscall_name(node)))
+		if (syscall_name(node) && tally_add(&tally, syscall_name(node), node, 0, node->total) < 0)
+			return -ENOMEM;
+	tally_sort(&tally);
+
+	size_t shown = call_view_rows(view, tally.count);
+
+	if (view->cli->json) {
+		json_t *list = json_array();
+
+		for (size_t i = 0; i < shown; i++)
+			list = array_with(list, json_pack("{s:o, s:I, s:o}", "syscall",
+							  text_json(tally.rows[i].name), "samples",
+							  (json_int_t)tally.rows[i].total, "mostly_in",
+							  text_json(mostly_in(tally.rows[i].largest))));
+		return print_json(view, profile, json_pack("{s:o}", "syscalls", list));
+	}
+	sampled_print_heading(view, profile);
+	if (shown)
+		terminal_line("%s%s%s",
+			      STYLED(STYLE_BOLD, "                           total         mostly in"));
+	else if (profile->root.total)
+		terminal_line("none of them is in a system call");
+	for (size_t i = 0; i < shown; i++)
+		terminal_line(
+			"%-22s %9s %5.1f%%  %s", tally.rows[i].name, SAMPLED_TIME(view, tally.rows[i].total),
+			sampled_percent(profile, tally.rows[i].total), mostly_in(tally.rows[i].largest));
+	call_view_print_rest(shown, tally.count);
+	return 0;
+}
+
+struct neighbours {
+	uint64_t self, total;
+	struct tally threads, callers, callees;
+	struct near_names near;
+};
+
+static void neighbours_done(struct neighbours *n)
+{
+	tally_done(&n->threads);
+	tally_done(&n->callers);
+	tally_done(&n->callees);
+}
+
+static int add_neighbours(struct neighbours *n, const struct profile_node *node)
+{
+	const struct profile_node *thread = node;
+	int r = 0;
+
+	n->self += node->self;
+	if (is_recursive(node))
+		return 0;
+	n->total += node->total;
+	while (is_function(thread))
+		thread = thread->parent;
+	if (is_function(node->parent))
+		r = tally_add(&n->callers, node->parent->name->text, node, 0, node->total);
+	for (const struct profile_node *child = node->child; child && r >= 0; child = child->sibling)
+		r = tally_add(&n->callees, child->name->text, child, 0, child->total);
+	return r < 0 ? r : tally_add(&n->threads, thread->name->text, node, 0, node->total);
+}
+
+static json_t *tally_json(const struct tally *tally, const char *key)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < tally->count; i++)
+		list = array_with(list, json_pack("{s:o, s:I}", key, text_json(tally->rows[i].name),
+						  "samples", (json_int_t)tally->rows[i].total));
+	return list;
+}
+
+static void print_tally(const struct view *view, const char *title, const struct tally *tally, uint64_t total)
+{
+	if (tally->count)
+		terminal_line("%s%s%s", STYLED(STYLE_BOLD, title));
+	for (size_t i = 0; i < MIN(tally->count, view->cli->top ? view->cli->top : NEIGHBOURS_SHOWN); i++)
+		terminal_line("%9s %5.1f%%  %s", SAMPLED_TIME(view, tally->rows[i].total),
+			      100.0 * (double)tally->rows[i].total / (double)total, tally->rows[i].name);
+}
+
+static int find_neighbours(struct view *view, const struct profile *profile, struct neighbours *n)
+{
+	char near[400];
+
+	for (const struct profile_node *node = &profile->root; node; node = profile_next(node, true)) {
+		const char *name = is_function(node) ? node->name->text : NULL;
+
+		if (view->cli->syscalls)
+			name = syscall_name(node) && !syscall_name(node->parent) ? syscall_name(node) : NULL;
+		if (name)
+			near_names_offer(&n->near, name);
+		if (name && name_matches(view->cli->function, name) && add_neighbours(n, node) < 0)
+			return -ENOMEM;
+	}
+	if (!n->total)
+		return error_set(&view->error, -ENOENT, "no sample%s shows %s%s", call_view_filter_note(view),
+				 view->cli->function, near_names_text(&n->near, near, sizeof(near)));
+	tally_sort(&n->threads);
+	tally_sort(&n->callers);
+	tally_sort(&n->callees);
+	return 0;
+}
+
+static int print_one(struct view *view, const struct profile *profile)
+{
+	CLEANUP(neighbours_done) struct neighbours n = {.near.wanted = view->cli->function};
+	int r = find_neighbours(view, profile, &n);
+
+	if (r < 0)
+		return r;
+	if (view->cli->json)
+		return print_json(view, profile,
+				  json_pack("{s:o, s:I, s:I, s:o, s:o, s:o}", "function",
+					    text_json(view->cli->function), "samples", (json_int_t)n.total,
+					    "self_samples", (json_int_t)n.self, "threads",
+					    tally_json(&n.threads, "comm"), "callers",
+					    tally_json(&n.callers, "function"), "callees",
+					    tally_json(&n.callees, "function")));
+	sampled_print_heading(view, profile);
+	terminal_line("%" PRIu64 " sample%s  total %s (%.1f%%)  self %s (%.1f%%)", n.total, plural(n.total),
+		      SAMPLED_TIME(view, n.total), sampled_percent(profile, n.total),
+		      SAMPLED_TIME(view, n.self), sampled_percent(profile, n.self));
+	print_tally(view, "threads:", &n.threads, n.total);
+	print_tally(view, "callers:", &n.callers, n.total);
+	print_tally(view, "callees:", &n.callees, n.total);
+	return 0;
+}
+
+int sampled_calls(struct view *view)
+{
+	CLEANUP(profile_done) struct profile profile = {0};
+	int r = sampled_profile(view, &profile);
+
+	if (r < 0)
+		return r;
+	if (view->cli->function)
+		return print_one(view, &profile);
+	return view->cli->syscalls ? print_syscalls(view, &profile) : print_functions(view, &profile);
+}
