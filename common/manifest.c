@@ -53,11 +53,17 @@ static const struct field trigger_fields[] = {
 };
 
 static const struct field recorder_fields[] = {
-	RECORDER(source, TEXT),  RECORDER(why, TEXT),
-	RECORDER(scope, TEXT),   RECORDER(filter, TEXT),
-	RECORDER(sampler, TEXT), RECORDER(sample_frequency, NUMBER),
-	RECORDER(kernel, BOOL),  RECORDER(user, BOOL),
-	RECORDER(pid, INT),      {0},
+	RECORDER(source, TEXT),
+	RECORDER(why, TEXT),
+	RECORDER(scope, TEXT),
+	RECORDER(filter, TEXT),
+	RECORDER(sampler, TEXT),
+	RECORDER(sample_frequency, NUMBER),
+	RECORDER(kernel, BOOL),
+	RECORDER(user, BOOL),
+	RECORDER(pid, INT),
+	RECORDER(cpus_left_out, BOOL),
+	{0},
 };
 
 static const struct field pt_fields[] = {

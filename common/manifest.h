@@ -86,8 +86,9 @@ struct manifest {
 		char *filter;  /* address filters */
 		char *sampler; /* "cycles", "cpu-clock" */
 		uint32_t sample_frequency;
-		bool kernel, user; /* what was recorded */
-		int32_t pid;       /* the recorder's own */
+		bool kernel, user;  /* what was recorded */
+		bool cpus_left_out; /* tasks could run on CPUs that are not in the file */
+		int32_t pid;        /* the recorder's own */
 	} recorder;
 
 	enum trace_format trace_format;

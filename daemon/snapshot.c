@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "daemon/clock.h"
 #include "daemon/code-request.h"
+#include "daemon/machine.h"
 
 struct snapshot {
 	const struct snapshot_context *context;
@@ -150,6 +151,21 @@ static int describe_cpus(const struct snapshot *snapshot, struct manifest *manif
 	return r;
 }
 
+/* The scheduler moves no task to an isolated CPU by itself. */
+static bool leaves_cpus_out(const struct manifest *manifest)
+{
+	struct cpu_mask online = {0}, covered = {0};
+
+	machine_cpus("online", &online);
+	machine_cpus("isolated", &covered);
+	for (size_t i = 0; i < manifest->cpu_count; i++)
+		cpu_mask_add(&covered, manifest->cpus[i].cpu);
+	for (size_t i = 0; i < ARRAY_SIZE(online.words); i++)
+		if (online.words[i] & ~covered.words[i])
+			return true;
+	return false;
+}
+
 static int describe(struct snapshot *snapshot)
 {
 	struct manifest *manifest = &snapshot->manifest;
@@ -159,6 +175,7 @@ static int describe(struct snapshot *snapshot)
 		r = capture_describe(snapshot->context->capture, manifest);
 	if (r >= 0)
 		r = describe_cpus(snapshot, manifest);
+	manifest->recorder.cpus_left_out = leaves_cpus_out(manifest);
 	if (r >= 0 && snapshot->cut_to_fit)
 		r = manifest_warn(manifest, "the oldest part of the rings was left out to fit MaxSnapshot=%s",
 				  TEXT_SIZE(snapshot->context->max_snapshot));

@@ -21,6 +21,7 @@ int continuity_init(struct continuity *continuity, const struct recording *recor
 		total += recording->cpus[i].switch_count;
 	*continuity = (struct continuity){.turns = calloc(total + 1, sizeof(struct turn)),
 					  .seen_since = calloc(cpu_count + 1, sizeof(uint64_t))};
+	continuity->blind_until = recording->manifest.recorder.cpus_left_out ? TIME_NEVER : 0;
 	if (!continuity->turns || !continuity->seen_since)
 		return -ENOMEM;
 	for (size_t i = 0; i < cpu_count; i++)

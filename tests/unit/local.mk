@@ -71,3 +71,8 @@ check_PROGRAMS += tests/unit/test-terminal
 tests_unit_test_terminal_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime
 tests_unit_test_terminal_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif # terminal
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test-calls
+tests_unit_test_calls_SOURCES = tests/unit/test-calls.c $(PT_FIXTURE)
+tests_unit_test_calls_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+endif HAVE_CMOCKA

@@ -50,8 +50,12 @@ struct journal_map *fixture_map(struct fixture *fixture, uint64_t time, int32_t 
 	assert_in_range(id, 1, FIXTURE_IMAGES);
 	assert_int_equal(object_builder_new(&(struct object_info){.word_size = 8}, &builder), 0);
 	assert_int_equal(object_add_extent(builder, EXTENT_CODE, 0, 0, code, size), 0);
-	if (symbol)
-		assert_int_equal(object_add_symbol(builder, 0, 0, symbol, RANK_GLOBAL), 0);
+
+	CLEANUP(freep) char *names = symbol ? strdup(symbol) : NULL;
+	char *rest = names;
+
+	for (uint64_t offset = 0; rest; offset += 16)
+		assert_int_equal(object_add_symbol(builder, offset, 0, strsep(&rest, " "), RANK_GLOBAL), 0);
 	assert_int_equal(object_builder_finish(builder, &fixture->images[id - 1]), 0);
 	add_code(&fixture->journal, time, id, CODE_COPIED)->digest[0] = (uint8_t)id;
 
@@ -156,14 +160,15 @@ static void *copy_of(const void *data, size_t size)
 static struct recording *make_recording(const struct fixture *fixture, const uint8_t *trace, size_t size)
 {
 	struct fixture_input input = {{.open_object = open_image, .free = free_input}, fixture};
-	struct cpu_info cpu = {.unfrozen = fixture->unfrozen, .streams[STREAM_TRACE] = {true, false, size}};
+	struct cpu_info cpus[] = {
+		{.unfrozen = fixture->unfrozen, .streams[STREAM_TRACE] = {true, false, size}}, {.cpu = 1}};
 	struct manifest manifest = fixture->manifest;
 	struct blob *streams[STREAM_KINDS] = {0};
 	struct buffer journal = {0}, bytes = {0};
 	struct recording *recording = NULL;
 
-	manifest.cpus = copy_of(&cpu, sizeof(cpu));
-	manifest.cpu_count = 1;
+	manifest.cpus = copy_of(cpus, sizeof(cpus));
+	manifest.cpu_count = fixture->elsewhere ? 2 : 1;
 	assert_int_equal(buffer_append(&journal, fixture->journal.data, fixture->journal.size), 0);
 	assert_int_equal(recording_new(&manifest, &journal, copy_of(&input, sizeof(input)), &recording), 0);
 	assert_int_equal(buffer_append(&bytes, trace, size), 0);
@@ -174,6 +179,13 @@ static struct recording *make_recording(const struct fixture *fixture, const uin
 		recording->cpus[0].switches =
 			copy_of(fixture->switches, fixture->switch_count * sizeof(*fixture->switches));
 		recording->cpus[0].switch_count = fixture->switch_count;
+	}
+	if (fixture->elsewhere) {
+		struct task_switch switches[] = {{0}, *fixture->elsewhere};
+
+		free(recording->cpus[1].switches);
+		recording->cpus[1].switches = copy_of(switches, sizeof(switches));
+		recording->cpus[1].switch_count = 2;
 	}
 	return recording;
 }

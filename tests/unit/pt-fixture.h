@@ -17,6 +17,7 @@ struct fixture {
 	size_t image_count;
 	const struct task_switch *switches;
 	size_t switch_count;
+	const struct task_switch *elsewhere; /* if set: the one switch of a second CPU, which has no trace */
 
 	uint8_t *trace;
 	size_t size;
@@ -35,7 +36,7 @@ struct decoded {
 /* A Skylake server whose TSC counts nanoseconds, and where every address is the kernel's. */
 void fixture_init(struct fixture *fixture);
 void fixture_done(struct fixture *fixture);
-/* `symbol`, if given, names the first byte. */
+/* `symbol`, if given, names the first byte; each further word of it names the next 16th. */
 struct journal_map *fixture_map(struct fixture *fixture, uint64_t time, int32_t pid, uint64_t address,
 				const void *code, size_t size, const char *symbol);
 

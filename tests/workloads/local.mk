@@ -104,3 +104,11 @@ check_PROGRAMS += tests/workloads/late-poke.so
 tests_workloads_late_poke_so_SOURCES = tests/workloads/late-poke.c
 tests_workloads_late_poke_so_CFLAGS = $(WORKLOAD_CFLAGS) -fPIC
 tests_workloads_late_poke_so_LDFLAGS = -shared
+
+if HOST_X86_64
+check_PROGRAMS += tests/workloads/known-calls
+tests_workloads_known_calls_SOURCES = tests/workloads/known-calls.c tests/workloads/known-calls-exceptions.cc
+tests_workloads_known_calls_CFLAGS = $(WORKLOAD_CFLAGS)
+tests_workloads_known_calls_CXXFLAGS = -Wall -Wextra $(WERROR_CFLAGS) -fno-omit-frame-pointer -fno-optimize-sibling-calls
+tests_workloads_known_calls_LDFLAGS = -Wl,-z,lazy
+endif HOST_X86_64

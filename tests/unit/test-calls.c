@@ -1,0 +1,206 @@
+/* Stacks across gaps, the start of the window, and time that a thread spent elsewhere. */
+#include "tests/unit/pt-fixture.h"
+
+#include "client/calls/calls.h"
+
+#define PADDING "\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc"
+/* Two calls through a register, and a return. */
+#define BODY "\xff\xd0\xff\xd0\xc3" PADDING
+#define JUMPER "\xff\xe0\xcc\xcc\xcc" PADDING
+
+enum { MAIN = 0x1000, DEEP = 0x1010, LEAF = 0x1020, FIRST_RETURN = 2, RETURNS = 4, DEPTH = 50 };
+
+struct drawing {
+	FILE *out;
+	unsigned deepest;
+	uint64_t longest_away;
+};
+
+static int draw_enter(void *context, struct thread *thread UNUSED, struct call *call)
+{
+	struct drawing *drawing = context;
+
+	drawing->deepest = MAX(drawing->deepest, call->depth);
+	fprintf(drawing->out, "%s%s(", call->flags & CALL_ENTERED_BEFORE ? "<" : "", call->function->label);
+	return 0;
+}
+
+static int draw_leave(void *context, struct thread *thread UNUSED, struct call *call)
+{
+	struct drawing *drawing = context;
+
+	drawing->longest_away = MAX(drawing->longest_away, call->off_cpu);
+	fputs(call->flags & CALL_UNFINISHED ? ">)" : ")", drawing->out);
+	return 0;
+}
+
+/* "<main(leaf()>)": main began before the window and outlasted it, and called leaf. */
+static char *draw(const struct fixture *f, struct drawing *drawing)
+{
+	CLEANUP(decoded_done) struct decoded decoded = decode_fixture(f);
+	CLEANUP(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	CLEANUP(calls_freep) struct calls *calls = NULL;
+	struct call_visitor visitor = {.context = drawing, .enter = draw_enter, .leave = draw_leave};
+	char *text = NULL;
+	size_t size;
+
+	*drawing = (struct drawing){.out = open_memstream(&text, &size)};
+	assert_int_equal(symbolizer_new(decoded.recording, &symbolizer), 0);
+	assert_int_equal(calls_open(decoded.recording, symbolizer, &(struct call_options){0}, &calls, NULL),
+			 0);
+	assert_int_equal(calls_replay(calls, &visitor, NULL), 0);
+	fclose(drawing->out);
+	return text;
+}
+
+static void assert_calls(const struct fixture *f, const char *expected)
+{
+	struct drawing drawing;
+	CLEANUP(freep) char *text = draw(f, &drawing);
+
+	assert_string_equal(text, expected);
+}
+
+static void start(struct fixture *f, uint64_t address)
+{
+	fixture_init(f);
+	f->manifest.pt.return_compression = false;
+	fixture_map(f, 0, KERNEL_PID, MAIN, BODY BODY BODY, 48, "main deep leaf");
+	put_sync(f, 1000, address);
+}
+
+static void go(struct fixture *f, uint64_t address)
+{
+	put_ip(f, ppt_tip, address);
+}
+
+/* From a call site: into leaf, which only returns. */
+static void call_leaf(struct fixture *f, uint64_t return_address)
+{
+	go(f, LEAF + RETURNS);
+	go(f, return_address);
+}
+
+TEST(unmatched_returns_reveal_callers_from_the_start)
+{
+	CLEANUP(fixture_done) struct fixture f;
+
+	start(&f, DEEP + FIRST_RETURN);
+	call_leaf(&f, DEEP + RETURNS);
+	go(&f, MAIN + FIRST_RETURN);
+	call_leaf(&f, MAIN + RETURNS);
+	assert_calls(&f, "<main(<deep(leaf())leaf()>)");
+}
+
+TEST(frames_nest_again_after_a_gap_at_depth_fifty)
+{
+	CLEANUP(fixture_done) struct fixture f;
+	CLEANUP(freep) char *expected = NULL;
+	size_t size;
+	FILE *out = open_memstream(&expected, &size);
+
+	start(&f, MAIN);
+	for (int i = 0; i < DEPTH; i++)
+		go(&f, DEEP);
+	PUT(&f, ppt_ovf);
+	put_ip(&f, ppt_fup, DEEP + FIRST_RETURN);
+	for (int i = 0; i < DEPTH; i++) {
+		call_leaf(&f, DEEP + RETURNS);
+		go(&f, (i + 1 < DEPTH ? DEEP : MAIN) + FIRST_RETURN);
+	}
+	call_leaf(&f, MAIN + RETURNS);
+
+	static const struct {
+		const char *once, *repeated;
+	} parts[] = {{"<main(", "deep("}, {"", ">)"}, {">)<main(", "<deep("}, {"", "leaf())"}};
+
+	for (size_t part = 0; part < ARRAY_SIZE(parts); part++) {
+		fputs(parts[part].once, out);
+		for (int i = 0; i < DEPTH; i++)
+			fputs(parts[part].repeated, out);
+	}
+	fputs("leaf()>)", out);
+	fclose(out);
+	assert_calls(&f, expected);
+}
+
+TEST(functions_that_keep_jumping_to_each_other_do_not_climb)
+{
+	CLEANUP(fixture_done) struct fixture f;
+	struct drawing drawing;
+
+	fixture_init(&f);
+	fixture_map(&f, 0, KERNEL_PID, MAIN, BODY JUMPER JUMPER, 48, "main deep leaf");
+	put_sync(&f, 1000, MAIN);
+	for (int i = 0; i < 1000; i++)
+		go(&f, i % 2 ? LEAF : DEEP);
+	free(draw(&f, &drawing));
+	assert_int_equal(drawing.deepest, 2);
+}
+
+/* Thread 7 is away from 2000 to 5000, in a call by deep, while the idle task returns from leaf. */
+static void leave_and_come_back(struct fixture *f)
+{
+	static const struct task_switch switches[] = {
+		{0, 0, {7, 7}}, {2000, 2000, {0, 0}}, {5000, 5000, {7, 7}}};
+
+	start(f, MAIN);
+	f->switches = switches;
+	f->switch_count = ARRAY_SIZE(switches);
+	go(f, DEEP);
+	put_ip(f, ppt_tip_pgd, LEAF);
+	put_tsc(f, 3000);
+	put_ip(f, ppt_tip_pge, LEAF + RETURNS);
+	put_ip(f, ppt_tip_pgd, MAIN);
+	put_tsc(f, 6000);
+	put_ip(f, ppt_tip_pge, DEEP + FIRST_RETURN);
+	call_leaf(f, DEEP + RETURNS);
+	go(f, MAIN + FIRST_RETURN);
+}
+
+TEST(a_stack_outlasts_a_sleep)
+{
+	CLEANUP(fixture_done) struct fixture f;
+	struct drawing drawing;
+
+	leave_and_come_back(&f);
+
+	CLEANUP(freep) char *text = draw(&f, &drawing);
+
+	assert_string_equal(text, "<main(deep(leaf(<leaf())leaf())>)");
+	assert_int_equal(drawing.longest_away, 3000);
+}
+
+#define BROKEN_IN_TWO "<main(deep(leaf(<leaf()>)>)>)<main(<deep(leaf())>)"
+
+TEST(a_stack_does_not_outlast_a_turn_on_a_cpu_whose_trace_lacks_it)
+{
+	CLEANUP(fixture_done) struct fixture f;
+
+	leave_and_come_back(&f);
+	f.elsewhere = &(struct task_switch){2500, 2500, {7, 7}};
+	assert_calls(&f, BROKEN_IN_TWO);
+}
+
+TEST(nor_a_time_when_it_may_have_run_on_a_cpu_that_was_left_out)
+{
+	CLEANUP(fixture_done) struct fixture f;
+
+	leave_and_come_back(&f);
+	f.manifest.recorder.cpus_left_out = true;
+	assert_calls(&f, BROKEN_IN_TWO);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(unmatched_returns_reveal_callers_from_the_start),
+		cmocka_unit_test(frames_nest_again_after_a_gap_at_depth_fifty),
+		cmocka_unit_test(functions_that_keep_jumping_to_each_other_do_not_climb),
+		cmocka_unit_test(a_stack_outlasts_a_sleep),
+		cmocka_unit_test(a_stack_does_not_outlast_a_turn_on_a_cpu_whose_trace_lacks_it),
+		cmocka_unit_test(nor_a_time_when_it_may_have_run_on_a_cpu_that_was_left_out),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
