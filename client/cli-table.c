@@ -90,6 +90,28 @@ static const char *set_recorder(struct cli *cli, const char *value UNUSED)
 	return NULL;
 }
 
+static const char *parse_instant(const char *value, int64_t *instant)
+{
+	uint64_t distance;
+
+	if (parse_duration(value + (*value == '-' || *value == '+'), &distance) < 0 || distance > INT64_MAX)
+		return "a time from the trigger, such as -5ms or 0";
+	*instant = *value == '-' ? -(int64_t)distance : (int64_t)distance;
+	return NULL;
+}
+
+static const char *set_from(struct cli *cli, const char *value)
+{
+	cli->filter.has_from = true;
+	return parse_instant(value, &cli->filter.from);
+}
+
+static const char *set_until(struct cli *cli, const char *value)
+{
+	cli->filter.has_until = true;
+	return parse_instant(value, &cli->filter.until);
+}
+
 static const char *set_reason(struct cli *cli, const char *value)
 {
 	cli->reason = value;
@@ -167,6 +189,9 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_TOP] = {"top", "N", "only the first N rows (default: a screenful on a terminal)", set_top, 0},
 	[FLAG_RECORDER] = {"recorder", NULL, "keep the recorder's own work after the trigger", set_recorder,
 			   0},
+	[FLAG_FROM] = {"from", "TIME", "only from this time on; -5ms is 5 ms before the trigger", set_from,
+		       0},
+	[FLAG_UNTIL] = {"until", "TIME", "only up to this time, such as -2ms", set_until, 0},
 	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
 	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
 	[FLAG_FORMAT] = {"format", "NAME", EXPORT_FORMATS, set_format, 0},
@@ -187,6 +212,7 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	(CONTROL_FLAGS | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_DECODER) | FLAG_BIT(FLAG_THREADS) |              \
 	 FLAG_BIT(FLAG_NO_PAGER))
 #define FILTER_FLAGS (FLAG_BIT(FLAG_PID) | FLAG_BIT(FLAG_COMM) | FLAG_BIT(FLAG_LAST))
+#define RANGE_FLAGS (FLAG_BIT(FLAG_FROM) | FLAG_BIT(FLAG_UNTIL))
 #define LISTING_FLAGS                                                                                        \
 	(FLAG_BIT(FLAG_BRANCHES) | FLAG_BIT(FLAG_INSTRUCTIONS) | FLAG_BIT(FLAG_SAMPLES) |                    \
 	 FLAG_BIT(FLAG_PACKETS))
@@ -278,7 +304,7 @@ const struct command cli_commands[] = {
 		.summary = "list every branch, instruction, sample or packet",
 		.description = "Lists a snapshot CPU after CPU, with times in seconds from the "
 			       "trigger.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS | LISTING_FLAGS | FLAG_BIT(FLAG_SYMFS),
+		.flags = VIEW_FLAGS | FILTER_FLAGS | RANGE_FLAGS | LISTING_FLAGS | FLAG_BIT(FLAG_SYMFS),
 		.one_of = LISTING_FLAGS,
 		.run = command_dump,
 	},
@@ -291,6 +317,17 @@ const struct command cli_commands[] = {
 			 FLAG_BIT(FLAG_SAMPLES) | FLAG_BIT(FLAG_FORMAT) | FLAG_BIT(FLAG_OUTPUT),
 		.one_of = FLAG_BIT(FLAG_FORMAT),
 		.run = command_export,
+	},
+	{
+		.name = "trim",
+		.argument = "[FILE]",
+		.summary = "copy only the chosen part, and only the code that ran",
+		.description =
+			"Writes a smaller snapshot, with the chosen time, CPUs and tasks, and only the code\n"
+			"that ran in them.\n" NEWEST_FILE,
+		.flags = FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_THREADS) | FILTER_FLAGS |
+			 RANGE_FLAGS | FLAG_BIT(FLAG_OUTPUT),
+		.run = command_trim,
 	},
 	{0},
 };

@@ -17,6 +17,8 @@ struct filter {
 	int32_t pid;
 	const char *comm;
 	uint64_t last; /* ns before the trigger */
+	bool has_from, has_until;
+	int64_t from, until; /* ns after it */
 };
 
 /* Strings point into argv, and are NULL if not given. */
@@ -67,3 +69,4 @@ int command_calls(const struct cli *cli);
 int command_check(const struct cli *cli);
 int command_dump(const struct cli *cli);
 int command_export(const struct cli *cli);
+int command_trim(const struct cli *cli);

@@ -110,6 +110,14 @@ static enum gap_cause find_object(struct recording *recording, const struct mapp
 	return cause;
 }
 
+struct object *code_object(struct recording *recording, const struct mapping *mapping)
+{
+	struct object *object = NULL;
+
+	find_object(recording, mapping, &object);
+	return object;
+}
+
 static enum gap_cause cause_of_doubt(enum doubt doubt)
 {
 	return doubt == DOUBT_BEFORE_HORIZON ? GAP_BEFORE_JOURNAL : GAP_LOST_RECORDS;
@@ -139,7 +147,7 @@ void code_find(struct recording *recording, int32_t pid, uint64_t address, uint6
 		code->bias = region->mapping->map->start - region->mapping->map->offset;
 		code->cause = find_object(recording, region->mapping, &code->object);
 	} else {
-		code->cause = GAP_UNMAPPED;
+		code->cause = !kernel && recording->manifest.trimmed.tasks ? GAP_TRIMMED : GAP_UNMAPPED;
 	}
 	if (!region->mapping && recording->journal_damaged)
 		code->cause = GAP_DAMAGED;

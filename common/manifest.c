@@ -33,6 +33,7 @@ struct field {
 #define RECORDER(member, type) FIELD(struct manifest, recorder.member, #member, type)
 #define PT(member, type) FIELD(struct manifest, pt.member, #member, type)
 #define TSC(member, type) FIELD(struct manifest, tsc.member, #member, type)
+#define TRIMMED(member, type) FIELD(struct manifest, trimmed.member, #member, type)
 #define LAYOUT(member, type) FIELD(struct perf_layout, member, #member, type)
 #define CPU(member, type) FIELD(struct cpu_info, member, #member, type)
 #define STREAM(member, type) FIELD(struct stream_info, member, #member, type)
@@ -89,6 +90,11 @@ static const struct field tsc_fields[] = {
 	TSC(zero, DECIMAL), TSC(mult, NUMBER), TSC(shift, NUMBER), TSC(reference, DECIMAL), {0},
 };
 
+static const struct field trimmed_fields[] = {
+	TRIMMED(code, BOOL),    TRIMMED(cpus, BOOL),     TRIMMED(tasks, BOOL),
+	TRIMMED(from, DECIMAL), TRIMMED(until, DECIMAL), {0},
+};
+
 static const struct field layout_fields[] = {
 	LAYOUT(sample_type, HEX),
 	LAYOUT(read_format, HEX),
@@ -112,6 +118,7 @@ static const struct section {
 } sections[] = {{"trigger", trigger_fields},
 		{"recorder", recorder_fields},
 		{"tsc", tsc_fields},
+		{"trimmed", trimmed_fields},
 		{"intel_pt", pt_fields}};
 
 static const char *const stream_names[STREAM_KINDS] = {"trace", "events", "samples", "switches"};
@@ -206,6 +213,13 @@ static json_t *ranges_to_json(const struct pt_info *pt)
 	return ranges;
 }
 
+static bool has_section(const struct manifest *manifest, const struct section *section)
+{
+	if (section->fields == trimmed_fields)
+		return manifest->trimmed.code;
+	return section->fields != pt_fields || manifest->trace_format == TRACE_INTEL_PT;
+}
+
 json_t *manifest_to_json(const struct manifest *manifest)
 {
 	json_t *root = json_pack("{s:s, s:i}", "format", FORMAT_NAME, "version", FORMAT_VERSION);
@@ -214,7 +228,7 @@ json_t *manifest_to_json(const struct manifest *manifest)
 	root = with_fields(root, top_fields, manifest);
 	root = with(root, "trace_format", json_string(trace_format_names[manifest->trace_format]));
 	for (const struct section *section = sections; section < sections + ARRAY_SIZE(sections); section++)
-		if (section->fields != pt_fields || manifest->trace_format == TRACE_INTEL_PT)
+		if (has_section(manifest, section))
 			root = with(root, section->key,
 				    with_fields(json_object(), section->fields, manifest));
 	if (manifest->pt.range_count)

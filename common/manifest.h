@@ -91,6 +91,12 @@ struct manifest {
 		int32_t pid;        /* the recorder's own */
 	} recorder;
 
+	/* What `lookback trim` left out. All zeros in a file that is not trimmed. */
+	struct {
+		bool code, cpus, tasks;
+		uint64_t from, until; /* the time that was chosen; 0 for an open end */
+	} trimmed;
+
 	enum trace_format trace_format;
 	struct pt_info pt;
 	struct tsc_conversion tsc;

@@ -206,7 +206,8 @@ void walker_go_to(struct walker *w, uint64_t address, unsigned mode)
 
 	do
 		place = find_place(w, address, mode);
-	while (takes_newer(w, place->code.region.span.until, 0, place->code.cause == GAP_UNMAPPED));
+	while (takes_newer(w, place->code.region.span.until, 0,
+			   place->code.cause == GAP_UNMAPPED || place->code.cause == GAP_TRIMMED));
 
 	w->place = *place;
 	judge_mutable_code(w);

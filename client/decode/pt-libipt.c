@@ -5,7 +5,7 @@
 #include "client/decode/pt-clock.h"
 #include "client/decode/pt-packets.h"
 
-enum { EVENTS_PER_PART = 16384, INSTRUCTIONS_WITHOUT_TRACE_MAX = 1 << 20 };
+enum { EVENTS_PER_PART = 16384, PSB_PLUS_USUAL = 96, INSTRUCTIONS_WITHOUT_TRACE_MAX = 1 << 20 };
 
 struct reader {
 	struct recording *recording;
@@ -140,6 +140,18 @@ static void on_instruction(struct reader *reader, const struct pt_insn *insn)
 	reader->in_user_code = !is_kernel_address(reader->recording, insn->ip);
 }
 
+/* libipt has read on by now, but no further than the PSB+ that follows the mark of a cut. */
+static enum gap_cause overflow_cause(const struct reader *reader)
+{
+	uint64_t offset = 0;
+
+	(void)pt_insn_get_offset(reader->libipt, &offset);
+	for (uint64_t at = saturating_sub(offset, PSB_PLUS_USUAL); at <= offset; at++)
+		if (pt_follows_cut(reader->cpu->trace->data, at))
+			return GAP_TRIMMED;
+	return GAP_OVERFLOW;
+}
+
 static void on_event(struct reader *reader, const struct pt_event *event)
 {
 	if (event->has_tsc)
@@ -167,7 +179,7 @@ static void on_event(struct reader *reader, const struct pt_event *event)
 		reader->in_user_code = !is_kernel_address(reader->recording, event->variant.enabled.ip);
 		break;
 	case ptev_overflow:
-		add_gap(reader, (struct gap){.cause = GAP_OVERFLOW});
+		add_gap(reader, (struct gap){.cause = overflow_cause(reader)});
 		break;
 	default:
 		break;

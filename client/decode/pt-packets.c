@@ -1,5 +1,8 @@
 #include "client/decode/pt-packets.h"
 
+const uint8_t pt_cut_mark[PT_CUT_SIZE] = {0x02, 0xc3, 0x88, 'L', 'B',  'K', ' ',
+					  'T',  'R',  'I',  'M', 0x02, 0xf3};
+
 size_t pt_find_psb(const uint8_t *trace, size_t size, size_t from)
 {
 	static const uint8_t psb[PSB_SIZE] = {2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82,

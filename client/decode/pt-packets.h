@@ -10,6 +10,18 @@ enum { PSB_SIZE = 16 };
 /* The offset of the first PSB that starts at or after `from`, or size if there is none. */
 size_t pt_find_psb(const uint8_t *trace, size_t size, size_t from);
 
+/*
+ * What stands where segments were left out: an MNT packet that names it, and an OVF, at which any decoder
+ * lets go of the flow.
+ */
+enum { PT_CUT_SIZE = 13 };
+extern const uint8_t pt_cut_mark[PT_CUT_SIZE];
+
+static inline bool pt_follows_cut(const uint8_t *trace, size_t offset)
+{
+	return offset >= PT_CUT_SIZE && memcmp(trace + offset - PT_CUT_SIZE, pt_cut_mark, PT_CUT_SIZE) == 0;
+}
+
 /* With the errata of the CPU that made the trace. */
 void pt_configure(struct pt_config *config, const struct pt_info *pt, const uint8_t *trace, size_t size);
 

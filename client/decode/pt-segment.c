@@ -37,7 +37,9 @@ static void lose_flow(struct walker *w, enum gap_cause cause)
 		walk_cut(w);
 	}
 
-	if (cause == w->last_gap.cause && w->block->kind == BRANCH_RETURN)
+	if (w->step->kind == STEP_CUT)
+		gap = (struct gap){.cause = GAP_TRIMMED};
+	else if (cause == w->last_gap.cause && w->block->kind == BRANCH_RETURN)
 		gap.mapping = w->last_gap.mapping; /* a return to a call that was made in that gap */
 	else if (cause == GAP_OVERFLOW || cause == GAP_PAUSED || cause == GAP_GUEST ||
 		 cause == GAP_BAD_PACKET)
@@ -114,6 +116,10 @@ static bool seek_flow(struct walker *w, const struct step *step)
 		enter_gap(w, (struct gap){.cause = GAP_PAUSED});
 	w->time = step->time;
 
+	if (step->kind == STEP_CUT) {
+		enter_gap(w, (struct gap){.cause = GAP_TRIMMED});
+		return true;
+	}
 	if (step->kind == STEP_OVERFLOW || step->kind == STEP_MALFORMED) {
 		enter_gap(w,
 			  (struct gap){.cause = step->kind == STEP_OVERFLOW ? GAP_OVERFLOW : GAP_BAD_PACKET});

@@ -129,7 +129,7 @@ static void end_sync(struct parser *p, bool whole)
 static void on_overflow(struct parser *p)
 {
 	end_sync(p, false);
-	add_step(p, STEP_OVERFLOW, 0);
+	add_step(p, pt_follows_cut(p->trace, p->offset + 2) ? STEP_CUT : STEP_OVERFLOW, 0);
 	p->interrupted = p->last_ip = 0;
 	p->fup_role = FUP_RESUME;
 }

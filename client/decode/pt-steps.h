@@ -16,6 +16,7 @@ enum step_kind {
 	STEP_PAGING,  /* CR3 was written; only at the end of a trace */
 	STEP_SYNC,    /* a PSB: execution is at ip, or not traced if that is 0 */
 	STEP_OVERFLOW,
+	STEP_CUT,       /* segments were trimmed away here */
 	STEP_MALFORMED, /* the rest of the segment cannot be read */
 };
 

@@ -472,6 +472,8 @@ static inline enum gap_cause follow(struct walker *w, const struct step *step)
 		return GAP_PAUSED; /* it was switched off without a word */
 	case STEP_OVERFLOW:
 		return GAP_OVERFLOW;
+	case STEP_CUT:
+		return GAP_TRIMMED;
 	default:
 		return GAP_BAD_PACKET;
 	}

@@ -196,7 +196,8 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 		else if (event->kind == FLOW_GAP)
 			d->position = 0;
 
-		int r = event->time >= d->view->since ? print_event(d, event) : 0;
+		int r = event->time >= d->view->since && event->time <= d->view->until ? print_event(d, event)
+										       : 0;
 
 		if (r < 0)
 			return r;

@@ -35,8 +35,8 @@ int command_dump(const struct cli *cli)
 {
 	const struct filter *filter = &cli->filter;
 
-	if (cli->listing == LISTING_PACKETS &&
-	    (cli->json || filter->by_pid || filter->comm || filter->by_time))
-		return cli_usage_error(cli, "--packets does not go with --json, --pid, --comm or --last");
+	if (cli->listing == LISTING_PACKETS && (cli->json || filter->by_pid || filter->comm ||
+						filter->by_time || filter->has_from || filter->has_until))
+		return cli_usage_error(cli, "--packets does not go with --json, --pid, --comm or a time");
 	return view_run(cli, dump);
 }

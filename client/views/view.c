@@ -37,6 +37,24 @@ static int choose_cpus(struct view *view)
 	return 0;
 }
 
+static uint64_t time_from(uint64_t trigger, int64_t distance)
+{
+	return distance < 0 ? saturating_sub(trigger, -(uint64_t)distance)
+			    : saturating_add(trigger, distance);
+}
+
+static void choose_time(struct view *view)
+{
+	const struct filter *filter = &view->cli->filter;
+	uint64_t trigger = view->recording->manifest.trigger.time;
+
+	if (filter->by_time)
+		view->since = saturating_sub(trigger, filter->last);
+	if (filter->has_from)
+		view->since = time_from(trigger, filter->from);
+	view->until = filter->has_until ? time_from(trigger, filter->until) : TIME_NEVER;
+}
+
 static int start_symbolizer(struct view *view)
 {
 	const struct debug_options options = {
@@ -77,8 +95,7 @@ static int view_open(struct view *view)
 		r = start_symbolizer(view);
 	if (r < 0)
 		return r;
-	if (cli->filter.by_time)
-		view->since = saturating_sub(view->recording->manifest.trigger.time, cli->filter.last);
+	choose_time(view);
 	return choose_cpus(view);
 }
 
@@ -134,7 +151,7 @@ bool view_wants_sample(const struct view *view, const struct perf_sample *sample
 	const struct perf_origin *origin = &sample->origin;
 
 	task_name_at(view->recording, (struct task_id){origin->pid, origin->tid}, origin->time, name);
-	return origin->time >= view->since && view_wants_task(view, name);
+	return origin->time >= view->since && origin->time <= view->until && view_wants_task(view, name);
 }
 
 static int decode_cpu(struct flow *flow, size_t cpu_index, const struct flow_visitor *visitor)

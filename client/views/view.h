@@ -12,6 +12,7 @@ struct view {
 	struct symbolizer *symbolizer;
 	bool *cpus;     /* by index in the recording: which pass the filter */
 	uint64_t since; /* the first time that passes it */
+	uint64_t until; /* the last */
 	struct error error;
 };
 

@@ -1,0 +1,77 @@
+#include "client/export/pt-pieces.h"
+
+#include "client/decode/pt-clock.h"
+#include "client/decode/pt-packets.h"
+#include "client/decode/pt-unwrap.h"
+
+/* A PSB+ that is torn ends with its last whole packet. */
+static void read_sync(const struct manifest *manifest, struct pt_packet_decoder *decoder,
+		      struct pt_piece *piece)
+{
+	struct pt_clock clock = {.manifest = manifest};
+	struct pt_packet packet = {0};
+
+	piece->sync_end = piece->start;
+	if (pt_pkt_sync_set(decoder, piece->start) < 0)
+		return;
+	while (packet.type != ppt_psbend && packet.type != ppt_ovf &&
+	       pt_pkt_next(decoder, &packet, sizeof(packet)) > 0 &&
+	       piece->sync_end + packet.size <= piece->end) {
+		piece->sync_end += packet.size;
+		if (packet.type == ppt_tsc)
+			pt_clock_tsc(&clock, packet.payload.tsc.tsc);
+	}
+	piece->time = clock.time;
+}
+
+static int find_pieces(const struct manifest *manifest, size_t size, struct pt_pieces *pieces)
+{
+	struct pt_config config;
+
+	pt_configure(&config, &manifest->pt, pieces->trace, size);
+
+	CLEANUP(pt_pkt_free_decoderp) struct pt_packet_decoder *decoder = pt_pkt_alloc_decoder(&config);
+
+	if (!decoder)
+		return -ENOMEM;
+	for (size_t at = pt_find_psb(pieces->trace, size, 0); at < size;) {
+		struct pt_piece piece = {.start = at, .end = pt_find_psb(pieces->trace, size, at + PSB_SIZE)};
+
+		read_sync(manifest, decoder, &piece);
+		piece.is_cut =
+			piece.end - piece.sync_end == PT_CUT_SIZE && pt_follows_cut(pieces->trace, piece.end);
+		if (ARRAY_RESERVE(pieces->items, pieces->capacity, pieces->count + 1) < 0)
+			return -ENOMEM;
+		pieces->items[pieces->count++] = piece;
+		at = piece.end;
+	}
+	return 0;
+}
+
+int pt_pieces_read(const struct recording *recording, const struct recording_cpu *cpu,
+		   struct pt_pieces *pieces)
+{
+	struct blob *trace = cpu->trace;
+	int r;
+
+	if (recording->manifest.trace_format != TRACE_INTEL_PT || !trace || !trace->size)
+		return 0;
+	if (cpu->info->unfrozen) {
+		if ((r = pt_unwrap(&recording->manifest, trace, &pieces->unwrapped)) < 0)
+			return r;
+		trace = pieces->unwrapped;
+	}
+	if ((r = blob_load(trace, 0, trace->size)) < 0)
+		return r;
+	pieces->loaded = trace;
+	pieces->trace = trace->data;
+	return find_pieces(&recording->manifest, trace->size, pieces);
+}
+
+void pt_pieces_done(struct pt_pieces *pieces)
+{
+	if (pieces->loaded)
+		blob_unload(pieces->loaded, 0, pieces->loaded->size);
+	blob_free(pieces->unwrapped);
+	free(pieces->items);
+}

@@ -1,0 +1,35 @@
+/* Finds the code that ran or was sampled in what trimming keeps, and makes images of only that. */
+#pragma once
+
+#include "client/export/trim.h"
+#include "common/hashmap.h"
+
+struct used_object {
+	struct object *object;
+	uint8_t digest[DIGEST_SIZE]; /* of its new image */
+	bool *symbols;               /* by index */
+	struct hashmap pages;        /* by number */
+};
+
+struct used_mapping {
+	const struct mapping *mapping;
+	struct used_object *object; /* NULL if it has no image */
+};
+
+/* All zeros is empty. */
+struct used_code {
+	struct hashmap mappings; /* by the address of their journal_map */
+	struct hashmap objects;  /* by the address of their object */
+	struct hashmap kernel_pages;
+};
+
+enum { CODE_PAGE_SIZE = 4096 };
+
+/* The trimmed streams must be in trim->parts, to which this adds the images. */
+int trim_code(struct trim *trim, struct used_code *used);
+void used_code_done(struct used_code *used);
+
+/* Fills an empty buffer with an image of the used pages, and of the whole of the used functions. */
+int trim_image(const struct used_object *used, struct buffer *image);
+/* Adds the journal to trim->parts. */
+int trim_journal(struct trim *trim, const struct used_code *used);

@@ -1,0 +1,204 @@
+/* Chooses a CPU's trace segments, samples and switches. */
+#include "client/decode/pt-packets.h"
+#include "client/export/perf-records.h"
+#include "client/export/pt-pieces.h"
+#include "client/export/trim.h"
+
+/* Both ends are included. Empty while first > last. */
+struct period {
+	uint64_t first, last;
+};
+
+struct cpu_trim {
+	const struct view *view;
+	const struct recording_cpu *cpu;
+	struct cpu_info info;
+	struct snapshot_streams streams;
+	struct period kept;
+};
+
+static void widen(struct period *period, struct period by)
+{
+	*period = (struct period){MIN(period->first, by.first), MAX(period->last, by.last)};
+}
+
+/* Under any of the names that it had then. */
+static bool wants_task(const struct view *view, struct task_id task, struct period period)
+{
+	struct task_name name;
+
+	for (uint64_t time = period.first;; time = name.span.until) {
+		task_name_at(view->recording, task, time, &name);
+		if (view_wants_task(view, &name))
+			return true;
+		if (name.span.until == TIME_NEVER || name.span.until > period.last)
+			return false;
+	}
+}
+
+static bool wants_period(const struct cpu_trim *t, struct period period)
+{
+	const struct recording_cpu *cpu = t->cpu;
+
+	period = (struct period){MAX(period.first, t->view->since), MIN(period.last, t->view->until)};
+	if (period.first > period.last)
+		return false;
+	for (size_t i = recording_switch_at(cpu, period.first);
+	     i < cpu->switch_count && cpu->switches[i].out_time <= period.last; i++) {
+		uint64_t left = i + 1 < cpu->switch_count ? cpu->switches[i + 1].in_time : TIME_NEVER;
+
+		if (wants_task(t->view, cpu->switches[i].task,
+			       (struct period){MAX(period.first, cpu->switches[i].out_time),
+					       MIN(period.last, left)}))
+			return true;
+	}
+	return false;
+}
+
+static struct period period_of(const struct cpu_trim *t, const struct pt_pieces *pieces, size_t index)
+{
+	const struct pt_piece *piece = &pieces->items[index];
+	uint64_t end = index + 1 < pieces->count ? piece[1].time : t->cpu->info->frozen_at;
+
+	if (piece->is_cut)
+		end = piece->time;
+	return (struct period){piece->time, end && end >= piece->time ? end : TIME_NEVER};
+}
+
+/* A decoder that starts here could not tell which of two tasks it is in. */
+static bool is_inside_switch(const struct recording_cpu *cpu, uint64_t time)
+{
+	size_t next = recording_switch_at(cpu, time) + 1;
+
+	return next < cpu->switch_count && cpu->switches[next].out_time <= time;
+}
+
+static void choose_pieces(const struct cpu_trim *t, const struct pt_pieces *pieces, bool *chosen)
+{
+	for (size_t i = pieces->count; i-- > 0;) {
+		const struct pt_piece *piece = &pieces->items[i];
+		bool leads_in = chosen[i + 1] && is_inside_switch(t->cpu, piece[1].time);
+
+		chosen[i] = !piece->is_cut && (leads_in || wants_period(t, period_of(t, pieces, i)));
+	}
+}
+
+/* The PSB+ after a chosen segment stays, since it tells the decoder where that segment must end. */
+static int cut_trace(struct cpu_trim *t, const struct pt_pieces *pieces)
+{
+	CLEANUP(freep) bool *chosen = calloc(pieces->count + 1, sizeof(*chosen));
+	struct buffer *trace = &t->streams.of[STREAM_TRACE];
+	int r = 0;
+
+	if (!chosen)
+		return -ENOMEM;
+	choose_pieces(t, pieces, chosen);
+	t->info.streams[STREAM_TRACE].wrapped |= pieces->count && !chosen[0];
+	if (pieces->count ? !chosen[pieces->count - 1] : t->view->until < t->info.frozen_at)
+		t->info.frozen_at = t->info.resumed_at = 0;
+	if (t->view->since > t->info.started_at)
+		t->info.started_at = 0;
+
+	for (size_t i = 0; i < pieces->count && r >= 0; i++) {
+		const struct pt_piece *piece = &pieces->items[i];
+
+		if (chosen[i]) {
+			r = buffer_append(trace, pieces->trace + piece->start, piece->end - piece->start);
+			widen(&t->kept, period_of(t, pieces, i));
+		} else if (i && chosen[i - 1]) {
+			r = buffer_append(trace, pieces->trace + piece->start,
+					  piece->sync_end - piece->start);
+			if (r >= 0)
+				r = buffer_append(trace, pt_cut_mark, PT_CUT_SIZE);
+		}
+	}
+	return r;
+}
+
+static int cut_samples(struct cpu_trim *t)
+{
+	const struct perf_layout *layout = &t->view->recording->manifest.layouts[STREAM_SAMPLES];
+	const struct blob *records = t->cpu->sample_records;
+	const struct perf_event_header *record;
+	struct perf_sample sample;
+	struct task_name name;
+	size_t offset = 0;
+
+	while (records && perf_record_next(records->data, records->size, &offset, &record) > 0) {
+		if (record->type != PERF_RECORD_SAMPLE || perf_parse_sample(layout, record, &sample) < 0)
+			continue;
+		t->info.streams[STREAM_SAMPLES].wrapped |= sample.origin.time < t->view->since;
+		if (!view_wants_sample(t->view, &sample, &name))
+			continue;
+		if (buffer_append(&t->streams.of[STREAM_SAMPLES], record, record->size) < 0)
+			return -ENOMEM;
+		widen(&t->kept, (struct period){sample.origin.time, sample.origin.time});
+	}
+	return 0;
+}
+
+/* Writes records from which a reader builds the same switches for the period, and none outside it. */
+static int cut_switches(struct cpu_trim *t, struct period period)
+{
+	const struct task_switch *switches = t->cpu->switches;
+	struct record_writer writer = {.out = &t->streams.of[STREAM_SWITCHES]};
+	struct record_writer events = {.out = &t->streams.of[STREAM_EVENTS]};
+	size_t index = recording_switch_at(t->cpu, period.first);
+	struct task_id task = {TASK_UNKNOWN, TASK_UNKNOWN};
+
+	if (index == 0 && switches[0].task.pid != TASK_UNKNOWN) {
+		task = switches[0].task;
+		record_trace_start(&events, &(struct record_origin){task, 0, t->info.cpu});
+	}
+	t->info.streams[STREAM_SWITCHES] =
+		(struct stream_info){.present = true, .wrapped = task.pid == TASK_UNKNOWN};
+
+	for (index = MAX(index, 1); index < t->cpu->switch_count; index++) {
+		struct task_switch change = switches[index];
+
+		if (change.out_time > period.last)
+			change.task = (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN};
+		record_switch(&writer, t->info.cpu, task, &change);
+		task = change.task;
+		if (change.out_time > period.last)
+			break;
+	}
+	return MIN(writer.result, events.result);
+}
+
+static int cut_streams(struct cpu_trim *t)
+{
+	CLEANUP(pt_pieces_done) struct pt_pieces pieces = {0};
+	int r = pt_pieces_read(t->view->recording, t->cpu, &pieces);
+
+	if (r >= 0)
+		r = cut_trace(t, &pieces);
+	if (r >= 0)
+		r = cut_samples(t);
+	if (r < 0)
+		return r;
+
+	/* Who ran in the chosen time is worth having where there is neither trace nor sample. */
+	struct period asked = {t->view->since, t->view->until}, period = t->kept;
+
+	if (!trims_tasks(t->view))
+		widen(&period, asked);
+	if (period.first > period.last) {
+		t->info.streams[STREAM_SWITCHES].wrapped = true;
+		return 0;
+	}
+	return cut_switches(t, period);
+}
+
+int trim_cpu(struct trim *trim, const struct recording_cpu *cpu)
+{
+	struct cpu_trim t = {.view = trim->view, .cpu = cpu, .info = *cpu->info, .kept = {TIME_NEVER, 0}};
+	int r = cut_streams(&t);
+
+	if (r >= 0)
+		r = snapshot_add_cpu(trim->parts, &t.info, &t.streams);
+	snapshot_streams_done(&t.streams);
+	trim->first = MIN(trim->first, t.kept.first);
+	trim->last = MAX(trim->last, t.kept.last);
+	return r;
+}

@@ -1,0 +1,24 @@
+/* `lookback trim`: the part of a recording that the filters choose, as a snapshot of its own. */
+#pragma once
+
+#include "client/export/snapshot-writer.h"
+#include "client/views/view.h"
+
+/* Fills empty parts. Returns 0 or a negative errno, with view->error if there is more to say. */
+int trim_view(struct view *view, struct snapshot_parts *parts);
+
+/* For the steps of trimming. */
+
+static inline bool trims_tasks(const struct view *view)
+{
+	return view->cli->filter.by_pid || view->cli->filter.comm;
+}
+
+struct trim {
+	struct view *view;
+	struct snapshot_parts *parts;
+	uint64_t first, last; /* the times that what was kept lies between; first > last if nothing was */
+};
+
+/* Adds what is chosen of a CPU's streams. */
+int trim_cpu(struct trim *trim, const struct recording_cpu *cpu);
