@@ -59,10 +59,10 @@ static bool has_build_id(const struct elf_reader *reader, const struct object_in
 	       reader->info.machine == info->machine;
 }
 
-static void adopt_code(struct elf_reader *reader, const struct object *image)
+static void adopt_code(struct elf_reader *reader, struct object *image)
 {
 	size_t count;
-	const struct object_extent *extents = object_extents(image, &count);
+	const struct object_extent *extents = object_original_extents(image, &count);
 
 	for (size_t i = 0; i < MIN(count, (size_t)CODE_SEGMENTS_MAX) && extents[i].kind == EXTENT_CODE; i++)
 		reader->code[reader->code_count++] = (GElf_Phdr){.p_offset = extents[i].offset,
@@ -78,15 +78,35 @@ static const GElf_Phdr *code_at(const struct elf_reader *reader, uint64_t addres
 	return NULL;
 }
 
-static const struct object_extent *extent_of_kind(const struct object *image, enum extent_kind kind)
+static const struct object_extent *extent_of_kind(const struct object_extent *extents, size_t count,
+						  enum extent_kind kind)
 {
-	size_t count;
-	const struct object_extent *extents = object_extents(image, &count);
-
 	for (size_t i = 0; i < count; i++)
 		if (extents[i].kind == kind)
 			return &extents[i];
 	return NULL;
+}
+
+/* Wherever the image has the bytes: a trimmed one has only some. */
+static bool code_agrees(struct object *image, uint64_t offset, const uint8_t *code, uint64_t size)
+{
+	size_t count;
+	const struct object_extent *extents = object_extents(image, &count);
+
+	for (size_t i = 0; i < count && extents[i].kind == EXTENT_CODE; i++) {
+		uint64_t from = MAX(offset, extents[i].offset);
+		uint64_t until = MIN(saturating_add(offset, size), extents[i].offset + extents[i].size);
+
+		if (from >= until)
+			continue;
+
+		const uint8_t *bytes = object_extent_bytes(image, &extents[i]);
+
+		if (!bytes ||
+		    memcmp(code + (from - offset), bytes + (from - extents[i].offset), until - from) != 0)
+			return false;
+	}
+	return true;
 }
 
 static bool code_section_fits(const struct elf_reader *reader, const GElf_Shdr *section, struct object *image)
@@ -96,26 +116,25 @@ static bool code_section_fits(const struct elf_reader *reader, const GElf_Shdr *
 	if (!code || section->sh_type == SHT_NOBITS)
 		return code != NULL;
 
-	const uint8_t *bytes = object_extent_bytes(image, object_code_extent(image, code->p_offset));
-
-	return bytes && range_fits(section->sh_offset, section->sh_size, reader->size) &&
-	       memcmp(reader->file + section->sh_offset, bytes + (section->sh_addr - code->p_vaddr),
-		      section->sh_size) == 0;
+	return range_fits(section->sh_offset, section->sh_size, reader->size) &&
+	       code_agrees(image, code->p_offset + (section->sh_addr - code->p_vaddr),
+			   (const uint8_t *)reader->file + section->sh_offset, section->sh_size);
 }
 
 static bool section_fits(const struct elf_reader *reader, const GElf_Shdr *section, struct object *image)
 {
 	const struct elf_strings *names = &reader->section_names;
 	const char *name = section->sh_name < names->size ? names->data + section->sh_name : "";
-	const struct object_extent *extent = NULL;
+	size_t count;
+	const struct object_extent *extents = object_original_extents(image, &count), *extent = NULL;
 
 	if (section->sh_flags & SHF_EXECINSTR)
 		return code_section_fits(reader, section, image);
 	/* Code is copied in whole pages, but these are exact. */
 	if (streq(name, ".eh_frame"))
-		extent = extent_of_kind(image, EXTENT_EH_FRAME);
+		extent = extent_of_kind(extents, count, EXTENT_EH_FRAME);
 	else if (streq(name, ".eh_frame_hdr"))
-		extent = extent_of_kind(image, EXTENT_EH_FRAME_HDR);
+		extent = extent_of_kind(extents, count, EXTENT_EH_FRAME_HDR);
 	return !extent || (extent->address == section->sh_addr && extent->size == section->sh_size);
 }
 
@@ -191,7 +210,9 @@ static void tally_unwind_table(struct tally *tally, const struct debug_file *fil
 {
 	static const uint8_t usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
 					DW_EH_PE_datarel | DW_EH_PE_sdata4};
-	const struct object_extent *extent = extent_of_kind(image, EXTENT_EH_FRAME_HDR);
+	size_t count;
+	const struct object_extent *extents = object_extents(image, &count);
+	const struct object_extent *extent = extent_of_kind(extents, count, EXTENT_EH_FRAME_HDR);
 	const uint8_t *bytes = extent ? object_extent_bytes(image, extent) : NULL;
 	struct {
 		int32_t start, description;

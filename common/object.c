@@ -126,6 +126,18 @@ const struct object_extent *object_extents(const struct object *object, size_t *
 	return object->extents;
 }
 
+const struct object_extent *object_original_extents(struct object *object, size_t *count)
+{
+	const struct object_extent *extents = object_extents(object, count);
+	const struct object_extent *table = *count ? &extents[*count - 1] : NULL;
+
+	if (!table || table->kind != EXTENT_ORIGINAL || table->position % sizeof(uint64_t) ||
+	    load(object, table->position, table->size) < 0)
+		return extents;
+	*count = table->size / sizeof(*table);
+	return (const void *)(object->image->data + table->position);
+}
+
 static int locate_in_extent(const void *key, const void *element)
 {
 	const struct object_extent *extent = element;

@@ -12,7 +12,13 @@
 enum { BUILD_ID_MAX = 32, OBJECT_EXTENTS_MAX = 65536, SYMBOL_NAME_MAX = 16384 };
 #define OBJECT_IMAGE_MAX (4 * GIB)
 
-enum extent_kind { EXTENT_CODE = 1, EXTENT_EH_FRAME, EXTENT_EH_FRAME_HDR, EXTENT_DEBUG_FRAME };
+enum extent_kind {
+	EXTENT_CODE = 1,
+	EXTENT_EH_FRAME,
+	EXTENT_EH_FRAME_HDR,
+	EXTENT_DEBUG_FRAME,
+	EXTENT_ORIGINAL, /* of a trimmed image: the table of extents that it had before */
+};
 
 struct object_extent {
 	uint64_t offset, size;
@@ -69,6 +75,8 @@ int object_open(struct blob *image, struct object **object, struct error *error)
 const struct object_info *object_info(const struct object *object);
 /* Extents of code come first, in order of offset. */
 const struct object_extent *object_extents(const struct object *object, size_t *count);
+/* As they were before any trimming, to tell the object by. Their bytes may be gone. */
+const struct object_extent *object_original_extents(struct object *object, size_t *count);
 /* The extent of code that holds offset, or NULL. */
 const struct object_extent *object_code_extent(const struct object *object, uint64_t offset);
 /* The whole of an extent, valid as long as the object. NULL if it is damaged. */

@@ -24,7 +24,20 @@ static void read_sync(const struct manifest *manifest, struct pt_packet_decoder 
 	piece->time = clock.time;
 }
 
-static int find_pieces(const struct manifest *manifest, size_t size, struct pt_pieces *pieces)
+static size_t last_packet_end(struct pt_packet_decoder *decoder, const struct pt_piece *piece)
+{
+	size_t end = piece->sync_end;
+	struct pt_packet packet;
+
+	if (pt_pkt_sync_set(decoder, end) < 0)
+		return end;
+	while (pt_pkt_next(decoder, &packet, sizeof(packet)) > 0 && end + packet.size <= piece->end)
+		end += packet.size;
+	return end;
+}
+
+static int find_pieces(const struct manifest *manifest, const struct recording_cpu *cpu, size_t size,
+		       struct pt_pieces *pieces)
 {
 	struct pt_config config;
 
@@ -35,15 +48,20 @@ static int find_pieces(const struct manifest *manifest, size_t size, struct pt_p
 	if (!decoder)
 		return -ENOMEM;
 	for (size_t at = pt_find_psb(pieces->trace, size, 0); at < size;) {
-		struct pt_piece piece = {.start = at, .end = pt_find_psb(pieces->trace, size, at + PSB_SIZE)};
+		size_t next = pt_find_psb(pieces->trace, size, at + PSB_SIZE);
+		uint64_t stop = recording_break_after(cpu, at);
+		bool cut = next - at >= PSB_SIZE + PT_CUT_SIZE && pt_follows_cut(pieces->trace, next);
+		struct pt_piece piece = {.start = at,
+					 .end = MIN(next - (cut ? PT_CUT_SIZE : 0), stop),
+					 .breaks_off = cut || stop <= next};
 
 		read_sync(manifest, decoder, &piece);
-		piece.is_cut =
-			piece.end - piece.sync_end == PT_CUT_SIZE && pt_follows_cut(pieces->trace, piece.end);
+		if (piece.breaks_off)
+			piece.end = last_packet_end(decoder, &piece);
 		if (ARRAY_RESERVE(pieces->items, pieces->capacity, pieces->count + 1) < 0)
 			return -ENOMEM;
 		pieces->items[pieces->count++] = piece;
-		at = piece.end;
+		at = next;
 	}
 	return 0;
 }
@@ -65,7 +83,7 @@ int pt_pieces_read(const struct recording *recording, const struct recording_cpu
 		return r;
 	pieces->loaded = trace;
 	pieces->trace = trace->data;
-	return find_pieces(&recording->manifest, trace->size, pieces);
+	return find_pieces(&recording->manifest, cpu, trace->size, pieces);
 }
 
 void pt_pieces_done(struct pt_pieces *pieces)

@@ -6,8 +6,14 @@
 struct pt_piece {
 	size_t start, sync_end, end; /* its PSB+ ends at sync_end */
 	uint64_t time;               /* 0 if its PSB+ has none */
-	bool is_cut;                 /* nothing but a PSB+ and the mark of trimming */
+	bool breaks_off;             /* trace is missing after it, and it ends with a whole packet */
 };
+
+/* Whether it only verifies the end of the one before. */
+static inline bool pt_piece_is_empty(const struct pt_piece *piece)
+{
+	return piece->breaks_off && piece->end == piece->sync_end;
+}
 
 /* All zeros is a trace without segments. */
 struct pt_pieces {

@@ -39,6 +39,8 @@ static int mark_in_object(struct used_object *used, uint64_t offset, uint64_t si
 
 		if (symbol)
 			used->symbols[symbol - symbols] = true;
+		else
+			used->has_unnamed = true;
 		at = symbol ? symbol->offset + symbol->size : at + 1;
 	}
 	return mark_pages(&used->pages, offset, size);
@@ -177,13 +179,21 @@ static int mark_batch(void *context, size_t cpu_index, const struct flow_batch *
 	return r;
 }
 
+/* A trimmed trace has its breaks marked in it. */
+struct trace_in_use {
+	struct blob *trace;
+	size_t break_count;
+};
+
 /* Puts the trimmed traces in the place of the recording's, or back. */
-static void swap_traces(struct recording *recording, struct blob **traces)
+static void swap_traces(struct recording *recording, struct trace_in_use *traces)
 {
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
-		struct blob *other = recording->cpus[i].trace;
+		struct recording_cpu *cpu = &recording->cpus[i];
+		struct trace_in_use other = {cpu->trace, cpu->break_count};
 
-		recording->cpus[i].trace = traces[i];
+		cpu->trace = traces[i].trace;
+		cpu->break_count = traces[i].break_count;
 		traces[i] = other;
 	}
 }
@@ -192,7 +202,7 @@ static int mark_traces(struct marker *m, const struct snapshot_parts *parts)
 {
 	struct recording *recording = m->view->recording;
 	size_t count = recording->manifest.cpu_count;
-	CLEANUP(freep) struct blob **traces = calloc(count + 1, sizeof(struct blob *));
+	CLEANUP(freep) struct trace_in_use *traces = calloc(count + 1, sizeof(*traces));
 	const struct snapshot_streams *streams = parts->streams;
 	int r = 0;
 
@@ -202,7 +212,7 @@ static int mark_traces(struct marker *m, const struct snapshot_parts *parts)
 		const struct buffer *trace = m->view->cpus[i] ? &streams++->of[STREAM_TRACE] : NULL;
 
 		if (trace && trace->size)
-			r = blob_from_memory(trace->data, trace->size, &traces[i]);
+			r = blob_from_memory(trace->data, trace->size, &traces[i].trace);
 	}
 	if (r >= 0) {
 		swap_traces(recording, traces);
@@ -210,7 +220,7 @@ static int mark_traces(struct marker *m, const struct snapshot_parts *parts)
 		swap_traces(recording, traces);
 	}
 	for (size_t i = 0; i < count; i++)
-		blob_free(traces[i]);
+		blob_free(traces[i].trace);
 	return r;
 }
 

@@ -8,6 +8,7 @@ struct used_object {
 	struct object *object;
 	uint8_t digest[DIGEST_SIZE]; /* of its new image */
 	bool *symbols;               /* by index */
+	bool has_unnamed;            /* used code that no symbol covers */
 	struct hashmap pages;        /* by number */
 };
 

@@ -82,6 +82,34 @@ static int add_code(struct object_builder *builder, struct object *object, const
 	return 0;
 }
 
+/* Where there are no symbols, this is what says where functions start. */
+static int add_function_table(struct object_builder *builder, struct object *object)
+{
+	size_t count;
+	const struct object_extent *extents = object_extents(object, &count);
+
+	for (const struct object_extent *extent = extents; extent < extents + count; extent++) {
+		if (extent->kind != EXTENT_EH_FRAME_HDR)
+			continue;
+
+		const uint8_t *bytes = object_extent_bytes(object, extent);
+
+		return bytes ? object_add_extent(builder, EXTENT_EH_FRAME_HDR, extent->offset,
+						 extent->address, bytes, extent->size)
+			     : -EBADMSG;
+	}
+	return 0;
+}
+
+/* By these a debug file is told to be this object's. */
+static int add_original_extents(struct object_builder *builder, struct object *object)
+{
+	size_t count;
+	const struct object_extent *extents = object_original_extents(object, &count);
+
+	return object_add_extent(builder, EXTENT_ORIGINAL, 0, 0, extents, count * sizeof(*extents));
+}
+
 int trim_image(const struct used_object *used, struct buffer *image)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
@@ -103,5 +131,9 @@ int trim_image(const struct used_object *used, struct buffer *image)
 		return r;
 	merge_runs(&runs);
 	r = add_code(builder, used->object, &runs);
+	if (r >= 0 && used->has_unnamed)
+		r = add_function_table(builder, used->object);
+	if (r >= 0)
+		r = add_original_extents(builder, used->object);
 	return r < 0 ? r : object_builder_finish(builder, image);
 }

@@ -60,7 +60,7 @@ static struct period period_of(const struct cpu_trim *t, const struct pt_pieces 
 	const struct pt_piece *piece = &pieces->items[index];
 	uint64_t end = index + 1 < pieces->count ? piece[1].time : t->cpu->info->frozen_at;
 
-	if (piece->is_cut)
+	if (pt_piece_is_empty(piece))
 		end = piece->time;
 	return (struct period){piece->time, end && end >= piece->time ? end : TIME_NEVER};
 }
@@ -77,9 +77,11 @@ static void choose_pieces(const struct cpu_trim *t, const struct pt_pieces *piec
 {
 	for (size_t i = pieces->count; i-- > 0;) {
 		const struct pt_piece *piece = &pieces->items[i];
-		bool leads_in = chosen[i + 1] && is_inside_switch(t->cpu, piece[1].time);
+		bool leads_in =
+			chosen[i + 1] && !piece->breaks_off && is_inside_switch(t->cpu, piece[1].time);
 
-		chosen[i] = !piece->is_cut && (leads_in || wants_period(t, period_of(t, pieces, i)));
+		chosen[i] =
+			!pt_piece_is_empty(piece) && (leads_in || wants_period(t, period_of(t, pieces, i)));
 	}
 }
 
@@ -102,15 +104,14 @@ static int cut_trace(struct cpu_trim *t, const struct pt_pieces *pieces)
 	for (size_t i = 0; i < pieces->count && r >= 0; i++) {
 		const struct pt_piece *piece = &pieces->items[i];
 
-		if (chosen[i]) {
-			r = buffer_append(trace, pieces->trace + piece->start, piece->end - piece->start);
+		if (!chosen[i] && !(i && chosen[i - 1] && !piece[-1].breaks_off))
+			continue;
+		r = buffer_append(trace, pieces->trace + piece->start,
+				  (chosen[i] ? piece->end : piece->sync_end) - piece->start);
+		if (r >= 0 && (!chosen[i] || piece->breaks_off))
+			r = buffer_append(trace, pt_cut_mark, PT_CUT_SIZE);
+		if (chosen[i])
 			widen(&t->kept, period_of(t, pieces, i));
-		} else if (i && chosen[i - 1]) {
-			r = buffer_append(trace, pieces->trace + piece->start,
-					  piece->sync_end - piece->start);
-			if (r >= 0)
-				r = buffer_append(trace, pt_cut_mark, PT_CUT_SIZE);
-		}
 	}
 	return r;
 }
