@@ -60,3 +60,6 @@ libclient_a_SOURCES += client/export/pt-pieces.c client/export/pt-pieces.h
 libclient_a_SOURCES += client/export/trim.c client/export/trim.h client/export/trim-streams.c
 libclient_a_SOURCES += client/export/trim-code.c client/export/trim-code.h
 libclient_a_SOURCES += client/export/trim-image.c client/export/trim-journal.c
+libclient_a_SOURCES += client/export/perf.c client/export/perf-export.h client/export/perf-data.c
+libclient_a_SOURCES += client/export/perf-elf.c client/export/perf-elf.h
+libclient_a_SOURCES += client/export/perf-kernel.c client/export/perf-user.c

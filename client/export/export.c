@@ -4,6 +4,7 @@
 
 static const struct export_format formats[] = {
 	{.name = "folded", .write = export_folded},
+	{.name = "perf", .create = export_perf},
 };
 
 const struct export_format *export_format_find(const char *name)

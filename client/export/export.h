@@ -3,7 +3,7 @@
 
 #include "client/views/view.h"
 
-#define EXPORT_FORMATS "folded"
+#define EXPORT_FORMATS "folded or perf"
 
 struct export_format {
 	const char *name;
@@ -26,3 +26,4 @@ static inline bool export_uses_samples(const struct view *view)
 }
 
 int export_folded(struct view *view, FILE *out);
+int export_perf(struct view *view);
