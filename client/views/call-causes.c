@@ -49,7 +49,13 @@ static struct cause cause_at(const struct comparison *c, enum cause_kind kind, u
 {
 	const struct path_node *twin = c->findings[node].twin;
 
-	return (struct cause){kind, extra, node, node, c->slow->nodes[node].count, twin ? twin->count : 0};
+	return (struct cause){.kind = kind,
+			      .extra = extra,
+			      .node = node,
+			      .inner = node,
+			      .count = c->slow->nodes[node].count,
+			      .usual_count = twin ? twin->count : 0,
+			      .places = 1};
 }
 
 static uint64_t extra_own_time(const struct comparison *c, uint32_t node)
@@ -106,20 +112,43 @@ static uint64_t waited_in(const struct call_profile *profile, const struct path_
 	return time;
 }
 
+static struct cause waiting_at(const struct comparison *c, enum cause_kind kind, uint32_t node,
+			       uint64_t extra)
+{
+	struct cause cause = cause_at(c, kind, node, extra);
+	bool preempted;
+
+	cause.stop = node;
+	cause.node = cause.inner = call_profile_stopped_in(c->slow, node, &preempted);
+	if (preempted && kind == CAUSE_OFF_CPU)
+		cause.kind = CAUSE_PREEMPTED;
+	return cause;
+}
+
 static void compare_waiting(struct comparison *c, enum cause_kind kind)
 {
+	uint64_t small = 0, largest = 0;
+	uint32_t places = 0, where = 0;
+
 	for (uint32_t i = 0; i < c->slow->count; i++) {
 		uint64_t extra = saturating_sub(waited_in(c->slow, &c->slow->nodes[i], kind),
 						waited_in(c->usual, c->findings[i].twin, kind));
 
-		if (extra < c->least)
-			continue;
-
-		struct cause cause = cause_at(c, kind, i, extra);
-
-		cause.node = cause.inner = call_profile_above_scheduler(c->slow, i);
-		offer(c, cause);
+		if (extra >= c->least) {
+			offer(c, waiting_at(c, kind, i, extra));
+		} else if (extra) {
+			small += extra;
+			places++;
+			where = extra > largest ? i : where;
+			largest = MAX(largest, extra);
+		}
 	}
+
+	struct cause rest = waiting_at(c, kind, where, small);
+
+	rest.kind = kind;
+	rest.places = places;
+	offer(c, rest);
 }
 
 struct event_total {
@@ -166,10 +195,14 @@ static void compare_interrupts(struct comparison *c)
 		for (size_t n = 0; n < usual_count; n++)
 			if (streq(usual[n].event, slow[i].event))
 				other = usual[n];
-		offer(c,
-		      (struct cause){CAUSE_INTERRUPT, saturating_sub(slow[i].time, other.time), slow[i].node,
-				     call_profile_mostly_in(c->slow, slow[i].node, MEASURE_OWN),
-				     slow[i].count, other.count});
+
+		struct cause cause =
+			cause_at(c, CAUSE_INTERRUPT, slow[i].node, saturating_sub(slow[i].time, other.time));
+
+		cause.inner = call_profile_mostly_in(c->slow, cause.node, MEASURE_OWN);
+		cause.count = slow[i].count;
+		cause.usual_count = other.count;
+		offer(c, cause);
 	}
 }
 

@@ -7,6 +7,7 @@ enum cause_kind {
 	CAUSE_CODE,      /* own time */
 	CAUSE_INTERRUPT, /* all the interrupts or faults of one kind */
 	CAUSE_OFF_CPU,
+	CAUSE_PREEMPTED,
 	CAUSE_IDLE,
 };
 
@@ -17,6 +18,8 @@ struct cause {
 	 * went. */
 	uint32_t node, inner;
 	uint64_t count, usual_count;
+	uint32_t stop;   /* of waiting: the node in which the thread stopped */
+	uint32_t places; /* above 1 if it sums small waits, of which `node` has the largest */
 };
 
 enum { CAUSES_MAX = 6 };

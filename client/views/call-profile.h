@@ -10,6 +10,8 @@ struct path_node {
 	uint32_t parent, child, sibling; /* 0 for none, or as a parent the root */
 	uint64_t count;
 	uint64_t wall, off_cpu, interrupted, idle; /* summed, as in struct call */
+	struct time_span longest;                  /* of its calls */
+	int cpu;                                   /* where that one began */
 };
 
 /* All zeros is an empty profile. The call is node 0, and parents come before their children. */
@@ -33,12 +35,19 @@ static inline uint64_t path_own_time(const struct path_node *node)
 uint32_t call_profile_child(const struct call_profile *profile, uint32_t parent,
 			    const struct function *function, enum call_kind kind);
 
-enum path_measure { MEASURE_OWN, MEASURE_ON_CPU, MEASURE_WALL };
+enum path_measure { MEASURE_OWN, MEASURE_WALL };
 
-/* The deepest node, from this one down, that has more than half of its time. */
+/* The deepest node, from this one down, that has more than half of its time and is no plumbing. */
 uint32_t call_profile_mostly_in(const struct call_profile *profile, uint32_t node, enum path_measure measure);
-/* The node, or the caller through which it entered the scheduler, whose insides say nothing. */
-uint32_t call_profile_above_scheduler(const struct call_profile *profile, uint32_t node);
+
+/*
+ * For a node within the scheduler, whose insides say nothing: the one that blocked, or that was preempted.
+ * Any other node is returned as it is.
+ */
+uint32_t call_profile_stopped_in(const struct call_profile *profile, uint32_t node, bool *preempted);
+
+/* Whether it only leads from the kernel's entry to a handler, and says no more than the entry does. */
+bool path_is_plumbing(const struct path_node *node);
 
 /* A function's label; an interrupt, a fault or a system call goes by its event. */
 static inline const char *path_name(const struct path_node *node)

@@ -6,35 +6,66 @@
 #include "client/views/json.h"
 #include "common/text.h"
 
-/* Of a path's frames, as many as this are named at each end. */
-enum { PATH_END = 32 };
+/* A longer path keeps its innermost frames. */
+enum { PATH_FRAMES_MAX = 64 };
 
 struct path {
-	const char *names[2 * PATH_END + 1];
+	const char *names[PATH_FRAMES_MAX];
 	size_t count;
 };
 
-/* The frames below `above`, down to `node`; the call's own name if that leaves none and `above` is the call.
- */
+/* The frames below `above` that say something, down to `node`. For the call itself, its own name. */
 static struct path path_between(const struct call_profile *profile, uint32_t above, uint32_t node)
 {
+	const char *names[PATH_FRAMES_MAX], **first = names + PATH_FRAMES_MAX;
 	struct path path = {0};
-	size_t depth = 0;
 
-	for (uint32_t at = node; at != above; at = profile->nodes[at].parent)
-		depth++;
 	if (!node)
-		return (struct path){{path_name(profile->nodes)}, 1};
-	path.count = MIN(depth, ARRAY_SIZE(path.names));
-	for (size_t i = depth; i--; node = profile->nodes[node].parent) {
-		if (i < PATH_END || depth == path.count)
-			path.names[i] = path_name(&profile->nodes[node]);
-		else if (depth - i <= PATH_END)
-			path.names[path.count - (depth - i)] = path_name(&profile->nodes[node]);
-		else
-			path.names[PATH_END] = "...";
+		*--first = path_name(profile->nodes);
+	for (uint32_t at = node; at != above; at = profile->nodes[at].parent) {
+		const struct path_node *frame = &profile->nodes[at];
+
+		if (first == names) {
+			*first = "...";
+			break;
+		}
+		if (at == node || (!path_is_plumbing(frame) && frame->kind != CALL_SYSCALL))
+			*--first = path_name(frame);
 	}
+	path.count = names + PATH_FRAMES_MAX - first;
+	memcpy(path.names, first, path.count * sizeof(*first));
 	return path;
+}
+
+/* Names the task that had the CPU for the longest stretch while the call was preempted, if that is known. */
+static bool find_rival(const struct view *view, const struct studied_call *studied, const struct cause *cause,
+		       struct task_name *name)
+{
+	const struct path_node *stop = &studied->profile.nodes[cause->stop];
+	const struct recording_cpu *cpu = view->recording->cpus,
+				   *end = cpu + view->recording->manifest.cpu_count;
+	const struct task_switch *rival = NULL;
+	uint64_t longest = 0;
+
+	while (cpu < end && cpu->info->cpu != stop->cpu)
+		cpu++;
+	if (cause->kind != CAUSE_PREEMPTED || cpu == end)
+		return false;
+	for (size_t i = recording_switch_at(cpu, stop->longest.from);
+	     i < cpu->switch_count && cpu->switches[i].in_time < stop->longest.until; i++) {
+		uint64_t until = i + 1 < cpu->switch_count ? cpu->switches[i + 1].out_time : TIME_NEVER;
+		uint64_t time = saturating_sub(MIN(until, stop->longest.until),
+					       MAX(cpu->switches[i].in_time, stop->longest.from));
+
+		if (time > longest && cpu->switches[i].task.tid != studied->record->task.tid) {
+			longest = time;
+			rival = &cpu->switches[i];
+		}
+	}
+	if (!rival || rival->task.tid <= 0)
+		return false;
+	task_name_at(view->recording, rival->task, MAX(rival->in_time, stop->longest.from) + longest, name);
+	return true;
 }
 
 static json_t *path_json(struct path path)
@@ -46,21 +77,31 @@ static json_t *path_json(struct path path)
 	return names;
 }
 
-static json_t *cause_json(const struct call_profile *profile, const struct cause *cause)
+static const char *const cause_names[] = {
+	[CAUSE_CODE] = "code",
+	[CAUSE_OFF_CPU] = "off-cpu",
+	[CAUSE_PREEMPTED] = "preempted",
+	[CAUSE_IDLE] = "idle",
+};
+
+static json_t *cause_json(const struct view *view, const struct studied_call *studied,
+			  const struct cause *cause)
 {
-	static const char *const kinds[] = {
-		[CAUSE_CODE] = "code", [CAUSE_OFF_CPU] = "off-cpu", [CAUSE_IDLE] = "idle"};
+	const struct call_profile *profile = &studied->profile;
 	const struct path_node *node = &profile->nodes[cause->node];
 	bool interrupt = cause->kind == CAUSE_INTERRUPT;
+	struct task_name rival;
 
 	return json_pack(
-		"{s:s, s:I, s:o, s:o, s:o, s:I, s:I}", "kind",
-		interrupt ? call_kind_name(node->kind) : kinds[cause->kind], "extra",
+		"{s:s, s:I, s:o, s:o, s:o, s:o, s:I, s:I, s:I}", "kind",
+		interrupt ? call_kind_name(node->kind) : cause_names[cause->kind], "extra",
 		(json_int_t)cause->extra, "event", text_json(interrupt ? path_name(node) : NULL), "path",
 		path_json(path_between(profile, 0, interrupt ? node->parent : cause->node)), "mostly_in",
 		cause->inner == cause->node ? json_array()
 					    : path_json(path_between(profile, cause->node, cause->inner)),
-		"count", (json_int_t)cause->count, "median_count", (json_int_t)cause->usual_count);
+		"by", find_rival(view, studied, cause, &rival) ? task_json(&rival) : json_null(), "count",
+		(json_int_t)cause->count, "median_count", (json_int_t)cause->usual_count, "places",
+		(json_int_t)cause->places);
 }
 
 static json_t *studied_json(const struct view *view, const struct studied_call *studied)
@@ -71,7 +112,7 @@ static json_t *studied_json(const struct view *view, const struct studied_call *
 	json_t *causes = json_array();
 
 	for (size_t i = 0; i < studied->cause_count; i++)
-		causes = array_with(causes, cause_json(&studied->profile, &studied->causes[i]));
+		causes = array_with(causes, cause_json(view, studied, &studied->causes[i]));
 	return object_with(call_record_json(view, studied->record), json_pack("{s:o}", "causes", causes));
 }
 
@@ -103,7 +144,10 @@ static void describe_count(char *out, size_t size, const struct cause *cause, bo
 {
 	const char *noun = cause->kind == CAUSE_CODE ? "call" : "time";
 
-	if (compared && cause->count == 1 && !cause->usual_count)
+	if (cause->places > 1)
+		snprintf(out, size, "  (and %" PRIu32 " other place%s)", cause->places - 1,
+			 plural(cause->places - 1));
+	else if (compared && cause->count == 1 && !cause->usual_count)
 		snprintf(out, size, "%s", cause->kind == CAUSE_CODE ? "  (not in the median)" : "");
 	else if (compared && cause->count != cause->usual_count)
 		snprintf(out, size, "  (%" PRIu64 " %s%s; median %" PRIu64 ")", cause->count, noun,
@@ -112,11 +156,14 @@ static void describe_count(char *out, size_t size, const struct cause *cause, bo
 		snprintf(out, size, "  (%" PRIu64 " %ss)", cause->count, noun);
 }
 
-static int print_cause(const struct call_profile *profile, const struct cause *cause, bool compared)
+static int print_cause(const struct view *view, const struct studied_call *studied, const struct cause *cause,
+		       bool compared)
 {
+	const struct call_profile *profile = &studied->profile;
 	const struct path_node *node = &profile->nodes[cause->node];
 	struct path path = path_between(profile, 0, cause->inner);
 	char extra[40], what[2 * LABEL_MAX + 32] = "", count[80] = "";
+	struct task_name rival;
 
 	snprintf(extra, sizeof(extra), "%s%s", compared ? "+" : "", TEXT_DURATION(cause->extra));
 	describe_count(count, sizeof(count), cause, compared);
@@ -124,8 +171,10 @@ static int print_cause(const struct call_profile *profile, const struct cause *c
 		path = path_between(profile, cause->node, cause->inner);
 		snprintf(what, sizeof(what), "%s in %s%s", path_name(node),
 			 path_name(&profile->nodes[node->parent]), path.count ? " > " : "");
+	} else if (find_rival(view, studied, cause, &rival)) {
+		snprintf(what, sizeof(what), "preempted by %s in ", rival.text);
 	} else if (cause->kind != CAUSE_CODE) {
-		snprintf(what, sizeof(what), "%s in ", cause->kind == CAUSE_IDLE ? "idle" : "off-cpu");
+		snprintf(what, sizeof(what), "%s in ", cause_names[cause->kind]);
 	} else if (cause->count == cause->usual_count || !cause->node) {
 		snprintf(what, sizeof(what), "%s in ", compared ? "longer" : "running");
 	}
@@ -171,7 +220,7 @@ static int print_studied(const struct view *view, const char *title, const struc
 		      describe_cut(record->flags));
 	print_times(record);
 	for (size_t i = 0; i < studied->cause_count; i++)
-		if (print_cause(&studied->profile, &studied->causes[i], compared) < 0)
+		if (print_cause(view, studied, &studied->causes[i], compared) < 0)
 			return -ENOMEM;
 	return 0;
 }

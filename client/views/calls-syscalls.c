@@ -6,6 +6,9 @@
 #include "client/views/json.h"
 #include "common/text.h"
 
+/* What the columns after the task take, with the start and most functions' names. */
+enum { WIDE_COLUMNS = 76 };
+
 struct row {
 	struct call_record record;
 	const char *name, *mostly_in;
@@ -45,9 +48,12 @@ static int enter(void *context, struct thread *thread, struct call *call)
 /* NULL if no function below its entry has most of the time. */
 static const char *mostly_in(const struct call_profile *profile)
 {
-	uint32_t node =
-		call_profile_above_scheduler(profile, call_profile_mostly_in(profile, 0, MEASURE_WALL));
+	bool preempted;
+	uint32_t node = call_profile_stopped_in(profile, call_profile_mostly_in(profile, 0, MEASURE_WALL),
+						&preempted);
 
+	if (preempted)
+		return "(preempted)";
 	return node ? path_name(&profile->nodes[node]) : NULL;
 }
 
@@ -88,6 +94,7 @@ static int print_json(const struct syscalls *s)
 struct layout {
 	size_t name, task;
 	bool milliseconds;
+	bool start; /* there is room for it */
 };
 
 static struct layout lay_out(const struct syscalls *s, size_t shown)
@@ -101,6 +108,7 @@ static struct layout lay_out(const struct syscalls *s, size_t shown)
 		layout.task = MAX(layout.task, columns);
 		layout.name = MAX(layout.name, terminal_columns(row->name));
 	}
+	layout.start = terminal_width() >= layout.name + layout.task + WIDE_COLUMNS;
 	return layout;
 }
 
@@ -109,16 +117,18 @@ static void print_row(const struct view *view, const struct layout *layout, cons
 	const struct call_record *record = &row->record;
 	double unit = layout->milliseconds ? NSEC_PER_MSEC : NSEC_PER_USEC;
 	struct task_name task;
-	char wall[32];
+	char wall[32], start[40] = "";
 
 	snprintf(wall, sizeof(wall), "%s%.2f", record->flags & CALL_CUT ? ">=" : "",
 		 (double)record->wall / unit);
-	terminal_line("%s  %s %9s %7.2f %8.2f %10.2f %9s  %s", PADDED(row->name, layout->name),
+	if (layout->start)
+		snprintf(start, sizeof(start), "%10s",
+			 record->start ? TEXT_DURATION(view_time(view, record->start)) : "?");
+	terminal_line("%s  %s %8s %6.2f %8.2f %10.2f%s  %s", PADDED(row->name, layout->name),
 		      PADDED(call_record_task(view, record, &task)->text, layout->task), wall,
 		      (double)call_record_own_time(record) / unit,
 		      (double)(record->off_cpu + record->idle) / unit, (double)record->interrupted / unit,
-		      record->start ? TEXT_DURATION(view_time(view, record->start)) : "?",
-		      row->mostly_in ? row->mostly_in : "-");
+		      start, row->mostly_in ? row->mostly_in : "-");
 }
 
 static void print_text(const struct syscalls *s)
@@ -133,9 +143,9 @@ static void print_text(const struct syscalls *s)
 
 	struct layout layout = lay_out(s, shown);
 
-	terminal_line("%s%*s   wall %s     own  off-cpu  irq/fault        at  mostly in%s",
-		      terminal_style(STYLE_BOLD), (int)(layout.name + 2 + layout.task), "",
-		      layout.milliseconds ? "ms" : "us", terminal_style(STYLE_PLAIN));
+	terminal_line("%s%*s  wall %s    own  off-cpu  irq/fault%s  mostly in%s", terminal_style(STYLE_BOLD),
+		      (int)(layout.name + 2 + layout.task), "", layout.milliseconds ? "ms" : "us",
+		      layout.start ? "        at" : "", terminal_style(STYLE_PLAIN));
 	for (size_t i = 0; i < shown && !output_failed(); i++)
 		print_row(s->pass.view, &layout, &s->rows[i]);
 	call_view_print_rest(shown, s->count);
