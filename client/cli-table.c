@@ -290,6 +290,16 @@ const struct command cli_commands[] = {
 		.run = command_calls,
 	},
 	{
+		.name = "timeline",
+		.argument = "[FILE]",
+		.summary = "who ran where, and the interrupts",
+		.description =
+			"Charts who ran on each CPU up to the trigger, and sums the time by task and by\n"
+			"interrupt.\n" NEWEST_FILE,
+		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS),
+		.run = command_timeline,
+	},
+	{
 		.name = "check",
 		.argument = "[FILE]",
 		.summary = "decode everything; count, and list the gaps",

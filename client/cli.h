@@ -66,6 +66,7 @@ int command_doctor(const struct cli *cli);
 int command_show(const struct cli *cli);
 int command_tree(const struct cli *cli);
 int command_calls(const struct cli *cli);
+int command_timeline(const struct cli *cli);
 int command_check(const struct cli *cli);
 int command_dump(const struct cli *cli);
 int command_export(const struct cli *cli);

@@ -63,3 +63,6 @@ libclient_a_SOURCES += client/export/trim-image.c client/export/trim-journal.c
 libclient_a_SOURCES += client/export/perf.c client/export/perf-export.h client/export/perf-data.c
 libclient_a_SOURCES += client/export/perf-elf.c client/export/perf-elf.h
 libclient_a_SOURCES += client/export/perf-kernel.c client/export/perf-user.c
+libclient_a_SOURCES += client/views/moment.c client/views/moment.h client/views/moment-print.c
+libclient_a_SOURCES += client/views/timeline.c client/views/timeline.h
+libclient_a_SOURCES += client/views/timeline-build.c client/views/timeline-chart.c

@@ -3,31 +3,38 @@
 #include <xxhash.h>
 
 #include "client/output.h"
+#include "client/terminal.h"
 #include "common/hashmap.h"
 #include "common/text.h"
 
 enum { FRAMES_SHOWN = 8 };
 
 /* Code without frame pointers leads the kernel's walk astray. An address in no mapping shows where. */
-static size_t count_sound(const struct frame *frames, size_t count)
+size_t sound_frames(const struct view *view, const struct perf_sample *sample,
+		    struct frame frames[static FRAMES_MAX])
 {
-	size_t sound = 1;
+	size_t count = symbolize_sample(view->symbolizer, sample, frames), sound = 1;
 
 	while (sound < count && frames[sound].place.mapping)
 		sound++;
 	return sound;
 }
 
-const char *stack_text(const struct view *view, const struct perf_sample *sample,
-		       char out[static STACK_TEXT_MAX])
+const char *stack_text_within(const struct view *view, const struct perf_sample *sample, size_t columns,
+			      char out[static STACK_TEXT_MAX])
 {
 	struct frame frames[FRAMES_MAX];
-	size_t count = count_sound(frames, symbolize_sample(view->symbolizer, sample, frames));
-	size_t shown = 0, length = sizeof("... > ");
+	size_t count = sound_frames(view, sample, frames);
+	size_t shown = 0, length = sizeof("... > "), used = strlen("...");
 
-	while (shown < MIN(count, (size_t)FRAMES_SHOWN) &&
-	       (length += frames[shown].place.label->length + strlen(" > ")) < STACK_TEXT_MAX)
-		shown++;
+	for (; shown < MIN(count, (size_t)FRAMES_SHOWN); shown++) {
+		const struct label *label = frames[shown].place.label;
+
+		length += label->length + strlen(" > ");
+		used += columns == TERMINAL_UNLIMITED ? 0 : terminal_columns(label->text) + strlen(" > ");
+		if (length >= STACK_TEXT_MAX || (shown && used > columns))
+			break;
+	}
 
 	char *at = put_text(out, shown < count ? "... > " : "");
 
@@ -35,6 +42,12 @@ const char *stack_text(const struct view *view, const struct perf_sample *sample
 		at = put_text(put_text(at, frames[shown].place.label->text), shown ? " > " : "");
 	*at = '\0';
 	return out;
+}
+
+const char *stack_text(const struct view *view, const struct perf_sample *sample,
+		       char out[static STACK_TEXT_MAX])
+{
+	return stack_text_within(view, sample, TERMINAL_UNLIMITED, out);
 }
 
 static int count_sample(struct hot_stacks *hot, struct hashmap *index, const struct perf_sample *sample,

@@ -24,3 +24,9 @@ void hot_stacks_done(struct hot_stacks *hot);
 /* "main > parse > strlen": a sample's innermost frames, safe to print. Returns out. */
 const char *stack_text(const struct view *view, const struct perf_sample *sample,
 		       char out[static STACK_TEXT_MAX]);
+/* The same, without the outer frames that do not fit. */
+const char *stack_text_within(const struct view *view, const struct perf_sample *sample, size_t columns,
+			      char out[static STACK_TEXT_MAX]);
+/* symbolize_sample(), up to where the chain goes astray. */
+size_t sound_frames(const struct view *view, const struct perf_sample *sample,
+		    struct frame frames[static FRAMES_MAX]);

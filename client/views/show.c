@@ -3,49 +3,13 @@
 #include <time.h>
 
 #include "client/output.h"
+#include "client/terminal.h"
 #include "client/views/hot-stacks.h"
 #include "client/views/json.h"
-#include "client/views/survey.h"
+#include "client/views/moment.h"
 #include "common/text.h"
 
 enum { GAP_LINES = 5, HOT_STACKS_SHOWN = 5 };
-
-/* A CPU at the trigger. */
-struct moment {
-	struct task_name task;
-	uint64_t since;                        /* when the task began to run; 0 if not known */
-	const struct trace_position *position; /* NULL if the trace does not say */
-	const struct perf_sample *sample;      /* the last one before; may be NULL */
-	struct task_name sampled_task;
-};
-
-static void find_moment(const struct survey *survey, size_t index, struct moment *moment)
-{
-	const struct recording *recording = survey->view->recording;
-	const struct recording_cpu *cpu = &recording->cpus[index];
-	const struct trace_position *position = &survey->positions[index];
-	uint64_t trigger = recording->manifest.trigger.time;
-	const struct task_switch *change = &cpu->switches[recording_switch_at(cpu, trigger)];
-	struct task_id task = position->state == POSITION_INSIDE ? position->task : change->task;
-	size_t samples = cpu->sample_count;
-
-	*moment = (struct moment){.since = task.tid == change->task.tid ? change->in_time : 0};
-	task_name_at(recording, task, trigger, &moment->task);
-	if (position->state != POSITION_UNKNOWN && position->task.tid == task.tid)
-		moment->position = position;
-
-	while (samples && cpu->samples[samples - 1].origin.time > trigger)
-		samples--;
-	if (samples) {
-		moment->sample = &cpu->samples[samples - 1];
-		view_wants_sample(survey->view, moment->sample, &moment->sampled_task);
-	}
-}
-
-static const struct place *place_of(const struct view *view, const struct trace_position *position)
-{
-	return symbolize(view->symbolizer, position->task.pid, position->address, position->time);
-}
 
 static const char *or_unknown(const char *text)
 {
@@ -77,37 +41,18 @@ static void print_header(const struct manifest *manifest)
 	       TEXT(or_unknown(manifest->recorder.source)));
 }
 
-/* What was left out on purpose, which matters as much as a gap to whoever looks for something. */
-static void print_scope(const struct manifest *manifest)
-{
-	if (manifest->trace_format == TRACE_NONE && manifest->recorder.why)
-		printf("no hardware trace: %s\n", TEXT(manifest->recorder.why));
-	if (manifest->recorder.kernel != manifest->recorder.user)
-		printf("recorded only: %s code\n", manifest->recorder.kernel ? "kernel" : "user");
-	if (manifest->recorder.scope)
-		printf("recorded only: %s\n", TEXT(manifest->recorder.scope));
-	if (manifest->recorder.filter && *manifest->recorder.filter)
-		printf("traced only: %s\n", TEXT(manifest->recorder.filter));
-}
-
-/* How far a window reaches back from the trigger; 0 if not at all. */
-static int64_t reach(const struct view *view, struct time_span window)
-{
-	return window.from && window.from < view->recording->manifest.trigger.time
-		       ? -view_time(view, window.from)
-		       : 0;
-}
-
 static void print_verdict(const struct survey *survey)
 {
 	const struct view *view = survey->view;
-	int64_t traced = reach(view, survey_common_window(survey, STREAM_TRACE));
-	int64_t sampled = reach(view, survey_common_window(survey, STREAM_SAMPLES));
+	int64_t traced = view_reach(view, survey_common_window(survey, STREAM_TRACE));
+	int64_t sampled = view_reach(view, survey_common_window(survey, STREAM_SAMPLES));
 
-	fputs(view->recording->damage_count ? "damaged: "
-	      : survey->gap_count           ? "incomplete: "
-					    : "complete: ",
-	      stdout);
+	if (view->recording->damage_count)
+		printf("%s%s%s: ", STYLED(STYLE_BAD, "damaged"));
+	else if (survey->gap_count)
+		printf("%s%s%s: ", STYLED(STYLE_WARNING, "incomplete"));
+	else
+		printf("%s%s%s: ", STYLED(STYLE_GOOD, "complete"));
 	if (survey->gap_count)
 		printf("%zu gap%s", survey->gap_count, plural(survey->gap_count));
 	else
@@ -125,123 +70,38 @@ static void print_verdict(const struct survey *survey)
 	putchar('\n');
 }
 
-static void print_position(const struct view *view, const struct trace_position *position)
-{
-	const struct place *place = place_of(view, position);
-
-	fputs(position->state == POSITION_LEFT ? "  left the trace in " : "  ", stdout);
-	if (place->mapping)
-		printf("%s+0x%" PRIx64, place->label->text, place->offset);
-	else
-		printf("%" PRIx64, position->address);
-	if (position->state == POSITION_LEFT)
-		printf(" at %s", TEXT_DURATION(view_time(view, position->time)));
-}
-
-static void print_moment(const struct view *view, const struct moment *moment)
+static void print_hot_stacks(const struct view *view, const struct hot_stacks *hot)
 {
 	char stack[STACK_TEXT_MAX];
+	struct task_name name;
 
-	if (moment->task.task.tid == 0) {
-		fputs("idle", stdout);
-		if (moment->since)
-			printf(" since %s", TEXT_DURATION(view_time(view, moment->since)));
-		return;
-	}
+	if (hot->count)
+		printf("\n%shottest stacks%s, of %" PRIu64 " busy sample%s:\n", terminal_style(STYLE_BOLD),
+		       terminal_style(STYLE_PLAIN), hot->busy, plural(hot->busy));
+	for (size_t i = 0; i < MIN(hot->count, (size_t)HOT_STACKS_SHOWN); i++) {
+		view_wants_sample(view, hot->stacks[i]->sample, &name);
 
-	fputs(moment->task.task.tid > 0 ? moment->task.text : "no recorded task", stdout);
-	if (moment->position) {
-		print_position(view, moment->position);
-	} else if (moment->sample && moment->sampled_task.task.tid != 0) {
-		printf("  (sampled at %s", TEXT_DURATION(view_time(view, moment->sample->origin.time)));
-		if (moment->sampled_task.task.tid != moment->task.task.tid)
-			printf(", in %s", moment->sampled_task.text);
-		printf(") %s", stack_text(view, moment->sample, stack));
+		const char *comm = TEXT(or_unknown(name.comm));
+		size_t room = terminal_room(strlen("100.0%    ") + terminal_columns(comm));
+
+		terminal_line("%5.1f%%  %s  %s", 100.0 * (double)hot->stacks[i]->count / (double)hot->busy,
+			      comm, stack_text_within(view, hot->stacks[i]->sample, room, stack));
 	}
 }
 
-static void print_cpus(const struct survey *survey)
+static int print_text(const struct survey *survey, const struct moments *moments,
+		      const struct hot_stacks *hot)
 {
-	const struct view *view = survey->view;
-	const struct manifest *manifest = &view->recording->manifest;
-	enum stream_kind kind = view_has_trace(view) ? STREAM_TRACE : STREAM_SAMPLES;
-	struct moment moment;
-
-	for (size_t i = 0; i < manifest->cpu_count; i++) {
-		if (!view->cpus[i])
-			continue;
-
-		int width = snprintf(NULL, 0, "%d", manifest->cpus[manifest->cpu_count - 1].cpu);
-		int64_t covered = reach(view, survey_window(survey, i, kind));
-
-		printf("cpu%-*d  %8s  ", width, manifest->cpus[i].cpu,
-		       covered ? TEXT_DURATION(covered) : "-");
-		find_moment(survey, i, &moment);
-		print_moment(view, &moment);
-		puts(manifest->cpus[i].unfrozen ? "  (did not stop)" : "");
-	}
-}
-
-static int print_text(const struct survey *survey, const struct hot_stacks *hot)
-{
-	const struct manifest *manifest = &survey->view->recording->manifest;
-
-	print_header(manifest);
+	print_header(&survey->view->recording->manifest);
 	print_verdict(survey);
-	print_scope(manifest);
+	survey_print_scope(survey);
 
 	int r = survey_print_findings(survey, GAP_LINES);
 
-	print_cpus(survey);
-	if (hot->count)
-		printf("\nhottest stacks, of %" PRIu64 " busy sample%s:\n", hot->busy, plural(hot->busy));
-	for (size_t i = 0; i < MIN(hot->count, (size_t)HOT_STACKS_SHOWN); i++)
-		printf("%5.1f%%  %s\n", 100.0 * (double)hot->stacks[i]->count / (double)hot->busy,
-		       hot->stacks[i]->text);
+	if (r >= 0)
+		r = moments_print(survey, moments);
+	print_hot_stacks(survey->view, hot);
 	return r;
-}
-
-static json_t *position_json(const struct view *view, const struct trace_position *position)
-{
-	if (!position)
-		return json_null();
-	return json_pack("{s:o, s:b, s:o}", "time", time_json(view, position->time), "left",
-			 position->state == POSITION_LEFT, "place",
-			 place_json(position->address, place_of(view, position)));
-}
-
-static json_t *last_sample_json(const struct view *view, const struct moment *moment)
-{
-	if (!moment->sample)
-		return json_null();
-	return json_pack("{s:o, s:o, s:o}", "time", time_json(view, moment->sample->origin.time), "task",
-			 task_json(&moment->sampled_task), "stack", stack_json(view, moment->sample));
-}
-
-static json_t *cpus_json(const struct survey *survey)
-{
-	const struct view *view = survey->view;
-	const struct manifest *manifest = &view->recording->manifest;
-	json_t *cpus = json_array();
-	struct moment moment;
-
-	for (size_t i = 0; i < manifest->cpu_count; i++) {
-		if (!view->cpus[i])
-			continue;
-		find_moment(survey, i, &moment);
-		// clang-format off
-		cpus = array_with(cpus, json_pack("{s:i, s:b, s:o, s:o, s:o, s:o, s:o, s:o}",
-			"cpu", manifest->cpus[i].cpu,
-			"unfrozen", manifest->cpus[i].unfrozen,
-			"trace_window", span_json(view, survey_window(survey, i, STREAM_TRACE)),
-			"sample_window", span_json(view, survey_window(survey, i, STREAM_SAMPLES)),
-			"task", task_json(&moment.task),
-			"since", time_json(view, moment.since),
-			"traced", position_json(view, moment.position),
-			"sampled", last_sample_json(view, &moment)));
-		// clang-format on
-	}
-	return cpus;
 }
 
 static json_t *hot_stacks_json(const struct view *view, const struct hot_stacks *hot)
@@ -260,7 +120,8 @@ static json_t *hot_stacks_json(const struct view *view, const struct hot_stacks 
 	return stacks;
 }
 
-static int print_json(const struct survey *survey, const struct hot_stacks *hot)
+static int print_json(const struct survey *survey, const struct moments *moments,
+		      const struct hot_stacks *hot)
 {
 	const struct view *view = survey->view;
 	const struct manifest *manifest = &view->recording->manifest;
@@ -278,7 +139,7 @@ static int print_json(const struct survey *survey, const struct hot_stacks *hot)
 		"source", text_json(manifest->recorder.source),
 		"trace_window", span_json(view, survey_common_window(survey, STREAM_TRACE)),
 		"sample_window", span_json(view, survey_common_window(survey, STREAM_SAMPLES)),
-		"cpus", cpus_json(survey),
+		"cpus", moments_json(survey, moments),
 		"busy_samples", (json_int_t)hot->busy,
 		"hot_stacks", hot_stacks_json(view, hot));
 	// clang-format on
@@ -289,14 +150,17 @@ static int print_json(const struct survey *survey, const struct hot_stacks *hot)
 static int show(struct view *view)
 {
 	CLEANUP(survey_done) struct survey survey = {0};
+	CLEANUP(moments_done) struct moments moments = {0};
 	CLEANUP(hot_stacks_done) struct hot_stacks hot = {0};
 	int r = survey_take(view, true, &survey);
 
 	if (r >= 0)
+		r = moments_find(&survey, &moments);
+	if (r >= 0)
 		r = hot_stacks_count(view, &hot);
 	if (r < 0)
 		return r;
-	return view->cli->json ? print_json(&survey, &hot) : print_text(&survey, &hot);
+	return view->cli->json ? print_json(&survey, &moments, &hot) : print_text(&survey, &moments, &hot);
 }
 
 int command_show(const struct cli *cli)

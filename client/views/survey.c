@@ -30,13 +30,22 @@ static void follow(struct trace_position *position, const struct flow_event *eve
 	}
 }
 
+static void end_gap(struct survey *survey, size_t cpu_index, uint64_t time)
+{
+	struct found_gap *last = survey->gap_count ? &survey->gaps[survey->gap_count - 1] : NULL;
+
+	if (last && last->until == TIME_NEVER &&
+	    last->cpu == survey->view->recording->cpus[cpu_index].info->cpu)
+		last->until = time;
+}
+
 static int add_gap(struct survey *survey, size_t cpu_index, const struct flow_event *event)
 {
 	int cpu = survey->view->recording->cpus[cpu_index].info->cpu;
 
 	if (ARRAY_RESERVE(survey->gaps, survey->gap_capacity, survey->gap_count + 1) < 0)
 		return -ENOMEM;
-	survey->gaps[survey->gap_count++] = (struct found_gap){event->gap, event->time, cpu};
+	survey->gaps[survey->gap_count++] = (struct found_gap){event->gap, event->time, cpu, TIME_NEVER};
 	survey->errors += gap_is_error(event->gap.cause);
 	return 0;
 }
@@ -47,6 +56,8 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 	uint64_t trigger = survey->view->recording->manifest.trigger.time;
 
 	for (const struct flow_event *event = batch->events; event < batch->events + batch->count; event++) {
+		if (event->kind == FLOW_BEGIN || event->kind == FLOW_GAP)
+			end_gap(survey, cpu_index, event->time);
 		if (event->kind == FLOW_GAP && add_gap(survey, cpu_index, event) < 0)
 			return -ENOMEM;
 		if (survey->positions && event->time && event->time <= trigger)
@@ -83,6 +94,20 @@ void survey_done(struct survey *survey)
 	free(survey->totals);
 	free(survey->positions);
 	free(survey->gaps);
+}
+
+void survey_narrow(struct survey *survey, struct time_span span)
+{
+	size_t kept = 0;
+
+	survey->errors = 0;
+	for (size_t i = 0; i < survey->gap_count; i++) {
+		if (survey->gaps[i].time > span.until || survey->gaps[i].until < span.from)
+			continue;
+		survey->errors += gap_is_error(survey->gaps[i].gap.cause);
+		survey->gaps[kept++] = survey->gaps[i];
+	}
+	survey->gap_count = kept;
 }
 
 struct time_span survey_window(const struct survey *survey, size_t cpu_index, enum stream_kind kind)
@@ -161,6 +186,20 @@ static void print_gap_group(const struct survey *survey, const struct found_gap 
 	if (first->gap.address)
 		printf(", address %" PRIx64, first->gap.address);
 	puts(")");
+}
+
+void survey_print_scope(const struct survey *survey)
+{
+	const struct manifest *manifest = &survey->view->recording->manifest;
+
+	if (manifest->trace_format == TRACE_NONE && manifest->recorder.why)
+		printf("no hardware trace: %s\n", TEXT(manifest->recorder.why));
+	if (manifest->recorder.kernel != manifest->recorder.user)
+		printf("recorded only: %s code\n", manifest->recorder.kernel ? "kernel" : "user");
+	if (manifest->recorder.scope)
+		printf("recorded only: %s\n", TEXT(manifest->recorder.scope));
+	if (manifest->recorder.filter && *manifest->recorder.filter)
+		printf("traced only: %s\n", TEXT(manifest->recorder.filter));
 }
 
 int survey_print_findings(const struct survey *survey, size_t gap_lines)

@@ -7,6 +7,7 @@ struct found_gap {
 	struct gap gap;
 	uint64_t time;
 	int cpu;
+	uint64_t until; /* when the flow or another gap began; TIME_NEVER if neither did */
 };
 
 /* What the trace says of a CPU at the trigger. */
@@ -28,11 +29,15 @@ struct survey {
 /* survey_done() is needed after a failure too. */
 int survey_take(struct view *view, bool find_positions, struct survey *survey);
 void survey_done(struct survey *survey);
+/* Forgets the gaps that lie outside the span. */
+void survey_narrow(struct survey *survey, struct time_span span);
 
 /* The time that a CPU's trace or samples cover, or that those of all chosen CPUs do. `from` is 0 if none. */
 struct time_span survey_window(const struct survey *survey, size_t cpu_index, enum stream_kind kind);
 struct time_span survey_common_window(const struct survey *survey, enum stream_kind kind);
 
+/* What was left out on purpose, which matters as much as a gap to whoever looks for something. */
+void survey_print_scope(const struct survey *survey);
 /* A line for each kind of gap, up to `gap_lines`, then for each damaged part and each warning. */
 int survey_print_findings(const struct survey *survey, size_t gap_lines);
 /* Adds errors, gaps, damage and warnings to an object, which it takes over and returns. */

@@ -136,6 +136,28 @@ int view_run(const struct cli *cli, int (*print)(struct view *view))
 	return EXIT_FAILURE;
 }
 
+size_t view_cpu_index(const struct view *view, int cpu)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+	size_t index = 0;
+
+	while (index < manifest->cpu_count && manifest->cpus[index].cpu != cpu)
+		index++;
+	return index;
+}
+
+struct task_id view_switched_task(const struct view *view, const struct recording_cpu *cpu, size_t index)
+{
+	const struct task_switch *change = &cpu->switches[index];
+
+	/* Only the task before it says that it began. It is out of scope, so nothing would say that it ended.
+	 */
+	if (view->recording->manifest.recorder.scope && index && index + 1 == cpu->switch_count &&
+	    change->in_time == change->out_time)
+		return (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN};
+	return change->task;
+}
+
 bool view_wants_task(const struct view *view, const struct task_name *name)
 {
 	const struct filter *filter = &view->cli->filter;

@@ -34,6 +34,20 @@ static inline int64_t view_time(const struct view *view, uint64_t time)
 	return (int64_t)(time - view->recording->manifest.trigger.time);
 }
 
+/* How far a window reaches back from the trigger; 0 if not at all. */
+static inline int64_t view_reach(const struct view *view, struct time_span window)
+{
+	return window.from ? (int64_t)MIN(saturating_sub(view->recording->manifest.trigger.time, window.from),
+					  (uint64_t)INT64_MAX)
+			   : 0;
+}
+
+/* The index of the CPU with this number; the count of CPUs if the recording has none such. */
+size_t view_cpu_index(const struct view *view, int cpu);
+
+/* The task of a CPU's switch, if it is known to have run until the next, or to the end. */
+struct task_id view_switched_task(const struct view *view, const struct recording_cpu *cpu, size_t index);
+
 bool view_wants_task(const struct view *view, const struct task_name *name);
 /* Names the sample's task, and says whether the sample passes the filters. */
 bool view_wants_sample(const struct view *view, const struct perf_sample *sample, struct task_name *name);

@@ -67,6 +67,11 @@ tests_unit_test_process_memory_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif
 
 if HAVE_CMOCKA # terminal
+check_PROGRAMS += tests/unit/write-incident
+tests_unit_write_incident_SOURCES = tests/unit/write-incident.c $(PT_FIXTURE)
+tests_unit_write_incident_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-limits
+tests_unit_test_limits_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-terminal
 tests_unit_test_terminal_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime
 tests_unit_test_terminal_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)

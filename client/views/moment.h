@@ -1,0 +1,41 @@
+/* Where each CPU was at the trigger: from the switch records, the call replay and the samples. */
+#pragma once
+
+#include "client/calls/calls.h"
+#include "client/views/survey.h"
+
+/* A task on a CPU, and where it was. */
+struct sighting {
+	struct task_name task;
+	struct call *calls; /* copies, outermost first, whose `parent` means nothing */
+	size_t depth, capacity;
+	bool callers_unknown;
+	const struct perf_sample *sample; /* the last one before; may be NULL */
+	struct task_name sampled_task;
+};
+
+struct moment {
+	struct sighting now;
+	uint64_t since;                        /* when the task began to run; 0 if not known */
+	const struct trace_position *position; /* NULL if the trace does not say */
+
+	/* The recorder takes the trigger's time itself, and so displaces what the reader looks for. */
+	bool recorder;
+	struct sighting before; /* then, the last task that is neither the recorder's nor idle */
+	struct time_span ran;   /* its last run; `until` is 0 if there is no such task */
+	bool idle_between;
+};
+
+struct moments {
+	const struct view *view;
+	struct calls *calls;
+	struct moment *cpus; /* by index in the recording */
+};
+
+/* The survey needs its positions. moments_done() is needed after a failure too. */
+int moments_find(const struct survey *survey, struct moments *moments);
+void moments_done(struct moments *moments);
+
+/* A line for each chosen CPU, and what explains them. */
+int moments_print(const struct survey *survey, const struct moments *moments);
+json_t *moments_json(const struct survey *survey, const struct moments *moments);
