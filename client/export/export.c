@@ -3,6 +3,8 @@
 #include "client/out-file.h"
 
 static const struct export_format formats[] = {
+	{.name = "perfetto", .binary = true, .write = export_perfetto},
+	{.name = "svg", .write = export_svg},
 	{.name = "folded", .write = export_folded},
 	{.name = "perf", .create = export_perf},
 };

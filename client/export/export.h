@@ -1,9 +1,9 @@
 /* `lookback export`: a new format is one more row in export.c. */
 #pragma once
 
-#include "client/views/view.h"
+#include "client/views/call-view.h"
 
-#define EXPORT_FORMATS "folded or perf"
+#define EXPORT_FORMATS "perfetto, svg, folded or perf"
 
 struct export_format {
 	const char *name;
@@ -19,11 +19,14 @@ struct export_format {
 /* NULL if there is none of this name. */
 const struct export_format *export_format_find(const char *name);
 
-/* Whether to work from samples and switch records, and not from a trace. */
-static inline bool export_uses_samples(const struct view *view)
+/* Whether the filters pass the thread, where it runs now, at this time. */
+static inline bool export_wants(const struct view *view, const struct thread *thread, uint64_t time)
 {
-	return !view_has_trace(view) || view->cli->listing == LISTING_SAMPLES;
+	return time >= view->since && call_view_wants_cpu(view, thread->cpu) &&
+	       view_wants_task(view, &thread->name);
 }
 
+int export_perfetto(struct view *view, FILE *out);
+int export_svg(struct view *view, FILE *out);
 int export_folded(struct view *view, FILE *out);
 int export_perf(struct view *view);

@@ -19,13 +19,14 @@ static void put_name(FILE *out, const struct name *name)
 
 int export_folded(struct view *view, FILE *out)
 {
+	CLEANUP(calls_freep) struct calls *calls = NULL;
 	CLEANUP(profile_done) struct profile profile = {0};
 	CLEANUP(freep) const struct name **path = NULL;
 	size_t capacity = 0;
-	int r = profile_add_samples(&profile, view);
+	int r = call_view_is_sampled(view) ? 0 : call_view_open(view, &calls);
 
 	if (r >= 0)
-		r = profile_finish(&profile);
+		r = profile_build(&profile, view, calls);
 	if (r < 0)
 		return r;
 	for (const struct profile_node *node = profile.root.child; node; node = profile_next(node, true)) {

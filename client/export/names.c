@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "client/views/call-view.h"
 #include "common/text.h"
 
 struct name *names_text(struct names *names, enum name_kind kind, const char *text)
@@ -25,22 +26,35 @@ struct name *names_text(struct names *names, enum name_kind kind, const char *te
 	return NULL;
 }
 
-struct name *names_label(struct names *names, enum name_kind kind, const struct label *label)
+/* For a text that stays at its address, which saves reading it again. */
+static struct name *by_address(struct names *names, enum name_kind kind, const char *text)
 {
-	uint64_t key = (uintptr_t)label * NAME_KINDS + kind;
+	uint64_t key = (uintptr_t)text * NAME_KINDS + kind;
 	struct name *name = hashmap_get(&names->by_label, key);
 
 	if (name)
 		return name;
-	name = names_text(names, kind, label->text);
+	name = names_text(names, kind, text);
 	return name && hashmap_put(&names->by_label, key, name) == 0 ? name : NULL;
 }
 
-struct name *names_thread(struct names *names, const struct task_name *task)
+struct name *names_call(struct names *names, const struct call *call)
 {
-	const char *comm = task->comm && *task->comm ? task->comm : "?";
+	enum name_kind kind = call->function->in_kernel ? NAME_KERNEL : NAME_USER;
 
-	return names_text(names, NAME_THREAD, task->task.tid == 0 ? "idle" : TEXT(comm));
+	return by_address(names, call_kind_interrupts(call->kind) ? NAME_INTERRUPT : kind,
+			  call->function->label);
+}
+
+struct name *names_frame(struct names *names, const struct recording *recording, const struct frame *frame)
+{
+	return by_address(names, frame->address >= recording->manifest.kernel_start ? NAME_KERNEL : NAME_USER,
+			  frame->place.label->text);
+}
+
+struct name *names_thread(struct names *names, const char *comm)
+{
+	return names_text(names, NAME_THREAD, comm && *comm ? TEXT(comm) : "?");
 }
 
 void names_done(struct names *names)

@@ -1,7 +1,7 @@
 /* Each distinct name once, with a small number. */
 #pragma once
 
-#include "client/symbols.h"
+#include "client/calls/calls.h"
 #include "common/hashmap.h"
 
 enum name_kind { NAME_USER, NAME_KERNEL, NAME_INTERRUPT, NAME_THREAD, NAME_NOTE, NAME_KINDS };
@@ -21,7 +21,8 @@ struct names {
 
 /* These return NULL if memory ran out. The text must be safe to print. */
 struct name *names_text(struct names *names, enum name_kind kind, const char *text);
-struct name *names_label(struct names *names, enum name_kind kind, const struct label *label);
-/* "sh", "idle" or "?" */
-struct name *names_thread(struct names *names, const struct task_name *task);
+struct name *names_call(struct names *names, const struct call *call);
+struct name *names_frame(struct names *names, const struct recording *recording, const struct frame *frame);
+/* From a task's name as it is, or NULL if that is unknown. */
+struct name *names_thread(struct names *names, const char *comm);
 void names_done(struct names *names);

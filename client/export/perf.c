@@ -142,7 +142,7 @@ static int make_folder(struct view *view, struct recording *recording, const boo
 	if (!mkdtemp(partial))
 		return error_set(&view->error, negative_errno(), "cannot create %s: %m", output);
 
-	r = fill_folder(recording, cpus, !export_uses_samples(view), partial);
+	r = fill_folder(recording, cpus, !call_view_is_sampled(view), partial);
 	/* This takes the place of an empty folder, and of nothing else. */
 	if (r >= 0 && rename(partial, output) < 0)
 		r = negative_errno();
@@ -177,6 +177,6 @@ int export_perf(struct view *view)
 			    : make_folder(view, view->recording, view->cpus);
 	if (r >= 0)
 		cli_warn("read it with: perf script -i %s --symfs %s/" SYMFS_FOLDER "%s", output, output,
-			 export_uses_samples(view) ? "" : " --itrace=be");
+			 call_view_is_sampled(view) ? "" : " --itrace=be");
 	return r;
 }

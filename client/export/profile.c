@@ -1,7 +1,9 @@
 #include "client/export/profile.h"
 
-static struct profile_node *child_of(struct profile *profile, struct profile_node *parent,
-				     const struct name *name)
+#include "client/views/hot-stacks.h"
+
+struct profile_node *profile_child(struct profile *profile, struct profile_node *parent,
+				   const struct name *name)
 {
 	if (!parent || !name)
 		return NULL;
@@ -25,16 +27,13 @@ static struct profile_node *child_of(struct profile *profile, struct profile_nod
 static int add_sample(struct profile *profile, const struct view *view, const struct perf_sample *sample,
 		      const struct task_name *task)
 {
-	struct profile_node *node = child_of(profile, &profile->root, names_thread(&profile->names, task));
+	struct profile_node *node =
+		profile_child(profile, &profile->root, names_thread(&profile->names, task->comm));
 	struct frame frames[FRAMES_MAX];
 
-	for (size_t i = symbolize_sample(view->symbolizer, sample, frames); i--;) {
-		bool kernel = frames[i].address >= view->recording->manifest.kernel_start;
-
-		node = child_of(profile, node,
-				names_label(&profile->names, kernel ? NAME_KERNEL : NAME_USER,
-					    frames[i].place.label));
-	}
+	for (size_t i = sound_frames(view, sample, frames); i--;)
+		node = profile_child(profile, node,
+				     names_frame(&profile->names, view->recording, &frames[i]));
 	if (!node)
 		return -ENOMEM;
 	node->self++;
@@ -110,6 +109,13 @@ int profile_finish(struct profile *profile)
 	}
 	sum_totals(&profile->root);
 	return 0;
+}
+
+int profile_build(struct profile *profile, struct view *view, struct calls *calls)
+{
+	int r = calls ? profile_add_trace(profile, view, calls) : profile_add_samples(profile, view);
+
+	return r < 0 ? r : profile_finish(profile);
 }
 
 void profile_done(struct profile *profile)

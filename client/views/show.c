@@ -1,9 +1,9 @@
 /* `lookback show`: the trigger, what can be trusted, and where each CPU was. */
 #include <inttypes.h>
-#include <time.h>
 
 #include "client/output.h"
 #include "client/terminal.h"
+#include "client/views/headline.h"
 #include "client/views/hot-stacks.h"
 #include "client/views/json.h"
 #include "client/views/moment.h"
@@ -16,58 +16,20 @@ static const char *or_unknown(const char *text)
 	return text ? text : "?";
 }
 
-static const char *wall_time_text(char out[static 64], const char *separator, const char *zone, uint64_t time)
+static void print_header(const struct survey *survey)
 {
-	time_t seconds = (time_t)(time / NSEC_PER_SEC);
-	struct tm parts = {0};
-	char date[16], clock[16];
+	const struct recording *recording = survey->view->recording;
+	char text[HEADLINE_MAX];
 
-	gmtime_r(&seconds, &parts);
-	strftime(date, sizeof(date), "%Y-%m-%d", &parts);
-	strftime(clock, sizeof(clock), "%H:%M:%S", &parts);
-	snprintf(out, 64, "%s%s%s.%03u%s", date, separator, clock,
-		 (unsigned)(time % NSEC_PER_SEC / NSEC_PER_MSEC), zone);
-	return out;
-}
+	puts(headline_trigger(&recording->manifest, text));
 
-static void print_header(const struct manifest *manifest)
-{
-	const char *detail = manifest->trigger.detail;
-	char time[64];
+	int verdict = (int)strcspn(headline_trust(survey, text), ":");
 
-	printf("%s %s  %s  %s\n", TEXT(or_unknown(manifest->host)),
-	       wall_time_text(time, " ", " UTC", manifest->trigger.wall_time),
-	       TEXT(or_unknown(detail && *detail ? detail : manifest->trigger.reason)),
-	       TEXT(or_unknown(manifest->recorder.source)));
-}
-
-static void print_verdict(const struct survey *survey)
-{
-	const struct view *view = survey->view;
-	int64_t traced = view_reach(view, survey_common_window(survey, STREAM_TRACE));
-	int64_t sampled = view_reach(view, survey_common_window(survey, STREAM_SAMPLES));
-
-	if (view->recording->damage_count)
-		printf("%s%s%s: ", STYLED(STYLE_BAD, "damaged"));
-	else if (survey->gap_count)
-		printf("%s%s%s: ", STYLED(STYLE_WARNING, "incomplete"));
-	else
-		printf("%s%s%s: ", STYLED(STYLE_GOOD, "complete"));
-	if (survey->gap_count)
-		printf("%zu gap%s", survey->gap_count, plural(survey->gap_count));
-	else
-		fputs(view->recording->damage_count ? "what is intact follows" : "no gaps", stdout);
-	if (survey->errors)
-		printf(" (%" PRIu64 " error%s)", survey->errors, plural(survey->errors));
-
-	if (traced)
-		printf("; %severy CPU covered for the last %s", survey->gap_count ? "otherwise " : "",
-		       TEXT_DURATION(traced));
-	else if (view_has_trace(view))
-		fputs("; not every CPU's trace covers the trigger", stdout);
-	if (sampled)
-		printf("%s sampled for the last %s", traced ? "," : "; every CPU", TEXT_DURATION(sampled));
-	putchar('\n');
+	printf("%s%.*s%s%s\n",
+	       terminal_style(recording->damage_count ? STYLE_BAD
+			      : survey->gap_count     ? STYLE_WARNING
+						      : STYLE_GOOD),
+	       verdict, text, terminal_style(STYLE_PLAIN), text + verdict);
 }
 
 static void print_hot_stacks(const struct view *view, const struct hot_stacks *hot)
@@ -92,8 +54,7 @@ static void print_hot_stacks(const struct view *view, const struct hot_stacks *h
 static int print_text(const struct survey *survey, const struct moments *moments,
 		      const struct hot_stacks *hot)
 {
-	print_header(&survey->view->recording->manifest);
-	print_verdict(survey);
+	print_header(survey);
 	survey_print_scope(survey);
 
 	int r = survey_print_findings(survey, GAP_LINES);

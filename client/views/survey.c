@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/views/headline.h"
 #include "client/views/json.h"
 #include "common/text.h"
 
@@ -190,16 +191,11 @@ static void print_gap_group(const struct survey *survey, const struct found_gap 
 
 void survey_print_scope(const struct survey *survey)
 {
-	const struct manifest *manifest = &survey->view->recording->manifest;
+	char text[HEADLINE_MAX];
 
-	if (manifest->trace_format == TRACE_NONE && manifest->recorder.why)
-		printf("no hardware trace: %s\n", TEXT(manifest->recorder.why));
-	if (manifest->recorder.kernel != manifest->recorder.user)
-		printf("recorded only: %s code\n", manifest->recorder.kernel ? "kernel" : "user");
-	if (manifest->recorder.scope)
-		printf("recorded only: %s\n", TEXT(manifest->recorder.scope));
-	if (manifest->recorder.filter && *manifest->recorder.filter)
-		printf("traced only: %s\n", TEXT(manifest->recorder.filter));
+	for (enum scope_line line = 0; line < SCOPE_LINES; line++)
+		if (headline_scope(&survey->view->recording->manifest, line, text))
+			puts(text);
 }
 
 int survey_print_findings(const struct survey *survey, size_t gap_lines)

@@ -36,7 +36,7 @@ void survey_narrow(struct survey *survey, struct time_span span);
 struct time_span survey_window(const struct survey *survey, size_t cpu_index, enum stream_kind kind);
 struct time_span survey_common_window(const struct survey *survey, enum stream_kind kind);
 
-/* What was left out on purpose, which matters as much as a gap to whoever looks for something. */
+/* The lines of headline_scope(). */
 void survey_print_scope(const struct survey *survey);
 /* A line for each kind of gap, up to `gap_lines`, then for each damaged part and each warning. */
 int survey_print_findings(const struct survey *survey, size_t gap_lines);

@@ -2,10 +2,11 @@
 
 #include "client/views/call-view.h"
 
-static struct time_span shown_part(const struct view *view, struct time_span window)
+#include "client/views/call-view.h"
+
+static struct time_span shown_part(const struct timeline *timeline, struct time_span window)
 {
-	struct time_span shown =
-		span_overlap(window, (struct time_span){view->since, view->recording->manifest.trigger.time});
+	struct time_span shown = span_overlap(window, timeline->bounds);
 
 	return window.from && span_length(shown) ? shown : (struct time_span){0};
 }
@@ -77,8 +78,8 @@ static int add_cpu(struct timeline *timeline, size_t index)
 	struct timeline_cpu *cpu = &timeline->cpus[index];
 	int r = 0;
 
-	cpu->switched = shown_part(timeline->view, switch_window(&timeline->survey, index));
-	cpu->traced = shown_part(timeline->view, survey_window(&timeline->survey, index, STREAM_TRACE));
+	cpu->switched = shown_part(timeline, switch_window(&timeline->survey, index));
+	cpu->traced = shown_part(timeline, survey_window(&timeline->survey, index, STREAM_TRACE));
 	widen(&timeline->switched, cpu->switched);
 	widen(&timeline->traced, cpu->traced);
 
@@ -264,21 +265,20 @@ static int sum_interrupts(struct timeline *timeline)
 	return 0;
 }
 
-int timeline_build(struct view *view, bool by_name, struct timeline *timeline)
+int timeline_build(struct view *view, bool by_name, uint64_t until, struct timeline *timeline)
 {
 	size_t count = view->recording->manifest.cpu_count;
 
-	*timeline = (struct timeline){.view = view, .cpus = calloc(count + 1, sizeof(*timeline->cpus))};
+	*timeline = (struct timeline){.view = view,
+				      .bounds = {view->since, until},
+				      .cpus = calloc(count + 1, sizeof(*timeline->cpus))};
 
 	int r = timeline->cpus ? survey_take(view, false, &timeline->survey) : -ENOMEM;
 
 	for (size_t i = 0; r >= 0 && i < count; i++)
 		if (view->cpus[i])
 			r = add_cpu(timeline, i);
-	if (r >= 0)
-		survey_narrow(&timeline->survey,
-			      (struct time_span){view->since, view->recording->manifest.trigger.time});
-	if (r >= 0 && timeline->traced.from)
+	if (r >= 0 && timeline->traced.from && !call_view_is_sampled(view))
 		r = add_interrupts(timeline);
 	if (r >= 0 && timeline->run_count)
 		r = sum_tasks(timeline, by_name);

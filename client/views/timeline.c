@@ -272,10 +272,12 @@ static int print_timeline(struct view *view)
 {
 	CLEANUP(timeline_done) struct timeline timeline = {0};
 	const struct cli *cli = view->cli;
-	int r = timeline_build(view, !cli->json && !cli->filter.by_pid && !cli->filter.comm, &timeline);
+	int r = timeline_build(view, !cli->json && !cli->filter.by_pid && !cli->filter.comm,
+			       view->recording->manifest.trigger.time, &timeline);
 
 	if (r < 0)
 		return r;
+	survey_narrow(&timeline.survey, timeline.bounds);
 	return cli->json ? print_json(&timeline) : print_text(&timeline);
 }
 

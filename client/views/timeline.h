@@ -1,4 +1,4 @@
-/* Who ran where, from the switch records, and the interrupts, from the trace. All up to the trigger. */
+/* Who ran where, from the switch records, and the interrupts, from the trace.  */
 #pragma once
 
 #include "client/calls/calls.h"
@@ -44,6 +44,7 @@ struct timeline_cpu {
 
 struct timeline {
 	struct view *view;
+	struct time_span bounds;
 	struct survey survey;
 	struct calls *calls;
 	struct timeline_cpu *cpus;         /* by index in the recording */
@@ -62,8 +63,11 @@ struct timeline {
 	size_t source_count;
 };
 
-/* With by_name, threads of one name are summed as one task. timeline_done() is needed after a failure too. */
-int timeline_build(struct view *view, bool by_name, struct timeline *timeline);
+/*
+ * From --last up to `until`. With by_name, threads of one name are summed as one task. timeline_done() is
+ * needed after a failure too.
+ */
+int timeline_build(struct view *view, bool by_name, uint64_t until, struct timeline *timeline);
 void timeline_done(struct timeline *timeline);
 
 void timeline_print_charts(const struct timeline *timeline);
