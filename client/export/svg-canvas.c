@@ -165,10 +165,11 @@ void canvas_heading(struct canvas *canvas, const char *title, const char *remark
 		    remark);
 	for (const struct legend_entry *entry = legend; entry->style; entry++)
 		x -= legend_width(entry);
-	for (; legend->style; x += legend_width(legend++)) {
+	for (; legend->style; legend++) {
 		canvas_box(canvas, (struct box){x, SWATCH, baseline - SWATCH + 1, SWATCH}, legend->style,
 			   "%s", legend->text);
 		canvas_text(canvas, x + SWATCH + 4, baseline, "dim", legend->text);
+		x += legend_width(legend);
 	}
 	canvas->y += 6;
 }
