@@ -260,7 +260,8 @@ static enum gap_cause follow_bits(struct walker *w, const struct step *step)
 		} else if (is_indirect(block->kind)) {
 			cause = take_deferred(w);
 		} else {
-			cause = pass_block(w, time);
+			/* Before its first outcome, a packet says nothing about the time. */
+			cause = pass_block(w, left < step->count ? time : w->time);
 		}
 		if (unlikely(cause != GAP_NONE))
 			return cause;
