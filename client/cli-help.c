@@ -8,7 +8,7 @@ static void print_flag(const struct flag *flag)
 	if (flag->letter)
 		snprintf(letter, sizeof(letter), "-%c, ", flag->letter);
 	snprintf(form, sizeof(form), "%s--%s %s", letter, flag->name, flag->value ? flag->value : "");
-	printf("  %-20s %s\n", form, flag->help);
+	printf("  %-23s %s\n", form, flag->help);
 }
 
 static void print_command_help(const struct command *command)

@@ -112,6 +112,36 @@ static const char *set_until(struct cli *cli, const char *value)
 	return parse_instant(value, &cli->filter.until);
 }
 
+static const char *set_pt(struct cli *cli, const char *value)
+{
+	cli->import.trace = value;
+	return *value ? NULL : "a path";
+}
+
+static const char *set_cpu_model(struct cli *cli, const char *value)
+{
+	cli->import.cpu_model = value;
+	return NULL;
+}
+
+static const char *add_code(struct cli *cli, const char *value, bool raw)
+{
+	if (cli->import.code_count == IMPORT_CODE_MAX)
+		return "at most 256 files, --elf and --raw together";
+	cli->import.code[cli->import.code_count++] = (struct import_code){value, raw};
+	return *value ? NULL : "a path";
+}
+
+static const char *set_elf(struct cli *cli, const char *value)
+{
+	return add_code(cli, value, false);
+}
+
+static const char *set_raw(struct cli *cli, const char *value)
+{
+	return add_code(cli, value, true);
+}
+
 static const char *set_reason(struct cli *cli, const char *value)
 {
 	cli->reason = value;
@@ -192,6 +222,11 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_FROM] = {"from", "TIME", "only from this time on; -5ms is 5 ms before the trigger", set_from,
 		       0},
 	[FLAG_UNTIL] = {"until", "TIME", "only up to this time, such as -2ms", set_until, 0},
+	[FLAG_PT] = {"pt", "RAW", "the file of Intel PT packets", set_pt, 0},
+	[FLAG_CPU_MODEL] = {"cpu-model", "F/M/S", "the CPU that wrote them, such as 6/85/7", set_cpu_model,
+			    0},
+	[FLAG_ELF] = {"elf", "FILE[@BASE]", "a program or library that ran; may be repeated", set_elf, 0},
+	[FLAG_RAW] = {"raw", "FILE@ADDRESS", "bare code that ran; may be repeated", set_raw, 0},
 	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
 	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
 	[FLAG_FORMAT] = {"format", "NAME", EXPORT_FORMATS, set_format, 0},
@@ -338,6 +373,15 @@ const struct command cli_commands[] = {
 		.flags = FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_THREADS) | FILTER_FLAGS |
 			 RANGE_FLAGS | FLAG_BIT(FLAG_OUTPUT),
 		.run = command_trim,
+	},
+	{
+		.name = "import",
+		.summary = "make a snapshot of a raw Intel PT trace",
+		.description = "Makes a snapshot of one CPU's raw Intel PT trace and the code that it ran.\n"
+			       "Needs --pt, --cpu-model and -o. Addresses are hexadecimal.",
+		.flags = FLAG_BIT(FLAG_PT) | FLAG_BIT(FLAG_CPU_MODEL) | FLAG_BIT(FLAG_ELF) |
+			 FLAG_BIT(FLAG_RAW) | FLAG_BIT(FLAG_OUTPUT),
+		.run = command_import,
 	},
 	{0},
 };

@@ -18,6 +18,10 @@ enum flag_id {
 	FLAG_DEPTH,
 	FLAG_TOP,
 	FLAG_RECORDER,
+	FLAG_PT,
+	FLAG_CPU_MODEL,
+	FLAG_ELF,
+	FLAG_RAW,
 	FLAG_REASON,
 	FLAG_SIZE,
 	FLAG_FORMAT,
@@ -34,6 +38,7 @@ enum flag_id {
 };
 
 #define FLAG_BIT(id) (1ULL << (id))
+#define REPEATABLE_FLAGS (FLAG_BIT(FLAG_ELF) | FLAG_BIT(FLAG_RAW))
 
 struct flag {
 	const char *name;

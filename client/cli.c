@@ -81,7 +81,7 @@ static int parse_flag(struct cli *cli, char ***words, uint64_t *given)
 
 	if (!flag->value && value)
 		return cli_usage_error(cli, "--%s takes no value", flag->name);
-	if (flag->value && *given & FLAG_BIT(id))
+	if (flag->value && *given & FLAG_BIT(id) & ~REPEATABLE_FLAGS)
 		return cli_usage_error(cli, "--%s is given twice", flag->name);
 	if (flag->value && !value && !(value = *++*words))
 		return cli_usage_error(cli, "--%s needs a value: --%s %s", flag->name, flag->name,

@@ -21,6 +21,17 @@ struct filter {
 	int64_t from, until; /* ns after it */
 };
 
+enum { IMPORT_CODE_MAX = 256 };
+
+struct import_options {
+	const char *trace, *cpu_model;
+	struct import_code {
+		const char *text; /* FILE[@ADDRESS] */
+		bool raw;
+	} code[IMPORT_CODE_MAX];
+	size_t code_count;
+};
+
 /* Strings point into argv, and are NULL if not given. */
 struct cli {
 	const struct command *command;
@@ -41,6 +52,7 @@ struct cli {
 	enum listing listing;
 	const struct export_format *format;
 	struct filter filter;
+	struct import_options import;
 };
 
 static inline const char *cli_socket(const struct cli *cli)
@@ -71,3 +83,4 @@ int command_check(const struct cli *cli);
 int command_dump(const struct cli *cli);
 int command_export(const struct cli *cli);
 int command_trim(const struct cli *cli);
+int command_import(const struct cli *cli);

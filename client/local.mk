@@ -71,3 +71,4 @@ libclient_a_SOURCES += client/export/perfetto.c client/export/protobuf.h client/
 libclient_a_SOURCES += client/export/svg.c client/export/svg-canvas.c client/export/svg-canvas.h
 libclient_a_SOURCES += client/export/svg-flame.c client/export/svg-timeline.c
 libclient_a_SOURCES += client/views/headline.c client/views/headline.h
+libclient_a_SOURCES += client/input/import.c

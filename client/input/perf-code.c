@@ -255,6 +255,42 @@ static int resolve_maps(struct resolver *resolver, struct perf_journal *journal)
 	return r;
 }
 
+static int compare_places(const void *a, const void *b)
+{
+	const struct journal_map *x = ((const struct noted_map *)a)->map,
+				 *y = ((const struct noted_map *)b)->map;
+
+	if (x->header.time != y->header.time)
+		return COMPARE(x->header.time, y->header.time);
+	return x->pid != y->pid ? COMPARE(x->pid, y->pid) : COMPARE(x->start, y->start);
+}
+
+/* Where records have no time, nothing tells which of two objects at one address ran. Neither is used. */
+static void drop_rivals(struct perf_journal *journal)
+{
+	const struct noted_map *maps = journal->maps;
+
+	if (journal->map_count)
+		qsort(journal->maps, journal->map_count, sizeof(*maps), compare_places);
+	for (size_t i = 0, next; i < journal->map_count && !maps[i].map->header.time; i = next) {
+		const struct journal_map *first = maps[i].map;
+		uint64_t end = saturating_add(first->start, first->size);
+		bool differ = false;
+
+		for (next = i + 1; next < journal->map_count; next++) {
+			const struct journal_map *map = maps[next].map;
+
+			if (map->header.time || map->pid != first->pid || map->start >= end)
+				break;
+			differ |= map->code_id != first->code_id ||
+				  map->start - map->offset != first->start - first->offset;
+			end = MAX(end, saturating_add(map->start, map->size));
+		}
+		for (size_t j = i; differ && first->pid != KERNEL_PID && j < next; j++)
+			maps[j].map->code_id = 0;
+	}
+}
+
 static int report_findings(const struct resolver *resolver)
 {
 	static const char *const texts[BINARY_FINDINGS] = {
@@ -297,6 +333,8 @@ int perf_code_new(struct perf_journal *journal, const struct perf_code_sources *
 
 	int r = resolve_maps(&resolver, journal);
 
+	if (r >= 0)
+		drop_rivals(journal);
 	if (r >= 0 && (manifest->recorder.user || resolver.findings[BINARY_ASSUMED].count))
 		r = report_findings(&resolver);
 	if (r >= 0 && resolver.codes.size)

@@ -81,3 +81,9 @@ check_PROGRAMS += tests/unit/test-calls
 tests_unit_test_calls_SOURCES = tests/unit/test-calls.c $(PT_FIXTURE)
 tests_unit_test_calls_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif HAVE_CMOCKA
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test-perf-input
+tests_unit_test_perf_input_SOURCES = tests/unit/test-perf-input.c $(PT_FIXTURE)
+tests_unit_test_perf_input_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+endif HAVE_CMOCKA

@@ -6,8 +6,7 @@ scenario_perf() {
 	perf record -N -B -o data --kcore -a -e intel_pt//k -Se -m,1M -- mixed-work 1000
 	keep_truth
 	perf record -N -B -o per-thread.data --per-thread -e intel_pt//u -m,1M -- seq 2000 >/dev/null
-	perf record -N --buildid-mmap -o streamed.data -e intel_pt//u -m,1M -- sh -c 'seq 500 | sort -r' >/dev/null
-	cp -r data ./*.data "$OUT"
+	cp -r data per-thread.data "$OUT"
 }
 
 scenario_module() {

@@ -1,0 +1,81 @@
+#!/usr/bin/env bats
+# `lookback import`, on traces that are written out here byte by byte.
+
+load ../lib/common
+
+PSB='\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82' PSBEND='\x02\x23'
+MODE_64='\x99\x01' TAKEN='\x06' DISABLE='\x01'
+
+# bytes COUNT NUMBER: little-endian, as escapes.
+bytes() {
+	local i
+	for ((i = 0; i < $1; i++)); do
+		printf '\\x%02x' $((($2 >> 8 * i) & 0xff))
+	done
+}
+
+# One run of the code below, from ADDRESS until its system call leaves the trace.
+run_at() {
+	printf %s "$MODE_64\\x71$(bytes 6 "$1")$TAKEN$DISABLE"
+}
+
+setup() {
+	cd "$BATS_TEST_TMPDIR" || return
+	printf '\xe8\x02\x00\x00\x00\x0f\x05\xc3' >code # call 1f; syscall; 1: ret
+}
+
+branches() {
+	lookback dump --branches "$1" | awk '{ printf "%s>%s ", $3, $5 }'
+}
+
+@test "a trace that stops and starts decodes against bare code, without times or gaps" {
+	printf %b "$PSB$PSBEND$(run_at 0x5000)$(run_at 0xffff800000009000)" >trace
+	cp code 'kernel@code'
+	lookback import --pt trace --cpu-model 6/0x55/7 --raw code@0x5000 --raw kernel@code@ffff800000009000 -o out.lbk
+	rm trace code kernel@code
+	local k=ffff80000000900
+	[[ $(branches out.lbk) == "0>5000 5000>5007 5007>5005 5005>0 0>${k}0 ${k}0>${k}7 ${k}7>${k}5 ${k}5>0 " ]]
+	lookback check --json out.lbk | jq -e '.instructions == 6 and .gaps == [] and .cpus[0].trace_window == null'
+}
+
+@test "an ELF file lies where it was linked, or at BASE, and gives its names" {
+	printf '%s\n' '.globl _start' '.type _start, @function' '_start: call leaf; syscall' \
+		'.type leaf, @function' 'leaf: ret' >program.s
+	cc -nostdlib -static -o fixed program.s
+	cc -nostdlib -shared -o moved program.s
+	printf %b "$PSB$PSBEND$(run_at "0x$(nm fixed | awk '$3 == "_start" { print $1 }')")" >trace
+	printf %b "$(run_at $((0x7f0000000000 + 0x$(nm moved | awk '$3 == "_start" { print $1 }'))))" >>trace
+	lookback import --pt trace --cpu-model 6/85/7 --elf fixed --elf moved@0x7f0000000000 -o - >out.lbk
+	lookback dump --branches --json out.lbk |
+		jq -es '[.[] | select(.kind == "call").to | [.object, .symbol]] == [["fixed", "leaf"], ["moved", "leaf"]]'
+}
+
+@test "TSC packets date the trace, in ticks" {
+	printf %b "$PSB\\x19$(bytes 7 1000)$PSBEND$(run_at 0x5000)\\x19$(bytes 7 1700)$(run_at 0x5000)" >trace
+	lookback import --pt trace --cpu-model 6/85/7 --raw code@5000 -o out.lbk
+	lookback dump --branches --json out.lbk | jq -es '[.[] | select(.kind == "call").time] == [-700, 0]'
+	lookback check --json out.lbk | jq -e '.warnings[0] | contains("each tick is shown as a nanosecond")'
+}
+
+# refuses STATUS MESSAGE ARG...
+refuses() {
+	local said status=0
+	said=$(lookback import "${@:3}" 2>&1) || status=$?
+	[[ $status == "$1" && $said == "lookback: $2"* && ! -e out.lbk ]]
+}
+
+@test "bad input is refused with its cause" {
+	local good=(--pt trace --cpu-model 6/85/7)
+	printf %b "$PSB$PSBEND" >trace
+	refuses 2 "import needs --pt, --cpu-model and -o" "${good[@]}"
+	refuses 2 "--cpu-model takes family/model/stepping" --pt trace --cpu-model 6/850/7 -o out.lbk
+	refuses 2 "--raw takes FILE@ADDRESS" "${good[@]}" --raw code -o out.lbk
+	refuses 1 "code: it has no PSB packet" --pt code --cpu-model 6/85/7 -o out.lbk
+	refuses 1 "code: not an ELF file" "${good[@]}" --elf code -o out.lbk
+	refuses 1 "code: it does not fit at that address" "${good[@]}" --raw code@ffffffffffffffff -o out.lbk
+	refuses 1 "absent: No such file" "${good[@]}" --elf absent -o out.lbk
+	truncate -s 5G large
+	refuses 1 "large: it is over the limit of 4 GiB" --pt large --cpu-model 6/85/7 -o out.lbk
+	run -1 lookback import "${good[@]}" -o trace
+	[[ $(stat -c %s trace) == 18 ]]
+}

@@ -1,0 +1,96 @@
+#!/usr/bin/env bats
+# Sampled recordings that stock perf makes here, and where their code is taken from.
+
+load ../lib/common
+
+setup() {
+	require_recording
+	command -v perf >/dev/null || cannot_run "perf is not installed"
+	cd "$BATS_TEST_TMPDIR" || return
+	export HOME=$PWD/home
+	mkdir home
+	PROGRAM=$PWD/$'a b\e[1m'
+	cp "$(command -v mixed-work)" "$PROGRAM"
+}
+
+# Every page fault is a sample, so there are some however fast the machine is.
+record() {
+	perf record -q -e page-faults:u -c 1 "$@" -- "$PROGRAM" 200
+}
+
+# names FILE [ARG...]: whether a sample in the program has its function's name.
+names() {
+	lookback dump --samples --json "$@" >samples.json || return 2
+	jq -es 'any(.[].stack[0]; .symbol // "" | test("touch_new_page"))' samples.json
+}
+
+assert_warns() {
+	lookback check --json "${@:2}" | jq -e --arg text "$1" 'any(.warnings[]; contains($text))'
+}
+
+@test "files, pipes and directories, compressed or not, give the samples that perf finds" {
+	local file
+	record -N -g -o plain
+	record -N -z -o packed
+	record -N -o - >piped
+	record -N --threads -o threads
+	record -N -e cpu-clock/call-graph=dwarf/u --sample-cpu -o mixed
+	for file in plain packed piped threads mixed; do
+		diff <(perf script -i "$file" -G -F tid,ip | awk '{ print $1, "0x" $2 }' | sort) \
+			<(lookback dump --samples --json "$file" | jq -r '"\(.task.tid) \(.stack[0].address)"' | sort)
+		names "$file" --symfs /
+	done
+	run -0 lookback dump --samples plain
+	[[ $output == *' a b\x1b[1m/'* && $output != *$'\e'* ]]
+}
+
+@test "a binary is used only if its build id is the recorded one, wherever it is found" {
+	record -o data
+	record -N --buildid-mmap -o in-maps
+	mkdir -p "root$PWD"
+	mv "$PROGRAM" "root$PWD"
+	cp "$(command -v hot-loop)" "$PROGRAM"
+	names data
+	rm -r home/.debug
+	names data --symfs root
+	names in-maps --symfs root
+	[[ $(lookback check --json --symfs root in-maps) != *unchecked* ]]
+	run -1 names in-maps
+	run -1 names data
+	assert_warns "the build id is not the recorded one" data
+	rm "$PROGRAM"
+	mkfifo "$PROGRAM"
+	run -1 names data
+}
+
+@test "without a build id, only the same unchanged file is used, or one under --symfs with a warning" {
+	record -N -B -o data
+	# On these, the kernel's records and stat(2) may give different devices.
+	[[ $(stat -f -c %T .) =~ overlay|btrfs ]] || names data
+	mkdir -p "root$PWD"
+	cp "$PROGRAM" "root$PWD"
+	cp "$(command -v hot-loop)" "$PROGRAM"
+	touch -d '1 second ago' data
+	run -1 names data
+	assert_warns "for want of a recorded build id or inode" data
+	run -0 names data --symfs root
+	[[ $output == "lookback: taken from --symfs unchecked"* ]]
+}
+
+@test "a cut-off file gives what is intact, and says so" {
+	local whole start size
+	record -N -o data
+	whole=$(lookback check --json data | jq .samples)
+	read -r start size < <(od -An -t u8 -j 40 -N 16 data)
+	head -c $((start + size - 200)) data >short
+	run -1 --separate-stderr lookback check --json short
+	jq -e --argjson whole "$whole" '.samples > $whole - 8 and .samples < $whole' <<<"$output"
+	# shellcheck disable=SC2154 # run sets stderr
+	[[ $stderr == "lookback: short: damage: the file is cut off at byte "* ]]
+
+	head -c 60 data >short
+	run -1 lookback check short
+	[[ $output == "lookback: short: the file is cut off before the end of its perf.data header" ]]
+	run -1 lookback check home
+	[[ $output == "lookback: home: not a regular file, nor a directory that perf wrote" ]]
+}
