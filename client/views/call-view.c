@@ -105,12 +105,11 @@ const char *call_view_filter_note(const struct view *view)
 		       : "";
 }
 
-size_t call_view_rows(const struct view *view, size_t count)
+size_t call_view_row_limit(const struct view *view)
 {
 	if (view->cli->top)
-		return MIN(count, view->cli->top);
-	return view->cli->json || terminal_width() == TERMINAL_UNLIMITED ? count
-									 : MIN(count, (size_t)SCREEN_ROWS);
+		return view->cli->top;
+	return view->cli->json || terminal_width() == TERMINAL_UNLIMITED ? SIZE_MAX : SCREEN_ROWS;
 }
 
 void call_view_print_rest(size_t shown, size_t count)

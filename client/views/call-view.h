@@ -57,6 +57,14 @@ extern const char *const call_flag_names[4];
 /* " that the filters let through", or "" if none is given. */
 const char *call_view_filter_note(const struct view *view);
 /* How many of a list's rows to print: as --top says, else a screenful on a terminal, else all. */
-size_t call_view_rows(const struct view *view, size_t count);
+size_t call_view_row_limit(const struct view *view);
+
+static inline size_t call_view_rows(const struct view *view, size_t count)
+{
+	size_t limit = call_view_row_limit(view);
+
+	return MIN(count, limit);
+}
+
 /* Says how many were left out, if any. */
 void call_view_print_rest(size_t shown, size_t count);

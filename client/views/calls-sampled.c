@@ -91,6 +91,36 @@ static int print_json(const struct view *view, const struct profile *profile, js
 			   false);
 }
 
+static json_t *rows_json(const struct tally *tally, size_t count, json_t *(*row_json)(const struct row *row))
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < count; i++)
+		list = array_with(list, row_json(&tally->rows[i]));
+	return list;
+}
+
+static json_t *named_json(const char *key, const struct row *row)
+{
+	return json_pack("{s:o, s:I}", key, text_json(row->name), "samples", (json_int_t)row->total);
+}
+
+static json_t *thread_json(const struct row *row)
+{
+	return named_json("comm", row);
+}
+
+static json_t *neighbour_json(const struct row *row)
+{
+	return named_json("function", row);
+}
+
+static json_t *function_json(const struct row *row)
+{
+	return object_with(named_json("function", row),
+			   json_pack("{s:I}", "self_samples", (json_int_t)row->self));
+}
+
 static int print_functions(const struct view *view, const struct profile *profile)
 {
 	CLEANUP(tally_done) struct tally tally = {0};
@@ -103,16 +133,9 @@ static int print_functions(const struct view *view, const struct profile *profil
 
 	size_t shown = call_view_rows(view, tally.count);
 
-	if (view->cli->json) {
-		json_t *list = json_array();
-
-		for (size_t i = 0; i < shown; i++)
-			list = array_with(list, json_pack("{s:o, s:I, s:I}", "function",
-							  text_json(tally.rows[i].name), "samples",
-							  (json_int_t)tally.rows[i].total, "self_samples",
-							  (json_int_t)tally.rows[i].self));
-		return print_json(view, profile, json_pack("{s:o}", "functions", list));
-	}
+	if (view->cli->json)
+		return print_json(view, profile,
+				  json_pack("{s:o}", "functions", rows_json(&tally, shown, function_json)));
 	sampled_print_heading(view, profile);
 	if (shown)
 		terminal_line("%s%s%s", STYLED(STYLE_BOLD, "     self            total         function"));
@@ -151,6 +174,12 @@ static const char *mostly_in(const struct profile_node *node)
 	return node->name->text;
 }
 
+static json_t *syscall_json(const struct row *row)
+{
+	return object_with(named_json("syscall", row),
+			   json_pack("{s:o}", "mostly_in", text_json(mostly_in(row->largest))));
+}
+
 static int print_syscalls(const struct view *view, const struct profile *profile)
 {
 	CLEANUP(tally_done) struct tally tally = {0};
@@ -163,16 +192,9 @@ static int print_syscalls(const struct view *view, const struct profile *profile
 
 	size_t shown = call_view_rows(view, tally.count);
 
-	if (view->cli->json) {
-		json_t *list = json_array();
-
-		for (size_t i = 0; i < shown; i++)
-			list = array_with(list, json_pack("{s:o, s:I, s:o}", "syscall",
-							  text_json(tally.rows[i].name), "samples",
-							  (json_int_t)tally.rows[i].total, "mostly_in",
-							  text_json(mostly_in(tally.rows[i].largest))));
-		return print_json(view, profile, json_pack("{s:o}", "syscalls", list));
-	}
+	if (view->cli->json)
+		return print_json(view, profile,
+				  json_pack("{s:o}", "syscalls", rows_json(&tally, shown, syscall_json)));
 	sampled_print_heading(view, profile);
 	if (shown)
 		terminal_line("%s%s%s",
@@ -216,16 +238,6 @@ static int add_neighbours(struct neighbours *n, const struct profile_node *node)
 	for (const struct profile_node *child = node->child; child && r >= 0; child = child->sibling)
 		r = tally_add(&n->callees, child->name->text, child, 0, child->total);
 	return r < 0 ? r : tally_add(&n->threads, thread->name->text, node, 0, node->total);
-}
-
-static json_t *tally_json(const struct tally *tally, const char *key)
-{
-	json_t *list = json_array();
-
-	for (size_t i = 0; i < tally->count; i++)
-		list = array_with(list, json_pack("{s:o, s:I}", key, text_json(tally->rows[i].name),
-						  "samples", (json_int_t)tally->rows[i].total));
-	return list;
 }
 
 static void print_tally(const struct view *view, const char *title, const struct tally *tally, uint64_t total)
@@ -272,9 +284,9 @@ static int print_one(struct view *view, const struct profile *profile)
 				  json_pack("{s:o, s:I, s:I, s:o, s:o, s:o}", "function",
 					    text_json(view->cli->function), "samples", (json_int_t)n.total,
 					    "self_samples", (json_int_t)n.self, "threads",
-					    tally_json(&n.threads, "comm"), "callers",
-					    tally_json(&n.callers, "function"), "callees",
-					    tally_json(&n.callees, "function")));
+					    rows_json(&n.threads, n.threads.count, thread_json), "callers",
+					    rows_json(&n.callers, n.callers.count, neighbour_json), "callees",
+					    rows_json(&n.callees, n.callees.count, neighbour_json)));
 	sampled_print_heading(view, profile);
 	terminal_line("%" PRIu64 " sample%s  total %s (%.1f%%)  self %s (%.1f%%)", n.total, plural(n.total),
 		      SAMPLED_TIME(view, n.total), sampled_percent(profile, n.total),

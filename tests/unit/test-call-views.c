@@ -1,0 +1,322 @@
+/* The exact output of `tree` and `calls`, on calls whose times can be added up by eye. */
+#include "tests/unit/scripted-calls.h"
+
+#include "client/views/near-names.h"
+
+static void timer_interrupt(uint64_t time)
+{
+	enter_event(CALL_INTERRUPT, "k:asm_timer", "timer interrupt");
+	enter("k:sysvec_timer");
+	enter("k:handle_softirqs");
+	call_for("k:rcu_core", time);
+	leave();
+	leave();
+	leave();
+}
+
+static void schedule_for(uint64_t time, int next_cpu)
+{
+	enter("k:schedule");
+	enter("k:__switch_to_asm");
+	stop_for(time, next_cpu);
+	leave();
+	leave();
+}
+
+static void read_blocking(uint64_t time, int next_cpu)
+{
+	enter_event(CALL_SYSCALL, "k:entry", "read");
+	enter("k:do_syscall_64");
+	enter("k:pipe_read");
+	work(5);
+	if (time)
+		schedule_for(time, next_cpu);
+	leave();
+	leave();
+	leave();
+}
+
+static void a_bit_of_everything(void)
+{
+	enter("main")->flags = CALL_ENTERED_BEFORE;
+	work(10);
+	enter("walk");
+	work(20);
+	enter("walk")->flags = CALL_TAIL;
+	work(30);
+	timer_interrupt(40);
+	leave();
+	leave();
+	read_blocking(1000, 0);
+	work(100);
+	lose_trace();
+
+	switch_thread(1, 1);
+	enter("start")->flags = CALL_SAMPLED | CALL_ENTERED_BEFORE;
+	call_for("a\"b", 7);
+	leave_all_unfinished();
+}
+
+#define COLUMNS "     start us   duration us"
+#define GAP_LINE "    -8795.000                -- gap on cpu0: overflow: the CPU dropped trace packets\n"
+#define SECOND_THREAD                                                                                        \
+	"?/131  first on cpu1\n" COLUMNS "\n"                                                                \
+	"    -8795.000       >=7.000  start  (sampled)\n"                                                    \
+	"    -8795.000         7.000    a\"b\n"
+
+TEST(tree_marks_what_is_cut_sampled_interrupted_and_lost)
+{
+	script_use(a_bit_of_everything);
+	assert_string_equal(RUN(0, "tree"),
+			    "sample-program/130  first on cpu1\n" COLUMNS "  (callers unknown)\n"
+			    "   -10000.000    >=1205.000  main  off-cpu 1000.000  irq/fault 40.000\n"
+			    "    -9990.000        90.000    walk  irq/fault 40.000\n"
+			    "    -9970.000        70.000      walk  (tail call)  irq/fault 40.000\n"
+			    "    -9940.000        40.000        asm_timer  [timer interrupt]\n"
+			    "    -9940.000        40.000          sysvec_timer\n"
+			    "    -9940.000        40.000            handle_softirqs\n"
+			    "    -9940.000        40.000              rcu_core\n"
+			    "    -9900.000      1005.000    entry  [read]  off-cpu 1000.000\n"
+			    "    -9900.000      1005.000      do_syscall_64  off-cpu 1000.000\n"
+			    "    -9900.000      1005.000        pipe_read  off-cpu 1000.000\n"
+			    "    -9895.000      1000.000          schedule  off-cpu 1000.000\n"
+			    "    -9895.000      1000.000            __switch_to_asm  off-cpu 1000.000\n"
+			    "    -9895.000      1000.000              -- off-cpu, then on cpu0\n" GAP_LINE
+			    "\n" SECOND_THREAD);
+}
+
+TEST(tree_filters_shorten_no_stack_and_hide_no_gap)
+{
+	script_use(a_bit_of_everything);
+	assert_string_equal(RUN(0, "tree", "--last", "9ms", "--depth", "2"),
+			    "sample-program/130  first on cpu1\n" COLUMNS "  (callers unknown)\n"
+			    "   -10000.000    >=1205.000  main  off-cpu 1000.000  irq/fault 40.000\n"
+			    "    -9900.000      1005.000    entry  [read]  off-cpu 1000.000\n" GAP_LINE
+			    "\n" SECOND_THREAD);
+	assert_string_equal(RUN(0, "tree", "--pid", "131"),
+			    SECOND_THREAD "\ngaps outside these threads\n" COLUMNS "\n" GAP_LINE);
+}
+
+#define TASK "\"task\":{\"pid\":130,\"tid\":130,\"comm\":\"sample-program\"},"
+
+TEST(tree_json_has_an_object_a_line)
+{
+	static const char *const lines[] = {
+		"{\"type\":\"thread\"," TASK "\"callers_unknown\":true}\n",
+		"{\"type\":\"call\"," TASK "\"cpu\":1,\"depth\":0,\"start\":-10000000,\"duration\":1205000,"
+		"\"function\":\"main\",\"kind\":\"function\",\"event\":null,\"off_cpu\":1000000,"
+		"\"interrupted\":40000,\"idle\":0,\"flags\":[\"entered-before\",\"unfinished\"]}\n",
+		"\"function\":\"entry\",\"kind\":\"syscall\",\"event\":\"read\",",
+		"{\"type\":\"off-cpu\"," TASK "\"cpu\":0,\"depth\":6,\"start\":-9895000,\"duration\":1000000,"
+		"\"flags\":[]}\n",
+		"{\"type\":\"gap\"," TASK "\"cpu\":0,\"time\":-8795000,\"cause\":\"overflow\",",
+		"\"function\":\"a\\\"b\",",
+	};
+
+	script_use(a_bit_of_everything);
+
+	const char *output = RUN(0, "tree", "--json");
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		assert_non_null(output = strstr(output, lines[i]));
+}
+
+#define ONE_GAP "the trace has 1 gap, in which calls are missing or cut\n"
+#define TABLE_HEAD "    self          total   off-cpu     calls  function\n"
+
+TEST(recursion_counts_once_and_interrupts_are_not_their_victims)
+{
+	script_use(a_bit_of_everything);
+	assert_string_equal(RUN(0, "calls", "--top", "5"),
+			    "14 calls of 13 functions, 212 us on a CPU\n" ONE_GAP TABLE_HEAD
+			    "  110 us  51.9%   165 us      1 ms         1  main\n"
+			    "   50 us  23.6%    50 us         -         2  walk\n"
+			    "   40 us  18.9%    40 us         -         1  rcu_core\n"
+			    "    7 us   3.3%     7 us         -         1  a\"b\n"
+			    "    5 us   2.4%     5 us      1 ms         1  pipe_read\n"
+			    "... and 8 more; --top 13 shows all\n");
+}
+
+TEST(the_table_counts_only_the_time_that_last_asks_for)
+{
+	script_use(a_bit_of_everything);
+	assert_string_equal(RUN(0, "calls", "--last", "9ms", "--top", "1", "--comm", "sample-program"),
+			    "6 calls of 6 functions, 100 us on a CPU\n" ONE_GAP TABLE_HEAD
+			    "  100 us 100.0%   100 us    105 us         1  main\n"
+			    "... and 5 more; --top 6 shows all\n");
+}
+
+TEST(system_calls_are_listed_with_where_they_spent_their_time)
+{
+	script_use(a_bit_of_everything);
+	assert_string_equal(
+		RUN(0, "calls", "--syscalls"), ONE_GAP
+		"                          wall ms    own  off-cpu  irq/fault        at  mostly in\n"
+		"read  sample-program/130     1.00   0.01     1.00       0.00   -9.9 ms  pipe_read\n");
+}
+
+static void (*trouble)(void);
+
+/* The 61st of 100 meets the trouble. They take 20 us, and every tenth 21 us. */
+static void requests(void)
+{
+	for (int i = 0; i < 100; i++) {
+		enter("handle");
+		work(5 + (i % 10 == 9));
+		enter("parse");
+		work(10);
+		if (i == 60)
+			trouble();
+		leave();
+		read_blocking(0, 1);
+		leave();
+	}
+}
+
+static void assert_explained(void (*what)(void), const char *expected)
+{
+	const char *head = "100 calls  min 20 us  p50 20 us  p90 21 us  p99 21 us  max 1.02 ms\n"
+			   "slowest: sample-program/130 at -8.79 ms on cpu1\n";
+	char whole[1024];
+
+	trouble = what;
+	script_use(requests);
+	snprintf(whole, sizeof(whole), "%s%s", head, expected);
+	assert_string_equal(RUN(0, "calls", "handle"), whole);
+}
+
+static void rehash(void)
+{
+	enter("rehash");
+	work(100);
+	call_for("memcpy", 900);
+	leave();
+}
+
+static void spin(void)
+{
+	work(1000);
+}
+
+static void interrupt_and_block(void)
+{
+	timer_interrupt(300);
+	read_blocking(695, 1);
+}
+
+static void preempt(void)
+{
+	enter_event(CALL_INTERRUPT, "k:asm_timer", "timer interrupt");
+	enter("k:sysvec_timer");
+	enter("k:irqentry_exit");
+	schedule_for(1000, 1);
+	leave();
+	leave();
+	leave();
+}
+
+#define ALL_OWN "  1.02 ms = 1.02 ms own + 0 ns off-cpu + 0 ns irq/fault\n"
+
+TEST(the_slow_call_is_named_with_its_cause)
+{
+	assert_explained(rehash, ALL_OWN "     +1 ms  parse > rehash > memcpy  (not in the median)\n");
+	assert_explained(spin, ALL_OWN "     +1 ms  longer in parse\n");
+	assert_explained(interrupt_and_block,
+			 "  1.02 ms = 25 us own + 695 us off-cpu + 300 us irq/fault\n"
+			 "   +695 us  off-cpu in parse > pipe_read\n"
+			 "   +300 us  timer interrupt in parse > handle_softirqs > rcu_core\n");
+	assert_explained(preempt, "  1.02 ms = 20 us own + 1 ms off-cpu + 0 ns irq/fault\n"
+				  "     +1 ms  preempted by ?/131 in parse\n");
+}
+
+TEST(causes_are_in_the_json)
+{
+	trouble = interrupt_and_block;
+	script_use(requests);
+
+	json_auto_t *result = json_loads(RUN(0, "calls", "handle", "--json"), 0, NULL);
+	json_t *causes = json_object_get(json_object_get(result, "slowest"), "causes");
+	CLEANUP(freep) char *text = json_dumps(json_array_get(causes, 1), JSON_COMPACT);
+
+	assert_int_equal(json_integer_value(json_object_get(result, "p90")), 21000);
+	assert_string_equal(text, "{\"kind\":\"interrupt\",\"extra\":300000,\"event\":\"timer interrupt\","
+				  "\"path\":[\"parse\"],\"mostly_in\":[\"handle_softirqs\",\"rcu_core\"],"
+				  "\"by\":null,\"count\":1,\"median_count\":0,\"places\":1}");
+}
+
+/* The third retries, and the fourth never returns. */
+static void retries_and_a_hang(void)
+{
+	for (int i = 0; i < 3; i++) {
+		enter("send.isra.0");
+		for (int attempt = 0; attempt < (i == 2 ? 9 : 1); attempt++)
+			call_for("attempt", 10);
+		leave();
+	}
+	enter("send.isra.0");
+	call_for("attempt", 10);
+	enter("spin_lock");
+	work(5000);
+	leave_all_unfinished();
+}
+
+TEST(cut_calls_are_kept_apart_and_a_hang_is_explained)
+{
+	script_use(retries_and_a_hang);
+	assert_string_equal(RUN(0, "calls", "send"),
+			    "3 calls  min 10 us  p50 10 us  p90 90 us  p99 90 us  max 90 us\n"
+			    "and 1 call cut by the window or a gap, >=5.01 ms\n"
+			    "slowest: sample-program/130 at -9.98 ms on cpu1\n"
+			    "  90 us = 90 us own + 0 ns off-cpu + 0 ns irq/fault\n"
+			    "    +80 us  attempt  (9 calls; median 1)\n"
+			    "longest cut: sample-program/130 at -9.89 ms on cpu1, end not seen\n"
+			    "  >=5.01 ms = 5.01 ms own + 0 ns off-cpu + 0 ns irq/fault\n"
+			    "     +5 ms  spin_lock  (not in the median)\n");
+}
+
+TEST(a_function_that_did_not_run_is_an_error_with_near_matches)
+{
+	script_use(a_bit_of_everything);
+	assert_string_equal(RUN(1, "calls", "pipe_raed"),
+			    "lookback: the trace shows no call of pipe_raed; did you mean pipe_read?\n");
+	assert_string_equal(
+		RUN(1, "calls", "timer"),
+		"lookback: the trace shows no call of timer; did you mean asm_timer or sysvec_timer?\n");
+	assert_string_equal(RUN(1, "calls", "walk", "--pid", "131"),
+			    "lookback: walk ran, but no call of it passes the filters\n");
+	assert_string_equal(RUN(1, "calls", "--syscalls", "rea"),
+			    "lookback: the trace shows no system call rea; did you mean read?\n");
+}
+
+TEST(only_the_nearest_names_are_kept)
+{
+	static const char *const names[] = {"ab12345", "ab123", "ab123456", "x",        "ab1",
+					    "ab1234",  "ab1",   "AB12",     "ab1234567"};
+	struct near_names near = {.wanted = "ab"};
+	char text[128];
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		near_names_offer(&near, names[i]);
+	assert_string_equal(near_names_text(&near, text, sizeof(text)),
+			    "; did you mean ab1, AB12, ab123, ab1234 or ab12345?");
+	assert_false(name_matches("send", "send.part.0") || name_matches("send", "sendto"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(tree_marks_what_is_cut_sampled_interrupted_and_lost),
+		cmocka_unit_test(tree_filters_shorten_no_stack_and_hide_no_gap),
+		cmocka_unit_test(tree_json_has_an_object_a_line),
+		cmocka_unit_test(recursion_counts_once_and_interrupts_are_not_their_victims),
+		cmocka_unit_test(the_table_counts_only_the_time_that_last_asks_for),
+		cmocka_unit_test(system_calls_are_listed_with_where_they_spent_their_time),
+		cmocka_unit_test(the_slow_call_is_named_with_its_cause),
+		cmocka_unit_test(causes_are_in_the_json),
+		cmocka_unit_test(cut_calls_are_kept_apart_and_a_hang_is_explained),
+		cmocka_unit_test(a_function_that_did_not_run_is_an_error_with_near_matches),
+		cmocka_unit_test(only_the_nearest_names_are_kept),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

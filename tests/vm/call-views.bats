@@ -1,0 +1,43 @@
+#!/usr/bin/env bats
+# `tree` and `calls` on a busy machine's trace of user and kernel code, each held against the other.
+load ../lib/vm
+
+setup() {
+	scenario_of exact five_snapshots
+}
+
+# calls_in_tree TEXT: the tree's calls whose line holds the text, as one list. The tree is printed once.
+calls_in_tree() {
+	local kept=$BATS_FILE_TMPDIR/tree
+	[[ -e $kept ]] || decode 3 tree --json | grep -F -e '"pipe_write"' -e '"mixed_round"' -e '"syscall"' >"$kept"
+	grep -F "$1" "$kept" | jq -sc .
+}
+
+@test "a function's count and distribution are those of its calls in the tree" {
+	calls_in_tree '"function":"pipe_write"' >"$BATS_TEST_TMPDIR/tree"
+	decode 3 calls pipe_write --json | jq -e --slurpfile tree "$BATS_TEST_TMPDIR/tree" '
+		($tree[0] | map(select(.flags - ["tail"] == []).duration) | sort) as $whole |
+		.calls > 0 and .calls == ($whole | length) and .calls + .cut == ($tree[0] | length) and
+		.min == $whole[0] and .p50 == $whole[(.calls / 2 | ceil) - 1] and .max == $whole[-1] and
+		(.slowest | .duration == .own + .off_cpu + .interrupted + .idle)'
+}
+
+@test "a function's total is the own time of its calls in the tree" {
+	own=$(calls_in_tree '"function":"mixed_round"' | jq 'map(.duration - .off_cpu - .interrupted - .idle) | add')
+	decode 3 calls --json | jq -e --argjson own "$own" '.functions |
+		all(.[]; .self <= .total) and any(.[]; .function == "mixed_round" and .total == $own and $own > 0)'
+}
+
+@test "the slowest system calls are the tree's, longest first" {
+	calls_in_tree '"kind":"syscall"' >"$BATS_TEST_TMPDIR/tree"
+	decode 3 calls --syscalls --json | jq -e --slurpfile tree "$BATS_TEST_TMPDIR/tree" '.syscalls |
+		map(.duration) == ($tree[0] | map(.duration) | sort | reverse) and
+		any(.[]; .syscall == "write" and .task.comm == "mixed-work" and .mostly_in == "pipe_write")'
+}
+
+@test "the samples before the trace show the workload and its system calls" {
+	decode 3 calls --samples --comm mixed-work --json mixed_round | jq -e '
+		.from == "samples" and .samples > 0 and .threads == [{comm: "mixed-work", samples}]'
+	decode 3 calls --samples --syscalls --json | jq -e '.busy_samples as $busy | .syscalls |
+		any(.[]; .syscall == "execve") and (map(.samples) | add) <= $busy'
+}
