@@ -2,8 +2,6 @@
 
 #include "client/views/call-view.h"
 
-#include "client/views/call-view.h"
-
 static struct time_span shown_part(const struct timeline *timeline, struct time_span window)
 {
 	struct time_span shown = span_overlap(window, timeline->bounds);
