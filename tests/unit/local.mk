@@ -87,6 +87,8 @@ check_PROGRAMS += tests/unit/test-perf-input
 tests_unit_test_perf_input_SOURCES = tests/unit/test-perf-input.c $(PT_FIXTURE)
 tests_unit_test_perf_input_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif HAVE_CMOCKA
+
+if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/test-call-views
 tests_unit_test_call_views_SOURCES = tests/unit/test-call-views.c tests/unit/scripted-calls.c tests/unit/scripted-calls.h
 tests_unit_test_call_views_CPPFLAGS = $(AM_CPPFLAGS) -DSNAPSHOT='"$(abs_top_srcdir)/tests/data/format-1.lbk"'
