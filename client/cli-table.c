@@ -371,7 +371,7 @@ const struct command cli_commands[] = {
 			"Writes a smaller snapshot, with the chosen time, CPUs and tasks, and only the code\n"
 			"that ran in them.\n" NEWEST_FILE,
 		.flags = FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_THREADS) | FILTER_FLAGS |
-			 RANGE_FLAGS | FLAG_BIT(FLAG_OUTPUT),
+			 RANGE_FLAGS | FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_SYMFS),
 		.run = command_trim,
 	},
 	{
