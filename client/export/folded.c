@@ -29,6 +29,8 @@ int export_folded(struct view *view, FILE *out)
 		r = profile_build(&profile, view, calls);
 	if (r < 0)
 		return r;
+	if (!profile.root.total)
+		cli_warn("%s: no %s pass the filters", view->path, calls ? "timed calls" : "busy samples");
 	for (const struct profile_node *node = profile.root.child; node; node = profile_next(node, true)) {
 		size_t depth = 0;
 

@@ -117,7 +117,8 @@ folded() {
 }
 
 @test "a filter that passes nothing gives an empty, valid file" {
-	[[ -z $(folded "$TRACE" --comm nobody) ]]
+	run -0 --separate-stderr folded "$TRACE" --comm nobody
+	[[ -z $output && $stderr == *": no timed calls pass the filters" ]]
 	export_slices "$TRACE" --pid 1
 	assert_slices 'all(.category == "lookback")'
 	export_svg "$TRACE" --comm nobody
