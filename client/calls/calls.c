@@ -12,6 +12,8 @@ struct lane {
 	struct stack *stack;                 /* of the thread that runs; NULL between two */
 	struct flow_event last_range;
 	uint64_t time, address;
+	struct task_id task; /* the last that the trace named */
+	size_t turn;         /* the switch with which that began to run */
 	size_t next_sample;
 	bool flowing, in_gap, before_trigger;
 };
@@ -105,14 +107,19 @@ static void set_time(struct stack *stack, uint64_t time)
 		task_name_at(stack->replay->recording, name->task, stack->now, name);
 }
 
+static uint64_t end_of_turn(const struct lane *lane)
+{
+	return lane->turn + 1 < lane->cpu->switch_count ? lane->cpu->switches[lane->turn + 1].out_time
+							: TIME_NEVER;
+}
+
 static void switch_out(struct calls *calls, struct lane *lane, uint64_t time)
 {
 	struct stack *stack = TAKE_PTR(lane->stack);
-	size_t next = recording_switch_at(lane->cpu, stack->now) + 1;
 
 	/* Outside the traced code, only the switch records say when it happened. */
-	if (!lane->flowing && next < lane->cpu->switch_count)
-		time = MIN(time, lane->cpu->switches[next].out_time);
+	if (!lane->flowing)
+		time = MIN(time, end_of_turn(lane));
 	if (is_hidden(calls, stack, time))
 		time = trigger_time(calls);
 	set_time(stack, time);
@@ -135,13 +142,19 @@ static void wait_until(struct calls *calls, struct stack *stack, uint64_t time)
 
 static void switch_in(struct calls *calls, struct lane *lane, struct task_id task, uint64_t time)
 {
+	const struct task_switch *switches = lane->cpu->switches;
 	struct stack *stack = stack_of(calls, lane, task);
 
 	if (!stack)
 		return;
+	lane->task = task;
+	lane->turn = recording_switch_at(lane->cpu, time);
+	/* The trace may show it before the switch is complete. */
+	if (switches[lane->turn].task.tid != task.tid && end_of_turn(lane) != TIME_NEVER &&
+	    switches[lane->turn + 1].task.tid == task.tid)
+		lane->turn++;
 	if (!lane->flowing && lane->time)
-		time = MAX(lane->time,
-			   MIN(time, lane->cpu->switches[recording_switch_at(lane->cpu, time)].in_time));
+		time = MAX(lane->time, MIN(time, switches[lane->turn].in_time));
 	/* An idle task may have run in any gap of its CPU. */
 	if (lane->in_gap || is_hidden(calls, stack, time) ||
 	    (task.tid == 0 && stack->stopped_at < calls->continuity.seen_since[lane->index]))
@@ -221,30 +234,37 @@ static void note_event(struct calls *calls, struct lane *lane, const struct flow
 	lane->time = event->time;
 }
 
-static bool is_same_task(const struct lane *lane, struct task_id task)
+static bool ends_turn(const struct calls *calls, const struct lane *lane, const struct flow_event *event)
 {
-	return task.tid == lane->stack->thread.name.task.tid && task.pid == lane->stack->thread.name.task.pid;
+	/* Outside the traced code, the thread may have been away and come back. */
+	if (event->kind == FLOW_BEGIN)
+		return !lane->in_gap && event->time >= end_of_turn(lane);
+	if (event->kind != FLOW_TASK ||
+	    (event->task.tid == lane->task.tid && event->task.pid == lane->task.pid))
+		return false;
+	/* A trace of chosen tasks stops a little after the switch away from one is recorded. */
+	return event->task.tid != TASK_UNKNOWN || !lane->flowing ||
+	       !calls->replay.recording->manifest.recorder.scope;
 }
 
 /* Runs a CPU from a switch to the next, which is left for its turn. */
 static void run_lane(struct calls *calls, struct lane *lane)
 {
 	struct replay *replay = &calls->replay;
-	bool named = lane->next->kind == FLOW_TASK;
 
-	switch_in(calls, lane, named ? lane->next->task : (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN},
+	switch_in(calls, lane, lane->next->kind == FLOW_TASK ? lane->next->task : lane->task,
 		  lane->next->time);
-	for (; lane->next && replay->result == 0; advance(calls, lane)) {
+	for (bool first = true; lane->next && replay->result == 0; advance(calls, lane), first = false) {
 		const struct flow_event *event = lane->next;
 
 		if (unlikely(lane->before_trigger && event->time > trigger_time(calls)))
 			pass_trigger(calls, lane);
-		if (unlikely(event->kind == FLOW_TASK)) {
-			if (is_same_task(lane, event->task))
-				continue;
+		if (unlikely(event->kind != FLOW_RANGE) && !first && ends_turn(calls, lane, event)) {
 			switch_out(calls, lane, event->time);
 			return;
 		}
+		if (event->kind == FLOW_TASK)
+			continue;
 		if (!replay->visitor)
 			take_samples(lane, event->time);
 		if (unlikely(is_hidden(calls, lane->stack, event->time)))
@@ -293,7 +313,8 @@ static void start_lanes(struct calls *calls)
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
 		struct lane *lane = &calls->lanes[i];
 
-		*lane = (struct lane){.index = i, .cpu = &recording->cpus[i]};
+		*lane = (struct lane){
+			.index = i, .cpu = &recording->cpus[i], .task = {TASK_UNKNOWN, TASK_UNKNOWN}};
 		refill(calls, lane);
 		lane->before_trigger = lane->next && lane->next->time <= trigger_time(calls);
 		continuity_start(&calls->continuity, recording, i,

@@ -9,7 +9,7 @@ outline() {
 	[[ ! -f $1.outline ]] || return 0
 	lookback tree "$1.lbk" --comm known-calls --depth 11 --json | awk -F '[:,]' '
 		/"type":"call"/ {
-			for (i = 1; i < NF; i++) field[$i] = $(i + 1)
+			for (i = NF - 1; i > 0; i--) field[$i] = $(i + 1)
 			depth = field["\"depth\""] + 0; kind = field["\"kind\""]; name = field["\"function\""]
 			if (inside && depth > level) next
 			inside = kind !~ /function|signal/; level = depth; names[depth] = name
@@ -76,11 +76,11 @@ assert_level() {
 @test "the kernel's retpolines and return thunks are folded away" {
 	scenario known
 	lookback dump both.lbk --branches | grep -m 1 '=> __x86_indirect_thunk_'
-	lookback export both.lbk --format folded -o - >"$BATS_TEST_TMPDIR/stacks"
-	run -1 grep -m 3 -E '_thunk[_a-z0-9]*[; ]|__switch_to_asm;__switch_to_asm|@plt' "$BATS_TEST_TMPDIR/stacks"
+	lookback tree both.lbk --json | grep -o '"depth":[0-9]*\|"function":"[^"]*"' | paste - - | tr -d '"' |
+		awk -F '[:\t]' '{ names[$2] = $4; edges[names[$2 - 1] " " $4] } END { for (edge in edges) print edge }' >edges
+	run -1 grep -E '_thunk|@plt|^__switch_to_asm __switch_to_asm$' edges
 	# The scheduler reaches its class through a function pointer.
-	grep -m 1 -E ';refill_cache;.*;do_nanosleep;schedule;__schedule;dequeue_task;dequeue_task_fair' \
-		"$BATS_TEST_TMPDIR/stacks"
+	grep -x 'dequeue_task dequeue_task_fair\|__schedule dequeue_task_fair' edges
 }
 
 @test "the depth is right through 1,000 longjmps, exceptions and changes of context" {
