@@ -171,7 +171,8 @@ static void pass_trigger(struct calls *calls, struct lane *lane)
 	lane->before_trigger = false;
 	if (lane->flowing)
 		follow_presence(lane->stack, lane->address);
-	VISIT(calls, moment, &lane->stack->thread, lane->flowing ? lane->address : 0);
+	if (lane->flowing || end_of_turn(lane) > trigger_time(calls))
+		VISIT(calls, moment, &lane->stack->thread, lane->flowing ? lane->address : 0);
 }
 
 static void take_samples(struct lane *lane, uint64_t time)
@@ -200,7 +201,7 @@ static void follow_event(struct lane *lane, const struct flow_event *event)
 		stack_close(stack);
 	set_time(stack, event->time);
 
-	if (event->kind == FLOW_BEGIN && (lane->in_gap || !lane->time))
+	if (event->kind == FLOW_BEGIN && (lane->in_gap || (!lane->time && !stack->top)))
 		follow_presence(stack, event->to);
 	else if (event->kind == FLOW_BEGIN)
 		follow_arrival(stack, event->to);
@@ -279,9 +280,12 @@ static void run_lane(struct calls *calls, struct lane *lane)
 		pass_trigger(calls, lane);
 
 	struct stack *last = lane->stack;
+	bool left = !lane->flowing && end_of_turn(lane) < trigger_time(calls);
 
-	switch_out(calls, lane, lane->time);
-	stack_close(last);
+	/* One that ran on after the trace's end has done things unseen. */
+	switch_out(calls, lane, left ? end_of_turn(lane) : lane->time);
+	if (!left)
+		stack_close(last);
 }
 
 static struct lane *earliest_lane(const struct calls *calls)

@@ -47,6 +47,9 @@ void continuity_start(struct continuity *continuity, const struct recording *rec
 {
 	const struct recording_cpu *cpu = &recording->cpus[cpu_index];
 
+	/* A trace of chosen tasks starts only when the first of them runs there. */
+	if (recording->manifest.recorder.scope && cpu->trace && !cpu->info->streams[STREAM_TRACE].wrapped)
+		time = 0;
 	continuity->seen_since[cpu_index] = time;
 	if (cpu->info->streams[STREAM_SWITCHES].wrapped && cpu->switch_count > 1)
 		continuity->blind_until = MAX(continuity->blind_until, MIN(time, cpu->switches[1].out_time));

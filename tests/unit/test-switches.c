@@ -109,6 +109,12 @@ TEST(a_task_out_of_scope_is_unknown)
 	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, OUT, NULL, 0, 7, 100);
 	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, IN, NULL, 0, 8, 300);
 	EXPECT({0, 0, 7}, {100, 100, U}, {100, 300, 8});
+
+	/* 8 exits, which leaves no record, and must keep its time. */
+	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, OUT, NULL, 0, 7, 100);
+	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, IN, NULL, 0, 8, 300);
+	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, IN, NULL, 0, 7, 900);
+	EXPECT({0, 0, 7}, {100, 100, U}, {100, 300, 8}, {900, 900, 7});
 }
 
 TEST(a_loss_makes_the_task_unknown)
