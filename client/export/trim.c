@@ -18,7 +18,7 @@ static int copy_manifest(const struct manifest *original, struct manifest *copy,
 
 static int hide_text(char **text)
 {
-	if (!*text)
+	if (!*text || !**text)
 		return 0;
 	free(*text);
 	*text = strdup("(trimmed)");

@@ -198,6 +198,32 @@ void survey_print_scope(const struct survey *survey)
 			puts(text);
 }
 
+static void print_trimming(const struct view *view)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+
+	if (!manifest->trimmed.code)
+		return;
+	printf("trimmed to: the code that ran%s%s", manifest->trimmed.cpus ? ", some CPUs" : "",
+	       manifest->trimmed.tasks ? ", some tasks" : "");
+	if (manifest->trimmed.from)
+		printf(", from %s", TEXT_DURATION(view_time(view, manifest->trimmed.from)));
+	if (manifest->trimmed.until)
+		printf(", until %s", TEXT_DURATION(view_time(view, manifest->trimmed.until)));
+	putchar('\n');
+}
+
+static json_t *trimming_json(const struct view *view)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+
+	if (!manifest->trimmed.code)
+		return json_null();
+	return json_pack("{s:b, s:b, s:o, s:o}", "cpus", manifest->trimmed.cpus, "tasks",
+			 manifest->trimmed.tasks, "from", time_json(view, manifest->trimmed.from), "until",
+			 time_json(view, manifest->trimmed.until));
+}
+
 int survey_print_findings(const struct survey *survey, size_t gap_lines)
 {
 	const struct recording *recording = survey->view->recording;
@@ -220,6 +246,7 @@ int survey_print_findings(const struct survey *survey, size_t gap_lines)
 	if (done < count)
 		printf("gap: %zu more, which `lookback check` lists\n", count - done);
 
+	print_trimming(survey->view);
 	for (size_t i = 0; i < recording->damage_count; i++)
 		printf("damage: %s\n", TEXT(recording->damage[i]));
 	for (size_t i = 0; i < recording->manifest.warning_count; i++)
@@ -239,9 +266,11 @@ json_t *survey_add_findings(const struct survey *survey, json_t *object)
 		gaps = array_with(gaps, gap_json(survey->view, found->cpu, found->time, &found->gap));
 	}
 
-	json_t *findings = json_pack("{s:I, s:o, s:o, s:o}", "errors", (json_int_t)survey->errors, "gaps",
-				     gaps, "damage", texts_json(recording->damage, recording->damage_count),
-				     "warnings", texts_json(manifest->warnings, manifest->warning_count));
+	json_t *findings =
+		json_pack("{s:I, s:o, s:o, s:o, s:o}", "errors", (json_int_t)survey->errors, "gaps", gaps,
+			  "damage", texts_json(recording->damage, recording->damage_count), "warnings",
+			  texts_json(manifest->warnings, manifest->warning_count), "trimmed",
+			  trimming_json(survey->view));
 
 	if (json_object_update_new(object, findings) == 0)
 		return object;

@@ -199,3 +199,24 @@ flip() {
 	newest=$(lb snapshot --reason second)
 	lb show --json | jq -e --arg file "$newest" '.file == $file and .trigger.reason == "second"'
 }
+
+@test "a trimmed process keeps its samples, and another's name and path are gone" {
+	lookback trim "$FILE" --pid "$HOSTILE_PID" -o part.lbk
+	cmp <(lookback dump --samples "$FILE" --pid "$HOSTILE_PID") <(lookback dump --samples part.lbk)
+	zstd -dc "$FILE" >whole.tar
+	zstd -dc part.lbk >part.tar
+	grep -qaF /hot-loop whole.tar
+	run -1 grep -qaF hot-loop part.tar
+	run -0 lookback show part.lbk
+	[[ $output == *"trimmed to: the code that ran, some tasks"* ]]
+}
+
+@test "perf reads the exported samples of a snapshot without trace" {
+	lookback show "$FILE" --comm hot-loop | grep -F "$HOT_STACK"
+	run -0 lookback export "$FILE" --format perf -o export
+	[[ $output == "lookback: read it with: perf script -i export --symfs export/symfs" ]]
+	perf script -i export --symfs export/symfs -F cpu >theirs
+	(($(wc -l <theirs) == $(lookback check "$FILE" --json | jq .samples)))
+	perf script -i export --symfs export/symfs -F ip,sym --comm hot-loop | awk '{ printf "%s ", $2 }' >stacks
+	grep -q 'hot_function inner_caller outer_caller main ' stacks
+}

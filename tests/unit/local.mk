@@ -95,3 +95,8 @@ tests_unit_test_call_views_CPPFLAGS = $(AM_CPPFLAGS) -DSNAPSHOT='"$(abs_top_srcd
 tests_unit_test_call_views_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=calls_open,--wrap=calls_replay,--wrap=calls_function,--wrap=calls_function_count,--wrap=calls_thread_count
 tests_unit_test_call_views_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif
+if HAVE_CMOCKA # trim
+check_PROGRAMS += tests/unit/test-trim
+tests_unit_test_trim_SOURCES = tests/unit/test-trim.c $(PT_FIXTURE)
+tests_unit_test_trim_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+endif # trim

@@ -1,0 +1,173 @@
+/* Trimming and the perf export, on traces and names that no recorder here produces. */
+#include <glob.h>
+
+#include "tests/unit/pt-fixture.h"
+#include "tests/unit/scratch.h"
+
+#include "client/export/export.h"
+#include "client/export/trim.h"
+
+enum { LOOP = 0x1000, CHOSEN = 7, OTHER = 8 };
+
+/* nop; jz LOOP; jmp LOOP */
+static const uint8_t loop[] = {0x90, 0x74, 0xfd, 0xeb, 0xfb};
+
+struct scene {
+	struct fixture fixture;
+	struct decoded decoded;
+	struct cli cli;
+	struct view view;
+	bool cpus[1];
+};
+
+static void open_view(struct scene *scene)
+{
+	scene->decoded = decode_fixture(&scene->fixture);
+	scene->cpus[0] = true;
+	scene->view = (struct view){.cli = &scene->cli,
+				    .recording = scene->decoded.recording,
+				    .cpus = scene->cpus,
+				    .until = TIME_NEVER};
+	assert_int_equal(symbolizer_new(scene->view.recording, &scene->view.symbolizer), 0);
+}
+
+static void scene_done(struct scene *scene)
+{
+	symbolizer_free(scene->view.symbolizer);
+	decoded_done(&scene->decoded);
+	fixture_done(&scene->fixture);
+}
+
+/* Asserts the trimmed file's flow, as "b" for a branch, "[" where it begins and "|" for a trimmed gap. */
+static void assert_trimmed_flow(struct scene *scene, const char *expected)
+{
+	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
+	CLEANUP(closep) int fd = open("part.lbk", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	CLEANUP(recording_freep) struct recording *trimmed = NULL;
+	CLEANUP(flow_freep) struct flow *flow = NULL;
+	struct flow_batch batch;
+	char text[64] = "";
+	size_t length = 0;
+
+	assert_int_equal(trim_view(&scene->view, &parts), 0);
+	assert_int_equal(snapshot_write(&parts, fd, NULL), 0);
+	assert_int_equal(recording_open("part.lbk", &trimmed, NULL), 0);
+	assert_int_equal(flow_open(trimmed, &(struct flow_options){.threads = 1}, &flow, NULL), 0);
+	while (flow_next(flow, 0, &batch) > 0) {
+		for (const struct flow_event *event = batch.events; event < batch.events + batch.count;
+		     event++) {
+			assert_true(length + 1 < sizeof(text));
+			if (event->kind == FLOW_GAP)
+				text[length++] = event->gap.cause == GAP_TRIMMED ? '|' : '!';
+			else if (event->kind == FLOW_BEGIN || flow_is_branch(event))
+				text[length++] = event->kind == FLOW_BEGIN ? '[' : 'b';
+		}
+	}
+	assert_string_equal(text, expected);
+}
+
+static void put_segment(struct fixture *fixture, uint64_t time, const char *outcomes)
+{
+	put_sync(fixture, time, LOOP);
+	put_tnt(fixture, outcomes);
+}
+
+TEST(test_segments_left_out_are_a_gap_although_the_flow_would_join)
+{
+	static const struct task_switch switches[] = {
+		{0, 0, {CHOSEN, CHOSEN}}, {1500, 1501, {OTHER, OTHER}}, {3500, 3501, {CHOSEN, CHOSEN}}};
+	struct scene scene = {.cli.filter = {.by_pid = true, .pid = CHOSEN}};
+
+	fixture_init(&scene.fixture);
+	scene.fixture.switches = switches;
+	scene.fixture.switch_count = ARRAY_SIZE(switches);
+	fixture_map(&scene.fixture, 1, KERNEL_PID, LOOP, loop, sizeof(loop), "loop");
+	put_segment(&scene.fixture, 1000, "T");
+	put_segment(&scene.fixture, 2000, "TTTTT");
+	put_segment(&scene.fixture, 3000, "TT");
+	put_segment(&scene.fixture, 4000, "T");
+	open_view(&scene);
+	assert_trimmed_flow(&scene, "[b|[bbb");
+	scene_done(&scene);
+}
+
+TEST(test_a_break_inside_a_packet_stays_a_gap)
+{
+	struct scene scene = {0};
+	uint64_t *breaks = malloc(sizeof(*breaks));
+
+	assert_non_null(breaks);
+	fixture_init(&scene.fixture);
+	fixture_map(&scene.fixture, 1, KERNEL_PID, LOOP, loop, sizeof(loop), "loop");
+	put_segment(&scene.fixture, 1000, "TT");
+	put_tnt(&scene.fixture, "TTTTTTTT");
+
+	size_t whole = scene.fixture.size, torn = whole - 3;
+
+	put_segment(&scene.fixture, 2000, "T");
+	memmove(scene.fixture.trace + torn, scene.fixture.trace + whole, scene.fixture.size - whole);
+	scene.fixture.size -= whole - torn;
+	open_view(&scene);
+	*breaks = torn;
+	scene.view.recording->cpus[0].breaks = breaks;
+	scene.view.recording->cpus[0].break_count = 1;
+	assert_trimmed_flow(&scene, "[bb|[b");
+	scene_done(&scene);
+}
+
+static void assert_files(const char *pattern, const char *expected)
+{
+	char text[512] = "";
+	size_t length = 0;
+	glob_t found;
+
+	assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		length += snprintf(text + length, sizeof(text) - length, "%s%s", i ? " " : "",
+				   found.gl_pathv[i]);
+	globfree(&found);
+	assert_string_equal(text, expected);
+}
+
+TEST(test_hostile_names_stay_inside_the_export)
+{
+	static const char *const paths[] = {"../../escaped", "/a/..", "/", "/bin/-x y\n"};
+	static const struct task_switch switches[] = {{0, 0, {CHOSEN, CHOSEN}}};
+	CLEANUP(buffer_done) struct buffer kallsyms = {0};
+	struct scene scene = {.cli.output = "out"};
+	struct fixture *fixture = &scene.fixture;
+
+	fixture_init(fixture);
+	fixture->switches = switches;
+	fixture->switch_count = 1;
+	fixture_map(fixture, 1, KERNEL_PID, LOOP, loop, sizeof(loop), "a\nb\t[c]");
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		uint64_t address = 0x10000 * (i + 1);
+		uint64_t id = fixture_map(fixture, 1, OTHER, address, loop, sizeof(loop), NULL)->code_id;
+
+		add_map(&fixture->journal, 1, CHOSEN, MAP_KIND_FILE, address, sizeof(loop), paths[i])
+			->code_id = id;
+	}
+	put_segment(fixture, 1000, "T");
+	open_view(&scene);
+
+	assert_int_equal(export_perf(&scene.view), 0);
+	assert_files("*", "out");
+	assert_files("out/*", "out/data out/kcore_dir out/symfs");
+	assert_files("out/symfs/*/*",
+		     "out/symfs/1/escaped out/symfs/2/_. out/symfs/3/anon out/symfs/4/_x_y_");
+	assert_int_equal(read_file_at(AT_FDCWD, "out/kcore_dir/kallsyms", KIB, &kallsyms), 0);
+	assert_string_equal(kallsyms.data, "0000000000001000 T a_b_[c]\n");
+	scene_done(&scene);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		SCRATCH_TEST(test_segments_left_out_are_a_gap_although_the_flow_would_join),
+		SCRATCH_TEST(test_a_break_inside_a_packet_stays_a_gap),
+		SCRATCH_TEST(test_hostile_names_stay_inside_the_export),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
