@@ -104,7 +104,8 @@ static void add_half(struct builder *b, const struct half_switch *half)
 		/* Without its partner, only the switch before bounds it. */
 		bool bounded = !b->wrapped || b->count > 1;
 
-		/* A chosen task that exits leaves no record of its own, and ran until some time before this. */
+		/* A chosen task that exits leaves no record of its own, and ran until some time before this.
+		 */
 		if (!half->cpu_wide && is_known(last(b)->task))
 			bounded = false;
 

@@ -88,6 +88,8 @@ static void classify(struct known_function *known)
 
 	while (rule->pattern && fnmatch(rule->pattern, known->label, 0) != 0)
 		rule++;
+	if (!rule->pattern)
+		return;
 	known->function.role = rule->role;
 	if (rule->event) {
 		snprintf(known->event, EVENT_MAX, "%s", rule->event);

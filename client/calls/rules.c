@@ -140,18 +140,18 @@ static void switch_context(struct stack *stack, uint64_t to, struct spot target)
 
 static void return_to(struct stack *stack, uint64_t to)
 {
-	bool switches = top_role(stack) == ROLE_SWAP_CONTEXT || top_role(stack) == ROLE_SET_CONTEXT;
-
-	if (!switches && unwind_by_address(stack, to))
+	if (top_role(stack) == ROLE_SWAP_CONTEXT || top_role(stack) == ROLE_SET_CONTEXT) {
+		switch_context(stack, to, locate(stack, to));
+		return;
+	}
+	if (unwind_by_address(stack, to))
 		return;
 
 	struct spot target = locate(stack, to);
 	struct stack_frame *frame = returning_frame(stack);
 	const struct function *function = target.function;
 
-	if (switches) {
-		switch_context(stack, to, target);
-	} else if (target.at_start && function->role == ROLE_TASK_START) {
+	if (target.at_start && function->role == ROLE_TASK_START) {
 		stack_open(stack, function, true);
 	} else if (frame->call.kind == CALL_SIGNAL) {
 		stack_unwind_to(stack, frame->below);
