@@ -33,3 +33,4 @@ include client/calls/local.mk
 include client/decode/local.mk
 include tests/local.mk
 include tests/unit/local.mk
+include tests/fuzz/local.mk

@@ -1,5 +1,5 @@
 /*
- * Sizes past the format's limits are refused by what they claim. No test supplies the bytes that it claims in
+ * Sizes past the formats' limits are refused by what they claim. No test supplies the bytes that it claims in
  * a readable form, so a reader that went on to read them would fail in another way.
  */
 #include "tests/unit/scratch.h"
@@ -146,6 +146,21 @@ TEST(an_index_of_too_many_members_or_frames)
 	assert_index_is_not_read(1, UINT32_MAX);
 }
 
+TEST(a_perf_data_section_past_64_mib)
+{
+	enum { HEADER_WORDS = 13, HEADER_SIZE = 8 * HEADER_WORDS, ATTR_SIZE = 144 };
+	uint64_t header[HEADER_WORDS] = {
+		0, HEADER_SIZE, ATTR_SIZE, HEADER_SIZE, 64 * MIB + ATTR_SIZE, HEADER_SIZE, 8};
+	struct recording *recording;
+	struct error error;
+
+	memcpy(header, "PERFILE2", sizeof(header[0]));
+	scratch_write("file", header, sizeof(header));
+	assert_int_equal(truncate("file", 128 * MIB), 0);
+	assert_int_equal(recording_open("file", &recording, &error), -EFBIG);
+	assert_non_null(strstr(error.text, "64 MiB in a section"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -155,6 +170,7 @@ int main(void)
 		cmocka_unit_test(a_journal_record_past_256_kib),
 		cmocka_unit_test(an_image_past_4_gib_or_65536_extents),
 		cmocka_unit_test(a_member_past_4_gib),
+		SCRATCH_TEST(a_perf_data_section_past_64_mib),
 		SCRATCH_TEST(an_index_of_too_many_members_or_frames),
 	};
 
