@@ -196,16 +196,21 @@ static void add_totals(struct stream *stream, const struct flow_part *part)
 	totals->window.until = MAX(totals->window.until, part->totals.window.until);
 }
 
-/* Drops what the part restates, and keeps time from running backwards across the joint. */
+/* Drops what the part restates, and keeps time from running backwards, as a broken trace can make it. */
 static struct flow_batch join(struct stream *stream, struct flow_part *part)
 {
 	size_t first = stream->synced || !part->synced ? part->opening : 0;
+	uint64_t latest = stream->totals.window.until;
 
 	for (size_t i = first; i-- > 0;)
 		if (!is_known_already(stream, part, &part->events[i]))
 			part->events[--first] = part->events[i];
-	for (size_t i = first; i < part->count && part->events[i].time < stream->totals.window.until; i++)
-		part->events[i].time = stream->totals.window.until;
+	for (size_t i = first; i < part->count; i++) {
+		if (unlikely(part->events[i].time < latest))
+			part->events[i].time = latest;
+		latest = part->events[i].time;
+	}
+	stream->totals.window.until = latest;
 
 	add_totals(stream, part);
 	if (part->synced || part->count)

@@ -197,11 +197,35 @@ TEST(a_ring_that_never_stopped_is_ordered_by_its_timestamps)
 	}
 }
 
+/* Pieces of a trace, repeated elsewhere, bring older timestamps with them. decode_bytes() checks the order.
+ */
+TEST(time_never_decreases_in_a_spliced_trace)
+{
+	for (uint64_t round = 0, seed = 1; round < 300; round++) {
+		CLEANUP(random_run_done) struct random_run run;
+		const struct fixture *f = &run.fixture;
+
+		random_run(&run, round, round % HABITS, FIRST_TSC, 1500);
+		for (int i = 0; i < 6; i++) {
+			size_t size = 1 + random_below(&seed, MIN(f->size / 2, 120));
+			size_t from = random_below(&seed, f->size - size);
+
+			memmove(f->trace + random_below(&seed, f->size - size), f->trace + from, size);
+		}
+
+		CLEANUP(decoded_done) struct decoded decoded = decode_fixture(f);
+
+		assert_true(!decoded.count ||
+			    decoded.events[decoded.count - 1].time <= decoded.totals.window.until);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_mix_of_habits_decodes_exactly),
 		cmocka_unit_test(libipt_agrees),
+		cmocka_unit_test(time_never_decreases_in_a_spliced_trace),
 		cmocka_unit_test(threads_and_skipping_change_nothing),
 		cmocka_unit_test(branches_are_dated_to_an_mtc_period_on_any_clock),
 		cmocka_unit_test(a_ring_may_wrap_at_any_byte),
