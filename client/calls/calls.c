@@ -136,8 +136,11 @@ static void wait_until(struct calls *calls, struct stack *stack, uint64_t time)
 	if (tid < 0 || (tid > 0 && !continuity_holds(&calls->continuity, tid,
 						     (struct time_span){stack->stopped_at, time})))
 		stack_close(stack);
-	stack->off_cpu += saturating_sub(time, stack->now);
-	stack->now = MAX(stack->now, time);
+	if (time <= stack->now)
+		return;
+	VISIT(calls, wait, &stack->thread, (struct time_span){stack->now, time});
+	stack->off_cpu += time - stack->now;
+	stack->now = time;
 }
 
 static void switch_in(struct calls *calls, struct lane *lane, struct task_id task, uint64_t time)

@@ -85,6 +85,8 @@ struct call_visitor {
 	int (*leave)(void *context, struct thread *thread, struct call *call);
 	/* The thread ran on thread->cpu. Its stack is still the one with which it stopped. */
 	int (*run)(void *context, struct thread *thread, struct time_span span);
+	/* The thread did not run, which counts as `off_cpu` for each call on its stack. */
+	int (*wait)(void *context, struct thread *thread, struct time_span span);
 	int (*gap)(void *context, int cpu, uint64_t time, const struct gap *gap);
 	/*
 	 * Once for each CPU whose trace reaches the trigger, or ends before it with no gap: who ran then, and

@@ -23,6 +23,7 @@ struct exporter {
 	struct hashmap tasks, processes; /* of struct task_track */
 	struct task_track nowhere;       /* in place of one for which memory ran out */
 	uint64_t machine;                /* the parent of the CPUs' tracks */
+	uint64_t *waited;                /* by thread index: its time off the CPU since the view began */
 };
 
 static const char *task_comm(const struct task_name *task)
@@ -35,6 +36,7 @@ static void exporter_done(struct exporter *exporter)
 	names_done(&exporter->names);
 	hashmap_done_free(&exporter->tasks);
 	hashmap_done_free(&exporter->processes);
+	free(exporter->waited);
 }
 
 static struct task_track *get_track(struct exporter *exporter, struct hashmap *map, uint64_t key)
@@ -198,6 +200,14 @@ static int run(void *context, struct thread *thread, struct time_span span)
 	return begin_stack(context, thread, span.until);
 }
 
+static int note_wait(void *context, struct thread *thread, struct time_span span)
+{
+	struct exporter *exporter = context;
+
+	exporter->waited[thread->index] += saturating_sub(span.until, MAX(span.from, exporter->view->since));
+	return 0;
+}
+
 static int leave(void *context, struct thread *thread, struct call *call)
 {
 	struct exporter *exporter = context;
@@ -205,6 +215,8 @@ static int leave(void *context, struct thread *thread, struct call *call)
 	size_t count = 0;
 	int r = begin_stack(exporter, thread, call->end);
 	const struct task_track *track = call->data;
+	uint64_t off_cpu =
+		call->start < exporter->view->since ? exporter->waited[thread->index] : call->off_cpu;
 
 	if (r < 0 || !track || track == &exporter->nowhere)
 		return r;
@@ -212,8 +224,8 @@ static int leave(void *context, struct thread *thread, struct call *call)
 		notes[count++] = (struct track_note){.key = "unfinished"};
 	if (call->kind != CALL_FUNCTION)
 		notes[count++] = (struct track_note){call_kind_name(call->kind), .text = call->event};
-	if (call->off_cpu)
-		notes[count++] = (struct track_note){"off_cpu_ns", .number = call->off_cpu};
+	if (off_cpu)
+		notes[count++] = (struct track_note){"off_cpu_ns", .number = off_cpu};
 	track_write(&exporter->writer,
 		    &(struct track_event){track->track, call->end, SLICE_END, NULL, notes, count});
 	return exporter->writer.failure;
@@ -280,13 +292,19 @@ static void write_samples(struct exporter *exporter, const struct activity *acti
 	}
 }
 
+static int write_calls(struct exporter *exporter, struct calls *calls)
+{
+	const struct call_visitor visitor = {
+		.context = exporter, .enter = enter, .leave = leave, .run = run, .wait = note_wait};
+
+	exporter->waited = calloc(calls_thread_count(calls) + 1, sizeof(*exporter->waited));
+	return exporter->waited ? calls_replay(calls, &visitor, &exporter->view->error) : -ENOMEM;
+}
+
 int export_perfetto(struct view *view, FILE *out)
 {
-
 	CLEANUP(exporter_done) struct exporter exporter = {.view = view};
 	CLEANUP(activity_done) struct activity activity = {0};
-	const struct call_visitor visitor = {
-		.context = &exporter, .enter = enter, .leave = leave, .run = run};
 	int r = activity_collect(view, &exporter.names, &activity);
 
 	if (r < 0)
@@ -300,6 +318,6 @@ int export_perfetto(struct view *view, FILE *out)
 	if (call_view_is_sampled(view))
 		write_samples(&exporter, &activity);
 	else if (activity.timeline.calls)
-		r = calls_replay(activity.timeline.calls, &visitor, &view->error);
+		r = write_calls(&exporter, activity.timeline.calls);
 	return r < 0 ? r : exporter.writer.failure;
 }
