@@ -2,7 +2,7 @@
 load ../lib/vm
 load ../lib/combinations
 
-@test "every source and scope, with and without options, records or is refused with the reason" {
+@test "each source, scope and option records or is refused with the reason" {
 	scenario combinations
-	judge_combinations 26
+	judge_combinations 6
 }

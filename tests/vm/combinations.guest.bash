@@ -2,11 +2,11 @@
 # shellcheck source=../lib/combinations.bash
 source "$SOURCE_ROOT/tests/lib/combinations.bash"
 
-# Every source with every scope, without options and with them. The soak test tries every set of options.
+# Each source, scope and option once. The soak test tries every combination.
 scenario_combinations() {
 	local name
-	for name in {auto,intel_pt,sampling,coresight}-{both,kernel,user}-{plain,noretcomp+cyc+filter+cgroup} \
-		intel_pt-user-noretcomp+cyc+cgroup sampling-both-cgroup; do
+	for name in {auto-kernel,intel_pt-user,sampling-both,coresight-both}-noretcomp+cyc+filter+cgroup \
+		auto-user-plain intel_pt-user-noretcomp+cyc+cgroup; do
 		try_combination "$name"
 	done
 }
