@@ -159,6 +159,9 @@ static void return_to(struct stack *stack, uint64_t to)
 	} else if (target.at_start && function->symbol) {
 		tail_call(stack,
 			  function); /* a return probe's trampoline, or a retpoline from before the window */
+	} else if (!function->mapping && stack->top->call.function->in_kernel) {
+		/* A wrecked stack. The fault that follows is worth little without the callers. */
+		stack_push(stack, function, CALL_FUNCTION, CALL_TAIL, 0);
 	} else if (frame == stack->floor && !stack->adrift && function->role != ROLE_LOCAL_CALLS) {
 		stack_reveal(stack, function, to);
 	} else if (!unwind_by_function(stack, function) && !stack->adrift) {

@@ -147,8 +147,8 @@ static enum gap_cause overflow_cause(const struct reader *reader)
 
 	(void)pt_insn_get_offset(reader->libipt, &offset);
 	for (uint64_t at = saturating_sub(offset, PSB_PLUS_USUAL); at <= offset; at++)
-		if (pt_follows_cut(reader->cpu->trace->data, at))
-			return GAP_TRIMMED;
+		if (pt_cut_before(reader->cpu->trace->data, at) != GAP_NONE)
+			return pt_cut_before(reader->cpu->trace->data, at);
 	return GAP_OVERFLOW;
 }
 

@@ -1,7 +1,20 @@
 #include "client/decode/pt-packets.h"
 
-const uint8_t pt_cut_mark[PT_CUT_SIZE] = {0x02, 0xc3, 0x88, 'L', 'B',  'K', ' ',
-					  'T',  'R',  'I',  'M', 0x02, 0xf3};
+const uint8_t pt_cut_marks[PT_CUTS][PT_CUT_SIZE] = {
+	[PT_CUT_TRIMMED] = {0x02, 0xc3, 0x88, 'L', 'B', 'K', ' ', 'T', 'R', 'I', 'M', 0x02, 0xf3},
+	[PT_CUT_LOST] = {0x02, 0xc3, 0x88, 'L', 'B', 'K', ' ', 'L', 'O', 'S', 'T', 0x02, 0xf3},
+};
+
+enum gap_cause pt_cut_before(const uint8_t *trace, size_t offset)
+{
+	static const enum gap_cause causes[PT_CUTS] = {
+		[PT_CUT_TRIMMED] = GAP_TRIMMED, [PT_CUT_LOST] = GAP_LOST_TRACE};
+
+	for (int cut = 0; cut < PT_CUTS && offset >= PT_CUT_SIZE; cut++)
+		if (memcmp(trace + offset - PT_CUT_SIZE, pt_cut_marks[cut], PT_CUT_SIZE) == 0)
+			return causes[cut];
+	return GAP_NONE;
+}
 
 size_t pt_find_psb(const uint8_t *trace, size_t size, size_t from)
 {

@@ -3,6 +3,7 @@
 
 #include <intel-pt.h>
 
+#include "client/gap.h"
 #include "common/manifest.h"
 
 enum { PSB_SIZE = 16 };
@@ -15,12 +16,11 @@ size_t pt_find_psb(const uint8_t *trace, size_t size, size_t from);
  * lets go of the flow.
  */
 enum { PT_CUT_SIZE = 13 };
-extern const uint8_t pt_cut_mark[PT_CUT_SIZE];
+enum pt_cut { PT_CUT_TRIMMED, PT_CUT_LOST, PT_CUTS };
+extern const uint8_t pt_cut_marks[PT_CUTS][PT_CUT_SIZE];
 
-static inline bool pt_follows_cut(const uint8_t *trace, size_t offset)
-{
-	return offset >= PT_CUT_SIZE && memcmp(trace + offset - PT_CUT_SIZE, pt_cut_mark, PT_CUT_SIZE) == 0;
-}
+/* Why segments are left out, if a mark ends at this offset; else GAP_NONE. */
+enum gap_cause pt_cut_before(const uint8_t *trace, size_t offset);
 
 /* With the errata of the CPU that made the trace. */
 void pt_configure(struct pt_config *config, const struct pt_info *pt, const uint8_t *trace, size_t size);

@@ -38,7 +38,7 @@ static void lose_flow(struct walker *w, enum gap_cause cause)
 	}
 
 	if (w->step->kind == STEP_CUT)
-		gap = (struct gap){.cause = GAP_TRIMMED};
+		gap = (struct gap){.cause = w->step->cause};
 	else if (cause == w->last_gap.cause && w->block->kind == BRANCH_RETURN)
 		gap.mapping = w->last_gap.mapping; /* a return to a call that was made in that gap */
 	else if (cause == GAP_OVERFLOW || cause == GAP_PAUSED || cause == GAP_GUEST ||
@@ -117,7 +117,7 @@ static bool seek_flow(struct walker *w, const struct step *step)
 	w->time = step->time;
 
 	if (step->kind == STEP_CUT) {
-		enter_gap(w, (struct gap){.cause = GAP_TRIMMED});
+		enter_gap(w, (struct gap){.cause = step->cause});
 		return true;
 	}
 	if (step->kind == STEP_OVERFLOW || step->kind == STEP_MALFORMED) {

@@ -16,7 +16,8 @@ struct parser {
 	size_t offset;
 	uint64_t last_ip;
 	enum fup_role fup_role;
-	uint64_t interrupted; /* a FUP that waits for its TIP, or 0 */
+	bool interrupted; /* a FUP waits for its TIP */
+	uint64_t interrupted_at;
 	uint8_t mode, flags;
 	size_t pagings, pagings_after; /* PIP packets since there were that many steps */
 };
@@ -45,8 +46,8 @@ static inline struct step *add_step(struct parser *p, enum step_kind kind, uint6
 static inline void settle_fup(struct parser *p)
 {
 	if (unlikely(p->interrupted))
-		add_step(p, STEP_PASS, p->interrupted);
-	p->interrupted = 0;
+		add_step(p, STEP_PASS, p->interrupted_at);
+	p->interrupted = false;
 }
 
 static inline void on_bits(struct parser *p, uint64_t bits, unsigned count)
@@ -69,14 +70,14 @@ static inline void on_tip(struct parser *p, uint64_t ip, bool leaves)
 
 	if (p->interrupted) {
 		step->kind = STEP_ASYNC;
-		step->at = p->interrupted;
+		step->at = p->interrupted_at;
 		step->flags |= leaves ? STEP_LEAVES : 0;
 		if (p->fup_role == FUP_ABORT)
 			step->flags |= STEP_ABORTS | (p->errata.bdm64 ? STEP_DUBIOUS : 0);
 		else if (leaves && p->errata.skd022)
 			step->flags |= STEP_DUBIOUS;
 	}
-	p->interrupted = 0;
+	p->interrupted = false;
 	p->fup_role = FUP_INTERRUPT;
 }
 
@@ -89,18 +90,19 @@ static void on_enable(struct parser *p, uint64_t ip)
 		last->ip = 0;
 	else if (last->kind == STEP_ENABLE && (last->flags & STEP_RESUMES))
 		p->steps->count--;
-	p->interrupted = 0;
+	p->interrupted = false;
 	p->fup_role = FUP_INTERRUPT;
 	add_step(p, STEP_ENABLE, ip);
 }
 
-static void on_fup(struct parser *p, uint64_t ip)
+static void on_fup(struct parser *p, uint64_t ip, bool suppressed)
 {
 	settle_fup(p);
 	if (p->fup_role == FUP_SYNC) {
 		last_step(p)->ip = ip;
 	} else if (p->fup_role == FUP_INTERRUPT || p->fup_role == FUP_ABORT) {
-		p->interrupted = ip;
+		p->interrupted = !suppressed;
+		p->interrupted_at = ip;
 	} else {
 		if (ip && p->fup_role == FUP_RESUME)
 			add_step(p, STEP_ENABLE, ip)->flags |= STEP_RESUMES;
@@ -128,9 +130,12 @@ static void end_sync(struct parser *p, bool whole)
 
 static void on_overflow(struct parser *p)
 {
+	enum gap_cause cut = pt_cut_before(p->trace, p->offset + 2);
+
 	end_sync(p, false);
-	add_step(p, pt_follows_cut(p->trace, p->offset + 2) ? STEP_CUT : STEP_OVERFLOW, 0);
-	p->interrupted = p->last_ip = 0;
+	add_step(p, cut != GAP_NONE ? STEP_CUT : STEP_OVERFLOW, 0)->cause = cut;
+	p->interrupted = false;
+	p->last_ip = 0;
 	p->fup_role = FUP_RESUME;
 }
 
@@ -176,13 +181,15 @@ static bool on_flow_packet(struct parser *p, const struct pt_packet *packet)
 		return true;
 	}
 
+	/* A call through a null pointer goes to 0, and faults there. */
+	bool suppressed = packet->payload.ip.ipc == pt_ipc_suppressed;
 	uint64_t ip = next_ip(p, packet->payload.ip.ipc, packet->payload.ip.ip);
 
 	if (packet->type == ppt_fup)
-		on_fup(p, ip);
+		on_fup(p, ip, suppressed);
 	else if (packet->type == ppt_tip_pgd)
 		on_tip(p, ip, true);
-	else if (!ip)
+	else if (suppressed)
 		return false;
 	else if (packet->type == ppt_tip)
 		on_tip(p, ip, false);
@@ -310,7 +317,7 @@ static void read_segment(struct parser *p, size_t end, size_t step_limit)
 			/* A trace may end inside a packet. */
 			if (size != -pte_eos)
 				add_step(p, STEP_MALFORMED, 0);
-			p->interrupted = 0;
+			p->interrupted = false;
 			return;
 		}
 		p->offset += (size_t)size;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/gap.h"
 #include "common/manifest.h"
 
 enum step_kind {
@@ -16,7 +17,7 @@ enum step_kind {
 	STEP_PAGING,  /* CR3 was written; only at the end of a trace */
 	STEP_SYNC,    /* a PSB: execution is at ip, or not traced if that is 0 */
 	STEP_OVERFLOW,
-	STEP_CUT,       /* segments were trimmed away here */
+	STEP_CUT,       /* segments are left out here, for `cause` */
 	STEP_MALFORMED, /* the rest of the segment cannot be read */
 };
 
@@ -33,7 +34,10 @@ struct step {
 		uint64_t ip;
 		uint64_t bits; /* the oldest is bit count - 1 */
 	};
-	uint64_t at;
+	union {
+		uint64_t at;
+		enum gap_cause cause;
+	};
 	uint64_t time;   /* no later than the packet; never decreases */
 	uint32_t offset; /* of the packet, in the bytes given */
 	uint8_t kind, count, flags;

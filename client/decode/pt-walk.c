@@ -474,7 +474,7 @@ static inline enum gap_cause follow(struct walker *w, const struct step *step)
 	case STEP_OVERFLOW:
 		return GAP_OVERFLOW;
 	case STEP_CUT:
-		return GAP_TRIMMED;
+		return step->cause;
 	default:
 		return GAP_BAD_PACKET;
 	}

@@ -310,6 +310,18 @@ TEST(a_last_pip_shows_that_cr3_was_written)
 	assert_flow(&f, "begin:1000 1000>1002");
 }
 
+TEST(a_call_through_a_null_pointer_leads_to_its_fault)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX);
+	put_sync(&f, 1000, 0x1000);
+	PUT(&f, ppt_tip, .ip = {pt_ipc_sext_48, 0});
+	PUT(&f, ppt_fup, .ip = {pt_ipc_update_16, 0});
+	put_ip(&f, ppt_tip, 0x1000);
+	put_stop(&f, 0x1000);
+	assert_flow(&f, "begin:1000 1000>0 0>1000 1000>0 end");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -334,6 +346,7 @@ int main(void)
 		cmocka_unit_test(entering_a_guest_runs_despite_its_fup_skd022),
 		cmocka_unit_test(a_jump_out_of_the_filter_needs_no_target_skl014),
 		cmocka_unit_test(a_garbled_tma_is_skipped_skz84),
+		cmocka_unit_test(a_call_through_a_null_pointer_leads_to_its_fault),
 		cmocka_unit_test(a_last_pip_shows_that_cr3_was_written),
 	};
 
