@@ -12,7 +12,7 @@ setup() {
 
 @test "a snapshot that comes out too large is written again with less, and says so" {
 	# This code fits the first attempt's share, but not beside a second of samples.
-	head -c 52K /dev/urandom >noise
+	head -c 55K /dev/urandom >noise
 	run -137 lookbackd "${DAEMON_ARGS[@]}" --set SampleFrequency=5000 -- prlimit --cpu=1 mapped-spin noise
 	local files=("$STORE"/*)
 	((${#files[@]} == 1 && $(stat -c %s "${files[0]}") <= 64 * 1024))

@@ -9,11 +9,11 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "common/digest.h"
 #include "common/io.h"
 #include "common/object.h"
 #include "common/text.h"
 #include "daemon/clock.h"
-#include "daemon/code/digest.h"
 #include "daemon/code/file-copier.h"
 #include "daemon/code/tracker.h"
 #include "tests/unit/scratch.h"
@@ -223,7 +223,8 @@ TEST(a_cache_that_vanishes_is_filled_again)
 {
 	start_tracker();
 	take_snapshot(getpid(), GIB);
-	scratch_remove("cache");
+	/* At one stroke, since the tracker may be writing to it. */
+	assert_int_equal(rename("cache", "gone"), 0);
 	take_snapshot(getpid(), GIB);
 	assert_image(code_of(getpid(), "test-tracker"), CODE_COPIED, "main");
 	assert_int_equal(taken.manifest.warning_count, 0);

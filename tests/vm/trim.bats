@@ -16,11 +16,13 @@ branch_lines() (
 	lookback dump --branches "$@" | LC_ALL=C grep -avF -e ' 0 => ' -e ' => 0 '
 )
 
-# Finds 40000 branches of one process of the workload on one CPU. Sets CPU, PID, and RANGE to their time.
+# Finds 40000 branches of one process of the workload, in its loop and on one CPU.
+# Sets CPU, PID, and RANGE to their time.
 choose_range() {
 	local from until
 	read -r CPU PID from until < <(branch_lines "$ORIGINAL" --comm mixed-work | awk '
-		$1 $6 != run { run = $1 $6; count = 0; from = $2 }
+		$1 $6 != run { run = $1 $6; count = 0 }
+		!count { if (!/ mixed_round[+]/) next; from = $2 }
 		++count == 40000 { sub(/.*\//, "", $6)
 			printf "%d %d %.0f %.0f\n", substr($1, 2), $6, from * 1e9, $2 * 1e9; exit }')
 	RANGE=(--from "${from}ns" --until "${until}ns")

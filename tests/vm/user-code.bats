@@ -163,7 +163,8 @@ build_id() {
 @test "JIT code that is rewritten inside the window is a gap" {
 	branches_of gaps
 	assert_gaps //anon code-changed "not what ran"
-	assert_no_branch 'comm == "jit-rewritten" && from_name ~ /^jit_(outer|inner)/'
+	# The packets of an interrupt give both its ends, whatever the code was.
+	assert_no_branch 'comm == "jit-rewritten" && from_name ~ /^jit_(outer|inner)/ && to_name !~ /^asm_/'
 }
 
 @test "JIT code that is mapped over is a gap, and its successor decodes" {
