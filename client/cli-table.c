@@ -142,6 +142,12 @@ static const char *set_raw(struct cli *cli, const char *value)
 	return add_code(cli, value, true);
 }
 
+static const char *set_cache(struct cli *cli, const char *value)
+{
+	cli->cache = value;
+	return *value ? NULL : "a folder";
+}
+
 static const char *set_reason(struct cli *cli, const char *value)
 {
 	cli->reason = value;
@@ -227,6 +233,8 @@ const struct flag cli_flags[FLAG_COUNT] = {
 			    0},
 	[FLAG_ELF] = {"elf", "FILE[@BASE]", "a program or library that ran; may be repeated", set_elf, 0},
 	[FLAG_RAW] = {"raw", "FILE@ADDRESS", "bare code that ran; may be repeated", set_raw, 0},
+	[FLAG_CACHE] = {"cache", "DIR", "the code cache, if it is not where the recorder had it", set_cache,
+			0},
 	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
 	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
 	[FLAG_FORMAT] = {"format", "NAME", EXPORT_FORMATS, set_format, 0},
@@ -373,6 +381,16 @@ const struct command cli_commands[] = {
 		.flags = FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_THREADS) | FILTER_FLAGS |
 			 RANGE_FLAGS | FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_SYMFS),
 		.run = command_trim,
+	},
+	{
+		.name = "recover",
+		.argument = "VMCORE",
+		.summary = "make a snapshot of a kernel crash from its dump",
+		.description =
+			"Makes a snapshot of what lookbackd held when the kernel crashed, from /proc/vmcore\n"
+			"or a saved dump. Needs -o. If several were recording, --pid chooses one.",
+		.flags = FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_CACHE) | FLAG_BIT(FLAG_PID),
+		.run = command_recover,
 	},
 	{
 		.name = "import",

@@ -35,12 +35,13 @@ struct import_options {
 /* Strings point into argv, and are NULL if not given. */
 struct cli {
 	const struct command *command;
-	const char *argument; /* FILE, or the NAME to fetch */
+	const char *argument; /* FILE, VMCORE, or the NAME to fetch */
 	const char *function;
 	const char *socket;
 	const char *output; /* "-" is standard output */
 	const char *reason;
 	const char *symfs;
+	const char *cache;
 	uint64_t size; /* 0 if not given */
 	bool json;
 	bool no_pager;
@@ -83,4 +84,5 @@ int command_check(const struct cli *cli);
 int command_dump(const struct cli *cli);
 int command_export(const struct cli *cli);
 int command_trim(const struct cli *cli);
+int command_recover(const struct cli *cli);
 int command_import(const struct cli *cli);

@@ -72,3 +72,5 @@ libclient_a_SOURCES += client/export/svg.c client/export/svg-canvas.c client/exp
 libclient_a_SOURCES += client/export/svg-flame.c client/export/svg-timeline.c
 libclient_a_SOURCES += client/views/headline.c client/views/headline.h
 libclient_a_SOURCES += client/input/import.c
+libclient_a_SOURCES += client/control/probe-crash.c
+libclient_a_SOURCES += client/views/crash-path.c client/views/crash-path.h

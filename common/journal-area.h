@@ -17,6 +17,7 @@ struct journal_area {
 	char magic[8];
 	uint32_t version;
 	uint32_t header_size; /* where half 0 starts; half 1 follows it */
+	uint64_t instance;    /* as in the marks of its recorder's rings */
 	uint64_t half_size;
 	uint64_t state; /* the committed length, a multiple of 8, plus the number of the active half */
 };

@@ -33,6 +33,7 @@ static bool record_is_whole(const struct journal_header *record)
 {
 	const struct journal_task *task = (const void *)record;
 	const struct journal_poke *poke = (const void *)record;
+	const struct journal_module *module = (const void *)record;
 
 	switch (record->type) {
 	case JOURNAL_PROCESS:
@@ -52,6 +53,8 @@ static bool record_is_whole(const struct journal_header *record)
 	case JOURNAL_LOST:
 	case JOURNAL_PAUSE:
 		return record->size >= sizeof(struct journal_span);
+	case JOURNAL_MODULE:
+		return record->size >= sizeof(*module) && memchr(module->name, 0, sizeof(module->name));
 	default:
 		return true;
 	}
@@ -85,6 +88,7 @@ static const struct {
 	[CODE_UNREADABLE] = {"unreadable", "it could not be read"},
 	[CODE_EVICTED] = {"evicted", "it was dropped to stay within a size budget"},
 	[CODE_LOCKDOWN] = {"lockdown", "kernel lockdown forbids reading /proc/kcore"},
+	[CODE_NOT_CACHED] = {"not-cached", "it was not in the code cache after the crash"},
 };
 
 const char *code_status_name(enum code_status status)

@@ -22,6 +22,7 @@ enum journal_type {
 	JOURNAL_POKE,    /* journal_poke */
 	JOURNAL_LOST,    /* journal_span: records of this span may be missing; a rescan ended it */
 	JOURNAL_PAUSE,   /* journal_span: the CPU's hardware trace was off */
+	JOURNAL_MODULE,  /* journal_module: dates a module whose map may never follow, as in a crash */
 };
 
 struct journal_header {
@@ -73,6 +74,7 @@ enum code_status {
 	CODE_UNREADABLE,
 	CODE_EVICTED, /* dropped to stay within the budget of the cache or the snapshot */
 	CODE_LOCKDOWN,
+	CODE_NOT_CACHED, /* after a crash: it was copied, but the cache that was read has no sound copy */
 };
 
 struct journal_code {
@@ -95,6 +97,23 @@ struct journal_span {
 	uint64_t
 		until; /* TIME_NEVER while it lasts; a later record with the same start and cpu replaces it */
 	int32_t cpu, reserved;
+};
+
+enum { MODULE_NAME_SIZE = 64 };
+
+enum module_change {
+	MODULE_LOADED,      /* its text is final, and sysfs describes it */
+	MODULE_INITIALIZED, /* its init function has returned, so its init text may go */
+	MODULE_FREED,       /* none of it runs any more, and its memory is about to be reused */
+	MODULE_CHANGES,
+};
+
+struct journal_module {
+	struct journal_header header;
+	uint32_t change;
+	int32_t tid; /* ties MODULE_INITIALIZED, which has no name, to its load; 0 if not known */
+	uint64_t init_function;
+	char name[MODULE_NAME_SIZE]; /* terminated */
 };
 
 /* Appends the fixed part and a tail (which may be empty), padded, and sets the copy's header.size. */

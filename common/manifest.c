@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "common/parse.h"
+#include "common/snapshot-name.h"
 #include "common/text.h"
 
 #define FORMAT_NAME "lookback"
@@ -33,6 +34,7 @@ struct field {
 #define RECORDER(member, type) FIELD(struct manifest, recorder.member, #member, type)
 #define PT(member, type) FIELD(struct manifest, pt.member, #member, type)
 #define TSC(member, type) FIELD(struct manifest, tsc.member, #member, type)
+#define CRASH(member, type) FIELD(struct manifest, crash.member, #member, type)
 #define TRIMMED(member, type) FIELD(struct manifest, trimmed.member, #member, type)
 #define LAYOUT(member, type) FIELD(struct perf_layout, member, #member, type)
 #define CPU(member, type) FIELD(struct cpu_info, member, #member, type)
@@ -90,6 +92,9 @@ static const struct field tsc_fields[] = {
 	TSC(zero, DECIMAL), TSC(mult, NUMBER), TSC(shift, NUMBER), TSC(reference, DECIMAL), {0},
 };
 
+static const struct field crash_fields[] = {
+	CRASH(message, TEXT), CRASH(cpu_known, BOOL), CRASH(cpu, INT), {0}};
+
 static const struct field trimmed_fields[] = {
 	TRIMMED(code, BOOL),    TRIMMED(cpus, BOOL),     TRIMMED(tasks, BOOL),
 	TRIMMED(from, DECIMAL), TRIMMED(until, DECIMAL), {0},
@@ -115,11 +120,8 @@ static const struct field stream_fields[] = {STREAM(size, NUMBER), STREAM(wrappe
 static const struct section {
 	const char *key;
 	const struct field *fields;
-} sections[] = {{"trigger", trigger_fields},
-		{"recorder", recorder_fields},
-		{"tsc", tsc_fields},
-		{"trimmed", trimmed_fields},
-		{"intel_pt", pt_fields}};
+} sections[] = {{"trigger", trigger_fields}, {"recorder", recorder_fields}, {"tsc", tsc_fields},
+		{"crash", crash_fields},     {"trimmed", trimmed_fields},   {"intel_pt", pt_fields}};
 
 static const char *const stream_names[STREAM_KINDS] = {"trace", "events", "samples", "switches"};
 static const char *const trace_format_names[] = {[TRACE_NONE] = "none", [TRACE_INTEL_PT] = "intel_pt"};
@@ -213,8 +215,15 @@ static json_t *ranges_to_json(const struct pt_info *pt)
 	return ranges;
 }
 
+bool manifest_is_of_crash(const struct manifest *manifest)
+{
+	return manifest->trigger.kind && streq(manifest->trigger.kind, KERNEL_CRASH);
+}
+
 static bool has_section(const struct manifest *manifest, const struct section *section)
 {
+	if (section->fields == crash_fields)
+		return manifest_is_of_crash(manifest);
 	if (section->fields == trimmed_fields)
 		return manifest->trimmed.code;
 	return section->fields != pt_fields || manifest->trace_format == TRACE_INTEL_PT;

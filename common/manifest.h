@@ -91,6 +91,13 @@ struct manifest {
 		int32_t pid;        /* the recorder's own */
 	} recorder;
 
+	/* All zeros unless the file was recovered from a crash dump. */
+	struct {
+		char *message; /* the kernel's */
+		bool cpu_known;
+		int cpu;
+	} crash;
+
 	/* What `lookback trim` left out. All zeros in a file that is not trimmed. */
 	struct {
 		bool code, cpus, tasks;
@@ -107,6 +114,8 @@ struct manifest {
 	char **warnings; /* what the recorder knew to be missing, for people */
 	size_t warning_count;
 };
+
+bool manifest_is_of_crash(const struct manifest *manifest);
 
 /* Writes "cpu3/samples" and returns out. */
 const char *stream_member(char out[static 32], int cpu, enum stream_kind kind);

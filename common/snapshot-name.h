@@ -5,6 +5,8 @@
 
 #define DEFAULT_STORE "/var/lib/lookback"
 #define DEFAULT_SOCKET "/run/lookback/control.sock"
+/* The kind and the reason of what is recovered from a crash dump. Rotation removes such files last. */
+#define KERNEL_CRASH "kernel-crash"
 
 enum { SNAPSHOT_HOST_MAX = 64, SNAPSHOT_REASON_MAX = 48, SNAPSHOT_NAME_SIZE = 160 };
 

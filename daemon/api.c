@@ -60,12 +60,22 @@ static void describe_peer(struct evhttp_request *http, char *detail, size_t size
 			 peer.uid);
 }
 
+static bool is_reserved(const char *reason)
+{
+	struct snapshot_name name;
+
+	snapshot_name_init(&name, "", 0, 0, reason);
+	return streq(name.reason, KERNEL_CRASH);
+}
+
 static int read_member(const char *key, const json_t *value, struct api_trigger *trigger, struct error *error)
 {
 	if (streq(key, "reason")) {
 		if (!json_is_string(value) || json_string_length(value) > REASON_MAX)
 			return error_set(error, -EINVAL, "reason must be a text of at most %d bytes",
 					 REASON_MAX);
+		if (is_reserved(json_string_value(value)))
+			return error_set(error, -EINVAL, "the reason " KERNEL_CRASH " is kept for crashes");
 		if (json_string_length(value))
 			trigger->reason = json_string_value(value);
 	} else if (streq(key, "size")) {

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/parse.h"
+#include "daemon/store.h"
 
 #define CONFIG_DEFAULT_PATH SYSCONFDIR "/lookback/lookbackd.conf"
 
@@ -45,6 +46,11 @@ struct config_origin {
 
 /* The error names the file, the line and the key. config is untouched on failure. */
 int config_load(const struct config_origin *origin, struct config *config, struct error *error);
+
+static inline struct store_limits config_store_limits(const struct config *config)
+{
+	return (struct store_limits){config->max_files, config->max_use, config->keep_free};
+}
 
 /* The words of the file: "intel_pt", "both". */
 const char *source_choice_name(enum source_choice source);

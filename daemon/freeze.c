@@ -81,15 +81,30 @@ static void copy_rings(struct freezer *freezer, enum ring_role role, size_t inde
 	set->ops->copy(&set->source, &set->cpus[index], frozen);
 }
 
+static int freeze_cpu(const struct ring_set *trace, struct source_cpu *cpu)
+{
+	perf_ring_mark_pause(&cpu->ring, perf_clock_now());
+	return trace->ops->freeze(cpu);
+}
+
+static int resume_cpu(const struct ring_set *trace, struct source_cpu *cpu)
+{
+	int r = trace->ops->resume(cpu);
+
+	if (r >= 0)
+		perf_ring_mark_resumption(&cpu->ring, perf_clock_now());
+	return r;
+}
+
 /* Runs without the lock. */
 static int run_step(struct freezer *freezer, enum step step, size_t index, bool frozen)
 {
 	struct ring_set *trace = freezer->sets[ROLE_TRACE];
 
 	if (step == STEP_FREEZE)
-		return trace->ops->freeze(&trace->cpus[index]);
+		return freeze_cpu(trace, &trace->cpus[index]);
 	if (step == STEP_RESUME)
-		return trace->ops->resume(&trace->cpus[index]);
+		return resume_cpu(trace, &trace->cpus[index]);
 	if (step == STEP_COPY_TRACE) {
 		copy_rings(freezer, ROLE_TRACE, index, frozen);
 		return 0;

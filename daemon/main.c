@@ -2,16 +2,19 @@
 
 #include "common/text.h"
 #include "daemon/code/tracker.h"
+#include "daemon/crash-sweep.h"
 #include "daemon/service.h"
 
 enum { EXIT_USAGE = 2 };
 
-static const char usage[] = "usage: lookbackd [--config FILE] [--set KEY=VALUE]... [-- COMMAND]\n";
+static const char usage[] = "usage: lookbackd [--config FILE] [--set KEY=VALUE]... [-- COMMAND]\n"
+			    "       lookbackd [--config FILE] [--set KEY=VALUE]... --recover FOLDER\n";
 static const char help[] =
 	"\nKeeps each CPU's recent execution in rings, and saves it on SIGUSR2 or `lookback snapshot`.\n"
 	"With a command, records only that, and saves it when it exits or crashes.\n\n"
 	"  --config FILE     read FILE instead of " CONFIG_DEFAULT_PATH "\n"
 	"  --set KEY=VALUE   override a key of that file\n"
+	"  --recover FOLDER  put a snapshot of each new crash dump in FOLDER into the store, and exit\n"
 	"  --help            show this text\n"
 	"  --version         show the version\n";
 
@@ -38,14 +41,13 @@ static int wrong_usage(const char *problem, const char *argument)
 int main(int argc, char **argv)
 {
 	static const struct option options[] = {
-		{"config", required_argument, NULL, 'c'},
-		{"set", required_argument, NULL, 's'},
-		{"help", no_argument, NULL, 'h'},
-		{"version", no_argument, NULL, 'V'},
-		{0},
+		{"config", required_argument, NULL, 'c'},  {"set", required_argument, NULL, 's'},
+		{"recover", required_argument, NULL, 'r'}, {"help", no_argument, NULL, 'h'},
+		{"version", no_argument, NULL, 'V'},       {0},
 	};
 	CLEANUP(freep) char **overrides = NULL;
 	struct config_origin origin = {0};
+	const char *dumps = NULL;
 	int parsed = 1;
 
 	tracker_run_helper_if_asked(argc, argv);
@@ -62,6 +64,9 @@ int main(int argc, char **argv)
 				return wrong_usage("--set takes KEY=VALUE", optarg);
 			overrides[origin.override_count++] = optarg;
 			break;
+		case 'r':
+			dumps = optarg;
+			break;
 		case 'h':
 			return printf("%s%s", usage, help) < 0;
 		case 'V':
@@ -70,6 +75,12 @@ int main(int argc, char **argv)
 			return wrong_usage(option == ':' ? "this option needs a value" : "unknown option",
 					   argv[parsed]);
 		}
+	}
+	if (dumps && parsed < argc)
+		return wrong_usage("--recover takes no command", argv[argc - 1]);
+	if (dumps) {
+		sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+		return crash_sweep_run(&origin, dumps);
 	}
 	if (parsed >= argc)
 		return service_run(&origin, NULL, &inherited_mask);

@@ -96,14 +96,22 @@ static int map_data(struct perf_ring *ring, bool overwrite, size_t size, int cpu
 	return 0;
 }
 
+/* The data ring's mode was fixed when it was mapped, so one that overwrites goes on doing so. */
+static int make_header_writable(struct perf_ring *ring)
+{
+	size_t size = (size_t)getpagesize() + ring->data_size;
+
+	return mprotect(ring->page, size, PROT_READ | PROT_WRITE) < 0 ? negative_errno() : 0;
+}
+
 static int map_aux(struct perf_ring *ring, size_t size, int cpu, struct error *error)
 {
 	size_t offset = (size_t)getpagesize() + ring->data_size;
 	void *memory;
+	int r = make_header_writable(ring);
 
-	/* The data ring's mode was fixed when it was mapped, so it goes on overwriting. */
-	if (mprotect(ring->page, offset, PROT_READ | PROT_WRITE) < 0)
-		return error_set(error, negative_errno(), "cannot set up the trace ring of CPU %d: %m", cpu);
+	if (r < 0)
+		return error_set(error, r, "cannot set up the trace ring of CPU %d: %m", cpu);
 	ring->page->aux_offset = offset;
 	ring->page->aux_size = size;
 	memory = mmap(NULL, size, PROT_READ, MAP_SHARED, ring->fd, (off_t)offset);
@@ -165,10 +173,47 @@ int perf_ring_disable(struct perf_ring *ring)
 	return ioctl(ring->fd, PERF_EVENT_IOC_DISABLE, 0) < 0 ? negative_errno() : 0;
 }
 
+int perf_ring_mark(struct perf_ring *ring, const struct ring_mark *template)
+{
+	struct ring_mark *mark = (struct ring_mark *)((uint8_t *)ring->page + RING_MARK_OFFSET);
+	struct ring_identity identity = template->identity;
+	int r = ring->mark ? 0 : make_header_writable(ring);
+
+	if (r < 0)
+		return r;
+	identity.data_size = ring->data_size;
+	identity.aux_size = ring->aux_size;
+	mark->version = RING_MARK_VERSION;
+	mark->identity = identity;
+	mark->description_size = template->description_size;
+	memcpy(mark->description, template->description, template->description_size);
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	memcpy(mark->magic, RING_MARK_MAGIC, sizeof(mark->magic));
+	ring->mark = mark;
+	return 0;
+}
+
+void perf_ring_mark_pause(struct perf_ring *ring, uint64_t from)
+{
+	if (!ring->mark)
+		return;
+	/* In this order: an end before the start says that there is no pause yet. */
+	__atomic_store_n(&ring->mark->paused_from, from, __ATOMIC_RELEASE);
+	__atomic_store_n(&ring->mark->paused_until, TIME_NEVER, __ATOMIC_RELEASE);
+}
+
+void perf_ring_mark_resumption(struct perf_ring *ring, uint64_t time)
+{
+	if (ring->mark)
+		__atomic_store_n(&ring->mark->paused_until, time, __ATOMIC_RELEASE);
+}
+
 void perf_ring_close(struct perf_ring *ring)
 {
 	if (!ring->page)
 		return;
+	if (ring->mark)
+		explicit_bzero(ring->mark->magic, sizeof(ring->mark->magic));
 	if (ring->aux)
 		munmap((void *)ring->aux, ring->aux_size);
 	munmap(ring->page, (size_t)getpagesize() + ring->data_size);

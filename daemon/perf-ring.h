@@ -4,7 +4,7 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
-#include "common/error.h"
+#include "common/ring-mark.h"
 
 /* What the events watch. */
 struct scope {
@@ -17,6 +17,7 @@ struct perf_ring {
 	struct perf_event_mmap_page *page;
 	const uint8_t *data, *aux;
 	size_t data_size, aux_size;
+	struct ring_mark *mark; /* NULL until it is marked */
 };
 
 /*
@@ -30,5 +31,11 @@ int perf_ring_open(struct perf_ring *ring, struct perf_event_attr *attr, const s
 		   size_t data_size, size_t aux_size, struct error *error);
 int perf_ring_enable(struct perf_ring *ring);
 int perf_ring_disable(struct perf_ring *ring);
+/* Writes the template's identity, with the ring's own sizes, and its description. It may be called again. */
+int perf_ring_mark(struct perf_ring *ring, const struct ring_mark *template);
+/* Both do nothing to a ring without a mark. */
+void perf_ring_mark_pause(struct perf_ring *ring, uint64_t from);
+void perf_ring_mark_resumption(struct perf_ring *ring, uint64_t time);
+
 /* Does nothing to a ring that is all zeros or closed already. */
 void perf_ring_close(struct perf_ring *ring);

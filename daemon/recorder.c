@@ -68,14 +68,9 @@ static void size_tracker(struct recorder *recorder)
 		settings->state_ring /= 2;
 }
 
-static struct store_limits limits_of(const struct config *config)
-{
-	return (struct store_limits){config->max_files, config->max_use, config->keep_free};
-}
-
 static int open_store(struct recorder *recorder, struct error *error)
 {
-	struct store_limits limits = limits_of(&recorder->config);
+	struct store_limits limits = config_store_limits(&recorder->config);
 	struct store **store = &recorder->context.store;
 	const char *path = recorder->config.store;
 	char own[PATH_MAX];
@@ -123,7 +118,7 @@ static int start_tracker(struct recorder *recorder, struct error *error)
 /* Applies what needs no rings reopened. */
 static void apply_config(struct recorder *recorder)
 {
-	struct store_limits limits = limits_of(&recorder->config);
+	struct store_limits limits = config_store_limits(&recorder->config);
 	const char *scope = *recorder->command.line ? recorder->command.line : recorder->config.cgroup;
 
 	log_set_level(recorder->config.log_level);
@@ -134,6 +129,7 @@ static void apply_config(struct recorder *recorder)
 	recorder->context.code_wait = recorder->config.code_wait;
 	recorder->context.max_snapshot = recorder->config.max_snapshot;
 	recorder->context.scope = *scope ? scope : NULL;
+	crash_marks_write(recorder);
 }
 
 int recorder_start(struct recorder *recorder, struct error *error)
@@ -182,6 +178,8 @@ int recorder_reload(struct recorder *recorder, const struct config *config, stru
 		if (!recorder->capture.freezer &&
 		    capture_configure(&recorder->capture, &recorder->request, &again) < 0)
 			log_error("cannot go back to the old settings: %s", again.text);
+		else
+			crash_marks_write(recorder);
 		return r;
 	}
 	recorder->request = request;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/command.h"
+#include "daemon/crash-marks.h"
 
 struct recorder {
 	struct config config;
@@ -12,6 +13,7 @@ struct recorder {
 	struct capture_request request;
 	struct capture capture;
 	struct snapshot_context context;
+	struct crash_marks marks;
 
 	uint64_t taken, failed;
 	struct error last_error, reload_error;

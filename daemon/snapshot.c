@@ -5,7 +5,6 @@
 #include "common/io.h"
 #include "common/text.h"
 #include "daemon/clock.h"
-#include "daemon/code-request.h"
 #include "daemon/machine.h"
 
 struct snapshot {
@@ -85,37 +84,30 @@ static void note_pauses(const struct snapshot *snapshot)
 	}
 }
 
-static int describe_occasion(const struct snapshot *snapshot, struct manifest *manifest)
+struct text_field {
+	char **field;
+	const char *text;
+};
+
+static int set_texts(const struct text_field *texts, size_t count)
 {
-	const struct trigger *trigger = snapshot->trigger;
-	struct utsname names = {0};
-	char boot_id[64] = "";
-	const struct {
-		char **field;
-		const char *text;
-	} texts[] = {
-		{&manifest->writer, "lookbackd " PACKAGE_VERSION},
-		{&manifest->host, names.nodename},
-		{&manifest->kernel_release, names.release},
-		{&manifest->architecture, names.machine},
-		{&manifest->boot_id, boot_id},
+	for (size_t i = 0; i < count; i++)
+		if (texts[i].text && *texts[i].text && !(*texts[i].field = strdup(texts[i].text)))
+			return -ENOMEM;
+	return 0;
+}
+
+static int describe_trigger(const struct trigger *trigger, struct manifest *manifest)
+{
+	const struct text_field texts[] = {
 		{&manifest->trigger.kind, trigger->kind},
 		{&manifest->trigger.reason, trigger->reason},
 		{&manifest->trigger.detail, trigger->detail},
-		{&manifest->recorder.scope, snapshot->context->scope},
 	};
 
-	uname(&names);
-	read_line(boot_id, sizeof(boot_id), "/proc/sys/kernel/random/boot_id");
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		if (texts[i].text && *texts[i].text && !(*texts[i].field = strdup(texts[i].text)))
-			return -ENOMEM;
-	manifest->kernel_start = 1ULL << 63;
 	manifest->trigger.time = trigger->time;
 	manifest->trigger.wall_time = trigger->wall_time;
-	manifest->recorder.pid = getpid();
-	perf_clock_tsc(&manifest->tsc);
-	return 0;
+	return set_texts(texts, ARRAY_SIZE(texts));
 }
 
 static int describe_cpus(const struct snapshot *snapshot, struct manifest *manifest)
@@ -152,33 +144,83 @@ static int describe_cpus(const struct snapshot *snapshot, struct manifest *manif
 }
 
 /* The scheduler moves no task to an isolated CPU by itself. */
-static bool leaves_cpus_out(const struct manifest *manifest)
+static bool leaves_cpus_out(const struct ring_set *set)
 {
 	struct cpu_mask online = {0}, covered = {0};
 
 	machine_cpus("online", &online);
 	machine_cpus("isolated", &covered);
-	for (size_t i = 0; i < manifest->cpu_count; i++)
-		cpu_mask_add(&covered, manifest->cpus[i].cpu);
+	for (size_t i = 0; i < set->cpu_count; i++)
+		cpu_mask_add(&covered, set->cpus[i].cpu);
 	for (size_t i = 0; i < ARRAY_SIZE(online.words); i++)
 		if (online.words[i] & ~covered.words[i])
 			return true;
 	return false;
 }
 
+int snapshot_describe_recorder(const struct snapshot_context *context, struct manifest *manifest)
+{
+	struct utsname names = {0};
+	char boot_id[64] = "";
+	const struct text_field texts[] = {
+		{&manifest->writer, "lookbackd " PACKAGE_VERSION},
+		{&manifest->host, names.nodename},
+		{&manifest->kernel_release, names.release},
+		{&manifest->architecture, names.machine},
+		{&manifest->boot_id, boot_id},
+		{&manifest->recorder.scope, context->scope},
+	};
+
+	uname(&names);
+	read_line(boot_id, sizeof(boot_id), "/proc/sys/kernel/random/boot_id");
+	manifest->kernel_start = 1ULL << 63;
+	manifest->recorder.pid = getpid();
+	manifest->recorder.cpus_left_out = leaves_cpus_out(context->capture->sets[ROLE_SAMPLES]);
+	perf_clock_tsc(&manifest->tsc);
+
+	int r = set_texts(texts, ARRAY_SIZE(texts));
+
+	return r < 0 ? r : capture_describe(context->capture, manifest);
+}
+
 static int describe(struct snapshot *snapshot)
 {
 	struct manifest *manifest = &snapshot->manifest;
-	int r = describe_occasion(snapshot, manifest);
+	int r = snapshot_describe_recorder(snapshot->context, manifest);
 
 	if (r >= 0)
-		r = capture_describe(snapshot->context->capture, manifest);
+		r = describe_trigger(snapshot->trigger, manifest);
 	if (r >= 0)
 		r = describe_cpus(snapshot, manifest);
-	manifest->recorder.cpus_left_out = leaves_cpus_out(manifest);
 	if (r >= 0 && snapshot->cut_to_fit)
 		r = manifest_warn(manifest, "the oldest part of the rings was left out to fit MaxSnapshot=%s",
 				  TEXT_SIZE(snapshot->context->max_snapshot));
+	return r;
+}
+
+static int find_uses(const struct snapshot *snapshot, struct code_uses *uses)
+{
+	const struct capture *capture = snapshot->context->capture;
+	const struct ring_set *traces = capture->sets[ROLE_TRACE];
+	const struct manifest *manifest = &snapshot->manifest;
+	int r = 0;
+
+	uses->window =
+		(struct time_span){MIN(manifest->trigger.time, snapshot->copied_at), snapshot->copied_at};
+	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
+		struct cpu_streams streams = {0};
+		const struct stream_bytes *trace = &streams.of[STREAM_TRACE];
+
+		for (int kind = 0; kind < STREAM_KINDS; kind++) {
+			const struct ring_copy *copy = capture_copy(capture, i, kind);
+
+			if (copy)
+				streams.of[kind] = (struct stream_bytes){copy->data, copy->size};
+		}
+		if (trace->size && traces->ops->trace_start && !manifest->cpus[i].unfrozen)
+			streams.trace_start = traces->ops->trace_start(trace->data, trace->size);
+		r = code_uses_add_cpu(uses, manifest, i, &streams);
+	}
 	return r;
 }
 
@@ -244,18 +286,22 @@ static int save_attempt(const struct snapshot *base, uint64_t code_room, struct 
 {
 	CLEANUP(snapshot_done) struct snapshot snapshot = *base;
 	const struct snapshot_context *context = snapshot.context;
-	CLEANUP(code_request_done)
-	struct code_request request = {
-		.window.until = snapshot.copied_at,
-		.deadline = snapshot.copied_at + context->code_wait,
-		.size_limit = code_room,
-	};
+	CLEANUP(code_uses_done) struct code_uses uses = {0};
 	int r = describe(&snapshot);
 
 	if (r >= 0)
-		r = code_request_build(context->capture, &snapshot.manifest, &request);
+		r = find_uses(&snapshot, &uses);
 	if (r < 0)
 		return error_set(error, r, "cannot describe the snapshot: %m");
+
+	const struct code_request request = {
+		.window = uses.window,
+		.uses = uses.items,
+		.use_count = uses.count,
+		.deadline = snapshot.copied_at + context->code_wait,
+		.size_limit = code_room,
+	};
+
 	r = tracker_collect(context->tracker, &request, &snapshot.manifest, &snapshot.code, error);
 	if (r < 0)
 		return r;

@@ -99,6 +99,7 @@ json_t *recorder_status(const struct recorder *recorder)
 				      (json_int_t)recorder->failed, "last_error",
 				      text_json(recorder->failed ? recorder->last_error.text : NULL)));
 	json_object_set_new(status, "code", tracker_status(recorder->context.tracker));
+	json_object_set_new(status, "crash_loses", crash_marks_losses(recorder));
 	warnings = json_array();
 	for (size_t i = 0; i < manifest.warning_count; i++)
 		json_array_append_new(warnings, text_json(manifest.warnings[i]));

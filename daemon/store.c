@@ -110,9 +110,10 @@ static int take_folder(struct store *store, struct error *error)
 		if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
 			return error_set(error, -EBUSY, "another lookbackd uses the store %s", store->path);
 		draft_sweep(store->path);
-		if (fgetxattr(fd, SEQUENCE_ATTRIBUTE, &sequence, sizeof(sequence)) == sizeof(sequence))
-			note_sequence(store, sequence);
 	}
+	if (store->mode != STORE_SHARED &&
+	    fgetxattr(fd, SEQUENCE_ATTRIBUTE, &sequence, sizeof(sequence)) == sizeof(sequence))
+		note_sequence(store, sequence);
 	closep(&store->folder_fd);
 	store->folder_fd = take_fd(&fd);
 	return 0;
@@ -235,7 +236,7 @@ static struct excess find_excess(struct store *store, const struct snapshot_list
 }
 
 /* Freed space is counted and not asked for again, since some file systems report it late. */
-static size_t delete_oldest(struct store *store, const struct snapshot_list *ours, struct excess excess)
+static size_t delete_in_order(struct store *store, const struct snapshot_list *ours, struct excess excess)
 {
 	size_t deleted = 0;
 
@@ -255,6 +256,16 @@ static size_t delete_oldest(struct store *store, const struct snapshot_list *our
 	return deleted;
 }
 
+static int compare_worth(const void *left, const void *right)
+{
+	const struct snapshot_entry *a = left, *b = right;
+	int order = COMPARE(streq(a->name.reason, KERNEL_CRASH), streq(b->name.reason, KERNEL_CRASH));
+
+	if (!order)
+		order = COMPARE(a->name.sequence, b->name.sequence);
+	return order ? order : strcmp(a->file, b->file);
+}
+
 /*
  * Meets the limits with room for `coming` more bytes, deleting at least `at_least` files. The newest
  * always stays, so that a write that fails cannot leave the store empty. Returns how many went.
@@ -264,7 +275,7 @@ static size_t rotate(struct store *store, const char *host, uint64_t coming, uin
 	CLEANUP(snapshot_list_done) struct snapshot_list list = {0};
 	size_t kept = 0;
 
-	if (store->mode != STORE_OWNED)
+	if (store->mode == STORE_SHARED)
 		return 0;
 	int r = snapshot_list_read(store->folder_fd, &list);
 
@@ -277,11 +288,13 @@ static size_t rotate(struct store *store, const char *host, uint64_t coming, uin
 		    is_ours(store, &list.entries[i], host))
 			list.entries[kept++] = list.entries[i];
 	list.count = kept;
+	if (kept)
+		qsort(list.entries, kept - 1, sizeof(*list.entries), compare_worth);
 
 	struct excess excess = find_excess(store, &list, coming);
 
 	excess.files = MAX(excess.files, at_least);
-	return delete_oldest(store, &list, excess);
+	return delete_in_order(store, &list, excess);
 }
 
 static int publish(struct store *store, struct draft *draft, struct snapshot_name *name,
@@ -301,7 +314,7 @@ static int publish(struct store *store, struct draft *draft, struct snapshot_nam
 		return error_set(error, r, "cannot name it: %m");
 	store->sequence = name->sequence;
 	snprintf(file->path, sizeof(file->path), "%s/%s", store->path, file->name);
-	if (store->mode == STORE_OWNED) {
+	if (store->mode != STORE_SHARED) {
 		fsetxattr(draft->fd, NAME_ATTRIBUTE, file->name, strlen(file->name), 0);
 		fsetxattr(store->folder_fd, SEQUENCE_ATTRIBUTE, &store->sequence, sizeof(store->sequence), 0);
 	}

@@ -19,6 +19,7 @@ struct store_limits {
 
 enum store_mode {
 	STORE_OWNED,  /* locked against a second daemon, and rotated */
+	STORE_JOINED, /* rotated, beside a daemon that may own it */
 	STORE_SHARED, /* somebody's working folder: no lock, and nothing is ever deleted */
 };
 

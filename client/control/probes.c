@@ -23,8 +23,7 @@
 
 enum { EVERY_TASK = -1, THIS_TASK = 0 };
 
-static PRINTF_LIKE(4, 5) void find(struct finding *finding, enum verdict verdict, const char *remedy,
-				   const char *format, ...)
+void conclude(struct finding *finding, enum verdict verdict, const char *remedy, const char *format, ...)
 {
 	va_list arguments;
 
@@ -86,16 +85,20 @@ static void probe_daemon(struct machine *machine, struct finding *finding)
 	struct error error;
 	int r = request_get(machine->socket, "/v1/status", &status, &error);
 	const char *source = member_text(status, "source", "none");
+	const char *loses = json_string_value(json_array_get(json_object_get(status, "crash_loses"), 0));
 
+	machine->daemon_records = json_is_true(json_object_get(status, "recording"));
 	machine->daemon_traces = streq(source, "intel_pt");
+	snprintf(machine->crash_loses, sizeof(machine->crash_loses), "%s", loses ? loses : "");
 	if (r < 0)
-		find(finding, VERDICT_LIMITED, r == -ECONNREFUSED ? "start lookbackd" : NULL, "%s",
-		     error.text);
-	else if (!json_is_true(json_object_get(status, "recording")))
-		find(finding, VERDICT_LIMITED, "see `lookback status`", "lookbackd runs but does not record");
+		conclude(finding, VERDICT_LIMITED, r == -ECONNREFUSED ? "start lookbackd" : NULL, "%s",
+			 error.text);
+	else if (!machine->daemon_records)
+		conclude(finding, VERDICT_LIMITED, "see `lookback status`",
+			 "lookbackd runs but does not record");
 	else
-		find(finding, VERDICT_OK, NULL, "lookbackd (pid %" PRIu64 ") records with %s",
-		     member_number(status, "pid"), source);
+		conclude(finding, VERDICT_OK, NULL, "lookbackd (pid %" PRIu64 ") records with %s",
+			 member_number(status, "pid"), source);
 }
 
 static void probe_perf_events(struct machine *machine, struct finding *finding)
@@ -105,19 +108,22 @@ static void probe_perf_events(struct machine *machine, struct finding *finding)
 
 	machine->can_sample = r == 0;
 	if (r == 0)
-		find(finding, VERDICT_OK, NULL, "every CPU can be recorded (perf_event_paranoid is %s)",
-		     paranoid);
+		conclude(finding, VERDICT_OK, NULL, "every CPU can be recorded (perf_event_paranoid is %s)",
+			 paranoid);
 	else if (try_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, THIS_TASK, false) == 0)
-		find(finding, VERDICT_FAILED, AS_ROOT ", or record one program with `lookbackd -- COMMAND`",
-		     "this user may record only their own commands (perf_event_paranoid is %s)", paranoid);
+		conclude(finding, VERDICT_FAILED,
+			 AS_ROOT ", or record one program with `lookbackd -- COMMAND`",
+			 "this user may record only their own commands (perf_event_paranoid is %s)",
+			 paranoid);
 	else
-		find(finding, VERDICT_FAILED,
-		     r == -ENOSYS ? "use a kernel with CONFIG_PERF_EVENTS, and no seccomp filter against it"
-		     : r == -EPERM || geteuid() == 0 ? "give the container CAP_SYS_ADMIN, and let its "
-						       "seccomp filter pass perf_event_open"
-						     : AS_ROOT
-			     ", or allow `lookbackd -- COMMAND` with sysctl kernel.perf_event_paranoid=2",
-		     "perf_event_open: %s (perf_event_paranoid is %s)", strerror(-r), paranoid);
+		conclude(finding, VERDICT_FAILED,
+			 r == -ENOSYS
+				 ? "use a kernel with CONFIG_PERF_EVENTS, and no seccomp filter against it"
+			 : r == -EPERM || geteuid() == 0 ? "give the container CAP_SYS_ADMIN, and let its "
+							   "seccomp filter pass perf_event_open"
+							 : AS_ROOT
+				 ", or allow `lookbackd -- COMMAND` with sysctl kernel.perf_event_paranoid=2",
+			 "perf_event_open: %s (perf_event_paranoid is %s)", strerror(-r), paranoid);
 }
 
 static void probe_capabilities(struct machine *machine UNUSED, struct finding *finding)
@@ -137,15 +143,15 @@ static void probe_capabilities(struct machine *machine UNUSED, struct finding *f
 		{CAP_DAC_READ_SEARCH, false, "CAP_DAC_READ_SEARCH"},
 	};
 
-	find(finding, VERDICT_OK, NULL, "this user has all that the daemon needs");
+	conclude(finding, VERDICT_OK, NULL, "this user has all that the daemon needs");
 	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
 		if (has_capability(wanted[i].bit) ||
 		    (wanted[i].within_sys_admin && has_capability(CAP_SYS_ADMIN)))
 			continue;
 		if (finding->verdict == VERDICT_OK)
-			find(finding, VERDICT_LIMITED,
-			     geteuid() ? AS_ROOT : "grant them to the container or service",
-			     "this user lacks");
+			conclude(finding, VERDICT_LIMITED,
+				 geteuid() ? AS_ROOT : "grant them to the container or service",
+				 "this user lacks");
 		append_word(finding, wanted[i].name);
 	}
 }
@@ -163,9 +169,9 @@ static bool in_virtual_machine(void)
 
 static void probe_virtualization(struct machine *machine UNUSED, struct finding *finding)
 {
-	find(finding, VERDICT_OK, NULL, "%s",
-	     in_virtual_machine() ? "a virtual machine: its hypervisor decides what hardware it sees"
-				  : "no hypervisor was seen");
+	conclude(finding, VERDICT_OK, NULL, "%s",
+		 in_virtual_machine() ? "a virtual machine: its hypervisor decides what hardware it sees"
+				      : "no hypervisor was seen");
 }
 
 static void probe_pmu(struct machine *machine UNUSED, struct finding *finding)
@@ -173,14 +179,14 @@ static void probe_pmu(struct machine *machine UNUSED, struct finding *finding)
 	int r = try_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, THIS_TASK, false);
 
 	if (r == 0)
-		find(finding, VERDICT_OK, NULL, "samples can be taken on CPU cycles");
+		conclude(finding, VERDICT_OK, NULL, "samples can be taken on CPU cycles");
 	else if (r == -EACCES || r == -EPERM)
-		find(finding, VERDICT_LIMITED, AS_ROOT, "this user may not count cycles");
+		conclude(finding, VERDICT_LIMITED, AS_ROOT, "this user may not count cycles");
 	else
-		find(finding, VERDICT_LIMITED,
-		     in_virtual_machine() ? "turn on the hypervisor's virtual PMU" : NULL,
-		     "no cycle counter: samples come from a timer, which misses code that has interrupts "
-		     "off");
+		conclude(finding, VERDICT_LIMITED,
+			 in_virtual_machine() ? "turn on the hypervisor's virtual PMU" : NULL,
+			 "no cycle counter: samples come from a timer, which misses code that has interrupts "
+			 "off");
 }
 
 static void append_pt_caps(struct finding *finding)
@@ -202,25 +208,25 @@ static void probe_intel_pt(struct machine *machine, struct finding *finding)
 	uint64_t type;
 
 	if (read_u64(&type, INTEL_PT "/type") < 0) {
-		find(finding, VERDICT_LIMITED,
-		     in_virtual_machine()
-			     ? "use an Intel CPU on bare metal, or have the hypervisor pass PT through"
-			     : "use an Intel CPU from Broadwell on",
-		     "the kernel offers no Intel PT, so snapshots hold samples only");
+		conclude(finding, VERDICT_LIMITED,
+			 in_virtual_machine()
+				 ? "use an Intel CPU on bare metal, or have the hypervisor pass PT through"
+				 : "use an Intel CPU from Broadwell on",
+			 "the kernel offers no Intel PT, so snapshots hold samples only");
 		return;
 	}
 	int r = machine->daemon_traces ? 0 : try_event(type, 0, EVERY_TASK, true);
 
 	machine->can_trace = r == 0;
 	if (r == 0)
-		find(finding, VERDICT_OK, NULL, "%s;",
-		     machine->daemon_traces ? "in use by lookbackd" : "free to use");
+		conclude(finding, VERDICT_OK, NULL, "%s;",
+			 machine->daemon_traces ? "in use by lookbackd" : "free to use");
 	else if (r == -EBUSY)
-		find(finding, VERDICT_LIMITED, "end the other user of Intel PT, LBR or BTS, such as perf",
-		     "taken by another program;");
+		conclude(finding, VERDICT_LIMITED, "end the other user of Intel PT, LBR or BTS, such as perf",
+			 "taken by another program;");
 	else
-		find(finding, VERDICT_LIMITED, r == -EACCES || r == -EPERM ? AS_ROOT : NULL,
-		     "present, but cannot be opened: %s;", strerror(-r));
+		conclude(finding, VERDICT_LIMITED, r == -EACCES || r == -EPERM ? AS_ROOT : NULL,
+			 "present, but cannot be opened: %s;", strerror(-r));
 	append_pt_caps(finding);
 }
 
@@ -231,18 +237,18 @@ static void probe_tsc(struct machine *machine, struct finding *finding)
 		fd < 0 ? MAP_FAILED : mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, fd, 0);
 
 	if (page == MAP_FAILED) {
-		find(finding, VERDICT_LIMITED, NULL, "unknown, since no perf event can be mapped");
+		conclude(finding, VERDICT_LIMITED, NULL, "unknown, since no perf event can be mapped");
 		return;
 	}
 	if (page->cap_user_time_zero)
-		find(finding, VERDICT_OK, NULL, "the TSC converts to the kernel's clock");
+		conclude(finding, VERDICT_OK, NULL, "the TSC converts to the kernel's clock");
 	else if (machine->can_trace)
-		find(finding, VERDICT_LIMITED,
-		     "look for an unstable TSC in dmesg; in a VM, boot with no-kvmclock",
-		     "the TSC does not convert to the kernel's clock, which hardware trace needs");
+		conclude(finding, VERDICT_LIMITED,
+			 "look for an unstable TSC in dmesg; in a VM, boot with no-kvmclock",
+			 "the TSC does not convert to the kernel's clock, which hardware trace needs");
 	else
-		find(finding, VERDICT_OK, NULL,
-		     "the TSC does not convert to the kernel's clock; sampling does without");
+		conclude(finding, VERDICT_OK, NULL,
+			 "the TSC does not convert to the kernel's clock; sampling does without");
 	munmap(page, getpagesize());
 }
 
@@ -253,13 +259,13 @@ static void probe_kcore(struct machine *machine UNUSED, struct finding *finding)
 	int r = fd < 0 ? negative_errno() : pread_all(fd, magic, sizeof(magic), 0);
 
 	if (r == 0)
-		find(finding, VERDICT_OK, NULL, "the kernel's code can be read");
+		conclude(finding, VERDICT_OK, NULL, "the kernel's code can be read");
 	else
-		find(finding, VERDICT_LIMITED,
-		     r == -ENOENT    ? "use a kernel with CONFIG_PROC_KCORE"
-		     : r == -ENODATA ? "run lookbackd where /proc/kcore is not masked"
-				     : AS_ROOT ", with CAP_SYS_RAWIO and no confidentiality lockdown",
-		     "/proc/kcore: %s; hardware trace of the kernel cannot be decoded", strerror(-r));
+		conclude(finding, VERDICT_LIMITED,
+			 r == -ENOENT    ? "use a kernel with CONFIG_PROC_KCORE"
+			 : r == -ENODATA ? "run lookbackd where /proc/kcore is not masked"
+					 : AS_ROOT ", with CAP_SYS_RAWIO and no confidentiality lockdown",
+			 "/proc/kcore: %s; hardware trace of the kernel cannot be decoded", strerror(-r));
 }
 
 static bool kallsyms_has_addresses(void)
@@ -279,14 +285,16 @@ static void probe_kallsyms(struct machine *machine UNUSED, struct finding *findi
 	const char *restriction = SYSCTL("kptr_restrict");
 
 	if (kallsyms_has_addresses())
-		find(finding, VERDICT_OK, NULL, "kernel functions can be named (kptr_restrict is %s)",
-		     restriction);
+		conclude(finding, VERDICT_OK, NULL, "kernel functions can be named (kptr_restrict is %s)",
+			 restriction);
 	else
-		find(finding, VERDICT_LIMITED,
-		     streq(restriction, "2") ? "sysctl kernel.kptr_restrict=1" : AS_ROOT ", with CAP_SYSLOG",
-		     "/proc/kallsyms gives no addresses, so kernel functions have no names (kptr_restrict is "
-		     "%s)",
-		     restriction);
+		conclude(finding, VERDICT_LIMITED,
+			 streq(restriction, "2") ? "sysctl kernel.kptr_restrict=1"
+						 : AS_ROOT ", with CAP_SYSLOG",
+			 "/proc/kallsyms gives no addresses, so kernel functions have no names "
+			 "(kptr_restrict is "
+			 "%s)",
+			 restriction);
 }
 
 static void probe_lockdown(struct machine *machine UNUSED, struct finding *finding)
@@ -294,13 +302,13 @@ static void probe_lockdown(struct machine *machine UNUSED, struct finding *findi
 	char modes[128];
 
 	if (read_line(modes, sizeof(modes), "/sys/kernel/security/lockdown") < 0)
-		find(finding, VERDICT_OK, NULL, "the kernel reports none");
+		conclude(finding, VERDICT_OK, NULL, "the kernel reports none");
 	else if (strstr(modes, "[confidentiality]"))
-		find(finding, VERDICT_LIMITED, "boot with lockdown=integrity",
-		     "confidentiality: the kernel's code cannot be read");
+		conclude(finding, VERDICT_LIMITED, "boot with lockdown=integrity",
+			 "confidentiality: the kernel's code cannot be read");
 	else
-		find(finding, VERDICT_OK, NULL, "%s",
-		     strstr(modes, "[none]") ? "none" : "integrity, which does no harm");
+		conclude(finding, VERDICT_OK, NULL, "%s",
+			 strstr(modes, "[none]") ? "none" : "integrity, which does no harm");
 }
 
 static void probe_memlock(struct machine *machine UNUSED, struct finding *finding)
@@ -310,11 +318,11 @@ static void probe_memlock(struct machine *machine UNUSED, struct finding *findin
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	if (has_capability(CAP_IPC_LOCK) || limit.rlim_max == RLIM_INFINITY ||
 	    streq(SYSCTL("perf_event_paranoid"), "-1"))
-		find(finding, VERDICT_OK, NULL, "no limit applies to the rings");
+		conclude(finding, VERDICT_OK, NULL, "no limit applies to the rings");
 	else
-		find(finding, VERDICT_LIMITED, "grant CAP_IPC_LOCK, or raise `ulimit -l`",
-		     "the rings must fit in %s, plus %s KiB for each CPU", TEXT_SIZE(limit.rlim_max),
-		     SYSCTL("perf_event_mlock_kb"));
+		conclude(finding, VERDICT_LIMITED, "grant CAP_IPC_LOCK, or raise `ulimit -l`",
+			 "the rings must fit in %s, plus %s KiB for each CPU", TEXT_SIZE(limit.rlim_max),
+			 SYSCTL("perf_event_mlock_kb"));
 }
 
 static void probe_bpf(struct machine *machine UNUSED, struct finding *finding)
@@ -330,13 +338,13 @@ static void probe_bpf(struct machine *machine UNUSED, struct finding *finding)
 	CLEANUP(closep) int fd = (int)syscall(SYS_bpf, BPF_MAP_CREATE, &attr, sizeof(attr));
 
 	if (fd >= 0)
-		find(finding, VERDICT_OK, NULL,
-		     "the journal can live in kernel memory, which crash dumps keep");
+		conclude(finding, VERDICT_OK, NULL,
+			 "the journal can live in kernel memory, which crash dumps keep");
 	else
-		find(finding, VERDICT_LIMITED,
-		     errno == EPERM ? AS_ROOT ", with CAP_BPF"
-				    : "use Linux 5.5 or later with CONFIG_BPF_SYSCALL",
-		     "no mappable BPF array (%m): the journal lives on the heap, which crash dumps drop");
+		conclude(finding, VERDICT_LIMITED,
+			 errno == EPERM ? AS_ROOT ", with CAP_BPF"
+					: "use Linux 5.5 or later with CONFIG_BPF_SYSCALL",
+			 "no mappable BPF array (%m): the journal lives on the heap, which crash dumps drop");
 }
 
 const struct probe probes[] = {
@@ -352,5 +360,6 @@ const struct probe probes[] = {
 	{"lockdown", probe_lockdown},
 	{"memlock", probe_memlock},
 	{"bpf", probe_bpf},
+	{"crash", probe_crash},
 	{NULL, NULL},
 };

@@ -18,7 +18,8 @@ struct finding {
 /* What earlier probes learnt, for later ones. */
 struct machine {
 	const char *socket;
-	bool can_sample, can_trace, daemon_traces;
+	bool can_sample, can_trace, daemon_records, daemon_traces;
+	char crash_loses[256]; /* the first that the daemon names */
 };
 
 struct probe {
@@ -28,3 +29,8 @@ struct probe {
 
 /* To be run in order. The last has no name. */
 extern const struct probe probes[];
+
+/* For the probes. */
+void conclude(struct finding *finding, enum verdict verdict, const char *remedy, const char *format, ...)
+	PRINTF_LIKE(4, 5);
+void probe_crash(struct machine *machine, struct finding *finding);

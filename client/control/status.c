@@ -24,6 +24,13 @@ static void print_member(const char *label, const json_t *object, const char *ke
 		print_row(label, "%s", member_text(object, key, NULL));
 }
 
+static void print_texts(const char *label, const char *prefix, const json_t *texts)
+{
+	for (size_t i = 0; i < json_array_size(texts); i++)
+		if (json_is_string(json_array_get(texts, i)))
+			print_row(label, "%s%s", prefix, json_string_value(json_array_get(texts, i)));
+}
+
 static void print_sources(const json_t *status)
 {
 	const char *source = member_text(status, "source", "none");
@@ -67,7 +74,6 @@ static void print_summary(const json_t *status, bool recording)
 	const json_t *store = json_object_get(status, "store"),
 		     *counts = json_object_get(status, "snapshots"),
 		     *memory = json_object_get(status, "memory");
-	const json_t *warnings = json_object_get(status, "warnings");
 	uint64_t files = member_number(store, "files");
 
 	printf("lookbackd %s (pid %" PRIu64 ") is %s\n", TEXT(member_text(status, "version", "?")),
@@ -84,9 +90,8 @@ static void print_summary(const json_t *status, bool recording)
 	print_row("store", "%s: %" PRIu64 " file%s, %s", member_text(store, "path", "?"), files,
 		  plural(files), TEXT_SIZE(member_number(store, "size")));
 	print_member("newest", store, "newest");
-	for (size_t i = 0; i < json_array_size(warnings); i++)
-		if (json_is_string(json_array_get(warnings, i)))
-			print_row("warning", "%s", json_string_value(json_array_get(warnings, i)));
+	print_texts("a crash", "would lose ", json_object_get(status, "crash_loses"));
+	print_texts("warning", "", json_object_get(status, "warnings"));
 }
 
 int command_status(const struct cli *cli)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/blob.h"
+#include "common/history.h"
 #include "common/manifest.h"
 
 /*
@@ -10,3 +11,9 @@
  * is never empty, and holds no PSB if the ring has no dated one or is damaged.
  */
 int pt_unwrap(const struct manifest *manifest, struct blob *ring, struct blob **trace);
+/* The same, into an empty buffer, and without the PSBs that are dated after `until`. */
+int pt_unwrap_bytes(const struct manifest *manifest, const uint8_t *ring, size_t size, uint64_t until,
+		    struct buffer *trace);
+
+/* The times of the oldest and the newest PSB, wherever they stand; zeros if none is dated. */
+int pt_sync_times(const struct manifest *manifest, const struct buffer *trace, struct time_span *times);

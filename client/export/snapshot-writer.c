@@ -36,23 +36,42 @@ int snapshot_add_cpu(struct snapshot_parts *parts, const struct cpu_info *info,
 	return 0;
 }
 
+bool snapshot_has_image(const struct snapshot_parts *parts, const uint8_t digest[static DIGEST_SIZE])
+{
+	for (size_t i = 0; i < parts->image_count; i++)
+		if (memcmp(parts->images[i].digest, digest, DIGEST_SIZE) == 0)
+			return true;
+	return false;
+}
+
+static int keep_image(struct snapshot_parts *parts, struct buffer *bytes, const uint8_t *digest,
+		      bool compressed)
+{
+	if (ARRAY_RESERVE(parts->images, parts->image_capacity, parts->image_count + 1) < 0)
+		return -ENOMEM;
+
+	struct snapshot_image *image = &parts->images[parts->image_count++];
+
+	*image = (struct snapshot_image){.bytes = *bytes, .compressed = compressed};
+	memcpy(image->digest, digest, DIGEST_SIZE);
+	*bytes = (struct buffer){0};
+	return 0;
+}
+
 int snapshot_add_image(struct snapshot_parts *parts, struct buffer *image, uint8_t digest[static DIGEST_SIZE])
 {
-	struct snapshot_image added = {.bytes = *image};
-
-	if (!SHA256(image->data, image->size, added.digest) ||
-	    ARRAY_RESERVE(parts->images, parts->image_capacity, parts->image_count + 1) < 0)
+	if (!SHA256(image->data, image->size, digest))
 		return -ENOMEM;
-	memcpy(digest, added.digest, DIGEST_SIZE);
-	for (size_t i = 0; i < parts->image_count; i++) {
-		if (memcmp(parts->images[i].digest, digest, DIGEST_SIZE) == 0) {
-			buffer_done(image);
-			return 0;
-		}
-	}
-	parts->images[parts->image_count++] = added;
-	*image = (struct buffer){0};
+	if (!snapshot_has_image(parts, digest))
+		return keep_image(parts, image, digest, false);
+	buffer_done(image);
 	return 0;
+}
+
+int snapshot_add_frames(struct snapshot_parts *parts, struct buffer *frames,
+			const uint8_t digest[static DIGEST_SIZE])
+{
+	return keep_image(parts, frames, digest, true);
 }
 
 static int write_manifest(const struct manifest *manifest, struct archive_writer *writer)
@@ -87,11 +106,14 @@ static int write_streams(const struct cpu_info *cpu, const struct snapshot_strea
 static int write_image(const struct snapshot_image *image, struct archive_writer *writer)
 {
 	char name[sizeof(CODE_MEMBER_PREFIX) + 2 * (size_t)DIGEST_SIZE] = CODE_MEMBER_PREFIX;
-	CLEANUP(buffer_done) struct buffer frames = {0};
-	int r = archive_compress(image->bytes.data, image->bytes.size, IMAGE_LEVEL, &frames);
+	CLEANUP(buffer_done) struct buffer made = {0};
+	const struct buffer *frames = image->compressed ? &image->bytes : &made;
+	int r = image->compressed
+			? 0
+			: archive_compress(image->bytes.data, image->bytes.size, IMAGE_LEVEL, &made);
 
 	text_hex(name + strlen(name), image->digest, DIGEST_SIZE);
-	return r < 0 ? r : archive_add_frames(writer, name, frames.data, frames.size);
+	return r < 0 ? r : archive_add_frames(writer, name, frames->data, frames->size);
 }
 
 int snapshot_write(const struct snapshot_parts *parts, int fd, struct error *error)

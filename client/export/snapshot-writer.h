@@ -7,6 +7,7 @@
 struct snapshot_image {
 	uint8_t digest[DIGEST_SIZE];
 	struct buffer bytes;
+	bool compressed;
 };
 
 /* All zeros is an empty one. It owns all that it holds. */
@@ -30,6 +31,10 @@ int snapshot_add_cpu(struct snapshot_parts *parts, const struct cpu_info *info,
 /* Takes over what object_builder_finish() made, and gives the digest for the journal's code record. */
 int snapshot_add_image(struct snapshot_parts *parts, struct buffer *image,
 		       uint8_t digest[static DIGEST_SIZE]);
+/* Takes over an image that archive_compress() has been through, and that the snapshot does not have yet. */
+int snapshot_add_frames(struct snapshot_parts *parts, struct buffer *frames,
+			const uint8_t digest[static DIGEST_SIZE]);
+bool snapshot_has_image(const struct snapshot_parts *parts, const uint8_t digest[static DIGEST_SIZE]);
 /* fd may be a pipe, and stays the caller's. */
 int snapshot_write(const struct snapshot_parts *parts, int fd, struct error *error);
 

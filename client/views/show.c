@@ -3,6 +3,7 @@
 
 #include "client/output.h"
 #include "client/terminal.h"
+#include "client/views/crash-path.h"
 #include "client/views/headline.h"
 #include "client/views/hot-stacks.h"
 #include "client/views/json.h"
@@ -22,6 +23,8 @@ static void print_header(const struct survey *survey)
 	char text[HEADLINE_MAX];
 
 	puts(headline_trigger(&recording->manifest, text));
+	if (recording->manifest.crash.message)
+		printf("%s%s%s\n", STYLED(STYLE_BAD, TEXT(recording->manifest.crash.message)));
 
 	int verdict = (int)strcspn(headline_trust(survey, text), ":");
 
@@ -52,7 +55,7 @@ static void print_hot_stacks(const struct view *view, const struct hot_stacks *h
 }
 
 static int print_text(const struct survey *survey, const struct moments *moments,
-		      const struct hot_stacks *hot)
+		      const struct crash_path *crash, const struct hot_stacks *hot)
 {
 	print_header(survey);
 	survey_print_scope(survey);
@@ -61,6 +64,7 @@ static int print_text(const struct survey *survey, const struct moments *moments
 
 	if (r >= 0)
 		r = moments_print(survey, moments);
+	crash_path_print(crash);
 	print_hot_stacks(survey->view, hot);
 	return r;
 }
@@ -82,14 +86,14 @@ static json_t *hot_stacks_json(const struct view *view, const struct hot_stacks 
 }
 
 static int print_json(const struct survey *survey, const struct moments *moments,
-		      const struct hot_stacks *hot)
+		      const struct crash_path *crash, const struct hot_stacks *hot)
 {
 	const struct view *view = survey->view;
 	const struct manifest *manifest = &view->recording->manifest;
 	char time[64];
 
 	// clang-format off
-	json_t *result = json_pack("{s:o, s:o, s:{s:s, s:o, s:o, s:o}, s:o, s:o, s:o, s:o, s:I, s:o}",
+	json_t *result = json_pack("{s:o, s:o, s:{s:s, s:o, s:o, s:o}, s:o, s:o, s:o, s:o, s:o, s:I, s:o}",
 		"file", text_json(view->path),
 		"host", text_json(manifest->host),
 		"trigger",
@@ -97,6 +101,7 @@ static int print_json(const struct survey *survey, const struct moments *moments
 			"kind", text_json(manifest->trigger.kind),
 			"reason", text_json(manifest->trigger.reason),
 			"detail", text_json(manifest->trigger.detail),
+		"crash", crash_path_json(crash),
 		"source", text_json(manifest->recorder.source),
 		"trace_window", span_json(view, survey_common_window(survey, STREAM_TRACE)),
 		"sample_window", span_json(view, survey_common_window(survey, STREAM_SAMPLES)),
@@ -113,15 +118,19 @@ static int show(struct view *view)
 	CLEANUP(survey_done) struct survey survey = {0};
 	CLEANUP(moments_done) struct moments moments = {0};
 	CLEANUP(hot_stacks_done) struct hot_stacks hot = {0};
+	struct crash_path crash;
 	int r = survey_take(view, true, &survey);
 
 	if (r >= 0)
 		r = moments_find(&survey, &moments);
 	if (r >= 0)
+		r = crash_path_find(view, &moments, &crash);
+	if (r >= 0)
 		r = hot_stacks_count(view, &hot);
 	if (r < 0)
 		return r;
-	return view->cli->json ? print_json(&survey, &moments, &hot) : print_text(&survey, &moments, &hot);
+	return view->cli->json ? print_json(&survey, &moments, &crash, &hot)
+			       : print_text(&survey, &moments, &crash, &hot);
 }
 
 int command_show(const struct cli *cli)

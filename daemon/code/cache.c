@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <xxhash.h>
-#include <zstd.h>
 
 #include "common/archive.h"
+#include "common/cache-file.h"
 #include "common/hashmap.h"
 #include "common/io.h"
 #include "common/parse.h"
@@ -15,19 +15,14 @@
 #include "daemon/code/chore.h"
 #include "daemon/log.h"
 
-#define SUFFIX ".zst"
 #define PARTIAL_SUFFIX ".tmp"
 /* Finding out what is mapped means replaying the journal, so the answer is used for this long. */
 #define LIVE_MARK_LIFE (2 * NSEC_PER_SEC)
 
-enum { HEX_SIZE = 2 * DIGEST_SIZE, BLOCK_SIZE = 4096, CHUNK_SIZE = 64 * KIB, ENTRIES_MAX = 32768 };
+/* Lets a burst of new programs share commits of the file system. */
+#define SYNC_REST (250 * NSEC_PER_MSEC)
 
-/* Ends each file. The checksum is of the digest and the frames, so a file under another's name fails it too.
- */
-struct seal {
-	uint32_t magic, size;
-	uint64_t checksum;
-};
+enum { HEX_SIZE = 2 * DIGEST_SIZE, BLOCK_SIZE = 4096, CHUNK_SIZE = 64 * KIB, ENTRIES_MAX = 32768 };
 
 struct entry {
 	struct digest digest;
@@ -40,26 +35,20 @@ struct cache {
 	char *path;
 	cache_live_function *live;
 	void *context;
+	struct chore syncer;
 	uint64_t max, bytes, count, evictions; /* atomic: status takes no lock */
 
 	pthread_mutex_t lock; /* held across disk operations */
 	struct hashmap entries;
 	uint64_t uses, marked_at;
+	struct buffer unsynced; /* digests */
 	uint8_t chunk[CHUNK_SIZE];
 };
 
 DEFINE_CLEANUP(XXH3_state_t *, XXH3_freeState)
 
-static const char *entry_path(char out[static PATH_MAX], const struct cache *cache,
-			      const struct digest *digest, const char *suffix)
-{
-	char hex[HEX_SIZE + 1];
-
-	snprintf(out, PATH_MAX, "%s/%s%s", cache->path, text_hex(hex, digest->bytes, DIGEST_SIZE), suffix);
-	return out;
-}
-
-#define ENTRY_PATH(cache, digest, suffix) entry_path((char[PATH_MAX]){0}, (cache), (digest), (suffix))
+#define ENTRY_PATH(cache, digest, suffix)                                                                    \
+	cache_file_path((char[PATH_MAX]){0}, (cache)->path, (digest), (suffix))
 
 static struct entry *find(const struct cache *cache, const struct digest *digest)
 {
@@ -87,7 +76,7 @@ static int insert(struct cache *cache, const struct entry *template)
 
 static void drop(struct cache *cache, struct entry *entry)
 {
-	unlink(ENTRY_PATH(cache, &entry->digest, SUFFIX));
+	unlink(ENTRY_PATH(cache, &entry->digest, CACHE_FILE_SUFFIX));
 	__atomic_sub_fetch(&cache->bytes, align_up(entry->size, BLOCK_SIZE), __ATOMIC_RELAXED);
 	__atomic_sub_fetch(&cache->count, 1, __ATOMIC_RELAXED);
 	free(hashmap_remove(&cache->entries, digest_key(&entry->digest)));
@@ -155,23 +144,9 @@ static int make_room(struct cache *cache, uint64_t size)
 	return 0;
 }
 
-static struct seal seal_of(uint64_t frames_checksum, const struct digest *digest)
-{
-	return (struct seal){ZSTD_MAGIC_SKIPPABLE_START, sizeof(uint64_t),
-			     XXH3_64bits_withSeed(digest, sizeof(*digest), frames_checksum)};
-}
-
 static uint64_t frames_size(const struct entry *entry)
 {
-	return saturating_sub(entry->size, sizeof(struct seal));
-}
-
-static int check_seal(int fd, const struct entry *entry, uint64_t frames_checksum)
-{
-	struct seal found, expected = seal_of(frames_checksum, &entry->digest);
-	int r = pread_all(fd, &found, sizeof(found), frames_size(entry));
-
-	return r < 0 ? r : memcmp(&found, &expected, sizeof(found)) == 0 ? 0 : -EBADMSG;
+	return saturating_sub(entry->size, sizeof(struct cache_seal));
 }
 
 /* Checksums the start of `from`, and copies it if `to` is not -1. */
@@ -196,22 +171,15 @@ static int stream(struct cache *cache, int from, int to, uint64_t size, uint64_t
 	return 0;
 }
 
-static int open_entry(const struct cache *cache, const struct digest *digest)
-{
-	int fd = open(ENTRY_PATH(cache, digest, SUFFIX), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-
-	return fd < 0 ? negative_errno() : fd;
-}
-
 /* Drops the entry if its file is not what it should be. */
 static int verify(struct cache *cache, struct entry *entry)
 {
-	CLEANUP(closep) int fd = open_entry(cache, &entry->digest);
+	CLEANUP(closep) int fd = cache_file_open(cache->path, &entry->digest);
 	uint64_t checksum = 0;
 	int r = fd < 0 ? fd : stream(cache, fd, -1, frames_size(entry), &checksum);
 
 	if (r >= 0)
-		r = check_seal(fd, entry, checksum);
+		r = cache_seal_check(fd, frames_size(entry), checksum, &entry->digest);
 	if (r >= 0)
 		entry->verified = true;
 	else if (r != -ENOMEM && r != -EMFILE && r != -ENFILE)
@@ -244,7 +212,7 @@ static int write_sealed(struct cache *cache, const struct entry *entry, int from
 {
 	uint64_t checksum = 0;
 	int r = stream(cache, from, to, frames_size(entry), &checksum);
-	struct seal seal = seal_of(checksum, &entry->digest);
+	struct cache_seal seal = cache_seal_of(checksum, &entry->digest);
 
 	return r < 0 ? r : write_all(to, &seal, sizeof(seal));
 }
@@ -253,11 +221,11 @@ int cache_add_frames(struct cache *cache, const struct digest *digest, int fd, u
 {
 	LOCKED(&cache->lock);
 	struct entry entry = {.digest = *digest,
-			      .size = size + sizeof(struct seal),
+			      .size = size + sizeof(struct cache_seal),
 			      .used_at = ++cache->uses,
 			      .verified = true};
 	const char *partial = ENTRY_PATH(cache, digest, PARTIAL_SUFFIX);
-	const char *final = ENTRY_PATH(cache, digest, SUFFIX);
+	const char *final = ENTRY_PATH(cache, digest, CACHE_FILE_SUFFIX);
 
 	if (find(cache, digest))
 		return 0;
@@ -267,7 +235,7 @@ int cache_add_frames(struct cache *cache, const struct digest *digest, int fd, u
 	if (r < 0)
 		return r;
 
-	/* Not synced: a file that a crash cuts short fails its check, and is copied again. */
+	/* Synced only later: a file that a crash cuts short fails its check, and is copied again. */
 	CLEANUP(closep) int out = create_partial(cache, partial);
 
 	r = out < 0 ? out : write_sealed(cache, &entry, fd, out);
@@ -278,8 +246,12 @@ int cache_add_frames(struct cache *cache, const struct digest *digest, int fd, u
 	if (r < 0) {
 		unlink(partial);
 		unlink(final);
+		return r;
 	}
-	return r;
+	if (cache->unsynced.size < ENTRIES_MAX * sizeof(*digest))
+		(void)buffer_append(&cache->unsynced, digest, sizeof(*digest));
+	chore_wake(&cache->syncer);
+	return 0;
 }
 
 int cache_add_image(struct cache *cache, const struct buffer *image, struct digest *digest)
@@ -329,22 +301,38 @@ void cache_release(struct cache *cache, const struct digest *digest)
 int cache_read(struct cache *cache, const struct digest *digest, struct buffer *frames)
 {
 	LOCKED(&cache->lock);
-	const struct entry *entry = find(cache, digest);
 
-	if (!entry)
-		return -ENOENT;
+	return find(cache, digest) ? cache_file_read(cache->path, digest, frames) : -ENOENT;
+}
 
-	CLEANUP(closep) int fd = open_entry(cache, digest);
-	uint64_t size = frames_size(entry);
-	CLEANUP(freep) uint8_t *data = malloc(entry->size);
-	int r = fd < 0 ? fd : data ? pread_all(fd, data, size, 0) : -ENOMEM;
+static struct buffer take_unsynced(struct cache *cache)
+{
+	LOCKED(&cache->lock);
+	struct buffer taken = cache->unsynced;
 
-	if (r >= 0)
-		r = check_seal(fd, entry, XXH3_64bits(data, size));
-	if (r < 0)
-		return r;
-	*frames = (struct buffer){TAKE_PTR(data), size, entry->size};
-	return 0;
+	cache->unsynced = (struct buffer){0};
+	return taken;
+}
+
+/* The program that crashes the kernel is often a new one, and its code must be on the disk by then. */
+static void sync_new_files(void *context)
+{
+	struct cache *cache = context;
+	CLEANUP(buffer_done) struct buffer digests = take_unsynced(cache);
+	CLEANUP(closep) int folder = open(cache->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	for (size_t at = 0; at < digests.size && !chore_stopping(&cache->syncer);
+	     at += sizeof(struct digest)) {
+		CLEANUP(closep)
+		int fd = cache_file_open(cache->path, (const struct digest *)(digests.data + at));
+
+		if (fd >= 0)
+			(void)fdatasync(fd);
+	}
+	if (folder >= 0)
+		(void)fsync(folder);
+	closep(&folder);
+	chore_rest(&cache->syncer, SYNC_REST);
 }
 
 /* Files whose names are not of our making are left alone. */
@@ -362,8 +350,8 @@ static void adopt(struct cache *cache, int directory, const char *name)
 		return;
 	if (streq(name + HEX_SIZE, PARTIAL_SUFFIX))
 		unlinkat(directory, name, 0);
-	if (!streq(name + HEX_SIZE, SUFFIX) || fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    !S_ISREG(status.st_mode))
+	if (!streq(name + HEX_SIZE, CACHE_FILE_SUFFIX) ||
+	    fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
 		return;
 	entry.size = status.st_size;
 	entry.used_at = (uint32_t)MAX(status.st_atime, status.st_mtime);
@@ -396,6 +384,9 @@ int cache_new(const char *path, uint64_t max, cache_live_function *live, void *c
 	for (struct dirent *file; (file = readdir(directory));)
 		adopt(cache, dirfd(directory), file->d_name);
 	cache_trim(cache);
+	r = chore_start(&cache->syncer, "lb-cache-sync", sync_new_files, cache);
+	if (r < 0)
+		return error_set(error, r, "cannot start the code cache's thread: %m");
 	*result = TAKE_PTR(cache);
 	return 0;
 }
@@ -404,6 +395,8 @@ void cache_free(struct cache *cache)
 {
 	if (!cache)
 		return;
+	chore_stop(&cache->syncer);
+	buffer_done(&cache->unsynced);
 	hashmap_done_free(&cache->entries);
 	free(cache->path);
 	free(cache);

@@ -1,14 +1,13 @@
 /*
- * The code cache: a folder with one file, HEX.zst, for each object image, holding its ready zstd frames
- * and then their checksum in a skippable frame.
+ * The code cache: a folder with one file (common/cache-file.h) for each object image, within a budget.
  * Thread-safe. Only cache_status() and cache_set_max() never wait for the disk.
  */
 #pragma once
 
 #include <jansson.h>
 
+#include "common/digest.h"
 #include "common/error.h"
-#include "daemon/code/digest.h"
 
 enum { CACHE_LEVEL = 3 }; /* of compression */
 

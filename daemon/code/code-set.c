@@ -1,12 +1,11 @@
 #include "daemon/code/code-set.h"
 
 #include "common/hashmap.h"
+#include "common/missing-code.h"
 #include "common/text.h"
 #include "daemon/clock.h"
 #include "daemon/code/amendments.h"
 #include "daemon/log.h"
-
-enum { NAMED_WARNINGS_MAX = 8, REGIONS_PER_USE_MAX = 4096 };
 
 struct code_set {
 	struct cache *cache;
@@ -38,7 +37,6 @@ struct collection {
 	uint64_t room;
 	struct amendments *amendments;
 	struct buffer memory_records, file_records; /* the amendments */
-	struct code_use visited;
 };
 
 static void collection_done(struct collection *collection)
@@ -80,38 +78,14 @@ static int add_need(struct collection *collection, const struct need *need)
 	return hashmap_put(&collection->need_numbers, id, (void *)collection->need_count);
 }
 
-static int add_mapping(void *context, const struct mapping *mapping)
+static int add_mapping(void *context, const struct code_use *use, const struct mapping *mapping)
 {
 	struct collection *collection = context;
-	const struct code_use *use = &collection->visited;
 	struct need need = {.map = mapping->map, .pid = use->pid, .result = result_of(mapping->code)};
 	int r = amendments_note(collection->amendments, use->pid, mapping, use->span.from, !use->address);
 
 	need.optional = mapping->map->kind == MAP_KIND_SPECIAL;
 	return r < 0 ? r : add_need(collection, &need);
-}
-
-static int add_use(struct collection *collection, const struct code_use *use)
-{
-	struct time_span *span = &collection->visited.span;
-	int r = 0;
-
-	collection->visited = *use;
-	for (int i = 0; i < REGIONS_PER_USE_MAX && r >= 0 && (!i || span->from < use->span.until); i++) {
-		struct region region;
-
-		if (use->address) {
-			history_find(collection->history, use->pid, use->address, span->from, &region);
-			span->until = region.span.until;
-			r = region.mapping ? add_mapping(collection, region.mapping) : 0;
-		} else {
-			span->until = MIN(use->span.until,
-					  history_life(collection->history, use->pid, span->from).until);
-			r = history_mappings(collection->history, use->pid, *span, add_mapping, collection);
-		}
-		span->from = span->until;
-	}
-	return r;
 }
 
 /* The code that amendments bring along is needed too. They may also cover code that never ran. */
@@ -143,8 +117,8 @@ static int find_needs(struct collection *collection)
 	int r = 0;
 
 	for (size_t i = 0; i < request->use_count && r >= 0; i++)
-		r = add_use(collection, &request->uses[i]);
-	return r < 0 ? r : add_use(collection, &kernel);
+		r = code_use_mappings(collection->history, &request->uses[i], add_mapping, collection);
+	return r < 0 ? r : code_use_mappings(collection->history, &kernel, add_mapping, collection);
 }
 
 static bool has_object(const struct collection *collection, const struct digest *digest)
@@ -273,27 +247,13 @@ static int write_journal(struct collection *collection)
 
 static void warn_of_missing_code(const struct collection *collection, struct manifest *manifest)
 {
-	const char *named[NAMED_WARNINGS_MAX];
-	size_t count = 0, others = 0;
+	struct missing_code missing = {0};
 
-	for (size_t i = 0; i < collection->need_count; i++) {
-		const struct need *need = &collection->needs[i];
-		size_t known = 0;
-
-		while (known < count && !streq(named[known], need->map->name))
-			known++;
-		if (need->included || need->optional || known < count)
-			continue;
-		if (count == NAMED_WARNINGS_MAX) {
-			others++;
-			continue;
-		}
-		named[count++] = need->map->name;
-		manifest_warn(manifest, "the code of %s is missing: %s", TEXT(need->map->name),
-			      code_status_text(need->result.status));
-	}
-	if (others)
-		manifest_warn(manifest, "the code of %zu more mappings is missing", others);
+	for (const struct need *need = collection->needs; need < collection->needs + collection->need_count;
+	     need++)
+		if (!need->included && !need->optional)
+			missing_code_warn(&missing, manifest, need->map->name, need->result.status);
+	missing_code_finish(&missing, manifest);
 }
 
 static void warn_of_lost_records(const struct collection *collection, struct manifest *manifest)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/code/digest.h"
+#include "common/digest.h"
 #include "daemon/code/mapped-file.h"
 
 #define FILE_MEMOS_NAME "memos"

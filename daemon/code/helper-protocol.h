@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/code/digest.h"
+#include "common/digest.h"
 #include "daemon/code/mapped-file.h"
 #include "daemon/code/process-memory.h"
 

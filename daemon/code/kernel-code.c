@@ -196,7 +196,7 @@ void kernel_code_notice(struct kernel_code *code, struct buffer *records)
 		chore_wake(&code->reader);
 }
 
-void kernel_code_notice_module(struct kernel_code *code, const struct module_event *event)
+void kernel_code_notice_module(struct kernel_code *code, const struct journal_module *event)
 {
 	if (peek_at_orders(code).need == KERNEL_NEED_NOTHING)
 		return;

@@ -21,7 +21,7 @@ DEFINE_CLEANUP(struct kernel_code *, kernel_code_free)
 
 /* Gives the kernel's mappings among these records their code ids, and queues them. Waits for no disk. */
 void kernel_code_notice(struct kernel_code *code, struct buffer *records);
-void kernel_code_notice_module(struct kernel_code *code, const struct module_event *event);
+void kernel_code_notice_module(struct kernel_code *code, const struct journal_module *event);
 /* Journals and copies anew all code outside the kernel proper; if the journal has lost that, it too. */
 void kernel_code_rescan(struct kernel_code *code, bool journal_was_reset);
 

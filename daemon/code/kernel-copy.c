@@ -42,25 +42,6 @@ void kernel_copy_done(struct kernel_copy *copy)
 	free(TAKE_PTR(copy->bytes));
 }
 
-/* Every module has these two, as aliases of functions with names of their own. */
-static int add_module_symbol(struct object_builder *builder, const struct kallsym *symbol)
-{
-	if (streq(symbol->name, "init_module") || streq(symbol->name, "cleanup_module"))
-		return object_add_symbol(builder, symbol->address, 0, symbol->name, RANK_LABEL);
-	return kallsyms_add(builder, symbol);
-}
-
-static int add_names(struct object_builder *builder, const struct kernel_part *part)
-{
-	int r = 0;
-
-	if (part->kind != MAP_KIND_MODULE)
-		return object_add_symbol(builder, part->start, part->size, part->name, RANK_GLOBAL);
-	for (size_t i = 0; r >= 0 && i < part->symbol_count; i++)
-		r = add_module_symbol(builder, &part->symbols[i]);
-	return r < 0 ? r : object_add_boundary(builder, part->start + part->size);
-}
-
 void kernel_copy_store(const struct kernel_copier *copier, const struct kernel_copy *copy)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
@@ -79,7 +60,7 @@ void kernel_copy_store(const struct kernel_copier *copier, const struct kernel_c
 		r = object_add_extent(builder, EXTENT_CODE, part->start, part->start, copy->bytes,
 				      part->size);
 	if (r >= 0)
-		r = add_names(builder, part);
+		r = kernel_part_add_names(builder, part);
 	if (r >= 0)
 		r = object_builder_finish(builder, &image);
 	if (r >= 0)
@@ -93,17 +74,7 @@ void kernel_copy_announce(const struct kernel_copier *copier, const struct kerne
 			  enum journal_type type, uint64_t time)
 {
 	CLEANUP(buffer_done) struct buffer record = {0};
-	const struct kernel_part *part = &copy->part;
-	struct journal_map map = {
-		.header = {.type = type, .time = time},
-		.pid = KERNEL_PID,
-		.kind = part->kind,
-		.start = part->start,
-		.size = part->size,
-		.offset = part->start,
-		.code_id = type == JOURNAL_MAP ? copy->code_id : 0,
-	};
 
-	if (journal_append(&record, &map, sizeof(map), part->name, strlen(part->name) + 1) >= 0)
+	if (kernel_part_journal(&copy->part, type, time, copy->code_id, &record) >= 0)
 		live_journal_append(copier->journal, record.data, record.size);
 }

@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "common/digest.h"
 #include "common/object.h"
-#include "daemon/code/digest.h"
 #include "daemon/code/kcore.h"
 
 struct kernel_image;

@@ -4,7 +4,6 @@
 #include "daemon/code/chore.h"
 #include "daemon/code/module-layout.h"
 
-#define INIT_SUFFIX ".init.text"
 /* Past this much text that waits for symbols, a module goes without. */
 #define HELD_MAX (64 * MIB)
 /* A module's symbols go a moment after the event that says they will. */
@@ -28,7 +27,7 @@ struct module {
 	int32_t loader; /* the thread that runs its init function, or 0 */
 	uint64_t loaded, init_function;
 	struct text core, init;
-	char name[MODULE_NAME_SIZE], init_name[MODULE_NAME_SIZE + sizeof(INIT_SUFFIX)];
+	char name[MODULE_NAME_SIZE], init_name[MODULE_NAME_SIZE + sizeof(MODULE_INIT_SUFFIX)];
 };
 
 struct kernel_modules {
@@ -87,7 +86,7 @@ static struct module *add_module(struct kernel_modules *modules, const char *nam
 		return NULL;
 	*module = (struct module){.next = modules->list, .loader = loader, .loaded = time};
 	snprintf(module->name, sizeof(module->name), "%s", name);
-	snprintf(module->init_name, sizeof(module->init_name), "%s" INIT_SUFFIX, module->name);
+	snprintf(module->init_name, sizeof(module->init_name), "%s" MODULE_INIT_SUFFIX, module->name);
 	module->core = new_text(modules, module->name);
 	module->init = new_text(modules, module->init_name);
 	modules->list = module;
@@ -117,30 +116,30 @@ static void begin_text(const struct kernel_modules *modules, const struct module
 	end_text(modules, text, TIME_NEVER);
 }
 
-static void end_init(const struct kernel_modules *modules, const struct module_event *event)
+static void end_init(const struct kernel_modules *modules, const struct journal_module *event)
 {
 	for (struct module *module = modules->list; module; module = module->next) {
 		if (module->loader == event->tid && module->init.until == TIME_NEVER) {
 			module->init_function = event->init_function;
-			end_text(modules, &module->init, event->time);
+			end_text(modules, &module->init, event->header.time);
 			return;
 		}
 	}
 }
 
-void kernel_modules_notice(struct kernel_modules *modules, const struct module_event *event)
+void kernel_modules_notice(struct kernel_modules *modules, const struct journal_module *event)
 {
 	LOCKED(&modules->lock);
 	struct module *module = find_loaded(modules, event->name);
 
 	if (module)
-		end_module(modules, module, event->time);
+		end_module(modules, module, event->header.time);
 	if (event->change == MODULE_INITIALIZED)
 		end_init(modules, event);
 	if (event->change == MODULE_LOADED)
-		add_module(modules, event->name, event->time, event->tid);
+		add_module(modules, event->name, event->header.time, event->tid);
 	else
-		modules->shrinks[modules->shrink_count++ % SHRINKS_KEPT] = event->time;
+		modules->shrinks[modules->shrink_count++ % SHRINKS_KEPT] = event->header.time;
 	forget_finished(modules);
 }
 

@@ -13,7 +13,7 @@ int kernel_modules_new(const struct kernel_copier *copier, struct kernel_modules
 void kernel_modules_free(struct kernel_modules *modules);
 
 /* Takes events in order of time. Journals the end of text at once, and waits for no disk. */
-void kernel_modules_notice(struct kernel_modules *modules, const struct module_event *event);
+void kernel_modules_notice(struct kernel_modules *modules, const struct journal_module *event);
 /* Journals and copies the modules whose load was noticed. Returns whether any now waits for its symbols. */
 bool kernel_modules_copy(struct kernel_modules *modules);
 /* Whether kallsyms may have lost lines in this span. A reader in its midst then misses other lines. */

@@ -1,17 +1,7 @@
 /* Where the running kernel has code, and what it is called. */
 #pragma once
 
-#include "common/journal.h"
-#include "common/kallsyms.h"
-
-/* A run of code outside the kernel proper: a module's text, a BPF program, a trampoline. */
-struct kernel_part {
-	enum map_kind kind;
-	const char *name;
-	uint64_t start, size;
-	const struct kallsym *symbols; /* of a module, in order of address */
-	size_t symbol_count;
-};
+#include "common/kernel-part.h"
 
 /* All zeros is an empty one. */
 struct kernel_scan {
@@ -31,6 +21,6 @@ struct kernel_scan {
  * addresses. The size of a part other than a BPF program is an upper bound.
  */
 int kernel_scan_read(struct kernel_scan *scan, struct object_builder *builder);
-/* Gives a part the symbols of this module that lie in it. */
+/* Gives a part the symbols of this module that lie in it, in order of address. */
 void kernel_scan_find_symbols(const struct kernel_scan *scan, const char *module, struct kernel_part *part);
 void kernel_scan_done(struct kernel_scan *scan);

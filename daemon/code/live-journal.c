@@ -16,6 +16,7 @@ struct live_journal {
 	struct journal_area *area;
 	size_t size;
 	int map_fd;
+	uint32_t map_id;
 	int map_error; /* why the area is on the heap, or 0 */
 	struct chore compactor;
 	void (*on_reset)(void *context);
@@ -242,11 +243,16 @@ static void *map_bpf_array(struct live_journal *journal)
 				&options);
 	void *memory =
 		fd < 0 ? MAP_FAILED : mmap(NULL, journal->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	struct bpf_map_info info = {0};
+	uint32_t size = sizeof(info);
 
-	if (memory == MAP_FAILED)
+	if (memory == MAP_FAILED) {
 		journal->map_error = negative_errno();
-	else
-		journal->map_fd = take_fd(&fd);
+		return memory;
+	}
+	if (bpf_obj_get_info_by_fd(fd, &info, &size) == 0)
+		journal->map_id = info.id;
+	journal->map_fd = take_fd(&fd);
 	return memory;
 }
 
@@ -283,7 +289,8 @@ int live_journal_new(uint64_t size, void (*on_reset)(void *context), void *conte
 		.magic = JOURNAL_AREA_MAGIC,
 		.version = JOURNAL_AREA_VERSION,
 		.header_size = sizeof(struct journal_area),
-		.half_size = (journal->size - sizeof(struct journal_area)) / 2,
+		.instance = perf_clock_now(),
+		.half_size = (journal->size - sizeof(struct journal_area)) / 16 * 8,
 	};
 	start_afresh(journal, 0);
 
@@ -309,6 +316,11 @@ void live_journal_free(struct live_journal *journal)
 const struct journal_area *live_journal_area(const struct live_journal *journal)
 {
 	return journal->area;
+}
+
+uint32_t live_journal_map_id(const struct live_journal *journal)
+{
+	return journal->map_id;
 }
 
 json_t *live_journal_status(struct live_journal *journal)

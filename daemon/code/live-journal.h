@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
+#include "common/digest.h"
 #include "common/error.h"
 #include "common/journal-area.h"
-#include "daemon/code/digest.h"
 
 #define LIVE_JOURNAL_MIN (64 * KIB)
 
@@ -40,4 +40,6 @@ void live_journal_detach(struct live_journal *journal, struct journal_copy *copy
 int live_journal_present(struct live_journal *journal, struct buffer *records);
 
 const struct journal_area *live_journal_area(const struct live_journal *journal);
+/* Of the BPF array; 0 if the area is on the heap. */
+uint32_t live_journal_map_id(const struct live_journal *journal);
 json_t *live_journal_status(struct live_journal *journal);

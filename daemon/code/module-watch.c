@@ -12,9 +12,6 @@
 #include "daemon/code/module-layout.h"
 
 #define TRACEFS_EVENTS "/sys/kernel/tracing/events"
-/* With its RAW, which only samples have, this is the layout of every ring. */
-#define SAMPLE_TYPE                                                                                          \
-	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_RAW)
 
 enum { UEVENT_ROOM = 2 * MIB, UEVENTS_PER_READ_MAX = 16384, KERNEL_UEVENT_GROUP = 1 };
 
@@ -62,7 +59,7 @@ int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, 
 			.size = sizeof(attr),
 			.config = points->of[i].id,
 			.sample_period = 1,
-			.sample_type = SAMPLE_TYPE,
+			.sample_type = MODULE_SAMPLE_TYPE,
 			.sample_id_all = 1,
 		};
 
@@ -72,48 +69,6 @@ int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, 
 			return negative_errno();
 	}
 	return 0;
-}
-
-static bool read_field(const struct perf_sample *sample, uint64_t offset, void *value, size_t size)
-{
-	if (!range_fits(offset, size, sample->raw_size))
-		return false;
-	memcpy(value, sample->raw + offset, size);
-	return true;
-}
-
-/* The field of a string says where in the record it is, and how long. */
-static bool read_name(const struct perf_sample *sample, uint64_t offset, char name[MODULE_NAME_SIZE])
-{
-	uint32_t place;
-
-	return read_field(sample, offset, &place, sizeof(place)) &&
-	       read_field(sample, place & UINT16_MAX, name, MIN(place >> 16, MODULE_NAME_SIZE - 1U));
-}
-
-int module_tracepoints_parse(const struct module_tracepoints *points, const struct perf_event_header *sample,
-			     struct module_event *event)
-{
-	static const struct perf_layout layout = {.sample_type = SAMPLE_TYPE, .sample_id_all = true};
-	struct perf_sample parsed;
-	uint16_t id;
-
-	if (perf_parse_sample(&layout, sample, &parsed) < 0 || !read_field(&parsed, 0, &id, sizeof(id)))
-		return -EBADMSG;
-	for (int i = 0; i < MODULE_CHANGES; i++) {
-		struct module_event found = {
-			.change = i, .tid = parsed.origin.tid, .time = parsed.origin.time};
-		uint64_t offset = points->of[i].field_offset;
-
-		if (id == points->of[i].id &&
-		    (i == MODULE_INITIALIZED
-			     ? read_field(&parsed, offset, &found.init_function, sizeof(uint64_t))
-			     : read_name(&parsed, offset, found.name))) {
-			*event = found;
-			return 0;
-		}
-	}
-	return -EBADMSG;
 }
 
 /* No socket filter keeps other uevents out: it would be code that the kernel reports to nobody. */
@@ -135,8 +90,8 @@ static int append_uevent(const char *message, struct buffer *events)
 {
 	const char *added = startswith(message, "add@/module/");
 	const char *name = added ? added : startswith(message, "remove@/module/");
-	struct module_event event = {.change = added ? MODULE_LOADED : MODULE_FREED,
-				     .time = perf_clock_now()};
+	struct journal_module event = {{JOURNAL_MODULE, sizeof(event), perf_clock_now()},
+				       .change = added ? MODULE_LOADED : MODULE_FREED};
 
 	if (!name || strchr(name, '/') || strlen(name) >= sizeof(event.name))
 		return 0;
@@ -169,7 +124,7 @@ static bool some_module_is_loading(void)
 	return module_list_read(&list) < 0 || strstr((const char *)list.data, " Loading ");
 }
 
-static bool has_load(const struct module_event *from, const struct module_event *to, const char *name)
+static bool has_load(const struct journal_module *from, const struct journal_module *to, const char *name)
 {
 	for (; from < to; from++)
 		if (from->change == MODULE_LOADED && (!name || streq(from->name, name)))
@@ -190,14 +145,14 @@ int module_uevents_read(int fd, uint64_t since, struct buffer *events)
 	if (r >= 0)
 		r = receive_uevents(fd, events);
 
-	struct module_event *first = (void *)(events->data + known),
-			    *end = (void *)(events->data + events->size);
+	struct journal_module *first = (void *)(events->data + known),
+			      *end = (void *)(events->data + events->size);
 
 	/* If another module may have run in its place already, a module ends when it was last known to be
 	 * there. */
-	for (struct module_event *event = first; event < end; event++)
+	for (struct journal_module *event = first; event < end; event++)
 		if (event->change == MODULE_FREED && (loading || has_load(event, end, NULL)) &&
 		    !has_load(first, event, event->name))
-			event->time = since;
+			event->header.time = since;
 	return r;
 }

@@ -1,6 +1,5 @@
 #include "daemon/code/state-rings.h"
 
-#include <limits.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -18,12 +17,11 @@ enum {
 	BATCH_MS_MAX = 16,
 	PASSES_MAX = 8,
 	RING_SIZE_MIN = 16 * KIB,
-	/* With this much room the kernel drops nothing: it holds a mapping with the longest path. */
-	ROOM_FOR_ANY_RECORD = PATH_MAX + 256,
 };
 
 struct state_ring {
 	struct perf_ring perf;
+	uint64_t started_at;
 	uint64_t whole_until; /* nothing unnoticed was dropped before this time */
 	bool loss_noticed;    /* the kernel's next report of a loss is no news */
 	int cpu;
@@ -69,11 +67,12 @@ static const struct perf_event_header *record_at(struct state_rings *rings, cons
 static bool take_record(struct state_rings *rings, struct state_ring *ring,
 			const struct perf_event_header *record)
 {
-	struct module_event event;
+	struct journal_module event;
 
 	if (record->type == PERF_RECORD_SAMPLE)
 		return module_tracepoints_parse(&rings->tracepoints, record, &event) >= 0 &&
-		       buffer_append(&rings->module_events, &event, sizeof(event)) >= 0;
+		       buffer_append(&rings->module_events, &event, sizeof(event)) >= 0 &&
+		       buffer_append(&rings->batch, &event, sizeof(event)) >= 0;
 	if (record->type != PERF_RECORD_LOST)
 		return perf_record_to_journal(&rings->layout, record, &rings->batch) >= 0;
 
@@ -97,7 +96,7 @@ static bool drain_ring(struct state_rings *rings, struct state_ring *ring, uint6
 {
 	struct perf_event_mmap_page *page = ring->perf.page;
 	uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE), tail = page->data_tail;
-	uint64_t safe_fill = ring->perf.data_size - ROOM_FOR_ANY_RECORD;
+	uint64_t safe_fill = ring->perf.data_size - STATE_RECORD_ROOM;
 	bool whole = true, poked = false;
 
 	if (head == tail) {
@@ -142,12 +141,13 @@ static void drain_uevents(struct state_rings *rings)
 
 static int compare_module_events(const void *left, const void *right)
 {
-	return COMPARE(((const struct module_event *)left)->time, ((const struct module_event *)right)->time);
+	return COMPARE(((const struct journal_module *)left)->header.time,
+		       ((const struct journal_module *)right)->header.time);
 }
 
 static void report_modules(struct state_rings *rings)
 {
-	struct module_event *events = (struct module_event *)rings->module_events.data;
+	struct journal_module *events = (struct journal_module *)rings->module_events.data;
 	size_t count = rings->module_events.size / sizeof(*events);
 
 	if (count)
@@ -245,6 +245,7 @@ static int open_ring(struct state_rings *rings, struct perf_event_attr attr, pid
 	r = watch(rings, ring->perf.fd);
 	if (r >= 0)
 		r = perf_ring_enable(&ring->perf);
+	ring->started_at = perf_clock_now();
 	return r < 0 ? error_set(error, r, "cannot start the event of CPU %d: %m", cpu) : 0;
 }
 
@@ -412,4 +413,28 @@ bool state_rings_see_pokes(const struct state_rings *rings)
 uint64_t state_rings_lost(const struct state_rings *rings)
 {
 	return __atomic_load_n(&rings->lost, __ATOMIC_RELAXED);
+}
+
+void state_rings_describe(const struct state_rings *rings, struct recorder_facts *facts)
+{
+	const char *source = rings->module_source;
+
+	facts->state_rings = (uint32_t)rings->count;
+	facts->sees_pokes = rings->pokes;
+	if (source && streq(source, "tracepoints"))
+		facts->tracepoints = rings->tracepoints;
+}
+
+int state_rings_mark(struct state_rings *rings, const struct ring_mark *template)
+{
+	struct ring_mark mark = *template;
+	int r = 0;
+
+	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++) {
+		mark.identity.role = MARK_STATE;
+		mark.identity.cpu = ring->cpu;
+		mark.identity.started_at = ring->started_at;
+		r = perf_ring_mark(&ring->perf, &mark);
+	}
+	return r;
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "common/error.h"
+#include "common/ring-mark.h"
 #include "daemon/code/module-watch.h"
 
 /* While records keep being lost, whoever rescans rests this many times as long as it worked. */
@@ -16,7 +17,7 @@ struct state_sink {
 	/* Records from `since` on may have been dropped. */
 	void (*lost)(void *context, uint64_t since);
 	/* In order of time. */
-	void (*module)(void *context, const struct module_event *event);
+	void (*module)(void *context, const struct journal_module *event);
 	void *context;
 };
 
@@ -41,3 +42,7 @@ bool state_rings_see_pokes(const struct state_rings *rings);
 bool state_rings_lost_since(const struct state_rings *rings, uint64_t time);
 /* As many as the kernel has owned up to. */
 uint64_t state_rings_lost(const struct state_rings *rings);
+
+/* For a crash dump's reader. Neither waits for a drain. */
+void state_rings_describe(const struct state_rings *rings, struct recorder_facts *facts);
+int state_rings_mark(struct state_rings *rings, const struct ring_mark *template);

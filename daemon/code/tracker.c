@@ -37,7 +37,7 @@ static void take_records(void *context, struct buffer *records)
 	live_journal_append(tracker->code.journal, records->data, records->size);
 }
 
-static void take_module_event(void *context, const struct module_event *event)
+static void take_module_event(void *context, const struct journal_module *event)
 {
 	kernel_code_notice_module(((struct tracker *)context)->code.kernel, event);
 }
@@ -213,6 +213,22 @@ json_t *tracker_status(struct tracker *tracker)
 			 cache_status(tracker->code.cache), "copying", user_code_status(tracker->code.user),
 			 "losses", (json_int_t)__atomic_load_n(&tracker->losses, __ATOMIC_RELAXED),
 			 "lost_records", (json_int_t)state_rings_lost(tracker->rings));
+}
+
+uint64_t tracker_instance(const struct tracker *tracker)
+{
+	return live_journal_area(tracker->code.journal)->instance;
+}
+
+void tracker_describe(const struct tracker *tracker, struct recorder_facts *facts)
+{
+	facts->journal_id = live_journal_map_id(tracker->code.journal);
+	state_rings_describe(tracker->rings, facts);
+}
+
+int tracker_mark_rings(struct tracker *tracker, const struct ring_mark *template)
+{
+	return state_rings_mark(tracker->rings, template);
 }
 
 int tracker_collect(struct tracker *tracker, const struct code_request *request, struct manifest *manifest,

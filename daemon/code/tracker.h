@@ -7,8 +7,8 @@
 #include <jansson.h>
 
 #include "common/archive.h"
-#include "common/history.h"
-#include "common/manifest.h"
+#include "common/code-uses.h"
+#include "common/ring-mark.h"
 
 struct tracker_settings {
 	const char *cache;     /* folder */
@@ -38,14 +38,15 @@ void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span)
 /* Figures for `status`: the journal, the cache, lost records. Never waits for a disk. */
 json_t *tracker_status(struct tracker *tracker);
 
+/* For a crash dump's reader. */
+uint64_t tracker_instance(const struct tracker *tracker);
+void tracker_describe(const struct tracker *tracker, struct recorder_facts *facts);
+int tracker_mark_rings(struct tracker *tracker, const struct ring_mark *template);
+
 /* Which code a snapshot needs. */
 struct code_request {
 	struct time_span window; /* from the oldest data in any ring (0 if not known) to the last freeze */
-	struct code_use {
-		int32_t pid;
-		uint64_t address;      /* sampled in user mode; 0 for all that a traced process had mapped */
-		struct time_span span; /* when */
-	} * uses;
+	const struct code_use *uses;
 	size_t use_count;
 	uint64_t deadline; /* on the perf clock: code that is not ready by then is left out, and marked so */
 	uint64_t size_limit; /* compressed bytes; objects that do not fit are left out, and marked so */

@@ -149,6 +149,7 @@ static int intel_pt_probe(struct source *source, struct error *error)
 		return error_set(error, -EOPNOTSUPP,
 				 "the kernel's clock does not follow the TSC, so trace could not be matched "
 				 "with tasks");
+	source->record_max = EVENT_MAX;
 	source->attr = (struct perf_event_attr){
 		.type = (uint32_t)type,
 		.sample_period = 1,
@@ -205,7 +206,7 @@ static int intel_pt_resume(struct source_cpu *cpu)
 	return perf_ring_enable(&cpu->ring);
 }
 
-static void intel_pt_copy(const struct source *source UNUSED, struct source_cpu *cpu, bool frozen)
+static void intel_pt_copy(const struct source *source, struct source_cpu *cpu, bool frozen)
 {
 	const struct perf_ring *ring = &cpu->ring;
 	struct ring_copy *trace = &cpu->copies[STREAM_TRACE];
@@ -215,7 +216,7 @@ static void intel_pt_copy(const struct source *source UNUSED, struct source_cpu 
 		ring_copy_trace(trace, ring->aux, __atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE));
 	else
 		ring_copy_unfrozen(trace, ring->aux);
-	ring_copy_records(&cpu->copies[STREAM_EVENTS], ring, EVENT_MAX);
+	ring_copy_records(&cpu->copies[STREAM_EVENTS], ring, source->record_max);
 }
 
 static int intel_pt_describe(const struct source *source, struct manifest *manifest)

@@ -6,9 +6,6 @@
 
 #include "common/perf-record.h"
 
-/* A task, a soft interrupt, an interrupt and an NMI may each be in the middle of a record. */
-enum { WRITERS_IN_FLIGHT = 4 };
-
 static void prefer_node(void *memory, size_t size, int node)
 {
 	unsigned long nodes[1024 / 64] = {0};

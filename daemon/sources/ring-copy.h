@@ -3,6 +3,9 @@
 
 #include "daemon/perf-ring.h"
 
+/* A task, a soft interrupt, an interrupt and an NMI may each be in the middle of a record. */
+enum { WRITERS_IN_FLIGHT = 4 };
+
 struct ring_copy {
 	uint8_t *memory;
 	size_t capacity; /* the ring's size */

@@ -50,6 +50,7 @@ static int sampling_probe(struct source *source, struct error *error)
 				 " is over kernel.perf_event_max_sample_rate, %" PRIu64,
 				 settings->sample_frequency, rate_max);
 
+	source->record_max = SAMPLE_MAX;
 	source->wanted_size = sampling_source.smallest_ring;
 	while (sampling_coverage(settings->sample_frequency, source->wanted_size) < SAMPLING_WINDOW)
 		source->wanted_size *= 2;
@@ -77,6 +78,7 @@ static int sampling_probe(struct source *source, struct error *error)
 
 static int switches_probe(struct source *source, struct error *error UNUSED)
 {
+	source->record_max = SWITCH_MAX;
 	source->attr = (struct perf_event_attr){
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
@@ -105,14 +107,14 @@ static int open_ring(struct source *source, struct source_cpu *cpu, uint64_t rin
 	return r < 0 ? r : source_start(source, cpu, error);
 }
 
-static void sampling_copy(const struct source *source UNUSED, struct source_cpu *cpu, bool frozen UNUSED)
+static void sampling_copy(const struct source *source, struct source_cpu *cpu, bool frozen UNUSED)
 {
-	ring_copy_records(&cpu->copies[STREAM_SAMPLES], &cpu->ring, SAMPLE_MAX);
+	ring_copy_records(&cpu->copies[STREAM_SAMPLES], &cpu->ring, source->record_max);
 }
 
-static void switches_copy(const struct source *source UNUSED, struct source_cpu *cpu, bool frozen UNUSED)
+static void switches_copy(const struct source *source, struct source_cpu *cpu, bool frozen UNUSED)
 {
-	ring_copy_records(&cpu->copies[STREAM_SWITCHES], &cpu->ring, SWITCH_MAX);
+	ring_copy_records(&cpu->copies[STREAM_SWITCHES], &cpu->ring, source->record_max);
 }
 
 static int sampling_describe(const struct source *source, struct manifest *manifest)

@@ -25,6 +25,7 @@ struct source {
 	struct scope scope;
 	struct perf_event_attr attr;
 	uint64_t wanted_size; /* of each ring, where the source knows best; else 0 */
+	size_t record_max;    /* the largest record in its backward ring */
 	void *private;        /* released with free() */
 };
 

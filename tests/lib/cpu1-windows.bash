@@ -5,6 +5,8 @@
 # shellcheck source=kernel-changes-loaded.bash
 source "$SOURCE_ROOT/tests/lib/kernel-changes-loaded.bash"
 
+RELOADS=0
+
 # on_cpu CPU COMMAND...: the command may be a function.
 on_cpu() (
 	taskset -pc "$1" "$BASHPID" >/dev/null
@@ -13,7 +15,7 @@ on_cpu() (
 
 is_at_rest() {
 	local status
-	status=$(lb status --json) && [[ ! $status =~ \"(reading_kernel|rescanning)\":\ ?true ]]
+	status=$(daemon-status "$SOCKET") && [[ ! $status =~ \"(reading_kernel|rescanning)\":\ ?true ]]
 }
 
 let_recorder_copy() {
@@ -24,7 +26,6 @@ let_recorder_copy() {
 # shellcheck disable=SC2120 # scenarios pass some
 trace_cpu1() {
 	leave_cpu1_quiet
-	RELOADS=0
 	echo RingSize=1M >lookbackd.conf
 	start_daemon --config "$PWD/lookbackd.conf" --set Source=intel_pt --set Trace=kernel --set CPUs=1 "$@"
 	let_recorder_copy

@@ -48,7 +48,7 @@ launch_daemon() {
 }
 
 daemon_has_settled() {
-	has_exited "$DAEMON_PID" || { [[ -S $SOCKET ]] && lb status &>/dev/null; }
+	has_exited "$DAEMON_PID" || { [[ -S $SOCKET ]] && daemon-status "$SOCKET" &>/dev/null; }
 }
 
 # start_daemon [--set KEY=VALUE]...: returns once it records. If it exits instead, prints its log, sets
@@ -63,7 +63,7 @@ start_daemon() {
 # Whether the daemon has copied all the code that it knows of.
 has_caught_up() {
 	local status
-	status=$(lb status --json) && [[ $status =~ \"pending\":\ ?0 && $status =~ \"reading_kernel\":\ ?false ]]
+	status=$(daemon-status "$SOCKET") && [[ $status =~ \"pending\":\ ?0 && $status =~ \"reading_kernel\":\ ?false ]]
 }
 
 # Ends the daemon, if there is one. Unless it exits 0, which a sanitizer's finding prevents, prints its log and

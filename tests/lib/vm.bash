@@ -12,14 +12,19 @@ machine_options() {
 	sed -n 's/^# machine: //p' "$1"
 }
 
+crashes_kernel() {
+	grep -q '^after_crash_' "$1"
+}
+
 # Lists this file's guest half, and those of the other files in $VM_FILES that can share its boot.
 guest_files() {
 	local own=$BATS_TEST_DIRNAME/$VM_NAME.guest.bash file
 	echo "$own"
+	! crashes_kernel "$own" || return 0
 	while read -r file; do
 		file=${file%.bats}.guest.bash
 		[[ -f $file && ! $file -ef $own && ! -e $VM_RESULTS/$(basename "$file" .guest.bash) ]] || continue
-		[[ $(machine_options "$file") != "$(machine_options "$own")" ]] || echo "$file"
+		crashes_kernel "$file" || [[ $(machine_options "$file") != "$(machine_options "$own")" ]] || echo "$file"
 	done <<<"${VM_FILES-}"
 }
 
@@ -42,8 +47,11 @@ boot_machine() {
 		mkdir "$VM_RESULTS/$(basename "$file" .guest.bash)"
 		ln -s "$log" "$VM_RESULTS/$(basename "$file" .guest.bash)/machine.log"
 	done
+	# Without page-table isolation, as on newer CPUs, the machine is faster. The other boots have it.
+	[[ $VM_KERNEL != 6.1 ]] || ((${#options[@]})) || crashes_kernel "${files[0]}" || options=(--append pti=off)
 	printf -v command '%q ' env "BUILD=$BUILD" "VM_SCENARIOS=${VM_SCENARIOS-}" \
 		"$SOURCE_ROOT/tests/vm/run-scenarios" "${files[@]}"
+	! crashes_kernel "${files[0]}" || options+=(--memory 1280M --on-crash "$command")
 	"$SOURCE_ROOT/tests/vm/ptvm" --kernel "$VM_KERNEL" --timeout 3600 --out "$VM_RESULTS" \
 		--truth "$VM_RESULTS/truth" "${options[@]}" "$command" >"$log" 2>&1 3>&- || true
 	sed 's/^/# /' "$log" >&3

@@ -64,9 +64,7 @@ tests_unit_test_freeze_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_ring_copy_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-process-memory
 tests_unit_test_process_memory_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
-endif
 
-if HAVE_CMOCKA # terminal
 check_PROGRAMS += tests/unit/write-incident
 tests_unit_write_incident_SOURCES = tests/unit/write-incident.c $(PT_FIXTURE)
 tests_unit_write_incident_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
@@ -75,28 +73,26 @@ tests_unit_test_limits_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-terminal
 tests_unit_test_terminal_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime
 tests_unit_test_terminal_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
-endif # terminal
-if HAVE_CMOCKA
+
 check_PROGRAMS += tests/unit/test-calls
 tests_unit_test_calls_SOURCES = tests/unit/test-calls.c $(PT_FIXTURE)
 tests_unit_test_calls_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
-endif HAVE_CMOCKA
 
-if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/test-perf-input
 tests_unit_test_perf_input_SOURCES = tests/unit/test-perf-input.c $(PT_FIXTURE)
 tests_unit_test_perf_input_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
-endif HAVE_CMOCKA
 
-if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/test-call-views
 tests_unit_test_call_views_SOURCES = tests/unit/test-call-views.c tests/unit/scripted-calls.c tests/unit/scripted-calls.h
 tests_unit_test_call_views_CPPFLAGS = $(AM_CPPFLAGS) -DSNAPSHOT='"$(abs_top_srcdir)/tests/data/format-1.lbk"'
 tests_unit_test_call_views_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=calls_open,--wrap=calls_replay,--wrap=calls_function,--wrap=calls_function_count,--wrap=calls_thread_count
 tests_unit_test_call_views_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
-endif
-if HAVE_CMOCKA # trim
+
 check_PROGRAMS += tests/unit/test-trim
 tests_unit_test_trim_SOURCES = tests/unit/test-trim.c $(PT_FIXTURE)
 tests_unit_test_trim_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
-endif # trim
+
+check_PROGRAMS += tests/unit/test-recover
+tests_unit_test_recover_SOURCES = tests/unit/test-recover.c $(PT_FIXTURE)
+tests_unit_test_recover_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+endif

@@ -251,6 +251,42 @@ TEST(a_writer_killed_midway_leaves_nothing)
 	assert_holds(1, 1);
 }
 
+static void write_crash(struct store *into)
+{
+	struct store_request request = {.host = "db1", .reason = KERNEL_CRASH, .write = write_kilobyte};
+
+	assert_int_equal(store_write(into, &request, &file, &error), 0);
+}
+
+static void assert_sequences(uint64_t first, uint64_t second, uint64_t third)
+{
+	CLEANUP(snapshot_list_done) struct snapshot_list list = {0};
+
+	assert_int_equal(store_list(store, &list), 0);
+	assert_int_equal(list.count, 3);
+	assert_int_equal(list.entries[0].name.sequence, first);
+	assert_int_equal(list.entries[1].name.sequence, second);
+	assert_int_equal(list.entries[2].name.sequence, third);
+}
+
+TEST(crashes_are_stored_beside_the_owner_and_go_last)
+{
+	struct store_limits limits = {.max_files = 3};
+	CLEANUP(store_freep) struct store *joined = NULL;
+
+	reopen(limits);
+	assert_int_equal(store_open("store", STORE_JOINED, &limits, &joined, &error), 0);
+	write_crash(joined);
+	write_files(5);
+	assert_sequences(1, 5, 6);
+	write_crash(joined);
+	write_files(2);
+	assert_sequences(1, 7, 9);
+	write_crash(joined);
+	write_files(1);
+	assert_sequences(7, 10, 11);
+}
+
 #define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -263,6 +299,7 @@ int main(void)
 		STORE_TEST(only_an_owned_store_is_locked_and_rotated),
 		STORE_TEST(a_removed_folder_is_made_and_locked_again),
 		STORE_TEST(a_full_disk_costs_old_files_but_never_the_last),
+		STORE_TEST(crashes_are_stored_beside_the_owner_and_go_last),
 		STORE_TEST(a_writer_killed_midway_leaves_nothing),
 	};
 	int failed = cmocka_run_group_tests_name("temporary names", tests, NULL, NULL);

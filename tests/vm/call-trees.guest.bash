@@ -8,11 +8,11 @@ scenario_known() {
 	# Once before, so that the daemon has no code to copy inside the window.
 	known-calls
 	let_recorder_copy
-	RELOADS=0
 	open_window
 	rm -r /out/truth
 	known-calls
-	lb snapshot -o "$OUT/machine.lbk"
+	snapshot_by_signal machine
+	mv "$OUT/machine/snapshot.lbk" "$OUT/machine.lbk"
 	stop_daemon
 	for trace in both user; do
 		lookbackd "${DAEMON_ARGS[@]}" --set Source=intel_pt --set "Trace=$trace" --set RingSize=32M -- known-calls

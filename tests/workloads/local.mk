@@ -9,6 +9,10 @@ check_PROGRAMS += tests/workloads/can-record
 tests_workloads_can_record_SOURCES = tests/workloads/can-record.c
 tests_workloads_can_record_CFLAGS = $(WORKLOAD_CFLAGS)
 
+check_PROGRAMS += tests/workloads/daemon-status
+tests_workloads_daemon_status_SOURCES = tests/workloads/daemon-status.c
+tests_workloads_daemon_status_CFLAGS = $(WORKLOAD_CFLAGS)
+
 check_PROGRAMS += tests/workloads/mixed-work
 tests_workloads_mixed_work_SOURCES = tests/workloads/mixed-work.c
 tests_workloads_mixed_work_CFLAGS = $(WORKLOAD_CFLAGS)

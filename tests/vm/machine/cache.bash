@@ -62,19 +62,27 @@ fetch_kernel() {
 	ln -s "boot/vmlinuz-$(kernel_release "$2")" "$2/vmlinuz"
 }
 
-# build_initrd KERNEL_DIR INIT OUTPUT
-build_initrd() {
-	local tree=$scratch/tree n=10 module
-	unpack_packages "$scratch/busybox" busybox-static
-	mkdir -p "$tree"/{bin,modules}
-	cp "$scratch/busybox/bin/busybox" "$tree/bin"
-	cp "$2" "$tree/init"
-	modprobe -d "$1" -S "$(kernel_release "$1")" --show-depends -a virtio_pci 9pnet_virtio 9p overlay |
+# copy_modules KERNEL_DIR DIR MODULE...: with what they need, named so that they sort in the order of loading.
+copy_modules() {
+	local n=10 module
+	mkdir -p "$2"
+	modprobe -d "$1" -S "$(kernel_release "$1")" --show-depends -a "${@:3}" |
 		sed -n 's/^insmod \(.*[^ ]\) *$/\1/p' | awk '!seen[$0]++' |
 		while read -r module; do
 			n=$((n + 1))
-			xz -dcf "$module" >"$tree/modules/$n.ko"
+			xz -dcf "$module" >"$2/$n.ko"
 		done
+}
+
+# build_initrd KERNEL_DIR INIT OUTPUT
+build_initrd() {
+	local tree=$scratch/tree
+	unpack_packages "$scratch/busybox" busybox-static
+	mkdir -p "$tree/bin"
+	cp "$scratch/busybox/bin/busybox" "$tree/bin"
+	cp "$2" "$tree/init"
+	copy_modules "$1" "$tree/modules" virtio_pci 9pnet_virtio 9p overlay
+	copy_modules "$1" "$tree/disk-modules" virtio_blk ext4
 	(cd "$tree" && find . | cpio -o -H newc --quiet) >"$3"
 }
 

@@ -5,7 +5,7 @@ source "$SOURCE_ROOT/tests/lib/cpu1-windows.bash"
 scenario_loaded() {
 	insmod "$MODULES/looper.ko"
 	trace_cpu1
-	lb status --json >"$OUT/status.json"
+	daemon-status "$SOCKET" >"$OUT/status.json"
 	in_window before_daemon run_looper
 	rmmod looper
 	in_window module change_module
@@ -34,7 +34,7 @@ scenario_uevents() {
 	DAEMON_WRAPPER=(unshare --mount sh -c 'umount /sys/kernel/tracing && exec "$@"' sh)
 	insmod "$MODULES/looper.ko"
 	trace_cpu1
-	lb status --json >"$OUT/status.json"
+	daemon-status "$SOCKET" >"$OUT/status.json"
 	in_window module replace_looper
 }
 

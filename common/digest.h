@@ -1,4 +1,5 @@
-/* The name of an object image: the SHA-256 of its bytes, but see kernel-image.h. All zeros names none. */
+/* The name of an object image: the SHA-256 of its bytes (docs/format.md has an exception). All zeros names
+ * none. */
 #pragma once
 
 #include <openssl/sha.h>

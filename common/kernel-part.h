@@ -1,0 +1,19 @@
+/* A run of code outside the kernel proper: a module's text, a BPF program, a trampoline. */
+#pragma once
+
+#include "common/journal.h"
+#include "common/kallsyms.h"
+
+struct kernel_part {
+	enum map_kind kind;
+	const char *name;
+	uint64_t start, size;
+	const struct kallsym *symbols; /* of a module */
+	size_t symbol_count;
+};
+
+/* Adds a module's symbols, or else the part's own name. */
+int kernel_part_add_names(struct object_builder *builder, const struct kernel_part *part);
+/* Appends a JOURNAL_MAP or a JOURNAL_UNMAP of the part. */
+int kernel_part_journal(const struct kernel_part *part, enum journal_type type, uint64_t time,
+			uint64_t code_id, struct buffer *journal);

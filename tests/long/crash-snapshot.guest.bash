@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# shellcheck source=../lib/crash-guest.bash
+source "$SOURCE_ROOT/tests/lib/crash-guest.bash"
+
+has_compacted() {
+	[[ ! $(daemon-status "$SOCKET") =~ \"compactions\":\ ?0 ]]
+}
+
+has_reloaded() {
+	grep -q reloaded "$DAEMON_LOG"
+}
+
+# The rings are not those that the daemon began with, and the journal has been compacted.
+scenario_frozen() {
+	insmod "$MODULES/wrecker.ko"
+	echo RingSize=512K >lookbackd.conf
+	record_truth
+	start_daemon --config lookbackd.conf --set Source=intel_pt --set JournalSize=1M
+	echo RingSize=1M >lookbackd.conf
+	kill -HUP "$DAEMON_PID"
+	wait_until has_reloaded
+	wait_until has_caught_up
+	protect-storm 100 8000
+	wait_until has_compacted
+	keep_truth
+	# Once before, so that the code of the last round is in the cache.
+	fill_rings
+	wait_until has_caught_up
+	echo 1 >/sys/module/wrecker/parameters/ambush
+	fill_rings
+	snapshot_by_signal never
+}
+
+after_crash_frozen() {
+	save_dump compressed -l -d 31
+}

@@ -1,0 +1,72 @@
+#!/usr/bin/env bats
+# A panic, and its dump as Debian's kdump-tools writes it.
+# shellcheck disable=SC2016 # jq's variables
+load ../lib/crash
+
+@test "the snapshot from a flattened dump of level 31 is exact on both CPUs" {
+	scenario sysrq
+	[[ $(head -c 12 flattened) == makedumpfile ]]
+	recover flattened --cache cache
+	((status == 0))
+	[[ -z $output ]]
+	assert_full_rings "$RECOVERED" '.gaps == []' '.warnings == []' 'all(.cpus[]; .samples > 100)'
+	judge_branches "$RECOVERED"
+}
+
+@test "show gives the panic, its CPU and time, and the way from the shell's write()" {
+	scenario sysrq
+	recover flattened --cache cache
+	assert_show "$RECOVERED" '.trigger.kind == "kernel-crash"' \
+		'.crash == {message: "Kernel panic - not syncing: sysrq triggered crash", cpu: 1, fault: null}' \
+		'[.cpus[].task.comm] == ["mixed-work", "bash"]' \
+		'$path[-2:] == ["sysrq_handle_crash", "panic"]' \
+		'$path | map(select(test("^(echo_builtin|write|vfs_write|write_sysrq_trigger)$"))) ==
+			["echo_builtin", "write", "vfs_write", "write_sysrq_trigger"]' \
+		"$(stat -c %Y flattened) - (.trigger.time | sub(\"[.].*\"; \"Z\") | fromdate) | . > -5 and . < 600"
+	decode "$RECOVERED" show >"$BATS_TEST_TMPDIR/shown"
+	cd "$BATS_TEST_TMPDIR"
+	[[ $(sed -n 1p shown) == *'  kernel crash on cpu1  intel_pt' ]]
+	[[ $(sed -n 2p shown) == 'Kernel panic - not syncing: sysrq triggered crash' ]]
+	sed -n '/^how cpu1 got there, in bash/,/^$/p' shown | grep -A 1 ' sysrq_handle_crash$' | grep ' panic$'
+}
+
+@test "without the code cache, programs are named gaps and the kernel decodes" {
+	scenario sysrq
+	recover flattened --cache "$BATS_TEST_TMPDIR"
+	[[ $output == *'/bash is missing: it was not in the code cache after the crash'* ]]
+	assert_report "$RECOVERED" '.gaps | length > 0 and all(.cause == "no-code")'
+	assert_show "$RECOVERED" '$path[-2:] == ["sysrq_handle_crash", "panic"]'
+}
+
+@test "a dump that is cut off says so, and what survives has nothing wrong" {
+	scenario sysrq
+	size=$(stat -c %s flattened)
+	for kept in 5000 $((size / 2)) $((size * 9 / 10)) $((size - 16)); do
+		head -c "$kept" flattened >"$BATS_TEST_TMPDIR/cut"
+		recover "$BATS_TEST_TMPDIR/cut" --cache cache
+		[[ $output == *'the dump is cut off'* ]]
+		((status == 0)) || { ((status == 1)) && [[ ! -e $RECOVERED/snapshot.lbk ]] && continue; }
+		assert_report "$RECOVERED"
+		decode "$RECOVERED" check --json | jq -e '.branches == 0' || assert_nothing_wrong "$RECOVERED"
+	done
+	((status == 0))
+	assert_full_rings "$RECOVERED" '.warnings == ["the dump is cut off"]'
+}
+
+@test "the sweep stores each new dump once, and only reads it" {
+	scenario sysrq
+	prepare_daemon
+	dumps=$BATS_TEST_TMPDIR/crash
+	mkdir -p "$dumps"/{1,2,3}
+	cp flattened "$dumps/1/dump.1"
+	echo 'not a dump' >"$dumps/2/vmcore"
+	install -m 666 flattened "$dumps/3/dump.3"
+	before=$(find "$dumps" -type f -printf '%p %s %T@ %C@\n')
+
+	TMPDIR=$BATS_TEST_TMPDIR run -0 lookbackd "${DAEMON_ARGS[@]}" --recover "$dumps"
+	[[ $output == *'1/dump.1: saved '* && $output == *'2/vmcore: not a crash dump'* && $output != *dump.3* ]]
+	run -0 lookbackd "${DAEMON_ARGS[@]}" --recover "$dumps"
+	[[ -z $output && $(find "$dumps" -type f -printf '%p %s %T@ %C@\n') == "$before" ]]
+	[[ $(ls "$STORE") =~ ^[^[:space:]]*-000001-kernel-crash.lbk$ ]]
+	lookback show "$STORE"/*.lbk | grep -q 'sysrq triggered crash'
+}
