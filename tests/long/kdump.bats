@@ -17,6 +17,7 @@ boot() {
 	grep '^ok  *crash  *ready' out/doctor
 	boot after
 	cd out
+	lookback show store/*.lbk >show
 	cat journal show
 
 	[[ $(<signature) == makedumpfile && $(<result) == success ]]
