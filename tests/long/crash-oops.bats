@@ -61,12 +61,25 @@ BLAME='$path[-5:] == ["param_attr_store", "wrecker_call", "wrecker_culprit", "[u
 	assert_report "$RECOVERED" '.samples > 10'
 }
 
+kernel_branches() {
+	decode "$1" dump --branches | awk '$4 == "=>" && $3 ~ /^ffff/ && $5 ~ /^ffff/ { print $1, $3, $5 }' | cksum
+}
+
+distinct_branches() {
+	decode "$1" dump --branches | awk '$4 == "=>" && $3 != "0" && $5 != "0" && !seen[$1, $3, $5]++ { print $1, $3, $5 }'
+}
+
+# check-branches loses its place among thousands of gaps, so the judge is the whole recovery, which it passed above.
 @test "without the journal, the state rings still date the kernel's code" {
 	scenario wrecked
+	recover flattened --cache cache
+	in_kernel=$(kernel_branches "$RECOVERED")
+	distinct_branches "$RECOVERED" >"$BATS_TEST_TMPDIR/true"
 	recover "$(edited_dump erase:LBKJRNL)" --cache cache
 	[[ $output == *'the journal is missing from the dump'* ]]
 	assert_report "$RECOVERED" '.branches > 1000000' 'all(.gaps[]; .address | startswith("0xffff") | not)'
-	assert_nothing_wrong "$RECOVERED"
+	[[ $(kernel_branches "$RECOVERED") == "$in_kernel" ]]
+	run -1 grep -vxFf "$BATS_TEST_TMPDIR/true" <(distinct_branches "$RECOVERED")
 	assert_show "$RECOVERED" "$BLAME"
 }
 

@@ -17,15 +17,15 @@ boot() {
 	grep '^ok  *crash  *ready' out/doctor
 	boot after
 	cd out
-	lookback show store/*.lbk >show
-	cat journal show
+	lookback show store/*.lbk >shown
+	cat journal shown
 
 	[[ $(<signature) == makedumpfile && $(<result) == success ]]
 	cmp dumps-before dumps-after
 	(($(grep -c kernel-crash.lbk list) == 1 && $(grep -c ': saved ' journal) == 1))
-	grep -x 'Kernel panic - not syncing: sysrq triggered crash' show
-	grep -E '^how cpu[01] got there, in culprit/' show
-	grep -E '  (__libc_)?write \[libc.so.6\]$' show
-	grep -E '  sysrq_handle_crash$' show
+	grep -x 'Kernel panic - not syncing: sysrq triggered crash' shown
+	grep -E '^how cpu[01] got there, in culprit/' shown
+	grep -E '  (__libc_)?write \[libc.so.6\]$' shown
+	grep -E '  sysrq_handle_crash$' shown
 	lookback check --json store/*.lbk | jq -e '.errors == 0 and .branches > 100000 and .warnings == []'
 }
