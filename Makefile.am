@@ -2,7 +2,7 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DBINDIR='"$(bindir)"' \
 	$(ZSTD_CFLAGS) $(JANSSON_CFLAGS) $(CRYPTO_CFLAGS) $(XXHASH_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) \
 	$(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(BPF_CFLAGS) $(INIH_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
-	$(DEBUGINFOD_CFLAGS) $(LZMA_CFLAGS) $(KDUMPFILE_CFLAGS)
+	$(DEBUGINFOD_CFLAGS) $(LZMA_CFLAGS) $(KDUMPFILE_CFLAGS) $(CAPSTONE_CFLAGS)
 
 BASE_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -fstack-protector-strong
@@ -13,7 +13,7 @@ ARFLAGS = cr
 COMMON_LIBS = libcommon.a $(ZSTD_LIBS) $(JANSSON_LIBS) $(CRYPTO_LIBS) $(XXHASH_LIBS) $(ELF_LIBS)
 DAEMON_LIBS = libdaemon.a $(COMMON_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(BPF_LIBS) $(INIH_LIBS)
 CLIENT_LIBS = libclient.a $(COMMON_LIBS) $(DW_LIBS) $(CURL_LIBS) $(IPT_LIBS) $(ZYDIS_LIBS) \
-	$(IBERTY_LIBS) $(LZMA_LIBS) $(KDUMPFILE_LIBS) $(BPF_LIBS)
+	$(IBERTY_LIBS) $(LZMA_LIBS) $(KDUMPFILE_LIBS) $(BPF_LIBS) $(OPENCSD_LIBS) $(CAPSTONE_LIBS)
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
@@ -32,6 +32,7 @@ include client/local.mk
 include client/calls/local.mk
 include client/decode/local.mk
 include client/recover/local.mk
+include client/unwind/local.mk
 include tests/local.mk
 include tests/unit/local.mk
 include tests/fuzz/local.mk

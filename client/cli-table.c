@@ -84,6 +84,12 @@ static const char *set_syscalls(struct cli *cli, const char *value UNUSED)
 	return NULL;
 }
 
+static const char *set_waits(struct cli *cli, const char *value UNUSED)
+{
+	cli->waits = true;
+	return NULL;
+}
+
 static const char *set_recorder(struct cli *cli, const char *value UNUSED)
 {
 	cli->recorder = true;
@@ -217,6 +223,7 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_SAMPLES] = {"samples", NULL, "the sampled call chains, in place of the trace", set_samples, 0},
 	[FLAG_PACKETS] = {"packets", NULL, "list the trace's raw packets", set_packets, 0},
 	[FLAG_SYSCALLS] = {"syscalls", NULL, "system calls, in place of functions", set_syscalls, 0},
+	[FLAG_WAITS] = {"waits", NULL, "where tasks slept, the longest first", set_waits, 0},
 	[FLAG_CPU] = {"cpu", "LIST", "only these CPUs, such as 0-3,8", set_cpu, 0},
 	[FLAG_PID] = {"pid", "ID", "only this process or thread", set_pid, 0},
 	[FLAG_COMM] = {"comm", "NAME", "only threads with this name", set_comm, 0},
@@ -328,7 +335,8 @@ const struct command cli_commands[] = {
 			"FUNCTION, its distribution and what its slowest call did that the median did not.\n"
 			"One argument that is not a file is FUNCTION.\n" NEWEST_FILE,
 		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
-			 FLAG_BIT(FLAG_RECORDER) | FLAG_BIT(FLAG_SYSCALLS) | FLAG_BIT(FLAG_TOP),
+			 FLAG_BIT(FLAG_RECORDER) | FLAG_BIT(FLAG_SYSCALLS) | FLAG_BIT(FLAG_WAITS) |
+			 FLAG_BIT(FLAG_TOP),
 		.takes_function = true,
 		.run = command_calls,
 	},

@@ -46,7 +46,7 @@ struct cli {
 	bool json;
 	bool no_pager;
 	bool recorder;
-	bool syscalls;
+	bool syscalls, waits;
 	unsigned depth, top; /* 0 if not given */
 	unsigned threads;
 	enum flow_decoder decoder;

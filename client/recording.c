@@ -4,6 +4,7 @@
 
 #include "client/code.h"
 #include "client/switches.h"
+#include "client/unwind/unwind.h"
 #include "common/archive.h"
 
 enum { DAMAGE_NOTES_MAX = 1000 };
@@ -144,8 +145,11 @@ static int compare_samples(const void *a, const void *b)
 	return COMPARE(x->origin.time, y->origin.time);
 }
 
-static int read_samples(struct recording *recording, struct recording_cpu *cpu, const struct record_run *run)
+static int read_samples(struct recording *recording, struct recording_cpu *cpu, enum stream_kind kind,
+			const struct record_run *run)
 {
+	struct perf_sample **samples = kind == STREAM_WAITS ? &cpu->waits : &cpu->samples;
+	size_t *count = kind == STREAM_WAITS ? &cpu->wait_count : &cpu->sample_count;
 	const struct perf_event_header *record;
 	size_t offset = 0, capacity = 0;
 	bool malformed = false;
@@ -153,16 +157,16 @@ static int read_samples(struct recording *recording, struct recording_cpu *cpu, 
 	while (perf_record_next(run->records, run->size, &offset, &record) > 0) {
 		if (record->type != PERF_RECORD_SAMPLE)
 			continue;
-		if (ARRAY_RESERVE(cpu->samples, capacity, cpu->sample_count + 1) < 0)
+		if (ARRAY_RESERVE(*samples, capacity, *count + 1) < 0)
 			return -ENOMEM;
-		if (perf_parse_sample(run->layout, record, &cpu->samples[cpu->sample_count]) < 0)
+		if (perf_parse_sample(run->layout, record, &(*samples)[*count]) < 0)
 			malformed = true;
 		else
-			cpu->sample_count++;
+			++*count;
 	}
-	if (cpu->sample_count)
-		qsort(cpu->samples, cpu->sample_count, sizeof(*cpu->samples), compare_samples);
-	return malformed ? note_stream(recording, cpu, STREAM_SAMPLES, "has a malformed sample") : 0;
+	if (*count)
+		qsort(*samples, *count, sizeof(**samples), compare_samples);
+	return malformed ? note_stream(recording, cpu, kind, "has a malformed sample") : 0;
 }
 
 int recording_add_streams(struct recording *recording, size_t cpu_index,
@@ -176,6 +180,7 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 
 	cpu->trace = streams[STREAM_TRACE];
 	cpu->sample_records = streams[STREAM_SAMPLES];
+	cpu->wait_records = streams[STREAM_WAITS];
 
 	for (enum stream_kind kind = 0; kind < STREAM_KINDS && r >= 0; kind++) {
 		const struct stream_info *info = &cpu->info->streams[kind];
@@ -186,10 +191,19 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 			r = load_records(recording, cpu, kind, streams[kind], &runs[kind]);
 	}
 	if (r >= 0)
-		r = read_samples(recording, cpu, &runs[STREAM_SAMPLES]);
+		r = read_samples(recording, cpu, STREAM_SAMPLES, &runs[STREAM_SAMPLES]);
+	if (r >= 0)
+		r = read_samples(recording, cpu, STREAM_WAITS, &runs[STREAM_WAITS]);
+	if (r >= 0)
+		switches_sift_waits(cpu, &runs[STREAM_SWITCHES]);
 	if (r >= 0)
 		r = switches_build(cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
 	return r;
+}
+
+int recording_finish(struct recording *recording)
+{
+	return unwind_recording(recording);
 }
 
 struct verification {
@@ -214,18 +228,27 @@ int recording_verify(struct recording *recording)
 	return r < 0 ? r : verification.result;
 }
 
+static void cpu_done(struct recording_cpu *cpu)
+{
+	for (size_t at = 0; at < cpu->own_chains.size; at += sizeof(uint64_t *))
+		freep(cpu->own_chains.data + at);
+	buffer_done(&cpu->own_chains);
+	blob_free(cpu->trace);
+	blob_free(cpu->sample_records);
+	blob_free(cpu->wait_records);
+	free(cpu->breaks);
+	free(cpu->switches);
+	free(cpu->samples);
+	free(cpu->waits);
+}
+
 void recording_free(struct recording *recording)
 {
 	if (!recording)
 		return;
 
-	for (size_t i = 0; recording->cpus && i < recording->manifest.cpu_count; i++) {
-		blob_free(recording->cpus[i].trace);
-		blob_free(recording->cpus[i].sample_records);
-		free(recording->cpus[i].breaks);
-		free(recording->cpus[i].switches);
-		free(recording->cpus[i].samples);
-	}
+	for (size_t i = 0; recording->cpus && i < recording->manifest.cpu_count; i++)
+		cpu_done(&recording->cpus[i]);
 	free(recording->cpus);
 	for (size_t i = 0; i < recording->damage_count; i++)
 		free(recording->damage[i]);

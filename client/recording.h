@@ -30,7 +30,10 @@ struct recording_cpu {
 	size_t switch_count;
 	struct perf_sample *samples; /* in time order */
 	size_t sample_count;
-	struct blob *sample_records; /* what the samples point into */
+	struct perf_sample *waits; /* likewise: the stacks of tasks that went to sleep */
+	size_t wait_count;
+	struct blob *sample_records, *wait_records; /* what they point into */
+	struct buffer own_chains;                   /* and pointers to the chains that unwinding made */
 };
 
 /* What an input format supplies beyond the plain data. */
@@ -91,5 +94,7 @@ int recording_new(struct manifest *manifest, struct buffer *journal, struct reco
  */
 int recording_add_streams(struct recording *recording, size_t cpu_index,
 			  struct blob *streams[static STREAM_KINDS]);
+/* Once every CPU has its streams. */
+int recording_finish(struct recording *recording);
 /* Of several notes that start with the same member's name, the first is kept. */
 int recording_note_damage(struct recording *recording, const char *format, ...) PRINTF_LIKE(2, 3);

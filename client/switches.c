@@ -201,3 +201,26 @@ int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
 	cpu->switch_count = b.count;
 	return 0;
 }
+
+void switches_sift_waits(struct recording_cpu *cpu, const struct record_run *switches)
+{
+	const struct perf_event_header *record;
+	size_t offset = 0, next = 0, kept = 0;
+	struct half_switch half;
+
+	/* The kernel takes the sample just before it writes the record. */
+	while (next < cpu->wait_count &&
+	       perf_record_next(switches->records, switches->size, &offset, &record) > 0) {
+		if (!parse_half(switches, record, &half) || !half.out)
+			continue;
+		for (; next < cpu->wait_count && cpu->waits[next].origin.time <= half.time; next++) {
+			const struct perf_sample *wait = &cpu->waits[next];
+
+			if (wait->origin.tid > 0 && wait->origin.tid == half.previous.tid &&
+			    (wait->chain_count || wait->regs) &&
+			    !(record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT))
+				cpu->waits[kept++] = *wait;
+		}
+	}
+	cpu->wait_count = kept;
+}

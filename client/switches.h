@@ -15,3 +15,6 @@ struct record_run {
 /* Replaces cpu->switches. The CPU's samples must have been read. Returns 0 or -ENOMEM. */
 int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
 		   const struct record_run *events);
+/* Drops the waits that were none: those of the idle task, of one that was preempted, and of one that is gone.
+ */
+void switches_sift_waits(struct recording_cpu *cpu, const struct record_run *switches);

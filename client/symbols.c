@@ -24,7 +24,7 @@ struct symbolizer {
 	struct recording *recording;
 	struct debug_info *debug; /* may be NULL */
 	struct hashmap labels;    /* by the address of the name that they stand for */
-	struct label *unknown;
+	struct label *unknown, *cut;
 	struct cached_region regions[RECENT_REGIONS];
 	size_t next_region;
 	struct cached_place places[1 << CACHE_BITS];
@@ -69,7 +69,8 @@ int symbolizer_new(struct recording *recording, struct symbolizer **symbolizer)
 		return -ENOMEM;
 	made->recording = recording;
 	made->unknown = label_new("[unknown]");
-	if (!made->unknown)
+	made->cut = label_new("[cut]");
+	if (!made->unknown || !made->cut)
 		return -ENOMEM;
 	*symbolizer = TAKE_PTR(made);
 	return 0;
@@ -81,6 +82,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 		return;
 	hashmap_done_free(&symbolizer->labels);
 	free(symbolizer->unknown);
+	free(symbolizer->cut);
 	free(symbolizer);
 }
 
@@ -200,7 +202,7 @@ struct source_line symbolize_line(struct symbolizer *symbolizer, int32_t pid, ui
 static struct frame name_frame(struct symbolizer *symbolizer, const struct perf_sample *sample,
 			       uint64_t address, bool is_return, bool in_guest)
 {
-	struct frame frame = {address, {.label = symbolizer->unknown}};
+	struct frame frame = {address, {.label = symbolizer->unknown}, false};
 
 	if (in_guest)
 		return frame;
@@ -227,7 +229,9 @@ size_t symbolize_sample(struct symbolizer *symbolizer, const struct perf_sample 
 	for (size_t i = 0; i < sample->chain_count && count < FRAMES_MAX; i++) {
 		uint64_t entry = sample->chain[i];
 
-		if (entry >= (uint64_t)PERF_CONTEXT_MAX) {
+		if (entry == CHAIN_CUT && count) {
+			frames[count++] = (struct frame){.place.label = symbolizer->cut, .is_cut = true};
+		} else if (entry >= (uint64_t)PERF_CONTEXT_MAX) {
 			in_guest = entry != (uint64_t)PERF_CONTEXT_KERNEL &&
 				   entry != (uint64_t)PERF_CONTEXT_USER;
 			is_return = false;

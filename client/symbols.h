@@ -44,6 +44,7 @@ const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t
 struct frame {
 	uint64_t address;
 	struct place place;
+	bool is_cut; /* no frame, but the mark that the callers are unknown */
 };
 
 enum { FRAMES_MAX = 256 };

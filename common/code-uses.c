@@ -38,7 +38,7 @@ static int add_address(struct builder *builder, const struct perf_origin *origin
 	return add_use(builder, origin->pid, address, (struct time_span){origin->time, origin->time + 1});
 }
 
-static int add_samples(struct builder *builder, const struct stream_bytes *stream)
+static int add_samples(struct builder *builder, enum stream_kind kind, const struct stream_bytes *stream)
 {
 	const struct perf_event_header *record;
 	struct perf_sample sample;
@@ -47,9 +47,14 @@ static int add_samples(struct builder *builder, const struct stream_bytes *strea
 
 	while (r == 0 && perf_record_next(stream->data, stream->size, &offset, &record) > 0) {
 		if (record->type != PERF_RECORD_SAMPLE ||
-		    perf_parse_sample(&builder->manifest->layouts[STREAM_SAMPLES], record, &sample) < 0)
+		    perf_parse_sample(&builder->manifest->layouts[kind], record, &sample) < 0)
 			continue;
-		r = add_address(builder, &sample.origin, sample.ip);
+		/* Only unwinding will tell which code is on this stack. */
+		if (sample.stack_size)
+			r = add_use(builder, sample.origin.pid, 0,
+				    (struct time_span){sample.origin.time, sample.origin.time + 1});
+		else
+			r = add_address(builder, &sample.origin, sample.ip);
 		for (size_t i = 0; i < sample.chain_count && r == 0; i++)
 			r = add_address(builder, &sample.origin, sample.chain[i]);
 	}
@@ -110,14 +115,16 @@ int code_uses_add_cpu(struct code_uses *uses, const struct manifest *manifest, s
 {
 	struct builder builder = {manifest, uses};
 
-	for (int kind = STREAM_SAMPLES; kind <= STREAM_SWITCHES; kind++) {
+	for (int kind = STREAM_SAMPLES; kind <= STREAM_WAITS; kind++) {
 		uint64_t first = first_time(&manifest->layouts[kind], &streams->of[kind]);
 
 		uses->window.from = MIN(uses->window.from, first);
 	}
 
-	int r = add_samples(&builder, &streams->of[STREAM_SAMPLES]);
+	int r = add_samples(&builder, STREAM_SAMPLES, &streams->of[STREAM_SAMPLES]);
 
+	if (r == 0)
+		r = add_samples(&builder, STREAM_WAITS, &streams->of[STREAM_WAITS]);
 	return r < 0 || !streams->of[STREAM_TRACE].size
 		       ? r
 		       : add_trace(&builder, &manifest->cpus[index], streams);

@@ -7,7 +7,7 @@
 
 struct code_use {
 	int32_t pid;
-	uint64_t address;      /* sampled in user mode; 0 for all that a traced process had mapped */
+	uint64_t address;      /* sampled in user mode; 0 for all that the process had mapped */
 	struct time_span span; /* when */
 };
 

@@ -62,6 +62,8 @@ static const struct field recorder_fields[] = {
 	RECORDER(filter, TEXT),
 	RECORDER(sampler, TEXT),
 	RECORDER(sample_frequency, NUMBER),
+	RECORDER(wait_frequency, NUMBER),
+	RECORDER(precise, BOOL),
 	RECORDER(kernel, BOOL),
 	RECORDER(user, BOOL),
 	RECORDER(pid, INT),
@@ -123,7 +125,7 @@ static const struct section {
 } sections[] = {{"trigger", trigger_fields}, {"recorder", recorder_fields}, {"tsc", tsc_fields},
 		{"crash", crash_fields},     {"trimmed", trimmed_fields},   {"intel_pt", pt_fields}};
 
-static const char *const stream_names[STREAM_KINDS] = {"trace", "events", "samples", "switches"};
+static const char *const stream_names[STREAM_KINDS] = {"trace", "events", "samples", "switches", "waits"};
 static const char *const trace_format_names[] = {[TRACE_NONE] = "none", [TRACE_INTEL_PT] = "intel_pt"};
 
 const char *stream_member(char out[static 32], int cpu, enum stream_kind kind)

@@ -20,6 +20,7 @@ enum stream_kind {
 	STREAM_EVENTS,   /* cpuN/events: the trace event's own records (AUX, ITRACE_START) */
 	STREAM_SAMPLES,  /* cpuN/samples */
 	STREAM_SWITCHES, /* cpuN/switches */
+	STREAM_WAITS,    /* cpuN/waits: samples that were taken as a task left the CPU */
 	STREAM_KINDS,
 };
 
@@ -86,9 +87,11 @@ struct manifest {
 		char *filter;  /* address filters */
 		char *sampler; /* "cycles", "cpu-clock" */
 		uint32_t sample_frequency;
-		bool kernel, user;  /* what was recorded */
-		bool cpus_left_out; /* tasks could run on CPUs that are not in the file */
-		int32_t pid;        /* the recorder's own */
+		uint32_t wait_frequency; /* the most stacks of waits a second on a CPU; 0 for none */
+		bool precise;            /* the samples of some CPU have the event's own address */
+		bool kernel, user;       /* what was recorded */
+		bool cpus_left_out;      /* tasks could run on CPUs that are not in the file */
+		int32_t pid;             /* the recorder's own */
 	} recorder;
 
 	/* All zeros unless the file was recovered from a crash dump. */
@@ -116,6 +119,12 @@ struct manifest {
 };
 
 bool manifest_is_of_crash(const struct manifest *manifest);
+
+static inline bool manifest_has_stack_bytes(const struct manifest *manifest)
+{
+	return (manifest->layouts[STREAM_SAMPLES].sample_type | manifest->layouts[STREAM_WAITS].sample_type) &
+	       PERF_SAMPLE_STACK_USER;
+}
 
 /* Writes "cpu3/samples" and returns out. */
 const char *stream_member(char out[static 32], int cpu, enum stream_kind kind);

@@ -17,6 +17,9 @@ struct perf_origin {
 	int32_t pid, tid, cpu;
 };
 
+/* Our own last entry of a call chain that does not reach the outermost caller. It is among the markers. */
+#define CHAIN_CUT ((uint64_t)-4000)
+
 /* Pointers are into the record. */
 struct perf_sample {
 	struct perf_origin origin;
@@ -31,6 +34,11 @@ struct perf_sample {
 	const uint8_t *stack;
 	size_t stack_size; /* only the bytes that the kernel filled */
 };
+
+static inline bool sample_is_cut(const struct perf_sample *sample)
+{
+	return sample->chain_count && sample->chain[sample->chain_count - 1] == CHAIN_CUT;
+}
 
 struct perf_layout perf_layout_of(const struct perf_event_attr *attr);
 

@@ -11,7 +11,7 @@
 
 enum { RING_MARK_VERSION = 1, RING_MARK_OFFSET = 1280, RING_MARK_PAGE = 4096, RING_MARK_ROOM = 2688 };
 
-enum mark_role { MARK_TRACE, MARK_SAMPLES, MARK_SWITCHES, MARK_STATE, MARK_ROLES };
+enum mark_role { MARK_TRACE, MARK_SAMPLES, MARK_SWITCHES, MARK_STATE, MARK_WAITS, MARK_ROLES };
 
 /* Constant for the ring's life. */
 struct ring_identity {

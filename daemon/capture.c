@@ -23,8 +23,14 @@ static void plan_done(struct plan *plan)
 /* Leaves out what does not concern the role, so that changing it does not cost the role its history. */
 static struct source_settings settings_for(enum ring_role role, struct source_settings settings)
 {
-	if (role != ROLE_SAMPLES)
+	if (role != ROLE_SAMPLES) {
 		settings.sample_frequency = 0;
+		settings.precise = false;
+	}
+	if (role != ROLE_WAITS)
+		settings.wait_frequency = 0;
+	if (role != ROLE_SAMPLES && role != ROLE_WAITS)
+		settings.stack_size = 0;
 	if (role != ROLE_TRACE) {
 		settings.return_compression = settings.cycle_accurate = false;
 		*settings.address_filter = '\0';
@@ -60,6 +66,17 @@ static int probe_sources(struct plan *plan, const struct capture_request *reques
 	return 0;
 }
 
+/* Taking a stack at each switch is itself traced, and would crowd out what the trace is for. */
+static int probe_waits(struct plan *plan, const struct capture_request *request, struct error *error)
+{
+	if (!request->sources[ROLE_WAITS] || (plan->sets[ROLE_TRACE] && !request->waits_required))
+		return 0;
+
+	int r = probe_source(plan, request, ROLE_WAITS, error);
+
+	return r < 0 && request->waits_required ? error_wrap(error, r, "cannot take the stacks of waits") : 0;
+}
+
 static uint64_t memory_of(struct ring_set *const sets[ROLES], const struct capture_request *request)
 {
 	uint64_t total = request->memory_taken, largest_records = 0;
@@ -77,7 +94,12 @@ static uint64_t memory_of(struct ring_set *const sets[ROLES], const struct captu
 
 static uint64_t smallest_ring(const struct ring_set *set)
 {
-	return MAX(set->ops->smallest_ring, (uint64_t)getpagesize());
+	uint64_t size = MAX(set->ops->smallest_ring, (uint64_t)getpagesize());
+
+	/* Several records may be in the making while it is copied. */
+	while (size < 4 * WRITERS_IN_FLIGHT * set->source.record_max)
+		size *= 2;
+	return size;
 }
 
 /* Halves the largest rings among those that are not open yet. Returns their set, or NULL if none can shrink.
@@ -93,7 +115,7 @@ static struct ring_set *shrink(struct plan *plan)
 
 		if (!set || plan->borrowed[role] || set->ring_size <= smallest_ring(set))
 			continue;
-		weight = set->ring_size * (role == ROLE_SWITCHES ? 2 : 1);
+		weight = set->ring_size * (role == ROLE_SWITCHES ? 2 : role == ROLE_WAITS ? 4 : 1);
 		if (weight > largest_weight) {
 			largest = set;
 			largest_weight = weight;
@@ -108,6 +130,7 @@ static int size_rings(struct plan *plan, const struct capture_request *request, 
 {
 	plan->wanted[ROLE_TRACE] = request->ring_size;
 	plan->wanted[ROLE_SAMPLES] = plan->sets[ROLE_SAMPLES]->source.wanted_size;
+	plan->wanted[ROLE_WAITS] = plan->sets[ROLE_WAITS] ? plan->sets[ROLE_WAITS]->source.wanted_size : 0;
 	/* Trace that is older than the oldest switch belongs to no known task. */
 	plan->wanted[ROLE_SWITCHES] =
 		MAX(SWITCH_RING_SIZE, plan->sets[ROLE_TRACE] ? request->ring_size / 4 : 0);
@@ -220,6 +243,8 @@ int capture_configure(struct capture *capture, const struct capture_request *req
 	int r = probe_sources(&plan, request, error);
 
 	if (r == 0)
+		r = probe_waits(&plan, request, error);
+	if (r == 0)
 		r = size_rings(&plan, request, error);
 	if (r == 0 && (!borrow_unchanged(&plan, capture) || !capture->freezer))
 		r = replace_rings(capture, &plan, request, error);
@@ -242,7 +267,7 @@ void capture_done(struct capture *capture)
 
 static int warn_if_shrunk(const struct capture *capture, enum ring_role role, struct manifest *manifest)
 {
-	static const char *const names[ROLES] = {"trace", "sample", "switch"};
+	static const char *const names[ROLES] = {"trace", "sample", "switch", "wait"};
 	const struct ring_set *set = capture->sets[role];
 	char effect[96] = "";
 
@@ -250,8 +275,7 @@ static int warn_if_shrunk(const struct capture *capture, enum ring_role role, st
 		return 0;
 	if (role == ROLE_SAMPLES)
 		snprintf(effect, sizeof(effect), " (%s of the deepest stacks)",
-			 TEXT_DURATION((int64_t)sampling_coverage(set->source.settings.sample_frequency,
-								  set->ring_size)));
+			 TEXT_DURATION((int64_t)sampling_coverage(&set->source, set->ring_size)));
 	return manifest_warn(manifest, "%s rings shrunk from %s to %s%s: %s", names[role],
 			     TEXT_SIZE(capture->wanted[role]), TEXT_SIZE(set->ring_size), effect,
 			     *set->shortage.text ? set->shortage.text : "MemoryMax allows no more");

@@ -4,8 +4,9 @@
 #include "daemon/freeze.h"
 
 struct capture_request {
-	const struct source_ops *sources[ROLES]; /* that of the trace may be NULL */
+	const struct source_ops *sources[ROLES]; /* those of the trace and the waits may be NULL */
 	bool trace_required;                     /* else sampling goes on alone if the trace cannot be had */
+	bool waits_required; /* else they are left out beside a trace, or if they cannot be had */
 	struct source_settings settings;
 	uint64_t ring_size;      /* of the trace */
 	uint64_t memory_max;     /* in all */

@@ -22,6 +22,7 @@ struct key {
 
 static const char *const source_words[] = {"auto", "intel_pt", "coresight", "sampling", NULL};
 static const char *const trace_words[] = {"both", "kernel", "user", NULL};
+static const char *const unwind_words[] = {"fp", "dwarf", NULL};
 static const char *const level_words[] = {"error", "warning", "info", "debug", NULL};
 
 const char *source_choice_name(enum source_choice source)
@@ -66,6 +67,19 @@ static int read_level(const struct key *key, const char *text, void *field, stru
 static int read_bool(const struct key *key UNUSED, const char *text, void *field, struct error *error)
 {
 	return parse_bool(text, field) < 0 ? error_set(error, -EINVAL, "expected yes or no") : 0;
+}
+
+static int read_waits(const struct key *key UNUSED, const char *text, void *field, struct error *error)
+{
+	bool wanted;
+
+	if (strcasecmp(text, "auto") == 0)
+		*(enum waits_choice *)field = WAITS_AUTO;
+	else if (parse_bool(text, &wanted) >= 0)
+		*(enum waits_choice *)field = wanted ? WAITS_YES : WAITS_NO;
+	else
+		return error_set(error, -EINVAL, "expected auto, yes or no");
+	return 0;
 }
 
 static int read_count(const struct key *key, const char *text, void *field, struct error *error)
@@ -208,6 +222,11 @@ static const struct key keys[] = {
 	{"CPUs", "", read_cpus, NOTED(cpus)},
 	{"CGroup", "", read_text, AT(cgroup), .max = PATH_MAX - 1},
 	{"SampleFrequency", "99", read_count, AT(sample_frequency), .min = 1, .max = 100000},
+	{"Precise", "no", read_bool, AT(precise)},
+	{"Unwind", "fp", read_choice, AT(unwind), .words = unwind_words},
+	{"StackSize", "8K", read_size, AT(stack_size), .min = KIB, .max = 60 * KIB},
+	{"WaitStacks", "auto", read_waits, AT(wait_stacks)},
+	{"WaitFrequency", "2000", read_count, AT(wait_frequency), .min = 1, .max = 1000000},
 	{"RingSize", "4M", read_ring_size, NOTED(ring_size), .min = 4 * KIB, .max = GIB},
 	{"ReturnCompression", "yes", read_bool, AT(return_compression)},
 	{"CycleAccurate", "no", read_bool, AT(cycle_accurate)},

@@ -11,6 +11,8 @@
 
 enum source_choice { SOURCE_AUTO, SOURCE_INTEL_PT, SOURCE_CORESIGHT, SOURCE_SAMPLING };
 enum trace_choice { TRACE_BOTH, TRACE_KERNEL, TRACE_USER };
+enum unwind_choice { UNWIND_FRAME_POINTERS, UNWIND_DWARF };
+enum waits_choice { WAITS_AUTO, WAITS_YES, WAITS_NO };
 
 /* A plain value, which may be copied. Texts are empty if not set; sizes are in bytes. */
 struct config {
@@ -19,7 +21,10 @@ struct config {
 	struct cpu_mask cpus; /* only if given.cpus; else all but the isolated ones */
 	uint64_t ring_size;   /* a power of two */
 	uint64_t memory_max, journal_size;
-	uint64_t sample_frequency;
+	uint64_t sample_frequency, wait_frequency, stack_size;
+	enum unwind_choice unwind;
+	enum waits_choice wait_stacks;
+	bool precise;
 	bool return_compression, cycle_accurate;
 	char address_filter[PATH_MAX]; /* SYMBOL or START-END (hexadecimal), joined by commas; no blanks */
 	char cgroup[PATH_MAX];

@@ -39,8 +39,10 @@ static int mark_set(struct ring_set *set, enum mark_role role, struct ring_mark 
 
 static int mark_rings(struct recorder *recorder)
 {
-	static const enum mark_role roles[ROLES] = {
-		[ROLE_TRACE] = MARK_TRACE, [ROLE_SAMPLES] = MARK_SAMPLES, [ROLE_SWITCHES] = MARK_SWITCHES};
+	static const enum mark_role roles[ROLES] = {[ROLE_TRACE] = MARK_TRACE,
+						    [ROLE_SAMPLES] = MARK_SAMPLES,
+						    [ROLE_SWITCHES] = MARK_SWITCHES,
+						    [ROLE_WAITS] = MARK_WAITS};
 	CLEANUP(recorder_description_done) struct recorder_description description = {0};
 	struct ring_mark mark = {.identity.instance = tracker_instance(recorder->context.tracker)};
 	int r = describe(recorder, &description);

@@ -109,6 +109,9 @@ static int run_step(struct freezer *freezer, enum step step, size_t index, bool 
 		copy_rings(freezer, ROLE_TRACE, index, frozen);
 		return 0;
 	}
+	/* Before the switches, which then cover each wait's start. */
+	if (freezer->sets[ROLE_WAITS])
+		copy_rings(freezer, ROLE_WAITS, index, false);
 	copy_rings(freezer, ROLE_SWITCHES, index, false);
 	copy_rings(freezer, ROLE_SAMPLES, index, false);
 	return 0;

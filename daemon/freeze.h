@@ -21,7 +21,8 @@ struct freeze_result {
 
 struct freezer;
 
-/* Borrows the open sets; that of the trace may be NULL. A CPU has answer_timeout ns to stop or start. */
+/* Borrows the open sets; those of the trace and the waits may be NULL. A CPU has answer_timeout ns to stop or
+ * start. */
 int freezer_new(struct ring_set *const sets[ROLES], uint64_t answer_timeout, struct freezer **freezer);
 /* Starts a round, and returns at once. */
 void freezer_begin(struct freezer *freezer);

@@ -33,7 +33,8 @@ static int make_request(const struct recorder *recorder, const struct config *co
 		return error_set(error, -EINVAL, "CGroup= and a command exclude each other");
 	*request = (struct capture_request){
 		.sources = {config->source == SOURCE_SAMPLING ? NULL : &intel_pt_source, &sampling_source,
-			    &switches_source},
+			    &switches_source, config->wait_stacks == WAITS_NO ? NULL : &waits_source},
+		.waits_required = config->wait_stacks == WAITS_YES,
 		.trace_required = config->source != SOURCE_AUTO,
 		.ring_size = config->ring_size,
 		.memory_max = config->memory_max,
@@ -46,6 +47,9 @@ static int make_request(const struct recorder *recorder, const struct config *co
 	settings->kernel =
 		config->trace == TRACE_KERNEL || (config->trace == TRACE_BOTH && machine_may_record_kernel());
 	settings->sample_frequency = config->sample_frequency;
+	settings->wait_frequency = config->wait_frequency;
+	settings->stack_size = config->unwind == UNWIND_DWARF ? config->stack_size : 0;
+	settings->precise = config->precise;
 	settings->return_compression = config->return_compression;
 	settings->cycle_accurate = config->cycle_accurate;
 	memcpy(settings->cgroup, config->cgroup, sizeof(settings->cgroup));

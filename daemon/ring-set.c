@@ -71,6 +71,32 @@ static int open_cpu(struct ring_set *set, struct source_cpu *cpu, struct error *
 	return set->ops->open(&set->source, cpu, set->ring_size, error);
 }
 
+static void tend_cpus(void *context)
+{
+	struct ring_set *set = context;
+
+	while (!chore_stopping(&set->tender)) {
+		uint64_t rest = UINT64_MAX;
+
+		for (size_t i = 0; i < set->cpu_count; i++) {
+			uint64_t wanted = set->ops->tend(&set->source, &set->cpus[i]);
+
+			rest = MIN(rest, wanted);
+		}
+		chore_rest(&set->tender, rest);
+	}
+}
+
+static int start_tending(struct ring_set *set, struct error *error)
+{
+	int r = chore_start(&set->tender, "lb-tend", tend_cpus, set);
+
+	if (r < 0)
+		return error_set(error, r, "cannot start a thread: %m");
+	chore_wake(&set->tender);
+	return 0;
+}
+
 int ring_set_open(struct ring_set *set, struct error *error)
 {
 	size_t count = 0;
@@ -85,6 +111,8 @@ int ring_set_open(struct ring_set *set, struct error *error)
 		set->cpus[count].cpu = cpu;
 		r = open_cpu(set, &set->cpus[count++], error);
 	}
+	if (r == 0 && set->ops->tend)
+		r = start_tending(set, error);
 	if (r < 0)
 		ring_set_close(set);
 	return r;
@@ -92,6 +120,7 @@ int ring_set_open(struct ring_set *set, struct error *error)
 
 void ring_set_close(struct ring_set *set)
 {
+	chore_stop(&set->tender);
 	for (size_t i = 0; set->cpus && i < set->cpu_count; i++) {
 		set->ops->close(&set->cpus[i]);
 		for (int kind = 0; kind < STREAM_KINDS; kind++)
@@ -117,8 +146,10 @@ bool ring_set_equal(const struct ring_set *a, const struct ring_set *b)
 	return a->ops == b->ops && a->planned_size == b->planned_size &&
 	       memcmp(x->cpus.words, y->cpus.words, sizeof(x->cpus.words)) == 0 && x->command == y->command &&
 	       streq(x->cgroup, y->cgroup) && x->kernel == y->kernel && x->user == y->user &&
-	       x->sample_frequency == y->sample_frequency && x->return_compression == y->return_compression &&
-	       x->cycle_accurate == y->cycle_accurate && streq(x->address_filter, y->address_filter);
+	       x->sample_frequency == y->sample_frequency && x->wait_frequency == y->wait_frequency &&
+	       x->stack_size == y->stack_size && x->precise == y->precise &&
+	       x->return_compression == y->return_compression && x->cycle_accurate == y->cycle_accurate &&
+	       streq(x->address_filter, y->address_filter);
 }
 
 uint64_t ring_set_memory(const struct ring_set *set)

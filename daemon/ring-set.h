@@ -1,9 +1,10 @@
 /* One source on all recorded CPUs, with the memory that its rings are copied to. */
 #pragma once
 
+#include "daemon/code/chore.h"
 #include "daemon/sources/source.h"
 
-enum ring_role { ROLE_TRACE, ROLE_SAMPLES, ROLE_SWITCHES, ROLES };
+enum ring_role { ROLE_TRACE, ROLE_SAMPLES, ROLE_SWITCHES, ROLE_WAITS, ROLES };
 
 struct ring_set {
 	const struct source_ops *ops;
@@ -13,6 +14,7 @@ struct ring_set {
 	struct error shortage; /* why not */
 	size_t cpu_count;
 	struct source_cpu *cpus; /* in ascending order; NULL unless it is open */
+	struct chore tender;
 };
 
 /* Probes the source, and opens nothing. */

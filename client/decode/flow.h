@@ -31,6 +31,11 @@ enum branch_kind {
 #define FLOW_32BIT 1U /* the range is 32-bit code */
 #define FLOW_16BIT 2U
 #define FLOW_HALTED 4U /* its last instruction halts the CPU: the time up to this event is idle */
+#define FLOW_A64 8U    /* it is Arm code, of one of three kinds */
+#define FLOW_A32 16U
+#define FLOW_T32 32U
+#define FLOW_ARM (FLOW_A64 | FLOW_A32 | FLOW_T32)
+#define FLOW_FAULTS 64U /* the trace says that its BRANCH_INTERRUPT is a fault or a trap */
 
 struct flow_event {
 	uint64_t time; /* perf clock; of a range, that of its end. Never decreases on a CPU; 0 if untimed. */

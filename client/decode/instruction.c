@@ -2,6 +2,8 @@
 
 #include <Zydis/Zydis.h>
 
+#include "client/decode/instruction-arm.h"
+
 static void init_decoder(ZydisDecoder *decoder, unsigned mode)
 {
 	if (mode & FLOW_32BIT)
@@ -96,6 +98,8 @@ int instruction_decode(const uint8_t *bytes, size_t size, unsigned mode, struct 
 	ZydisDecodedInstruction decoded;
 	ZydisDecoder decoder;
 
+	if (mode & FLOW_ARM)
+		return arm_instruction_decode(bytes, size, mode, instruction);
 	if (!size)
 		return -ENODATA;
 	init_decoder(&decoder, mode);
@@ -122,6 +126,8 @@ int instruction_text(const uint8_t *bytes, size_t size, unsigned mode, uint64_t 
 	ZydisFormatter formatter;
 	ZydisDecoder decoder;
 
+	if (mode & FLOW_ARM)
+		return arm_instruction_text(bytes, size, mode, address, text, text_size);
 	if (!size)
 		return -ENODATA;
 	init_decoder(&decoder, mode);

@@ -1,4 +1,4 @@
-/* One x86 instruction: how long it is, where it may go, and how it reads. */
+/* One instruction: how long it is, where it may go, and how it reads. */
 #pragma once
 
 #include "client/decode/flow.h"
@@ -22,11 +22,11 @@ struct instruction {
 };
 
 /*
- * mode is 0, FLOW_32BIT or FLOW_16BIT; other flags of a flow event are ignored. Returns 0, -ENODATA if the
+ * mode is the flags of a flow event, which are 0 for x86-64. Returns 0, -ENODATA if the
  * bytes end inside the instruction, or -EILSEQ if they are none.
  */
 int instruction_decode(const uint8_t *bytes, size_t size, unsigned mode, struct instruction *instruction);
 
-/* Writes it in AT&T syntax. Returns its size, or an error as above. */
+/* Writes it, for x86 in AT&T syntax. Returns its size, or an error as above. */
 int instruction_text(const uint8_t *bytes, size_t size, unsigned mode, uint64_t address, char *text,
 		     size_t text_size);

@@ -143,23 +143,6 @@ static void put_trace_info(struct record_writer *writer, const struct manifest *
 	record_end(writer, NULL);
 }
 
-static void put_sample(struct record_writer *writer, int cpu, const struct perf_sample *sample)
-{
-	size_t depth = MIN(sample->chain_count, CHAIN_MAX);
-
-	record_begin(writer, PERF_RECORD_SAMPLE, sample->misc);
-	record_put_u64(writer, EVENT_ID_SAMPLES);
-	record_put_u64(writer, sample->ip);
-	record_put_u32(writer, (uint32_t)sample->origin.pid);
-	record_put_u32(writer, (uint32_t)sample->origin.tid);
-	record_put_u64(writer, sample->origin.time);
-	record_put_u64(writer, (uint32_t)cpu);
-	record_put_u64(writer, sample->period);
-	record_put_u64(writer, depth);
-	record_put(writer, sample->chain, depth * sizeof(*sample->chain));
-	record_end(writer, NULL);
-}
-
 static void put_cpu(struct perf_export *export, const struct recording_cpu *cpu)
 {
 	size_t first = recording_switch_at(cpu, export->start);
@@ -170,8 +153,13 @@ static void put_cpu(struct perf_export *export, const struct recording_cpu *cpu)
 				   &(struct record_origin){cpu->switches[first].task, 0, number});
 	for (size_t i = first + 1; i < cpu->switch_count; i++)
 		record_switch(&export->sideband, number, cpu->switches[i - 1].task, &cpu->switches[i]);
-	for (size_t i = 0; i < cpu->sample_count; i++)
-		put_sample(&export->sideband, number, &cpu->samples[i]);
+	for (size_t i = 0; i < cpu->sample_count; i++) {
+		struct perf_sample sample = cpu->samples[i];
+
+		/* perf drops a chain that has a marker which it does not know. */
+		sample.chain_count = MIN(sample.chain_count - sample_is_cut(&sample), CHAIN_MAX);
+		record_sample(&export->sideband, EVENT_ID_SAMPLES, number, &sample);
+	}
 }
 
 static int put_buffer(struct data_file *file, size_t cpu_index, size_t info_size, size_t start, size_t end)

@@ -72,3 +72,18 @@ void record_switch(struct record_writer *writer, int cpu, struct task_id previou
 	put_task(writer, previous);
 	record_end(writer, &(struct record_origin){change->task, change->in_time, cpu});
 }
+
+void record_sample(struct record_writer *writer, uint64_t id, int cpu, const struct perf_sample *sample)
+{
+	record_begin(writer, PERF_RECORD_SAMPLE, sample->misc);
+	record_put_u64(writer, id);
+	record_put_u64(writer, sample->ip);
+	record_put_u32(writer, (uint32_t)sample->origin.pid);
+	record_put_u32(writer, (uint32_t)sample->origin.tid);
+	record_put_u64(writer, sample->origin.time);
+	record_put_u64(writer, (uint32_t)cpu);
+	record_put_u64(writer, sample->period);
+	record_put_u64(writer, sample->chain_count);
+	record_put(writer, sample->chain, sample->chain_count * sizeof(*sample->chain));
+	record_end(writer, NULL);
+}

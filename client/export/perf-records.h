@@ -33,3 +33,7 @@ void record_trace_start(struct record_writer *writer, const struct record_origin
 /* Both records of a switch. */
 void record_switch(struct record_writer *writer, int cpu, struct task_id previous,
 		   const struct task_switch *change);
+/* With the chain as it is now, and no registers or stack bytes. */
+#define RECORD_SAMPLE_FIELDS                                                                                 \
+	(RECORD_TRAILER_FIELDS | PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN)
+void record_sample(struct record_writer *writer, uint64_t id, int cpu, const struct perf_sample *sample);

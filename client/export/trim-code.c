@@ -254,6 +254,9 @@ static int mark_samples(struct marker *m)
 		for (size_t j = 0; m->view->cpus[i] && j < cpu->sample_count && r >= 0; j++)
 			if (view_wants_sample(m->view, &cpu->samples[j], &name))
 				r = mark_sample(m, &cpu->samples[j]);
+		for (size_t j = 0; trim_keeps_waits(m->view) && j < cpu->wait_count && r >= 0; j++)
+			if (view_wants_sample(m->view, &cpu->waits[j], &name))
+				r = mark_sample(m, &cpu->waits[j]);
 	}
 	return r;
 }

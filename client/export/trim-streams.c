@@ -116,26 +116,20 @@ static int cut_trace(struct cpu_trim *t, const struct pt_pieces *pieces)
 	return r;
 }
 
-static int cut_samples(struct cpu_trim *t)
+static int cut_samples(struct cpu_trim *t, enum stream_kind kind, const struct perf_sample *samples,
+		       size_t count)
 {
-	const struct perf_layout *layout = &t->view->recording->manifest.layouts[STREAM_SAMPLES];
-	const struct blob *records = t->cpu->sample_records;
-	const struct perf_event_header *record;
-	struct perf_sample sample;
+	struct record_writer writer = {.out = &t->streams.of[kind]};
 	struct task_name name;
-	size_t offset = 0;
 
-	while (records && perf_record_next(records->data, records->size, &offset, &record) > 0) {
-		if (record->type != PERF_RECORD_SAMPLE || perf_parse_sample(layout, record, &sample) < 0)
+	for (const struct perf_sample *sample = samples; count-- > 0; sample++) {
+		t->info.streams[kind].wrapped |= sample->origin.time < t->view->since;
+		if (!view_wants_sample(t->view, sample, &name))
 			continue;
-		t->info.streams[STREAM_SAMPLES].wrapped |= sample.origin.time < t->view->since;
-		if (!view_wants_sample(t->view, &sample, &name))
-			continue;
-		if (buffer_append(&t->streams.of[STREAM_SAMPLES], record, record->size) < 0)
-			return -ENOMEM;
-		widen(&t->kept, (struct period){sample.origin.time, sample.origin.time});
+		record_sample(&writer, 0, t->info.cpu, sample);
+		widen(&t->kept, (struct period){sample->origin.time, sample->origin.time});
 	}
-	return 0;
+	return writer.result;
 }
 
 /* Writes records from which a reader builds the same switches for the period, and none outside it. */
@@ -175,7 +169,9 @@ static int cut_streams(struct cpu_trim *t)
 	if (r >= 0)
 		r = cut_trace(t, &pieces);
 	if (r >= 0)
-		r = cut_samples(t);
+		r = cut_samples(t, STREAM_SAMPLES, t->cpu->samples, t->cpu->sample_count);
+	if (r >= 0 && trim_keeps_waits(t->view))
+		r = cut_samples(t, STREAM_WAITS, t->cpu->waits, t->cpu->wait_count);
 	if (r < 0)
 		return r;
 

@@ -48,6 +48,10 @@ static int describe(struct view *view, struct manifest *manifest)
 	if (r < 0)
 		return r;
 	manifest->layouts[STREAM_EVENTS] = manifest->layouts[STREAM_SWITCHES] = layout;
+	manifest->layouts[STREAM_SAMPLES] = manifest->layouts[STREAM_WAITS] =
+		(struct perf_layout){.sample_type = RECORD_SAMPLE_FIELDS, .sample_id_all = true};
+	if (!trim_keeps_waits(view))
+		manifest->recorder.wait_frequency = 0;
 	manifest->trimmed.code = true;
 	manifest->trimmed.cpus |= view->cli->filter.by_cpu;
 	manifest->trimmed.tasks |= trims_tasks(view);

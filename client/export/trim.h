@@ -22,3 +22,9 @@ struct trim {
 
 /* Adds what is chosen of a CPU's streams. */
 int trim_cpu(struct trim *trim, const struct recording_cpu *cpu);
+
+/* A wait's end is known only from all the switches of all CPUs. */
+static inline bool trim_keeps_waits(const struct view *view)
+{
+	return !view->cli->filter.by_cpu && !trims_tasks(view);
+}

@@ -12,17 +12,32 @@ static int find_lane(struct perf_contents *contents, const struct perf_origin *o
 			      lane);
 }
 
-static int add_sample(struct perf_contents *contents, const struct perf_layout *layout,
+static void choose_registers(struct perf_contents *contents)
+{
+	const struct perf_header *header = &contents->file.header;
+
+	for (size_t i = 0; i < header->event_count && !contents->lanes.user_registers; i++)
+		if (header->events[i].layout.sample_type & PERF_SAMPLE_STACK_USER)
+			contents->lanes.user_registers = header->events[i].layout.regs_user;
+}
+
+static int add_sample(struct perf_contents *contents, const struct perf_event *event,
 		      const struct perf_event_header *record, const struct perf_origin *origin)
 {
 	struct perf_sample sample;
 	struct perf_lane *lane;
-	int r = perf_parse_sample(layout, record, &sample);
+	int r = perf_parse_sample(&event->layout, record, &sample);
 
 	if (r < 0 || (r = find_lane(contents, origin, &lane)) < 0)
 		return r;
 	sample.origin = *origin;
-	return perf_lane_add_sample(lane, &sample);
+	/* The kernel does not flag what is precise to within one instruction, but its stack is as late. */
+	if (event->attr.precise_ip)
+		sample.misc |= PERF_RECORD_MISC_EXACT_IP;
+	if (!contents->has_samples)
+		choose_registers(contents);
+	contents->has_samples = true;
+	return perf_lane_add_sample(&contents->lanes, lane, &sample);
 }
 
 static int add_switch(struct perf_contents *contents, const struct perf_event_header *record,
@@ -80,7 +95,7 @@ static int add_record(void *context, const struct perf_event_header *record)
 
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
-		return add_sample(contents, &event->layout, record, &origin);
+		return add_sample(contents, event, record, &origin);
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 	case PERF_RECORD_LOST:

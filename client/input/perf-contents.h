@@ -14,7 +14,7 @@ struct perf_contents {
 	uint64_t aux_bytes;    /* of a trace of any kind */
 	uint64_t aux_tsc;      /* near the trace */
 	uint64_t lost_records; /* as the kernel counted them */
-	bool has_switches;
+	bool has_switches, has_samples;
 };
 
 /* The AUX pieces in the lanes refer to fd. folder is -1 unless the file is the `data` of a directory. */

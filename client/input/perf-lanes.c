@@ -1,20 +1,16 @@
 #include "client/input/perf-lanes.h"
 
+#include "client/export/perf-records.h"
 #include "common/parse.h"
 
 #define ORIGIN_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
+
+enum { CHAIN_KEPT = 8000 };
 
 struct stored_origin {
 	int32_t pid, tid;
 	uint64_t time;
 	int32_t cpu, reserved;
-};
-
-struct stored_sample {
-	struct perf_event_header header;
-	uint64_t ip;
-	struct stored_origin origin;
-	uint64_t period, chain_count;
 };
 
 struct lane_switch {
@@ -76,7 +72,7 @@ void perf_lanes_done(struct perf_lanes *lanes)
 	*lanes = (struct perf_lanes){0};
 }
 
-void perf_lanes_set_layouts(struct manifest *manifest)
+void perf_lanes_set_layouts(const struct perf_lanes *lanes, struct manifest *manifest)
 {
 	const struct perf_layout plain = {.sample_type = ORIGIN_FIELDS, .sample_id_all = true};
 
@@ -84,6 +80,10 @@ void perf_lanes_set_layouts(struct manifest *manifest)
 	manifest->layouts[STREAM_SAMPLES] = plain;
 	manifest->layouts[STREAM_SAMPLES].sample_type |=
 		PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
+	if (lanes->user_registers)
+		manifest->layouts[STREAM_SAMPLES].sample_type |=
+			PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	manifest->layouts[STREAM_SAMPLES].regs_user = lanes->user_registers;
 }
 
 static struct stored_origin store_origin(const struct perf_origin *origin)
@@ -91,20 +91,42 @@ static struct stored_origin store_origin(const struct perf_origin *origin)
 	return (struct stored_origin){origin->pid, origin->tid, origin->time, origin->cpu, 0};
 }
 
-int perf_lane_add_sample(struct perf_lane *lane, const struct perf_sample *sample)
+/* As much of the stack as the record has room for. */
+static void put_user_state(struct record_writer *writer, uint64_t registers, const struct perf_sample *sample)
 {
-	size_t count =
-		MIN(sample->chain_count, (UINT16_MAX - sizeof(struct stored_sample)) / sizeof(uint64_t));
-	const struct stored_sample stored = {
-		.header = {PERF_RECORD_SAMPLE, sample->misc, sizeof(stored) + count * sizeof(uint64_t)},
-		.ip = sample->ip,
-		.origin = store_origin(&sample->origin),
-		.period = sample->period,
-		.chain_count = count,
-	};
-	int r = buffer_append(&lane->samples, &stored, sizeof(stored));
+	bool has_registers = sample->regs && sample->regs_mask == registers;
 
-	return r < 0 || !count ? r : buffer_append(&lane->samples, sample->chain, count * sizeof(uint64_t));
+	record_put_u64(writer, has_registers ? sample->regs_abi : PERF_SAMPLE_REGS_ABI_NONE);
+	if (has_registers)
+		record_put(writer, sample->regs, sizeof(uint64_t) * __builtin_popcountll(registers));
+
+	size_t room = saturating_sub(UINT16_MAX, writer->out->size - writer->start + 2 * sizeof(uint64_t));
+	size_t size = has_registers ? MIN(sample->stack_size, room) & ~7UL : 0;
+
+	record_put_u64(writer, size);
+	if (!size)
+		return;
+	record_put(writer, sample->stack, size);
+	record_put_u64(writer, size);
+}
+
+int perf_lane_add_sample(const struct perf_lanes *lanes, struct perf_lane *lane,
+			 const struct perf_sample *sample)
+{
+	struct record_writer writer = {.out = &lane->samples};
+	const struct stored_origin origin = store_origin(&sample->origin);
+	size_t count = MIN(sample->chain_count, (size_t)CHAIN_KEPT);
+
+	record_begin(&writer, PERF_RECORD_SAMPLE, sample->misc);
+	record_put_u64(&writer, sample->ip);
+	record_put(&writer, &origin, sizeof(origin));
+	record_put_u64(&writer, sample->period);
+	record_put_u64(&writer, count);
+	record_put(&writer, sample->chain, count * sizeof(uint64_t));
+	if (lanes->user_registers)
+		put_user_state(&writer, lanes->user_registers, sample);
+	record_end(&writer, NULL);
+	return writer.result;
 }
 
 static size_t body_size(uint32_t type)
@@ -176,9 +198,11 @@ int perf_lane_take_streams(struct perf_lane *lane, struct cpu_info *info,
 	int r = write_switches(lane, &switches);
 
 	for (enum stream_kind kind = 0; kind < STREAM_KINDS && r >= 0; kind++) {
-		info->streams[kind].size = buffers[kind]->size;
-		info->streams[kind].present = buffers[kind]->size;
-		if (buffers[kind]->size)
+		size_t size = buffers[kind] ? buffers[kind]->size : 0;
+
+		info->streams[kind].size = size;
+		info->streams[kind].present = size;
+		if (size)
 			r = blob_from_buffer(buffers[kind], &streams[kind]);
 	}
 	return r;

@@ -22,6 +22,7 @@ struct perf_lanes {
 	struct perf_lane **all;
 	size_t count, capacity;
 	struct hashmap by_key;
+	uint64_t user_registers; /* which of them the samples keep, with their stack; 0 for none */
 };
 
 /* Makes the lane if it is new. -EBADMSG for a CPU or a count of lanes that no machine has. */
@@ -30,8 +31,9 @@ int perf_lanes_get(struct perf_lanes *lanes, int32_t cpu, int32_t tid, struct pe
 void perf_lanes_sort(struct perf_lanes *lanes);
 void perf_lanes_done(struct perf_lanes *lanes);
 
-void perf_lanes_set_layouts(struct manifest *manifest);
-int perf_lane_add_sample(struct perf_lane *lane, const struct perf_sample *sample);
+void perf_lanes_set_layouts(const struct perf_lanes *lanes, struct manifest *manifest);
+int perf_lane_add_sample(const struct perf_lanes *lanes, struct perf_lane *lane,
+			 const struct perf_sample *sample);
 /* A SWITCH, SWITCH_CPU_WIDE or LOST record. */
 int perf_lane_add_switch(struct perf_lane *lane, const struct perf_event_header *record,
 			 const struct perf_origin *origin);

@@ -87,7 +87,7 @@ static int describe_recording(struct assembly *assembly)
 					      ? header->wall_time + (contents->end_time - header->clock_time)
 					      : assembly->written_at;
 	manifest->recorder.source = strdup(manifest->trace_format == TRACE_NONE ? "sampling" : "intel_pt");
-	perf_lanes_set_layouts(manifest);
+	perf_lanes_set_layouts(&contents->lanes, manifest);
 	if (!manifest->writer || !manifest->trigger.kind || !manifest->trigger.reason ||
 	    !manifest->trigger.detail || !manifest->recorder.source)
 		return -ENOMEM;
@@ -218,7 +218,7 @@ static int assemble(struct assembly *assembly, int folder, const struct recordin
 		return r;
 	for (size_t i = 0; i < contents->lanes.count && r >= 0; i++)
 		r = add_lane(made, i, contents->lanes.all[i]);
-	if (r < 0 || (r = note_damage(assembly, made)) < 0)
+	if (r < 0 || (r = note_damage(assembly, made)) < 0 || (r = recording_finish(made)) < 0)
 		return r;
 	*recording = TAKE_PTR(made);
 	return 0;

@@ -112,7 +112,7 @@ static int assemble(struct recording_input *input, struct manifest *manifest, st
 	}
 	for (size_t i = 0; r >= 0 && i < made->manifest.cpu_count; i++)
 		r = add_streams(made, archive, i);
-	if (r < 0)
+	if (r < 0 || (r = recording_finish(made)) < 0)
 		return r;
 	*recording = TAKE_PTR(made);
 	return 0;

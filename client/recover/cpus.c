@@ -9,8 +9,17 @@ enum { CPU_WARNINGS_MAX = 8 };
 static const struct {
 	enum mark_role role;
 	enum stream_kind kind;
-} record_rings[] = {
-	{MARK_TRACE, STREAM_EVENTS}, {MARK_SAMPLES, STREAM_SAMPLES}, {MARK_SWITCHES, STREAM_SWITCHES}};
+} record_rings[] = {{MARK_TRACE, STREAM_EVENTS},
+		    {MARK_SAMPLES, STREAM_SAMPLES},
+		    {MARK_SWITCHES, STREAM_SWITCHES},
+		    {MARK_WAITS, STREAM_WAITS}};
+
+static bool is_recorded(const struct manifest *manifest, enum stream_kind kind)
+{
+	if (kind == STREAM_WAITS)
+		return manifest->recorder.wait_frequency;
+	return kind != STREAM_EVENTS || manifest->trace_format != TRACE_NONE;
+}
 
 /* Of the newest record, or with aux_only of the newest stop of the trace. 0 if there is none. */
 static uint64_t newest_time(const struct perf_layout *layout, const struct buffer *records, bool aux_only)
@@ -52,7 +61,7 @@ static int add_cpu(struct recovery *recovery, int cpu)
 		const struct found_ring *ring = found_ring_of(recovery->recorder, record_rings[i].role, cpu);
 		enum stream_kind kind = record_rings[i].kind;
 
-		if (kind == STREAM_EVENTS && manifest->trace_format == TRACE_NONE)
+		if (!is_recorded(manifest, kind))
 			continue;
 		/* A ring that is not there has lost all its past. */
 		info.streams[kind] = (struct stream_info){.present = true, .wrapped = true};
@@ -121,9 +130,11 @@ static int warn_of_losses(struct recovery *recovery, size_t cpu_warnings)
 	const struct found_recorder *recorder = recovery->recorder;
 	struct manifest *manifest = recovery_manifest(recovery);
 	size_t cpus = recorder->description.facts.recorded_cpus;
-	size_t missing = cpus * (manifest->trace_format == TRACE_NONE ? 2 : 3);
+	size_t missing = 0;
 	int r = 0;
 
+	for (size_t i = 0; i < ARRAY_SIZE(record_rings); i++)
+		missing += is_recorded(manifest, record_rings[i].kind) ? cpus : 0;
 	for (size_t i = 0; i < recorder->ring_count; i++)
 		missing -= missing && recorder->rings[i].identity.role != MARK_STATE;
 	manifest->recorder.cpus_left_out |= manifest->cpu_count < cpus;

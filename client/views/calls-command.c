@@ -2,11 +2,14 @@
 #include "client/views/calls-command.h"
 
 #include "client/views/sampled.h"
+#include "client/views/waits.h"
 
 static int print_calls(struct view *view)
 {
 	CLEANUP(calls_freep) struct calls *calls = NULL;
 
+	if (view->cli->waits)
+		return waits_command(view);
 	if (call_view_is_sampled(view))
 		return sampled_calls(view);
 
@@ -36,5 +39,7 @@ int command_calls(const struct cli *cli)
 		own.function = TAKE_PTR(own.argument);
 	if (own.function && !*own.function)
 		return cli_usage_error(cli, "FUNCTION is empty");
+	if (own.waits && own.syscalls)
+		return cli_usage_error(cli, "--waits does not go with --syscalls");
 	return view_run(&own, print_calls);
 }

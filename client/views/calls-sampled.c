@@ -7,6 +7,7 @@
 #include "client/views/json.h"
 #include "client/views/near-names.h"
 #include "client/views/sampled.h"
+#include "client/views/waits.h"
 #include "common/text.h"
 
 enum { NEIGHBOURS_SHOWN = 5 };
@@ -212,6 +213,7 @@ static int print_syscalls(const struct view *view, const struct profile *profile
 struct neighbours {
 	uint64_t self, total;
 	struct tally threads, callers, callees;
+	struct waits waits;
 	struct near_names near;
 };
 
@@ -220,6 +222,7 @@ static void neighbours_done(struct neighbours *n)
 	tally_done(&n->threads);
 	tally_done(&n->callers);
 	tally_done(&n->callees);
+	waits_done(&n->waits);
 }
 
 static int add_neighbours(struct neighbours *n, const struct profile_node *node)
@@ -263,7 +266,9 @@ static int find_neighbours(struct view *view, const struct profile *profile, str
 		if (name && name_matches(view->cli->function, name) && add_neighbours(n, node) < 0)
 			return -ENOMEM;
 	}
-	if (!n->total)
+	if (!view->cli->syscalls && waits_find(view, &n->waits) < 0)
+		return -ENOMEM;
+	if (!n->total && !n->waits.count)
 		return error_set(&view->error, -ENOENT, "no sample%s shows %s%s", call_view_filter_note(view),
 				 view->cli->function, near_names_text(&n->near, near, sizeof(near)));
 	tally_sort(&n->threads);
@@ -281,12 +286,13 @@ static int print_one(struct view *view, const struct profile *profile)
 		return r;
 	if (view->cli->json)
 		return print_json(view, profile,
-				  json_pack("{s:o, s:I, s:I, s:o, s:o, s:o}", "function",
+				  json_pack("{s:o, s:I, s:I, s:o, s:o, s:o, s:o}", "function",
 					    text_json(view->cli->function), "samples", (json_int_t)n.total,
 					    "self_samples", (json_int_t)n.self, "threads",
 					    rows_json(&n.threads, n.threads.count, thread_json), "callers",
 					    rows_json(&n.callers, n.callers.count, neighbour_json), "callees",
-					    rows_json(&n.callees, n.callees.count, neighbour_json)));
+					    rows_json(&n.callees, n.callees.count, neighbour_json), "waits",
+					    waits_json(view, &n.waits, n.waits.count)));
 	sampled_print_heading(view, profile);
 	terminal_line("%" PRIu64 " sample%s  total %s (%.1f%%)  self %s (%.1f%%)", n.total, plural(n.total),
 		      SAMPLED_TIME(view, n.total), sampled_percent(profile, n.total),
@@ -294,7 +300,11 @@ static int print_one(struct view *view, const struct profile *profile)
 	print_tally(view, "threads:", &n.threads, n.total);
 	print_tally(view, "callers:", &n.callers, n.total);
 	print_tally(view, "callees:", &n.callees, n.total);
-	return 0;
+	if (!n.waits.count)
+		return 0;
+	terminal_line("%s%s%s", STYLED(STYLE_BOLD, "asleep:"));
+	return waits_print(view, &n.waits,
+			   MIN(n.waits.count, view->cli->top ? view->cli->top : NEIGHBOURS_SHOWN));
 }
 
 int sampled_calls(struct view *view)

@@ -11,6 +11,10 @@ static void print_text(const struct view *view, int cpu, const struct perf_sampl
 
 	output_end_line(put_text(at, name->text));
 	for (size_t i = 0; i < count; i++) {
+		if (frames[i].is_cut) {
+			output_end_line(put_text(output_start_line(), "\t[cut]"));
+			break;
+		}
 		at = put_hex(put_text(output_start_line(), "\t"), frames[i].address);
 		output_end_line(put_place(put_text(at, " "), &frames[i].place));
 	}
@@ -19,9 +23,9 @@ static void print_text(const struct view *view, int cpu, const struct perf_sampl
 static int print_json(const struct view *view, int cpu, const struct perf_sample *sample,
 		      const struct task_name *name)
 {
-	return output_json(json_pack("{s:s, s:i, s:o, s:o, s:o}", "type", "sample", "cpu", cpu, "time",
+	return output_json(json_pack("{s:s, s:i, s:o, s:o, s:o, s:b}", "type", "sample", "cpu", cpu, "time",
 				     time_json(view, sample->origin.time), "task", task_json(name), "stack",
-				     stack_json(view, sample)),
+				     stack_json(view, sample), "cut", sample_is_cut(sample)),
 			   true);
 }
 

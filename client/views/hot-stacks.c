@@ -15,7 +15,7 @@ size_t sound_frames(const struct view *view, const struct perf_sample *sample,
 {
 	size_t count = symbolize_sample(view->symbolizer, sample, frames), sound = 1;
 
-	while (sound < count && frames[sound].place.mapping)
+	while (sound < count && (frames[sound].place.mapping || frames[sound].is_cut))
 		sound++;
 	return sound;
 }

@@ -73,7 +73,7 @@ json_t *stack_json(const struct view *view, const struct perf_sample *sample)
 	size_t count = symbolize_sample(view->symbolizer, sample, frames);
 	json_t *stack = json_array();
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count && !frames[i].is_cut; i++)
 		stack = array_with(stack, place_json(frames[i].address, &frames[i].place));
 	return stack;
 }

@@ -93,7 +93,7 @@ static int print_json(const struct survey *survey, const struct moments *moments
 	char time[64];
 
 	// clang-format off
-	json_t *result = json_pack("{s:o, s:o, s:{s:s, s:o, s:o, s:o}, s:o, s:o, s:o, s:o, s:o, s:I, s:o}",
+	json_t *result = json_pack("{s:o, s:o, s:{s:s, s:o, s:o, s:o}, s:o, s:o, s:b, s:o, s:o, s:o, s:I, s:o}",
 		"file", text_json(view->path),
 		"host", text_json(manifest->host),
 		"trigger",
@@ -103,6 +103,7 @@ static int print_json(const struct survey *survey, const struct moments *moments
 			"detail", text_json(manifest->trigger.detail),
 		"crash", crash_path_json(crash),
 		"source", text_json(manifest->recorder.source),
+		"has_stack_bytes", manifest_has_stack_bytes(manifest),
 		"trace_window", span_json(view, survey_common_window(survey, STREAM_TRACE)),
 		"sample_window", span_json(view, survey_common_window(survey, STREAM_SAMPLES)),
 		"cpus", moments_json(survey, moments),

@@ -2,37 +2,62 @@
 #include <inttypes.h>
 
 #include "common/io.h"
-#include "daemon/sources/source.h"
+#include "daemon/machine.h"
+#include "daemon/sources/cycles.h"
+#include "daemon/sources/pmu.h"
+#include "daemon/sources/stacks.h"
 
-enum {
-	CHAIN_DEPTH = 127,
-	/* The header, seven fields, and the chain with the markers of its kernel and user parts. */
-	SAMPLE_MAX = 8 * (1 + 7 + CHAIN_DEPTH + 2),
-	SWITCH_MAX = 64,
+enum { SWITCH_MAX = 64, NO_SKID = 2 };
+
+struct sampler {
+	size_t precise_cpus;
 };
 
-uint64_t sampling_coverage(uint64_t frequency, uint64_t ring_size)
+uint64_t sampling_coverage(const struct source *source, uint64_t ring_size)
 {
 	/* A copy leaves out the records that may be half overwritten. */
-	return saturating_sub(ring_size / SAMPLE_MAX, 8) * NSEC_PER_SEC / frequency;
+	return saturating_sub(ring_size / source->record_max, 8) * NSEC_PER_SEC /
+	       source->settings.sample_frequency;
+}
+
+/* Each kind of core has a PMU of its own, and is as precise as it can be. Returns how precise that is. */
+static int open_sampler(struct source *source, int cpu, size_t size, struct perf_ring *ring,
+			struct error *error)
+{
+	struct perf_event_attr attr = source->attr;
+	int r;
+
+	if (attr.type == PERF_TYPE_HARDWARE) {
+		attr.config = cycles_config(PMU_DIRECTORY, cpu);
+		attr.precise_ip = source->settings.precise ? NO_SKID : 0;
+	}
+	while ((r = perf_ring_open(ring, &attr, &source->scope, cpu, size, 0, error)) < 0 && r != -ENOBUFS &&
+	       r != -ENOMEM && attr.precise_ip)
+		attr.precise_ip--;
+	source->attr.sample_type = attr.sample_type;
+	source->attr.sample_id_all = attr.sample_id_all;
+	return r < 0 ? r : (int)attr.precise_ip;
 }
 
 static int try_every_cpu(struct source *source, struct error *error)
 {
+	struct sampler *sampler = source->private;
+
+	sampler->precise_cpus = 0;
 	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
 		struct perf_ring ring;
 		int r;
 
 		if (!cpu_mask_has(&source->settings.cpus, cpu))
 			continue;
-		r = perf_ring_open(&ring, &source->attr, &source->scope, cpu, (size_t)getpagesize(), 0,
-				   error);
+		r = open_sampler(source, cpu, (size_t)getpagesize(), &ring, error);
 		/* The event exists. Memory may be short only until the rings that it replaces are closed. */
 		if (r == -ENOBUFS)
 			continue;
 		if (r < 0)
 			return r;
 		perf_ring_close(&ring);
+		sampler->precise_cpus += r > 0;
 	}
 	return 0;
 }
@@ -40,9 +65,11 @@ static int try_every_cpu(struct source *source, struct error *error)
 static int sampling_probe(struct source *source, struct error *error)
 {
 	const struct source_settings *settings = &source->settings;
-	uint64_t depth = CHAIN_DEPTH, rate_max = UINT64_MAX;
+	uint64_t rate_max = UINT64_MAX;
 
-	read_u64(&depth, "/proc/sys/kernel/perf_event_max_stack");
+	source->private = calloc(1, sizeof(struct sampler));
+	if (!source->private)
+		return error_set(error, -ENOMEM, "%m");
 	read_u64(&rate_max, "/proc/sys/kernel/perf_event_max_sample_rate");
 	if (settings->sample_frequency > rate_max)
 		return error_set(error, -EINVAL,
@@ -50,25 +77,22 @@ static int sampling_probe(struct source *source, struct error *error)
 				 " is over kernel.perf_event_max_sample_rate, %" PRIu64,
 				 settings->sample_frequency, rate_max);
 
-	source->record_max = SAMPLE_MAX;
-	source->wanted_size = sampling_source.smallest_ring;
-	while (sampling_coverage(settings->sample_frequency, source->wanted_size) < SAMPLING_WINDOW)
-		source->wanted_size *= 2;
 	source->attr = (struct perf_event_attr){
 		.type = PERF_TYPE_HARDWARE,
 		.config = PERF_COUNT_HW_CPU_CYCLES,
 		.freq = 1,
 		.sample_freq = settings->sample_frequency,
-		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN,
-		.sample_max_stack = (uint16_t)MIN(depth, CHAIN_DEPTH),
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD,
 		.exclude_kernel = !settings->kernel,
-		.exclude_callchain_kernel = !settings->kernel,
 		.exclude_user = !settings->user,
-		.exclude_callchain_user = !settings->user,
 		/* A guest's addresses would be named after the host's code. */
 		.exclude_guest = 1,
 		.write_backward = 1,
 	};
+	stacks_configure(source);
+	source->wanted_size = sampling_source.smallest_ring;
+	while (sampling_coverage(source, source->wanted_size) < SAMPLING_WINDOW)
+		source->wanted_size *= 2;
 	if (try_every_cpu(source, NULL) == 0)
 		return 0;
 	source->attr.type = PERF_TYPE_SOFTWARE;
@@ -100,7 +124,16 @@ static void switches_layout(uint64_t ring_size, uint64_t sizes[STREAM_KINDS])
 	sizes[STREAM_SWITCHES] = ring_size;
 }
 
-static int open_ring(struct source *source, struct source_cpu *cpu, uint64_t ring_size, struct error *error)
+static int sampling_open(struct source *source, struct source_cpu *cpu, uint64_t ring_size,
+			 struct error *error)
+{
+	int r = open_sampler(source, cpu->cpu, ring_size, &cpu->ring, error);
+
+	return r < 0 ? r : source_start(source, cpu, error);
+}
+
+static int switches_open(struct source *source, struct source_cpu *cpu, uint64_t ring_size,
+			 struct error *error)
 {
 	int r = perf_ring_open(&cpu->ring, &source->attr, &source->scope, cpu->cpu, ring_size, 0, error);
 
@@ -119,6 +152,15 @@ static void switches_copy(const struct source *source, struct source_cpu *cpu, b
 
 static int sampling_describe(const struct source *source, struct manifest *manifest)
 {
+	const struct sampler *sampler = source->private;
+	size_t precise = sampler ? sampler->precise_cpus : 0, all = cpu_mask_size(&source->settings.cpus);
+
+	manifest->recorder.precise = precise > 0;
+	if (source->settings.precise && precise < all &&
+	    manifest_warn(manifest,
+			  "Precise=yes has no effect on %zu of %zu CPUs, which cannot take precise samples",
+			  all - precise, all) < 0)
+		return -ENOMEM;
 	manifest->layouts[STREAM_SAMPLES] = perf_layout_of(&source->attr);
 	manifest->recorder.sample_frequency = (uint32_t)source->settings.sample_frequency;
 	manifest->recorder.sampler = strdup(source->attr.type == PERF_TYPE_HARDWARE ? "cycles" : "cpu-clock");
@@ -136,7 +178,7 @@ const struct source_ops sampling_source = {
 	.smallest_ring = 32 * KIB,
 	.probe = sampling_probe,
 	.layout = sampling_layout,
-	.open = open_ring,
+	.open = sampling_open,
 	.close = source_close_ring,
 	.copy = sampling_copy,
 	.describe = sampling_describe,
@@ -147,7 +189,7 @@ const struct source_ops switches_source = {
 	.smallest_ring = 16 * KIB,
 	.probe = switches_probe,
 	.layout = switches_layout,
-	.open = open_ring,
+	.open = switches_open,
 	.close = source_close_ring,
 	.copy = switches_copy,
 	.describe = switches_describe,

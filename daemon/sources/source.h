@@ -14,7 +14,9 @@ struct source_settings {
 	pid_t command;
 	char cgroup[PATH_MAX];
 	bool kernel, user;
-	uint64_t sample_frequency;
+	uint64_t sample_frequency, wait_frequency;
+	uint64_t stack_size; /* of the user stack that a sample holds; 0 for none */
+	bool precise;
 	bool return_compression, cycle_accurate;
 	char address_filter[PATH_MAX];
 };
@@ -34,6 +36,11 @@ struct source_cpu {
 	uint64_t started_at;
 	struct perf_ring ring;
 	struct ring_copy copies[STREAM_KINDS];
+	struct pace {
+		uint64_t period, head, time; /* at the last look */
+		uint64_t due;                /* of the next */
+		uint64_t next_run;           /* while the event is stopped: for how long it will run then */
+	} pace;                              /* of an event whose rate is limited */
 };
 
 /*
@@ -57,6 +64,11 @@ struct source_ops {
 	int (*resume)(struct source_cpu *cpu);
 	/* Never blocks, and never allocates. */
 	void (*copy)(const struct source *source, struct source_cpu *cpu, bool frozen);
+	/*
+	 * Optional: called from a thread of its own, and again at the latest after the ns that it returns. It
+	 * may block as freeze does.
+	 */
+	uint64_t (*tend)(const struct source *source, struct source_cpu *cpu);
 
 	int (*describe)(const struct source *source, struct manifest *manifest);
 	/* Optional: no decodable part of this trace is older. 0 if that is not known. */
@@ -64,8 +76,8 @@ struct source_ops {
 };
 
 extern const struct source_ops intel_pt_source;
-/* Sampling is two tables, so that the rings of each are sized, and kept over a reload, by themselves. */
-extern const struct source_ops sampling_source, switches_source;
+/* Sampling is three tables, so that the rings of each are sized, and kept over a reload, by themselves. */
+extern const struct source_ops sampling_source, switches_source, waits_source;
 
 /* A command's events are enabled by its exec. */
 static inline int source_start(const struct source *source, struct source_cpu *cpu, struct error *error)
@@ -81,5 +93,5 @@ static inline void source_close_ring(struct source_cpu *cpu)
 }
 
 /* For how long a sample ring of this size lasts if every call chain has full depth. */
-uint64_t sampling_coverage(uint64_t frequency, uint64_t ring_size);
+uint64_t sampling_coverage(const struct source *source, uint64_t ring_size);
 #define SAMPLING_WINDOW (30 * NSEC_PER_SEC)

@@ -58,12 +58,18 @@ TEST(every_key_reaches_its_field)
 	     "ReturnCompression=no\nCycleAccurate=yes\nAddressFilter=vfs_read , 0xff00 - ff10\nMemoryMax=9M\n"
 	     "JournalSize=2M\nStore=/"
 	     "s\nMaxFiles=3\nMaxUse=5M\nKeepFree=6M\nMaxSnapshot=7M\nSnapshotOnExit=no\n"
-	     "Cache=/c\nCacheMax=8M\nMaxObject=1M\nCodeWait=2.5s\nSocket=/k\nLogLevel=warning");
+	     "Cache=/c\nCacheMax=8M\nMaxObject=1M\nCodeWait=2.5s\nSocket=/k\nLogLevel=warning\n"
+	     "Precise=yes\nUnwind=dwarf\nStackSize=16K\nWaitStacks=no\nWaitFrequency=11");
 	assert_string_equal(source_choice_name(config.source), "intel_pt");
 	assert_int_equal(config.trace, TRACE_USER);
 	assert_int_equal(config.cpus.words[0], 0x26);
 	assert_string_equal(config.cgroup, "a.slice");
 	assert_int_equal(config.sample_frequency, 7);
+	assert_true(config.precise);
+	assert_int_equal(config.unwind, UNWIND_DWARF);
+	assert_int_equal(config.stack_size, 16 * KIB);
+	assert_int_equal(config.wait_stacks, WAITS_NO);
+	assert_int_equal(config.wait_frequency, 11);
 	assert_int_equal(config.ring_size, 64 * KIB);
 	assert_true(!config.return_compression && config.cycle_accurate && !config.snapshot_on_exit);
 	assert_string_equal(config.address_filter, "vfs_read,0xff00-ff10");
@@ -99,7 +105,7 @@ TEST(the_shipped_file_shows_every_default)
 			keys++;
 		}
 	}
-	assert_int_equal(keys, 23);
+	assert_int_equal(keys, 28);
 	load((char *)text.data);
 	assert_memory_equal(&config, &defaults, offsetof(struct config, given));
 }

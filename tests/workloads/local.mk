@@ -25,6 +25,24 @@ tests_workloads_late_library_so_SOURCES = tests/workloads/late-library.c
 tests_workloads_late_library_so_CFLAGS = $(WORKLOAD_CFLAGS) -fPIC
 tests_workloads_late_library_so_LDFLAGS = -shared
 
+# These are as distributions build programs.
+NO_FRAMES_CFLAGS = $(BASE_CFLAGS) $(WERROR_CFLAGS) -O2 -fomit-frame-pointer
+check_PROGRAMS += tests/workloads/no-frames tests/workloads/no-frames-static
+tests_workloads_no_frames_CFLAGS = $(NO_FRAMES_CFLAGS)
+tests_workloads_no_frames_static_SOURCES = tests/workloads/no-frames.c
+tests_workloads_no_frames_static_CFLAGS = $(NO_FRAMES_CFLAGS)
+tests_workloads_no_frames_static_LDFLAGS = -static -Wl,--no-eh-frame-hdr
+
+check_PROGRAMS += tests/workloads/sleepy-server tests/workloads/ping-pong
+tests_workloads_sleepy_server_CFLAGS = $(WORKLOAD_CFLAGS)
+tests_workloads_ping_pong_CFLAGS = $(WORKLOAD_CFLAGS)
+
+if HOST_X86_64
+check_PROGRAMS += tests/workloads/skid
+tests_workloads_skid_CFLAGS = $(WORKLOAD_CFLAGS)
+tests_workloads_skid_LDFLAGS = -no-pie
+endif
+
 # One program and its look-alikes. tests/lib/symbols.bash knows the build id.
 MANGLED_NAMES_ID = -Wl,--build-id=0x00112233445566778899aabbccddeeff00112233
 check_PROGRAMS += tests/workloads/mangled-names

@@ -1,0 +1,10 @@
+/* Turns what samples recorded of their stacks into call chains that can be believed. */
+#pragma once
+
+#include "client/recording.h"
+
+/*
+ * Rewrites the chains of all samples and waits that have user registers, or whose own address is more precise
+ * than their chain's. A chain that could not be followed to its end gets CHAIN_CUT. Returns 0 or -ENOMEM.
+ */
+int unwind_recording(struct recording *recording);

@@ -1,0 +1,7 @@
+/* What samples and waits both record of a stack. */
+#pragma once
+
+#include "daemon/sources/source.h"
+
+/* Adds the call chain to source->attr, and user registers and stack if the settings ask. Sets record_max. */
+void stacks_configure(struct source *source);
