@@ -44,9 +44,19 @@ LB_PKG([CAPSTONE], [capstone >= 4], [libcapstone-dev])
 LB_PKG([INIH], [inih], [libinih-dev])
 LB_PKG([CURL], [libcurl], [libcurl4-openssl-dev])
 LB_LIB([IBERTY], [iberty], [rust_demangle_callback], [libiberty/demangle.h], [libiberty-dev])
-LB_LIB([IPT], [ipt], [pt_pkt_next], [intel-pt.h], [libipt-dev])
 LB_LIB([OPENCSD], [opencsd_c_api], [ocsd_create_dcd_tree], [opencsd/c_api/opencsd_c_api.h], [libopencsd-dev])
 LB_LIB([ZYDIS], [Zydis], [ZydisDecoderDecodeFull], [Zydis/Zydis.h], [libzydis-dev])
+
+AC_ARG_WITH([libipt], [AS_HELP_STRING([--without-libipt],
+	[do not decode Intel PT (by default, libipt is required on x86-64 and used elsewhere if found)])],
+	[], [AS_IF([test "$x86_64" = yes], [with_libipt=yes], [with_libipt=check])])
+missing_besides_libipt=$missing
+AS_IF([test "$with_libipt" != no], [LB_LIB([IPT], [ipt], [pt_pkt_next], [intel-pt.h], [libipt-dev])])
+AS_IF([test -n "$IPT_LIBS"], [AC_DEFINE([HAVE_LIBIPT], [1], [Define if Intel PT can be decoded.])],
+	[test "$with_libipt" = check], [missing=$missing_besides_libipt
+	AC_MSG_WARN([libipt is missing: this build will not decode Intel PT])])
+AM_CONDITIONAL([HAVE_LIBIPT], [test -n "$IPT_LIBS"])
+
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([these libraries are missing:$missing])])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],

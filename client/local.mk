@@ -56,7 +56,6 @@ libclient_a_SOURCES += client/views/calls-syscalls.c client/views/calls-table.c
 libclient_a_SOURCES += client/views/near-names.c client/views/near-names.h
 libclient_a_SOURCES += client/views/sampled.c client/views/sampled.h client/views/calls-sampled.c client/views/tree-sampled.c
 libclient_a_SOURCES += client/export/perf-records.c client/export/perf-records.h
-libclient_a_SOURCES += client/export/pt-pieces.c client/export/pt-pieces.h
 libclient_a_SOURCES += client/export/trim.c client/export/trim.h client/export/trim-streams.c
 libclient_a_SOURCES += client/export/trim-code.c client/export/trim-code.h
 libclient_a_SOURCES += client/export/trim-image.c client/export/trim-journal.c

@@ -15,4 +15,4 @@ test-programs: $(check_PROGRAMS)
 check-local: $(check_PROGRAMS)
 	BUILD="$(abs_builddir)" $(top_srcdir)/tests/run unit host
 
-EXTRA_DIST += bootstrap tests/bench tests/data tests/demo tests/host tests/lib tests/long tests/run tests/soak tests/vm
+EXTRA_DIST += bootstrap tests/bench tests/cross tests/data tests/demo tests/host tests/lib tests/long tests/run tests/soak tests/vm

@@ -3,11 +3,18 @@ libclient_a_SOURCES += client/decode/decoder.h
 libclient_a_SOURCES += client/decode/flow.c client/decode/flow.h
 libclient_a_SOURCES += client/decode/instruction.c client/decode/instruction.h
 libclient_a_SOURCES += client/decode/instruction-arm.c client/decode/instruction-arm.h
+libclient_a_SOURCES += client/decode/pt-packets.c client/decode/pt-packets.h
+
+if HAVE_LIBIPT
 libclient_a_SOURCES += client/decode/packet-dump.c client/decode/packet-dump.h
 libclient_a_SOURCES += client/decode/pt-clock.c client/decode/pt-clock.h
-libclient_a_SOURCES += client/decode/pt-packets.c client/decode/pt-packets.h
 libclient_a_SOURCES += client/decode/pt-steps.c client/decode/pt-steps.h
 libclient_a_SOURCES += client/decode/pt-context.c client/decode/pt-segment.c client/decode/pt-walker.h
 libclient_a_SOURCES += client/decode/pt-decoder.c client/decode/pt-libipt.c
 libclient_a_SOURCES += client/decode/pt-unwrap.c client/decode/pt-unwrap.h
 libclient_a_SOURCES += client/decode/pt-walk.c client/decode/pt-walk.h
+libclient_a_SOURCES += client/decode/pt-config.c client/decode/pt-config.h
+libclient_a_SOURCES += client/export/pt-pieces.c client/export/pt-pieces.h
+else
+libclient_a_SOURCES += client/decode/pt-absent.c
+endif

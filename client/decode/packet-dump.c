@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "client/decode/pt-packets.h"
+#include "client/decode/pt-config.h"
 
 static const char *const names[] = {
 	[ppt_invalid] = "INVALID", [ppt_unknown] = "UNKNOWN", [ppt_pad] = "PAD",

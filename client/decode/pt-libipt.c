@@ -3,7 +3,7 @@
 #include "client/decode/decoder.h"
 #include "client/decode/instruction.h"
 #include "client/decode/pt-clock.h"
-#include "client/decode/pt-packets.h"
+#include "client/decode/pt-config.h"
 
 enum { EVENTS_PER_PART = 16384, PSB_PLUS_USUAL = 96, INSTRUCTIONS_WITHOUT_TRACE_MAX = 1 << 20 };
 

@@ -2,7 +2,7 @@
 
 #include "client/decode/flow.h"
 #include "client/decode/pt-clock.h"
-#include "client/decode/pt-packets.h"
+#include "client/decode/pt-config.h"
 
 /* What the next FUP belongs to. */
 enum fup_role { FUP_INTERRUPT, FUP_ABORT, FUP_PASS, FUP_RESUME, FUP_SYNC };

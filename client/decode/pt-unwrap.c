@@ -1,7 +1,7 @@
 #include "client/decode/pt-unwrap.h"
 
 #include "client/decode/pt-clock.h"
-#include "client/decode/pt-packets.h"
+#include "client/decode/pt-config.h"
 
 enum { PSB_PLUS_MAX = 512 };
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "client/decode/pt-packets.h"
 #include "client/export/export.h"
 #include "client/export/perf-export.h"
 #include "client/export/trim.h"
@@ -131,8 +132,11 @@ static int make_folder(struct view *view, struct recording *recording, const boo
 	const char *output = view->cli->output;
 	size_t length = strlen(output);
 	CLEANUP(freep) char *partial = NULL;
-	int r;
+	bool with_trace = !call_view_is_sampled(view);
+	int r = with_trace ? pt_require_libipt(recording->manifest.trace_format, &view->error) : 0;
 
+	if (r < 0)
+		return r;
 	while (length > 1 && output[length - 1] == '/')
 		length--;
 	if (asprintf(&partial, "%.*s.partial-XXXXXX", (int)length, output) < 0) {
@@ -142,7 +146,7 @@ static int make_folder(struct view *view, struct recording *recording, const boo
 	if (!mkdtemp(partial))
 		return error_set(&view->error, negative_errno(), "cannot create %s: %m", output);
 
-	r = fill_folder(recording, cpus, !call_view_is_sampled(view), partial);
+	r = fill_folder(recording, cpus, with_trace, partial);
 	/* This takes the place of an empty folder, and of nothing else. */
 	if (r >= 0 && rename(partial, output) < 0)
 		r = negative_errno();

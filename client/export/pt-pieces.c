@@ -1,7 +1,7 @@
 #include "client/export/pt-pieces.h"
 
 #include "client/decode/pt-clock.h"
-#include "client/decode/pt-packets.h"
+#include "client/decode/pt-config.h"
 #include "client/decode/pt-unwrap.h"
 
 /* A PSB+ that is torn ends with its last whole packet. */

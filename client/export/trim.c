@@ -1,5 +1,6 @@
 #include "client/export/trim.h"
 
+#include "client/decode/pt-packets.h"
 #include "client/export/perf-records.h"
 #include "client/export/trim-code.h"
 #include "client/out-file.h"
@@ -75,6 +76,8 @@ int trim_view(struct view *view, struct snapshot_parts *parts)
 	CLEANUP(used_code_done) struct used_code used = {0};
 	int r = refuse_damage(view);
 
+	if (r >= 0)
+		r = pt_require_libipt(view->recording->manifest.trace_format, &view->error);
 	if (r >= 0)
 		r = describe(view, &parts->manifest);
 	for (size_t i = 0; i < view->recording->manifest.cpu_count && r >= 0; i++)

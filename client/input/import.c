@@ -256,8 +256,10 @@ static int add_trace(struct snapshot_parts *parts, const struct cli *cli, struct
 static int import(struct snapshot_parts *parts, const struct cli *cli, struct error *error)
 {
 	CLEANUP(out_file_done) struct out_file out = {0};
-	int r = add_trace(parts, cli, error);
+	int r = pt_require_libipt(TRACE_INTEL_PT, error);
 
+	if (r >= 0)
+		r = add_trace(parts, cli, error);
 	for (size_t i = 0; r >= 0 && i < cli->import.code_count; i++)
 		r = add_code(parts, cli, i, error);
 	if (r < 0 || (r = out_file_open(cli->output, &out, error)) < 0 ||

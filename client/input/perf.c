@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/decode/pt-packets.h"
 #include "client/input/perf-contents.h"
 #include "client/input/trace-times.h"
 #include "common/parse.h"
@@ -46,8 +47,11 @@ static int describe_missing_trace(const struct perf_contents *contents, struct m
 
 static int join_traces(struct perf_contents *contents, struct manifest *manifest, struct error *error)
 {
-	int r = perf_trace_describe(&contents->setup, &contents->file.header, manifest);
+	int r = pt_require_libipt(TRACE_INTEL_PT, error);
 
+	if (r < 0)
+		return r;
+	r = perf_trace_describe(&contents->setup, &contents->file.header, manifest);
 	if (r == -EBADMSG)
 		return error_set(error, r,
 				 "it has an Intel PT trace, but no event that says how it was set up");

@@ -1,5 +1,6 @@
 /* `lookback recover`: the snapshot that a kernel crash left no time to write. */
 #include "client/cli.h"
+#include "client/decode/pt-packets.h"
 #include "client/out-file.h"
 #include "client/recover/recovery.h"
 
@@ -115,6 +116,8 @@ static int recover(const struct cli *cli, struct recovery *recovery, struct erro
 
 	if (!recorder)
 		return explain_absence(cli, &kernel, &remains, &detour, error);
+	if ((r = pt_require_libipt(recorder->description.manifest.trace_format, error)) < 0)
+		return r;
 	recovery->kernel = &kernel;
 	recovery->recorder = recorder;
 	recovery->cache = cli->cache ? cli->cache : recorder->description.cache;

@@ -2,17 +2,19 @@
 #include "client/views/dump.h"
 
 #include "client/decode/packet-dump.h"
+#include "client/decode/pt-packets.h"
 
 static int dump_packets(struct view *view)
 {
 	const struct manifest *manifest = &view->recording->manifest;
+	int r = pt_require_libipt(manifest->trace_format, &view->error);
 
+	if (r < 0)
+		return r;
 	for (size_t i = 0; i < manifest->cpu_count && !output_failed(); i++) {
 		if (!view->cpus[i] || !view->recording->cpus[i].trace)
 			continue;
-
-		int r = packets_dump(view->recording, i, stdout);
-
+		r = packets_dump(view->recording, i, stdout);
 		if (r < 0 && r != -EBADMSG)
 			return error_set(&view->error, r, "%s: cpu%d: %m", view->path, manifest->cpus[i].cpu);
 	}

@@ -53,8 +53,14 @@ tests_unit_test_tracker_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif
 EXTRA_DIST += tests/unit/journal-builder.h
 if HAVE_CMOCKA
+if HAVE_LIBIPT
 PT_FIXTURE = tests/unit/pt-fixture.c tests/unit/pt-fixture.h
-check_PROGRAMS += tests/unit/test-pt-cases tests/unit/test-pt-random
+check_PROGRAMS += tests/unit/test-pt-cases tests/unit/test-pt-random tests/unit/write-incident
+else
+PT_FIXTURE = tests/unit/pt-fixture-absent.c tests/unit/pt-fixture.h
+check_PROGRAMS += tests/unit/test-pt-absent
+endif
+tests_unit_test_pt_absent_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_pt_cases_SOURCES = tests/unit/test-pt-cases.c $(PT_FIXTURE)
 tests_unit_test_pt_cases_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_pt_random_SOURCES = tests/unit/test-pt-random.c $(PT_FIXTURE) tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h
@@ -69,7 +75,6 @@ tests_unit_test_ring_copy_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-process-memory
 tests_unit_test_process_memory_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 
-check_PROGRAMS += tests/unit/write-incident
 tests_unit_write_incident_SOURCES = tests/unit/write-incident.c $(PT_FIXTURE)
 tests_unit_write_incident_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-limits

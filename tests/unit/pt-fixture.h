@@ -1,7 +1,19 @@
 /* Builds recordings of Intel PT for tests, with libipt's encoder, and decodes them. */
 #pragma once
 
+#ifdef HAVE_LIBIPT
 #include <intel-pt.h>
+#else
+/* Enough for tests to compile; fixture_init() then skips them. */
+enum pt_packet_type { ppt_fup, ppt_ovf, ppt_tip, ppt_tip_pgd, ppt_tip_pge };
+enum pt_exec_mode { ptem_64bit };
+struct pt_packet {
+	enum pt_packet_type type;
+	struct {
+		int none;
+	} payload;
+};
+#endif
 
 #include "tests/unit/journal-builder.h"
 

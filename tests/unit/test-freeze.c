@@ -169,6 +169,7 @@ TEST(a_cpu_that_never_answers_holds_up_nothing)
 	struct error error;
 	int r;
 
+	SKIP_IF_EMULATED("qemu-user has no perf_event_open");
 	memset(ring_bytes, 0xa5, sizeof(ring_bytes));
 	for (int cpu = 0; cpu < CPUS; cpu++)
 		cpu_mask_add(&request.settings.cpus, cpu);

@@ -21,6 +21,8 @@ static size_t pages_within(const struct page_set *pages, const uint8_t *start, s
 
 static void only_resident_pages_with_content_are_read(UNUSED void **state)
 {
+	SKIP_IF_EMULATED("qemu-user maps none of a program's memory as executable");
+
 	CLEANUP(page_set_done) struct page_set pages = {0};
 	size_t page = getpagesize();
 	uint8_t *code = mmap(NULL, PAGES * page, ALL, MAP_SHARED | MAP_ANONYMOUS, -1, 0), resident[PAGES];
@@ -42,6 +44,8 @@ static void only_resident_pages_with_content_are_read(UNUSED void **state)
 
 static void breakpoints_are_no_patches(UNUSED void **state)
 {
+	SKIP_IF_EMULATED("qemu-user maps none of a program's memory as executable");
+
 	CLEANUP(page_set_done) struct page_set pages = {0};
 	CLEANUP(closep) int file = memfd_create("code", MFD_CLOEXEC);
 	size_t page = getpagesize();
@@ -65,6 +69,8 @@ static void breakpoints_are_no_patches(UNUSED void **state)
 
 static void a_vdso_that_was_written_to_is_refused(UNUSED void **state)
 {
+	SKIP_IF_EMULATED("qemu-user gives a program no vDSO");
+
 	CLEANUP(buffer_done) struct buffer before = {0};
 	CLEANUP(buffer_done) struct buffer after = {0};
 	CLEANUP(closep) int memory = open("/proc/self/mem", O_WRONLY | O_CLOEXEC);

@@ -2,6 +2,7 @@
 #include "tests/unit/test.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 
 #include "common/io.h"
 #include "common/parse.h"
@@ -63,6 +64,8 @@ TEST(files_are_read_within_a_limit)
 	CLEANUP(buffer_done) struct buffer content = {0};
 	char line[16];
 
+	/* Under an emulator the kernel has the emulator's name for this process. */
+	assert_int_equal(prctl(PR_SET_NAME, "test-text"), 0);
 	assert_int_equal(read_file_at(AT_FDCWD, "/dev/zero", MIB, &content), -EFBIG);
 	assert_int_equal(read_line(line, sizeof(line), "/proc/%s/comm", "self"), 0);
 	assert_string_equal(line, "test-text");

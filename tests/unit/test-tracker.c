@@ -72,6 +72,8 @@ static int tear_down(void **state)
 
 static void start_tracker(void)
 {
+	SKIP_IF_EMULATED("qemu-user has no perf_event_open");
+
 	struct error error;
 	int r = tracker_new(&settings, &tracker, &error);
 
@@ -264,6 +266,8 @@ static void wait_for_a_later_ctime(void)
 
 TEST(a_file_written_since_it_was_mapped_is_not_what_ran)
 {
+	SKIP_IF_EMULATED("under qemu-user a program cannot execute itself, as the copying process needs");
+
 	CLEANUP(cache_freep) struct cache *cache = NULL;
 	struct file_query query = {0};
 	struct file_copier *copier;

@@ -102,6 +102,9 @@ static const char *run(int expected_status, char **argv)
 	static char text[8192];
 	struct cli cli;
 
+#ifndef HAVE_LIBIPT
+	SKIP_BECAUSE("this build has no libipt");
+#endif
 	assert_int_equal(cli_parse(1, argv, &cli), 0);
 	fflush(stdout);
 	dup2(captured, STDOUT_FILENO);

@@ -12,6 +12,11 @@
 
 #define TEST(name) static void name(void **state UNUSED)
 
+#define SKIP_BECAUSE(reason) (print_message("# skipping: %s\n", reason), skip())
+
+/* For what qemu-user does not pass on to the kernel, or answers about itself. tests/run is told of it. */
+#define SKIP_IF_EMULATED(reason) (getenv("EMULATOR") ? SKIP_BECAUSE(reason) : (void)0)
+
 /* A seeded generator (splitmix64), so that a property test fails the same way every time. */
 static inline uint64_t random_next(uint64_t *seed)
 {
