@@ -155,6 +155,26 @@ void code_find(struct recording *recording, int32_t pid, uint64_t address, uint6
 		code->cause = cause_of_doubt(region->doubt);
 }
 
+void code_find_for_flow(struct recording *recording, int32_t pid, uint64_t address, uint64_t time,
+			struct code_region *code)
+{
+	code_find(recording, pid, address, time, code);
+
+	const struct region asked = code->region;
+	struct code_region earlier = *code;
+
+	while (recording->dated_late && !earlier.region.mapping && earlier.region.span.from) {
+		code_find(recording, pid, address, earlier.region.span.from - 1, &earlier);
+		code->region.start = MAX(code->region.start, earlier.region.start);
+		code->region.end = MIN(code->region.end, earlier.region.end);
+	}
+	earlier.region.start = code->region.start;
+	earlier.region.end = code->region.end;
+	earlier.region.span = asked.span;
+	if (earlier.region.mapping)
+		*code = earlier;
+}
+
 int code_read(const struct recording *recording, const struct code_region *code, uint64_t address,
 	      uint64_t time, uint8_t *bytes, size_t size, struct time_span *span)
 {

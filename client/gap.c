@@ -9,6 +9,8 @@ static const struct {
 	[GAP_LOST_TRACE] = {"lost-trace", "part of the trace was not saved"},
 	[GAP_UNFROZEN] = {"unfrozen", "the CPU did not stop, so the end of its trace is unknown"},
 	[GAP_NO_SYNC] = {"no-sync", "the trace has no point to start decoding from"},
+	[GAP_NO_FLOW] = {"no-flow", "the trace holds only status packets"},
+	[GAP_UNDATED] = {"undated", "the code changed, and the trace has no time to choose a version by"},
 	[GAP_BEFORE_JOURNAL] = {"before-journal", "the trace is older than what is known about the code"},
 	[GAP_UNKNOWN_TASK] = {"unknown-task", "it is not known which task ran"},
 	[GAP_LOST_RECORDS] = {"lost-records", "the recorder missed changes to the code"},

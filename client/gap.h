@@ -10,6 +10,8 @@ enum gap_cause {
 	GAP_LOST_TRACE,     /* the pieces of trace that were saved do not join */
 	GAP_UNFROZEN,       /* the CPU did not stop, so the end of its trace is unknown */
 	GAP_NO_SYNC,        /* the trace has no point to start decoding from */
+	GAP_NO_FLOW,        /* the trace has only packets that say nothing of execution */
+	GAP_UNDATED,        /* the code changed, and the trace has no times to choose a version by */
 	GAP_BEFORE_JOURNAL, /* older than what is known about the code */
 	GAP_UNKNOWN_TASK,   /* older than what is known about who ran */
 	GAP_LOST_RECORDS,   /* the recorder missed changes to the code */

@@ -74,3 +74,4 @@ libclient_a_SOURCES += client/input/import.c
 libclient_a_SOURCES += client/control/probe-crash.c
 libclient_a_SOURCES += client/views/crash-path.c client/views/crash-path.h
 libclient_a_SOURCES += client/views/waits.c client/views/waits.h
+libclient_a_SOURCES += client/input/perf-coresight.c client/input/perf-coresight.h

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "client/code.h"
+#include "client/decode/coresight-sort.h"
 #include "client/switches.h"
 #include "client/unwind/unwind.h"
 #include "common/archive.h"
@@ -198,12 +199,16 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 		switches_sift_waits(cpu, &runs[STREAM_SWITCHES]);
 	if (r >= 0)
 		r = switches_build(cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
+	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT && runs[STREAM_EVENTS].size)
+		r = buffer_append(&cpu->aux_records, runs[STREAM_EVENTS].records, runs[STREAM_EVENTS].size);
 	return r;
 }
 
 int recording_finish(struct recording *recording)
 {
-	return unwind_recording(recording);
+	int r = recording->manifest.trace_format == TRACE_CORESIGHT ? coresight_sort(recording) : 0;
+
+	return r < 0 ? r : unwind_recording(recording);
 }
 
 struct verification {
@@ -236,6 +241,8 @@ static void cpu_done(struct recording_cpu *cpu)
 	blob_free(cpu->trace);
 	blob_free(cpu->sample_records);
 	blob_free(cpu->wait_records);
+	buffer_done(&cpu->aux_records);
+	free(cpu->fragments);
 	free(cpu->breaks);
 	free(cpu->switches);
 	free(cpu->samples);

@@ -19,12 +19,24 @@ struct task_switch {
 	struct task_id task; /* TASK_UNKNOWN where records are missing, or the task was out of scope */
 };
 
+/* What one CoreSight unit wrote between a start and a stop of its sink. It decodes by itself. */
+struct trace_fragment {
+	uint64_t start, end;  /* in the CPU's trace */
+	uint64_t from, until; /* it ran between these times; 0 if not known */
+	const struct trace_unit *unit;
+	struct task_id task; /* that was running when the sink stopped */
+	bool after_loss;
+};
+
 struct recording_cpu {
 	const struct cpu_info *info;
 	struct blob *trace; /* NULL if there is none */
 	/* Ascending offsets at which trace is missing. Each is that of a PSB, or the trace's size. */
 	uint64_t *breaks;
 	size_t break_count;
+	struct trace_fragment *fragments; /* of CoreSight, in order */
+	size_t fragment_count, fragment_capacity;
+	struct buffer aux_records; /* of CoreSight, until they have been made into those */
 	/* In time order and never empty: the first entry has both times 0. */
 	struct task_switch *switches;
 	size_t switch_count;
@@ -56,6 +68,7 @@ struct recording {
 	char **damage;
 	size_t damage_count;
 	bool journal_damaged;
+	bool dated_late; /* the flow has the time at which its sink stopped, not that at which it ran */
 	struct recording_input *input;
 	struct object_table *objects;
 };

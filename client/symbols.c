@@ -129,7 +129,7 @@ const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t
 	}
 	region = &symbolizer->regions[symbolizer->next_region++ % RECENT_REGIONS];
 	region->pid = pid;
-	code_find(symbolizer->recording, pid, address, time, &region->code);
+	code_find_for_flow(symbolizer->recording, pid, address, time, &region->code);
 	return &region->code;
 }
 

@@ -37,7 +37,7 @@ const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64
 struct source_line symbolize_line(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
 				  uint64_t time);
 
-/* code_find(), through the symbolizer's cache. Valid until the next lookup. */
+/* code_find_for_flow(), through the symbolizer's cache. Valid until the next lookup. */
 const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
 					  uint64_t time);
 

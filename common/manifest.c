@@ -38,6 +38,7 @@ struct field {
 #define TRIMMED(member, type) FIELD(struct manifest, trimmed.member, #member, type)
 #define LAYOUT(member, type) FIELD(struct perf_layout, member, #member, type)
 #define CPU(member, type) FIELD(struct cpu_info, member, #member, type)
+#define UNIT(member, type) FIELD(struct trace_unit, member, #member, type)
 #define STREAM(member, type) FIELD(struct stream_info, member, #member, type)
 
 static const struct field top_fields[] = {
@@ -87,6 +88,22 @@ static const struct field pt_fields[] = {
 	{0},
 };
 
+static const struct field unit_fields[] = {
+	UNIT(cpu, INT),
+	UNIT(ete, BOOL),
+	UNIT(counts_cpu_time, BOOL),
+	UNIT(trace_id, NUMBER),
+	UNIT(sink, HEX),
+	UNIT(trcconfigr, HEX),
+	UNIT(trcidr0, HEX),
+	UNIT(trcidr1, HEX),
+	UNIT(trcidr2, HEX),
+	UNIT(trcidr8, HEX),
+	UNIT(trcauthstatus, HEX),
+	UNIT(trcdevarch, HEX),
+	{0},
+};
+
 static const struct field range_fields[] = {
 	FIELD(struct pt_range, start, "start", HEX), FIELD(struct pt_range, end, "end", HEX), {0}};
 
@@ -113,8 +130,13 @@ static const struct field layout_fields[] = {
 };
 
 static const struct field cpu_fields[] = {
-	CPU(cpu, INT),           CPU(unfrozen, BOOL),      CPU(started_at, DECIMAL),
-	CPU(frozen_at, DECIMAL), CPU(resumed_at, DECIMAL), {0},
+	CPU(cpu, INT),
+	CPU(unfrozen, BOOL),
+	CPU(started_at, DECIMAL),
+	CPU(frozen_at, DECIMAL),
+	CPU(resumed_at, DECIMAL),
+	CPU(trace_head, DECIMAL),
+	{0},
 };
 
 static const struct field stream_fields[] = {STREAM(size, NUMBER), STREAM(wrapped, BOOL), {0}};
@@ -126,7 +148,13 @@ static const struct section {
 		{"crash", crash_fields},     {"trimmed", trimmed_fields},   {"intel_pt", pt_fields}};
 
 static const char *const stream_names[STREAM_KINDS] = {"trace", "events", "samples", "switches", "waits"};
-static const char *const trace_format_names[] = {[TRACE_NONE] = "none", [TRACE_INTEL_PT] = "intel_pt"};
+static const char *const trace_format_names[] = {
+	[TRACE_NONE] = "none", [TRACE_INTEL_PT] = "intel_pt", [TRACE_CORESIGHT] = "coresight"};
+
+const char *trace_format_name(enum trace_format format)
+{
+	return trace_format_names[format];
+}
 
 const char *stream_member(char out[static 32], int cpu, enum stream_kind kind)
 {
@@ -217,6 +245,15 @@ static json_t *ranges_to_json(const struct pt_info *pt)
 	return ranges;
 }
 
+static json_t *units_to_json(const struct manifest *manifest)
+{
+	json_t *units = json_array();
+
+	for (size_t i = 0; i < manifest->unit_count; i++)
+		units = with_item(units, with_fields(json_object(), unit_fields, &manifest->units[i]));
+	return units;
+}
+
 bool manifest_is_of_crash(const struct manifest *manifest)
 {
 	return manifest->trigger.kind && streq(manifest->trigger.kind, KERNEL_CRASH);
@@ -242,6 +279,8 @@ json_t *manifest_to_json(const struct manifest *manifest)
 		if (has_section(manifest, section))
 			root = with(root, section->key,
 				    with_fields(json_object(), section->fields, manifest));
+	if (manifest->trace_format == TRACE_CORESIGHT)
+		root = with(root, "coresight", units_to_json(manifest));
 	if (manifest->pt.range_count)
 		root = with(root, "ranges", ranges_to_json(&manifest->pt));
 	for (int kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++)
@@ -352,6 +391,24 @@ static int parse_ranges(const json_t *list, struct pt_info *pt, struct error *er
 	return r;
 }
 
+static int parse_units(const json_t *list, struct manifest *manifest, struct error *error)
+{
+	size_t count = json_array_size(list);
+	int r = 0;
+
+	if (!list)
+		return 0;
+	if (!count || count > CPUS_MAX)
+		return error_set(error, -EBADMSG, "\"coresight\" is not a list of 1 to %d trace units",
+				 CPUS_MAX);
+	if (!(manifest->units = calloc(count, sizeof(*manifest->units))))
+		return error_set(error, -ENOMEM, "%m");
+	for (; r == 0 && manifest->unit_count < count; manifest->unit_count++)
+		r = parse_fields(json_array_get(list, manifest->unit_count), "coresight", unit_fields,
+				 &manifest->units[manifest->unit_count], error);
+	return r;
+}
+
 static int parse_warnings(const json_t *list, struct manifest *manifest, struct error *error)
 {
 	if (list && !json_is_array(list))
@@ -396,6 +453,7 @@ static int parse_body(const json_t *root, struct manifest *manifest, struct erro
 				 layout_fields, &manifest->layouts[kind], error);
 	if (r < 0 || (r = parse_trace_format(root, manifest, error)) < 0 ||
 	    (r = parse_ranges(json_object_get(root, "ranges"), &manifest->pt, error)) < 0 ||
+	    (r = parse_units(json_object_get(root, "coresight"), manifest, error)) < 0 ||
 	    (r = parse_cpus(json_object_get(root, "cpus"), manifest, error)) < 0)
 		return r;
 	/* Decoders shift by these. */
@@ -456,6 +514,7 @@ void manifest_done(struct manifest *manifest)
 	for (size_t i = 0; i < manifest->warning_count; i++)
 		free(manifest->warnings[i]);
 	free(manifest->warnings);
+	free(manifest->units);
 	free(manifest->cpus);
 	*manifest = (struct manifest){0};
 }

@@ -13,7 +13,7 @@ enum { FORMAT_VERSION = 1 };
 #define JOURNAL_MEMBER "journal"
 #define CODE_MEMBER_PREFIX "code/"
 
-enum trace_format { TRACE_NONE, TRACE_INTEL_PT };
+enum trace_format { TRACE_NONE, TRACE_INTEL_PT, TRACE_CORESIGHT };
 
 enum stream_kind {
 	STREAM_TRACE,    /* cpuN/trace: AUX bytes, oldest first */
@@ -35,6 +35,7 @@ struct cpu_info {
 	/* It did not stop, so its trace is the ring as it lay in memory, with an unknown end. */
 	bool unfrozen;
 	uint64_t started_at, frozen_at, resumed_at; /* 0 if not known */
+	uint64_t trace_head; /* CoreSight: the AUX offset at which its trace stream ends */
 	struct stream_info streams[STREAM_KINDS];
 };
 
@@ -65,6 +66,31 @@ struct pt_info {
 	} ranges[4];
 	size_t range_count;
 };
+
+/* Bits of TRCCONFIGR. */
+enum {
+	TRCCONFIGR_CID = 1 << 6,
+	TRCCONFIGR_VMID = 1 << 7,
+	TRCCONFIGR_TS = 1 << 11,
+	TRCCONFIGR_VMIDOPT = 1 << 15,
+};
+
+/* One CPU's CoreSight trace unit, with the registers that a decoder needs. */
+struct trace_unit {
+	int cpu;
+	bool ete;             /* else it is an ETMv4 */
+	bool counts_cpu_time; /* its timestamps are the counter that `tsc` converts */
+	uint8_t trace_id;
+	uint32_t sink; /* trace ids are unique among the units with the same value here */
+	uint32_t trcconfigr, trcidr0, trcidr1, trcidr2, trcidr8, trcauthstatus, trcdevarch;
+};
+
+/* Applies the payload of a PERF_RECORD_AUX_OUTPUT_HW_ID. */
+static inline void trace_unit_take_hw_id(struct trace_unit *unit, uint64_t hw_id)
+{
+	unit->trace_id = (uint8_t)hw_id;
+	unit->sink = hw_id >> 56 & 15 ? (uint32_t)(hw_id >> 8) : 0;
+}
 
 /* Strings are malloc()ed, and may be NULL. Times are on the perf clock unless they say otherwise. */
 struct manifest {
@@ -109,6 +135,8 @@ struct manifest {
 
 	enum trace_format trace_format;
 	struct pt_info pt;
+	struct trace_unit *units;
+	size_t unit_count;
 	struct tsc_conversion tsc;
 	struct perf_layout layouts[STREAM_KINDS]; /* unused for STREAM_TRACE */
 
@@ -118,6 +146,7 @@ struct manifest {
 	size_t warning_count;
 };
 
+const char *trace_format_name(enum trace_format format);
 bool manifest_is_of_crash(const struct manifest *manifest);
 
 static inline bool manifest_has_stack_bytes(const struct manifest *manifest)

@@ -20,6 +20,11 @@ struct perf_origin {
 /* Our own last entry of a call chain that does not reach the outermost caller. It is among the markers. */
 #define CHAIN_CUT ((uint64_t)-4000)
 
+struct perf_aux_record {
+	struct perf_event_header header;
+	uint64_t offset, size, flags;
+};
+
 /* Pointers are into the record. */
 struct perf_sample {
 	struct perf_origin origin;

@@ -33,7 +33,7 @@ static struct source_settings settings_for(enum ring_role role, struct source_se
 		settings.stack_size = 0;
 	if (role != ROLE_TRACE) {
 		settings.return_compression = settings.cycle_accurate = false;
-		*settings.address_filter = '\0';
+		*settings.address_filter = *settings.sink = '\0';
 	}
 	if (role == ROLE_SWITCHES)
 		settings.kernel = settings.user = false;

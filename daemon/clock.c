@@ -20,6 +20,11 @@ static uint64_t read_tsc(void)
 #ifdef __x86_64__
 	__builtin_ia32_lfence();
 	return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+	uint64_t count;
+
+	__asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(count));
+	return count;
 #else
 	return 0;
 #endif

@@ -1,6 +1,7 @@
 /*
  * The perf clock, on which every record, trace and trigger is dated. It is the kernel's default where the
- * TSC converts to that, as hardware trace needs, and CLOCK_MONOTONIC elsewhere. Thread-safe after init.
+ * TSC, or Arm's virtual counter, converts to that, as hardware trace needs, and CLOCK_MONOTONIC elsewhere.
+ * Thread-safe after init.
  */
 #pragma once
 

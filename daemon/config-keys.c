@@ -231,6 +231,7 @@ static const struct key keys[] = {
 	{"ReturnCompression", "yes", read_bool, AT(return_compression)},
 	{"CycleAccurate", "no", read_bool, AT(cycle_accurate)},
 	{"AddressFilter", "", read_filter, AT(address_filter), .max = PATH_MAX - 1},
+	{"Sink", "", read_text, AT(sink), .max = NAME_MAX},
 	{"MemoryMax", "512M", read_size, AT(memory_max), .min = MIB, .max = TIB},
 	{"JournalSize", "16M", read_size, AT(journal_size), .min = 64 * KIB, .max = GIB},
 	{"Store", DEFAULT_STORE, read_path, NOTED(store), .max = PATH_MAX - SNAPSHOT_NAME_SIZE},

@@ -26,6 +26,7 @@ struct config {
 	enum waits_choice wait_stacks;
 	bool precise;
 	bool return_compression, cycle_accurate;
+	char sink[NAME_MAX + 1];
 	char address_filter[PATH_MAX]; /* SYMBOL or START-END (hexadecimal), joined by commas; no blanks */
 	char cgroup[PATH_MAX];
 

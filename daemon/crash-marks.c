@@ -7,12 +7,32 @@
 #include "daemon/log.h"
 #include "daemon/recorder.h"
 
+#define SINK_KEEPS_TRACE "CoreSight's sinks hand their trace over only when they stop"
+
+static bool loses_trace(const struct recorder *recorder)
+{
+	const struct ring_set *trace = recorder->capture.sets[ROLE_TRACE];
+
+	return trace && trace->ops == &coresight_source;
+}
+
+static int describe_samples_alone(struct manifest *manifest)
+{
+	manifest->trace_format = TRACE_NONE;
+	free(manifest->recorder.source);
+	manifest->recorder.source = strdup(sampling_source.name);
+	manifest->recorder.why = strdup(SINK_KEEPS_TRACE);
+	return manifest->recorder.source && manifest->recorder.why ? 0 : -ENOMEM;
+}
+
 static int describe(struct recorder *recorder, struct recorder_description *description)
 {
 	struct manifest *manifest = &description->manifest;
 	uint64_t now = perf_clock_now();
 	int r = snapshot_describe_recorder(&recorder->context, manifest);
 
+	if (r >= 0 && loses_trace(recorder))
+		r = describe_samples_alone(manifest);
 	description->facts.generation = ++recorder->marks.generation;
 	description->facts.wall_offset = perf_clock_to_wall(now) - now;
 	description->facts.recorded_cpus = (uint32_t)capture_cpu_count(&recorder->capture);
@@ -54,7 +74,8 @@ static int mark_rings(struct recorder *recorder)
 	mark.description_size = (uint32_t)r;
 	r = tracker_mark_rings(recorder->context.tracker, &mark);
 	for (int role = 0; role < ROLES && r >= 0; role++)
-		r = mark_set(recorder->capture.sets[role], roles[role], &mark);
+		if (role != ROLE_TRACE || !loses_trace(recorder))
+			r = mark_set(recorder->capture.sets[role], roles[role], &mark);
 	return r;
 }
 
@@ -84,6 +105,8 @@ json_t *crash_marks_losses(const struct recorder *recorder)
 	if (recorder->marks.result < 0)
 		json_array_append_new(losses, json_sprintf("everything: the rings could not be marked: %s",
 							   strerror(-recorder->marks.result)));
+	if (loses_trace(recorder))
+		json_array_append_new(losses, json_string("the trace: " SINK_KEEPS_TRACE));
 	tracker_describe(recorder->context.tracker, &facts);
 	if (!facts.journal_id)
 		json_array_append_new(losses,

@@ -20,6 +20,7 @@ libdaemon_a_SOURCES += daemon/ring-set.c daemon/ring-set.h
 libdaemon_a_SOURCES += daemon/service.c daemon/service.h
 libdaemon_a_SOURCES += daemon/snapshot.c daemon/snapshot.h
 libdaemon_a_SOURCES += daemon/sources/address-filter.c daemon/sources/address-filter.h
+libdaemon_a_SOURCES += daemon/sources/coresight.c
 libdaemon_a_SOURCES += daemon/sources/cycles.c daemon/sources/cycles.h
 libdaemon_a_SOURCES += daemon/sources/stacks.c daemon/sources/stacks.h daemon/sources/waits.c
 libdaemon_a_SOURCES += daemon/sources/pmu.c daemon/sources/pmu.h

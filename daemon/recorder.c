@@ -21,19 +21,24 @@ static int choose_cpus(const struct recorder *recorder, const struct config *con
 				   : error_set(error, -EINVAL, "none of the CPUs that CPUs= names is online");
 }
 
+static const struct source_ops *choose_trace(enum source_choice choice)
+{
+	if (choice == SOURCE_CORESIGHT || (choice == SOURCE_AUTO && coresight_is_likely()))
+		return &coresight_source;
+	return choice == SOURCE_SAMPLING ? NULL : &intel_pt_source;
+}
+
 static int make_request(const struct recorder *recorder, const struct config *config,
 			struct capture_request *request, struct error *error)
 {
 	const struct tracker_settings *tracker = &recorder->tracker_settings;
 	struct source_settings *settings = &request->settings;
 
-	if (config->source == SOURCE_CORESIGHT)
-		return error_set(error, -EOPNOTSUPP, "cannot use coresight: this version does not record it");
 	if (recorder->command.pid && *config->cgroup)
 		return error_set(error, -EINVAL, "CGroup= and a command exclude each other");
 	*request = (struct capture_request){
-		.sources = {config->source == SOURCE_SAMPLING ? NULL : &intel_pt_source, &sampling_source,
-			    &switches_source, config->wait_stacks == WAITS_NO ? NULL : &waits_source},
+		.sources = {choose_trace(config->source), &sampling_source, &switches_source,
+			    config->wait_stacks == WAITS_NO ? NULL : &waits_source},
 		.waits_required = config->wait_stacks == WAITS_YES,
 		.trace_required = config->source != SOURCE_AUTO,
 		.ring_size = config->ring_size,
@@ -54,6 +59,7 @@ static int make_request(const struct recorder *recorder, const struct config *co
 	settings->cycle_accurate = config->cycle_accurate;
 	memcpy(settings->cgroup, config->cgroup, sizeof(settings->cgroup));
 	memcpy(settings->address_filter, config->address_filter, sizeof(settings->address_filter));
+	memcpy(settings->sink, config->sink, sizeof(settings->sink));
 	return choose_cpus(recorder, config, &settings->cpus, error);
 }
 

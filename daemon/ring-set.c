@@ -149,7 +149,7 @@ bool ring_set_equal(const struct ring_set *a, const struct ring_set *b)
 	       x->sample_frequency == y->sample_frequency && x->wait_frequency == y->wait_frequency &&
 	       x->stack_size == y->stack_size && x->precise == y->precise &&
 	       x->return_compression == y->return_compression && x->cycle_accurate == y->cycle_accurate &&
-	       streq(x->address_filter, y->address_filter);
+	       streq(x->address_filter, y->address_filter) && streq(x->sink, y->sink);
 }
 
 uint64_t ring_set_memory(const struct ring_set *set)

@@ -136,6 +136,8 @@ static int describe_cpus(const struct snapshot *snapshot, struct manifest *manif
 			if (copy)
 				cpu->streams[kind] = (struct stream_info){true, copy->wrapped, copy->size};
 		}
+		if (manifest->trace_format == TRACE_CORESIGHT)
+			cpu->trace_head = capture_copy(capture, i, STREAM_TRACE)->head;
 		if (cpu->unfrozen)
 			r = manifest_warn(manifest, "CPU %d did not answer, so its trace was saved unfrozen",
 					  cpu->cpu);

@@ -23,6 +23,8 @@ static void print_conclusion(const struct machine *machine)
 {
 	if (!machine->can_sample)
 		puts("\nThis user cannot record the whole machine.");
+	else if (machine->has_coresight)
+		puts("\nThis machine can record every branch with CoreSight, and sampled stacks.");
 	else if (machine->can_trace)
 		puts("\nThis machine can record every branch with Intel PT, and sampled stacks.");
 	else
@@ -44,7 +46,9 @@ int command_doctor(const struct cli *cli)
 			print_finding(probe->name, &finding);
 	}
 	if (cli->json) {
-		const char *best = machine.can_trace ? "intel_pt" : "sampling";
+		const char *best = machine.has_coresight ? "coresight"
+				   : machine.can_trace   ? "intel_pt"
+							 : "sampling";
 		json_auto_t *report = json_pack("{s:s?, s:O}", "source", machine.can_sample ? best : NULL,
 						"checks", checks);
 

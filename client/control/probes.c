@@ -18,6 +18,7 @@
 #include "common/io.h"
 #include "common/text.h"
 
+#define CS_ETM "/sys/bus/event_source/devices/cs_etm"
 #define INTEL_PT "/sys/bus/event_source/devices/intel_pt"
 #define AS_ROOT "run lookbackd as root"
 
@@ -89,6 +90,7 @@ static void probe_daemon(struct machine *machine, struct finding *finding)
 
 	machine->daemon_records = json_is_true(json_object_get(status, "recording"));
 	machine->daemon_traces = streq(source, "intel_pt");
+	machine->daemon_has_coresight = streq(source, "coresight");
 	snprintf(machine->crash_loses, sizeof(machine->crash_loses), "%s", loses ? loses : "");
 	if (r < 0)
 		conclude(finding, VERDICT_LIMITED, r == -ECONNREFUSED ? "start lookbackd" : NULL, "%s",
@@ -230,6 +232,27 @@ static void probe_intel_pt(struct machine *machine, struct finding *finding)
 	append_pt_caps(finding);
 }
 
+static void probe_coresight(struct machine *machine, struct finding *finding)
+{
+	uint64_t type;
+
+	if (read_u64(&type, CS_ETM "/type") < 0) {
+		conclude(finding, machine->can_trace ? VERDICT_OK : VERDICT_LIMITED, NULL,
+			 "the kernel offers no Arm CoreSight");
+		return;
+	}
+
+	int r = machine->daemon_has_coresight ? 0 : try_event(type, 0, EVERY_TASK, true);
+
+	machine->has_coresight = r == 0;
+	if (r == 0)
+		conclude(finding, VERDICT_OK, NULL, "%s; recording with it is experimental",
+			 machine->daemon_has_coresight ? "in use by lookbackd" : "present");
+	else
+		conclude(finding, VERDICT_LIMITED, r == -EACCES || r == -EPERM ? AS_ROOT : NULL,
+			 "present, but cannot be opened: %s", strerror(-r));
+}
+
 static void probe_tsc(struct machine *machine, struct finding *finding)
 {
 	CLEANUP(closep) int fd = open_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, THIS_TASK, false);
@@ -354,6 +377,7 @@ const struct probe probes[] = {
 	{"virtualization", probe_virtualization},
 	{"pmu", probe_pmu},
 	{"intel_pt", probe_intel_pt},
+	{"coresight", probe_coresight},
 	{"tsc", probe_tsc},
 	{"kcore", probe_kcore},
 	{"kallsyms", probe_kallsyms},

@@ -18,7 +18,7 @@ struct finding {
 /* What earlier probes learnt, for later ones. */
 struct machine {
 	const char *socket;
-	bool can_sample, can_trace, daemon_records, daemon_traces;
+	bool can_sample, can_trace, daemon_records, daemon_traces, daemon_has_coresight, has_coresight;
 	char crash_loses[256]; /* the first that the daemon names */
 };
 

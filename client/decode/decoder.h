@@ -41,3 +41,5 @@ struct decoder_ops {
 int pt_decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **result,
 		   struct error *error);
 int libipt_decoder_new(struct recording *recording, struct decoder **result, struct error *error);
+int coresight_decoder_new(struct recording *recording, const struct flow_options *options,
+			  struct decoder **result, struct error *error);

@@ -282,6 +282,8 @@ static int open_decoder(struct recording *recording, const struct flow_options *
 		return options->decoder == DECODER_LIBIPT
 			       ? libipt_decoder_new(recording, decoder, error)
 			       : pt_decoder_new(recording, options, decoder, error);
+	case TRACE_CORESIGHT:
+		return coresight_decoder_new(recording, options, decoder, error);
 	default:
 		return 0;
 	}

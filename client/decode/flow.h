@@ -35,7 +35,6 @@ enum branch_kind {
 #define FLOW_A32 16U
 #define FLOW_T32 32U
 #define FLOW_ARM (FLOW_A64 | FLOW_A32 | FLOW_T32)
-#define FLOW_FAULTS 64U /* the trace says that its BRANCH_INTERRUPT is a fault or a trap */
 
 struct flow_event {
 	uint64_t time; /* perf clock; of a range, that of its end. Never decreases on a CPU; 0 if untimed. */

@@ -1,4 +1,9 @@
 libclient_a_SOURCES += client/decode/block-graph.c client/decode/block-graph.h
+libclient_a_SOURCES += client/decode/coresight-code.c client/decode/coresight-code.h
+libclient_a_SOURCES += client/decode/coresight-decoder.c
+libclient_a_SOURCES += client/decode/coresight-flow.c client/decode/coresight-flow.h
+libclient_a_SOURCES += client/decode/coresight-library.c client/decode/coresight-library.h
+libclient_a_SOURCES += client/decode/coresight-sort.c client/decode/coresight-sort.h
 libclient_a_SOURCES += client/decode/decoder.h
 libclient_a_SOURCES += client/decode/flow.c client/decode/flow.h
 libclient_a_SOURCES += client/decode/instruction.c client/decode/instruction.h

@@ -174,6 +174,10 @@ int export_perf(struct view *view)
 	const char *output = view->cli->output;
 	int r = 0;
 
+	if (view->recording->manifest.trace_format == TRACE_CORESIGHT && !call_view_is_sampled(view))
+		return error_set(
+			&view->error, -EOPNOTSUPP,
+			"a CoreSight trace cannot be written for perf; with --samples, its samples can");
 	if (trims_tasks(view) || view->since || view->until != TIME_NEVER)
 		r = open_trimmed(view, &trimmed);
 	if (r >= 0)

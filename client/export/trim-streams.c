@@ -116,6 +116,41 @@ static int cut_trace(struct cpu_trim *t, const struct pt_pieces *pieces)
 	return r;
 }
 
+/* Whole fragments, and without frames, as a sink of the CPU's own would have written them. */
+static int cut_fragments(struct cpu_trim *t)
+{
+	struct record_writer writer = {.out = &t->streams.of[STREAM_EVENTS]};
+	struct buffer *trace = &t->streams.of[STREAM_TRACE];
+	bool after_loss = false;
+
+	for (size_t i = 0; i < t->cpu->fragment_count; i++) {
+		const struct trace_fragment *fragment = &t->cpu->fragments[i];
+		struct period period = {fragment->from, fragment->until ?: TIME_NEVER};
+		uint64_t size = fragment->end - fragment->start;
+
+		after_loss |= fragment->after_loss;
+		if (period.last < t->view->since || period.first > t->view->until) {
+			after_loss = true;
+			continue;
+		}
+		if (buffer_append(trace, t->cpu->trace->data + fragment->start, size) < 0)
+			return -ENOMEM;
+		if (trace->size == size)
+			t->info.started_at = fragment->from;
+		record_begin(&writer, PERF_RECORD_AUX, 0);
+		record_put_u64(&writer, trace->size);
+		/* A record of more bytes than there are says that its first ones are lost. */
+		record_put_u64(&writer, size + after_loss);
+		record_put_u64(&writer, PERF_AUX_FLAG_OVERWRITE | PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW);
+		record_end(&writer,
+			   &(struct record_origin){fragment->task, fragment->until, fragment->unit->cpu});
+		widen(&t->kept, period);
+		after_loss = false;
+	}
+	t->info.trace_head = trace->size;
+	return writer.result;
+}
+
 static int cut_samples(struct cpu_trim *t, enum stream_kind kind, const struct perf_sample *samples,
 		       size_t count)
 {
@@ -167,7 +202,7 @@ static int cut_streams(struct cpu_trim *t)
 	int r = pt_pieces_read(t->view->recording, t->cpu, &pieces);
 
 	if (r >= 0)
-		r = cut_trace(t, &pieces);
+		r = t->cpu->fragment_count ? cut_fragments(t) : cut_trace(t, &pieces);
 	if (r >= 0)
 		r = cut_samples(t, STREAM_SAMPLES, t->cpu->samples, t->cpu->sample_count);
 	if (r >= 0 && trim_keeps_waits(t->view))

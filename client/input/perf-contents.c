@@ -62,6 +62,8 @@ static int add_trace_event(struct perf_contents *contents, const struct perf_eve
 {
 	struct perf_lane *lane;
 
+	if (contents->setup.type == PERF_TRACE_CORESIGHT && record->type != PERF_RECORD_ITRACE_START)
+		return perf_coresight_add_event(&contents->coresight, record, origin);
 	if (contents->setup.type != PERF_TRACE_INTEL_PT || (origin->cpu < 0 && origin->tid < 0))
 		return 0;
 
@@ -72,6 +74,15 @@ static int add_trace_event(struct perf_contents *contents, const struct perf_eve
 	return r < 0 ? r : perf_events_add_sighting(&lane->events, origin);
 }
 
+static int add_trace_info(struct perf_contents *contents, const struct perf_event_header *record)
+{
+	int r = perf_trace_setup_parse(record, &contents->setup);
+
+	if (r < 0 || contents->setup.type != PERF_TRACE_CORESIGHT)
+		return r;
+	return perf_coresight_add_info(&contents->coresight, record);
+}
+
 static int add_record(void *context, const struct perf_event_header *record)
 {
 	struct perf_contents *contents = context;
@@ -79,9 +90,11 @@ static int add_record(void *context, const struct perf_event_header *record)
 	int32_t cpu;
 
 	if (record->type == TOOL_RECORD_AUXTRACE_INFO)
-		return perf_trace_setup_parse(record, &contents->setup);
+		return add_trace_info(contents, record);
+	if (record->type == TOOL_RECORD_TIME_CONV)
+		return perf_coresight_add_clock(&contents->coresight, record);
 	/* Nothing is known of a newer record, not even that it has a trailer. */
-	if (!record->type || record->type > PERF_RECORD_TEXT_POKE)
+	if (!record->type || record->type > PERF_RECORD_AUX_OUTPUT_HW_ID)
 		return 0;
 
 	const struct perf_event *event = perf_header_find_event(&contents->file.header, record, &cpu);
@@ -102,6 +115,7 @@ static int add_record(void *context, const struct perf_event_header *record)
 		return add_switch(contents, record, &origin);
 	case PERF_RECORD_ITRACE_START:
 	case PERF_RECORD_AUX:
+	case PERF_RECORD_AUX_OUTPUT_HW_ID:
 		return add_trace_event(contents, record, &origin);
 	default:
 		return perf_journal_add(&contents->journal, &event->layout, record);
@@ -114,12 +128,16 @@ static int add_aux(void *context, const struct perf_aux_piece *piece)
 	struct perf_lane *lane;
 
 	contents->aux_bytes += piece->size;
-	if (contents->setup.type != PERF_TRACE_INTEL_PT)
+	if (contents->setup.type != PERF_TRACE_INTEL_PT && contents->setup.type != PERF_TRACE_CORESIGHT)
 		return 0;
 	contents->aux_tsc = piece->tsc;
 	contents->file.header.follows_tasks |= piece->tid > 0;
+	contents->coresight.per_thread = piece->cpu < 0;
 
-	int r = find_lane(contents, &(struct perf_origin){.cpu = piece->cpu, .tid = piece->tid}, &lane);
+	int r = contents->setup.type == PERF_TRACE_CORESIGHT
+			? perf_lanes_get(&contents->lanes, piece->cpu, piece->tid, &lane)
+			: find_lane(contents, &(struct perf_origin){.cpu = piece->cpu, .tid = piece->tid},
+				    &lane);
 
 	return r < 0 ? r : perf_ring_add_piece(&lane->ring, piece);
 }
@@ -167,6 +185,7 @@ int perf_contents_read(struct perf_contents *contents, int fd, int folder, struc
 void perf_contents_done(struct perf_contents *contents)
 {
 	perf_header_done(&contents->file.header);
+	perf_coresight_done(&contents->coresight);
 	perf_journal_done(&contents->journal);
 	perf_lanes_done(&contents->lanes);
 }

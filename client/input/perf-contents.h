@@ -2,12 +2,13 @@
 #pragma once
 
 #include "client/input/perf-code.h"
-#include "client/input/perf-lanes.h"
+#include "client/input/perf-coresight.h"
 
 /* All zeros is an empty one. */
 struct perf_contents {
 	struct perf_file file;
 	struct perf_trace_setup setup;
+	struct perf_coresight coresight;
 	struct perf_journal journal;
 	struct perf_lanes lanes;
 	uint64_t end_time;     /* of the newest record */

@@ -162,6 +162,17 @@ int perf_events_add_sighting(struct buffer *events, const struct perf_origin *or
 	return buffer_append(events, &start, sizeof(start));
 }
 
+int perf_events_add_aux(struct buffer *events, const struct perf_origin *origin, uint64_t offset,
+			uint64_t size, uint64_t flags)
+{
+	const struct {
+		struct perf_aux_record aux;
+		struct stored_origin origin;
+	} record = {{{PERF_RECORD_AUX, 0, sizeof(record)}, offset, size, flags}, store_origin(origin)};
+
+	return buffer_append(events, &record, sizeof(record));
+}
+
 static int compare_switches(const void *a, const void *b)
 {
 	const struct lane_switch *x = a, *y = b;

@@ -39,6 +39,8 @@ int perf_lane_add_switch(struct perf_lane *lane, const struct perf_event_header 
 			 const struct perf_origin *origin);
 /* Appends to an events stream the record that says that a task was traced. */
 int perf_events_add_sighting(struct buffer *events, const struct perf_origin *origin);
+int perf_events_add_aux(struct buffer *events, const struct perf_origin *origin, uint64_t offset,
+			uint64_t size, uint64_t flags);
 
 /* Hands the streams over, and describes them in info. On failure the caller frees those that are set. */
 int perf_lane_take_streams(struct perf_lane *lane, struct cpu_info *info,

@@ -117,10 +117,7 @@ int perf_ring_add_piece(struct perf_ring *ring, const struct perf_aux_piece *pie
 
 int perf_ring_add_record(struct perf_ring *ring, const struct perf_event_header *record)
 {
-	const struct {
-		struct perf_event_header header;
-		uint64_t offset, size, flags;
-	} *aux = (const void *)record;
+	const struct perf_aux_record *aux = (const void *)record;
 
 	if (record->size < sizeof(*aux))
 		return -EBADMSG;

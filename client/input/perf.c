@@ -30,7 +30,7 @@ static int describe_missing_trace(const struct perf_contents *contents, struct m
 	else if (!contents->aux_bytes)
 		why = "perf set up a trace, but the file holds no trace bytes";
 	else if (contents->setup.type == PERF_TRACE_CORESIGHT)
-		why = "the file's CoreSight trace is not decoded yet";
+		why = "the file's CoreSight trace does not say that it is ETMv4 or ETE";
 
 	for (size_t i = 0; i < contents->file.header.event_count; i++) {
 		const struct perf_event_attr *attr = &contents->file.header.events[i].attr;
@@ -70,6 +70,16 @@ static int join_traces(struct perf_contents *contents, struct manifest *manifest
 	return r < 0 ? error_set(error, r, "%m") : 0;
 }
 
+static int join_coresight(struct perf_contents *contents, struct manifest *manifest, struct error *error)
+{
+	int r = perf_coresight_join(&contents->coresight, &contents->file.header, &contents->lanes, manifest);
+
+	if (r == -EFBIG)
+		return error_set(error, r, "a trace in it is over the limit of %s",
+				 TEXT_SIZE(PERF_TRACE_MAX));
+	return r < 0 ? error_set(error, r, "%m") : 0;
+}
+
 static int describe_recording(struct assembly *assembly)
 {
 	struct perf_contents *contents = &assembly->contents;
@@ -90,7 +100,9 @@ static int describe_recording(struct assembly *assembly)
 	manifest->trigger.wall_time = header->wall_time
 					      ? header->wall_time + (contents->end_time - header->clock_time)
 					      : assembly->written_at;
-	manifest->recorder.source = strdup(manifest->trace_format == TRACE_NONE ? "sampling" : "intel_pt");
+	manifest->recorder.source =
+		strdup(manifest->trace_format == TRACE_NONE ? "sampling"
+							    : trace_format_name(manifest->trace_format));
 	perf_lanes_set_layouts(&contents->lanes, manifest);
 	if (!manifest->writer || !manifest->trigger.kind || !manifest->trigger.reason ||
 	    !manifest->trigger.detail || !manifest->recorder.source)
@@ -106,10 +118,12 @@ static int describe_recording(struct assembly *assembly)
 static void describe_lane(const struct assembly *assembly, struct perf_lane *lane, struct cpu_info *info)
 {
 	const struct perf_contents *contents = &assembly->contents;
-	bool untimed_trace = lane->trace.bytes.size && !assembly->manifest.tsc.mult;
+	bool coresight = assembly->manifest.trace_format == TRACE_CORESIGHT;
+	bool untimed_trace = lane->trace.bytes.size && !assembly->manifest.tsc.mult && !coresight;
 
 	info->frozen_at =
 		lane->trace.read_at ? MIN(lane->trace.read_at, contents->end_time) : contents->end_time;
+	info->trace_head = coresight ? lane->trace.bytes.size : 0;
 	info->streams[STREAM_TRACE].wrapped = lane->trace.wrapped;
 	if (contents->has_switches && lane->cpu >= 0 && !untimed_trace)
 		return;
@@ -243,6 +257,9 @@ int perf_input_open(int fd, int folder, const struct recording_options *options,
 
 	if (r >= 0 && contents->setup.type == PERF_TRACE_INTEL_PT && contents->aux_bytes)
 		r = join_traces(contents, &assembly.manifest, error);
+	if (r >= 0 && contents->setup.type == PERF_TRACE_CORESIGHT && contents->coresight.unit_count &&
+	    !contents->coresight.unknown_units && contents->aux_bytes)
+		r = join_coresight(contents, &assembly.manifest, error);
 	if (r < 0)
 		return r;
 	r = assemble(&assembly, folder, options, recording);

@@ -1,6 +1,7 @@
 /* `lookback dump`: chooses the listing. */
 #include "client/views/dump.h"
 
+#include "client/decode/coresight-library.h"
 #include "client/decode/packet-dump.h"
 #include "client/decode/pt-packets.h"
 
@@ -14,7 +15,9 @@ static int dump_packets(struct view *view)
 	for (size_t i = 0; i < manifest->cpu_count && !output_failed(); i++) {
 		if (!view->cpus[i] || !view->recording->cpus[i].trace)
 			continue;
-		r = packets_dump(view->recording, i, stdout);
+		r = manifest->trace_format == TRACE_CORESIGHT
+				? coresight_dump_packets(&view->recording->cpus[i], stdout)
+				: packets_dump(view->recording, i, stdout);
 		if (r < 0 && r != -EBADMSG)
 			return error_set(&view->error, r, "%s: cpu%d: %m", view->path, manifest->cpus[i].cpu);
 	}

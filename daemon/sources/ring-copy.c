@@ -43,6 +43,7 @@ void ring_copy_trace(struct ring_copy *copy, const uint8_t *ring, uint64_t head)
 	size_t newer = head & (copy->capacity - 1);
 
 	copy->backward = false;
+	copy->head = head;
 	copy->older = copy->capacity - newer;
 	memcpy(copy->memory, ring + newer, copy->older);
 	memcpy(copy->memory + copy->older, ring, newer);

@@ -19,6 +19,7 @@ struct source_settings {
 	bool precise;
 	bool return_compression, cycle_accurate;
 	char address_filter[PATH_MAX];
+	char sink[NAME_MAX + 1];
 };
 
 /* What a source's CPUs share. */
@@ -75,7 +76,9 @@ struct source_ops {
 	uint64_t (*trace_start)(const uint8_t *trace, size_t size);
 };
 
-extern const struct source_ops intel_pt_source;
+extern const struct source_ops intel_pt_source, coresight_source;
+/* Whether that is the trace to try on this machine. */
+bool coresight_is_likely(void);
 /* Sampling is three tables, so that the rings of each are sized, and kept over a reload, by themselves. */
 extern const struct source_ops sampling_source, switches_source, waits_source;
 

@@ -70,7 +70,7 @@ assert_warns() {
 	mkdir -p "root$PWD"
 	cp "$PROGRAM" "root$PWD"
 	cp "$(command -v hot-loop)" "$PROGRAM"
-	touch -d '1 second ago' data
+	touch -d '1 minute ago' data
 	run -1 names data
 	assert_warns "for want of a recorded build id or inode" data
 	run -0 names data --symfs root

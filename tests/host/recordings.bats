@@ -57,12 +57,22 @@ packets() {
 	lookback check --json "$file" | jq -e '.errors == 0 and [.gaps[].cause] == ["unmapped"]'
 }
 
-@test "a CoreSight recording says that its trace is not decoded, or that it has none" {
+@test "a real CoreSight trace without its program names that, and a file without bytes says so" {
 	local file
 	for file in coresight/{etm4-formatted,etm4-four-cpus,ete-raw}.data; do
-		run -1 lookback dump --branches "$file"
-		[[ $output == *"CoreSight trace is not decoded yet"* ]]
+		lookback check --json "$file" |
+			jq -e '.errors == 0 and any(.gaps[]; .cause == "no-code" and (.object | endswith("etm_test_loop")))'
 	done
 	run -0 lookback check coresight/no-aux-data.data
 	[[ $output == *"the file holds no trace bytes"* ]]
+}
+
+@test "a real CoreSight trace has as many instructions and ranges as its program ran" {
+	local file
+	[[ ${LOOKBACK_ARM_SYMFS-} ]] || skip "set LOOKBACK_ARM_SYMFS to a folder with their program at its path"
+	for file in coresight/{etm4-formatted,etm4-four-cpus,ete-raw}.data; do
+		lookback dump --instructions --symfs "$LOOKBACK_ARM_SYMFS" "$file" | grep -v ' => \| gap: ' >"$BATS_TEST_TMPDIR/ran"
+		[[ $(wc -l <"$BATS_TEST_TMPDIR/ran") == 944 ]]
+		[[ $(grep -cE '  (b|bl|br|blr|ret|b\.[a-z]+|[ct]bn?z)( |$)' "$BATS_TEST_TMPDIR/ran") == 208 ]]
+	done
 }

@@ -46,6 +46,8 @@ boot_machine() {
 	for file in "${files[@]}"; do
 		mkdir "$VM_RESULTS/$(basename "$file" .guest.bash)"
 		ln -s "$log" "$VM_RESULTS/$(basename "$file" .guest.bash)/machine.log"
+		# shellcheck source=/dev/null
+		[[ ! -f ${file%.guest.bash}.prepare.bash ]] || (source "${file%.guest.bash}.prepare.bash") || true
 	done
 	# Without page-table isolation, as on newer CPUs, the machine is faster. The other boots have it.
 	[[ $VM_KERNEL != 6.1 ]] || ((${#options[@]})) || crashes_kernel "${files[0]}" || options=(--append pti=off)

@@ -105,7 +105,7 @@ TEST(the_shipped_file_shows_every_default)
 			keys++;
 		}
 	}
-	assert_int_equal(keys, 28);
+	assert_int_equal(keys, 29);
 	load((char *)text.data);
 	assert_memory_equal(&config, &defaults, offsetof(struct config, given));
 }

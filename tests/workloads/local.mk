@@ -134,3 +134,7 @@ tests_workloads_known_calls_CFLAGS = $(WORKLOAD_CFLAGS)
 tests_workloads_known_calls_CXXFLAGS = -Wall -Wextra $(WERROR_CFLAGS) -fno-omit-frame-pointer -fno-optimize-sibling-calls
 tests_workloads_known_calls_LDFLAGS = -Wl,-z,lazy
 endif HOST_X86_64
+
+check_PROGRAMS += tests/workloads/foreign-code
+tests_workloads_foreign_code_SOURCES = tests/workloads/foreign-code.c
+tests_workloads_foreign_code_CFLAGS = $(WORKLOAD_CFLAGS)
