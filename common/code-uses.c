@@ -125,9 +125,11 @@ int code_uses_add_cpu(struct code_uses *uses, const struct manifest *manifest, s
 
 	if (r == 0)
 		r = add_samples(&builder, STREAM_WAITS, &streams->of[STREAM_WAITS]);
-	return r < 0 || !streams->of[STREAM_TRACE].size
-		       ? r
-		       : add_trace(&builder, &manifest->cpus[index], streams);
+
+	/* On a shared sink, a CPU's trace may be in another's ring. */
+	bool traced = streams->of[STREAM_TRACE].size || manifest->trace_format == TRACE_CORESIGHT;
+
+	return r < 0 || !traced ? r : add_trace(&builder, &manifest->cpus[index], streams);
 }
 
 void code_uses_done(struct code_uses *uses)
