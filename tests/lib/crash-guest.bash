@@ -12,6 +12,10 @@ start_other() {
 	echo "$DAEMON_PID" >"$OUT/$1.pid"
 }
 
+# From Linux 6.10 on, Debian 12's makedumpfile takes some slab pages for user data, so that filter is left off.
+DUMP_LEVEL=31
+[[ $(uname -r) == 6.1.* ]] || DUMP_LEVEL=23
+
 # save_dump NAME OPTION...
 save_dump() {
 	makedumpfile --message-level 0 "${@:2}" /proc/vmcore "$OUT/$1"
@@ -19,5 +23,5 @@ save_dump() {
 
 # As Debian's kdump-tools does it.
 save_flattened() {
-	makedumpfile --message-level 0 -F -c -d 31 /proc/vmcore >"$OUT/flattened"
+	makedumpfile --message-level 0 -F -c -d "$DUMP_LEVEL" /proc/vmcore >"$OUT/flattened"
 }

@@ -33,5 +33,5 @@ scenario_wrecked() {
 after_crash_wrecked() {
 	save_flattened
 	save_dump dmesg --dump-dmesg
-	save_dump elf -E -d 31
+	save_dump elf -E -d "$DUMP_LEVEL"
 }

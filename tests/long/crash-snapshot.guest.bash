@@ -32,5 +32,5 @@ scenario_frozen() {
 }
 
 after_crash_frozen() {
-	save_dump compressed -l -d 31
+	save_dump compressed -l -d "$DUMP_LEVEL"
 }

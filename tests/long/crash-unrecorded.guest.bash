@@ -15,5 +15,5 @@ scenario_killed() {
 }
 
 after_crash_killed() {
-	save_dump elf -E -d 15
+	save_dump elf -E -d $((DUMP_LEVEL & 15))
 }
