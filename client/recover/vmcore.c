@@ -7,6 +7,7 @@
 struct vmcore {
 	struct dump_file file;
 	kdump_ctx_t *context;
+	bool spoilt; /* it must not read memory again */
 	size_t page_size;
 	uint64_t linear_start, linear_size;
 };
@@ -19,14 +20,57 @@ static int explain(const struct vmcore *core, struct error *error, const char *p
 			 problem, cause ? cause : "no cause is given");
 }
 
+static kdump_status attach(kdump_ctx_t *context, int fd)
+{
+	/* Mapped windows of the file would count as memory in use, and come to gigabytes. */
+	kdump_set_number_attr(context, KDUMP_ATTR_FILE_MMAP_POLICY, KDUMP_MMAP_NEVER);
+	return kdump_open_fd(context, fd);
+}
+
+static void context_freep(kdump_ctx_t **context)
+{
+	if (*context)
+		kdump_free(*context);
+}
+
+/* Another reader of the same file, with an empty cache. NULL if there is no memory for it. */
+static kdump_ctx_t *open_again(const struct vmcore *core)
+{
+	CLEANUP(context_freep) kdump_ctx_t *context = kdump_new();
+
+	if (!context || attach(context, core->file.fd) != KDUMP_OK ||
+	    kdump_set_string_attr(context, KDUMP_ATTR_OSTYPE, "linux") != KDUMP_OK)
+		return NULL;
+	return TAKE_PTR(context);
+}
+
+/*
+ * Once a read has failed, libkdumpfile 0.5.1 can crash on a page that its cache held earlier and has dropped.
+ * So a reader whose cache may have dropped any is replaced after a failure.
+ */
+static void note_failed_read(struct vmcore *core)
+{
+	kdump_num_t misses, capacity;
+
+	if (kdump_get_number_attr(core->context, "cache.misses", &misses) == KDUMP_OK &&
+	    kdump_get_number_attr(core->context, "cache.size", &capacity) == KDUMP_OK && misses < capacity)
+		return;
+
+	kdump_ctx_t *context = open_again(core);
+
+	core->spoilt = !context;
+	if (context) {
+		kdump_free(core->context);
+		core->context = context;
+	}
+}
+
 static int start_reading(struct vmcore *core, struct error *error)
 {
 	kdump_num_t page_size;
 	const char *release;
 
-	/* Mapped windows of the file would count as memory in use, and come to gigabytes. */
-	kdump_set_number_attr(core->context, KDUMP_ATTR_FILE_MMAP_POLICY, KDUMP_MMAP_NEVER);
-	if (kdump_open_fd(core->context, core->file.fd) != KDUMP_OK)
+	if (attach(core->context, core->file.fd) != KDUMP_OK)
 		return explain(core, error, "it cannot be read as a crash dump");
 	if (kdump_get_string_attr(core->context, "linux.vmcoreinfo.lines.OSRELEASE", &release) != KDUMP_OK)
 		return error_set(error, -EBADMSG, "not a crash dump of a Linux kernel: it has no VMCOREINFO");
@@ -60,8 +104,7 @@ void vmcore_free(struct vmcore *core)
 {
 	if (!core)
 		return;
-	if (core->context)
-		kdump_free(core->context);
+	context_freep(&core->context);
 	closep(&core->file.fd);
 	free(core);
 }
@@ -109,10 +152,13 @@ int vmcore_read(struct vmcore *core, uint64_t address, void *bytes, size_t size)
 	/* Low addresses would go through whichever task's page tables the dump's reader has chosen. */
 	if (!(address >> 63) || !range_fits(address, size, UINT64_MAX))
 		return -ENODATA;
-	return kdump_read(core->context, linear ? KDUMP_MACHPHYSADDR : KDUMP_KVADDR,
-			  linear ? address - core->linear_start : address, bytes, &size) == KDUMP_OK
-		       ? 0
-		       : -ENODATA;
+	if (core->spoilt)
+		return -ENOMEM;
+	if (kdump_read(core->context, linear ? KDUMP_MACHPHYSADDR : KDUMP_KVADDR,
+		       linear ? address - core->linear_start : address, bytes, &size) == KDUMP_OK)
+		return 0;
+	note_failed_read(core);
+	return -ENODATA;
 }
 
 uint64_t vmcore_value(struct vmcore *core, uint64_t address, size_t size)
@@ -151,11 +197,15 @@ int vmcore_walk_pages(struct vmcore *core,
 		      int (*visit)(void *context, uint64_t physical, const uint8_t *page), void *context)
 {
 	CLEANUP(freep) uint8_t *page = malloc(core->page_size);
+	/* A reader that takes each page once is safe from the fault at note_failed_read(). */
+	CLEANUP(context_freep) kdump_ctx_t *reader = open_again(core);
 	kdump_attr_t present = {.type = KDUMP_BITMAP};
 	kdump_addr_t frame = 0, end;
-	int r = page ? 0 : -ENOMEM;
+	int r = 0;
 
-	if (kdump_get_typed_attr(core->context, KDUMP_ATTR_FILE_PAGEMAP, &present) != KDUMP_OK)
+	if (!page || !reader)
+		return -ENOMEM;
+	if (kdump_get_typed_attr(reader, KDUMP_ATTR_FILE_PAGEMAP, &present) != KDUMP_OK)
 		return -ENODATA;
 	while (r == 0 && kdump_bmp_find_set(present.val.bitmap, &frame) == KDUMP_OK) {
 		end = frame;
@@ -165,7 +215,7 @@ int vmcore_walk_pages(struct vmcore *core,
 			uint64_t physical = frame * core->page_size;
 			size_t size = core->page_size;
 
-			if (kdump_read(core->context, KDUMP_MACHPHYSADDR, physical, page, &size) == KDUMP_OK)
+			if (kdump_read(reader, KDUMP_MACHPHYSADDR, physical, page, &size) == KDUMP_OK)
 				r = visit(context, physical, page);
 		}
 	}

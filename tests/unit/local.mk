@@ -104,4 +104,6 @@ tests_unit_test_trim_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-recover
 tests_unit_test_recover_SOURCES = tests/unit/test-recover.c $(PT_FIXTURE)
 tests_unit_test_recover_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-vmcore
+tests_unit_test_vmcore_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif
