@@ -35,7 +35,8 @@ void code_find(struct recording *recording, int32_t pid, uint64_t address, uint6
 	       struct code_region *code);
 
 /* The same for flow: where that is dated late and nothing is mapped any more, what was there last. */
-void code_find_for_flow(struct recording *recording, int32_t pid, uint64_t address, uint64_t time, struct code_region *code);
+void code_find_for_flow(struct recording *recording, int32_t pid, uint64_t address, uint64_t time,
+			struct code_region *code);
 
 /* A mapping's image, or NULL. */
 struct object *code_object(struct recording *recording, const struct mapping *mapping);

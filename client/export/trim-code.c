@@ -192,7 +192,8 @@ static void swap_traces(struct recording *recording, struct trace_in_use *traces
 		struct recording_cpu *cpu = &recording->cpus[i];
 		struct trace_in_use other = {cpu->trace, cpu->break_count};
 
-		/* Fragments lie where they do in the whole trace, which has all that the trimmed one needs. */
+		/* Fragments lie where they do in the whole trace, which has all that the trimmed one needs.
+		 */
 		if (cpu->fragment_count)
 			continue;
 		cpu->trace = traces[i].trace;

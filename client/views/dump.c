@@ -16,8 +16,8 @@ static int dump_packets(struct view *view)
 		if (!view->cpus[i] || !view->recording->cpus[i].trace)
 			continue;
 		r = manifest->trace_format == TRACE_CORESIGHT
-				? coresight_dump_packets(&view->recording->cpus[i], stdout)
-				: packets_dump(view->recording, i, stdout);
+			    ? coresight_dump_packets(&view->recording->cpus[i], stdout)
+			    : packets_dump(view->recording, i, stdout);
 		if (r < 0 && r != -EBADMSG)
 			return error_set(&view->error, r, "%s: cpu%d: %m", view->path, manifest->cpus[i].cpu);
 	}
