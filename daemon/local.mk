@@ -3,6 +3,7 @@ libdaemon_a_SOURCES += daemon/log.c daemon/log.h
 libdaemon_a_SOURCES += daemon/perf-ring.c daemon/perf-ring.h
 libdaemon_a_SOURCES += daemon/api.c daemon/api.h
 libdaemon_a_SOURCES += daemon/api/files.c daemon/api/files.h
+libdaemon_a_SOURCES += daemon/api/http.c daemon/api/http.h
 libdaemon_a_SOURCES += daemon/api/server.c daemon/api/server.h
 libdaemon_a_SOURCES += daemon/api/worker.c daemon/api/worker.h
 libdaemon_a_SOURCES += daemon/config.c daemon/config.h
