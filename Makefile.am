@@ -2,7 +2,7 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DBINDIR='"$(bindir)"' \
 	$(ZSTD_CFLAGS) $(JANSSON_CFLAGS) $(CRYPTO_CFLAGS) $(XXHASH_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) \
 	$(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(BPF_CFLAGS) $(INIH_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
-	$(DEBUGINFOD_CFLAGS) $(LZMA_CFLAGS) $(KDUMPFILE_CFLAGS) $(CAPSTONE_CFLAGS)
+	$(DEBUGINFOD_CFLAGS) $(LZMA_CFLAGS) $(KDUMPFILE_CFLAGS) $(CAPSTONE_CFLAGS) $(TLS_CFLAGS)
 
 BASE_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -fstack-protector-strong
@@ -28,6 +28,7 @@ CLEANFILES =
 include common/local.mk
 include daemon/local.mk
 include daemon/code/local.mk
+include daemon/gateway/local.mk
 include client/local.mk
 include client/calls/local.mk
 include client/decode/local.mk

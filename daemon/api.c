@@ -60,6 +60,16 @@ static void describe_peer(struct evhttp_request *http, char *detail, size_t size
 			 peer.uid);
 }
 
+/* Any client can claim this, so it follows what the kernel vouches for and never replaces it. */
+static void append_forwarded_client(struct evhttp_request *http, char *detail, size_t size)
+{
+	const char *client = evhttp_find_header(evhttp_request_get_input_headers(http), CLIENT_HEADER);
+	size_t length = strlen(detail);
+
+	if (client && *client)
+		snprintf(detail + length, size - length, ", for %s", TEXT(client));
+}
+
 static bool is_reserved(const char *reason)
 {
 	struct snapshot_name name;
@@ -115,7 +125,7 @@ static int read_trigger(struct evhttp_request *http, json_t **body, struct api_t
 
 static void post_snapshot(struct api *api, struct evhttp_request *http)
 {
-	char detail[128];
+	char detail[256];
 	struct api_trigger trigger = {.reason = "request", .detail = detail};
 	json_auto_t *body = NULL;
 	struct error error = {""};
@@ -134,6 +144,7 @@ static void post_snapshot(struct api *api, struct evhttp_request *http)
 	LIST_INSERT_HEAD(&api->waiting, request, link);
 	api->waiting_count++;
 	describe_peer(http, detail, sizeof(detail));
+	append_forwarded_client(http, detail, sizeof(detail));
 	int r = api->recorder.snapshot(api->recorder.context, &trigger, request, &error);
 
 	if (r < 0)

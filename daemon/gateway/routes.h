@@ -1,0 +1,14 @@
+/* Who may ask for what. Nothing reaches the daemon unless it is allowed here. */
+#pragma once
+
+#include "daemon/gateway/forward.h"
+#include "daemon/gateway/tls.h"
+
+/* A reload replaces the settings and the TLS context, also while requests are under way. */
+struct router {
+	struct settings settings;
+	SSL_CTX *tls;
+	struct forwards forwards;
+};
+
+void router_handle(struct router *router, struct evhttp_request *http);
