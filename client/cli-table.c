@@ -217,6 +217,45 @@ static const char *set_socket(struct cli *cli, const char *value)
 	return *value ? NULL : "a path";
 }
 
+static const char *set_host(struct cli *cli, const char *value)
+{
+	cli->remote.hosts = value;
+	return *value ? NULL : "a list such as db1,db2:7457";
+}
+
+static const char *set_cert(struct cli *cli, const char *value)
+{
+	cli->remote.certificate = value;
+	return *value ? NULL : "a path";
+}
+
+static const char *set_key(struct cli *cli, const char *value)
+{
+	cli->remote.key = value;
+	return *value ? NULL : "a path";
+}
+
+static const char *set_ca(struct cli *cli, const char *value)
+{
+	cli->remote.ca = value;
+	return *value ? NULL : "a path";
+}
+
+static const char *set_span(uint64_t *span, const char *value)
+{
+	return parse_duration(value, span) >= 0 && *span ? NULL : "a time above 0, such as 30s or 5min";
+}
+
+static const char *set_timeout(struct cli *cli, const char *value)
+{
+	return set_span(&cli->remote.timeout, value);
+}
+
+static const char *set_for(struct cli *cli, const char *value)
+{
+	return set_span(&cli->pause_for, value);
+}
+
 const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_BRANCHES] = {"branches", NULL, "list taken branches and interrupts", set_branches, 0},
 	[FLAG_INSTRUCTIONS] = {"instructions", NULL, "list executed instructions", set_instructions, 0},
@@ -244,6 +283,7 @@ const struct flag cli_flags[FLAG_COUNT] = {
 			0},
 	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
 	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
+	[FLAG_FOR] = {"for", "TIME", "resume by itself after this time, such as 10min", set_for, 0},
 	[FLAG_FORMAT] = {"format", "NAME", EXPORT_FORMATS, set_format, 0},
 	[FLAG_OUTPUT] = {"output", "FILE", "write here; - is standard output", set_output, 'o'},
 	[FLAG_JSON] = {"json", NULL, "print JSON", set_json, 0},
@@ -253,6 +293,13 @@ const struct flag cli_flags[FLAG_COUNT] = {
 			  0},
 	[FLAG_THREADS] = {"threads", "N", "decode on N threads (default: one for each CPU)", set_threads, 0},
 	[FLAG_SOCKET] = {"socket", "PATH", "the daemon's socket (" DEFAULT_SOCKET ")", set_socket, 0},
+	[FLAG_HOST] = {"host", "LIST", "ask these gateways, each HOST or HOST:PORT, all at once", set_host,
+		       0},
+	[FLAG_CERT] = {"cert", "FILE", "with --host: your certificate (client.crt)", set_cert, 0},
+	[FLAG_KEY] = {"key", "FILE", "with --host: its key (client.key)", set_key, 0},
+	[FLAG_CA] = {"ca", "FILE", "with --host: who vouches for the gateways (ca.crt)", set_ca, 0},
+	[FLAG_TIMEOUT] = {"timeout", "TIME", "with --host: give up on a host after this time (5min)",
+			  set_timeout, 0},
 	[FLAG_HELP] = {"help", NULL, "print this help", NULL, 'h'},
 	[FLAG_VERSION] = {"version", NULL, "print the version", NULL, 0},
 };
@@ -274,21 +321,24 @@ const struct command cli_commands[] = {
 		.name = "status",
 		.summary = "what the daemon records",
 		.description = "Prints what the daemon records. Exits 0 once it is recording.",
-		.flags = CONTROL_FLAGS,
+		.flags = CONTROL_FLAGS | REMOTE_FLAGS,
 		.run = command_status,
 	},
 	{
 		.name = "snapshot",
 		.summary = "save what the daemon holds now",
-		.description = "Takes a snapshot, waits for it, and prints the finished file's path.",
-		.flags = CONTROL_FLAGS | FLAG_BIT(FLAG_REASON) | FLAG_BIT(FLAG_SIZE) | FLAG_BIT(FLAG_OUTPUT),
+		.description =
+			"Takes a snapshot, waits for it, and prints the finished file's path. With --host,\n"
+			"fetches and verifies each host's file, into the current folder or where -o says.",
+		.flags = CONTROL_FLAGS | REMOTE_FLAGS | FLAG_BIT(FLAG_REASON) | FLAG_BIT(FLAG_SIZE) |
+			 FLAG_BIT(FLAG_OUTPUT),
 		.run = command_snapshot,
 	},
 	{
 		.name = "list",
 		.summary = "the snapshots in the daemon's store",
 		.description = "Lists the snapshots in the daemon's store, oldest first.",
-		.flags = CONTROL_FLAGS,
+		.flags = CONTROL_FLAGS | REMOTE_FLAGS,
 		.run = command_list,
 	},
 	{
@@ -296,8 +346,22 @@ const struct command cli_commands[] = {
 		.argument = "NAME",
 		.summary = "copy a snapshot out of the store",
 		.description = "Copies a snapshot, named as `lookback list` names it, out of the store.",
-		.flags = FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_OUTPUT),
+		.flags = FLAG_BIT(FLAG_SOCKET) | REMOTE_FLAGS | FLAG_BIT(FLAG_OUTPUT),
 		.run = command_fetch,
+	},
+	{
+		.name = "pause",
+		.summary = "give up the trace hardware, so that another tool can use it",
+		.description = "Makes the daemon give up the trace hardware. Sampling goes on.",
+		.flags = CONTROL_FLAGS | REMOTE_FLAGS | FLAG_BIT(FLAG_FOR),
+		.run = command_pause,
+	},
+	{
+		.name = "resume",
+		.summary = "end a pause",
+		.description = "Makes the daemon take the trace hardware again, as soon as that is free.",
+		.flags = CONTROL_FLAGS | REMOTE_FLAGS,
+		.run = command_resume,
 	},
 	{
 		.name = "doctor",

@@ -26,6 +26,7 @@ enum flag_id {
 	FLAG_CACHE,
 	FLAG_REASON,
 	FLAG_SIZE,
+	FLAG_FOR,
 	FLAG_FORMAT,
 	FLAG_OUTPUT,
 	FLAG_JSON,
@@ -34,12 +35,21 @@ enum flag_id {
 	FLAG_DECODER,
 	FLAG_THREADS,
 	FLAG_SOCKET,
+	FLAG_HOST,
+	FLAG_CERT,
+	FLAG_KEY,
+	FLAG_CA,
+	FLAG_TIMEOUT,
 	FLAG_HELP,
 	FLAG_VERSION,
 	FLAG_COUNT,
 };
 
 #define FLAG_BIT(id) (1ULL << (id))
+/* --host, and those that need it. */
+#define REMOTE_FLAGS                                                                                         \
+	(FLAG_BIT(FLAG_HOST) | FLAG_BIT(FLAG_CERT) | FLAG_BIT(FLAG_KEY) | FLAG_BIT(FLAG_CA) |                \
+	 FLAG_BIT(FLAG_TIMEOUT))
 #define REPEATABLE_FLAGS (FLAG_BIT(FLAG_ELF) | FLAG_BIT(FLAG_RAW))
 
 struct flag {

@@ -140,6 +140,11 @@ static int check_usage(const struct cli *cli, uint64_t given)
 				       cli_flags[__builtin_ctzll(given & ~command->flags)].name);
 	if (command->one_of && __builtin_popcountll(given & command->one_of) != 1)
 		return complain_about_choice(cli);
+	if (cli->remote.hosts && cli->socket)
+		return cli_usage_error(cli, "--socket does not go with --host");
+	if (!cli->remote.hosts && given & REMOTE_FLAGS)
+		return cli_usage_error(cli, "--%s needs --host",
+				       cli_flags[__builtin_ctzll(given & REMOTE_FLAGS)].name);
 	if (cli->filter.by_time && cli->filter.has_from)
 		return cli_usage_error(cli, "--last does not go with --from");
 	if (cli->filter.has_from && cli->filter.has_until && cli->filter.from > cli->filter.until)

@@ -32,6 +32,12 @@ struct import_options {
 	size_t code_count;
 };
 
+struct remote_options {
+	const char *hosts; /* joined by commas */
+	const char *certificate, *key, *ca;
+	uint64_t timeout; /* ns; 0 if not given */
+};
+
 /* Strings point into argv, and are NULL if not given. */
 struct cli {
 	const struct command *command;
@@ -42,7 +48,8 @@ struct cli {
 	const char *reason;
 	const char *symfs;
 	const char *cache;
-	uint64_t size; /* 0 if not given */
+	uint64_t size;      /* 0 if not given */
+	uint64_t pause_for; /* ns; 0 if not given */
 	bool json;
 	bool no_pager;
 	bool recorder;
@@ -54,6 +61,7 @@ struct cli {
 	const struct export_format *format;
 	struct filter filter;
 	struct import_options import;
+	struct remote_options remote;
 };
 
 static inline const char *cli_socket(const struct cli *cli)
@@ -75,6 +83,8 @@ int command_status(const struct cli *cli);
 int command_snapshot(const struct cli *cli);
 int command_list(const struct cli *cli);
 int command_fetch(const struct cli *cli);
+int command_pause(const struct cli *cli);
+int command_resume(const struct cli *cli);
 int command_doctor(const struct cli *cli);
 int command_show(const struct cli *cli);
 int command_tree(const struct cli *cli);

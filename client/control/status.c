@@ -1,8 +1,9 @@
-/* `lookback status`: what the daemon is doing. */
+/* `lookback status`, `pause` and `resume`: what the daemon is doing. */
 #include <inttypes.h>
 #include <stdarg.h>
 
 #include "client/cli.h"
+#include "client/control/query.h"
 #include "client/control/request.h"
 #include "client/output.h"
 #include "common/text.h"
@@ -69,43 +70,145 @@ static void print_cpus(const json_t *cpus)
 	}
 }
 
-static void print_summary(const json_t *status, bool recording)
+static void print_interruptions(const json_t *cpus)
 {
-	const json_t *store = json_object_get(status, "store"),
-		     *counts = json_object_get(status, "snapshots"),
-		     *memory = json_object_get(status, "memory");
-	uint64_t files = member_number(store, "files");
+	for (size_t i = 0; i < json_array_size(cpus); i++) {
+		const json_t *cpu = json_array_get(cpus, i);
+		uint64_t count = member_number(cpu, "trace_interruptions");
 
+		if (count)
+			print_row("", "%" PRIu64 " had its trace interrupted %" PRIu64 " time%s",
+				  member_number(cpu, "cpu"), count, plural(count));
+	}
+}
+
+static void print_triggers(const json_t *triggers)
+{
+	for (size_t i = 0; i < json_array_size(triggers); i++) {
+		const json_t *trigger = json_array_get(triggers, i);
+		const char *why = member_text(trigger, "why", NULL);
+		char counts[128] = "";
+
+		if (member_number(trigger, "fired") || member_number(trigger, "suppressed"))
+			snprintf(counts, sizeof(counts),
+				 ", %" PRIu64 " fired, %" PRIu64 " suppressed, %" PRIu64 " saved",
+				 member_number(trigger, "fired"), member_number(trigger, "suppressed"),
+				 member_number(trigger, "saved"));
+		print_row(i ? "" : "triggers", "%s (%s) %s%s%s%s", member_text(trigger, "name", "?"),
+			  member_text(trigger, "type", "?"), member_text(trigger, "state", "?"), counts,
+			  why ? ": " : "", why ? why : "");
+	}
+}
+
+static void print_counts(const json_t *counts, const json_t *hook)
+{
+	char suppressed[48] = "";
+
+	if (member_number(counts, "suppressed"))
+		snprintf(suppressed, sizeof(suppressed), ", %" PRIu64 " suppressed",
+			 member_number(counts, "suppressed"));
+	if (counts)
+		print_row("snapshots", "%" PRIu64 " taken, %" PRIu64 " failed%s",
+			  member_number(counts, "taken"), member_number(counts, "failed"), suppressed);
+	print_member("last error", counts, "last_error");
+	if (member_number(hook, "run") || member_number(hook, "failed") || member_number(hook, "dropped"))
+		print_row("hook", "%" PRIu64 " run, %" PRIu64 " failed, %" PRIu64 " dropped",
+			  member_number(hook, "run"), member_number(hook, "failed"),
+			  member_number(hook, "dropped"));
+}
+
+/* Why the trace hardware is not ours for now, or NULL. */
+static const char *describe_pause(const json_t *status, char out[static 64])
+{
+	const json_t *left = json_object_get(status, "resumes_in_ms");
+
+	if (!json_is_true(json_object_get(status, "paused")))
+		return json_is_true(json_object_get(status, "waiting_for_pmu"))
+			       ? "waiting for another program to give up the PMU"
+			       : NULL;
+	if (!json_is_integer(left))
+		return "paused until `lookback resume`";
+	snprintf(out, 64, "paused for %s",
+		 TEXT_DURATION(MIN((uint64_t)json_integer_value(left), INT64_MAX / NSEC_PER_MSEC) *
+			       NSEC_PER_MSEC));
+	return out;
+}
+
+static bool is_recording(const json_t *status)
+{
+	return json_is_true(json_object_get(status, "recording"));
+}
+
+static void print_summary(const char *host, const json_t *status)
+{
+	const json_t *store = json_object_get(status, "store"), *memory = json_object_get(status, "memory");
+	uint64_t files = member_number(store, "files");
+	char text[64];
+	const char *pause = describe_pause(status, text);
+
+	if (host)
+		printf("%s: ", host);
 	printf("lookbackd %s (pid %" PRIu64 ") is %s\n", TEXT(member_text(status, "version", "?")),
-	       member_number(status, "pid"), recording ? "recording" : "not recording");
+	       member_number(status, "pid"), is_recording(status) ? "recording" : "not recording");
 	print_sources(status);
+	if (pause)
+		print_row("trace", "%s; sampling goes on", pause);
 	print_cpus(json_object_get(status, "cpus"));
+	print_interruptions(json_object_get(status, "cpus"));
 	if (member_number(memory, "max"))
 		print_row("memory", "%s of %s", TEXT_SIZE(member_number(memory, "used")),
 			  TEXT_SIZE(member_number(memory, "max")));
-	if (counts)
-		print_row("snapshots", "%" PRIu64 " taken, %" PRIu64 " failed",
-			  member_number(counts, "taken"), member_number(counts, "failed"));
-	print_member("last error", counts, "last_error");
+	print_triggers(json_object_get(status, "triggers"));
+	print_counts(json_object_get(status, "snapshots"), json_object_get(status, "hook"));
 	print_row("store", "%s: %" PRIu64 " file%s, %s", member_text(store, "path", "?"), files,
 		  plural(files), TEXT_SIZE(member_number(store, "size")));
 	print_member("newest", store, "newest");
 	print_texts("a crash", "would lose ", json_object_get(status, "crash_loses"));
 	print_texts("warning", "", json_object_get(status, "warnings"));
+	if (host)
+		putchar('\n');
+}
+
+static const char *judge_status(const json_t *status)
+{
+	return is_recording(status) ? NULL : "lookbackd is not recording";
 }
 
 int command_status(const struct cli *cli)
 {
-	json_auto_t *status = NULL;
-	struct error error;
+	return query_run(cli, &(struct fleet_task){
+				      .route = "/v1/status", .print = print_summary, .judge = judge_status});
+}
 
-	if (request_get(cli_socket(cli), "/v1/status", &status, &error) < 0)
-		return cli_fail("%s", error.text);
-	bool recording = json_is_true(json_object_get(status, "recording"));
+static void print_trace_state(const char *host, const json_t *status)
+{
+	char text[64];
+	const char *pause = describe_pause(status, text);
 
-	if (cli->json)
-		print_answer(status);
+	if (host)
+		printf("%s: ", host);
+	if (pause)
+		printf("hardware trace is %s; sampling goes on\n", pause);
+	else if (is_recording(status))
+		printf("recording with %s\n", TEXT(member_text(status, "source", "?")));
 	else
-		print_summary(status, recording);
-	return recording ? EXIT_SUCCESS : EXIT_FAILURE;
+		puts("not recording");
+}
+
+int command_pause(const struct cli *cli)
+{
+	json_int_t milliseconds = (json_int_t)((cli->pause_for - 1) / NSEC_PER_MSEC + 1);
+	json_auto_t *body = cli->pause_for ? json_pack("{s:I}", "milliseconds", milliseconds) : NULL;
+
+	if (cli->pause_for && !body)
+		return cli_fail("out of memory");
+	return query_run(
+		cli, &(struct fleet_task){
+			     .route = "/v1/pause", .post = true, .body = body, .print = print_trace_state});
+}
+
+int command_resume(const struct cli *cli)
+{
+	return query_run(
+		cli, &(struct fleet_task){.route = "/v1/resume", .post = true, .print = print_trace_state});
 }
