@@ -22,8 +22,14 @@ noinst_LIBRARIES = libcommon.a libdaemon.a libclient.a
 libcommon_a_SOURCES =
 libdaemon_a_SOURCES =
 libclient_a_SOURCES =
-EXTRA_DIST = docs CONTRIBUTING.md
+EXTRA_DIST = .ci .clang-format .clang-tidy .gitignore docs
+# By name, because a package build leaves its work in that folder.
+EXTRA_DIST += debian/changelog debian/control debian/copyright debian/rules debian/source/format \
+	debian/lookback.install debian/lookbackd.install debian/lookbackd.postrm
 CLEANFILES =
+
+dist-hook:
+	find "$(distdir)" -name __pycache__ -prune -exec rm -rf {} +
 
 include common/local.mk
 include daemon/local.mk
@@ -34,6 +40,8 @@ include client/calls/local.mk
 include client/decode/local.mk
 include client/recover/local.mk
 include client/unwind/local.mk
+include install.mk
+include man/local.mk
 include tests/local.mk
 include tests/unit/local.mk
 include tests/fuzz/local.mk

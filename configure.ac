@@ -1,4 +1,5 @@
 AC_INIT([Lookback], [1.0.0], [], [lookback])
+AC_SUBST([RELEASE_DATE], [2026-12-25])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_SRCDIR([common/util.h])
 AC_CONFIG_HEADERS([config.h])
@@ -10,6 +11,7 @@ AC_PROG_CC
 AC_PROG_CXX dnl for one test workload
 AM_PROG_AR
 AC_PROG_RANLIB
+AC_PROG_SED
 AC_SYS_LARGEFILE
 PKG_PROG_PKG_CONFIG
 AC_C_BIGENDIAN([AC_MSG_ERROR([Lookback needs a little-endian machine])])
@@ -58,7 +60,22 @@ AS_IF([test -n "$IPT_LIBS"], [AC_DEFINE([HAVE_LIBIPT], [1], [Define if Intel PT 
 	AC_MSG_WARN([libipt is missing: this build will not decode Intel PT])])
 AM_CONDITIONAL([HAVE_LIBIPT], [test -n "$IPT_LIBS"])
 
-AS_IF([test -n "$missing"], [AC_MSG_ERROR([these libraries are missing:$missing])])
+AC_ARG_ENABLE([man], [AS_HELP_STRING([--disable-man], [do not build the manual pages, which needs lowdown])])
+AC_CHECK_PROG([LOWDOWN], [lowdown], [lowdown])
+AS_IF([test "$enable_man" != no && test -z "$LOWDOWN"], [missing="$missing
+  the program lowdown (lowdown), unless you give --disable-man"])
+AM_CONDITIONAL([BUILD_MAN], [test "$enable_man" != no])
+
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([these are missing:$missing])])
+
+dnl LB_DIR(NAME, WHAT, DEFAULT). Each is under the prefix, where systemd and bash also look in /usr/local.
+AC_DEFUN([LB_DIR], [
+	AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR], [where $2 @<:@$3@:>@])], [], [with_$1='$3'])
+	AS_CASE([$with_$1], [yes | no], [AC_MSG_ERROR([--with-$1 needs a folder])])
+	AC_SUBST([$1], [$with_$1])])
+LB_DIR([systemdsystemunitdir], [the units go], [${prefix}/lib/systemd/system])
+LB_DIR([sysusersdir], [the sysusers file goes], [${prefix}/lib/sysusers.d])
+LB_DIR([bashcompletiondir], [bash completion goes], [${datadir}/bash-completion/completions])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
 	[have_cmocka=no; AC_MSG_WARN([cmocka (libcmocka-dev) is missing: the unit tests cannot be built])])

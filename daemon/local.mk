@@ -34,5 +34,3 @@ libdaemon_a_SOURCES += daemon/status.c
 sbin_PROGRAMS += lookbackd
 lookbackd_SOURCES = daemon/main.c
 lookbackd_LDADD = $(DAEMON_LIBS)
-EXTRA_DIST += systemd/lookbackd.service systemd/lookback-recover.service
-EXTRA_DIST += conf/lookbackd.conf

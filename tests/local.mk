@@ -12,7 +12,8 @@ print-lint-flags:
 test-programs: $(check_PROGRAMS)
 
 # The emulated machine is left to tests/run: a package build has no network to fetch its kernel.
+CHECK_SUITES = unit host
 check-local: $(check_PROGRAMS)
-	BUILD="$(abs_builddir)" $(top_srcdir)/tests/run unit host
+	BUILD="$(abs_builddir)" $(top_srcdir)/tests/run $(CHECK_SUITES)
 
 EXTRA_DIST += bootstrap tests/bench tests/cross tests/data tests/demo tests/host tests/lib tests/long tests/run tests/soak tests/vm
