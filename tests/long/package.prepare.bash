@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+cp "$DEBS"/lookback{,d}_*.deb "$VM_RESULTS/package"
