@@ -156,9 +156,9 @@ static void return_to(struct stack *stack, uint64_t to)
 	} else if (frame->call.kind == CALL_SIGNAL) {
 		stack_unwind_to(stack, frame->below);
 		stack->leaving_handler = true;
-	} else if (target.at_start && function->symbol) {
-		tail_call(stack,
-			  function); /* a return probe's trampoline, or a retpoline from before the window */
+	} else if ((target.at_start && function->symbol) || mapping_is_probe_slots(function->mapping)) {
+		/* A return probe's trampoline, or a retpoline from before the window. */
+		tail_call(stack, function);
 	} else if (!function->mapping && stack->top->call.function->in_kernel) {
 		/* A wrecked stack. The fault that follows is worth little without the callers. */
 		stack_push(stack, function, CALL_FUNCTION, CALL_TAIL, 0);
@@ -232,6 +232,12 @@ static bool is_probe_slot(struct stack *stack, uint64_t address)
 	return mapping_is_probe_slots(code_at(stack, address)->region.mapping);
 }
 
+static bool is_in_return_probe(const struct stack *stack)
+{
+	return (stack->top->call.flags & CALL_TAIL) &&
+	       mapping_is_probe_slots(stack->top->call.function->mapping);
+}
+
 /* Only an exec returns to code that was mapped on the way. */
 static bool was_mapped_since(struct stack *stack, uint64_t address, uint64_t time)
 {
@@ -268,6 +274,11 @@ static void return_to_user(struct stack *stack, uint64_t to)
 	}
 	stack_unwind_to(stack, entry->below);
 	stack->leaving_handler = stack->leaving_handler && !restores;
+	/* A return probe's breakpoint makes the return that the probe took over. */
+	if (is_in_return_probe(stack) && !target.at_start && !is_probe_slot(stack, to)) {
+		return_to(stack, to);
+		return;
+	}
 	if (as_expected || is_probe_slot(stack, to) || is_probe_slot(stack, expected))
 		return;
 	if (target.at_start && !(restores && target.function == stack->top->call.function))
