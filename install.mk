@@ -1,9 +1,10 @@
 # What is installed beside the programs and the manual pages.
 
 pkgsysconfdir = $(sysconfdir)/$(PACKAGE)
-CONFIGURATION = conf/lookbackd.conf
+CONFIGURATION = conf/lookbackd.conf conf/gateway.conf
 UNITS = systemd/lookbackd.service systemd/lookbackd.socket systemd/lookback-recover.service
-COMPLETION_LINKS = lookbackd
+UNITS += systemd/lookback-gateway.service
+COMPLETION_LINKS = lookbackd lookback-gateway
 
 dist_sysusers_DATA = systemd/lookback.conf
 dist_bashcompletion_DATA = completion/lookback

@@ -18,6 +18,7 @@ static const struct {
 	[GAP_NO_CODE] = {"no-code", "the code is not in the file"},
 	[GAP_CODE_CHANGED] = {"code-changed", "the saved code is not what ran"},
 	[GAP_GUEST] = {"guest", "a virtual machine's guest ran"},
+	[GAP_KVM] = {"kvm", "KVM stopped the trace, so that this CPU could run virtual machines"},
 	[GAP_TRIMMED] = {"trimmed", "this was left out when the file was trimmed"},
 	[GAP_DAMAGED] = {"damaged", "the file is damaged"},
 	[GAP_BAD_PACKET] = {"bad-packet", "the trace is malformed"},

@@ -19,6 +19,7 @@ enum gap_cause {
 	GAP_NO_CODE,        /* the object, or this part of it, is not in the file: its code_status says why */
 	GAP_CODE_CHANGED,   /* code that a program can write to is no longer what ran */
 	GAP_GUEST,          /* a virtual machine's guest ran */
+	GAP_KVM,            /* KVM stopped the trace */
 	GAP_TRIMMED,        /* `lookback trim` left it out */
 	/* From here on, errors. */
 	GAP_DAMAGED,    /* the file is */

@@ -21,6 +21,7 @@ libclient_a_SOURCES += client/control/request.c client/control/request.h
 libclient_a_SOURCES += client/control/snapshots.c client/control/status.c
 libclient_a_SOURCES += client/cli.c client/cli.h client/cli-help.c client/cli-table.c client/cli-table.h
 libclient_a_SOURCES += client/output.c client/output.h
+libclient_a_SOURCES += client/views/cause.c client/views/cause.h
 libclient_a_SOURCES += client/views/check.c
 libclient_a_SOURCES += client/views/dump.c client/views/dump.h client/views/dump-flow.c client/views/dump-samples.c
 libclient_a_SOURCES += client/views/hot-stacks.c client/views/hot-stacks.h

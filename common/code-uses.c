@@ -132,6 +132,17 @@ int code_uses_add_cpu(struct code_uses *uses, const struct manifest *manifest, s
 	return r < 0 || !traced ? r : add_trace(&builder, &manifest->cpus[index], streams);
 }
 
+int code_uses_add_cause(struct code_uses *uses, const struct manifest *manifest)
+{
+	struct builder builder = {manifest, uses};
+	struct perf_sample sample = manifest_cause_sample(manifest);
+	int r = 0;
+
+	for (size_t i = 0; i < sample.chain_count && r == 0; i++)
+		r = add_address(&builder, &sample.origin, sample.chain[i]);
+	return r;
+}
+
 void code_uses_done(struct code_uses *uses)
 {
 	free(uses->items);

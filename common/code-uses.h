@@ -31,6 +31,8 @@ struct cpu_streams {
 /* For the manifest's CPU with this index. */
 int code_uses_add_cpu(struct code_uses *uses, const struct manifest *manifest, size_t index,
 		      const struct cpu_streams *streams);
+/* For the stack on which an automatic trigger fired. */
+int code_uses_add_cause(struct code_uses *uses, const struct manifest *manifest);
 void code_uses_done(struct code_uses *uses);
 
 typedef int code_use_visitor(void *context, const struct code_use *use, const struct mapping *mapping);

@@ -35,6 +35,7 @@ struct field {
 #define PT(member, type) FIELD(struct manifest, pt.member, #member, type)
 #define TSC(member, type) FIELD(struct manifest, tsc.member, #member, type)
 #define CRASH(member, type) FIELD(struct manifest, crash.member, #member, type)
+#define CAUSE(member, type) FIELD(struct manifest, cause.member, #member, type)
 #define TRIMMED(member, type) FIELD(struct manifest, trimmed.member, #member, type)
 #define LAYOUT(member, type) FIELD(struct perf_layout, member, #member, type)
 #define CPU(member, type) FIELD(struct cpu_info, member, #member, type)
@@ -52,9 +53,15 @@ static const struct field top_fields[] = {
 };
 
 static const struct field trigger_fields[] = {
-	TRIGGER(kind, TEXT),    TRIGGER(reason, TEXT),       TRIGGER(detail, TEXT),
-	TRIGGER(time, DECIMAL), TRIGGER(wall_time, DECIMAL), {0},
+	TRIGGER(kind, TEXT),         TRIGGER(reason, TEXT), TRIGGER(detail, TEXT), TRIGGER(time, DECIMAL),
+	TRIGGER(wall_time, DECIMAL), TRIGGER(name, TEXT),   TRIGGER(log, TEXT),    {0},
 };
+
+static const struct field cause_fields[] = {
+	CAUSE(has_task, BOOL), CAUSE(pid, INT), CAUSE(tid, INT), CAUSE(cpu, INT), CAUSE(since, DECIMAL), {0},
+};
+
+static const struct field address_field = {"chain", FIELD_HEX, 0, sizeof(uint64_t)};
 
 static const struct field recorder_fields[] = {
 	RECORDER(source, TEXT),
@@ -130,13 +137,9 @@ static const struct field layout_fields[] = {
 };
 
 static const struct field cpu_fields[] = {
-	CPU(cpu, INT),
-	CPU(unfrozen, BOOL),
-	CPU(started_at, DECIMAL),
-	CPU(frozen_at, DECIMAL),
-	CPU(resumed_at, DECIMAL),
-	CPU(trace_head, DECIMAL),
-	{0},
+	CPU(cpu, INT),           CPU(unfrozen, BOOL),      CPU(started_at, DECIMAL),
+	CPU(frozen_at, DECIMAL), CPU(resumed_at, DECIMAL), CPU(kvm_from, DECIMAL),
+	CPU(kvm_until, DECIMAL), CPU(trace_head, DECIMAL), {0},
 };
 
 static const struct field stream_fields[] = {STREAM(size, NUMBER), STREAM(wrapped, BOOL), {0}};
@@ -145,7 +148,8 @@ static const struct section {
 	const char *key;
 	const struct field *fields;
 } sections[] = {{"trigger", trigger_fields}, {"recorder", recorder_fields}, {"tsc", tsc_fields},
-		{"crash", crash_fields},     {"trimmed", trimmed_fields},   {"intel_pt", pt_fields}};
+		{"crash", crash_fields},     {"trimmed", trimmed_fields},   {"intel_pt", pt_fields},
+		{"cause", cause_fields}};
 
 static const char *const stream_names[STREAM_KINDS] = {"trace", "events", "samples", "switches", "waits"};
 static const char *const trace_format_names[] = {
@@ -254,6 +258,33 @@ static json_t *units_to_json(const struct manifest *manifest)
 	return units;
 }
 
+static json_t *chain_to_json(const struct trigger_cause *cause)
+{
+	json_t *chain = json_array();
+
+	for (size_t i = 0; i < cause->chain_count; i++)
+		chain = with_item(chain, field_to_json(&address_field, &cause->chain[i]));
+	return chain;
+}
+
+struct perf_sample manifest_cause_sample(const struct manifest *manifest)
+{
+	const struct trigger_cause *cause = &manifest->cause;
+	struct perf_sample sample = {
+		.origin = {.time = manifest->trigger.time,
+			   .pid = cause->pid,
+			   .tid = cause->tid,
+			   .cpu = cause->cpu},
+		.chain = cause->chain,
+		.chain_count = cause->chain_count,
+	};
+
+	for (size_t i = 0; i < cause->chain_count && !sample.ip; i++)
+		if (cause->chain[i] < (uint64_t)PERF_CONTEXT_MAX)
+			sample.ip = cause->chain[i];
+	return sample;
+}
+
 bool manifest_is_of_crash(const struct manifest *manifest)
 {
 	return manifest->trigger.kind && streq(manifest->trigger.kind, KERNEL_CRASH);
@@ -263,6 +294,8 @@ static bool has_section(const struct manifest *manifest, const struct section *s
 {
 	if (section->fields == crash_fields)
 		return manifest_is_of_crash(manifest);
+	if (section->fields == cause_fields)
+		return manifest->cause.has_task;
 	if (section->fields == trimmed_fields)
 		return manifest->trimmed.code;
 	return section->fields != pt_fields || manifest->trace_format == TRACE_INTEL_PT;
@@ -281,6 +314,10 @@ json_t *manifest_to_json(const struct manifest *manifest)
 				    with_fields(json_object(), section->fields, manifest));
 	if (manifest->trace_format == TRACE_CORESIGHT)
 		root = with(root, "coresight", units_to_json(manifest));
+	if (manifest->cause.has_task)
+		root = with(root, "cause",
+			    with(json_incref(json_object_get(root, "cause")), "chain",
+				 chain_to_json(&manifest->cause)));
 	if (manifest->pt.range_count)
 		root = with(root, "ranges", ranges_to_json(&manifest->pt));
 	for (int kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++)
@@ -391,6 +428,18 @@ static int parse_ranges(const json_t *list, struct pt_info *pt, struct error *er
 	return r;
 }
 
+static int parse_chain(const json_t *list, struct trigger_cause *cause, struct error *error)
+{
+	if (list && (!json_is_array(list) || json_array_size(list) > ARRAY_SIZE(cause->chain)))
+		return error_set(error, -EBADMSG, "\"cause.chain\" is not a list of at most %zu",
+				 ARRAY_SIZE(cause->chain));
+	for (size_t i = 0; i < json_array_size(list); i++)
+		if (parse_field(&address_field, json_array_get(list, i),
+				&cause->chain[cause->chain_count++]) < 0)
+			return error_set(error, -EBADMSG, "\"cause.chain\" has a bad value");
+	return 0;
+}
+
 static int parse_units(const json_t *list, struct manifest *manifest, struct error *error)
 {
 	size_t count = json_array_size(list);
@@ -453,6 +502,8 @@ static int parse_body(const json_t *root, struct manifest *manifest, struct erro
 				 layout_fields, &manifest->layouts[kind], error);
 	if (r < 0 || (r = parse_trace_format(root, manifest, error)) < 0 ||
 	    (r = parse_ranges(json_object_get(root, "ranges"), &manifest->pt, error)) < 0 ||
+	    (r = parse_chain(json_object_get(json_object_get(root, "cause"), "chain"), &manifest->cause,
+			     error)) < 0 ||
 	    (r = parse_units(json_object_get(root, "coresight"), manifest, error)) < 0 ||
 	    (r = parse_cpus(json_object_get(root, "cpus"), manifest, error)) < 0)
 		return r;

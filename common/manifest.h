@@ -35,6 +35,7 @@ struct cpu_info {
 	/* It did not stop, so its trace is the ring as it lay in memory, with an unknown end. */
 	bool unfrozen;
 	uint64_t started_at, frozen_at, resumed_at; /* 0 if not known */
+	uint64_t kvm_from, kvm_until;               /* KVM had the trace off for some of this time; else 0 */
 	uint64_t trace_head; /* CoreSight: the AUX offset at which its trace stream ends */
 	struct stream_info streams[STREAM_KINDS];
 };
@@ -92,6 +93,17 @@ static inline void trace_unit_take_hw_id(struct trace_unit *unit, uint64_t hw_id
 	unit->sink = hw_id >> 56 & 15 ? (uint32_t)(hw_id >> 8) : 0;
 }
 
+enum { CAUSE_CHAIN_MAX = 130 };
+
+/* Where an automatic trigger's event happened. All zeros unless a task is known. */
+struct trigger_cause {
+	bool has_task;
+	int pid, tid, cpu;
+	uint64_t since;                  /* the start of a slow call; else 0 */
+	uint64_t chain[CAUSE_CHAIN_MAX]; /* as in a sample */
+	size_t chain_count;
+};
+
 /* Strings are malloc()ed, and may be NULL. Times are on the perf clock unless they say otherwise. */
 struct manifest {
 	char *writer; /* "lookbackd 1.0.0" */
@@ -104,7 +116,10 @@ struct manifest {
 		char *detail; /* "SIGUSR2 from sh/124" */
 		uint64_t time;
 		uint64_t wall_time; /* the same instant, in ns since the epoch */
+		char *name;         /* of an automatic trigger */
+		char *log;          /* the kernel's lines, from the one that matched */
 	} trigger;
+	struct trigger_cause cause;
 
 	struct {
 		char *source;  /* "intel_pt", or "sampling" where there is no hardware trace */
@@ -148,6 +163,9 @@ struct manifest {
 
 const char *trace_format_name(enum trace_format format);
 bool manifest_is_of_crash(const struct manifest *manifest);
+
+/* The cause, as if it had been sampled. It points into the manifest. */
+struct perf_sample manifest_cause_sample(const struct manifest *manifest);
 
 static inline bool manifest_has_stack_bytes(const struct manifest *manifest)
 {

@@ -11,6 +11,8 @@
 #define DEFAULT_PORT 7457
 /* The kind and the reason of what is recovered from a crash dump. Rotation removes such files last. */
 #define KERNEL_CRASH "kernel-crash"
+/* The reason of an automatic snapshot is this and its trigger's name. */
+#define AUTOMATIC_PREFIX "auto-"
 
 enum { SNAPSHOT_HOST_MAX = 64, SNAPSHOT_REASON_MAX = 48, SNAPSHOT_NAME_SIZE = 160 };
 

@@ -11,7 +11,9 @@
 #include "daemon/api/files.h"
 
 /* Fewer may wait than may connect, so that a stuck snapshot cannot shut out `status`. */
-enum { WAITING_MAX = 64, REASON_MAX = 256 };
+enum { WAITING_MAX = 64, REASON_MAX = 256, HTTP_TOO_MANY_REQUESTS = 429 };
+
+#define PAUSE_MS_MAX (365LL * 86400 * 1000)
 
 struct api_request {
 	LIST_ENTRY(api_request) link;
@@ -75,17 +77,40 @@ static bool is_reserved(const char *reason)
 	struct snapshot_name name;
 
 	snapshot_name_init(&name, "", 0, 0, reason);
-	return streq(name.reason, KERNEL_CRASH);
+	return streq(name.reason, KERNEL_CRASH) || startswith(name.reason, AUTOMATIC_PREFIX);
 }
 
-static int read_member(const char *key, const json_t *value, struct api_trigger *trigger, struct error *error)
+typedef int member_reader(const char *key, const json_t *value, void *result, struct error *error);
+
+static int read_pause_member(const char *key, const json_t *value, void *result, struct error *error)
 {
+	if (!streq(key, "milliseconds"))
+		return error_set(error, -EINVAL, "unknown member \"%.64s\"; expected milliseconds", key);
+	if (json_integer_value(value) <= 0 || json_integer_value(value) > PAUSE_MS_MAX)
+		return error_set(error, -EINVAL,
+				 "milliseconds must be a whole number above 0, and at most a year");
+	*(uint64_t *)result = (uint64_t)json_integer_value(value) * NSEC_PER_MSEC;
+	return 0;
+}
+
+static int read_no_member(const char *key, const json_t *value UNUSED, void *result UNUSED,
+			  struct error *error)
+{
+	return error_set(error, -EINVAL, "unknown member \"%.64s\"; expected none", key);
+}
+
+static int read_trigger_member(const char *key, const json_t *value, void *result, struct error *error)
+{
+	struct api_trigger *trigger = result;
+
 	if (streq(key, "reason")) {
 		if (!json_is_string(value) || json_string_length(value) > REASON_MAX)
 			return error_set(error, -EINVAL, "reason must be a text of at most %d bytes",
 					 REASON_MAX);
 		if (is_reserved(json_string_value(value)))
-			return error_set(error, -EINVAL, "the reason " KERNEL_CRASH " is kept for crashes");
+			return error_set(error, -EINVAL,
+					 "the reasons " KERNEL_CRASH " and " AUTOMATIC_PREFIX
+					 "* are kept for crashes and triggers");
 		if (json_string_length(value))
 			trigger->reason = json_string_value(value);
 	} else if (streq(key, "size")) {
@@ -98,9 +123,9 @@ static int read_member(const char *key, const json_t *value, struct api_trigger 
 	return 0;
 }
 
-/* The trigger points into *body. */
-static int read_trigger(struct evhttp_request *http, json_t **body, struct api_trigger *trigger,
-			struct error *error)
+/* The result may point into *body. */
+static int read_body(struct evhttp_request *http, json_t **body, member_reader *read_member, void *result,
+		     struct error *error)
 {
 	struct evbuffer *input = evhttp_request_get_input_buffer(http);
 	size_t size = evbuffer_get_length(input);
@@ -117,10 +142,51 @@ static int read_trigger(struct evhttp_request *http, json_t **body, struct api_t
 		return error_set(error, -EINVAL, "the body must be a JSON object");
 	json_object_foreach(*body, key, value)
 	{
-		if (!json_is_null(value) && read_member(key, value, trigger, error) < 0)
+		if (!json_is_null(value) && read_member(key, value, result, error) < 0)
 			return -EINVAL;
 	}
 	return 0;
+}
+
+static void refuse_for_rate(struct evhttp_request *http, const char *text)
+{
+	evhttp_add_header(evhttp_request_get_output_headers(http), "Retry-After", "1");
+	reply_error(http, HTTP_TOO_MANY_REQUESTS, "%s", text);
+}
+
+/* Answers by itself, and returns NULL, if too many wait. */
+static struct api_request *request_new(struct api *api, struct evhttp_request *http)
+{
+	struct api_request *request = api->waiting_count < WAITING_MAX ? malloc(sizeof(*request)) : NULL;
+	char text[96];
+
+	if (!request) {
+		snprintf(text, sizeof(text), "rate limit: %zu requests are waiting for a snapshot already",
+			 api->waiting_count);
+		refuse_for_rate(http, text);
+		return NULL;
+	}
+	*request = (struct api_request){.api = api, .http = http};
+	LIST_INSERT_HEAD(&api->waiting, request, link);
+	api->waiting_count++;
+	return request;
+}
+
+static void post_pause(struct api *api, struct evhttp_request *http, bool paused)
+{
+	json_auto_t *body = NULL;
+	struct error error = {""};
+	uint64_t duration = 0;
+
+	if (read_body(http, &body, paused ? read_pause_member : read_no_member, &duration, &error) < 0) {
+		reply_error(http, HTTP_BADREQUEST, "%s", error.text);
+		return;
+	}
+	struct api_request *request = request_new(api, http);
+	int r = request ? api->recorder.pause(api->recorder.context, paused, duration, request, &error) : 0;
+
+	if (r < 0)
+		api_fail(request, r, error.text);
 }
 
 static void post_snapshot(struct api *api, struct evhttp_request *http)
@@ -130,19 +196,14 @@ static void post_snapshot(struct api *api, struct evhttp_request *http)
 	json_auto_t *body = NULL;
 	struct error error = {""};
 
-	if (read_trigger(http, &body, &trigger, &error) < 0) {
+	if (read_body(http, &body, read_trigger_member, &trigger, &error) < 0) {
 		reply_error(http, HTTP_BADREQUEST, "%s", error.text);
 		return;
 	}
-	struct api_request *request = api->waiting_count < WAITING_MAX ? malloc(sizeof(*request)) : NULL;
+	struct api_request *request = request_new(api, http);
 
-	if (!request) {
-		reply_error(http, HTTP_SERVUNAVAIL, "too many requests are waiting for a snapshot");
+	if (!request)
 		return;
-	}
-	*request = (struct api_request){.api = api, .http = http};
-	LIST_INSERT_HEAD(&api->waiting, request, link);
-	api->waiting_count++;
 	describe_peer(http, detail, sizeof(detail));
 	append_forwarded_client(http, detail, sizeof(detail));
 	int r = api->recorder.snapshot(api->recorder.context, &trigger, request, &error);
@@ -156,6 +217,12 @@ static void request_free(struct api_request *request)
 	LIST_REMOVE(request, link);
 	request->api->waiting_count--;
 	free(request);
+}
+
+void api_answer_status(struct api_request *request)
+{
+	get_status(request->api, request->http);
+	request_free(request);
 }
 
 void api_answer(struct api_request *request, const struct stored_file *file)
@@ -174,7 +241,12 @@ void api_fail(struct api_request *request, int code, const char *text)
 		status = HTTP_SERVUNAVAIL;
 	else if (code == -ENOSPC || code == -EDQUOT)
 		status = HTTP_INSUFFICIENT_STORAGE;
-	reply_error(request->http, status, "%s", text && *text ? text : strerror(-code));
+	if (!text || !*text)
+		text = strerror(-code);
+	if (code == -EAGAIN)
+		refuse_for_rate(request->http, text);
+	else
+		reply_error(request->http, status, "%s", text);
 	request_free(request);
 }
 
@@ -199,8 +271,14 @@ static void on_request(struct evhttp_request *http, void *context)
 			post_snapshot(api, http);
 		else
 			refuse_method(http, "GET, POST");
+	} else if (streq(path, "/v1/pause") || streq(path, "/v1/resume")) {
+		if (method == EVHTTP_REQ_POST)
+			post_pause(api, http, streq(path, "/v1/pause"));
+		else
+			refuse_method(http, "POST");
 	} else if (!name && !streq(path, "/v1/status")) {
-		reply_error(http, HTTP_NOTFOUND, "no route %.128s; there are /v1/status and /v1/snapshots",
+		reply_error(http, HTTP_NOTFOUND,
+			    "no route %.128s; there are /v1/status, /v1/snapshots, /v1/pause and /v1/resume",
 			    path);
 	} else if (method != EVHTTP_REQ_GET) {
 		refuse_method(http, "GET");

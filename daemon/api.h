@@ -6,7 +6,7 @@
 
 #include "daemon/store.h"
 
-/* A client that waits for its snapshot. */
+/* A client that waits for its answer. */
 struct api_request;
 
 /* The texts last only for the call. */
@@ -27,10 +27,14 @@ struct api_recorder {
 	json_t *(*status)(void *context);
 	/*
 	 * Queues a snapshot. After 0 the recorder owes the request one api_answer() or api_fail(), even if
-	 * the client has left; after a failure, none. -EBUSY and -ESHUTDOWN mean "try again later".
+	 * the client has left; after a failure, none. -EAGAIN is a rate limit, and -EBUSY and -ESHUTDOWN mean
+	 * "try again later" too.
 	 */
 	int (*snapshot)(void *context, const struct api_trigger *trigger, struct api_request *request,
 			struct error *error);
+	/* Likewise, with api_answer_status(). duration is in ns, and 0 for no end. */
+	int (*pause)(void *context, bool paused, uint64_t duration, struct api_request *request,
+		     struct error *error);
 	void *context;
 };
 
@@ -46,6 +50,7 @@ int api_new(struct event_base *base, const char *path, struct store *store,
 void api_free(struct api *api);
 DEFINE_CLEANUP(struct api *, api_free)
 
-/* Both free the request. */
+/* Each frees the request. */
+void api_answer_status(struct api_request *request);
 void api_answer(struct api_request *request, const struct stored_file *file);
 void api_fail(struct api_request *request, int code, const char *text);

@@ -10,6 +10,7 @@ struct plan {
 	struct ring_set *sets[ROLES];
 	bool borrowed[ROLES];
 	uint64_t wanted[ROLES];
+	struct ring_set *awaited;
 	struct error why;
 };
 
@@ -18,6 +19,19 @@ static void plan_done(struct plan *plan)
 	for (int role = 0; role < ROLES; role++)
 		if (!plan->borrowed[role])
 			ring_set_free(plan->sets[role]);
+	ring_set_free(plan->awaited);
+}
+
+/* A command cannot wait, since its rings cannot change. */
+static bool await_trace(struct plan *plan, const struct capture_request *request)
+{
+	if (request->settings.command)
+		return false;
+	plan->awaited = TAKE_PTR(plan->sets[ROLE_TRACE]);
+	error_set(&plan->why, -EBUSY,
+		  "another program is using the %s PMU, and tracing starts when it has finished",
+		  plan->awaited->ops->name);
+	return true;
 }
 
 /* Leaves out what does not concern the role, so that changing it does not cost the role its history. */
@@ -69,7 +83,8 @@ static int probe_sources(struct plan *plan, const struct capture_request *reques
 /* Taking a stack at each switch is itself traced, and would crowd out what the trace is for. */
 static int probe_waits(struct plan *plan, const struct capture_request *request, struct error *error)
 {
-	if (!request->sources[ROLE_WAITS] || (plan->sets[ROLE_TRACE] && !request->waits_required))
+	if (!request->sources[ROLE_WAITS] ||
+	    (plan->sets[ROLE_TRACE] && !request->waits_required && !request->waits_wanted))
 		return 0;
 
 	int r = probe_source(plan, request, ROLE_WAITS, error);
@@ -211,6 +226,8 @@ static int open_rings(struct plan *plan, const struct capture_request *request, 
 		}
 		if (role != ROLE_TRACE)
 			return r;
+		if (r == -EBUSY && await_trace(plan, request))
+			continue;
 		if (request->trace_required)
 			return error_wrap(error, r, "cannot use %s", plan->sets[role]->ops->name);
 		error_wrap(error, r, "%s", plan->sets[role]->ops->name);
@@ -239,9 +256,15 @@ static int replace_rings(struct capture *capture, struct plan *plan, const struc
 
 int capture_configure(struct capture *capture, const struct capture_request *request, struct error *error)
 {
-	CLEANUP(plan_done) struct plan plan = {.why = {"Source=sampling asks for none"}};
+	CLEANUP(plan_done) struct plan plan = {0};
+
+	error_set(&plan.why, -ENODEV, "%s", request->why ?: "none is asked for");
+
 	int r = probe_sources(&plan, request, error);
 
+	if (r == 0 && plan.sets[ROLE_TRACE] && !capture->sets[ROLE_TRACE] &&
+	    ring_set_is_taken(plan.sets[ROLE_TRACE]))
+		await_trace(&plan, request);
 	if (r == 0)
 		r = probe_waits(&plan, request, error);
 	if (r == 0)
@@ -253,6 +276,37 @@ int capture_configure(struct capture *capture, const struct capture_request *req
 	memcpy(capture->wanted, plan.wanted, sizeof(plan.wanted));
 	capture->memory = memory_of(capture->sets, request);
 	capture->why = plan.why;
+	ring_set_free(capture->awaited);
+	capture->awaited = TAKE_PTR(plan.awaited);
+	return 0;
+}
+
+int capture_follow_cpus(struct capture *capture, const struct capture_request *request,
+			const struct cpu_mask *stale, struct error *error)
+{
+	const struct cpu_mask *cpus = &request->settings.cpus;
+	bool whole = capture->freezer && !capture->awaited;
+	uint64_t rings = capture->freezer ? memory_of(capture->sets, request) - request->memory_taken : 0;
+	bool fits = !rings ||
+		    request->memory_taken + rings / capture_cpu_count(capture) * cpu_mask_size(cpus) <=
+			    request->memory_max ||
+		    cpu_mask_size(cpus) <= capture_cpu_count(capture);
+
+	if (capture->freezer && freezer_destroy(capture->freezer) < 0)
+		return error_set(error, -EBUSY, "the rings cannot change while a CPU does not answer");
+	capture->freezer = NULL;
+	for (int role = 0; role < ROLES; role++) {
+		struct ring_set *set = capture->sets[role];
+
+		if (set && (!fits || set->ops->probes_cpus || ring_set_change_cpus(set, cpus, stale) < 0)) {
+			ring_set_free(TAKE_PTR(capture->sets[role]));
+			whole = false;
+		}
+	}
+	/* Planning anew could choose another size, which would cost every CPU its history. */
+	if (!whole || freezer_new(capture->sets, request->answer_timeout, &capture->freezer) < 0)
+		return capture_configure(capture, request, error);
+	capture->memory = memory_of(capture->sets, request);
 	return 0;
 }
 
@@ -262,6 +316,7 @@ void capture_done(struct capture *capture)
 		return;
 	for (int role = 0; role < ROLES; role++)
 		ring_set_free(capture->sets[role]);
+	ring_set_free(capture->awaited);
 	*capture = (struct capture){0};
 }
 

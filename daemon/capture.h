@@ -7,6 +7,8 @@ struct capture_request {
 	const struct source_ops *sources[ROLES]; /* those of the trace and the waits may be NULL */
 	bool trace_required;                     /* else sampling goes on alone if the trace cannot be had */
 	bool waits_required; /* else they are left out beside a trace, or if they cannot be had */
+	bool waits_wanted;   /* not even beside a trace, but they need not be had */
+	const char *why;     /* there is no source of trace */
 	struct source_settings settings;
 	uint64_t ring_size;      /* of the trace */
 	uint64_t memory_max;     /* in all */
@@ -18,9 +20,10 @@ struct capture_request {
 struct capture {
 	struct ring_set *sets[ROLES];
 	struct freezer *freezer;
-	uint64_t wanted[ROLES]; /* the ring sizes, were memory no object */
-	uint64_t memory;        /* what counts against memory_max */
-	struct error why;       /* there is no trace */
+	uint64_t wanted[ROLES];   /* the ring sizes, were memory no object */
+	uint64_t memory;          /* what counts against memory_max */
+	struct ring_set *awaited; /* a trace whose PMU another program has; not open */
+	struct error why;         /* there is no trace */
 };
 
 /*
@@ -29,6 +32,10 @@ struct capture {
  * closed and the capture must be configured again.
  */
 int capture_configure(struct capture *capture, const struct capture_request *request, struct error *error);
+/* Likewise, where only the request's CPUs have changed. Those in stale have been offline, and start afresh.
+ */
+int capture_follow_cpus(struct capture *capture, const struct capture_request *request,
+			const struct cpu_mask *stale, struct error *error);
 /* Leaves everything to the process's exit while a CPU does not answer. */
 void capture_done(struct capture *capture);
 

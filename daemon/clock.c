@@ -1,6 +1,7 @@
 #include "daemon/clock.h"
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -86,6 +87,56 @@ uint64_t perf_clock_now(void)
 uint64_t perf_clock_to_wall(uint64_t time)
 {
 	return read_clock(CLOCK_REALTIME) - (perf_clock_now() - time);
+}
+
+uint64_t perf_clock_from_monotonic(uint64_t time)
+{
+	return tsc.mult ? perf_clock_now() - (read_clock(CLOCK_MONOTONIC) - time) : time;
+}
+
+/* Only the date of a perf record tells that clock, so the thread renames itself to get one. 0 on failure. */
+static uint64_t read_scheduler_clock(uint64_t *monotonic)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = PERF_SAMPLE_TIME,
+		.sample_id_all = 1,
+		.comm = 1,
+		.exclude_kernel = 1,
+		.exclude_hv = 1,
+	};
+	CLEANUP(closep) int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	size_t page = (size_t)getpagesize();
+	uint8_t *ring = fd < 0 ? MAP_FAILED : mmap(NULL, 2 * page, PROT_READ, MAP_SHARED, fd, 0);
+	uint64_t time = 0;
+	char name[16] = "";
+
+	if (ring == MAP_FAILED)
+		return 0;
+	prctl(PR_GET_NAME, name);
+	prctl(PR_SET_NAME, name);
+	*monotonic = read_clock(CLOCK_MONOTONIC);
+
+	const struct perf_event_header *record = (const void *)(ring + page);
+
+	if (record->type == PERF_RECORD_COMM)
+		memcpy(&time, ring + page + record->size - sizeof(time), sizeof(time));
+	munmap(ring, 2 * page);
+	return time;
+}
+
+uint64_t perf_clock_from_scheduler(uint64_t time)
+{
+	uint64_t now = 0;
+
+	if (tsc.mult)
+		return time;
+
+	uint64_t scheduler_now = read_scheduler_clock(&now);
+
+	return scheduler_now ? saturating_sub(now, saturating_sub(scheduler_now, time)) : perf_clock_now();
 }
 
 bool perf_clock_tsc(struct tsc_conversion *conversion)

@@ -1,24 +1,14 @@
 #include "daemon/config-keys.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <sys/un.h>
 #include <syslog.h>
 
 #include "common/text.h"
-#include "daemon/store.h"
+#include "daemon/config-values.h"
+#include "daemon/hook.h"
 
-#define TIB (1024 * GIB)
 #define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
-
-struct key {
-	const char *name, *fallback;
-	int (*parse)(const struct key *key, const char *text, void *field, struct error *error);
-	size_t offset;
-	uint64_t min, max;        /* of a number, or of a text's length */
-	const char *const *words; /* of a choice, in the order of its enum */
-	size_t given;             /* the offset of its flag, or 0 */
-};
 
 static const char *const source_words[] = {"auto", "intel_pt", "coresight", "sampling", NULL};
 static const char *const trace_words[] = {"both", "kernel", "user", NULL};
@@ -35,24 +25,6 @@ const char *trace_choice_name(enum trace_choice trace)
 	return trace_words[trace];
 }
 
-static int read_choice(const struct key *key, const char *text, void *field, struct error *error)
-{
-	char choices[128];
-	int length = 0;
-
-	for (unsigned i = 0; key->words[i]; i++) {
-		const char *joint = key->words[i + 1] ? ", " : " or ";
-
-		if (strcasecmp(text, key->words[i]) == 0) {
-			*(unsigned *)field = i;
-			return 0;
-		}
-		length += snprintf(choices + length, sizeof(choices) - length, "%s%s", i ? joint : "",
-				   key->words[i]);
-	}
-	return error_set(error, -EINVAL, "expected %s", choices);
-}
-
 static int read_level(const struct key *key, const char *text, void *field, struct error *error)
 {
 	static const int levels[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
@@ -62,11 +34,6 @@ static int read_level(const struct key *key, const char *text, void *field, stru
 	if (r == 0)
 		*(int *)field = levels[index];
 	return r;
-}
-
-static int read_bool(const struct key *key UNUSED, const char *text, void *field, struct error *error)
-{
-	return parse_bool(text, field) < 0 ? error_set(error, -EINVAL, "expected yes or no") : 0;
 }
 
 static int read_waits(const struct key *key UNUSED, const char *text, void *field, struct error *error)
@@ -79,39 +46,6 @@ static int read_waits(const struct key *key UNUSED, const char *text, void *fiel
 		*(enum waits_choice *)field = wanted ? WAITS_YES : WAITS_NO;
 	else
 		return error_set(error, -EINVAL, "expected auto, yes or no");
-	return 0;
-}
-
-static int read_count(const struct key *key, const char *text, void *field, struct error *error)
-{
-	uint64_t *count = field;
-
-	if (parse_u64(text, count) < 0 || *count < key->min || *count > key->max)
-		return error_set(error, -EINVAL, "expected a whole number from %" PRIu64 " to %" PRIu64,
-				 key->min, key->max);
-	return 0;
-}
-
-static int read_size(const struct key *key, const char *text, void *field, struct error *error)
-{
-	uint64_t *size = field;
-	int r = parse_size(text, size);
-
-	if (r == -EINVAL)
-		return error_set(error, r, "expected a size such as 512K, 4M or 1.5G");
-	if (r < 0 || *size < key->min || *size > key->max)
-		return error_set(error, -EINVAL, "expected a size from %s to %s", TEXT_SIZE(key->min),
-				 TEXT_SIZE(key->max));
-	return 0;
-}
-
-static int read_duration(const struct key *key, const char *text, void *field, struct error *error)
-{
-	uint64_t *duration = field;
-
-	if (parse_duration(text, duration) < 0 || *duration < key->min || *duration > key->max)
-		return error_set(error, -EINVAL, "expected a time such as 500ms or 10s, from %s to %s",
-				 TEXT_DURATION(key->min), TEXT_DURATION(key->max));
 	return 0;
 }
 
@@ -141,22 +75,6 @@ static int read_cpus(const struct key *key UNUSED, const char *text, void *field
 	if (parse_cpu_list(text, field) < 0)
 		return error_set(error, -EINVAL, "expected a list such as 0-3,8 of CPUs below %d", CPUS_MAX);
 	return 0;
-}
-
-static int read_text(const struct key *key, const char *text, void *field, struct error *error)
-{
-	if (strlen(text) > key->max)
-		return error_set(error, -EINVAL, "longer than %" PRIu64 " bytes", key->max);
-	memcpy(field, text, strlen(text) + 1);
-	return 0;
-}
-
-/* As read_text(); config_set() knows paths by this function. */
-static int read_path(const struct key *key, const char *text, void *field, struct error *error)
-{
-	if (*text == '~')
-		return error_set(error, -EINVAL, "~ is not expanded: write the whole path");
-	return read_text(key, text, field, error);
 }
 
 static bool is_symbol(const char *text)
@@ -213,6 +131,14 @@ static int read_filter(const struct key *key, const char *text, void *field, str
 	return 0;
 }
 
+static int read_command(const struct key *key, const char *text, void *field, struct error *error)
+{
+	struct hook_command command;
+	int r = read_text(key, text, field, error);
+
+	return r < 0 || !*text ? r : hook_command_parse(text, &command, error);
+}
+
 #define AT(member) .offset = offsetof(struct config, member)
 #define NOTED(member) AT(member), .given = offsetof(struct config, given.member)
 
@@ -246,37 +172,21 @@ static const struct key keys[] = {
 	{"CodeWait", "10s", read_duration, AT(code_wait), .min = NSEC_PER_MSEC, .max = 600 * NSEC_PER_SEC},
 	{"Socket", DEFAULT_SOCKET, read_path, NOTED(socket), .max = SOCKET_PATH_MAX},
 	{"LogLevel", "info", read_level, AT(log_level), .words = level_words},
+	{"DefaultTriggers", "yes", read_bool, AT(default_triggers)},
+	{"ExecOnSnapshot", "", read_command, AT(exec_on_snapshot), .max = PATH_MAX - 1},
+	{"ExecTimeout", "5min", read_duration, AT(exec_timeout), .min = NSEC_PER_MSEC, .max = DAY},
+	{0},
 };
-
-static int assign(struct config *config, const struct key *key, const char *value, struct error *error)
-{
-	if (key->given)
-		*((bool *)config + key->given) = *value;
-	return key->parse(key, *value ? value : key->fallback, (char *)config + key->offset, error);
-}
 
 void config_set_defaults(struct config *config)
 {
-	*config = (struct config){0};
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		assign(config, &keys[i], "", NULL);
+	memset(config, 0, sizeof(*config));
+	keys_set_defaults(keys, config);
+	trigger_config_add_built_in(config);
 }
 
 int config_set(struct config *config, const char *key, const char *value, bool allow_relative_path,
 	       struct error *error)
 {
-	const struct key *found = keys;
-	int r;
-
-	while (strcasecmp(key, found->name) != 0)
-		if (++found == keys + ARRAY_SIZE(keys))
-			return error_set(error, -EINVAL, "%.64s: unknown key", key);
-	if (found->parse == read_path && *value && *value != '/' && !allow_relative_path)
-		r = error_set(error, -EINVAL, "expected an absolute path");
-	else
-		r = assign(config, found, value, error);
-	if (r < 0)
-		return error_wrap(error, r, "%s=%.64s%s", found->name, value,
-				  strlen(value) > 64 ? "..." : "");
-	return 0;
+	return keys_set(keys, config, key, value, allow_relative_path, error);
 }

@@ -4,6 +4,6 @@
 #include "daemon/config.h"
 
 void config_set_defaults(struct config *config);
-/* The key is in any case. An empty value restores the default. The error starts with the key. */
+/* As keys_set(). */
 int config_set(struct config *config, const char *key, const char *value, bool allow_relative_path,
 	       struct error *error);

@@ -16,6 +16,7 @@
  */
 struct parser {
 	struct config *config;
+	struct trigger_config *trigger; /* whose section this is; NULL in [Recorder] */
 	char *line, *rest;
 	int line_number;
 	int failed_line; /* where error arose, or 0 */
@@ -58,26 +59,45 @@ static char *cut_value(char *text, bool has_comments)
 	return trim(text);
 }
 
-static int set_value(struct config *config, const char *key, char *text, bool in_file, struct error *error)
+static int set_value(struct config *config, struct trigger_config *trigger, const char *key, char *text,
+		     bool in_file, struct error *error)
 {
 	const char *value = cut_value(text, in_file);
 
 	if (!value)
 		return error_set(error, -EINVAL, "%.64s: the quotes must enclose the whole value", key);
-	return config_set(config, key, value, !in_file, error);
+	return trigger ? trigger_config_set(trigger, key, value, !in_file, error)
+		       : config_set(config, key, value, !in_file, error);
+}
+
+/* Returns what follows the word "Trigger" and one of the separators, or NULL. */
+static char *after_trigger_word(char *text, const char *separators)
+{
+	size_t length = strlen("Trigger");
+
+	return strncasecmp(text, "Trigger", length) == 0 && strchr(separators, text[length])
+		       ? text + length + (text[length] != '\0')
+		       : NULL;
 }
 
 /* inih says nothing of a section without keys, nor of text after the bracket. */
-static int check_heading(const char *line, struct error *error)
+static int enter_section(struct parser *parser)
 {
-	const char *end = strchr(line, ']');
-	char name[32];
+	const char *line = parser->line, *end = strchr(line, ']');
+	char heading[96];
 
 	if (!end || !is_comment_or_empty(end + 1))
-		return error_set(error, -EINVAL, "expected [SECTION] on a line of its own");
-	snprintf(name, sizeof(name), "%.*s", (int)(end - line - 1), line + 1);
-	if (strcasecmp(trim(name), "Recorder") != 0)
-		return error_set(error, -EINVAL, "[%s]: unknown section; expected [Recorder]", name);
+		return error_set(parser->error, -EINVAL, "expected [SECTION] on a line of its own");
+	snprintf(heading, sizeof(heading), "%.*s", (int)(end - line - 1), line + 1);
+
+	char *section = trim(heading), *name = after_trigger_word(section, BLANKS);
+
+	parser->trigger = NULL;
+	if (name)
+		return trigger_config_find(parser->config, trim(name), &parser->trigger, parser->error);
+	if (strcasecmp(section, "Recorder") != 0)
+		return error_set(parser->error, -EINVAL,
+				 "[%s]: unknown section; expected [Recorder] or [Trigger NAME]", section);
 	return 0;
 }
 
@@ -93,7 +113,7 @@ static char *next_line(char *out, int size, void *context)
 	/* Files that were joined have a mark in the middle too. */
 	parser->line = trim(startswith(line, BYTE_ORDER_MARK) ? line + strlen(BYTE_ORDER_MARK) : line);
 	parser->line_number++;
-	if (*parser->line == '[' && check_heading(parser->line, parser->error) < 0)
+	if (*parser->line == '[' && enter_section(parser) < 0)
 		parser->failed_line = parser->line_number;
 	snprintf(out, size, "%.*s\n", size - 3, parser->line);
 	return out;
@@ -106,7 +126,7 @@ static int on_key(void *context, const char *section UNUSED, const char *key, co
 
 	if (!separator || !*key)
 		return 0;
-	if (set_value(parser->config, key, separator + 1, true, parser->error) < 0)
+	if (set_value(parser->config, parser->trigger, key, separator + 1, true, parser->error) < 0)
 		parser->failed_line = parser->line_number;
 	return !parser->failed_line;
 }
@@ -142,11 +162,19 @@ static int apply_override(const char *override, struct config *config, struct er
 
 	if (!copy)
 		return error_set(error, -ENOMEM, "%m");
-	const char *key = trim(strsep(&value, "="));
+	char *key = trim(strsep(&value, "=")), *rest = after_trigger_word(key, ".");
+	struct trigger_config *trigger = NULL;
 
 	if (!value || !*key)
 		return error_set(error, -EINVAL, "%.64s: expected KEY=VALUE", override);
-	return set_value(config, key, value, false, error);
+	if (!rest)
+		return set_value(config, NULL, key, value, false, error);
+
+	const char *name = strsep(&rest, ".");
+	int r = rest ? trigger_config_find(config, name, &trigger, error)
+		     : error_set(error, -EINVAL, "%.64s: expected Trigger.NAME.KEY=VALUE", override);
+
+	return r < 0 ? r : set_value(config, trigger, rest, value, false, error);
 }
 
 int config_load(const struct config_origin *origin, struct config *config, struct error *error)
@@ -163,6 +191,9 @@ int config_load(const struct config_origin *origin, struct config *config, struc
 		if (r < 0)
 			return error_wrap(error, r, "--set");
 	}
-	*config = loaded;
+	r = trigger_config_finish(&loaded, error);
+	if (r < 0)
+		return r;
+	memcpy(config, &loaded, sizeof(loaded));
 	return 0;
 }

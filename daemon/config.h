@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/parse.h"
 #include "daemon/store.h"
+#include "daemon/triggers/config.h"
 
 #define CONFIG_DEFAULT_PATH SYSCONFDIR "/lookback/lookbackd.conf"
 
@@ -36,6 +37,12 @@ struct config {
 	uint64_t code_wait; /* ns */
 	bool snapshot_on_exit;
 	int log_level; /* LOG_ERR, LOG_WARNING, LOG_INFO or LOG_DEBUG */
+	char exec_on_snapshot[PATH_MAX];
+	uint64_t exec_timeout; /* ns */
+
+	bool default_triggers;
+	struct trigger_config triggers[TRIGGERS_MAX]; /* the built-in ones first */
+	size_t trigger_count;
 
 	/* Whether the file or --set chose the value. */
 	struct {

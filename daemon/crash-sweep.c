@@ -13,6 +13,7 @@
 #include "common/archive.h"
 #include "common/io.h"
 #include "common/manifest.h"
+#include "daemon/hook.h"
 #include "daemon/log.h"
 
 /* In the store: a line for each dump that has been read, by what moving the dump does not change. */
@@ -21,6 +22,7 @@
 
 struct sweep {
 	struct store *store;
+	struct hook *hook;
 	int ledger_fd;
 	struct buffer ledger;
 	bool failed;
@@ -28,6 +30,7 @@ struct sweep {
 
 static void sweep_done(struct sweep *sweep)
 {
+	hook_free(sweep->hook);
 	store_free(sweep->store);
 	closep(&sweep->ledger_fd);
 	buffer_done(&sweep->ledger);
@@ -132,9 +135,11 @@ static int recover(struct sweep *sweep, const char *dump, struct error *error)
 	};
 
 	r = store_write(sweep->store, &request, &file, error);
-	if (r >= 0)
-		log_info("%s: saved %s", dump, file.path);
-	return r;
+	if (r < 0)
+		return r;
+	log_snapshot(file.path, KERNEL_CRASH, dump, NULL);
+	hook_submit(sweep->hook, file.path, KERNEL_CRASH, manifest.trigger.detail ?: "");
+	return 0;
 }
 
 static void visit_dump(struct sweep *sweep, const char *path, const struct stat *status)
@@ -216,11 +221,14 @@ int crash_sweep_run(const struct config_origin *origin, const char *folder)
 		log_set_level(config.log_level);
 		r = store_open(config.store, STORE_JOINED, &limits, &sweep.store, &error);
 	}
+	if (r >= 0 && (r = hook_new(&sweep.hook)) < 0)
+		error_set(&error, r, "cannot start a thread: %m");
 	if (r < 0 || open_ledger(&sweep, &error) < 0) {
 		log_error("%s", error.text);
 		return EXIT_FAILURE;
 	}
 	signal(SIGCHLD, SIG_DFL);
+	hook_configure(sweep.hook, config.exec_on_snapshot, config.exec_timeout);
 	visit_folder(&sweep, folder, true);
 	return sweep.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

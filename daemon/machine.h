@@ -5,6 +5,14 @@
 
 #include "common/parse.h"
 
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+struct cpu_change {
+	struct cpu_mask online;
+	struct cpu_mask stale; /* have been offline, which ends their perf events for good */
+	uint64_t since;        /* none came online before this, on the perf clock */
+};
+
 size_t cpu_mask_size(const struct cpu_mask *mask);
 /* Reads a list in /sys/devices/system/cpu, such as "online" or "isolated". */
 int machine_cpus(const char *list, struct cpu_mask *mask);

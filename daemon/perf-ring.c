@@ -163,6 +163,13 @@ int perf_ring_open(struct perf_ring *ring, struct perf_event_attr *attr, const s
 	return 0;
 }
 
+int perf_event_try(struct perf_event_attr attr, const struct scope *scope, int cpu)
+{
+	CLEANUP(closep) int fd = open_event(&attr, scope, cpu);
+
+	return MIN(fd, 0);
+}
+
 int perf_ring_enable(struct perf_ring *ring)
 {
 	return ioctl(ring->fd, PERF_EVENT_IOC_ENABLE, 0) < 0 ? negative_errno() : 0;

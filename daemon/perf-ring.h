@@ -29,6 +29,8 @@ struct perf_ring {
  */
 int perf_ring_open(struct perf_ring *ring, struct perf_event_attr *attr, const struct scope *scope, int cpu,
 		   size_t data_size, size_t aux_size, struct error *error);
+/* Whether the kernel would open the event: 0 or a negative errno. */
+int perf_event_try(struct perf_event_attr attr, const struct scope *scope, int cpu);
 int perf_ring_enable(struct perf_ring *ring);
 int perf_ring_disable(struct perf_ring *ring);
 /* Writes the template's identity, with the ring's own sizes, and its description. It may be called again. */

@@ -28,6 +28,25 @@ static const struct source_ops *choose_trace(enum source_choice choice)
 	return choice == SOURCE_SAMPLING ? NULL : &intel_pt_source;
 }
 
+/* The cause of such a stall is asleep, so no sample shows it. */
+static bool watches_blocked_tasks(const struct config *config)
+{
+	for (const struct trigger_config *t = config->triggers; t < config->triggers + config->trigger_count;
+	     t++)
+		if (t->enabled && (t->resource == PRESSURE_MEMORY || t->resource == PRESSURE_IO))
+			return true;
+	return false;
+}
+
+static bool has_own_triggers(const struct config *config)
+{
+	for (const struct trigger_config *t = config->triggers; t < config->triggers + config->trigger_count;
+	     t++)
+		if (t->enabled && (!t->built_in || t->enabled_given))
+			return true;
+	return false;
+}
+
 static int make_request(const struct recorder *recorder, const struct config *config,
 			struct capture_request *request, struct error *error)
 {
@@ -36,9 +55,13 @@ static int make_request(const struct recorder *recorder, const struct config *co
 
 	if (recorder->command.pid && *config->cgroup)
 		return error_set(error, -EINVAL, "CGroup= and a command exclude each other");
+	if (recorder->command.pid && has_own_triggers(config))
+		return error_set(error, -EINVAL, "triggers and a command exclude each other");
 	*request = (struct capture_request){
-		.sources = {choose_trace(config->source), &sampling_source, &switches_source,
-			    config->wait_stacks == WAITS_NO ? NULL : &waits_source},
+		.why = recorder->paused ? "paused, until `lookback resume`" : "Source=sampling asks for none",
+		.waits_wanted = watches_blocked_tasks(config),
+		.sources = {recorder->paused ? NULL : choose_trace(config->source), &sampling_source,
+			    &switches_source, config->wait_stacks == WAITS_NO ? NULL : &waits_source},
 		.waits_required = config->wait_stacks == WAITS_YES,
 		.trace_required = config->source != SOURCE_AUTO,
 		.ring_size = config->ring_size,
@@ -194,6 +217,26 @@ int recorder_reload(struct recorder *recorder, const struct config *config, stru
 	}
 	recorder->request = request;
 	adopt_config(&recorder->config, config);
+	apply_config(recorder);
+	return 0;
+}
+
+int recorder_adjust(struct recorder *recorder, const struct cpu_mask *stale, struct error *error)
+{
+	struct capture_request request;
+	int r = make_request(recorder, &recorder->config, &request, error);
+
+	if (r < 0)
+		return r;
+	if (stale && recorder->capture.sets[ROLE_SAMPLES])
+		r = capture_follow_cpus(&recorder->capture, &request, stale, error);
+	/* Following keeps the sources that there are. */
+	if (r >= 0 && (!stale || !recorder->capture.freezer ||
+		       request.sources[ROLE_TRACE] != recorder->request.sources[ROLE_TRACE]))
+		r = capture_configure(&recorder->capture, &request, error);
+	if (r < 0)
+		return r;
+	recorder->request = request;
 	apply_config(recorder);
 	return 0;
 }

@@ -7,7 +7,8 @@
 struct recorder {
 	struct config config;
 	struct command command;
-	struct cpu_mask online; /* at the start: the CPUs that have state rings */
+	struct cpu_mask online; /* the CPUs that have state rings */
+	bool paused;            /* the trace's PMU is left to others */
 	struct tracker_settings tracker_settings;
 	char cache[PATH_MAX];
 	struct capture_request request;
@@ -26,6 +27,8 @@ int recorder_start(struct recorder *recorder, struct error *error);
  * they could not be restored either.
  */
 int recorder_reload(struct recorder *recorder, const struct config *config, struct error *error);
+/* Likewise, after `paused` or `online` has changed, or a PMU has become free. stale may be NULL. */
+int recorder_adjust(struct recorder *recorder, const struct cpu_mask *stale, struct error *error);
 void recorder_done(struct recorder *recorder);
 
 /* Logs what is recorded, why, and what falls short of the configuration. */

@@ -8,8 +8,6 @@
 #include "daemon/clock.h"
 #include "daemon/machine.h"
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
-
 static int try_cgroup(const char *root, const char *name)
 {
 	CLEANUP(closep) int fd = -1;
@@ -118,14 +116,59 @@ int ring_set_open(struct ring_set *set, struct error *error)
 	return r;
 }
 
+static void close_cpu(const struct ring_set *set, struct source_cpu *cpu)
+{
+	set->ops->close(cpu);
+	for (int kind = 0; kind < STREAM_KINDS; kind++)
+		ring_copy_done(&cpu->copies[kind]);
+}
+
+int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, const struct cpu_mask *stale)
+{
+	struct source_cpu *changed = calloc(cpu_mask_size(cpus), sizeof(*changed));
+	CLEANUP(freep) struct source_cpu *before = changed ? set->cpus : NULL;
+	size_t count = 0, next = 0;
+	int r = 0;
+
+	if (!changed)
+		return -ENOMEM;
+	chore_stop(&set->tender);
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
+		struct source_cpu *old =
+			next < set->cpu_count && before[next].cpu == cpu ? &before[next++] : NULL;
+		bool wanted = cpu_mask_has(cpus, cpu);
+
+		if (old && wanted && !cpu_mask_has(stale, cpu)) {
+			changed[count++] = *old;
+			continue;
+		}
+		if (old)
+			close_cpu(set, old);
+		if (wanted && r == 0) {
+			changed[count].cpu = cpu;
+			r = open_cpu(set, &changed[count++], NULL);
+		}
+	}
+	set->cpus = changed;
+	set->cpu_count = count;
+	set->source.settings.cpus = *cpus;
+	return r == 0 && set->ops->tend ? start_tending(set, NULL) : r;
+}
+
+bool ring_set_is_taken(const struct ring_set *set)
+{
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++)
+		if (cpu_mask_has(&set->source.settings.cpus, cpu) &&
+		    perf_event_try(set->source.attr, &set->source.scope, cpu) == -EBUSY)
+			return true;
+	return false;
+}
+
 void ring_set_close(struct ring_set *set)
 {
 	chore_stop(&set->tender);
-	for (size_t i = 0; set->cpus && i < set->cpu_count; i++) {
-		set->ops->close(&set->cpus[i]);
-		for (int kind = 0; kind < STREAM_KINDS; kind++)
-			ring_copy_done(&set->cpus[i].copies[kind]);
-	}
+	for (size_t i = 0; set->cpus && i < set->cpu_count; i++)
+		close_cpu(set, &set->cpus[i]);
 	free(TAKE_PTR(set->cpus));
 }
 

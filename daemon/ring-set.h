@@ -22,6 +22,13 @@ int ring_set_new(const struct source_ops *ops, const struct source_settings *set
 		 struct error *error);
 /* Starts recording, at ring_size, on all CPUs or none. */
 int ring_set_open(struct ring_set *set, struct error *error);
+/*
+ * Has an open set record these CPUs. Those that it has keep their history, unless they are stale. After a
+ * failure it can only be closed.
+ */
+int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, const struct cpu_mask *stale);
+/* Whether another program has the PMU of a set that is not open. */
+bool ring_set_is_taken(const struct ring_set *set);
 void ring_set_close(struct ring_set *set);
 void ring_set_free(struct ring_set *set);
 DEFINE_CLEANUP(struct ring_set *, ring_set_free)

@@ -6,10 +6,13 @@
 #include "common/text.h"
 #include "daemon/api.h"
 #include "daemon/clock.h"
+#include "daemon/hook.h"
 #include "daemon/log.h"
 #include "daemon/machine.h"
 #include "daemon/recorder.h"
+#include "daemon/triggers/automatic.h"
 #include "daemon/triggers/signal.h"
+#include "daemon/upkeep.h"
 
 struct service {
 	const struct config_origin *origin;
@@ -19,8 +22,11 @@ struct service {
 	int signal_fd;
 	struct trigger_queue *queue;
 	struct signal_trigger *usr2;
+	struct automatic_triggers *automatic;
+	struct upkeep *upkeep;
+	struct hook *hook;
 	struct api *api;
-	bool reload_wanted, stopping, failed;
+	bool stopping, failed;
 };
 
 void service_signals(sigset_t *signals)
@@ -37,12 +43,25 @@ static bool has_command(const struct service *service)
 	return *service->recorder.command.line;
 }
 
-static void reload(struct service *service)
+/* Applies what is not the recorder's own. */
+static void apply_config(struct service *service)
 {
+	const struct config *config = &service->recorder.config;
+
+	hook_configure(service->hook, config->exec_on_snapshot, config->exec_timeout);
+	if (service->automatic)
+		automatic_triggers_configure(service->automatic, config);
+}
+
+static void on_reload(void *argument)
+{
+	struct service *service = argument;
 	struct recorder *recorder = &service->recorder;
 	struct config config;
 	struct error error;
 
+	if (service->stopping)
+		return;
 	sd_notify(0, "RELOADING=1");
 	if (config_load(service->origin, &config, &error) < 0 ||
 	    recorder_reload(recorder, &config, &error) < 0) {
@@ -50,47 +69,63 @@ static void reload(struct service *service)
 		log_error("reload failed, keeping the old settings: %s", error.text);
 	} else {
 		*recorder->reload_error.text = '\0';
+		apply_config(service);
 		recorder_announce(recorder);
 		log_info("reloaded");
 	}
 	sd_notify(0, "READY=1");
 }
 
+static void on_cpus_changed(void *argument)
+{
+	struct service *service = argument;
+
+	if (service->automatic)
+		automatic_triggers_follow_cpus(service->automatic);
+}
+
+static void on_rings_lost(void *argument)
+{
+	struct service *service = argument;
+
+	log_error("giving up, since no rings can be opened");
+	service->failed = true;
+	event_base_loopbreak(service->base);
+}
+
 /* Does what had to wait for a snapshot. */
 static void advance(struct service *service)
 {
-	if (service->reload_wanted && trigger_queue_hold(service->queue)) {
-		service->reload_wanted = false;
-		if (!service->stopping)
-			reload(service);
-		if (!service->recorder.capture.freezer) {
-			service->failed = true;
-			event_base_loopbreak(service->base);
-			return;
-		}
-		trigger_queue_release(service->queue);
-	}
+	upkeep_advance(service->upkeep);
 	if (service->stopping && trigger_queue_is_empty(service->queue))
 		event_base_loopbreak(service->base);
+}
+
+static void note_saved(struct service *service, const struct snapshot_job *job, const char *trigger)
+{
+	service->recorder.taken++;
+	if (service->automatic)
+		automatic_triggers_note_saved(service->automatic, job->trigger.name);
+	/* Whoever runs a command is told where its recording is, at any LogLevel. */
+	if (has_command(service))
+		fprintf(stderr, "lookbackd: %s: saved %s\n", TEXT(job->trigger.detail), TEXT(job->file.path));
+	else
+		log_snapshot(job->file.path, trigger, job->trigger.detail, NULL);
+	hook_submit(service->hook, job->file.path, trigger, job->trigger.detail);
 }
 
 static void on_snapshot_finished(void *argument, const struct snapshot_job *job)
 {
 	struct service *service = argument;
+	const char *trigger = *job->trigger.name ? job->trigger.name : job->trigger.kind;
 
 	if (job->status < 0) {
 		service->recorder.failed++;
 		service->recorder.last_error = job->error;
 		service->failed |= has_command(service);
-		log_error("snapshot failed (%s): %s", job->trigger.detail, job->error.text);
+		log_snapshot(NULL, trigger, job->trigger.detail, job->error.text);
 	} else {
-		service->recorder.taken++;
-		/* Whoever runs a command is told where its recording is, at any LogLevel. */
-		if (has_command(service))
-			fprintf(stderr, "lookbackd: %s: saved %s\n", TEXT(job->trigger.detail),
-				TEXT(job->file.path));
-		else
-			log_info("%s: saved %s", job->trigger.detail, job->file.path);
+		note_saved(service, job, trigger);
 	}
 	for (size_t i = 0; i < job->waiter_count; i++)
 		if (job->status < 0)
@@ -108,6 +143,7 @@ static void stop(struct service *service, const struct trigger *trigger, pid_t s
 
 	service->stopping = true;
 	signal_trigger_free(TAKE_PTR(service->usr2));
+	automatic_triggers_free(TAKE_PTR(service->automatic));
 	if (wanted && trigger_queue_submit(service->queue, trigger, sender, NULL) < 0) {
 		log_error("no memory to queue the last snapshot");
 		service->failed = true;
@@ -136,7 +172,7 @@ static void on_signal(evutil_socket_t fd, short what UNUSED, void *argument)
 
 	while (read(fd, &info, sizeof(info)) == sizeof(info)) {
 		if (info.ssi_signo == SIGHUP)
-			service->reload_wanted = true;
+			upkeep_reload(service->upkeep);
 		else if (info.ssi_signo != SIGCHLD)
 			on_termination(service, &info);
 		else if (command_reap(&service->recorder.command, &trigger))
@@ -152,7 +188,24 @@ static void on_watchdog(evutil_socket_t fd UNUSED, short what UNUSED, void *argu
 
 static json_t *on_status(void *argument)
 {
-	return recorder_status(&((struct service *)argument)->recorder);
+	struct service *service = argument;
+	json_t *status = recorder_status(&service->recorder);
+
+	upkeep_describe(service->upkeep, status);
+	if (service->automatic)
+		automatic_triggers_describe(service->automatic, status);
+	json_object_set_new(status, "hook", hook_status(service->hook));
+	return status;
+}
+
+static int on_pause(void *argument, bool paused, uint64_t duration, struct api_request *request,
+		    struct error *error)
+{
+	struct service *service = argument;
+
+	if (service->stopping)
+		return error_set(error, -ESHUTDOWN, "the daemon is stopping");
+	return upkeep_pause(service->upkeep, paused, duration, request, error);
 }
 
 static int on_request(void *argument, const struct api_trigger *asked, struct api_request *request,
@@ -168,7 +221,8 @@ static int on_request(void *argument, const struct api_trigger *asked, struct ap
 	snprintf(trigger.detail, sizeof(trigger.detail), "%s", asked->detail);
 	r = trigger_queue_submit(service->queue, &trigger, 0, request);
 	if (r == -EBUSY)
-		return error_set(error, r, "too many snapshots are waiting");
+		return error_set(error, -EAGAIN, "rate limit: %d different snapshots are waiting already",
+				 QUEUE_JOBS_MAX);
 	return r < 0 ? error_set(error, r, "%m") : 0;
 }
 
@@ -200,6 +254,7 @@ static int feed_watchdog(struct service *service)
 
 static int start_loop(struct service *service, struct error *error)
 {
+	const struct upkeep_handlers handlers = {on_reload, on_cpus_changed, on_rings_lost, service};
 	int r;
 
 	service->base = event_base_new();
@@ -209,13 +264,20 @@ static int start_loop(struct service *service, struct error *error)
 	if (r >= 0)
 		r = trigger_queue_new(service->base, &service->recorder.context, on_snapshot_finished,
 				      service, &service->queue);
+	if (r >= 0)
+		r = upkeep_new(service->base, &service->recorder, service->queue, &handlers,
+			       &service->upkeep);
+	if (r >= 0)
+		r = hook_new(&service->hook);
+	if (r >= 0 && !has_command(service))
+		r = automatic_triggers_new(service->queue, &service->automatic);
 	return r < 0 ? error_set(error, r, "cannot set up the event loop: %m") : 0;
 }
 
 static int start(struct service *service, char **command, const sigset_t *command_mask, struct error *error)
 {
 	const struct api_recorder handlers = {
-		.status = on_status, .snapshot = on_request, .context = service};
+		.status = on_status, .snapshot = on_request, .pause = on_pause, .context = service};
 	struct recorder *recorder = &service->recorder;
 	int r = config_load(service->origin, &recorder->config, error);
 
@@ -238,6 +300,8 @@ static int start(struct service *service, char **command, const sigset_t *comman
 	if (r < 0)
 		return r;
 	recorder_announce(recorder);
+	apply_config(service);
+	upkeep_advance(service->upkeep);
 	if (command && (r = command_release(&recorder->command, error)) < 0)
 		return r;
 	r = signal_trigger_new(service->queue, &service->usr2);
@@ -247,6 +311,8 @@ static int start(struct service *service, char **command, const sigset_t *comman
 static void service_done(struct service *service)
 {
 	signal_trigger_free(service->usr2);
+	automatic_triggers_free(service->automatic);
+	upkeep_free(service->upkeep);
 	trigger_queue_free(service->queue);
 	api_free(service->api);
 	if (service->signals)
@@ -257,6 +323,7 @@ static void service_done(struct service *service)
 		event_base_free(service->base);
 	closep(&service->signal_fd);
 	recorder_done(&service->recorder);
+	hook_free(service->hook);
 }
 
 int service_run(const struct config_origin *origin, char **command, const sigset_t *command_mask)

@@ -5,12 +5,15 @@
 #include "common/io.h"
 #include "common/text.h"
 #include "daemon/clock.h"
+#include "daemon/health.h"
+#include "daemon/kernel-log.h"
 #include "daemon/machine.h"
 
 struct snapshot {
 	const struct snapshot_context *context;
 	const struct trigger *trigger;
 	const struct freeze_result *results;
+	const char *log;
 	uint64_t copied_at;
 	bool cut_to_fit;
 	struct manifest manifest;
@@ -97,14 +100,16 @@ static int set_texts(const struct text_field *texts, size_t count)
 	return 0;
 }
 
-static int describe_trigger(const struct trigger *trigger, struct manifest *manifest)
+static int describe_trigger(const struct snapshot *snapshot, struct manifest *manifest)
 {
+	const struct trigger *trigger = snapshot->trigger;
 	const struct text_field texts[] = {
-		{&manifest->trigger.kind, trigger->kind},
-		{&manifest->trigger.reason, trigger->reason},
-		{&manifest->trigger.detail, trigger->detail},
+		{&manifest->trigger.kind, trigger->kind},     {&manifest->trigger.reason, trigger->reason},
+		{&manifest->trigger.detail, trigger->detail}, {&manifest->trigger.name, trigger->name},
+		{&manifest->trigger.log, snapshot->log},
 	};
 
+	manifest->cause = trigger->cause;
 	manifest->trigger.time = trigger->time;
 	manifest->trigger.wall_time = trigger->wall_time;
 	return set_texts(texts, ARRAY_SIZE(texts));
@@ -141,6 +146,8 @@ static int describe_cpus(const struct snapshot *snapshot, struct manifest *manif
 		if (cpu->unfrozen)
 			r = manifest_warn(manifest, "CPU %d did not answer, so its trace was saved unfrozen",
 					  cpu->cpu);
+		if (r >= 0)
+			r = health_describe_cpu(capture, i, cpu, manifest);
 	}
 	return r;
 }
@@ -191,7 +198,7 @@ static int describe(struct snapshot *snapshot)
 	int r = snapshot_describe_recorder(snapshot->context, manifest);
 
 	if (r >= 0)
-		r = describe_trigger(snapshot->trigger, manifest);
+		r = describe_trigger(snapshot, manifest);
 	if (r >= 0)
 		r = describe_cpus(snapshot, manifest);
 	if (r >= 0 && snapshot->cut_to_fit)
@@ -223,7 +230,7 @@ static int find_uses(const struct snapshot *snapshot, struct code_uses *uses)
 			streams.trace_start = traces->ops->trace_start(trace->data, trace->size);
 		r = code_uses_add_cpu(uses, manifest, i, &streams);
 	}
-	return r;
+	return r < 0 ? r : code_uses_add_cause(uses, manifest);
 }
 
 static int write_manifest(const struct manifest *manifest, struct archive_writer *writer)
@@ -312,6 +319,7 @@ static int save_attempt(const struct snapshot *base, uint64_t code_room, struct 
 				   .host = snapshot.manifest.host ? snapshot.manifest.host : "",
 				   .reason = snapshot.trigger->reason,
 				   .wall_time = snapshot.trigger->wall_time,
+				   .share = snapshot.trigger->share,
 				   .write = write_file,
 				   .context = &snapshot,
 			   },
@@ -349,6 +357,10 @@ int snapshot_save(const struct snapshot_context *context, const struct trigger *
 	r = settle_rings(context->capture, trigger->size);
 	if (r < 0)
 		return error_set(error, r, "cannot put the rings in order: %m");
+
+	CLEANUP(freep) char *log = trigger->logged ? kernel_log_report(trigger->log_sequence) : NULL;
+
+	snapshot.log = log;
 	if (context->max_snapshot)
 		return save_within_limit(&snapshot, file, error);
 	return save_attempt(&snapshot, UINT64_MAX, file, error);

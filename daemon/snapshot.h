@@ -4,13 +4,21 @@
 #include "daemon/capture.h"
 #include "daemon/code/tracker.h"
 #include "daemon/store.h"
+#include "daemon/triggers/config.h"
 
 struct trigger {
 	char kind[16];    /* "signal", "request", "exit", "crash" */
 	char reason[256]; /* for the file's name */
-	char detail[256];
+	char detail[512];
 	uint64_t size; /* the most to keep of each ring; 0 for all */
 	uint64_t time, wall_time;
+
+	/* Of an automatic one. */
+	char name[TRIGGER_NAME_MAX + 1];
+	struct quota share;
+	struct trigger_cause cause;
+	bool logged; /* it is the kernel's message with this number */
+	uint64_t log_sequence;
 };
 
 /* What snapshots are made from. */

@@ -1,5 +1,6 @@
 /* What the recorder says about itself, in the log and to `status`. */
 #include "common/text.h"
+#include "daemon/health.h"
 #include "daemon/log.h"
 #include "daemon/machine.h"
 #include "daemon/recorder.h"
@@ -59,21 +60,37 @@ static json_int_t main_ring_size(const struct capture *capture)
 	return (json_int_t)capture->sets[capture->sets[ROLE_TRACE] ? ROLE_TRACE : ROLE_SAMPLES]->ring_size;
 }
 
-static json_t *cpus_status(const struct capture *capture)
+static const char *cpu_state(const struct recorder *recorder, size_t index)
 {
-	static const char *const states[] = {[CPU_RECORDING] = "recording",
-					     [CPU_UNRESPONSIVE] = "unresponsive",
-					     [CPU_STOPPED] = "stopped"};
+	const struct capture *capture = &recorder->capture;
+	enum cpu_state state = freezer_cpu_state(capture->freezer, index);
+
+	if (!cpu_mask_has(&recorder->online, capture->sets[ROLE_SAMPLES]->cpus[index].cpu))
+		return "offline";
+	if (state != CPU_RECORDING)
+		return state == CPU_STOPPED ? "stopped" : "unresponsive";
+	return health_is_stalled(capture, index) ? "stalled" : "recording";
+}
+
+static json_t *cpus_status(const struct recorder *recorder, struct manifest *manifest)
+{
+	const struct capture *capture = &recorder->capture;
 	const struct ring_set *samples = capture->sets[ROLE_SAMPLES];
 	json_t *list = json_array();
+	bool warned = false;
 
-	for (size_t i = 0; i < samples->cpu_count; i++)
-		json_array_append_new(list,
-				      json_pack("{si ss sI sI sI}", "cpu", samples->cpus[i].cpu, "state",
-						states[freezer_cpu_state(capture->freezer, i)], "ring_size",
-						main_ring_size(capture), "sample_ring_size",
-						(json_int_t)samples->ring_size, "switch_ring_size",
-						(json_int_t)capture->sets[ROLE_SWITCHES]->ring_size));
+	for (size_t i = 0; i < samples->cpu_count; i++) {
+		uint64_t interruptions = health_interruptions(capture, i);
+
+		if (interruptions && !warned)
+			warned = manifest_warn(manifest, KVM_WARNING, samples->cpus[i].cpu) == 0;
+		json_array_append_new(list, json_pack("{si ss sI sI sI sI}", "cpu", samples->cpus[i].cpu,
+						      "state", cpu_state(recorder, i), "ring_size",
+						      main_ring_size(capture), "sample_ring_size",
+						      (json_int_t)samples->ring_size, "switch_ring_size",
+						      (json_int_t)capture->sets[ROLE_SWITCHES]->ring_size,
+						      "trace_interruptions", (json_int_t)interruptions));
+	}
 	return list;
 }
 
@@ -90,7 +107,8 @@ json_t *recorder_status(const struct recorder *recorder)
 			   text_json(recorder->context.scope), "sampler", manifest.recorder.sampler,
 			   "sample_frequency", (int)manifest.recorder.sample_frequency, "ring_size",
 			   main_ring_size(capture));
-	json_object_set_new(status, "cpus", cpus_status(capture));
+	json_object_set_new(status, "cpus", cpus_status(recorder, &manifest));
+	json_object_set_new(status, "waiting_for_pmu", json_boolean(capture->awaited));
 	json_object_set_new(status, "memory",
 			    json_pack("{sI sI}", "used", (json_int_t)capture->memory, "max",
 				      (json_int_t)recorder->config.memory_max));

@@ -1,6 +1,7 @@
 #include "daemon/store.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/file.h>
@@ -20,6 +21,7 @@
 #define NAME_ATTRIBUTE "user.lookback.name"
 /* A stray file with a higher number must not use up the numbers. */
 #define SEQUENCE_MAX 1000000000000000ULL
+#define NO_GROUP ((gid_t)-1)
 
 enum { FOLDER_MODE = 0750, FILE_MODE = 0640, WRITE_ATTEMPTS = 6, NAME_ATTEMPTS = 1000 };
 
@@ -27,6 +29,7 @@ struct store {
 	atomic_int references;
 	char path[PATH_MAX];
 	enum store_mode mode;
+	gid_t readers; /* the group that is given the snapshots, or NO_GROUP */
 
 	/* The writer's alone. */
 	int folder_fd;
@@ -91,6 +94,22 @@ static bool holds_folder(const struct store *store)
 	       held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
+static gid_t find_readers(enum store_mode mode)
+{
+	struct group entry, *found = NULL;
+	char strings[64 * KIB];
+
+	if (mode != STORE_SHARED && geteuid() == 0)
+		getgrnam_r(ACCESS_GROUP, &entry, strings, sizeof(strings), &found);
+	return found ? found->gr_gid : NO_GROUP;
+}
+
+static void give_to_readers(const struct store *store, int fd)
+{
+	if (store->readers != NO_GROUP && fchown(fd, (uid_t)-1, store->readers) < 0)
+		log_warning("the group " ACCESS_GROUP " may be unable to read %s: %m", store->path);
+}
+
 /* Takes the folder that has the store's path now, which may have been removed or mounted over. */
 static int take_folder(struct store *store, struct error *error)
 {
@@ -98,6 +117,8 @@ static int take_folder(struct store *store, struct error *error)
 
 	if (holds_folder(store))
 		return 0;
+	/* An administrator's own folder keeps its group. */
+	bool is_our_own = streq(store->path, DEFAULT_STORE) || access(store->path, F_OK) < 0;
 	int r = make_directories(store->path, FOLDER_MODE);
 
 	if (r < 0)
@@ -106,6 +127,8 @@ static int take_folder(struct store *store, struct error *error)
 
 	if (fd < 0)
 		return error_set(error, negative_errno(), "cannot open the store %s: %m", store->path);
+	if (is_our_own)
+		give_to_readers(store, fd);
 	if (store->mode == STORE_OWNED) {
 		if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
 			return error_set(error, -EBUSY, "another lookbackd uses the store %s", store->path);
@@ -146,6 +169,7 @@ int store_open(const char *path, enum store_mode mode, const struct store_limits
 		return error_set(error, -ENOMEM, "cannot open the store %s: %m", path);
 	*opened = (struct store){.references = 1,
 				 .mode = mode,
+				 .readers = find_readers(mode),
 				 .folder_fd = -1,
 				 .lock = PTHREAD_MUTEX_INITIALIZER,
 				 .limits = *limits};
@@ -202,11 +226,6 @@ static bool is_ours(const struct store *store, const struct snapshot_entry *entr
 	return lgetxattr(path, NAME_ATTRIBUTE, given, sizeof(given) - 1) > 0 && streq(given, entry->file);
 }
 
-/* How much is to be deleted. */
-struct excess {
-	uint64_t files, bytes, allocated;
-};
-
 static uint64_t lacking_space(const struct store *store, uint64_t keep_free, uint64_t coming)
 {
 	struct statvfs disk;
@@ -218,59 +237,21 @@ static uint64_t lacking_space(const struct store *store, uint64_t keep_free, uin
 	return saturating_sub(saturating_add(keep_free, coming), disk.f_bavail * disk.f_frsize);
 }
 
-static struct excess find_excess(struct store *store, const struct snapshot_list *ours, uint64_t coming)
+static bool remove_file(void *context, const struct snapshot_entry *entry)
 {
-	uint64_t bytes = coming;
+	struct store *store = context;
 
-	pthread_mutex_lock(&store->lock);
-	struct store_limits limits = store->limits;
-	pthread_mutex_unlock(&store->lock);
-
-	for (size_t i = 0; i < ours->count; i++)
-		bytes += ours->entries[i].size;
-	return (struct excess){
-		.files = limits.max_files ? saturating_sub(ours->count, limits.max_files) : 0,
-		.bytes = limits.max_use ? saturating_sub(bytes, limits.max_use) : 0,
-		.allocated = lacking_space(store, limits.keep_free, coming),
-	};
-}
-
-/* Freed space is counted and not asked for again, since some file systems report it late. */
-static size_t delete_in_order(struct store *store, const struct snapshot_list *ours, struct excess excess)
-{
-	size_t deleted = 0;
-
-	for (size_t i = 0; i + 1 < ours->count && (excess.files || excess.bytes || excess.allocated); i++) {
-		const struct snapshot_entry *entry = &ours->entries[i];
-
-		if (unlinkat(store->folder_fd, entry->file, 0) < 0 && errno != ENOENT) {
-			log_warning("cannot delete %s/%s: %m", store->path, entry->file);
-			continue;
-		}
-		log_debug("deleted %s/%s", store->path, entry->file);
-		deleted++;
-		excess.files = saturating_sub(excess.files, 1);
-		excess.bytes = saturating_sub(excess.bytes, entry->size);
-		excess.allocated = saturating_sub(excess.allocated, entry->allocated);
+	if (unlinkat(store->folder_fd, entry->file, 0) < 0 && errno != ENOENT) {
+		log_warning("cannot delete %s/%s: %m", store->path, entry->file);
+		return false;
 	}
-	return deleted;
+	log_debug("deleted %s/%s", store->path, entry->file);
+	return true;
 }
 
-static int compare_worth(const void *left, const void *right)
-{
-	const struct snapshot_entry *a = left, *b = right;
-	int order = COMPARE(streq(a->name.reason, KERNEL_CRASH), streq(b->name.reason, KERNEL_CRASH));
-
-	if (!order)
-		order = COMPARE(a->name.sequence, b->name.sequence);
-	return order ? order : strcmp(a->file, b->file);
-}
-
-/*
- * Meets the limits with room for `coming` more bytes, deleting at least `at_least` files. The newest
- * always stays, so that a write that fails cannot leave the store empty. Returns how many went.
- */
-static size_t rotate(struct store *store, const char *host, uint64_t coming, uint64_t at_least)
+/* Meets the limits with room for `coming` more bytes. Returns how many files went. */
+static size_t rotate(struct store *store, const struct snapshot_name *name, struct quota share,
+		     uint64_t coming, bool forced)
 {
 	CLEANUP(snapshot_list_done) struct snapshot_list list = {0};
 	size_t kept = 0;
@@ -285,16 +266,26 @@ static size_t rotate(struct store *store, const char *host, uint64_t coming, uin
 	}
 	for (size_t i = 0; i < list.count; i++)
 		if (list.entries[i].name.sequence <= store->sequence &&
-		    is_ours(store, &list.entries[i], host))
+		    is_ours(store, &list.entries[i], name->host))
 			list.entries[kept++] = list.entries[i];
 	list.count = kept;
-	if (kept)
-		qsort(list.entries, kept - 1, sizeof(*list.entries), compare_worth);
 
-	struct excess excess = find_excess(store, &list, coming);
+	pthread_mutex_lock(&store->lock);
+	struct store_limits limits = store->limits;
+	pthread_mutex_unlock(&store->lock);
 
-	excess.files = MAX(excess.files, at_least);
-	return delete_in_order(store, &list, excess);
+	const struct rotation rotation = {
+		.store = {limits.max_files, limits.max_use},
+		.reason = name->reason,
+		.share = share,
+		.coming = coming,
+		.lacking = lacking_space(store, limits.keep_free, coming),
+		.forced = forced,
+		.remove = remove_file,
+		.context = store,
+	};
+
+	return rotation_run(&rotation, &list);
 }
 
 static int publish(struct store *store, struct draft *draft, struct snapshot_name *name,
@@ -333,6 +324,7 @@ static int write_once(struct store *store, const struct store_request *request, 
 
 	if (r < 0)
 		return error_set(error, r, "%m");
+	give_to_readers(store, draft.fd);
 	r = request->write(request->context, draft.fd, error);
 	if (fstat(draft.fd, &status) < 0)
 		return error_set(error, negative_errno(), "%m");
@@ -356,15 +348,15 @@ int store_write(struct store *store, const struct store_request *request, struct
 	snapshot_name_init(&name, request->host, request->wall_time / NSEC_PER_SEC, 0, request->reason);
 	uint64_t newest_size = survey(store);
 
-	rotate(store, name.host, request->expected_size ? request->expected_size : newest_size, 0);
+	rotate(store, &name, request->share, request->expected_size ?: newest_size, false);
 	for (int attempt = 1;; attempt++) {
 		r = write_once(store, request, &name, &written, error);
 		if ((r != -ENOSPC && r != -EDQUOT) || attempt == WRITE_ATTEMPTS ||
-		    !rotate(store, name.host, 2 * written.size, 1))
+		    !rotate(store, &name, request->share, 2 * written.size, true))
 			break;
 	}
 	if (r == 0)
-		rotate(store, name.host, 0, 0);
+		rotate(store, &name, request->share, 0, false);
 	survey(store);
 	if (r < 0)
 		return error_wrap(error, r, "cannot write to %s", store->path);

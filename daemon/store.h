@@ -7,7 +7,7 @@
 #include <limits.h>
 
 #include "common/error.h"
-#include "common/snapshot-name.h"
+#include "daemon/rotation.h"
 
 /* For keep_free: 1 GiB, or a tenth of the file system if that is less. */
 #define KEEP_FREE_AUTO UINT64_MAX
@@ -42,6 +42,7 @@ struct store_request {
 	const char *host, *reason; /* any text: they are made safe */
 	uint64_t wall_time;        /* ns since the epoch */
 	uint64_t expected_size;    /* a guess, to make room; 0 for the size of the newest file */
+	struct quota share;        /* of an automatic trigger */
 	/* Writes the whole file to fd. After -ENOSPC it may be called again, with an empty file. */
 	int (*write)(void *context, int fd, struct error *error);
 	void *context;

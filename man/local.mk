@@ -3,7 +3,7 @@ MAN_PAGES = man/lookback.1 man/lookback-calls.1 man/lookback-export.1 man/lookba
 MAN_PAGES += man/lookback-recover.1 man/lookback-trim.1
 MAN_PAGES += man/lookback-format.5 man/lookbackd.conf.5
 MAN_PAGES += man/lookback-api.7
-MAN_PAGES += man/lookbackd.8 man/lookbackd.service.8
+MAN_PAGES += man/lookback-gateway.8 man/lookbackd.8 man/lookbackd.service.8
 
 EXTRA_DIST += $(MAN_PAGES:=.md) man/assemble.awk man/polish.sed
 CLEANFILES += $(MAN_PAGES)

@@ -23,6 +23,8 @@ struct stream {
 	bool active, synced, ended;
 	struct flow_state state;
 	struct flow_totals totals;
+	uint64_t due_until; /* KVM is to blame if the trace ends before this; else 0 */
+	struct flow_event closing;
 };
 
 struct worker {
@@ -256,6 +258,14 @@ int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
 			break;
 		}
 	}
+	if (r == 0 && stream->totals.window.until < stream->due_until &&
+	    stream->state.gap.cause != GAP_TRIMMED) {
+		stream->due_until = 0;
+		stream->closing = (struct flow_event){
+			.kind = FLOW_GAP, .time = stream->totals.window.until, .gap.cause = GAP_KVM};
+		*batch = (struct flow_batch){&stream->closing, 1};
+		return 1;
+	}
 	return r;
 }
 
@@ -319,6 +329,10 @@ int flow_open(struct recording *recording, const struct flow_options *options, s
 		if (flow->decoder && recording->cpus[i].trace && (!options->cpus || options->cpus[i]))
 			stream->part_count =
 				parallel ? flow->decoder->ops->count_parts(flow->decoder, i) : SIZE_MAX;
+		if ((!options->cpus || options->cpus[i]) &&
+		    recording->cpus[i].info->kvm_until >= recording->manifest.trigger.time)
+			stream->due_until =
+				MIN(recording->manifest.trigger.time, recording->cpus[i].info->kvm_until);
 		stream->ended = !stream->part_count;
 		stream->bytes = stream->ended ? 0 : recording->cpus[i].info->streams[STREAM_TRACE].size;
 		flow->bytes += stream->bytes;

@@ -5,10 +5,30 @@
 /* Blocks that consume no trace, for each segment and each byte of it: far more than real code needs. */
 enum { BUDGET_BASE = 4096, BUDGET_PER_BYTE = 32 };
 
+/* Whether a pause that begins now is not the recorder's own, in a time that KVM is known to have had a hand
+ * in. */
+static bool is_stopped_by_kvm(const struct walker *w)
+{
+	const struct cpu_info *cpu = w->cpu->info;
+	size_t count;
+
+	if (w->time < cpu->kvm_from || w->time >= cpu->kvm_until)
+		return false;
+
+	const struct time_span *pauses = history_pauses(w->recording->history, cpu->cpu, &count);
+
+	while (count-- > 0 && pauses[count].until >= w->time)
+		if (pauses[count].from <= w->time)
+			return false;
+	return true;
+}
+
 static void enter_gap(struct walker *w, struct gap gap)
 {
 	if (gap.cause != w->state.gap.cause || gap.mapping != w->state.gap.mapping)
-		walker_add(w, FLOW_GAP)->gap = gap;
+		walker_add(w, FLOW_GAP)->gap = gap.cause == GAP_PAUSED && is_stopped_by_kvm(w)
+						       ? (struct gap){.cause = GAP_KVM}
+						       : gap;
 	w->state.gap = gap;
 	w->state.flowing = w->ended = false;
 	/* While tracing is off the CPU's return stack stands still. In any other gap it moves unseen. */

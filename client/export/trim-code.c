@@ -250,7 +250,8 @@ static int mark_samples(struct marker *m)
 {
 	const struct recording *recording = m->view->recording;
 	struct task_name name;
-	int r = 0;
+	struct perf_sample cause = manifest_cause_sample(&recording->manifest);
+	int r = trim_keeps_cause(m->view) ? mark_sample(m, &cause) : 0;
 
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
 		const struct recording_cpu *cpu = &recording->cpus[i];

@@ -34,6 +34,7 @@ static int hide_other_tasks(struct manifest *manifest)
 	while (manifest->warning_count)
 		free(manifest->warnings[--manifest->warning_count]);
 	free(TAKE_PTR(manifest->trigger.detail));
+	free(TAKE_PTR(manifest->trigger.log));
 	if (hide_text(&manifest->recorder.scope) < 0 || hide_text(&manifest->recorder.filter) < 0)
 		return -ENOMEM;
 	if (!count)
@@ -51,6 +52,8 @@ static int describe(struct view *view, struct manifest *manifest)
 	manifest->layouts[STREAM_EVENTS] = manifest->layouts[STREAM_SWITCHES] = layout;
 	manifest->layouts[STREAM_SAMPLES] = manifest->layouts[STREAM_WAITS] =
 		(struct perf_layout){.sample_type = RECORD_SAMPLE_FIELDS, .sample_id_all = true};
+	if (!trim_keeps_cause(view))
+		manifest->cause = (struct trigger_cause){0};
 	if (!trim_keeps_waits(view))
 		manifest->recorder.wait_frequency = 0;
 	manifest->trimmed.code = true;

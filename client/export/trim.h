@@ -28,3 +28,11 @@ static inline bool trim_keeps_waits(const struct view *view)
 {
 	return !view->cli->filter.by_cpu && !trims_tasks(view);
 }
+
+static inline bool trim_keeps_cause(const struct view *view)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+
+	return manifest->cause.has_task && trim_keeps_waits(view) && view->since <= manifest->trigger.time &&
+	       manifest->trigger.time <= view->until;
+}

@@ -3,6 +3,7 @@
 
 #include "client/output.h"
 #include "client/terminal.h"
+#include "client/views/cause.h"
 #include "client/views/crash-path.h"
 #include "client/views/headline.h"
 #include "client/views/hot-stacks.h"
@@ -65,6 +66,7 @@ static int print_text(const struct survey *survey, const struct moments *moments
 	if (r >= 0)
 		r = moments_print(survey, moments);
 	crash_path_print(crash);
+	cause_print(survey->view);
 	print_hot_stacks(survey->view, hot);
 	return r;
 }
@@ -111,6 +113,7 @@ static int print_json(const struct survey *survey, const struct moments *moments
 		"hot_stacks", hot_stacks_json(view, hot));
 	// clang-format on
 
+	cause_add_json(view, json_object_get(result, "trigger"));
 	return output_json(survey_add_findings(survey, result), false);
 }
 

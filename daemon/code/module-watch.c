@@ -1,19 +1,17 @@
 #include "daemon/code/module-watch.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <linux/netlink.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "common/io.h"
 #include "daemon/clock.h"
 #include "daemon/code/module-layout.h"
+#include "daemon/uevents.h"
 
 #define TRACEFS_EVENTS "/sys/kernel/tracing/events"
 
-enum { UEVENT_ROOM = 2 * MIB, UEVENTS_PER_READ_MAX = 16384, KERNEL_UEVENT_GROUP = 1 };
+enum { UEVENTS_PER_READ_MAX = 16384 };
 
 static const struct {
 	const char *path, *field;
@@ -71,21 +69,6 @@ int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, 
 	return 0;
 }
 
-/* No socket filter keeps other uevents out: it would be code that the kernel reports to nobody. */
-int module_uevents_open(void)
-{
-	struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = KERNEL_UEVENT_GROUP};
-	int room = UEVENT_ROOM;
-	CLEANUP(closep)
-	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT);
-
-	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
-		return negative_errno();
-	/* Without the privilege, a storm of devices counts as a loss sooner. */
-	(void)setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof(room));
-	return take_fd(&fd);
-}
-
 static int append_uevent(const char *message, struct buffer *events)
 {
 	const char *added = startswith(message, "add@/module/");
@@ -103,15 +86,11 @@ static int receive_uevents(int fd, struct buffer *events)
 {
 	for (int i = 0; i < UEVENTS_PER_READ_MAX; i++) {
 		char message[PATH_MAX];
-		struct sockaddr_nl sender = {0};
-		socklen_t sender_size = sizeof(sender);
-		ssize_t size = recvfrom(fd, message, sizeof(message) - 1, 0, (struct sockaddr *)&sender,
-					&sender_size);
+		int r = uevents_next(fd, message);
 
-		if (size < 0)
-			return errno == EAGAIN ? 0 : negative_errno();
-		message[size] = '\0';
-		if (!sender.nl_pid && append_uevent(message, events) < 0)
+		if (r <= 0)
+			return r;
+		if (append_uevent(message, events) < 0)
 			return -ENOMEM;
 	}
 	return -ENOBUFS;

@@ -8,8 +8,6 @@ int module_tracepoints_find(struct module_tracepoints *points);
 int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, int ring_fd,
 			      int fds[MODULE_CHANGES]);
 
-/* Returns a socket that does not block. */
-int module_uevents_open(void);
 /*
  * Appends a struct journal_module for each that has come since the last call, which ended at `since`. They
  * tell of a load only once the init function has returned. Fails if some were dropped.

@@ -12,6 +12,7 @@
 #include "daemon/code/chore.h"
 #include "daemon/log.h"
 #include "daemon/perf-ring.h"
+#include "daemon/uevents.h"
 
 enum {
 	BATCH_MS_MAX = 16,
@@ -31,8 +32,9 @@ struct state_ring {
 
 struct state_rings {
 	struct state_ring *rings;
-	size_t count, capacity;
+	size_t count, capacity, ring_size;
 	struct perf_layout layout;
+	struct perf_event_attr attr; /* of the tasks' event, as the kernel took it */
 	struct state_sink sink;
 	bool pokes;
 	int epoll_fd, stop_fd;
@@ -242,6 +244,7 @@ static int open_ring(struct state_rings *rings, struct perf_event_attr attr, pid
 		return r;
 	rings->count++;
 	rings->layout = perf_layout_of(&attr);
+	rings->ring_size = size;
 	r = watch(rings, ring->perf.fd);
 	if (r >= 0)
 		r = perf_ring_enable(&ring->perf);
@@ -301,6 +304,7 @@ static int open_all(struct state_rings *rings, pid_t command, size_t size, struc
 	tasks.mmap = tasks.mmap2 = tasks.comm = tasks.comm_exec = tasks.task = 1;
 	tasks.ksymbol = tasks.text_poke = !command;
 	r = open_rings(rings, &tasks, command, &cpus, size, error);
+	rings->attr = tasks;
 	rings->pokes = tasks.text_poke;
 	if (r < 0 || !command)
 		return r;
@@ -358,8 +362,9 @@ void state_rings_free(struct state_rings *rings)
 
 static bool watch_tracepoints(struct state_rings *rings)
 {
-	int r = rings->rings[rings->count - 1].machine_wide ? module_tracepoints_find(&rings->tracepoints)
-							    : -EPERM;
+	int r = rings->count && rings->rings[rings->count - 1].machine_wide
+			? module_tracepoints_find(&rings->tracepoints)
+			: -EPERM;
 
 	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
 		if (ring->machine_wide)
@@ -372,7 +377,7 @@ static bool watch_tracepoints(struct state_rings *rings)
 
 static bool watch_uevents(struct state_rings *rings)
 {
-	CLEANUP(closep) int fd = module_uevents_open();
+	CLEANUP(closep) int fd = uevents_open();
 
 	if (fd < 0 || watch(rings, fd) < 0)
 		return false;
@@ -393,6 +398,57 @@ void state_rings_watch_modules(struct state_rings *rings)
 		rings->module_source = "uevents";
 	else
 		log_warning("modules are not followed: neither their tracepoints nor uevents can be had");
+}
+
+static bool has_ring(const struct state_rings *rings, int cpu)
+{
+	for (size_t i = 0; i < rings->count; i++)
+		if (rings->rings[i].cpu == cpu)
+			return true;
+	return false;
+}
+
+static int add_cpu(struct state_rings *rings, int cpu, struct error *error)
+{
+	size_t known = rings->count;
+	int r = open_ring(rings, rings->attr, 0, cpu, rings->ring_size, error);
+
+	if (r >= 0 && rings->module_source && streq(rings->module_source, "tracepoints") &&
+	    (r = module_tracepoints_attach(&rings->tracepoints, cpu, rings->rings[known].perf.fd,
+					   rings->rings[known].module_fds)) < 0)
+		error_set(error, r, "cannot follow modules on CPU %d: %m", cpu);
+	if (r < 0)
+		close_rings_from(rings, known);
+	return r;
+}
+
+int state_rings_follow_cpus(struct state_rings *rings, const struct cpu_change *change, struct error *error)
+{
+	drain_all(rings);
+
+	LOCKED(&rings->lock);
+	bool came = false;
+	int r = 0;
+
+	for (size_t i = rings->count; i-- > 0;) {
+		struct state_ring ring = rings->rings[i];
+
+		if (cpu_mask_has(&change->online, ring.cpu) && !cpu_mask_has(&change->stale, ring.cpu))
+			continue;
+		rings->rings[i] = rings->rings[rings->count - 1];
+		rings->rings[rings->count - 1] = ring;
+		close_rings_from(rings, rings->count - 1);
+	}
+	for (int cpu = 0; cpu < CPUS_MAX && r >= 0; cpu++) {
+		if (!cpu_mask_has(&change->online, cpu) || has_ring(rings, cpu))
+			continue;
+		came = true;
+		r = add_cpu(rings, cpu, error);
+	}
+	/* Tasks have run there unseen. */
+	if (came)
+		report_loss(rings, change->since);
+	return r;
 }
 
 const char *state_rings_module_source(const struct state_rings *rings)

@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/ring-mark.h"
 #include "daemon/code/module-watch.h"
+#include "daemon/machine.h"
 
 /* While records keep being lost, whoever rescans rests this many times as long as it worked. */
 enum { RESCAN_REST_FACTOR = 9 };
@@ -28,6 +29,9 @@ int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *
 		    struct state_rings **result, struct error *error);
 void state_rings_free(struct state_rings *rings);
 DEFINE_CLEANUP(struct state_rings *, state_rings_free)
+
+/* Not for a command. After a failure, some online CPU has no ring until it is called again. */
+int state_rings_follow_cpus(struct state_rings *rings, const struct cpu_change *change, struct error *error);
 
 /* From now on, tells the sink of modules too, by the best means there is. A second call does nothing. */
 void state_rings_watch_modules(struct state_rings *rings);

@@ -187,6 +187,11 @@ void tracker_free(struct tracker *tracker)
 	free(tracker);
 }
 
+int tracker_follow_cpus(struct tracker *tracker, const struct cpu_change *change, struct error *error)
+{
+	return state_rings_follow_cpus(tracker->rings, change, error);
+}
+
 void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span)
 {
 	journal_span(tracker, JOURNAL_PAUSE, cpu, span);

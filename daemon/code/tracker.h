@@ -9,6 +9,7 @@
 #include "common/archive.h"
 #include "common/code-uses.h"
 #include "common/ring-mark.h"
+#include "daemon/machine.h"
 
 struct tracker_settings {
 	const char *cache;     /* folder */
@@ -33,6 +34,7 @@ void tracker_update(struct tracker *tracker, const struct tracker_settings *sett
 void tracker_free(struct tracker *tracker);
 DEFINE_CLEANUP(struct tracker *, tracker_free)
 
+int tracker_follow_cpus(struct tracker *tracker, const struct cpu_change *change, struct error *error);
 /* Journals that a CPU's hardware trace was off. */
 void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span);
 /* Figures for `status`: the journal, the cache, lost records. Never waits for a disk. */

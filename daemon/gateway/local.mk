@@ -9,4 +9,3 @@ lookback_gateway_SOURCES += daemon/gateway/settings.c daemon/gateway/settings.h
 lookback_gateway_SOURCES += daemon/gateway/tcp.c daemon/gateway/tcp.h
 lookback_gateway_SOURCES += daemon/gateway/tls.c daemon/gateway/tls.h
 lookback_gateway_LDADD = libcommon.a $(JANSSON_LIBS) $(TLS_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)
-EXTRA_DIST += conf/gateway.conf systemd/lookback-gateway.service

@@ -236,6 +236,7 @@ static int coresight_describe(const struct source *source, struct manifest *mani
 const struct source_ops coresight_source = {
 	.name = "coresight",
 	.smallest_ring = 16 * KIB,
+	.probes_cpus = true,
 	.probe = coresight_probe,
 	.layout = coresight_layout,
 	.open = coresight_open,

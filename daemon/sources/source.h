@@ -42,6 +42,10 @@ struct source_cpu {
 		uint64_t due;                /* of the next */
 		uint64_t next_run;           /* while the event is stopped: for how long it will run then */
 	} pace;                              /* of an event whose rate is limited */
+	struct health {
+		uint64_t fingerprint, switches_head; /* when the trace was last seen to have moved */
+		uint64_t interruptions, counted_until;
+	} health;
 };
 
 /*
@@ -51,6 +55,7 @@ struct source_cpu {
 struct source_ops {
 	const char *name;
 	uint64_t smallest_ring;
+	bool probes_cpus; /* what probe finds holds only for the CPUs that it was given */
 
 	/* Fills in source, and keeps no hardware. -EINVAL blames the settings, anything else the machine. */
 	int (*probe)(struct source *source, struct error *error);

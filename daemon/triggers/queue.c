@@ -174,7 +174,7 @@ static int enqueue(struct trigger_queue *queue, const struct trigger *trigger, u
 	size_t count = 0;
 	struct snapshot_job *job = find_alike(queue, trigger, &count);
 
-	/* Triggers without a waiter are of a few fixed kinds, which bounds them. */
+	/* Triggers without a waiter are of a few fixed kinds and names, which bounds them. */
 	if (waiter && (job ? job->waiter_count == QUEUE_WAITERS_MAX : count >= QUEUE_JOBS_MAX))
 		return -EBUSY;
 	if (!job) {
@@ -184,8 +184,8 @@ static int enqueue(struct trigger_queue *queue, const struct trigger *trigger, u
 		append(&queue->waiting, job);
 		start_next(queue);
 		job->trigger = *trigger;
-		job->trigger.time = now;
-		job->trigger.wall_time = perf_clock_to_wall(now);
+		job->trigger.time = trigger->time ?: now;
+		job->trigger.wall_time = perf_clock_to_wall(job->trigger.time);
 		if (sender)
 			name_sender(&job->trigger, sender);
 	}

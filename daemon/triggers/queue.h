@@ -31,9 +31,9 @@ int trigger_queue_new(struct event_base *base, const struct snapshot_context *co
 void trigger_queue_free(struct trigger_queue *queue);
 
 /*
- * From any thread. Dates the trigger and, if no snapshot is under way, starts the freeze before anything
- * else. A sender, if not 0, is named at the end of the detail. -EBUSY if too many wait, which only a
- * trigger with a waiter is told.
+ * From any thread. Dates a trigger that has no time and, if no snapshot is under way, starts the freeze
+ * before anything else. A sender, if not 0, is named at the end of the detail. -EBUSY if too many wait, which
+ * only a trigger with a waiter is told.
  */
 int trigger_queue_submit(struct trigger_queue *queue, const struct trigger *trigger, pid_t sender,
 			 void *waiter);

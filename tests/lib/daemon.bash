@@ -35,7 +35,7 @@ prepare_daemon() {
 	mkdir -p "$dir"
 	export STORE=$dir/store CACHE=${SHARED_CACHE:-$dir/cache} SOCKET=$dir/socket DAEMON_LOG=$dir/daemon.log
 	DAEMON_ARGS=(--config /dev/null --set "Store=$STORE" --set "Cache=$CACHE" --set "Socket=$SOCKET"
-		--set "CodeWait=${WAIT_LIMIT:-30}s")
+		--set "CodeWait=${WAIT_LIMIT:-30}s" --set DefaultTriggers=no)
 }
 
 # launch_daemon [ARG...]: starts lookbackd and does not wait. The array DAEMON_WRAPPER may hold a command that

@@ -38,6 +38,8 @@ tests_unit_test_config_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-store
 tests_unit_test_store_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=openat
 tests_unit_test_store_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-rotation
+tests_unit_test_rotation_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-cycles
 tests_unit_test_cycles_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/move-samples

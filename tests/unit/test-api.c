@@ -129,7 +129,7 @@ TEST(a_stuck_snapshot_does_not_shut_out_status)
 {
 	for (int i = 0; i < WAITING_MAX; i++)
 		close(wait_for_snapshot());
-	assert_int_equal(read_answer(send_request(SNAPSHOT), NULL), 503);
+	assert_int_equal(read_answer(send_request(SNAPSHOT), NULL), 429);
 	assert_int_equal(read_answer(send_request(STATUS), NULL), 200);
 }
 

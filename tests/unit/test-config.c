@@ -105,7 +105,7 @@ TEST(the_shipped_file_shows_every_default)
 			keys++;
 		}
 	}
-	assert_int_equal(keys, 29);
+	assert_int_equal(keys, 32);
 	load((char *)text.data);
 	assert_memory_equal(&config, &defaults, offsetof(struct config, given));
 }
@@ -160,7 +160,7 @@ TEST(errors_name_file_line_and_key)
 	assert_refused("RingSize 4M\nBad=1", ":1: expected KEY=VALUE");
 	assert_refused("Store=/a\n  /b", ":2: expected KEY=VALUE");
 	assert_refused("=1", ":1: expected KEY=VALUE");
-	assert_refused("\n[Other]\n", ":2: [Other]: unknown section; expected [Recorder]");
+	assert_refused("\n[Other]\n", ":2: [Other]: unknown section; expected [Recorder] or [Trigger NAME]");
 	assert_refused("[Recorder] MaxFiles=1", ":1: expected [SECTION] on a line of its own");
 	assert_int_equal(load_bytes("\xff\xfeS\0", 4, NULL), -EINVAL);
 	assert_non_null(strstr(error.text, "UTF-16"));
@@ -187,6 +187,54 @@ TEST(overrides_beat_the_file)
 	assert_string_equal(error.text, "--set: Store: expected KEY=VALUE");
 }
 
+static const struct trigger_config *trigger_called(const char *name)
+{
+	for (size_t i = 0; i < config.trigger_count; i++)
+		if (streq(config.triggers[i].name, name))
+			return &config.triggers[i];
+	fail_msg("no trigger %s", name);
+	return NULL;
+}
+
+TEST(sections_add_triggers_or_change_built_in_ones)
+{
+	load("[Trigger slow]\nType=function\nFunction=f\nSlowerThan=2ms\n[Recorder]\nDefaultTriggers=no\n"
+	     "[ trigger  OOPS ]\nEnabled=yes\nMaxFiles=4\n[Trigger slow]\nDelay=1s\n");
+	assert_int_equal(config.trigger_count, 6);
+	assert_int_equal(config.max_files, 100);
+	assert_true(trigger_called("slow")->enabled && trigger_called("oops")->enabled);
+	assert_false(trigger_called("warning")->enabled);
+	assert_int_equal(trigger_called("oops")->max_files, 4);
+	assert_int_equal(trigger_called("slow")->slower_than, 2 * NSEC_PER_MSEC);
+	assert_int_equal(trigger_called("slow")->delay, NSEC_PER_SEC);
+
+	assert_int_equal(load_bytes("", 0, "Trigger.hung-task.Enabled=no"), 0);
+	assert_true(trigger_called("lockup")->enabled && !trigger_called("hung-task")->enabled);
+}
+
+TEST(unsound_triggers_are_refused)
+{
+	static const char *const cases[][2] = {
+		{"[Trigger a]", "[Trigger a]: Type= is missing"},
+		{"[Trigger a]\nType=function", "Type=function needs Function="},
+		{"[Trigger oops]\nFunction=f", "Type=kernel-log takes no Function="},
+		{"[Trigger oops]\nPattern=(", ":2: Pattern=(: not a regular expression"},
+		{"[Trigger a]\nTracepoint=../x:y", "expected GROUP:NAME"},
+		{"[Trigger a]\nType=pressure\nResource=io\nThreshold=3s",
+		 "Threshold= is longer than Window="},
+		{"[Trigger a]\nRingSize=4M", ":2: RingSize: unknown key"},
+		{"[Trigger ../a]", "a trigger's name is up to 32 letters"},
+		{"[Trigger a--b]", "a trigger's name is up to 32 letters"},
+		{"ExecOnSnapshot=upload now", "expected a program's absolute path"},
+		{"ExecOnSnapshot=/upload 'now", "a quote is not closed"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		if (load_bytes(cases[i][0], strlen(cases[i][0]), NULL) != -EINVAL ||
+		    !strstr(error.text, cases[i][1]))
+			fail_msg("%s: %s", cases[i][0], error.text);
+}
+
 TEST(a_failure_changes_nothing)
 {
 	load("MaxFiles=3");
@@ -207,6 +255,8 @@ int main(void)
 		cmocka_unit_test(errors_name_file_line_and_key),
 		cmocka_unit_test(bad_filters_are_refused),
 		cmocka_unit_test(overrides_beat_the_file),
+		cmocka_unit_test(sections_add_triggers_or_change_built_in_ones),
+		cmocka_unit_test(unsound_triggers_are_refused),
 		cmocka_unit_test(a_failure_changes_nothing),
 	};
 

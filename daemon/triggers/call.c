@@ -1,0 +1,50 @@
+/* Type=function: it is called. The probe belongs to the CPUs, so it sees every thread, old or new. */
+#include "daemon/triggers/event-rings.h"
+#include "daemon/triggers/probe.h"
+
+struct call_watcher {
+	struct watcher base;
+	struct probe probe;
+	struct event_rings rings;
+};
+
+static int open_call(struct watcher *base, struct error *error)
+{
+	struct call_watcher *watcher = (struct call_watcher *)base;
+	int r = probe_find(base->config, &watcher->probe, error);
+
+	if (r < 0)
+		return r;
+	r = event_rings_open(&watcher->rings, base, watcher->probe.entry, "", error);
+	return r < 0 ? probe_explain(base->config, r, error) : 0;
+}
+
+static void close_call(struct watcher *base)
+{
+	event_rings_close(&((struct call_watcher *)base)->rings, base);
+}
+
+static int next_call(struct watcher *base, struct trigger *hit, struct error *error UNUSED)
+{
+	struct perf_sample sample;
+
+	if (!event_rings_next(&((struct call_watcher *)base)->rings, &sample, hit))
+		return 0;
+	snprintf(hit->detail, sizeof(hit->detail), "%s called %.128s", CAUSE_TASK(&hit->cause),
+		 base->config->function);
+	return 1;
+}
+
+static bool is_stale(struct watcher *base)
+{
+	return probe_is_stale(base->config, &((struct call_watcher *)base)->probe);
+}
+
+const struct watcher_ops call_watcher = {
+	.size = sizeof(struct call_watcher),
+	.open = open_call,
+	.close = close_call,
+	.next = next_call,
+	.is_stale = is_stale,
+	.per_cpu = true,
+};

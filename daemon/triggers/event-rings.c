@@ -1,0 +1,127 @@
+#include "daemon/triggers/event-rings.h"
+
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include "common/io.h"
+#include "daemon/machine.h"
+
+#define RING_SIZE (16 * KIB)
+
+static int start_ring(struct perf_ring *ring, int epoll_fd, const char *filter, struct error *error)
+{
+	struct epoll_event event = {.events = EPOLLIN};
+
+	if (*filter && ioctl(ring->fd, PERF_EVENT_IOC_SET_FILTER, filter) < 0)
+		return error_set(error, negative_errno(), "the kernel refuses the filter %s: %m", filter);
+	if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, ring->fd, &event) < 0 || perf_ring_enable(ring) < 0)
+		return error_set(error, negative_errno(), "cannot start the event: %m");
+	return 0;
+}
+
+int event_rings_open(struct event_rings *rings, struct watcher *watcher, struct perf_event_attr attr,
+		     const char *filter, struct error *error)
+{
+	const struct scope machine = {.cgroup_fd = -1};
+	struct cpu_mask online;
+	int r = machine_cpus("online", &online);
+
+	if (r < 0)
+		return error_set(error, r, "cannot read which CPUs are online from /sys: %m");
+	watcher->poll = (struct pollfd){.fd = epoll_create1(EPOLL_CLOEXEC), .events = POLLIN};
+	if (watcher->poll.fd < 0 || ARRAY_RESERVE(rings->rings, rings->capacity, cpu_mask_size(&online)) < 0)
+		return error_set(error, negative_errno(), "%m");
+	attr.sample_period = 1;
+	attr.sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW;
+	attr.wakeup_events = 1;
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
+		if (!cpu_mask_has(&online, cpu))
+			continue;
+
+		struct perf_ring *ring = &rings->rings[rings->count];
+
+		r = perf_ring_open(ring, &attr, &machine, cpu, MAX(RING_SIZE, (size_t)getpagesize()), 0,
+				   error);
+		if (r == -ENODEV) /* it has just gone */
+			continue;
+		if (r < 0)
+			return r;
+		rings->count++;
+		r = start_ring(ring, watcher->poll.fd, filter, error);
+		if (r < 0)
+			return r;
+	}
+	rings->layout = perf_layout_of(&attr);
+	return rings->count ? 0 : error_set(error, -ENODEV, "no CPU takes the event");
+}
+
+void event_rings_close(struct event_rings *rings, struct watcher *watcher)
+{
+	while (rings->count)
+		perf_ring_close(&rings->rings[--rings->count]);
+	free(rings->rings);
+	closep(&watcher->poll.fd);
+}
+
+/* Copies the ring's oldest record out. Returns false if it has none. */
+static bool take_record(struct perf_ring *ring, void *out)
+{
+	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE),
+		 tail = ring->page->data_tail;
+	size_t offset = tail & (ring->data_size - 1);
+
+	if (head == tail)
+		return false;
+
+	const struct perf_event_header *header = (const void *)(ring->data + offset);
+	size_t size = MAX(header->size, sizeof(*header)), first = MIN(size, ring->data_size - offset);
+
+	memcpy(out, header, first);
+	memcpy((uint8_t *)out + first, ring->data, size - first);
+	__atomic_store_n(&ring->page->data_tail, tail + size, __ATOMIC_RELEASE);
+	return true;
+}
+
+static void describe(const struct perf_sample *sample, struct trigger *hit)
+{
+	struct trigger_cause *cause = &hit->cause;
+
+	hit->time = sample->origin.time;
+	/* A task that is far gone has no number. */
+	cause->has_task = sample->origin.pid >= 0 && sample->origin.tid >= 0;
+	cause->pid = MAX(sample->origin.pid, 0);
+	cause->tid = MAX(sample->origin.tid, 0);
+	cause->cpu = sample->origin.cpu;
+	cause->chain_count = MIN(sample->chain_count, ARRAY_SIZE(cause->chain));
+	for (size_t i = 0; i < cause->chain_count; i++)
+		cause->chain[i] = sample->chain[i];
+}
+
+bool event_rings_next(struct event_rings *rings, struct perf_sample *sample, struct trigger *hit)
+{
+	const struct perf_event_header *record = (const void *)rings->record;
+
+	for (size_t i = 0; i < rings->count; i++) {
+		while (take_record(&rings->rings[i], rings->record)) {
+			if (record->type == PERF_RECORD_SAMPLE &&
+			    perf_parse_sample(&rings->layout, record, sample) >= 0) {
+				describe(sample, hit);
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+const char *cause_task_text(char out[static 96], const struct trigger_cause *cause)
+{
+	char comm[64];
+
+	if (!cause->has_task || !cause->tid)
+		snprintf(out, 96, "%s", cause->has_task ? "idle" : "a task that was ending");
+	else if (read_line(comm, sizeof(comm), "/proc/%d/comm", cause->tid) < 0)
+		snprintf(out, 96, "pid %d", cause->tid);
+	else
+		snprintf(out, 96, "%s/%d", comm, cause->tid);
+	return out;
+}

@@ -1,0 +1,329 @@
+#include "daemon/triggers/watch.h"
+
+#include <sys/eventfd.h>
+
+#include "daemon/clock.h"
+#include "daemon/code/chore.h"
+#include "daemon/log.h"
+#include "daemon/machine.h"
+#include "daemon/triggers/watcher.h"
+
+/* Hits that follow a firing so closely belong to the same incident. */
+#define HOLD_OFF NSEC_PER_SEC
+#define CHECK_INTERVAL (10 * NSEC_PER_SEC)
+
+/* After so many suppressed hits it stops watching until it may fire again, so that a hot event costs nothing.
+ */
+enum { SUPPRESSED_BEFORE_REST = 100 };
+
+struct watch {
+	struct trigger_config config;
+	struct trigger_queue *queue;
+	int wake_fd;
+	pthread_t thread;
+
+	/* The thread's alone. */
+	struct watcher *watcher;
+	uint64_t check_at; /* when to open the watcher, or to ask an open one whether it is stale */
+	uint64_t interval_start, fired_in_interval, quiet_until, suppressed_in_a_row;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct watch_report report;
+	struct trigger delayed;
+	uint64_t delayed_until; /* TIME_NEVER if no snapshot waits */
+	bool cpus_changed, stopping, ended;
+};
+
+static const struct watcher_ops *ops_of(const struct trigger_config *config)
+{
+	switch (config->type) {
+	case TRIGGER_KERNEL_LOG:
+		return &kernel_log_watcher;
+	case TRIGGER_PROCESS_CRASH:
+		return &process_crash_watcher;
+	case TRIGGER_TRACEPOINT:
+		return &tracepoint_watcher;
+	case TRIGGER_FUNCTION:
+		return config->slower_than ? &slow_call_watcher : &call_watcher;
+	default:
+		return &pressure_watcher;
+	}
+}
+
+static void watcher_free(struct watcher *watcher)
+{
+	if (watcher)
+		watcher->ops->close(watcher);
+	free(watcher);
+}
+
+static void set_state(struct watch *watch, enum watch_state state)
+{
+	LOCKED(&watch->lock);
+
+	watch->report.state = state;
+	pthread_cond_broadcast(&watch->changed);
+}
+
+/* It is tried again and again, since a module, a program or a cgroup may come later. */
+static void fail(struct watch *watch, const struct error *error)
+{
+	struct watch_report before = watch_report(watch);
+
+	if (before.state != WATCH_FAILED || !streq(before.why.text, error->text))
+		log_warning("the trigger %s is not armed: %s", watch->config.name, error->text);
+	watcher_free(TAKE_PTR(watch->watcher));
+	watch->check_at = perf_clock_now() + CHECK_INTERVAL;
+	pthread_mutex_lock(&watch->lock);
+	watch->report.why = *error;
+	pthread_mutex_unlock(&watch->lock);
+	set_state(watch, WATCH_FAILED);
+}
+
+static void arm(struct watch *watch)
+{
+	const struct watcher_ops *ops = ops_of(&watch->config);
+	struct error error = {"out of memory"};
+
+	watcher_free(watch->watcher);
+	watch->watcher = calloc(1, ops->size);
+	if (watch->watcher)
+		*watch->watcher = (struct watcher){ops, &watch->config, {.fd = -1}};
+	if (!watch->watcher || ops->open(watch->watcher, &error) < 0) {
+		fail(watch, &error);
+		return;
+	}
+	if (watch_report(watch).state == WATCH_FAILED)
+		log_info("the trigger %s is armed", watch->config.name);
+	watch->check_at = ops->is_stale ? perf_clock_now() + CHECK_INTERVAL : TIME_NEVER;
+	set_state(watch, WATCH_ARMED);
+}
+
+static void check(struct watch *watch)
+{
+	struct watcher *watcher = watch->watcher;
+
+	if (!watcher || !watcher->ops->is_stale || watcher->ops->is_stale(watcher))
+		arm(watch);
+	else
+		watch->check_at = perf_clock_now() + CHECK_INTERVAL;
+}
+
+/* With the lock held. */
+static void submit_if_due(struct watch *watch, uint64_t now)
+{
+	if (watch->delayed_until == TIME_NEVER || watch->delayed_until > now || watch->stopping)
+		return;
+	watch->delayed_until = TIME_NEVER;
+	if (trigger_queue_submit(watch->queue, &watch->delayed, 0, NULL) < 0)
+		log_error("no memory to queue a snapshot for the trigger %s", watch->config.name);
+}
+
+static void fire(struct watch *watch, struct trigger *hit, uint64_t now)
+{
+	const struct trigger_config *config = &watch->config;
+
+	snprintf(hit->kind, sizeof(hit->kind), "%s", trigger_type_name(config->type));
+	snprintf(hit->name, sizeof(hit->name), "%s", config->name);
+	snprintf(hit->reason, sizeof(hit->reason), AUTOMATIC_PREFIX "%s", config->name);
+	hit->share = (struct quota){config->max_files, config->max_use};
+	hit->time = MIN(hit->time, now);
+
+	if (!watch->fired_in_interval || now - watch->interval_start >= config->limit_interval) {
+		watch->interval_start = now;
+		watch->fired_in_interval = 0;
+	}
+	watch->suppressed_in_a_row = 0;
+	watch->quiet_until = now + MAX(HOLD_OFF, config->delay);
+	if (++watch->fired_in_interval == config->limit_burst)
+		watch->quiet_until = MAX(watch->quiet_until, watch->interval_start + config->limit_interval);
+
+	LOCKED(&watch->lock);
+
+	submit_if_due(watch, now);
+	watch->report.fired++;
+	watch->delayed = *hit;
+	watch->delayed_until = hit->time + config->delay;
+	submit_if_due(watch, now);
+}
+
+static void suppress(struct watch *watch)
+{
+	pthread_mutex_lock(&watch->lock);
+	watch->report.suppressed++;
+	pthread_mutex_unlock(&watch->lock);
+	if (++watch->suppressed_in_a_row < SUPPRESSED_BEFORE_REST)
+		return;
+	watch->check_at = watch->quiet_until;
+	set_state(watch, WATCH_RESTING);
+	watcher_free(TAKE_PTR(watch->watcher));
+}
+
+static void take_hits(struct watch *watch)
+{
+	while (watch->watcher) {
+		struct trigger hit = {0};
+		struct error error;
+		int r = watch->watcher->ops->next(watch->watcher, &hit, &error);
+		uint64_t now = perf_clock_now();
+
+		if (r == 0)
+			return;
+		if (r < 0)
+			fail(watch, &error);
+		else if (now < watch->quiet_until)
+			suppress(watch);
+		else
+			fire(watch, &hit, now);
+	}
+}
+
+static void wait_until(struct watch *watch, uint64_t deadline)
+{
+	struct pollfd fds[] = {{.fd = watch->wake_fd, .events = POLLIN}, {.fd = -1}};
+	uint64_t left = saturating_sub(deadline, perf_clock_now());
+	struct timespec timeout = {(time_t)(left / NSEC_PER_SEC), (long)(left % NSEC_PER_SEC)};
+	eventfd_t count;
+
+	if (watch->watcher)
+		fds[1] = watch->watcher->poll;
+	fds[1].revents = 0;
+	ppoll(fds, ARRAY_SIZE(fds), deadline == TIME_NEVER ? NULL : &timeout, NULL);
+	if (fds[0].revents)
+		eventfd_read(watch->wake_fd, &count);
+	if (watch->watcher)
+		watch->watcher->poll = fds[1];
+}
+
+static void *run(void *argument)
+{
+	struct watch *watch = argument;
+
+	pthread_mutex_lock(&watch->lock);
+	while (!watch->stopping) {
+		uint64_t delayed_until = watch->delayed_until;
+
+		if (watch->cpus_changed && watch->report.state != WATCH_RESTING)
+			watch->check_at = 0;
+
+		bool reopen = watch->cpus_changed;
+
+		watch->cpus_changed = false;
+		pthread_mutex_unlock(&watch->lock);
+		if (reopen)
+			watcher_free(TAKE_PTR(watch->watcher));
+		if (perf_clock_now() >= watch->check_at)
+			check(watch);
+		wait_until(watch, MIN(watch->check_at, delayed_until));
+		take_hits(watch);
+		pthread_mutex_lock(&watch->lock);
+		submit_if_due(watch, perf_clock_now());
+	}
+	pthread_mutex_unlock(&watch->lock);
+	watcher_free(TAKE_PTR(watch->watcher));
+
+	LOCKED(&watch->lock);
+
+	watch->ended = true;
+	pthread_cond_broadcast(&watch->changed);
+	return NULL;
+}
+
+int watch_new(const struct trigger_config *config, struct trigger_queue *queue, struct watch **watch)
+{
+	CLEANUP(freep) struct watch *made = calloc(1, sizeof(*made));
+	int r = 0;
+
+	if (!made)
+		return -ENOMEM;
+	made->config = *config;
+	made->queue = queue;
+	made->wake_fd = -1;
+	made->delayed_until = TIME_NEVER;
+	init_urgent_mutex(&made->lock);
+	pthread_cond_init(&made->changed, NULL);
+	if (config->enabled) {
+		made->report.state = WATCH_ARMING;
+		made->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+		r = made->wake_fd < 0 ? negative_errno()
+				      : start_urgent_thread(&made->thread, "lookback-watch", run, made);
+	}
+	if (r < 0) {
+		closep(&made->wake_fd);
+		return r;
+	}
+	*watch = TAKE_PTR(made);
+	return 0;
+}
+
+void watch_stop(struct watch *watch)
+{
+	LOCKED(&watch->lock);
+
+	submit_if_due(watch, TIME_NEVER);
+	watch->stopping = true;
+	if (watch->config.enabled)
+		eventfd_write(watch->wake_fd, 1);
+}
+
+static bool has_ended_by(struct watch *watch, uint64_t deadline)
+{
+	LOCKED(&watch->lock);
+
+	while (!watch->ended && cond_wait_until(&watch->changed, &watch->lock, deadline))
+		;
+	return watch->ended;
+}
+
+bool watch_free(struct watch *watch, uint64_t deadline)
+{
+	if (watch->config.enabled) {
+		if (!has_ended_by(watch, deadline))
+			return false;
+		pthread_join(watch->thread, NULL);
+	}
+	closep(&watch->wake_fd);
+	free(watch);
+	return true;
+}
+
+void watch_await_arming(struct watch *watch, uint64_t deadline)
+{
+	LOCKED(&watch->lock);
+
+	while (watch->report.state == WATCH_ARMING &&
+	       cond_wait_until(&watch->changed, &watch->lock, deadline))
+		;
+}
+
+void watch_follow_cpus(struct watch *watch)
+{
+	LOCKED(&watch->lock);
+
+	if (!watch->config.enabled || !ops_of(&watch->config)->per_cpu)
+		return;
+	watch->cpus_changed = true;
+	if (watch->report.state == WATCH_ARMED)
+		watch->report.state = WATCH_ARMING;
+	eventfd_write(watch->wake_fd, 1);
+}
+
+void watch_note_saved(struct watch *watch)
+{
+	LOCKED(&watch->lock);
+
+	watch->report.saved++;
+}
+
+const struct trigger_config *watch_config(const struct watch *watch)
+{
+	return &watch->config;
+}
+
+struct watch_report watch_report(struct watch *watch)
+{
+	LOCKED(&watch->lock);
+
+	return watch->report;
+}
