@@ -185,7 +185,7 @@ resident_kib() {
 	cp "$SOURCE_ROOT/tests/data/status.json" "$mock/GET-status"
 	start_gateway "$mock/socket"
 	https alice /metrics >metrics
-	promtool check metrics <metrics
+	promtool check metrics <./metrics
 	grep -v '^#\|expiry' metrics | diff - "$SOURCE_ROOT/tests/data/status.metrics"
 	expiry=$(date +%s -d "$(openssl x509 -in gateway.crt -noout -enddate | cut -d= -f2)")
 	grep -x "lookback_gateway_certificate_expiry_timestamp_seconds $expiry" metrics

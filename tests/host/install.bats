@@ -112,6 +112,10 @@ sorted() {
 	names lookbackd.8 "${options[@]}"
 	mapfile -t keys < <(sed -n 's/^#\([A-Z][A-Za-z]*\)=.*/\1/p' "$SOURCE_ROOT/conf/lookbackd.conf")
 	names lookbackd.conf.5 "${keys[@]}"
+	mapfile -t keys < <(sed -n 's/^	{"\([A-Z][A-Za-z]*\)", ".*/\1/p' "$SOURCE_ROOT/daemon/triggers/config.c")
+	names lookbackd.conf.5 "${keys[@]}"
+	mapfile -t keys < <(sed -n 's/^#\([A-Z][A-Za-z]*\)=.*/\1/p' "$SOURCE_ROOT/conf/gateway.conf")
+	names lookback-gateway.8 "${keys[@]}"
 	mapfile -t capabilities < <(grep -o 'CAP_[A-Z_]*' "$ROOT/units/lookbackd.service")
 	names lookbackd.service.8 "${capabilities[@]}"
 }

@@ -195,6 +195,14 @@ assert_healthy() {
 	diff <(sed 's/^network no/network yes/' closed) opened
 }
 
+@test "the gateway serves a snapshot from its sandbox, without privileges" {
+	scenario gateway
+	grep -E '^Uid:\s+[1-9]' process
+	grep -E '^CapEff:\s+0+$' process
+	assert_report remote '.branches > 10000'
+	decode remote show --json | jq -e '.trigger.detail | test("CN=alice")'
+}
+
 @test "the unit that recovers dumps can work in its sandbox" {
 	scenario recover
 	[[ $(<result) == success ]]

@@ -203,6 +203,27 @@ scenario_sandbox() {
 	systemctl stop 'sink.*'
 }
 
+# As docs/remote.md sets it up.
+scenario_gateway() {
+	begin_recording
+	# shellcheck source=../lib/gateway.bash
+	source "$SOURCE_ROOT/tests/lib/gateway.bash"
+	make_authority ca
+	make_certificate gateway ca serverAuth IP:127.0.0.1
+	make_certificate alice ca clientAuth DNS:alice.example
+	install -m 644 ca.crt gateway.crt /etc/lookback
+	install -m 600 gateway.key /etc/lookback
+	systemctl enable --now lookback-gateway
+	cat "/proc/$(systemctl show -P MainPID lookback-gateway)/status" >"$OUT/process"
+	systemctl reload lookback-gateway
+	wait_until has_caught_up
+	mkdir "$OUT/remote"
+	/usr/bin/lookback --host 127.0.0.1 --cert alice.crt --key alice.key snapshot --size 256K \
+		-o "$OUT/remote/snapshot.lbk"
+	systemctl disable --now lookback-gateway
+	rm /etc/lookback/{ca.crt,gateway.crt,gateway.key}
+}
+
 has_swept() {
 	[[ $(systemctl show -P SubState lookback-recover) =~ exited|failed ]]
 }
