@@ -138,3 +138,6 @@ endif HOST_X86_64
 check_PROGRAMS += tests/workloads/foreign-code
 tests_workloads_foreign_code_SOURCES = tests/workloads/foreign-code.c
 tests_workloads_foreign_code_CFLAGS = $(WORKLOAD_CFLAGS)
+
+check_PROGRAMS += tests/workloads/incident
+tests_workloads_incident_CFLAGS = $(WORKLOAD_CFLAGS)
