@@ -122,10 +122,10 @@ assert_healthy() {
 	scenario signal
 	assert_report signal '.warnings == []' '.branches > 100000' \
 		'all(.gaps[]; .cause != "no-code" or (.detail | test("not permitted") | not))'
-	for program in from-tmp from-home; do
-		decode signal calls --json --comm "$program" |
-			jq -e --arg name "$program" '.from == "trace" and
-				any(.functions[]; .function == "hot_function" and (.object | endswith($name)))'
+	for pair in from-tmp:hot_function from-home:hog_cpu; do
+		decode signal calls --json --comm "${pair%:*}" |
+			jq -e --arg name "${pair%:*}" --arg function "${pair#*:}" '.from == "trace" and
+				any(.functions[]; .function == $function and (.object | endswith($name)))'
 	done
 	decode signal calls --json | jq -e 'any(.functions[]; .function == "do_syscall_64")'
 }

@@ -108,13 +108,13 @@ has_logged() {
 }
 
 scenario_signal() {
-	local program
+	local as_stranger=(taskset -c 1 setpriv --reuid 4242 --regid 4242 --clear-groups)
 	begin_recording
 	install -d -o 4242 -m 700 /tmp/lookback-user /home/lookback-user
-	for program in /tmp/lookback-user/from-tmp /home/lookback-user/from-home; do
-		install -o 4242 -m 700 "$BUILD/tests/workloads/hot-loop" "$program"
-		start_workload taskset -c 1 setpriv --reuid 4242 --regid 4242 --clear-groups "$program"
-	done
+	install -o 4242 -m 700 "$BUILD/tests/workloads/hot-loop" /tmp/lookback-user/from-tmp
+	install -o 4242 -m 700 "$BUILD/tests/workloads/incident" /home/lookback-user/from-home
+	start_workload "${as_stranger[@]}" /tmp/lookback-user/from-tmp
+	start_workload "${as_stranger[@]}" /home/lookback-user/from-home hog
 	wait_until has_caught_up
 	unit_processes >"$OUT/processes-before"
 	snapshot_by_systemctl signal
