@@ -55,21 +55,42 @@ static void set_step(struct freezer *freezer, struct slot *slot, enum step step)
 		pthread_cond_broadcast(&freezer->progress);
 }
 
+static struct slot *claim(struct freezer *freezer, struct worker *worker, struct slot *slot)
+{
+	freezer->unclaimed[slot->step]--;
+	slot->worker = worker;
+	slot->called_at = perf_clock_now();
+	return slot;
+}
+
+/* The CPU that a thread runs on stops soonest, since that needs no interrupt. */
+static struct slot *claim_own_freeze(struct freezer *freezer, struct worker *worker)
+{
+	int cpu = sched_getcpu();
+
+	for (size_t i = 0; freezer->unclaimed[STEP_FREEZE] && i < freezer->count; i++) {
+		struct slot *slot = &freezer->slots[i];
+
+		if (slot->cpu == cpu && slot->step == STEP_FREEZE && !slot->worker)
+			return claim(freezer, worker, slot);
+	}
+	return NULL;
+}
+
 /* A worker serves its own CPUs first and then anyone's, so that one which is held up delays no others. */
 static struct slot *claim_slot(struct freezer *freezer, struct worker *worker)
 {
 	enum step last = freezer->freezing ? STEP_FREEZE : STEP_COPY_RECORDS;
+	struct slot *own = claim_own_freeze(freezer, worker);
 
+	if (own)
+		return own;
 	for (enum step step = STEP_FREEZE; step <= last; step++)
 		for (size_t i = 0; freezer->unclaimed[step] && i < freezer->count; i++) {
 			struct slot *slot = &freezer->slots[(worker->home + i) % freezer->count];
 
-			if (slot->step != step || slot->worker)
-				continue;
-			freezer->unclaimed[step]--;
-			slot->worker = worker;
-			slot->called_at = perf_clock_now();
-			return slot;
+			if (slot->step == step && !slot->worker)
+				return claim(freezer, worker, slot);
 		}
 	return NULL;
 }
@@ -301,6 +322,19 @@ void freezer_begin(struct freezer *freezer)
 	}
 	pthread_mutex_unlock(&freezer->lock);
 	pthread_cond_broadcast(&freezer->work);
+}
+
+void freezer_stop_own_cpu(struct freezer *freezer)
+{
+	struct worker guest = {.freezer = freezer};
+
+	pthread_mutex_lock(&freezer->lock);
+
+	struct slot *slot = claim_own_freeze(freezer, &guest);
+
+	if (slot)
+		serve(freezer, &guest, slot);
+	pthread_mutex_unlock(&freezer->lock);
 }
 
 /* The call cannot be interrupted, so its thread is left behind and another takes its place. */

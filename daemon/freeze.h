@@ -26,6 +26,8 @@ struct freezer;
 int freezer_new(struct ring_set *const sets[ROLES], uint64_t answer_timeout, struct freezer **freezer);
 /* Starts a round, and returns at once. */
 void freezer_begin(struct freezer *freezer);
+/* Then, if the caller likes: it is running already, while the threads must first be woken. */
+void freezer_stop_own_cpu(struct freezer *freezer);
 /* Waits for its end. There is a result for each CPU, valid like the copies until the next round. */
 const struct freeze_result *freezer_finish(struct freezer *freezer);
 /* index counts the sets' CPUs. */

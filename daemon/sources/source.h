@@ -41,6 +41,7 @@ struct source_cpu {
 		uint64_t period, head, time; /* at the last look */
 		uint64_t due;                /* of the next */
 		uint64_t next_run;           /* while the event is stopped: for how long it will run then */
+		uint64_t credit;             /* stacks that may yet be taken beyond the rate */
 	} pace;                              /* of an event whose rate is limited */
 	struct health {
 		uint64_t fingerprint, switches_head; /* when the trace was last seen to have moved */

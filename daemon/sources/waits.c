@@ -7,6 +7,7 @@
 #define RING_SIZE (1 * MIB)
 #define RING_SIZE_WITH_STACKS (16 * MIB)
 #define LOOK_INTERVAL NSEC_PER_SEC
+#define GLANCE_INTERVAL (100 * NSEC_PER_MSEC)
 #define STOP_MAX (10 * NSEC_PER_SEC)
 
 static int waits_probe(struct source *source, struct error *error)
@@ -43,7 +44,10 @@ static int waits_open(struct source *source, struct source_cpu *cpu, uint64_t ri
 	int r = perf_ring_open(&cpu->ring, &source->attr, &source->scope, cpu->cpu, ring_size, 0, error);
 	uint64_t now = perf_clock_now();
 
-	cpu->pace = (struct pace){.period = 1, .time = now, .due = now + LOOK_INTERVAL};
+	cpu->pace = (struct pace){.period = 1,
+				  .time = now,
+				  .due = now + (source->scope.command ? LOOK_INTERVAL : GLANCE_INTERVAL),
+				  .credit = source->settings.wait_frequency};
 	return r < 0 ? r : source_start(source, cpu, error);
 }
 
@@ -69,11 +73,15 @@ static uint64_t stacks_taken(const struct source_cpu *cpu, uint64_t head)
 }
 
 /* The kernel's own frequency mode will not do: before Linux 6.12, its period never comes back down to 1. */
-static void thin_out(struct source_cpu *cpu, uint64_t taken, uint64_t allowed)
+static void thin_out(struct source_cpu *cpu, uint64_t taken, uint64_t allowed, uint64_t frequency)
 {
 	uint64_t switches = taken * cpu->pace.period;
+
+	/* A burst may use up what the second before it left over. */
+	cpu->pace.credit = MIN(saturating_sub(cpu->pace.credit + allowed, taken), frequency);
+
 	/* Odd, or it could keep meeting the same of two tasks that take turns. */
-	uint64_t period = switches <= allowed ? 1 : (switches / allowed + 1) | 1;
+	uint64_t period = switches <= allowed + cpu->pace.credit ? 1 : (switches / allowed + 1) | 1;
 
 	if (period != cpu->pace.period && ioctl(cpu->ring.fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
 		cpu->pace.period = period;
@@ -108,7 +116,8 @@ static uint64_t waits_tend(const struct source *source, struct source_cpu *cpu)
 	uint64_t allowed = MAX(frequency * elapsed / NSEC_PER_SEC, 1);
 
 	if (!source->scope.command) {
-		thin_out(cpu, taken, allowed);
+		thin_out(cpu, taken, allowed, frequency);
+		delay = GLANCE_INTERVAL;
 	} else if (pace->next_run && ioctl(cpu->ring.fd, PERF_EVENT_IOC_ENABLE, 0) == 0) {
 		delay = pace->next_run;
 		pace->next_run = 0;

@@ -44,6 +44,7 @@ static void start_next(struct trigger_queue *queue)
 	if (queue->running || !queue->waiting || queue->held || queue->closing)
 		return;
 	freezer_begin(queue->context->capture->freezer);
+	freezer_stop_own_cpu(queue->context->capture->freezer);
 	queue->running = take_first(&queue->waiting);
 	pthread_cond_signal(&queue->work);
 }
