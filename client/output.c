@@ -19,7 +19,7 @@ void output_init(void)
 
 bool output_failed(void)
 {
-	return ferror(stdout);
+	return ferror_unlocked(stdout);
 }
 
 void output_flush(void)
@@ -66,6 +66,16 @@ int output_json(json_t *value, bool one_line)
 	return 0;
 }
 
+/* "000" to "999", each in four bytes. */
+#define TEN(prefix)                                                                                          \
+	prefix "0", prefix "1", prefix "2", prefix "3", prefix "4", prefix "5", prefix "6", prefix "7",      \
+		prefix "8", prefix "9"
+#define HUNDRED(prefix)                                                                                      \
+	TEN(prefix "0"), TEN(prefix "1"), TEN(prefix "2"), TEN(prefix "3"), TEN(prefix "4"),                 \
+		TEN(prefix "5"), TEN(prefix "6"), TEN(prefix "7"), TEN(prefix "8"), TEN(prefix "9")
+const char three_digits[1000][4] = {HUNDRED("0"), HUNDRED("1"), HUNDRED("2"), HUNDRED("3"), HUNDRED("4"),
+				    HUNDRED("5"), HUNDRED("6"), HUNDRED("7"), HUNDRED("8"), HUNDRED("9")};
+
 char *put_decimal(char *at, uint64_t value, int width)
 {
 	char digits[20];
@@ -75,7 +85,9 @@ char *put_decimal(char *at, uint64_t value, int width)
 		*--first = (char)('0' + value % 10);
 		value /= 10;
 	} while (value || end - first < width);
-	return put_bytes(at, first, end - first);
+	while (first < end)
+		*at++ = *first++;
+	return at;
 }
 
 char *put_seconds(char *at, int64_t nanoseconds)
@@ -85,5 +97,6 @@ char *put_seconds(char *at, int64_t nanoseconds)
 	*at++ = nanoseconds < 0 ? '-' : '+';
 	at = put_decimal(at, size / NSEC_PER_SEC, 1);
 	*at++ = '.';
-	return put_decimal(at, size % NSEC_PER_SEC, 9);
+	size %= NSEC_PER_SEC;
+	return put_thousandths(put_thousandths(put_thousandths(at, size / 1000000), size / 1000), size);
 }

@@ -44,6 +44,14 @@ static inline char *put_hex(char *at, uint64_t value)
 	return end;
 }
 
+extern const char three_digits[1000][4];
+
+/* The last three digits. */
+static inline char *put_thousandths(char *at, uint64_t value)
+{
+	return put_bytes(at, three_digits[value % 1000], 3);
+}
+
 /* With leading zeros up to `width`, which is at most 20. */
 char *put_decimal(char *at, uint64_t value, int width);
 /* Always with a sign: "-0.000780000". */

@@ -1,5 +1,6 @@
 #include "client/recording.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 
 #include "client/code.h"
@@ -18,15 +19,9 @@ static bool is_about_same_part(const char *a, const char *b)
 	return names_member ? strncmp(a, b, length + 1) == 0 : streq(a, b);
 }
 
-int recording_note_damage(struct recording *recording, const char *format, ...)
+static int add_note(struct recording *recording, const char *text)
 {
 	CLEANUP(freep) char *note = NULL;
-	va_list arguments;
-	char text[512];
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
 
 	if (recording->damage_count >= DAMAGE_NOTES_MAX)
 		return 0;
@@ -45,6 +40,23 @@ int recording_note_damage(struct recording *recording, const char *format, ...)
 	recording->damage = notes;
 	notes[recording->damage_count++] = TAKE_PTR(note);
 	return 0;
+}
+
+int recording_note_damage(struct recording *recording, const char *format, ...)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	va_list arguments;
+	char text[512];
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	pthread_mutex_lock(&lock);
+
+	int r = add_note(recording, text);
+
+	pthread_mutex_unlock(&lock);
+	return r;
 }
 
 static int add_cpus(struct recording *recording)
@@ -165,9 +177,26 @@ static int read_samples(struct recording *recording, struct recording_cpu *cpu, 
 		else
 			++*count;
 	}
-	if (*count)
-		qsort(*samples, *count, sizeof(**samples), compare_samples);
+	sort_if_needed(*samples, *count, sizeof(**samples), compare_samples);
 	return malformed ? note_stream(recording, cpu, kind, "has a malformed sample") : 0;
+}
+
+/* Keeps when and in which task the first sample and the last were taken. */
+static void drop_stacks(struct recording_cpu *cpu)
+{
+	size_t kept = MIN(cpu->sample_count, (size_t)2);
+
+	for (size_t i = 0; i < kept; i++)
+		cpu->samples[i] =
+			(struct perf_sample){.origin = cpu->samples[i ? cpu->sample_count - 1 : 0].origin};
+	if (kept)
+		cpu->samples = reallocarray(cpu->samples, kept, sizeof(*cpu->samples)) ?: cpu->samples;
+	cpu->samples_left_out = cpu->sample_count - kept;
+	cpu->sample_count = kept;
+	cpu->wait_count = 0;
+	free(TAKE_PTR(cpu->waits));
+	blob_free(TAKE_PTR(cpu->sample_records));
+	blob_free(TAKE_PTR(cpu->wait_records));
 }
 
 int recording_add_streams(struct recording *recording, size_t cpu_index,
@@ -201,6 +230,9 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 		r = switches_build(cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
 	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT && runs[STREAM_EVENTS].size)
 		r = buffer_append(&cpu->aux_records, runs[STREAM_EVENTS].records, runs[STREAM_EVENTS].size);
+	/* CoreSight's decoder goes by the samples to tell which process ran. */
+	if (recording->counts_samples_only && recording->manifest.trace_format != TRACE_CORESIGHT)
+		drop_stacks(cpu);
 	return r;
 }
 

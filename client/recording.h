@@ -42,6 +42,7 @@ struct recording_cpu {
 	size_t switch_count;
 	struct perf_sample *samples; /* in time order */
 	size_t sample_count;
+	size_t samples_left_out;   /* between the first and the last, if they are only counted */
 	struct perf_sample *waits; /* likewise: the stacks of tasks that went to sleep */
 	size_t wait_count;
 	struct blob *sample_records, *wait_records; /* what they point into */
@@ -67,16 +68,18 @@ struct recording {
 	/* What was found broken, for people. code_find() adds to it, so read it when no decoder runs. */
 	char **damage;
 	size_t damage_count;
-	bool journal_damaged;
+	bool journal_damaged, counts_samples_only;
 	bool dated_late; /* the flow has the time at which its sink stopped, not that at which it ran */
 	struct recording_input *input;
 	struct object_table *objects;
 };
 
-/* For inputs that do not hold their code. Either may be NULL. */
 struct recording_options {
+	/* For inputs that do not hold their code. Either may be NULL. */
 	const char *symfs;
 	void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2);
+	unsigned threads;         /* 0: one for each CPU of this machine */
+	bool counts_samples_only; /* the reader needs no stack, which saves much memory */
 };
 
 /* A snapshot, or a perf.data file or directory. Succeeds if anything in it can be used. */

@@ -86,7 +86,7 @@ static void release(struct member_blob *blob, size_t first, size_t end)
 			archive->idle_count++;
 		}
 	}
-	while (archive->idle_count > IDLE_FRAMES_MAX) {
+	while (archive->idle_count > IDLE_FRAMES_MAX + archive->readers) {
 		struct frame_slot *oldest = TAILQ_FIRST(&archive->idle);
 
 		leave_idle_list(archive, oldest);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/io.h"
+#include "common/parallel.h"
 
 int archive_note_member(struct archive *archive, const struct index_member *entry, size_t data_frames)
 {
@@ -191,19 +192,49 @@ static int verify_member(const struct archive *archive, const struct member *mem
 	return 0;
 }
 
+void archive_set_threads(struct archive *archive, unsigned threads)
+{
+	archive->threads = threads;
+}
+
+void archive_expect_readers(struct archive *archive, size_t count)
+{
+	archive->readers = count;
+}
+
+struct screening {
+	const struct archive *archive;
+	bool *sound; /* by member */
+};
+
+static int screen_member(void *context, size_t index)
+{
+	const struct screening *screening = context;
+	CLEANUP(freep) uint8_t *scratch = malloc(ARCHIVE_FRAME_SIZE);
+	const struct archive *archive = screening->archive;
+
+	screening->sound[index] =
+		scratch && verify_member(archive, &archive->members[index], scratch, NULL) == 0;
+	return 0;
+}
+
 int archive_verify(struct archive *archive, void (*report)(void *context, const char *what), void *context)
 {
 	CLEANUP(freep) uint8_t *scratch = malloc(ARCHIVE_FRAME_SIZE);
+	CLEANUP(freep) bool *sound = calloc(archive->member_count + 1, sizeof(*sound));
 	const char *whole = archive_damage(archive);
 	struct error finding;
 	int count = 0;
 
-	if (!scratch) {
+	if (!scratch || !sound) {
 		report(context, "the file could not be checked: out of memory");
 		return 1;
 	}
+	/* What fails is read again, so that the findings come in order. */
+	run_side_by_side(archive->threads, archive->member_count, screen_member,
+			 &(struct screening){archive, sound});
 	for (size_t i = 0; i < archive->member_count; i++) {
-		if (verify_member(archive, &archive->members[i], scratch, &finding) < 0) {
+		if (!sound[i] && verify_member(archive, &archive->members[i], scratch, &finding) < 0) {
 			report(context, finding.text);
 			count++;
 		}

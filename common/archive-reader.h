@@ -31,7 +31,8 @@ struct archive {
 	pthread_mutex_t lock;
 	pthread_cond_t filled;
 	TAILQ_HEAD(, frame_slot) idle; /* in memory, but held by no load; oldest first */
-	size_t idle_count;
+	size_t idle_count, readers;
+	unsigned threads;
 };
 
 /* Both return 0 or -ENOMEM. A member starts at the next frame to be noted. */

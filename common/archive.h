@@ -53,6 +53,10 @@ int archive_open(int fd, struct archive **archive, struct error *error);
 const char *archive_damage(const struct archive *archive);
 /* Checks every byte of the file. Calls report once for each damaged member or part; returns how many. */
 int archive_verify(struct archive *archive, void (*report)(void *context, const char *what), void *context);
+/* How many threads that may use; 0, as at first, for one on each CPU. */
+void archive_set_threads(struct archive *archive, unsigned threads);
+/* So many members will be read in turns, and each is to keep a frame at hand. */
+void archive_expect_readers(struct archive *archive, size_t count);
 size_t archive_count(const struct archive *archive);
 const char *archive_name(const struct archive *archive, size_t index);
 /* The blob is the caller's, and must be freed before the archive. -ENOENT if there is none. Thread-safe. */

@@ -1,5 +1,7 @@
 #include "common/blob.h"
 
+#include <sys/mman.h>
+
 /* What an empty blob points at, so that data is never NULL. */
 static const uint64_t nothing;
 
@@ -50,6 +52,34 @@ int blob_from_buffer(struct buffer *buffer, struct blob **blob)
 		(*blob)->ops = &owner_ops;
 	*buffer = (struct buffer){0};
 	return 0;
+}
+
+static void free_mapper(struct blob *blob)
+{
+	size_t before = (uintptr_t)blob->data % (size_t)getpagesize();
+
+	munmap((void *)(blob->data - before), before + blob->size);
+	free(blob);
+}
+
+int blob_from_file(size_t room, int fd, uint64_t position, uint64_t size, struct blob **blob)
+{
+	static const struct blob_ops mapper_ops = {.free = free_mapper};
+	size_t before = position % (size_t)getpagesize(), total = room + before + size;
+	uint8_t *memory =
+		mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	int r = 0;
+
+	if (memory == MAP_FAILED)
+		return negative_errno();
+	if (size && mmap(memory + room, before + size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd,
+			 (off_t)(position - before)) == MAP_FAILED)
+		r = negative_errno();
+	if (r < 0 || (r = blob_from_memory(memory + before, room + size, blob)) < 0)
+		munmap(memory, total);
+	else
+		(*blob)->ops = &mapper_ops;
+	return r;
 }
 
 void blob_free(struct blob *blob)

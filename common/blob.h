@@ -26,5 +26,10 @@ void blob_unload(struct blob *blob, uint64_t offset, uint64_t size);
 int blob_from_buffer(struct buffer *buffer, struct blob **blob);
 /* Borrows memory that outlives the blob. */
 int blob_from_memory(const void *data, uint64_t size, struct blob **blob);
+/*
+ * Maps a part of a file, which must be there, behind `room` bytes for the caller to fill in. Unless `room` is
+ * 0, both it and the position are whole pages.
+ */
+int blob_from_file(size_t room, int fd, uint64_t position, uint64_t size, struct blob **blob);
 void blob_free(struct blob *blob);
 DEFINE_CLEANUP(struct blob *, blob_free)

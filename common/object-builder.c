@@ -124,13 +124,17 @@ static int compare_aliases(const char *a, const char *b)
 	return a_length != b_length ? COMPARE(a_length, b_length) : strcmp(a, b);
 }
 
+static int compare_offsets(const void *a, const void *b)
+{
+	return COMPARE(((const struct candidate *)a)->offset, ((const struct candidate *)b)->offset);
+}
+
+/* Of two at one offset. */
 static int compare_candidates(const void *a, const void *b, void *names)
 {
 	const struct candidate *x = a, *y = b;
 	int order;
 
-	if (x->offset != y->offset)
-		return COMPARE(x->offset, y->offset);
 	if (x->rank != y->rank)
 		return COMPARE(y->rank, x->rank);
 	if (!x->size != !y->size)
@@ -159,10 +163,17 @@ static void choose_symbols(struct object_builder *builder)
 	struct candidate *symbols = builder->symbols;
 	size_t kept = 0;
 
-	if (builder->symbol_count)
-		qsort_r(symbols, builder->symbol_count, sizeof(*symbols), compare_candidates,
-			builder->names.data);
+	sort_if_needed(symbols, builder->symbol_count, sizeof(*symbols), compare_offsets);
 	for (size_t i = 0; i < builder->symbol_count;) {
+		size_t aliases = 1;
+
+		while (i + aliases < builder->symbol_count &&
+		       symbols[i + aliases].offset == symbols[i].offset)
+			aliases++;
+		if (aliases > 1)
+			qsort_r(symbols + i, aliases, sizeof(*symbols), compare_candidates,
+				builder->names.data);
+
 		struct candidate best = symbols[i], *last = kept ? &symbols[kept - 1] : NULL;
 
 		for (; i < builder->symbol_count && symbols[i].offset == best.offset; i++)
@@ -228,18 +239,16 @@ static size_t size_symbols(struct object_builder *builder)
 	return strings_size;
 }
 
-static void write_image(const struct object_builder *builder, const struct object_header *header,
-			uint8_t *image)
+static void write_tables(const struct object_builder *builder, const struct object_header *header,
+			 uint8_t *image)
 {
 	struct object_extent *extents = (void *)(image + sizeof(*header));
 	struct object_symbol *symbols = (void *)(image + symbols_position(header));
 	char *strings = (char *)image + strings_position(header), *next = strings;
 
 	memcpy(image, header, sizeof(*header));
-	for (size_t i = 0; i < builder->extent_count; i++) {
+	for (size_t i = 0; i < builder->extent_count; i++)
 		extents[i] = builder->extents[i].extent;
-		memcpy(image + extents[i].position, builder->extents[i].bytes, extents[i].size);
-	}
 	for (size_t i = 0; i < builder->symbol_count; i++) {
 		const struct candidate *symbol = &builder->symbols[i];
 
@@ -248,20 +257,59 @@ static void write_image(const struct object_builder *builder, const struct objec
 	}
 }
 
+static int settle_tables(struct object_builder *builder, struct object_header *header)
+{
+	int r = sort_extents(builder);
+
+	if (r < 0)
+		return r;
+	choose_symbols(builder);
+	*header = (struct object_header){.info = builder->info, .extent_count = builder->extent_count};
+	memcpy(header->magic, OBJECT_MAGIC, sizeof(header->magic));
+	header->strings_size = size_symbols(builder);
+	header->symbol_count = builder->symbol_count;
+	return 0;
+}
+
+int object_builder_finish_in_file(struct object_builder *builder, int fd, const void *mapped,
+				  struct blob **image)
+{
+	uint64_t page = (uint64_t)getpagesize(), first = UINT64_MAX, end = 0;
+	struct object_header header;
+	int r = settle_tables(builder, &header);
+
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < builder->extent_count; i++) {
+		struct object_extent *extent = &builder->extents[i].extent;
+
+		extent->position = (uint64_t)((const char *)builder->extents[i].bytes - (const char *)mapped);
+		first = MIN(first, extent->position);
+		end = MAX(end, extent->position + extent->size);
+	}
+	first = MIN(first, end) / page * page;
+
+	uint64_t room = align_up(tables_end(&header), page);
+
+	for (size_t i = 0; i < builder->extent_count; i++)
+		builder->extents[i].extent.position += room - first;
+	if (room + (end - first) > OBJECT_IMAGE_MAX)
+		return -EFBIG;
+	r = blob_from_file(room, fd, first, end - first, image);
+	if (r >= 0)
+		write_tables(builder, &header, (uint8_t *)(*image)->data);
+	return r;
+}
+
 int object_builder_finish(struct object_builder *builder, struct buffer *image)
 {
-	struct object_header header = {.info = builder->info, .extent_count = builder->extent_count};
-	int r = sort_extents(builder);
+	struct object_header header;
+	int r = settle_tables(builder, &header);
 	uint64_t size;
 	uint8_t *data;
 
 	if (r < 0)
 		return r;
-	choose_symbols(builder);
-	memcpy(header.magic, OBJECT_MAGIC, sizeof(header.magic));
-	header.strings_size = size_symbols(builder);
-	header.symbol_count = builder->symbol_count;
-
 	size = tables_end(&header);
 	for (size_t i = 0; i < builder->extent_count; i++) {
 		struct object_extent *extent = &builder->extents[i].extent;
@@ -274,7 +322,10 @@ int object_builder_finish(struct object_builder *builder, struct buffer *image)
 		return -EFBIG;
 	if (!(data = calloc(1, size)))
 		return -ENOMEM;
-	write_image(builder, &header, data);
+	write_tables(builder, &header, data);
+	for (size_t i = 0; i < builder->extent_count; i++)
+		memcpy(data + builder->extents[i].extent.position, builder->extents[i].bytes,
+		       builder->extents[i].extent.size);
 	buffer_done(image);
 	*image = (struct buffer){.data = data, .size = size, .capacity = size};
 	return 0;

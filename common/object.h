@@ -64,6 +64,12 @@ int object_add_boundary(struct object_builder *builder, uint64_t offset);
  * bytes. Tables come first, so changing an extent's bytes in place leaves a sound image.
  */
 int object_builder_finish(struct object_builder *builder, struct buffer *image);
+/*
+ * Likewise, but the extents' bytes stay where they are: they were all borrowed from a mapping of the whole
+ * file fd, which is at `mapped`.
+ */
+int object_builder_finish_in_file(struct object_builder *builder, int fd, const void *mapped,
+				  struct blob **image);
 void object_builder_free(struct object_builder *builder);
 DEFINE_CLEANUP(struct object_builder *, object_builder_free)
 

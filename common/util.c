@@ -31,3 +31,23 @@ void buffer_done(struct buffer *buffer)
 	free(buffer->data);
 	*buffer = (struct buffer){0};
 }
+
+void sort_if_needed(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
+{
+	char *bytes = items;
+	size_t sorted = 1;
+
+	while (sorted < count && compare(bytes + (sorted - 1) * size, bytes + sorted * size) <= 0)
+		sorted++;
+	if (sorted >= count)
+		return;
+
+	const char *least = bytes + sorted * size;
+
+	for (size_t i = sorted + 1; i < count; i++)
+		if (compare(bytes + i * size, least) < 0)
+			least = bytes + i * size;
+	while (sorted && compare(bytes + (sorted - 1) * size, least) > 0)
+		sorted--;
+	qsort(bytes + sorted * size, count - sorted, size, compare);
+}

@@ -134,3 +134,6 @@ struct buffer {
 /* Appends size bytes, or as many zeros if data is NULL. Returns 0 or -ENOMEM. */
 int buffer_append(struct buffer *buffer, const void *data, size_t size);
 void buffer_done(struct buffer *buffer);
+
+/* qsort(), but it leaves alone the first items that are in their places already. items may be NULL. */
+void sort_if_needed(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));

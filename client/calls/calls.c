@@ -56,10 +56,13 @@ static uint64_t trigger_time(const struct calls *calls)
 
 static void refill(struct calls *calls, struct lane *lane)
 {
+	const struct flow_visitor *watcher = calls->options.first_flow;
 	struct flow_batch batch;
 	int r = flow_next(calls->flow, lane->index, &batch);
 
 	replay_note(&calls->replay, r);
+	if (r > 0 && watcher && calls->replay.learning)
+		replay_note(&calls->replay, watcher->visit(watcher->context, lane->index, &batch));
 	lane->next = r > 0 ? batch.events : NULL;
 	lane->end = r > 0 ? batch.events + batch.count : NULL;
 }
@@ -269,7 +272,7 @@ static void run_lane(struct calls *calls, struct lane *lane)
 		}
 		if (event->kind == FLOW_TASK)
 			continue;
-		if (!replay->visitor)
+		if (replay->learning)
 			take_samples(lane, event->time);
 		if (unlikely(is_hidden(calls, lane->stack, event->time)))
 			stack_close(lane->stack);
@@ -353,25 +356,30 @@ static void end_threads(struct calls *calls)
 static int replay_all(struct calls *calls, const struct call_visitor *visitor, struct error *error)
 {
 	struct replay *replay = &calls->replay;
-	int r = flow_open(replay->recording, &calls->options.flow, &calls->flow, error);
+	int r = calls->flow ? flow_rewind(calls->flow, error)
+			    : flow_open(replay->recording, &calls->options.flow, &calls->flow, error);
 
 	if (r < 0)
 		return r;
 	forget_threads(calls);
 	replay->visitor = visitor;
-	replay->next_lineage = replay->serial = 0;
+	replay->next_lineage = replay->serial = replay->findings = 0;
 	replay->result = 0;
 	start_lanes(calls);
 	for (struct lane *lane; replay->result == 0 && (lane = earliest_lane(calls));)
 		run_lane(calls, lane);
 	end_threads(calls);
-	if (!visitor) {
+	if (replay->learning) {
 		lineages_complete(replay);
 		calls->thread_count = calls->stack_count;
+		replay->first_findings = replay->findings;
 	}
+	replay_note(replay, replay->findings == replay->first_findings ? 0 : -ESTALE);
 	for (size_t i = 0; i < replay->recording->manifest.cpu_count; i++)
 		calls->totals[i] = *flow_totals(calls->flow, i);
-	flow_free(TAKE_PTR(calls->flow));
+	if (replay->result < 0)
+		flow_free(TAKE_PTR(calls->flow));
+	replay->learning = false;
 
 	r = replay->functions.out_of_memory ? -ENOMEM : replay->result;
 	return r < 0 ? error_set(error, r, "cannot follow the calls: %m") : 0;
@@ -392,6 +400,8 @@ int calls_open(struct recording *recording, struct symbolizer *symbolizer, const
 		calls->options = *options;
 		calls->options.flow.cpus = NULL;
 		calls->options.flow.skip_ranges = false;
+		calls->options.flow.detail = MAX(options->flow.detail, DETAIL_CALLS);
+		calls->replay.learning = true;
 		calls->lanes = calloc(recording->manifest.cpu_count + 1, sizeof(*calls->lanes));
 		calls->totals = calloc(recording->manifest.cpu_count + 1, sizeof(*calls->totals));
 	}
@@ -399,12 +409,32 @@ int calls_open(struct recording *recording, struct symbolizer *symbolizer, const
 	    functions_init(&calls->replay.functions, recording, symbolizer) < 0)
 		return error_set(error, -ENOMEM, "cannot follow the calls: %m");
 
-	int r = replay_all(calls, NULL, error);
+	int r = replay_all(calls, options->first_visitor, error);
 
 	if (r < 0)
 		return r;
 	*result = TAKE_PTR(calls);
 	return 0;
+}
+
+int calls_copy_stack(const struct thread *thread, struct call_copies *copies)
+{
+	const struct stack *stack = (const struct stack *)thread;
+	size_t depth = thread->top ? thread->top->depth + 1 : 0;
+
+	if (ARRAY_RESERVE(copies->calls, copies->capacity, depth + 1) < 0)
+		return -ENOMEM;
+	copies->depth = depth;
+	copies->lineage = stack->lineage;
+	copies->revealed = stack->revealed;
+	for (const struct call *call = thread->top; call; call = call->parent)
+		copies->calls[--depth] = *call;
+	return 0;
+}
+
+int calls_add_callers(const struct calls *calls, struct call_copies *copies)
+{
+	return copies->depth ? lineage_add_callers(&calls->replay, copies) : 0;
 }
 
 size_t calls_function_count(const struct calls *calls)
@@ -431,6 +461,7 @@ void calls_free(struct calls *calls)
 {
 	if (!calls)
 		return;
+	flow_free(calls->flow);
 	forget_threads(calls);
 	replay_done(&calls->replay);
 	continuity_done(&calls->continuity);

@@ -96,17 +96,40 @@ struct call_visitor {
 };
 
 struct call_options {
-	struct flow_options flow; /* `cpus` and `skip_ranges` are ignored: threads move between CPUs */
-	bool recorder;            /* keep the recorder's own work after the trigger */
+	/* `cpus` and `skip_ranges` are ignored: threads move between CPUs. The detail is at most
+	 * DETAIL_CALLS. */
+	struct flow_options flow;
+	bool recorder; /* keep the recorder's own work after the trigger */
+
+	/* Either may be NULL. They see the first replay, whose stacks lack the callers from before the
+	 * window. */
+	const struct call_visitor *first_visitor;
+	const struct flow_visitor *first_flow;
 };
+
+/* A thread's stack, as it was at some point of the first replay. */
+struct call_copies {
+	struct call *calls; /* outermost first; for the owner to free */
+	size_t depth, capacity;
+	bool callers_unknown;
+	size_t lineage, revealed;
+};
+
+int calls_copy_stack(const struct thread *thread, struct call_copies *copies);
 
 struct calls;
 
 /* Decodes the whole trace once, to learn the callers from before the window. Both must outlive it. */
 int calls_open(struct recording *recording, struct symbolizer *symbolizer, const struct call_options *options,
 	       struct calls **result, struct error *error);
+/*
+ * After a first replay of DETAIL_OUTLINE, serials and functions' indexes are not those of the first, and odd
+ * code may turn out to have misled it: that is -ESTALE.
+ */
 int calls_replay(struct calls *calls, const struct call_visitor *visitor, struct error *error);
 /* These hold from calls_open() on. */
+/* Puts the callers from before the window under a copy. Once for each. */
+int calls_add_callers(const struct calls *calls, struct call_copies *copies);
 size_t calls_function_count(const struct calls *calls);
 size_t calls_thread_count(const struct calls *calls);
 const struct function *calls_function(const struct calls *calls, size_t index);

@@ -46,13 +46,16 @@ static struct stack_frame *returning_frame(const struct stack *stack)
 	return frame;
 }
 
-static void call(struct stack *stack, uint64_t to, uint64_t return_address)
+static void call_function(struct stack *stack, const struct function *function, uint64_t return_address)
 {
-	const struct function *function = callee_at(stack, to);
-
 	if (function->role == ROLE_SETJMP)
 		stack->top->landing = return_address;
 	stack_push(stack, function, CALL_FUNCTION, 0, return_address);
+}
+
+static void call(struct stack *stack, uint64_t to, uint64_t return_address)
+{
+	call_function(stack, callee_at(stack, to), return_address);
 }
 
 /* Functions that keep jumping to one another replace their earlier selves, or the stack would climb. */
@@ -317,10 +320,8 @@ static void leave_kernel_code(struct stack *stack, uint64_t to)
 }
 
 /* Not so the calls that fetch an address, fill the return buffer, or are part of a return thunk. */
-static bool is_real_call(struct stack *stack, const struct flow_event *range)
+static bool is_real_call(struct stack *stack, const struct flow_event *range, struct spot target)
 {
-	struct spot target = locate(stack, range->to);
-
 	if (target.function->role == ROLE_LABEL || range->to == range->from + range->size)
 		return false;
 	return target.at_start || !target.function->symbol ||
@@ -345,8 +346,11 @@ void follow_branch(struct stack *stack, const struct flow_event *range)
 	} else if (branch == BRANCH_RETURN) {
 		return_to(stack, range->to);
 	} else if (branch == BRANCH_CALL || branch == BRANCH_INDIRECT_CALL) {
-		if (is_real_call(stack, range))
-			call(stack, range->to, next);
+		struct spot target = locate(stack, range->to);
+
+		if (is_real_call(stack, range, target))
+			call_function(stack, target.at_start ? target.function : callee_at(stack, range->to),
+				      next);
 	} else if (branch == BRANCH_ABORT) {
 		unwind_by_function(stack, locate(stack, range->to).function);
 	} else {

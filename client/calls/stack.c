@@ -2,7 +2,7 @@
 
 static bool is_learning(const struct stack *stack)
 {
-	return !stack->replay->visitor;
+	return stack->replay->learning;
 }
 
 /* The handler tells which system call it is. */
@@ -140,6 +140,19 @@ static bool add_caller(struct replay *replay, struct lineage *lineage, const str
 	return true;
 }
 
+/* Replays can differ only if the first was of an outline, or if the file changes under us. */
+static bool was_learnt(struct replay *replay, size_t lineage, size_t place, const struct function *function,
+		       unsigned flags)
+{
+	bool same = lineage < replay->lineage_count && place < replay->lineages[lineage].count &&
+		    replay->lineages[lineage].callers[place].function == function &&
+		    replay->lineages[lineage].callers[place].flags == flags;
+
+	replay->findings++;
+	replay_note(replay, same ? 0 : -ESTALE);
+	return same;
+}
+
 void stack_open(struct stack *stack, const struct function *function, bool entered)
 {
 	struct replay *replay = stack->replay;
@@ -155,10 +168,7 @@ void stack_open(struct stack *stack, const struct function *function, bool enter
 				entered ? 0 : CALL_ENTERED_BEFORE))
 			return;
 	}
-	/* Only a file that changes under us could make replays differ. */
-	if (replay->next_lineage == replay->lineage_count)
-		replay_note(replay, -EBADMSG);
-	else
+	if (was_learnt(replay, replay->next_lineage, 0, function, entered ? 0 : CALL_ENTERED_BEFORE))
 		enter_lineage(stack, replay->next_lineage++, 0, 0);
 }
 
@@ -195,7 +205,10 @@ void stack_reveal(struct stack *stack, const struct function *function, uint64_t
 		add_caller(stack->replay, lineage, function, CALL_ENTERED_BEFORE);
 		enter(stack, function, function_kind(function), CALL_ENTERED_BEFORE, 0, false);
 	}
-	set_floor(stack);
+	if (was_learnt(stack->replay, stack->lineage, stack->revealed, function, CALL_ENTERED_BEFORE))
+		set_floor(stack);
+	else
+		stack_close(stack);
 }
 
 void stack_push(struct stack *stack, const struct function *function, enum call_kind kind, unsigned flags,
@@ -342,6 +355,35 @@ void lineages_complete(struct replay *replay)
 				   !add_caller(replay, lineage, function, CALL_SAMPLED | CALL_CUT);
 		}
 	}
+}
+
+int lineage_add_callers(const struct replay *replay, struct call_copies *copies)
+{
+	const struct lineage *lineage = &replay->lineages[copies->lineage];
+	size_t count = lineage->count - copies->revealed - 1;
+
+	if (ARRAY_RESERVE(copies->calls, copies->capacity, copies->depth + count) < 0)
+		return -ENOMEM;
+	memmove(copies->calls + count, copies->calls, copies->depth * sizeof(*copies->calls));
+	copies->depth += count;
+	copies->callers_unknown = !lineage->rooted;
+	for (size_t i = 0; i < copies->depth; i++) {
+		struct call *call = &copies->calls[i];
+
+		if (i < count) {
+			const struct caller *caller = &lineage->callers[lineage->count - 1 - i];
+
+			*call = (struct call){.function = caller->function,
+					      .kind = function_kind(caller->function),
+					      .flags = caller->flags};
+			call->event = call->kind == CALL_FUNCTION ? NULL : function_event(caller->function);
+		}
+		call->parent = i ? call - 1 : NULL;
+		call->depth = (unsigned)i;
+		if (call->function->role == ROLE_SYSCALL_HANDLER)
+			name_syscall(call);
+	}
+	return 0;
 }
 
 void stack_done(struct stack *stack)

@@ -69,12 +69,15 @@ struct stack {
 struct replay {
 	struct recording *recording;
 	struct functions functions;
-	const struct call_visitor *visitor; /* NULL in the first replay */
+	const struct call_visitor *visitor; /* may be NULL */
+	bool learning;                      /* in the first replay */
 	struct lineage *lineages;
 	size_t lineage_count, lineage_capacity, next_lineage;
 	struct stack_frame *spare;
 	uint64_t serial;
-	int result; /* the first failure */
+	uint64_t findings,
+		first_findings; /* stacks opened and callers revealed: in this replay, and in the first */
+	int result;             /* the first failure */
 };
 
 static inline void replay_note(struct replay *replay, int result)
@@ -105,6 +108,9 @@ bool stack_resume(struct stack *stack, uint64_t address, size_t count);
 void stack_take_sample(struct stack *stack, const struct perf_sample *sample);
 /* After the first replay: adds the callers that only samples show. */
 void lineages_complete(struct replay *replay);
+
+/* As calls_add_callers(). */
+int lineage_add_callers(const struct replay *replay, struct call_copies *copies);
 
 void stack_done(struct stack *stack);
 void replay_done(struct replay *replay);

@@ -82,7 +82,7 @@ static int fetch(struct block_graph *graph, const struct view *view, const struc
 		return BLOCK_DAMAGED;
 	}
 
-	int r = instruction_decode(bytes, (size_t)size, view->mode, instruction);
+	int r = instruction_recall(&graph->memo, bytes, (size_t)size, view->mode, instruction);
 
 	if (r < 0)
 		return r == -ENODATA ? BLOCK_MISSING : BLOCK_DEAD_END;
@@ -102,6 +102,33 @@ static void append(struct block *block, const struct instruction *instruction)
 	block->target = block->offset + block->size + (uint64_t)instruction->displacement;
 }
 
+static bool goes_on(const struct view *view, const struct block *block)
+{
+	return block->kind == BRANCH_NONE && block->trait == TRAIT_NONE &&
+	       block->instructions < BLOCK_INSTRUCTIONS_MAX &&
+	       block->offset + block->size - view->start < view->size;
+}
+
+/* Appends the instructions of one long read, as long as there is nothing unusual about them. */
+static void append_plain(struct block_graph *graph, const struct view *view, const struct code_region *code,
+			 struct block *block)
+{
+	uint8_t bytes[CODE_READ_MAX];
+	struct instruction instruction;
+	struct time_span span;
+	int size = code_read(graph->recording, code, block->offset + block->size + code->bias,
+			     code->region.span.from, bytes, sizeof(bytes), &span);
+
+	for (int at = 0; at + INSTRUCTION_MAX <= size && is_always(span) && goes_on(view, block);
+	     at += instruction.size) {
+		if (instruction_recall(&graph->memo, bytes + at, INSTRUCTION_MAX, view->mode, &instruction) <
+			    0 ||
+		    instruction.trait == TRAIT_TRAPS)
+			return;
+		append(block, &instruction);
+	}
+}
+
 static struct block build(struct block_graph *graph, const struct view *view, const struct code_region *code,
 			  uint64_t offset)
 {
@@ -109,9 +136,11 @@ static struct block build(struct block_graph *graph, const struct view *view, co
 
 	if (offset - view->start >= view->size)
 		block.kind = BLOCK_OUTSIDE;
-	while (block.kind == BRANCH_NONE && block.trait == TRAIT_NONE &&
-	       block.instructions < BLOCK_INSTRUCTIONS_MAX &&
-	       offset + block.size - view->start < view->size) {
+	while (goes_on(view, &block)) {
+		append_plain(graph, view, code, &block);
+		if (!goes_on(view, &block))
+			break;
+
 		struct instruction instruction;
 		struct time_span span;
 		int obstacle = fetch(graph, view, code, offset + block.size, code->region.span.from,
@@ -129,6 +158,16 @@ static struct block build(struct block_graph *graph, const struct view *view, co
 	return block;
 }
 
+static uint8_t entrance_at(const struct code_region *code, uint64_t offset)
+{
+	const struct object_symbol *symbol = code->object ? object_symbol_at(code->object, offset) : NULL;
+	const char *name = symbol ? object_symbol_name(code->object, symbol) : "";
+
+	if (!*name)
+		return 0;
+	return offset != symbol->offset ? FLOW_TO_INSIDE : strstr(name, "setjmp") ? FLOW_TO_SETJMP : 0;
+}
+
 struct block *graph_block(struct block_graph *graph, struct view *view, const struct code_region *code,
 			  uint64_t offset)
 {
@@ -143,6 +182,8 @@ struct block *graph_block(struct block_graph *graph, struct view *view, const st
 	if (!block)
 		return NULL;
 	*block = built;
+	if (graph->knows_functions && built.kind != BLOCK_OUTSIDE)
+		block->entrance = entrance_at(code, offset);
 
 	if (offset == view->task_switch) {
 		struct block *hook = allocate(graph, sizeof(*hook));

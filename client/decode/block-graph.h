@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/code.h"
-#include "client/decode/instruction.h"
+#include "client/decode/instruction-memo.h"
 #include "common/hashmap.h"
 
 /* A block's kind is the enum branch_kind of its last instruction, or one of these, which hold none. */
@@ -21,13 +21,15 @@ enum {
 enum { EDGE_ONWARD, EDGE_TAKEN };
 
 struct block {
-	struct block *next[2]; /* by edge; NULL until first followed */
+	struct block
+		*next[2]; /* by edge; NULL until first followed. An indirect branch's is the last taken. */
 	uint64_t offset;
 	uint64_t target; /* offset that a direct branch goes to */
 	uint16_t size;
 	uint8_t last_size, instructions;
 	uint8_t kind;
-	uint8_t trait; /* of the last instruction */
+	uint8_t trait;    /* of the last instruction */
+	uint8_t entrance; /* FLOW_TO_INSIDE or FLOW_TO_SETJMP, if the graph knows functions */
 };
 
 /* The blocks of one mapped piece of an object, in one mode. Edges never leave a view. */
@@ -45,6 +47,8 @@ struct block_graph {
 	struct recording *recording;
 	struct hashmap views;
 	struct block_slab *slabs;
+	bool knows_functions;
+	struct instruction_memo memo;
 };
 
 /* All of these return NULL only when memory runs out. `code` must be a region that gave this view. */

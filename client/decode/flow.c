@@ -2,11 +2,11 @@
 #include "client/decode/flow.h"
 
 #include <pthread.h>
-#include <sched.h>
 
-#include "client/decode/decoder.h"
+#include "client/decode/outline.h"
+#include "common/parallel.h"
 
-enum { THREADS_MAX = 64, PARTS_AHEAD_PER_THREAD = 4 };
+enum { PARTS_AHEAD_PER_THREAD = 4 };
 
 struct job {
 	struct flow_part part;
@@ -34,11 +34,13 @@ struct worker {
 };
 
 struct flow {
+	struct recording *recording;
+	struct flow_options options;
 	struct decoder *decoder;
 	struct stream *streams;
 	size_t stream_count, active_count;
 	struct job *spare;
-	void (*progress)(uint64_t done, uint64_t total);
+	struct flow_part drafts[THREADS_MAX];
 	uint64_t bytes, bytes_reported;
 
 	pthread_mutex_t lock;
@@ -71,6 +73,55 @@ struct flow_event *flow_part_add(struct flow_part *part, enum flow_kind kind, ui
 	return &part->events[part->count++];
 }
 
+/* Only our own Intel PT decoder is, and only that marks what an outline must know. */
+static bool is_parallel(const struct flow *flow)
+{
+	return flow->decoder && flow->decoder->ops->count_parts;
+}
+
+/* A broken trace can make time run backwards. */
+static void keep_time_in_order(struct flow_part *part)
+{
+	for (size_t i = 1; i < part->count; i++)
+		if (unlikely(part->events[i].time < part->events[i - 1].time))
+			part->events[i].time = part->events[i - 1].time;
+}
+
+/* In the thread's own room, since an outline is small, and hundreds of CPUs may each hold one. */
+static int decode_outline(struct flow *flow, unsigned thread, size_t cpu_index, size_t index,
+			  struct flow_part *part)
+{
+	struct flow_part *draft = &flow->drafts[thread], room = *part;
+
+	*draft = (struct flow_part){.events = draft->events, .capacity = draft->capacity};
+
+	int r = flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, draft);
+
+	if (r >= 0 && draft->count)
+		flow_part_outline(draft, &flow->recording->cpus[cpu_index],
+				  flow->recording->manifest.trigger.time);
+	if (r >= 0)
+		r = ARRAY_RESERVE(room.events, room.capacity, draft->count + 1);
+	if (r >= 0 && draft->count)
+		memcpy(room.events, draft->events, draft->count * sizeof(*room.events));
+	*part = *draft;
+	part->events = room.events;
+	part->capacity = room.capacity;
+	return r;
+}
+
+static int decode_part(struct flow *flow, unsigned thread, size_t cpu_index, size_t index,
+		       struct flow_part *part)
+{
+	int r = flow->options.detail == DETAIL_OUTLINE && is_parallel(flow)
+			? decode_outline(flow, thread, cpu_index, index, part)
+			: flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, part);
+
+	if (r >= 0)
+		keep_time_in_order(part);
+	return r;
+}
+
 /* Decodes the stream's next part. Called with the lock, which it drops meanwhile. */
 static int run_job(struct flow *flow, struct stream *stream, unsigned thread)
 {
@@ -86,8 +137,7 @@ static int run_job(struct flow *flow, struct stream *stream, unsigned thread)
 	stream->claimed++;
 
 	pthread_mutex_unlock(&flow->lock);
-	job->result = flow->decoder->ops->decode(flow->decoder, thread, (size_t)(stream - flow->streams),
-						 index, &job->part);
+	job->result = decode_part(flow, thread, (size_t)(stream - flow->streams), index, &job->part);
 	pthread_mutex_lock(&flow->lock);
 	job->done = true;
 	pthread_cond_broadcast(&flow->changed);
@@ -198,7 +248,7 @@ static void add_totals(struct stream *stream, const struct flow_part *part)
 	totals->window.until = MAX(totals->window.until, part->totals.window.until);
 }
 
-/* Drops what the part restates, and keeps time from running backwards, as a broken trace can make it. */
+/* Drops what the part restates, and keeps time from running backwards between parts. */
 static struct flow_batch join(struct stream *stream, struct flow_part *part)
 {
 	size_t first = stream->synced || !part->synced ? part->opening : 0;
@@ -207,12 +257,10 @@ static struct flow_batch join(struct stream *stream, struct flow_part *part)
 	for (size_t i = first; i-- > 0;)
 		if (!is_known_already(stream, part, &part->events[i]))
 			part->events[--first] = part->events[i];
-	for (size_t i = first; i < part->count; i++) {
-		if (unlikely(part->events[i].time < latest))
-			part->events[i].time = latest;
-		latest = part->events[i].time;
-	}
-	stream->totals.window.until = latest;
+	for (size_t i = first; i < part->count && part->events[i].time < latest; i++)
+		part->events[i].time = latest;
+	if (first < part->count)
+		stream->totals.window.until = part->events[part->count - 1].time;
 
 	add_totals(stream, part);
 	if (part->synced || part->count)
@@ -226,11 +274,11 @@ static void report_progress(struct flow *flow, struct stream *stream)
 	uint64_t passed = stream->totals.first_sync + stream->totals.decoded_bytes;
 
 	passed = stream->ended ? stream->bytes : MIN(passed, stream->bytes);
-	if (!flow->progress || passed <= stream->bytes_reported)
+	if (!flow->options.progress || passed <= stream->bytes_reported)
 		return;
 	flow->bytes_reported += passed - stream->bytes_reported;
 	stream->bytes_reported = passed;
-	flow->progress(flow->bytes_reported, flow->bytes);
+	flow->options.progress(flow->bytes_reported, flow->bytes);
 }
 
 int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
@@ -274,16 +322,6 @@ const struct flow_totals *flow_totals(const struct flow *flow, size_t cpu_index)
 	return &flow->streams[cpu_index].totals;
 }
 
-static unsigned choose_threads(unsigned wanted)
-{
-	cpu_set_t allowed;
-
-	if (!wanted)
-		wanted = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed)
-									      : THREADS_MAX;
-	return MIN(wanted, THREADS_MAX);
-}
-
 static int open_decoder(struct recording *recording, const struct flow_options *options,
 			struct decoder **decoder, struct error *error)
 {
@@ -299,48 +337,72 @@ static int open_decoder(struct recording *recording, const struct flow_options *
 	}
 }
 
+static void start_streams(struct flow *flow)
+{
+	const struct recording *recording = flow->recording;
+	uint64_t trigger = recording->manifest.trigger.time;
+
+	flow->bytes = flow->bytes_reported = 0;
+	for (size_t i = 0; i < flow->stream_count; i++) {
+		const struct cpu_info *info = recording->cpus[i].info;
+		bool wanted = !flow->options.cpus || flow->options.cpus[i];
+		struct stream *stream = &flow->streams[i];
+
+		take_back(flow, stream);
+		*stream = (struct stream){.due_until = wanted && info->kvm_until >= trigger ? trigger : 0};
+		if (flow->decoder && recording->cpus[i].trace && wanted)
+			stream->part_count = is_parallel(flow)
+						     ? flow->decoder->ops->count_parts(flow->decoder, i)
+						     : SIZE_MAX;
+		stream->ended = !stream->part_count;
+		stream->bytes = stream->ended ? 0 : info->streams[STREAM_TRACE].size;
+		flow->bytes += stream->bytes;
+	}
+}
+
+int flow_rewind(struct flow *flow, struct error *error)
+{
+	int r = 0;
+
+	/* One that decodes in order has come to its end, and has no workers. */
+	if (flow->decoder && !is_parallel(flow)) {
+		struct decoder *spent = TAKE_PTR(flow->decoder);
+
+		spent->ops->free(spent);
+		r = open_decoder(flow->recording, &flow->options, &flow->decoder, error);
+	}
+	pthread_mutex_lock(&flow->lock);
+	flow->options.detail = MIN(flow->options.detail, DETAIL_CALLS);
+	start_streams(flow);
+	pthread_mutex_unlock(&flow->lock);
+	return r;
+}
+
 int flow_open(struct recording *recording, const struct flow_options *options, struct flow **result,
 	      struct error *error)
 {
 	CLEANUP(flow_freep) struct flow *flow = calloc(1, sizeof(*flow));
-	struct flow_options chosen = *options;
 
 	if (flow)
 		flow->streams = calloc(recording->manifest.cpu_count + 1, sizeof(*flow->streams));
 	if (!flow || !flow->streams)
 		return error_set(error, -ENOMEM, "cannot start decoding: %m");
+	flow->recording = recording;
+	flow->options = *options;
+	flow->options.threads = choose_threads(options->threads);
 	flow->stream_count = recording->manifest.cpu_count;
-	flow->progress = options->progress;
 	flow->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	flow->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 
-	chosen.threads = choose_threads(options->threads);
-
-	int r = open_decoder(recording, &chosen, &flow->decoder, error);
+	int r = open_decoder(recording, &flow->options, &flow->decoder, error);
 
 	if (r < 0)
 		return r;
-
-	bool parallel = flow->decoder && flow->decoder->ops->count_parts;
-
-	for (size_t i = 0; i < flow->stream_count; i++) {
-		struct stream *stream = &flow->streams[i];
-
-		if (flow->decoder && recording->cpus[i].trace && (!options->cpus || options->cpus[i]))
-			stream->part_count =
-				parallel ? flow->decoder->ops->count_parts(flow->decoder, i) : SIZE_MAX;
-		if ((!options->cpus || options->cpus[i]) &&
-		    recording->cpus[i].info->kvm_until >= recording->manifest.trigger.time)
-			stream->due_until =
-				MIN(recording->manifest.trigger.time, recording->cpus[i].info->kvm_until);
-		stream->ended = !stream->part_count;
-		stream->bytes = stream->ended ? 0 : recording->cpus[i].info->streams[STREAM_TRACE].size;
-		flow->bytes += stream->bytes;
-	}
+	start_streams(flow);
 
 	/* With fewer threads than asked for, the result is the same. */
 	pthread_mutex_lock(&flow->lock);
-	for (; parallel && flow->worker_count + 1 < chosen.threads; flow->worker_count++) {
+	for (; is_parallel(flow) && flow->worker_count + 1 < flow->options.threads; flow->worker_count++) {
 		struct worker *worker = &flow->workers[flow->worker_count];
 
 		*worker = (struct worker){.flow = flow, .number = flow->worker_count + 1};
@@ -380,6 +442,8 @@ void flow_free(struct flow *flow)
 		free_jobs(flow->streams[i].first);
 	}
 	free_jobs(flow->spare);
+	for (size_t i = 0; i < THREADS_MAX; i++)
+		free(flow->drafts[i].events);
 	if (flow->decoder)
 		flow->decoder->ops->free(flow->decoder);
 	free(flow->streams);

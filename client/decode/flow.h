@@ -34,6 +34,8 @@ enum branch_kind {
 #define FLOW_A64 8U    /* it is Arm code, of one of three kinds */
 #define FLOW_A32 16U
 #define FLOW_T32 32U
+#define FLOW_TO_INSIDE 64U  /* short of DETAIL_BRANCHES: `to` is in a function, past its start */
+#define FLOW_TO_SETJMP 128U /* likewise: it is the start of one that may return twice */
 #define FLOW_ARM (FLOW_A64 | FLOW_A32 | FLOW_T32)
 
 struct flow_event {
@@ -74,13 +76,31 @@ struct flow_totals {
 
 enum flow_decoder { DECODER_NATIVE, DECODER_LIBIPT };
 
+/* What the reader needs. A decoder may give more, and its totals are always those of everything. */
+enum flow_detail {
+	DETAIL_BRANCHES,
+	/* Before the trigger, a range may go on through direct jumps to the inside of a function. */
+	DETAIL_CALLS,
+	/* Also leaves out calls that returned as they should, with no sample or other event in between. */
+	DETAIL_OUTLINE,
+};
+
 struct flow_options {
 	enum flow_decoder decoder;
 	unsigned threads; /* 0: one for each CPU of this machine */
 	bool skip_ranges; /* count ranges, and hand out only the other events */
+	enum flow_detail detail;
 	const bool *cpus; /* by index in the recording: which will be read. NULL for all. */
 	/* May be NULL. flow_next() tells it how many bytes of those CPUs' traces it has handed out. */
 	void (*progress)(uint64_t done, uint64_t total);
+};
+
+/* `visit` returns 0, or a negative errno to stop. */
+struct flow_visitor {
+	bool skip_ranges;
+	void *context;
+	int (*visit)(void *context, size_t cpu_index, const struct flow_batch *batch);
+	struct flow_totals *totals; /* by CPU index; may be NULL */
 };
 
 struct flow;
@@ -93,6 +113,9 @@ int flow_open(struct recording *recording, const struct flow_options *options, s
  * its result does not depend on the number of threads. Returns 1, 0 at the end, or a negative errno.
  */
 int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch);
+/* Once every CPU has been read to its end: starts again, with what has been learnt of the code. An outline is
+ * then filled in, to DETAIL_CALLS. */
+int flow_rewind(struct flow *flow, struct error *error);
 const struct flow_totals *flow_totals(const struct flow *flow, size_t cpu_index);
 void flow_free(struct flow *flow);
 DEFINE_CLEANUP(struct flow *, flow_free)

@@ -93,6 +93,15 @@ static enum instruction_trait trait_of(const ZydisDecodedInstruction *decoded)
 	}
 }
 
+static uint8_t telling_size(const ZydisDecodedInstruction *decoded)
+{
+	if (decoded->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
+		return decoded->length;
+	if (decoded->raw.disp.size)
+		return decoded->raw.disp.offset;
+	return decoded->raw.imm[0].size ? decoded->raw.imm[0].offset : decoded->length;
+}
+
 int instruction_decode(const uint8_t *bytes, size_t size, unsigned mode, struct instruction *instruction)
 {
 	ZydisDecodedInstruction decoded;
@@ -114,6 +123,7 @@ int instruction_decode(const uint8_t *bytes, size_t size, unsigned mode, struct 
 		.branch = branch_of(&decoded),
 		.trait = trait_of(&decoded),
 		.size = decoded.length,
+		.telling_size = telling_size(&decoded),
 	};
 	return 0;
 }

@@ -19,6 +19,7 @@ struct instruction {
 	enum branch_kind branch;
 	enum instruction_trait trait;
 	uint8_t size;
+	uint8_t telling_size; /* of x86 code: how many of its first bytes decide all but the displacement */
 };
 
 /*

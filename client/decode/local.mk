@@ -17,7 +17,10 @@ libclient_a_SOURCES += client/decode/pt-steps.c client/decode/pt-steps.h
 libclient_a_SOURCES += client/decode/pt-context.c client/decode/pt-segment.c client/decode/pt-walker.h
 libclient_a_SOURCES += client/decode/pt-decoder.c client/decode/pt-libipt.c
 libclient_a_SOURCES += client/decode/pt-unwrap.c client/decode/pt-unwrap.h
+libclient_a_SOURCES += client/decode/instruction-memo.c client/decode/instruction-memo.h
+libclient_a_SOURCES += client/decode/outline.c client/decode/outline.h
 libclient_a_SOURCES += client/decode/pt-walk.c client/decode/pt-walk.h
+libclient_a_SOURCES += client/decode/pt-sprint.c client/decode/pt-sprint.h
 libclient_a_SOURCES += client/decode/pt-config.c client/decode/pt-config.h
 libclient_a_SOURCES += client/export/pt-pieces.c client/export/pt-pieces.h
 else

@@ -12,7 +12,7 @@ uint64_t pt_full_tsc(const struct tsc_conversion *conversion, uint64_t low_bits)
 static void update_time(struct pt_clock *clock)
 {
 	if (clock->manifest->tsc.mult)
-		clock->time = tsc_to_time(&clock->manifest->tsc, clock->tsc + (clock->cycles >> CYCLE_SHIFT));
+		pt_clock_set_time(clock, clock->tsc + (clock->cycles >> CYCLE_SHIFT));
 }
 
 void pt_clock_tsc(struct pt_clock *clock, uint64_t low_bits)
@@ -20,6 +20,7 @@ void pt_clock_tsc(struct pt_clock *clock, uint64_t low_bits)
 	clock->tsc = pt_full_tsc(&clock->manifest->tsc, low_bits);
 	clock->cycles = 0;
 	clock->ctc_mask = 0;
+	clock->beat = 0;
 	update_time(clock);
 }
 
@@ -36,8 +37,22 @@ void pt_clock_tma(struct pt_clock *clock, uint16_t ctc, uint16_t fast_counter)
 		return;
 	clock->ctc_base = clock->tsc - fast_counter;
 	clock->ctc_ticks = 0;
+	clock->beat = 0;
 	clock->ctc = ctc;
 	clock->ctc_mask = mtc_mask(pt) & 0xffff;
+}
+
+/* 0 unless an MTC period is a whole number of TSC ticks, and struct pt_beat has room for its sums. */
+static uint64_t even_beat(const struct manifest *manifest)
+{
+	const struct pt_info *pt = &manifest->pt;
+	uint64_t scaled = (uint64_t)pt->tsc_ctc_numerator << (pt->mtc_period & 15);
+	uint64_t ticks = scaled / pt->tsc_ctc_denominator;
+
+	if (!manifest->tsc.mult || scaled % pt->tsc_ctc_denominator ||
+	    ticks > INT64_MAX / (BEAT_PACKETS_MAX * UINT8_MAX) / manifest->tsc.mult)
+		return 0;
+	return ticks;
 }
 
 void pt_clock_mtc(struct pt_clock *clock, uint8_t payload)
@@ -55,6 +70,7 @@ void pt_clock_mtc(struct pt_clock *clock, uint8_t payload)
 
 	uint64_t tsc = clock->ctc_base + clock->ctc_ticks * pt->tsc_ctc_numerator / pt->tsc_ctc_denominator;
 
+	clock->beat = tsc < clock->tsc ? 0 : clock->beat ?: even_beat(clock->manifest);
 	clock->tsc = MAX(clock->tsc, tsc);
 	clock->cycles = 0;
 	update_time(clock);

@@ -2,6 +2,7 @@
 #include "client/decode/pt-packets.h"
 #include "client/decode/pt-unwrap.h"
 #include "client/decode/pt-walker.h"
+#include "common/archive.h"
 
 /* Four times the longest PSB period that CPUs offer. It bounds the memory that a segment's events take. */
 #define SEGMENT_MAX (256 * KIB)
@@ -198,6 +199,16 @@ static size_t count_parts(struct decoder *base, size_t cpu_index)
 	return (trace_of(decoder, cpu_index)->size + decoder->part_size - 1) / decoder->part_size;
 }
 
+/* Has the next frame of the file unpacked before it is needed, or all threads would wait for the one that
+ * does it. */
+static void read_ahead(struct blob *trace, uint64_t start, size_t part_size)
+{
+	uint64_t next = start + ARCHIVE_FRAME_SIZE / 4;
+
+	if (next % ARCHIVE_FRAME_SIZE < part_size && blob_load(trace, next, 1) == 0)
+		blob_unload(trace, next, 1);
+}
+
 static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index, size_t part_index,
 		  struct flow_part *part)
 {
@@ -215,6 +226,7 @@ static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index
 	part->last = part_index + 1 == count_parts(base, cpu_index);
 
 	widen(&window, decoder->part_size);
+	read_ahead(window.trace, start, decoder->part_size);
 
 	int r = decode_segments(thread, &window, MIN(start + decoder->part_size, window.trace->size));
 
@@ -268,6 +280,7 @@ int pt_decoder_new(struct recording *recording, const struct flow_options *optio
 
 		w->recording = w->graph.recording = recording;
 		w->skip_ranges = options->skip_ranges;
+		w->graph.knows_functions = options->detail != DETAIL_BRANCHES;
 	}
 	for (size_t i = 0; r >= 0 && i < cpu_count; i++)
 		if (recording->cpus[i].trace && recording->cpus[i].info->unfrozen)

@@ -198,6 +198,8 @@ int pt_walk_segment(struct walker *w, const struct steps *steps, size_t size,
 	w->steps_end = steps->items + steps->count;
 	w->assumptions = assumptions;
 	w->budget = BUDGET_BASE + BUDGET_PER_BYTE * size;
+	/* Who asks where a CPU was at the trigger needs every branch there. */
+	w->thinning = w->steps_end[-1].time < w->recording->manifest.trigger.time ? FLOW_TO_INSIDE : 0;
 	open_segment(w, w->step);
 
 	for (w->step++; w->step < w->steps_end; w->step++) {

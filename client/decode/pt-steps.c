@@ -4,6 +4,8 @@
 #include "client/decode/pt-clock.h"
 #include "client/decode/pt-config.h"
 
+enum { MTC = 0x59, TIP_MAX = 9 };
+
 /* What the next FUP belongs to. */
 enum fup_role { FUP_INTERRUPT, FUP_ABORT, FUP_PASS, FUP_RESUME, FUP_SYNC };
 
@@ -270,10 +272,25 @@ static int read_any_packet(struct parser *p, size_t end)
 	return on_packet(p, &packet) ? size : -pte_bad_context;
 }
 
+/* Of a TIP that has an address; else 0. */
+static inline unsigned tip_size(unsigned head)
+{
+	static const uint8_t sizes[8] = {0, 3, 5, 7, 7, 0, 9, 0};
+
+	return (head & 0x1f) == 0x0d ? sizes[head >> 5] : 0;
+}
+
+static inline uint64_t tip_address(struct parser *p, const uint8_t *packet)
+{
+	uint64_t payload;
+
+	memcpy(&payload, packet + 1, sizeof(payload));
+	return next_ip(p, packet[0] >> 5, payload);
+}
+
 /* The few packets that make up nearly all of a trace, without a call into libipt. Returns 0 for others. */
 static inline int read_common_packet(struct parser *p)
 {
-	static const uint8_t tip_sizes[8] = {0, 3, 5, 7, 7, 0, 9, 0};
 	const uint8_t *at = p->trace + p->offset;
 	unsigned head = at[0];
 
@@ -283,18 +300,58 @@ static inline int read_common_packet(struct parser *p)
 		on_bits(p, head >> 1 & ((1U << count) - 1), count);
 		return 1;
 	}
-	if ((head & 0x1f) == 0x0d && tip_sizes[head >> 5]) {
-		uint64_t payload;
-
-		memcpy(&payload, at + 1, sizeof(payload));
-		on_tip(p, next_ip(p, head >> 5, payload), false);
-		return tip_sizes[head >> 5];
+	if (tip_size(head)) {
+		on_tip(p, tip_address(p, at), false);
+		return (int)tip_size(head);
 	}
-	if (head == 0x59) {
+	if (head == MTC) {
 		pt_clock_mtc(&p->clock, at[1]);
 		return 2;
 	}
 	return head == 0;
+}
+
+/*
+ * Short TNTs and MTCs come in an order that no branch predictor can learn, so they are read without branches:
+ * each turn takes an MTC if one is there, and then a TNT if one is there. TIPs do not end the run either.
+ */
+static inline void read_run(struct parser *p, size_t end)
+{
+	struct step *first = p->steps->items + p->steps->count, *step = first;
+	const uint8_t *trace = p->trace, flags = p->flags, mode = p->mode;
+	size_t offset = p->offset;
+	struct pt_beat beat;
+
+	if (p->interrupted || p->fup_role != FUP_INTERRUPT || (flags & STEP_FRESH_TSC) ||
+	    !pt_beat_begin(&p->clock, &beat))
+		return;
+	end = MIN(end, offset + 2 * (size_t)BEAT_PACKETS_MAX);
+	for (uint32_t taken = 1, word; taken && offset + 2 + TIP_MAX <= end; offset += taken) {
+		memcpy(&word, trace + offset, sizeof(word));
+
+		uint32_t if_mtc = -(uint32_t)((uint8_t)word == MTC), head = (uint8_t)(word >> (16 & if_mtc));
+		uint32_t top = 31 ^ (unsigned)__builtin_clz(head | 2), is_tnt = ~head & (head > 2);
+
+		step->time = pt_beat_mtc(&beat, beat.payload ^ ((beat.payload ^ word >> 8) & if_mtc));
+		step->offset = (uint32_t)offset + (2 & if_mtc);
+		step->flags = flags;
+		step->mode = mode;
+		if (tip_size(head)) {
+			step->ip = tip_address(p, trace + step->offset);
+			step->kind = STEP_TARGET;
+			step++->count = 0;
+			taken = (2 & if_mtc) + tip_size(head);
+			continue;
+		}
+		step->bits = (head ^ 1U << top) >> 1;
+		step->kind = STEP_BITS;
+		step->count = (uint8_t)(top - 1);
+		step += is_tnt;
+		taken = (2 & if_mtc) + is_tnt;
+	}
+	pt_beat_end(&p->clock, &beat);
+	p->offset = offset;
+	p->steps->count += (size_t)(step - first);
 }
 
 /* Reads from the PSB at p->offset up to `end`, or until there are step_limit steps. */
@@ -308,7 +365,7 @@ static void read_segment(struct parser *p, size_t end, size_t step_limit)
 	p->fup_role = FUP_SYNC;
 
 	while (p->offset < end && p->steps->count < step_limit) {
-		int size = p->offset + 9 <= end && p->fup_role != FUP_SYNC ? read_common_packet(p) : 0;
+		int size = p->offset + TIP_MAX <= end && p->fup_role != FUP_SYNC ? read_common_packet(p) : 0;
 
 		if (!size)
 			size = read_any_packet(p, end);
@@ -321,6 +378,8 @@ static void read_segment(struct parser *p, size_t end, size_t step_limit)
 			return;
 		}
 		p->offset += (size_t)size;
+		if (step_limit == SIZE_MAX)
+			read_run(p, end);
 	}
 	end_sync(p, false);
 }
@@ -362,7 +421,7 @@ int pt_read_steps(const struct manifest *manifest, const uint8_t *trace, size_t 
 	}
 
 	/* An estimate from CYC packets may have run past the next true time. */
-	for (size_t i = steps->count - 1; i-- > 0;)
+	for (size_t i = steps->count - 1; p.clock.ran_back && i-- > 0;)
 		if (steps->items[i + 1].time)
 			steps->items[i].time = MIN(steps->items[i].time, steps->items[i + 1].time);
 	return 0;

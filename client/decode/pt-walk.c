@@ -1,5 +1,7 @@
 #include "client/decode/pt-walk.h"
 
+#include "client/decode/pt-sprint.h"
+
 static inline unsigned current_mode(const struct walker *w)
 {
 	return w->place.view ? w->place.view->mode : 0;
@@ -56,17 +58,17 @@ static void cut_range(struct walker *w, uint64_t time)
 	start_range(w, address);
 }
 
-static inline void follow_edge(struct walker *w, unsigned edge)
+static inline struct block *block_at_edge(struct walker *w, unsigned edge)
 {
-	struct block *block = w->block;
+	struct block *block = w->block, *next = block->next[edge];
 
-	if (likely(block->next[edge])) {
-		w->block = block->next[edge];
-		return;
-	}
-	w->block = walker_block(w, edge == EDGE_TAKEN ? block->target : block->offset + block->size);
-	if (w->block != &w->nowhere)
-		block->next[edge] = w->block;
+	if (likely(next))
+		return next;
+	next = walker_block(w, edge == EDGE_TAKEN ? block->target : block->offset + block->size);
+	/* A branch to address 0 is not counted, and the sprint does not know that. */
+	if (next != &w->nowhere && next->offset + w->place.code.bias)
+		block->next[edge] = next;
+	return next;
 }
 
 static inline uint64_t direct_target(const struct walker *w)
@@ -74,6 +76,34 @@ static inline uint64_t direct_target(const struct walker *w)
 	uint64_t address = w->block->target + w->place.code.bias;
 
 	return unlikely(w->place.view->mode) ? (uint32_t)address : address;
+}
+
+/* Says of the range with this index what kind of place it has led to. */
+static inline void note_entrance(struct walker *w, size_t index)
+{
+	if (!w->skip_ranges && index < w->part->count)
+		w->part->events[index].flags |= w->block->entrance;
+}
+
+static inline void take_direct(struct walker *w, uint64_t time)
+{
+	struct block *next = block_at_edge(w, EDGE_TAKEN);
+	size_t index = w->part->count;
+
+	if (w->block->kind != BRANCH_CALL && (next->entrance & w->thinning)) {
+		w->part->totals.instructions += w->block->instructions;
+		w->part->totals.branches++;
+	} else {
+		run_and_branch(w, direct_target(w), time);
+	}
+	w->block = next;
+	note_entrance(w, index);
+}
+
+static inline void fall_through(struct walker *w)
+{
+	w->part->totals.instructions += w->block->instructions;
+	w->block = block_at_edge(w, EDGE_ONWARD);
 }
 
 static inline void push_return(struct walker *w)
@@ -159,11 +189,12 @@ static inline enum gap_cause pass_block(struct walker *w, uint64_t time)
 		/* A call to the next instruction only fetches its address, and the CPU does not track it. */
 		if (block->kind == BRANCH_CALL && block->target != block->offset + block->size)
 			push_return(w);
-		run_and_branch(w, direct_target(w), MAX(time, w->time));
-		follow_edge(w, EDGE_TAKEN);
+		take_direct(w, MAX(time, w->time));
 	} else if (block->kind == BRANCH_NONE) {
-		w->part->totals.instructions += block->instructions;
-		follow_edge(w, EDGE_ONWARD);
+		/* The wait is reckoned from the range before, which must then be a recent one. */
+		if (block->trait == TRAIT_HALTS && w->graph.knows_functions)
+			cut_range(w, w->time);
+		fall_through(w);
 		if (block->trait == TRAIT_HALTS)
 			pass_halt(w);
 	} else {
@@ -201,12 +232,23 @@ static inline enum gap_cause arrive(struct walker *w, const struct step *step)
 
 static inline enum gap_cause take_indirect(struct walker *w, const struct step *step)
 {
-	if (w->block->kind == BRANCH_INDIRECT_CALL)
+	const struct view *view = w->place.view;
+	struct block *branch = w->block;
+	size_t index = w->part->count;
+
+	if (branch->kind == BRANCH_INDIRECT_CALL)
 		push_return(w);
-	else if (w->block->kind == BRANCH_RETURN)
+	else if (branch->kind == BRANCH_RETURN)
 		pop_return(w); /* as the CPU does, although this return was not compressed */
 	run_and_branch(w, step->flags & STEP_IN_GUEST ? 0 : step->ip, step->time);
-	return arrive(w, step);
+
+	enum gap_cause cause = arrive(w, step);
+
+	if (cause == GAP_NONE)
+		note_entrance(w, index);
+	if (cause == GAP_NONE && w->place.view == view && w->block != &w->nowhere)
+		branch->next[EDGE_TAKEN] = w->block;
+	return cause;
 }
 
 static inline enum gap_cause take_compressed_return(struct walker *w, uint64_t time)
@@ -215,17 +257,19 @@ static inline enum gap_cause take_compressed_return(struct walker *w, uint64_t t
 
 	if (unlikely(!entry))
 		return w->last_gap.cause != GAP_NONE ? w->last_gap.cause : GAP_MISMATCH;
-	run_and_branch(w, entry->address, time);
 
 	struct block *call = entry->call;
+	size_t index = w->part->count;
 
+	run_and_branch(w, entry->address, time);
 	if (likely(entry->view == w->place.view &&
 		   call->offset + call->size + w->place.code.bias == entry->address)) {
 		w->block = call;
-		follow_edge(w, EDGE_ONWARD);
+		w->block = block_at_edge(w, EDGE_ONWARD);
 	} else {
 		walker_go_to(w, entry->address, current_mode(w));
 	}
+	note_entrance(w, index);
 	return GAP_NONE;
 }
 
@@ -237,47 +281,47 @@ static enum gap_cause take_deferred(struct walker *w)
 	return take_indirect(w, ++w->step);
 }
 
-static enum gap_cause follow_bits(struct walker *w, const struct step *step)
+/* Follows one block towards the next of a step's outcomes, of which `left` remain. */
+static enum gap_cause follow_block(struct walker *w, const struct step *step, unsigned *left)
 {
-	bool compressing = w->recording->manifest.pt.return_compression;
-	uint64_t bits = step->bits;
+	unsigned kind = w->block->kind;
+	uint64_t time = w->step->time;
 
-	for (unsigned left = step->count; left;) {
-		const struct block *block = w->block;
-		uint64_t time = w->step->time;
-		enum gap_cause cause = GAP_NONE;
-
-		if (likely(block->kind == BRANCH_CONDITIONAL)) {
-			unsigned taken = bits >> --left & 1;
-
-			if (taken)
-				run_and_branch(w, direct_target(w), time);
-			else
-				w->part->totals.instructions += block->instructions;
-			follow_edge(w, taken);
-		} else if (block->kind == BRANCH_RETURN && compressing) {
-			cause = bits >> --left & 1 ? take_compressed_return(w, time) : GAP_MISMATCH;
-		} else if (is_indirect(block->kind)) {
-			cause = take_deferred(w);
-		} else {
-			/* Before its first outcome, a packet says nothing about the time. */
-			cause = pass_block(w, left < step->count ? time : w->time);
-		}
-		if (unlikely(cause != GAP_NONE))
-			return cause;
+	if (kind == BRANCH_CONDITIONAL) {
+		if (step->bits >> --*left & 1)
+			take_direct(w, time);
+		else
+			fall_through(w);
+		return GAP_NONE;
 	}
-	return GAP_NONE;
+	if (kind == BRANCH_RETURN && w->recording->manifest.pt.return_compression)
+		return step->bits >> --*left & 1 ? take_compressed_return(w, time) : GAP_MISMATCH;
+	if (is_indirect(kind))
+		return take_deferred(w);
+	/* Before its first outcome, a packet says nothing about the time. */
+	return pass_block(w, *left < step->count ? time : w->time);
 }
 
-static enum gap_cause follow_target(struct walker *w, const struct step *step)
+/* Follows a STEP_BITS or STEP_TARGET, and as many more of them as the sprint runs on into. */
+static enum gap_cause follow_branches(struct walker *w, const struct step *step)
 {
-	while (!is_indirect(w->block->kind)) {
-		enum gap_cause cause = pass_block(w, w->time);
+	enum gap_cause cause = GAP_NONE;
 
-		if (cause != GAP_NONE)
-			return cause;
+	for (unsigned left = step_branches(step); left && cause == GAP_NONE;) {
+		if (step == w->step) {
+			left = walk_sprint(w, left);
+			step = w->step;
+		}
+		if (!left)
+			break;
+		if (step->kind == STEP_BITS)
+			cause = follow_block(w, step, &left);
+		else if (is_indirect(w->block->kind))
+			return take_indirect(w, step);
+		else
+			cause = pass_block(w, w->time);
 	}
-	return take_indirect(w, step);
+	return cause;
 }
 
 /* The kernel single-steps a probed instruction in a slot that nobody can read, so a trap ends it. */
@@ -456,9 +500,8 @@ static inline enum gap_cause follow(struct walker *w, const struct step *step)
 {
 	switch (step->kind) {
 	case STEP_BITS:
-		return follow_bits(w, step);
 	case STEP_TARGET:
-		return follow_target(w, step);
+		return follow_branches(w, step);
 	case STEP_ASYNC:
 		return follow_async(w, step);
 	case STEP_DISABLE:

@@ -1,7 +1,7 @@
 /*
  * Walks the block graph along the steps of one PSB segment, and writes flow events. One walker serves one
- * thread. pt-walk.c follows the flow, pt-segment.c finds it again after a gap, and pt-context.c knows
- * which task ran and which code it saw.
+ * thread. pt-walk.c follows the flow, pt-sprint.c its commonest cases faster, pt-segment.c finds it again
+ * after a gap, and pt-context.c knows which task ran and which code it saw.
  */
 #pragma once
 
@@ -59,6 +59,7 @@ struct walker {
 	size_t budget;               /* of blocks that consume no trace */
 	struct flow_part *part;
 	bool skip_ranges, out_of_memory;
+	uint8_t thinning; /* FLOW_TO_INSIDE if direct jumps there end no range, else 0 */
 	struct code_place place;
 
 	const struct step *steps, *step, *steps_end;

@@ -165,7 +165,9 @@ static int open_trimmed(struct view *view, struct recording **trimmed)
 
 	if (r >= 0)
 		r = snapshot_write(&parts, fd, &view->error);
-	return r < 0 ? r : snapshot_input_open(take_fd(&fd), trimmed, &view->error);
+	return r < 0 ? r
+		     : snapshot_input_open(take_fd(&fd), &(struct recording_options){0}, trimmed,
+					   &view->error);
 }
 
 int export_perf(struct view *view)

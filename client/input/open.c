@@ -36,7 +36,7 @@ int recording_open_with(const char *path, const struct recording_options *option
 	else if (perf_file_has_magic(fd))
 		r = perf_input_open(fd, -1, options, recording, error);
 	else
-		r = snapshot_input_open(take_fd(&fd), recording, error);
+		r = snapshot_input_open(take_fd(&fd), options, recording, error);
 	return r < 0 ? error_wrap(error, r, "%s", path) : 0;
 }
 

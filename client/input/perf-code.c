@@ -1,5 +1,7 @@
 #include "client/input/perf-code.h"
 
+#include <pthread.h>
+
 #include "common/perf-journal.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
@@ -25,6 +27,12 @@ struct perf_code {
 	struct perf_kcore *kcore;
 	struct source *sources;
 	size_t source_count, source_capacity;
+
+	/* The kernel's image takes as long to make as all the rest of a recording, so a thread starts on it.
+	 */
+	pthread_t builder;
+	bool building;
+	struct blob *first_image;
 };
 
 struct resolver {
@@ -67,17 +75,41 @@ void perf_journal_done(struct perf_journal *journal)
 	*journal = (struct perf_journal){0};
 }
 
+static void *make_ahead(void *argument)
+{
+	struct perf_code *code = argument;
+
+	/* If it fails, it is tried again when it is needed. */
+	perf_kcore_image(code->kcore, code->sources[0].start, code->sources[0].size, &code->first_image);
+	return NULL;
+}
+
+static struct blob *take_ahead(struct perf_code *code)
+{
+	if (code->building)
+		pthread_join(code->builder, NULL);
+	code->building = false;
+	return TAKE_PTR(code->first_image);
+}
+
+static int make_image(const struct perf_code *code, const struct source *source, struct blob **blob)
+{
+	CLEANUP(buffer_done) struct buffer image = {0};
+
+	if (!source->binary.path)
+		return perf_kcore_image(code->kcore, source->start, source->size, blob);
+
+	int r = binary_image(&source->binary, &image);
+
+	return r < 0 ? r : blob_from_buffer(&image, blob);
+}
+
 static int open_object(struct recording_input *input, const struct mapping *mapping, struct object **object)
 {
-	const struct perf_code *code = (struct perf_code *)input;
-	const struct source *source = &code->sources[mapping->code->id - 1];
-	CLEANUP(buffer_done) struct buffer image = {0};
-	struct blob *blob;
-	int r = source->binary.path ? binary_image(&source->binary, &image)
-				    : perf_kcore_image(code->kcore, source->start, source->size, &image);
+	struct perf_code *code = (struct perf_code *)input;
+	struct blob *blob = mapping->code->id == 1 ? take_ahead(code) : NULL;
+	int r = blob ? 0 : make_image(code, &code->sources[mapping->code->id - 1], &blob);
 
-	if (r >= 0)
-		r = blob_from_buffer(&image, &blob);
 	return r < 0 ? r : object_open(blob, object, NULL);
 }
 
@@ -85,6 +117,7 @@ static void code_free(struct recording_input *input)
 {
 	struct perf_code *code = (struct perf_code *)input;
 
+	blob_free(take_ahead(code));
 	for (size_t i = 0; i < code->source_count; i++)
 		free(code->sources[i].binary.path);
 	free(code->sources);
@@ -318,6 +351,13 @@ static int report_findings(const struct resolver *resolver)
 	return 0;
 }
 
+/* The kernel proper is the first source, if it is one. */
+static void start_ahead(struct perf_code *code)
+{
+	if (code->kcore && code->source_count && !code->sources[0].binary.path)
+		code->building = pthread_create(&code->builder, NULL, make_ahead, code) == 0;
+}
+
 int perf_code_new(struct perf_journal *journal, const struct perf_code_sources *sources,
 		  struct manifest *manifest, struct recording_input **input)
 {
@@ -344,6 +384,7 @@ int perf_code_new(struct perf_journal *journal, const struct perf_code_sources *
 		code_free(&resolver.code->base);
 		return r;
 	}
+	start_ahead(resolver.code);
 	*input = &resolver.code->base;
 	return 0;
 }

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "client/input/local-file.h"
@@ -20,6 +21,8 @@ struct module {
 
 struct perf_kcore {
 	int fd;
+	const uint8_t *bytes; /* all of the file, mapped */
+	size_t size;
 	uint16_t machine;
 	Elf64_Phdr segments[SEGMENTS_MAX];
 	size_t segment_count;
@@ -48,9 +51,12 @@ static int read_text(int folder, const char *name, struct buffer *text)
 	if ((uint64_t)status.st_size > KALLSYMS_MAX)
 		return -EFBIG;
 
-	int r = buffer_append(text, NULL, (size_t)status.st_size + 1);
+	size_t size = (size_t)status.st_size;
 
-	return r < 0 ? r : pread_all(fd, text->data, (size_t)status.st_size, 0);
+	if (ARRAY_RESERVE(text->data, text->capacity, size + 1) < 0)
+		return -ENOMEM;
+	text->data[size] = '\0';
+	return pread_all(fd, text->data, size, 0);
 }
 
 static int compare_segments(const void *a, const void *b)
@@ -63,16 +69,15 @@ static int read_segments(struct perf_kcore *kcore, int folder)
 	struct stat status;
 	Elf64_Ehdr header;
 
-	kcore->fd = open_member(folder, "kcore", &status);
-
-	int r = kcore->fd < 0 ? kcore->fd : pread_all(kcore->fd, &header, sizeof(header), 0);
+	int fd = kcore->fd = open_member(folder, "kcore", &status);
+	int r = fd < 0 ? fd : pread_all(fd, &header, sizeof(header), 0);
 
 	if (r < 0)
 		return r;
 	if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
 	    header.e_phnum > SEGMENTS_MAX)
 		return -ENOEXEC;
-	r = pread_all(kcore->fd, kcore->segments, header.e_phnum * sizeof(Elf64_Phdr), header.e_phoff);
+	r = pread_all(fd, kcore->segments, header.e_phnum * sizeof(Elf64_Phdr), header.e_phoff);
 	if (r < 0)
 		return r;
 	kcore->machine = header.e_machine;
@@ -86,6 +91,13 @@ static int read_segments(struct perf_kcore *kcore, int folder)
 		kcore->segments[kcore->segment_count++] = *segment;
 	}
 	qsort(kcore->segments, kcore->segment_count, sizeof(Elf64_Phdr), compare_segments);
+
+	void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (bytes == MAP_FAILED)
+		return negative_errno();
+	kcore->bytes = bytes;
+	kcore->size = (size_t)status.st_size;
 	return 0;
 }
 
@@ -109,8 +121,7 @@ static int read_symbols(struct perf_kcore *kcore, int folder)
 			return -ENOMEM;
 		kcore->symbols[kcore->symbol_count++] = symbol;
 	}
-	if (kcore->symbol_count)
-		qsort(kcore->symbols, kcore->symbol_count, sizeof(symbol), compare_symbols);
+	sort_if_needed(kcore->symbols, kcore->symbol_count, sizeof(symbol), compare_symbols);
 	return 0;
 }
 
@@ -255,48 +266,39 @@ static Elf64_Phdr clip(const Elf64_Phdr *segment, uint64_t start, uint64_t end)
 			    .p_filesz = saturating_sub(until, from)};
 }
 
-/* The builder borrows from `code`, so that is sized first. */
 static int add_code(const struct perf_kcore *kcore, uint64_t start, uint64_t end,
-		    struct object_builder *builder, struct buffer *code)
+		    struct object_builder *builder)
 {
 	uint64_t total = 0;
-
-	for (size_t i = 0; i < kcore->segment_count; i++)
-		total = saturating_add(total, clip(&kcore->segments[i], start, end).p_filesz);
-	if (!total)
-		return 0;
-
-	int r = total > KCORE_CODE_MAX ? -EFBIG : buffer_append(code, NULL, total);
-	uint8_t *bytes = code->data;
+	int r = 0;
 
 	for (size_t i = 0; i < kcore->segment_count && r >= 0; i++) {
 		Elf64_Phdr part = clip(&kcore->segments[i], start, end);
 
 		if (!part.p_filesz)
 			continue;
-		r = pread_all(kcore->fd, bytes, part.p_filesz, part.p_offset);
-		if (r >= 0)
-			r = add_pages(builder, part.p_vaddr, bytes, part.p_filesz);
-		bytes += part.p_filesz;
+		total += part.p_filesz;
+		if (total > KCORE_CODE_MAX)
+			return -EFBIG;
+		r = add_pages(builder, part.p_vaddr, kcore->bytes + part.p_offset, part.p_filesz);
 		start = part.p_vaddr + part.p_filesz;
 	}
 	return r;
 }
 
-int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t size, struct buffer *image)
+int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t size, struct blob **image)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
-	CLEANUP(buffer_done) struct buffer code = {0};
 	uint64_t end = saturating_add(start, size);
 	int r = object_builder_new(&(struct object_info){.machine = kcore->machine, .word_size = 8},
 				   &builder);
 
 	if (r >= 0)
-		r = add_code(kcore, start, end, builder, &code);
+		r = add_code(kcore, start, end, builder);
 	for (size_t i = first_symbol_from(kcore, start);
 	     r >= 0 && i < kcore->symbol_count && kcore->symbols[i].address < end; i++)
 		r = kallsyms_add(builder, &kcore->symbols[i]);
-	return r < 0 ? r : object_builder_finish(builder, image);
+	return r < 0 ? r : object_builder_finish_in_file(builder, kcore->fd, kcore->bytes, image);
 }
 
 void perf_kcore_free(struct perf_kcore *kcore)
@@ -304,6 +306,8 @@ void perf_kcore_free(struct perf_kcore *kcore)
 	if (!kcore)
 		return;
 	closep(&kcore->fd);
+	if (kcore->bytes)
+		munmap((void *)kcore->bytes, kcore->size);
 	buffer_done(&kcore->kallsyms_text);
 	buffer_done(&kcore->modules_text);
 	free(kcore->symbols);

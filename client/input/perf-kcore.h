@@ -1,6 +1,7 @@
 /* The kcore_dir of `perf record --kcore`: the kernel's code and symbols as they were when perf started. */
 #pragma once
 
+#include "common/blob.h"
 #include "common/error.h"
 #include "common/journal.h"
 
@@ -15,7 +16,7 @@ int perf_kcore_open(int folder, struct perf_kcore **kcore, struct error *error);
 bool perf_kcore_has_symbol(const struct perf_kcore *kcore, const char *name, uint64_t address);
 /* Whether this module or generated code was there when the copy was made. */
 bool perf_kcore_has(const struct perf_kcore *kcore, const struct journal_map *map);
-/* Fills an empty buffer with the object image of a range of addresses. */
-int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t size, struct buffer *image);
+/* The object image of a range of addresses. */
+int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t size, struct blob **image);
 void perf_kcore_free(struct perf_kcore *kcore);
 DEFINE_CLEANUP(struct perf_kcore *, perf_kcore_free)

@@ -181,40 +181,48 @@ static int compare_switches(const void *a, const void *b)
 						: COMPARE(x->order, y->order);
 }
 
-/* Sorted, because `perf record --overwrite` writes the newest first. */
-static int write_switches(struct perf_lane *lane, struct buffer *records)
+/* Sorted, because `perf record --overwrite` writes the newest first. The records take the entries' place. */
+static struct buffer take_switches(struct perf_lane *lane)
 {
-	if (lane->switch_count)
-		qsort(lane->switches, lane->switch_count, sizeof(*lane->switches), compare_switches);
-	for (size_t i = 0; i < lane->switch_count; i++) {
-		const struct lane_switch *entry = &lane->switches[i];
+	struct buffer records = {(uint8_t *)lane->switches, 0,
+				 lane->switch_capacity * sizeof(*lane->switches)};
 
-		if (buffer_append(records, entry, entry->header.size - sizeof(entry->origin)) < 0 ||
-		    buffer_append(records, &entry->origin, sizeof(entry->origin)) < 0)
-			return -ENOMEM;
+	sort_if_needed(lane->switches, lane->switch_count, sizeof(*lane->switches), compare_switches);
+	for (size_t i = 0; i < lane->switch_count; i++) {
+		const struct lane_switch entry = lane->switches[i];
+
+		memcpy(records.data + records.size, &entry, offsetof(struct lane_switch, origin));
+		records.size += entry.header.size;
+		memcpy(records.data + records.size - sizeof(entry.origin), &entry.origin,
+		       sizeof(entry.origin));
 	}
-	return 0;
+	lane->switches = NULL;
+	lane->switch_count = lane->switch_capacity = 0;
+	return records;
 }
 
 int perf_lane_take_streams(struct perf_lane *lane, struct cpu_info *info,
 			   struct blob *streams[static STREAM_KINDS])
 {
-	CLEANUP(buffer_done) struct buffer switches = {0};
+	CLEANUP(buffer_done) struct buffer switches = take_switches(lane);
 	struct buffer *buffers[STREAM_KINDS] = {
 		[STREAM_TRACE] = &lane->trace.bytes,
 		[STREAM_EVENTS] = &lane->events,
 		[STREAM_SAMPLES] = &lane->samples,
 		[STREAM_SWITCHES] = &switches,
 	};
-	int r = write_switches(lane, &switches);
+	struct blob *mapped = streams[STREAM_TRACE] = TAKE_PTR(lane->trace.mapped);
+	int r = 0;
 
 	for (enum stream_kind kind = 0; kind < STREAM_KINDS && r >= 0; kind++) {
 		size_t size = buffers[kind] ? buffers[kind]->size : 0;
 
 		info->streams[kind].size = size;
 		info->streams[kind].present = size;
-		if (size)
+		if (size && !streams[kind])
 			r = blob_from_buffer(buffers[kind], &streams[kind]);
 	}
+	if (mapped)
+		lane->trace.bytes = (struct buffer){0};
 	return r;
 }

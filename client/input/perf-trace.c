@@ -157,7 +157,7 @@ static int add_break(struct perf_trace *trace)
 	return 0;
 }
 
-/* After a break, nothing before a PSB can be decoded. */
+/* The bytes lie in the trace's own spare room. After a break, nothing before a PSB can be decoded. */
 static int append(struct joiner *j, const uint8_t *bytes, size_t size)
 {
 	struct buffer *all = &j->trace->bytes;
@@ -167,8 +167,11 @@ static int append(struct joiner *j, const uint8_t *bytes, size_t size)
 		return 0;
 	if (size - skipped > PERF_TRACE_MAX - all->size)
 		return -EFBIG;
-	if ((j->broken && add_break(j->trace) < 0) || buffer_append(all, bytes + skipped, size - skipped) < 0)
+	if (j->broken && add_break(j->trace) < 0)
 		return -ENOMEM;
+	if (bytes + skipped != all->data + before)
+		memmove(all->data + before, bytes + skipped, size - skipped);
+	all->size += size - skipped;
 
 	size_t psb =
 		trace_last_psb(all->data, all->size, j->broken ? before : saturating_sub(before, PSB_SIZE));
@@ -267,6 +270,22 @@ static int add_snapshot(struct joiner *j, const uint8_t *bytes, size_t size)
 	return append(j, bytes + known, size - known);
 }
 
+/* Puts it where the trace goes on. One that will be the whole trace, unchanged, is not even copied. */
+static int read_piece(struct joiner *j, const struct perf_aux_piece *piece, size_t size, uint8_t **bytes)
+{
+	struct buffer *all = &j->trace->bytes;
+
+	if (j->ring->piece_count == 1 && !j->ring->loss_count && piece->position % sizeof(uint64_t) == 0 &&
+	    blob_from_file(0, piece->fd, piece->position, size, &j->trace->mapped) >= 0) {
+		*bytes = all->data = (uint8_t *)j->trace->mapped->data;
+		return 0;
+	}
+	if (ARRAY_RESERVE(all->data, all->capacity, all->size + size) < 0)
+		return -ENOMEM;
+	*bytes = all->data + all->size;
+	return pread_all(piece->fd, *bytes, size, piece->position);
+}
+
 static int add_piece(struct joiner *j, bool snapshots, const struct perf_aux_piece *piece)
 {
 	size_t size = goes_on(j->ring, snapshots, piece) ? piece[1].offset - piece->offset : piece->size;
@@ -274,8 +293,8 @@ static int add_piece(struct joiner *j, bool snapshots, const struct perf_aux_pie
 	if (size > PERF_TRACE_MAX)
 		return -EFBIG;
 
-	CLEANUP(freep) uint8_t *bytes = malloc(size + 1);
-	int r = bytes ? pread_all(piece->fd, bytes, size, piece->position) : -ENOMEM;
+	uint8_t *bytes;
+	int r = read_piece(j, piece, size, &bytes);
 
 	if (r < 0)
 		return r;
@@ -310,7 +329,10 @@ int perf_trace_join(struct perf_ring *ring, const struct perf_trace_setup *setup
 
 void perf_trace_done(struct perf_trace *trace)
 {
-	buffer_done(&trace->bytes);
+	if (trace->mapped)
+		blob_free(trace->mapped);
+	else
+		buffer_done(&trace->bytes);
 	free(trace->breaks);
 	*trace = (struct perf_trace){0};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/input/perf-file.h"
+#include "common/blob.h"
 #include "common/manifest.h"
 
 #define PERF_TRACE_MAX (4 * GIB)
@@ -37,7 +38,8 @@ void perf_ring_done(struct perf_ring *ring);
 
 struct perf_trace {
 	struct buffer bytes;
-	uint64_t *breaks; /* as in struct recording_cpu */
+	struct blob *mapped; /* if the file has the trace in one piece; `bytes` then only borrows from this */
+	uint64_t *breaks;    /* as in struct recording_cpu */
 	size_t break_count, break_capacity;
 	bool wrapped;
 	uint64_t read_at; /* of snapshots: when perf took the last one; else 0 */

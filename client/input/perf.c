@@ -1,6 +1,7 @@
 #include "client/input/perf.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "client/decode/pt-packets.h"
 #include "client/input/perf-contents.h"
@@ -13,12 +14,20 @@ struct assembly {
 	struct manifest manifest;
 	uint64_t written_at;
 	struct error kcore_damage;
+
+	/* Read beside the records, since its symbols take as long. */
+	struct kcore_reading {
+		int folder, result;
+		struct perf_kcore *kcore;
+		struct error error;
+	} kcore;
 };
 
 static void assembly_done(struct assembly *assembly)
 {
 	perf_contents_done(&assembly->contents);
 	manifest_done(&assembly->manifest);
+	perf_kcore_free(assembly->kcore.kcore);
 }
 
 static int describe_missing_trace(const struct perf_contents *contents, struct manifest *manifest)
@@ -171,24 +180,25 @@ static int describe_cpus(struct assembly *assembly)
 	return real < lanes->count ? explain_stand_ins(manifest, lanes, real) : 0;
 }
 
-static int find_code(struct assembly *assembly, int folder, const struct recording_options *options,
+static int find_code(struct assembly *assembly, const struct recording_options *options,
 		     struct recording_input **input)
 {
 	struct perf_code_sources sources = {
 		.header = &assembly->contents.file.header,
 		.search = {options->symfs, assembly->written_at},
 		.warn = options->warn,
+		.kcore = assembly->kcore.kcore,
 	};
-	struct error error;
-	int r = folder < 0 ? -ENOENT : perf_kcore_open(folder, &sources.kcore, &error);
+	int r = assembly->kcore.result;
 
 	if (r < 0 && r != -ENOENT)
-		assembly->kcore_damage = error;
+		assembly->kcore_damage = assembly->kcore.error;
 	if (r == -ENOENT && assembly->manifest.trace_format != TRACE_NONE &&
 	    assembly->manifest.recorder.kernel &&
 	    manifest_warn(&assembly->manifest,
 			  "the kernel's code is only in the directory that `perf record --kcore` writes") < 0)
 		return -ENOMEM;
+	assembly->kcore.kcore = NULL;
 	return perf_code_new(&assembly->contents.journal, &sources, &assembly->manifest, input);
 }
 
@@ -221,7 +231,7 @@ static int note_damage(const struct assembly *assembly, struct recording *record
 	return r;
 }
 
-static int assemble(struct assembly *assembly, int folder, const struct recording_options *options,
+static int assemble(struct assembly *assembly, const struct recording_options *options,
 		    struct recording **recording)
 {
 	CLEANUP(recording_freep) struct recording *made = NULL;
@@ -231,7 +241,7 @@ static int assemble(struct assembly *assembly, int folder, const struct recordin
 	int r = manifest->trace_format == TRACE_NONE ? describe_missing_trace(contents, manifest) : 0;
 
 	if (r < 0 || (r = describe_recording(assembly)) < 0 || (r = describe_cpus(assembly)) < 0 ||
-	    (r = find_code(assembly, folder, options, &input)) < 0 ||
+	    (r = find_code(assembly, options, &input)) < 0 ||
 	    (r = recording_new(manifest, &contents->journal.records, input, &made)) < 0)
 		return r;
 	for (size_t i = 0; i < contents->lanes.count && r >= 0; i++)
@@ -240,6 +250,32 @@ static int assemble(struct assembly *assembly, int folder, const struct recordin
 		return r;
 	*recording = TAKE_PTR(made);
 	return 0;
+}
+
+static void *read_kcore(void *argument)
+{
+	struct kcore_reading *reading = argument;
+
+	reading->result = reading->folder < 0
+				  ? -ENOENT
+				  : perf_kcore_open(reading->folder, &reading->kcore, &reading->error);
+	return NULL;
+}
+
+static int read_files(struct assembly *assembly, int fd, int folder, struct error *error)
+{
+	pthread_t thread;
+
+	assembly->kcore.folder = folder;
+
+	bool beside = folder >= 0 && pthread_create(&thread, NULL, read_kcore, &assembly->kcore) == 0;
+	int r = perf_contents_read(&assembly->contents, fd, folder, error);
+
+	if (beside)
+		pthread_join(thread, NULL);
+	else
+		read_kcore(&assembly->kcore);
+	return r;
 }
 
 int perf_input_open(int fd, int folder, const struct recording_options *options, struct recording **recording,
@@ -253,7 +289,7 @@ int perf_input_open(int fd, int folder, const struct recording_options *options,
 		return error_set(error, negative_errno(), "%m");
 	assembly.written_at = (uint64_t)status.st_mtim.tv_sec * NSEC_PER_SEC + status.st_mtim.tv_nsec;
 
-	int r = perf_contents_read(contents, fd, folder, error);
+	int r = read_files(&assembly, fd, folder, error);
 
 	if (r >= 0 && contents->setup.type == PERF_TRACE_INTEL_PT && contents->aux_bytes)
 		r = join_traces(contents, &assembly.manifest, error);
@@ -262,6 +298,6 @@ int perf_input_open(int fd, int folder, const struct recording_options *options,
 		r = join_coresight(contents, &assembly.manifest, error);
 	if (r < 0)
 		return r;
-	r = assemble(&assembly, folder, options, recording);
+	r = assemble(&assembly, options, recording);
 	return r < 0 ? error_set(error, r, "%m") : 0;
 }

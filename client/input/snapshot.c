@@ -1,6 +1,7 @@
 #include "client/input/snapshot.h"
 
 #include "common/archive.h"
+#include "common/parallel.h"
 #include "common/text.h"
 
 #define MANIFEST_SIZE_MAX (16 * MIB)
@@ -76,8 +77,10 @@ static int read_manifest(struct archive *archive, struct manifest *manifest, str
 	return manifest_parse((const char *)text.data, text.size, manifest, error);
 }
 
-static int add_streams(struct recording *recording, struct archive *archive, size_t cpu_index)
+static int add_streams(void *context, size_t cpu_index)
 {
+	struct recording *recording = context;
+	struct archive *archive = archive_of(recording->input);
 	const struct cpu_info *info = recording->cpus[cpu_index].info;
 	struct blob *streams[STREAM_KINDS] = {0};
 	char name[32];
@@ -89,8 +92,25 @@ static int add_streams(struct recording *recording, struct archive *archive, siz
 	return recording_add_streams(recording, cpu_index, streams);
 }
 
+static int compare_notes(const void *a, const void *b)
+{
+	return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+static int add_cpus(struct recording *recording, unsigned threads)
+{
+	size_t noted = recording->damage_count;
+	int r = run_side_by_side(threads, recording->manifest.cpu_count, add_streams, recording);
+
+	if (recording->damage_count > noted)
+		qsort(recording->damage + noted, recording->damage_count - noted, sizeof(char *),
+		      compare_notes);
+	return r;
+}
+
 /* Takes over the input and the manifest. */
-static int assemble(struct recording_input *input, struct manifest *manifest, struct recording **recording)
+static int assemble(struct recording_input *input, struct manifest *manifest,
+		    const struct recording_options *options, struct recording **recording)
 {
 	CLEANUP(recording_freep) struct recording *made = NULL;
 	struct archive *archive = archive_of(input);
@@ -110,15 +130,19 @@ static int assemble(struct recording_input *input, struct manifest *manifest, st
 		r = recording_note_damage(made, JOURNAL_MEMBER " is %s, so no code or task can be named",
 					  member_problem(journal_result));
 	}
-	for (size_t i = 0; r >= 0 && i < made->manifest.cpu_count; i++)
-		r = add_streams(made, archive, i);
+	made->counts_samples_only = options->counts_samples_only;
+	archive_set_threads(archive, options->threads);
+	archive_expect_readers(archive, made->manifest.cpu_count);
+	if (r >= 0)
+		r = add_cpus(made, options->threads);
 	if (r < 0 || (r = recording_finish(made)) < 0)
 		return r;
 	*recording = TAKE_PTR(made);
 	return 0;
 }
 
-int snapshot_input_open(int fd, struct recording **recording, struct error *error)
+int snapshot_input_open(int fd, const struct recording_options *options, struct recording **recording,
+			struct error *error)
 {
 	struct snapshot_input *snapshot = malloc(sizeof(*snapshot));
 	struct manifest manifest = {0};
@@ -137,6 +161,6 @@ int snapshot_input_open(int fd, struct recording **recording, struct error *erro
 		r = read_manifest(snapshot->archive, &manifest, error);
 	if (r < 0)
 		return r;
-	r = assemble(TAKE_PTR(input), &manifest, recording);
+	r = assemble(TAKE_PTR(input), &manifest, options, recording);
 	return r < 0 ? error_set(error, r, "%m") : 0;
 }

@@ -4,4 +4,5 @@
 #include "client/recording.h"
 
 /* Takes over fd, also when it fails. */
-int snapshot_input_open(int fd, struct recording **recording, struct error *error);
+int snapshot_input_open(int fd, const struct recording_options *options, struct recording **recording,
+			struct error *error);

@@ -11,8 +11,12 @@ size_t trace_last_psb(const uint8_t *trace, size_t size, size_t from)
 {
 	size_t last = size;
 
-	for (size_t at = from; (at = pt_find_psb(trace, size, at)) < size; at += PSB_SIZE)
-		last = at;
+	/* From ever further back, since it is nearly always close to the end. */
+	for (size_t reach = 16 * KIB, start = size; last == size && start > from; reach *= 4) {
+		start = MAX(from, saturating_sub(size, reach));
+		for (size_t at = start; (at = pt_find_psb(trace, size, at)) < size; at += PSB_SIZE)
+			last = at;
+	}
 	return last;
 }
 

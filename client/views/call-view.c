@@ -10,15 +10,23 @@ enum { SCREEN_ROWS = 18 };
 
 const char *const call_flag_names[4] = {"entered-before", "unfinished", "sampled", "tail"};
 
-int call_view_open(struct view *view, struct calls **calls)
+int call_view_open_with(struct view *view, enum flow_detail detail, struct calls **calls)
 {
-	const struct call_options options = {
+	struct call_options options = {
 		.flow = view_flow_options(view),
 		.recorder = view->cli->recorder,
 	};
+
+	options.flow.detail = detail;
+
 	int r = calls_open(view->recording, view->symbolizer, &options, calls, &view->error);
 
 	return r < 0 ? error_wrap(&view->error, r, "%s", view->path) : 0;
+}
+
+int call_view_open(struct view *view, struct calls **calls)
+{
+	return call_view_open_with(view, DETAIL_CALLS, calls);
 }
 
 bool call_view_wants_cpu(const struct view *view, int cpu)

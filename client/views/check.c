@@ -6,6 +6,17 @@
 #include "client/views/survey.h"
 #include "common/text.h"
 
+/* Whether the recorder stopped the trace for this snapshot, and started it again. */
+static bool was_paused(const struct cpu_info *cpu)
+{
+	return cpu->streams[STREAM_TRACE].present && cpu->frozen_at && cpu->resumed_at >= cpu->frozen_at;
+}
+
+static int64_t untraced_time(const struct cpu_info *cpu)
+{
+	return (int64_t)(cpu->resumed_at - cpu->frozen_at);
+}
+
 static json_t *cpu_json(const struct survey *survey, size_t index)
 {
 	const struct view *view = survey->view;
@@ -14,7 +25,7 @@ static json_t *cpu_json(const struct survey *survey, size_t index)
 	const struct flow_totals *totals = &survey->totals[index];
 
 	// clang-format off
-	return json_pack("{s:i, s:I, s:I, s:I, s:b, s:b, s:I, s:I, s:I, s:o, s:o}",
+	return json_pack("{s:i, s:I, s:I, s:I, s:b, s:b, s:I, s:I, s:I, s:o, s:o, s:o, s:o}",
 		"cpu", cpu->info->cpu,
 		"trace_bytes", (json_int_t)trace->size,
 		"first_sync", (json_int_t)totals->first_sync,
@@ -23,9 +34,11 @@ static json_t *cpu_json(const struct survey *survey, size_t index)
 		"unfrozen", cpu->info->unfrozen,
 		"instructions", (json_int_t)totals->instructions,
 		"branches", (json_int_t)totals->branches,
-		"samples", (json_int_t)cpu->sample_count,
+		"samples", (json_int_t)cpu->sample_count + cpu->samples_left_out,
 		"trace_window", span_json(view, survey_window(survey, index, STREAM_TRACE)),
-		"sample_window", span_json(view, survey_window(survey, index, STREAM_SAMPLES)));
+		"sample_window", span_json(view, survey_window(survey, index, STREAM_SAMPLES)),
+		"freeze_delay", time_json(view, was_paused(cpu->info) ? cpu->info->frozen_at : 0),
+		"untraced", was_paused(cpu->info) ? json_integer(untraced_time(cpu->info)) : json_null());
 	// clang-format on
 }
 
@@ -65,7 +78,8 @@ static void print_cpu(const struct survey *survey, size_t index)
 		print_window(survey, index, STREAM_TRACE);
 		printf(" (%s of %s decoded); ", TEXT_SIZE(totals->decoded_bytes), TEXT_SIZE(trace->size));
 	}
-	printf("%zu sample%s", cpu->sample_count, plural(cpu->sample_count));
+	printf("%zu sample%s", cpu->sample_count + cpu->samples_left_out,
+	       plural(cpu->sample_count + cpu->samples_left_out));
 	print_window(survey, index, STREAM_SAMPLES);
 	putchar('\n');
 }
@@ -93,7 +107,7 @@ static int print_text(const struct survey *survey)
 static int check(struct view *view)
 {
 	CLEANUP(survey_done) struct survey survey = {0};
-	int r = survey_take(view, false, &survey);
+	int r = survey_take(view, &survey);
 
 	if (r >= 0)
 		r = view->cli->json ? print_json(&survey) : print_text(&survey);
@@ -104,5 +118,5 @@ static int check(struct view *view)
 
 int command_check(const struct cli *cli)
 {
-	return view_run(cli, check);
+	return view_run_without_stacks(cli, check);
 }

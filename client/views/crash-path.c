@@ -12,10 +12,10 @@ enum { FRAMES_SHOWN = 40, PLACE_TEXT_MAX = 160 };
 /* The crash is dated by its line in the log, so the stack goes on into printk(). */
 static size_t depth_of_crash(const struct sighting *sighting)
 {
-	size_t printing = sighting->depth;
+	size_t printing = sighting->stack.depth;
 
-	for (size_t depth = sighting->depth; depth > 0; depth--) {
-		const struct call *call = &sighting->calls[depth - 1];
+	for (size_t depth = sighting->stack.depth; depth > 0; depth--) {
+		const struct call *call = &sighting->stack.calls[depth - 1];
 
 		if (!call->function->in_kernel)
 			break;
@@ -77,11 +77,11 @@ int crash_path_find(struct view *view, struct moments *moments, struct crash_pat
 
 	struct sighting *sighting = &moments->cpus[search.cpu_index].now;
 
-	sighting->depth = depth_of_crash(sighting);
+	sighting->stack.depth = depth_of_crash(sighting);
 	path->sighting = sighting;
-	if (!sighting->depth || sighting->calls[sighting->depth - 1].kind != CALL_FAULT)
+	if (!sighting->stack.depth || sighting->stack.calls[sighting->stack.depth - 1].kind != CALL_FAULT)
 		return 0;
-	path->fault = &sighting->calls[sighting->depth - 1];
+	path->fault = &sighting->stack.calls[sighting->stack.depth - 1];
 	return view_decode(view, &(struct flow_visitor){.context = &search, .visit = visit});
 }
 
@@ -118,14 +118,14 @@ static void print_frame(const char *time, const char *name, const struct mapping
 static void print_calls(const struct crash_path *path)
 {
 	const struct sighting *sighting = path->sighting;
-	size_t first = saturating_sub(sighting->depth, FRAMES_SHOWN);
+	size_t first = saturating_sub(sighting->stack.depth, FRAMES_SHOWN);
 
 	if (first)
 		terminal_line("  %10s  (%zu outer calls)", "", first);
-	else if (sighting->callers_unknown)
+	else if (sighting->stack.callers_unknown)
 		terminal_line("  %10s  (callers unknown)", "");
-	for (const struct call *call = sighting->calls + first; call < sighting->calls + sighting->depth;
-	     call++)
+	for (const struct call *call = sighting->stack.calls + first;
+	     call < sighting->stack.calls + sighting->stack.depth; call++)
 		print_frame(call->flags & CALL_SAMPLED ? "sampled"
 			    : call->flags & CALL_ENTERED_BEFORE
 				    ? "earlier"
@@ -166,7 +166,7 @@ void crash_path_print(const struct crash_path *path)
 
 	if (!path->sighting)
 		return;
-	if (!path->sighting->depth) {
+	if (!path->sighting->stack.depth) {
 		if (path->sighting->sample)
 			print_sample(path, cpu);
 		return;

@@ -1,11 +1,14 @@
 /* `lookback dump --branches` and `--instructions` */
-#include "client/views/dump.h"
+#include "client/views/branch-lines.h"
 #include "client/views/json.h"
 #include "client/views/range-walk.h"
 #include "common/text.h"
 
+enum { LOOKAHEAD = 8 };
+
 struct dumper {
 	struct view *view;
+	struct branch_lines *branches;
 	size_t cpu_index;
 	int cpu;
 	struct task_name task;
@@ -48,9 +51,14 @@ static const struct place *place_at(const struct dumper *d, uint64_t address)
 	return symbolize(d->view->symbolizer, d->task.task.pid, address, d->time);
 }
 
+static char *start_stamped(const struct dumper *d)
+{
+	return (char *)memcpy(output_start_line(), d->stamp, sizeof(d->stamp)) + d->stamp_length;
+}
+
 static char *start_line(const struct dumper *d, uint64_t address)
 {
-	return put_hex(put_bytes(output_start_line(), d->stamp, d->stamp_length), address);
+	return put_hex(start_stamped(d), address);
 }
 
 static char *put_task(char *at, const struct dumper *d)
@@ -96,12 +104,7 @@ static int print_branch(const struct dumper *d, const char *kind, uint64_t from,
 				    json_pack("{s:s, s:o, s:o}", "kind", kind, "from",
 					      address_place_json(d, from), "to", address_place_json(d, to)));
 
-	char *at = put_hex(put_text(start_line(d, from), " => "), to);
-
-	at = put_text(put_text(put_task(at, d), kind), " ");
-	at = from ? put_place(at, place_at(d, from)) : put_text(at, "-");
-	at = put_text(at, " => ");
-	output_end_line(to ? put_place(at, place_at(d, to)) : put_text(at, "-"));
+	output_end_line(put_branch(start_stamped(d), d->branches, &d->task, d->time, kind, from, to));
 	return 0;
 }
 
@@ -187,6 +190,9 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 		start_cpu(d, cpu_index);
 
 	for (const struct flow_event *event = batch->events; event < batch->events + batch->count; event++) {
+		if (batch->events + batch->count - event > LOOKAHEAD)
+			branch_lines_expect(d->branches, d->task.task.pid, event[LOOKAHEAD].from,
+					    event[LOOKAHEAD].to);
 		if (event->time != d->time)
 			set_time(d, event->time);
 		if (event->kind == FLOW_TASK)
@@ -207,7 +213,9 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 
 int dump_flow(struct view *view)
 {
-	struct dumper dumper = {.view = view, .cpu_index = SIZE_MAX};
+	CLEANUP(freep) struct branch_lines *branches = NULL;
+	int r = branch_lines_new(view, &branches);
+	struct dumper dumper = {.view = view, .branches = branches, .cpu_index = SIZE_MAX};
 
-	return view_decode(view, &(struct flow_visitor){.context = &dumper, .visit = visit});
+	return r < 0 ? r : view_decode(view, &(struct flow_visitor){.context = &dumper, .visit = visit});
 }

@@ -43,5 +43,5 @@ int command_dump(const struct cli *cli)
 	if (cli->listing == LISTING_PACKETS && (cli->json || filter->by_pid || filter->comm ||
 						filter->by_time || filter->has_from || filter->has_until))
 		return cli_usage_error(cli, "--packets does not go with --json, --pid, --comm or a time");
-	return view_run(cli, dump);
+	return cli->listing == LISTING_SAMPLES ? view_run(cli, dump) : view_run_without_stacks(cli, dump);
 }

@@ -11,7 +11,9 @@ int dump_samples(struct view *view);
 /* "[001] -0.000780000 " */
 static inline char *put_stamp(char *at, const struct view *view, int cpu, uint64_t time)
 {
-	at = put_text(put_decimal(put_text(at, "["), cpu, 3), "] ");
+	at = put_text(at, "[");
+	at = put_text(cpu >= 0 && cpu < 1000 ? put_thousandths(at, (uint64_t)cpu) : put_decimal(at, cpu, 3),
+		      "] ");
 	at = time ? put_seconds(at, view_time(view, time)) : put_text(at, "?");
 	return put_text(at, " ");
 }

@@ -123,10 +123,11 @@ static int add_position(struct line *line, const struct moment *moment)
 	const struct sighting *now = &moment->now;
 	bool left = position && position->state == POSITION_LEFT;
 
-	if (now->depth && left)
+	if (now->stack.depth && left)
 		add_time(line, "  (left the trace at ", position->time, ")");
-	if (now->depth)
-		return add_calls(line, left ? " " : "  ", now->calls, now->depth, now->callers_unknown);
+	if (now->stack.depth)
+		return add_calls(line, left ? " " : "  ", now->stack.calls, now->stack.depth,
+				 now->stack.callers_unknown);
 	if (position)
 		return add_place(line, position);
 	return now->sample && now->sampled_task.task.tid != 0 ? add_sample(line, now) : 0;
@@ -140,22 +141,22 @@ static int add_idle(struct line *line, const struct moment *moment)
 	add(line, STYLE_DIM, "idle");
 	if (moment->since)
 		add_time(line, " since ", moment->since, "");
-	for (size_t i = 0; i < now->depth; i++)
-		if (now->calls[i].kind == CALL_INTERRUPT)
-			return add_calls(line, ", in ", now->calls + i, now->depth - i, false);
+	for (size_t i = 0; i < now->stack.depth; i++)
+		if (now->stack.calls[i].kind == CALL_INTERRUPT)
+			return add_calls(line, ", in ", now->stack.calls + i, now->stack.depth - i, false);
 	return 0;
 }
 
 /* Every task stops in the same few functions, which would crowd out those that say why. */
 static size_t depth_outside_scheduler(const struct sighting *sighting)
 {
-	for (size_t depth = sighting->depth; depth > 1; depth--) {
-		const struct function *function = sighting->calls[depth - 1].function;
+	for (size_t depth = sighting->stack.depth; depth > 1; depth--) {
+		const struct function *function = sighting->stack.calls[depth - 1].function;
 
 		if (function->in_kernel && streq(function->label, "__schedule"))
 			return depth - 1;
 	}
-	return sighting->depth;
+	return sighting->stack.depth;
 }
 
 static int add_displaced(struct line *line, const struct moment *moment, int indent)
@@ -166,9 +167,9 @@ static int add_displaced(struct line *line, const struct moment *moment, int ind
 	line->columns = (size_t)printf("%*s  ", indent, "before it");
 	add(line, STYLE_BOLD, before->task.text);
 	add_time(line, " until ", moment->ran.until, moment->idle_between ? ", then idle" : "");
-	if (before->depth)
-		return add_calls(line, "  ", before->calls, depth_outside_scheduler(before),
-				 before->callers_unknown);
+	if (before->stack.depth)
+		return add_calls(line, "  ", before->stack.calls, depth_outside_scheduler(before),
+				 before->stack.callers_unknown);
 	return before->sample ? add_sample(line, before) : 0;
 }
 
@@ -250,14 +251,14 @@ static json_t *open_call_json(const struct view *view, const struct call *call)
 
 static json_t *call_stack_json(const struct view *view, const struct sighting *sighting)
 {
-	if (!sighting->depth)
+	if (!sighting->stack.depth)
 		return json_null();
 
 	json_t *calls = json_array();
 
-	for (size_t i = sighting->depth; i-- > 0;)
-		calls = array_with(calls, open_call_json(view, &sighting->calls[i]));
-	return json_pack("{s:o, s:b}", "calls", calls, "callers_unknown", sighting->callers_unknown);
+	for (size_t i = sighting->stack.depth; i-- > 0;)
+		calls = array_with(calls, open_call_json(view, &sighting->stack.calls[i]));
+	return json_pack("{s:o, s:b}", "calls", calls, "callers_unknown", sighting->stack.callers_unknown);
 }
 
 static json_t *displaced_json(const struct view *view, const struct moment *moment)

@@ -54,71 +54,93 @@ static void find_task(const struct survey *survey, size_t index, struct moment *
 		moment->position = position;
 	find_sample(survey->view, cpu, trigger, &moment->now);
 	moment->recorder = is_recorder(recording, task);
-	if (moment->recorder)
-		find_displaced(survey->view, cpu, change, moment);
-}
-
-static int copy_stack(struct sighting *sighting, const struct thread *thread)
-{
-	size_t depth = 0;
-
-	for (const struct call *call = thread->top; call; call = call->parent)
-		depth++;
-	if (ARRAY_RESERVE(sighting->calls, sighting->capacity, depth + 1) < 0)
-		return -ENOMEM;
-	sighting->depth = depth;
-	sighting->callers_unknown = thread->callers_unknown;
-	for (const struct call *call = thread->top; call; call = call->parent)
-		sighting->calls[--depth] = *call;
-	return 0;
+	if (moment->replayed_tid != task.tid)
+		moment->now.stack.depth = 0;
+	if (!moment->recorder || survey->totals[index].window.until < moment->ran.until)
+		moment->before.stack.depth = 0;
+	if (!moment->recorder) {
+		moment->ran = (struct time_span){0};
+		moment->idle_between = false;
+	}
 }
 
 static int at_trigger(void *context, struct thread *thread, uint64_t address UNUSED)
 {
 	const struct moments *moments = context;
-	struct sighting *now = &moments->cpus[view_cpu_index(moments->view, thread->cpu)].now;
+	struct moment *moment = &moments->cpus[view_cpu_index(moments->view, thread->cpu)];
 
-	return thread->name.task.tid == now->task.task.tid ? copy_stack(now, thread) : 0;
+	moment->replayed_tid = thread->name.task.tid;
+	return calls_copy_stack(thread, &moment->now.stack);
 }
 
 static int after_run(void *context, struct thread *thread, struct time_span span)
 {
 	const struct moments *moments = context;
-	size_t index = view_cpu_index(moments->view, thread->cpu);
-	struct moment *moment = &moments->cpus[index];
+	struct moment *moment = &moments->cpus[view_cpu_index(moments->view, thread->cpu)];
 
 	/* Trace time lags the switch records, so the two runs need only overlap. */
 	if (thread->name.task.tid != moment->before.task.task.tid || span.from >= moment->ran.until ||
-	    span.until < moment->ran.from ||
-	    calls_totals(moments->calls, index)->window.until < moment->ran.until)
+	    span.until < moment->ran.from)
 		return 0;
-	return copy_stack(&moment->before, thread);
+	return calls_copy_stack(thread, &moment->before.stack);
 }
 
-int moments_find(const struct survey *survey, struct moments *moments)
+/* One replay is enough, since a stack's callers can be added to its copy afterwards. */
+static int replay(struct view *view, const struct flow_visitor *surveyor, struct moments *moments)
 {
-	struct view *view = survey->view;
-	size_t count = view->recording->manifest.cpu_count;
+	const struct manifest *manifest = &view->recording->manifest;
 	const struct call_visitor visitor = {.context = moments, .run = after_run, .moment = at_trigger};
+	struct call_options options = {.flow = view_flow_options(view),
+				       .recorder = view->cli->recorder,
+				       .first_visitor = &visitor,
+				       .first_flow = surveyor};
+
+	/* A crash's path names its system call by the handler, which may have returned. */
+	options.flow.detail = manifest_is_of_crash(manifest) ? DETAIL_CALLS : DETAIL_OUTLINE;
+
+	int r = calls_open(view->recording, view->symbolizer, &options, &moments->calls, &view->error);
+
+	if (r < 0)
+		return error_wrap(&view->error, r, "%s", view->path);
+	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
+		surveyor->totals[i] = *calls_totals(moments->calls, i);
+		r = calls_add_callers(moments->calls, &moments->cpus[i].now.stack);
+		if (r >= 0)
+			r = calls_add_callers(moments->calls, &moments->cpus[i].before.stack);
+	}
+	return r;
+}
+
+int moments_find(struct view *view, struct survey *survey, struct moments *moments)
+{
+	const struct recording *recording = view->recording;
+	size_t count = recording->manifest.cpu_count;
+	struct flow_visitor surveyor;
 
 	*moments = (struct moments){.view = view, .cpus = calloc(count + 1, sizeof(*moments->cpus))};
-	if (!moments->cpus)
-		return -ENOMEM;
+
+	int r = moments->cpus ? survey_begin(view, survey, &surveyor) : -ENOMEM;
+
+	if (r < 0)
+		return r;
+	/* For every CPU, since only the trace can tell for sure where the recorder ran. */
+	for (size_t i = 0; i < count; i++)
+		find_displaced(view, &recording->cpus[i],
+			       recording_switch_at(&recording->cpus[i], recording->manifest.trigger.time),
+			       &moments->cpus[i]);
+	if (view_has_trace(view) && (r = replay(view, &surveyor, moments)) < 0)
+		return r;
+	survey_end(survey);
 	for (size_t i = 0; i < count; i++)
 		find_task(survey, i, &moments->cpus[i]);
-	if (!view_has_trace(view))
-		return 0;
-
-	int r = call_view_open(view, &moments->calls);
-
-	return r < 0 ? r : calls_replay(moments->calls, &visitor, &view->error);
+	return 0;
 }
 
 void moments_done(struct moments *moments)
 {
 	for (size_t i = 0; moments->cpus && i < moments->view->recording->manifest.cpu_count; i++) {
-		free(moments->cpus[i].now.calls);
-		free(moments->cpus[i].before.calls);
+		free(moments->cpus[i].now.stack.calls);
+		free(moments->cpus[i].before.stack.calls);
 	}
 	free(moments->cpus);
 	calls_free(moments->calls);

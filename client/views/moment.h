@@ -7,9 +7,7 @@
 /* A task on a CPU, and where it was. */
 struct sighting {
 	struct task_name task;
-	struct call *calls; /* copies, outermost first, whose `parent` means nothing */
-	size_t depth, capacity;
-	bool callers_unknown;
+	struct call_copies stack;
 	const struct perf_sample *sample; /* the last one before; may be NULL */
 	struct task_name sampled_task;
 };
@@ -24,6 +22,7 @@ struct moment {
 	struct sighting before; /* then, the last task that is neither the recorder's nor idle */
 	struct time_span ran;   /* its last run; `until` is 0 if there is no such task */
 	bool idle_between;
+	int32_t replayed_tid; /* whose stack the replay had at the trigger */
 };
 
 struct moments {
@@ -32,8 +31,8 @@ struct moments {
 	struct moment *cpus; /* by index in the recording */
 };
 
-/* The survey needs its positions. moments_done() is needed after a failure too. */
-int moments_find(const struct survey *survey, struct moments *moments);
+/* Takes the survey in the same pass. moments_done() and survey_done() are needed after a failure too. */
+int moments_find(struct view *view, struct survey *survey, struct moments *moments);
 void moments_done(struct moments *moments);
 
 /* A line for each chosen CPU, and what explains them. */

@@ -123,10 +123,8 @@ static int show(struct view *view)
 	CLEANUP(moments_done) struct moments moments = {0};
 	CLEANUP(hot_stacks_done) struct hot_stacks hot = {0};
 	struct crash_path crash;
-	int r = survey_take(view, true, &survey);
+	int r = moments_find(view, &survey, &moments);
 
-	if (r >= 0)
-		r = moments_find(&survey, &moments);
 	if (r >= 0)
 		r = crash_path_find(view, &moments, &crash);
 	if (r >= 0)

@@ -33,11 +33,9 @@ static void follow(struct trace_position *position, const struct flow_event *eve
 
 static void end_gap(struct survey *survey, size_t cpu_index, uint64_t time)
 {
-	struct found_gap *last = survey->gap_count ? &survey->gaps[survey->gap_count - 1] : NULL;
-
-	if (last && last->until == TIME_NEVER &&
-	    last->cpu == survey->view->recording->cpus[cpu_index].info->cpu)
-		last->until = time;
+	if (survey->open_gaps[cpu_index])
+		survey->gaps[survey->open_gaps[cpu_index] - 1].until = time;
+	survey->open_gaps[cpu_index] = 0;
 }
 
 static int add_gap(struct survey *survey, size_t cpu_index, const struct flow_event *event)
@@ -46,7 +44,9 @@ static int add_gap(struct survey *survey, size_t cpu_index, const struct flow_ev
 
 	if (ARRAY_RESERVE(survey->gaps, survey->gap_capacity, survey->gap_count + 1) < 0)
 		return -ENOMEM;
-	survey->gaps[survey->gap_count++] = (struct found_gap){event->gap, event->time, cpu, TIME_NEVER};
+	survey->gaps[survey->gap_count] =
+		(struct found_gap){event->gap, event->time, cpu, survey->gap_count, TIME_NEVER};
+	survey->open_gaps[cpu_index] = ++survey->gap_count;
 	survey->errors += gap_is_error(event->gap.cause);
 	return 0;
 }
@@ -56,37 +56,69 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 	struct survey *survey = context;
 	uint64_t trigger = survey->view->recording->manifest.trigger.time;
 
+	if (!survey->view->cpus[cpu_index])
+		return 0;
 	for (const struct flow_event *event = batch->events; event < batch->events + batch->count; event++) {
 		if (event->kind == FLOW_BEGIN || event->kind == FLOW_GAP)
 			end_gap(survey, cpu_index, event->time);
 		if (event->kind == FLOW_GAP && add_gap(survey, cpu_index, event) < 0)
 			return -ENOMEM;
-		if (survey->positions && event->time && event->time <= trigger)
+		if (event->time && event->time <= trigger)
 			follow(&survey->positions[cpu_index], event);
 	}
 	return 0;
 }
 
-int survey_take(struct view *view, bool find_positions, struct survey *survey)
+int survey_begin(struct view *view, struct survey *survey, struct flow_visitor *visitor)
 {
 	size_t count = view->recording->manifest.cpu_count;
 
-	*survey = (struct survey){.view = view, .totals = calloc(count + 1, sizeof(*survey->totals))};
-	if (find_positions)
-		survey->positions = calloc(count + 1, sizeof(*survey->positions));
-	if (!survey->totals || (find_positions && !survey->positions))
+	*survey = (struct survey){.view = view,
+				  .totals = calloc(count + 1, sizeof(*survey->totals)),
+				  .positions = calloc(count + 1, sizeof(*survey->positions)),
+				  .open_gaps = calloc(count + 1, sizeof(*survey->open_gaps))};
+	if (!survey->totals || !survey->positions || !survey->open_gaps)
 		return -ENOMEM;
-	for (size_t i = 0; find_positions && i < count; i++)
+	for (size_t i = 0; i < count; i++)
 		survey->positions[i].task = (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN};
+	*visitor = (struct flow_visitor){.context = survey, .visit = visit, .totals = survey->totals};
+	return 0;
+}
 
-	struct flow_visitor visitor = {!find_positions, survey, visit, survey->totals};
-	int r = view_has_trace(view) ? view_decode(view, &visitor) : 0;
+static int compare_places(const void *a, const void *b)
+{
+	const struct found_gap *x = a, *y = b;
 
-	for (size_t i = 0; i < count; i++) {
+	return x->cpu != y->cpu ? COMPARE(x->cpu, y->cpu) : COMPARE(x->order, y->order);
+}
+
+void survey_end(struct survey *survey)
+{
+	const struct view *view = survey->view;
+
+	sort_if_needed(survey->gaps, survey->gap_count, sizeof(*survey->gaps), compare_places);
+	for (size_t i = 0; i < view->recording->manifest.cpu_count; i++) {
+		if (!view->cpus[i]) {
+			survey->totals[i] = (struct flow_totals){0};
+			continue;
+		}
 		survey->instructions += survey->totals[i].instructions;
 		survey->branches += survey->totals[i].branches;
-		survey->samples += view->cpus[i] ? view->recording->cpus[i].sample_count : 0;
+		survey->samples +=
+			view->recording->cpus[i].sample_count + view->recording->cpus[i].samples_left_out;
 	}
+}
+
+int survey_take(struct view *view, struct survey *survey)
+{
+	struct flow_visitor visitor;
+	int r = survey_begin(view, survey, &visitor);
+
+	visitor.skip_ranges = true;
+	if (r >= 0 && view_has_trace(view))
+		r = view_decode(view, &visitor);
+	if (r >= 0)
+		survey_end(survey);
 	return r;
 }
 
@@ -94,6 +126,7 @@ void survey_done(struct survey *survey)
 {
 	free(survey->totals);
 	free(survey->positions);
+	free(survey->open_gaps);
 	free(survey->gaps);
 }
 

@@ -7,6 +7,7 @@ struct found_gap {
 	struct gap gap;
 	uint64_t time;
 	int cpu;
+	size_t order;
 	uint64_t until; /* when the flow or another gap began; TIME_NEVER if neither did */
 };
 
@@ -20,14 +21,18 @@ struct trace_position {
 struct survey {
 	struct view *view;
 	struct flow_totals *totals;       /* by CPU index */
-	struct trace_position *positions; /* likewise; NULL unless asked for */
+	struct trace_position *positions; /* likewise; they mean nothing if ranges were skipped */
+	size_t *open_gaps;                /* likewise: the number, from 1, of the gap that it is in */
 	struct found_gap *gaps;
 	size_t gap_count, gap_capacity;
 	uint64_t instructions, branches, samples, errors;
 };
 
 /* survey_done() is needed after a failure too. */
-int survey_take(struct view *view, bool find_positions, struct survey *survey);
+int survey_take(struct view *view, struct survey *survey);
+/* Or in steps, with positions: the visitor is given each CPU's events, and its totals are filled in. */
+int survey_begin(struct view *view, struct survey *survey, struct flow_visitor *visitor);
+void survey_end(struct survey *survey);
 void survey_done(struct survey *survey);
 /* Forgets the gaps that lie outside the span. */
 void survey_narrow(struct survey *survey, struct time_span span);

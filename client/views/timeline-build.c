@@ -271,7 +271,7 @@ int timeline_build(struct view *view, bool by_name, uint64_t until, struct timel
 				      .bounds = {view->since, until},
 				      .cpus = calloc(count + 1, sizeof(*timeline->cpus))};
 
-	int r = timeline->cpus ? survey_take(view, false, &timeline->survey) : -ENOMEM;
+	int r = timeline->cpus ? survey_take(view, &timeline->survey) : -ENOMEM;
 
 	for (size_t i = 0; r >= 0 && i < count; i++)
 		if (view->cpus[i])

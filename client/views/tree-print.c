@@ -29,12 +29,29 @@ static char *put_microseconds(char *at, uint64_t nanoseconds)
 	return put_decimal(at, nanoseconds % NSEC_PER_USEC, 3);
 }
 
-static char *put_column(char *at, const char *prefix, uint64_t nanoseconds, size_t columns)
+/* From the right, three digits at a time. */
+static inline char *put_column(char *at, const char *prefix, size_t prefix_length, uint64_t nanoseconds,
+			       size_t columns)
 {
-	char text[32];
-	size_t length = put_microseconds(put_text(text, prefix), nanoseconds) - text;
+	uint64_t rest = nanoseconds / NSEC_PER_USEC;
+	char *digits = at + columns - 4;
 
-	return put_bytes(put_spaces(at, length < columns ? columns - length : 1), text, length);
+	/* Ten seconds or more may not fit. */
+	if (unlikely(rest >= 10000000)) {
+		char text[32];
+		size_t length = put_microseconds(put_bytes(text, prefix, prefix_length), nanoseconds) - text;
+
+		return put_bytes(put_spaces(at, length < columns ? columns - length : 1), text, length);
+	}
+	put_spaces(at, columns);
+	put_thousandths(put_text(digits, "."), nanoseconds);
+	for (; rest >= 1000; rest /= 1000)
+		put_thousandths(digits -= 3, rest);
+	do
+		*--digits = (char)('0' + rest % 10);
+	while (rest /= 10);
+	put_bytes(digits - prefix_length, prefix, prefix_length);
+	return at + columns;
 }
 
 static char *put_times(char *at, const struct view *view, const struct tree_line *line)
@@ -45,11 +62,13 @@ static char *put_times(char *at, const struct view *view, const struct tree_line
 		return put_text(
 			put_spaces(put_text(put_spaces(at, START_COLUMNS - 1), "?"), DURATION_COLUMNS - 1),
 			"?");
-	at = put_column(at, start < 0 ? "-" : "+", start < 0 ? -(uint64_t)start : (uint64_t)start,
+	at = put_column(at, start < 0 ? "-" : "+", 1, start < 0 ? -(uint64_t)start : (uint64_t)start,
 			START_COLUMNS);
 	if (line->type == LINE_GAP)
 		return put_spaces(at, DURATION_COLUMNS);
-	return put_column(at, line->flags & CALL_CUT ? ">=" : "", line->duration, DURATION_COLUMNS);
+	if (unlikely(line->flags & CALL_CUT))
+		return put_column(at, ">=", 2, line->duration, DURATION_COLUMNS);
+	return put_column(at, "", 0, line->duration, DURATION_COLUMNS);
 }
 
 static char *put_styled(char *at, enum style style, const char *text)
@@ -116,13 +135,13 @@ static void print_text(const struct view *view, const struct tree_line *line)
 }
 
 static void print_heading(const struct tree_printer *printer, const struct task_name *name,
-			  bool callers_unknown, const struct tree_lines *lines)
+			  bool callers_unknown, int cpu)
 {
 	output_flush();
 	if (printer->started)
 		putchar('\n');
 	if (name)
-		terminal_line("%s%s%s  first on cpu%d", STYLED(STYLE_BOLD, name->text), lines->lines[0].cpu);
+		terminal_line("%s%s%s  first on cpu%d", STYLED(STYLE_BOLD, name->text), cpu);
 	else
 		terminal_line("%s%s%s", STYLED(STYLE_BOLD, "gaps outside these threads"));
 	terminal_line("%*s%*s%s", START_COLUMNS, "start us", DURATION_COLUMNS, "duration us",
@@ -200,29 +219,32 @@ static int print_json(struct tree_printer *printer, const char *task, const stru
 }
 
 int tree_print(struct tree_printer *printer, const struct task_name *name, bool callers_unknown,
-	       const struct tree_lines *lines)
+	       struct tree_lines *lines)
 {
 	json_auto_t *task_value = name ? task_json(name) : json_null();
 	CLEANUP(freep) char *task = json_dumps(task_value, JSON_COMPACT | JSON_ENCODE_ANY);
 	bool json = printer->view->cli->json;
-	int r = task ? 0 : -ENOMEM;
+	struct tree_line line;
+	int r = task ? tree_lines_get(lines, 0, &line, NULL) : -ENOMEM;
 
+	if (r < 0)
+		return r;
 	if (!json)
-		print_heading(printer, name, callers_unknown, lines);
-	else if (name && r >= 0)
+		print_heading(printer, name, callers_unknown, line.cpu);
+	else if (name)
 		r = output_json(json_pack("{s:s, s:O, s:b}", "type", "thread", "task", task_value,
 					  "callers_unknown", callers_unknown),
 				true);
 	printer->started = true;
 
-	for (const struct tree_line *line = lines->lines; r >= 0 && line < lines->lines + lines->count;
-	     line++) {
-		if (line->type == LINE_OFF_CPU && !line->duration)
+	for (size_t i = 0; r >= 0 && i < lines->count; i++) {
+		if ((r = tree_lines_get(lines, i, &line, NULL)) < 0 ||
+		    (line.type == LINE_OFF_CPU && !line.duration))
 			continue;
 		if (json)
-			r = print_json(printer, task, line);
+			r = print_json(printer, task, &line);
 		else
-			print_text(printer->view, line);
+			print_text(printer->view, &line);
 		if (output_failed())
 			r = -EPIPE;
 	}

@@ -3,58 +3,57 @@
 #include "client/output.h"
 #include "client/views/sampled.h"
 
-/* Threads whose lines do not fit in 256 MiB wait for another replay. */
-enum { LINES_MAX = 4 << 20 };
+/* Past it, lines go to a temporary file. */
+#define LINES_MEMORY_MAX (64 * MIB)
 
 struct tree_thread {
 	struct tree_lines lines;
 	struct task_name name;
 	bool callers_unknown;
-	/* While it is not known when the thread went on: the number of that line, and the call it stopped in.
+	/* While it is not known when the thread went on: that line, its number, and the call it stopped in.
 	 */
+	struct tree_line stop;
 	size_t stop_line;
 	uint64_t stop_serial;
 };
 
 struct tree {
 	const struct view *view;
+	struct error error;
+	struct tree_store store;
 	struct tree_thread *threads;
-	size_t first, end; /* the threads of this replay */
-	size_t line_count;
+	size_t thread_count;
 	struct hashmap running; /* by CPU: the thread last seen there */
 	struct tree_lines other_gaps;
 };
 
 static void tree_done(struct tree *tree)
 {
-	for (size_t i = tree->first; i < tree->end; i++)
-		free(tree->threads[i].lines.lines);
+	for (size_t i = 0; i < tree->thread_count; i++)
+		tree_lines_done(&tree->threads[i].lines);
 	free(tree->threads);
-	free(tree->other_gaps.lines);
+	tree_lines_done(&tree->other_gaps);
+	tree_store_done(&tree->store);
 	hashmap_done(&tree->running);
 }
 
-static void forget_thread(struct tree *tree, struct tree_thread *thread)
+static int reserve(struct tree *tree, struct tree_lines *lines)
 {
-	tree->line_count -= thread->lines.count;
-	free(thread->lines.lines);
-	*thread = (struct tree_thread){0};
-}
+	int r = 0;
 
-/* NULL if the thread is not for this replay. */
-static struct tree_thread *gathered(const struct tree *tree, const struct thread *thread)
-{
-	return thread->index >= tree->first && thread->index < tree->end ? &tree->threads[thread->index]
-									 : NULL;
+	if (unlikely(tree->store.memory > LINES_MEMORY_MAX)) {
+		r = tree_lines_spill(&tree->other_gaps, &tree->error);
+		for (size_t i = 0; r >= 0 && i < tree->thread_count; i++)
+			r = tree_lines_spill(&tree->threads[i].lines, &tree->error);
+	}
+	return r < 0 ? r : tree_lines_reserve(lines, &tree->error);
 }
 
 static int append(struct tree *tree, struct tree_lines *lines, const struct tree_line *line)
 {
-	if (ARRAY_RESERVE(lines->lines, lines->capacity, lines->count + 1) < 0)
-		return -ENOMEM;
-	lines->lines[lines->count++] = *line;
-	tree->line_count++;
-	return 0;
+	int r = reserve(tree, lines);
+
+	return r < 0 ? r : tree_lines_set(lines, lines->count - 1, line, &tree->error);
 }
 
 static bool is_shallow(const struct tree *tree, unsigned depth)
@@ -67,7 +66,7 @@ static unsigned depth_below(const struct thread *thread)
 	return thread->top ? thread->top->depth + 1 : 0;
 }
 
-static int note_running(struct tree *tree, struct thread *thread)
+static inline int note_running(struct tree *tree, struct thread *thread)
 {
 	return hashmap_get(&tree->running, thread->cpu) == thread
 		       ? 0
@@ -77,40 +76,40 @@ static int note_running(struct tree *tree, struct thread *thread)
 static int enter(void *context, struct thread *thread, struct call *call)
 {
 	struct tree *tree = context;
+	struct tree_thread *own = &tree->threads[thread->index];
 
-	while (tree->line_count > LINES_MAX && tree->end > tree->first + 1)
-		forget_thread(tree, &tree->threads[--tree->end]);
 	if (note_running(tree, thread) < 0)
 		return -ENOMEM;
-
-	struct tree_thread *own = gathered(tree, thread);
-
-	if (!own || !is_shallow(tree, call->depth))
+	if (!is_shallow(tree, call->depth))
 		return 0;
 	call->data = (void *)(own->lines.count + 1);
-	return append(tree, &own->lines, &(struct tree_line){0});
+	return reserve(tree, &own->lines);
 }
 
-/* The thread is not seen again with the stack that it stopped with. */
-static void end_last_stop(struct tree_thread *own, uint64_t time)
+static int end_stop(struct tree *tree, struct tree_thread *own)
 {
-	struct tree_line *line = &own->lines.lines[own->stop_line - 1];
+	size_t index = own->stop_line - 1;
 
-	line->duration = saturating_sub(time, line->start);
-	line->flags = CALL_UNFINISHED;
 	own->stop_line = 0;
+	return tree_lines_set(&own->lines, index, &own->stop, &tree->error);
 }
 
 static int leave(void *context, struct thread *thread, struct call *call)
 {
 	struct tree *tree = context;
-	struct tree_thread *own = gathered(tree, thread);
+	struct tree_thread *own = &tree->threads[thread->index];
 	size_t number = (size_t)call->data;
 
-	if (!own)
-		return 0;
-	if (own->stop_line && own->stop_serial == call->serial && call->flags & CALL_UNFINISHED)
-		end_last_stop(own, call->end);
+	/* The thread is not seen again with the stack that it stopped with. */
+	if (own->stop_line && own->stop_serial == call->serial && call->flags & CALL_UNFINISHED) {
+		own->stop.duration = saturating_sub(call->end, own->stop.start);
+		own->stop.flags = CALL_UNFINISHED;
+
+		int r = end_stop(tree, own);
+
+		if (r < 0)
+			return r;
+	}
 	if (!number)
 		return 0;
 	/* A call that the filters refuse stays for the sake of what they let through below it. */
@@ -118,14 +117,14 @@ static int leave(void *context, struct thread *thread, struct call *call)
 		if (own->name.span.from != thread->name.span.from || !own->name.length)
 			own->name = thread->name;
 	} else if (own->lines.count == number || call->end < tree->view->since) {
-		tree->line_count -= own->lines.count - (number - 1);
-		own->lines.count = number - 1;
+		tree_lines_cut(&own->lines, number - 1);
 		if (own->stop_line >= number)
 			own->stop_line = 0;
 		return 0;
 	}
 	own->callers_unknown |= !call->depth && thread->callers_unknown;
-	own->lines.lines[number - 1] = (struct tree_line){
+
+	const struct tree_line line = {
 		.start = call->start,
 		.duration = call->end - call->start,
 		.function = call->function,
@@ -138,7 +137,8 @@ static int leave(void *context, struct thread *thread, struct call *call)
 		.kind = call->kind,
 		.flags = call->flags,
 	};
-	return 0;
+
+	return tree_lines_set(&own->lines, number - 1, &line, &tree->error);
 }
 
 static bool wants_thread(const struct tree *tree, const struct thread *thread)
@@ -149,25 +149,22 @@ static bool wants_thread(const struct tree *tree, const struct thread *thread)
 static int run(void *context, struct thread *thread, struct time_span span)
 {
 	struct tree *tree = context;
-	struct tree_thread *own = gathered(tree, thread);
+	struct tree_thread *own = &tree->threads[thread->index];
+	int r = note_running(tree, thread);
 
-	if (own && own->stop_line) {
-		struct tree_line *line = &own->lines.lines[own->stop_line - 1];
-
-		line->duration = span.from < tree->view->since ? 0 : saturating_sub(span.from, line->start);
-		line->cpu = (int16_t)thread->cpu;
-		own->stop_line = 0;
+	if (r >= 0 && own->stop_line) {
+		own->stop.duration =
+			span.from < tree->view->since ? 0 : saturating_sub(span.from, own->stop.start);
+		own->stop.cpu = (int16_t)thread->cpu;
+		r = end_stop(tree, own);
 	}
-	if (note_running(tree, thread) < 0)
-		return -ENOMEM;
-	if (!own || !thread->top || !is_shallow(tree, depth_below(thread)) || !wants_thread(tree, thread))
-		return 0;
+	if (r < 0 || !thread->top || !is_shallow(tree, depth_below(thread)) || !wants_thread(tree, thread))
+		return r;
+	own->stop = (struct tree_line){
+		.type = LINE_OFF_CPU, .start = span.until, .depth = depth_below(thread), .cpu = -1};
 	own->stop_line = own->lines.count + 1;
 	own->stop_serial = thread->top->serial;
-	return append(
-		tree, &own->lines,
-		&(struct tree_line){
-			.type = LINE_OFF_CPU, .start = span.until, .depth = depth_below(thread), .cpu = -1});
+	return append(tree, &own->lines, &own->stop);
 }
 
 /* Whatever the task filters say, since a gap may hide the very task that they ask for. */
@@ -180,55 +177,48 @@ static int gap(void *context, int cpu, uint64_t time, const struct gap *gap)
 	if (time < tree->view->since || !call_view_wants_cpu(tree->view, cpu))
 		return 0;
 	if (!thread || thread->cpu != cpu || !wants_thread(tree, thread))
-		return tree->first ? 0 : append(tree, &tree->other_gaps, &line);
+		return append(tree, &tree->other_gaps, &line);
 
-	struct tree_thread *own = gathered(tree, thread);
+	struct tree_thread *own = &tree->threads[thread->index];
 
-	if (!own)
-		return 0;
 	own->name = thread->name;
 	return append(tree, &own->lines, &line);
 }
 
 static int print_threads(struct tree *tree, struct tree_printer *printer)
 {
-	for (; tree->first < tree->end; tree->first++) {
-		struct tree_thread *thread = &tree->threads[tree->first];
+	int r = 0;
 
-		if (thread->name.length && thread->lines.count) {
-			int r = tree_print(printer, &thread->name, thread->callers_unknown, &thread->lines);
-
-			if (r < 0)
-				return r;
-		}
-		forget_thread(tree, thread);
+	for (struct tree_thread *thread = tree->threads;
+	     r >= 0 && thread < tree->threads + tree->thread_count; thread++) {
+		if (thread->name.length && thread->lines.count)
+			r = tree_print(printer, &thread->name, thread->callers_unknown, &thread->lines);
+		tree_lines_done(&thread->lines);
 	}
-	return 0;
+	return r;
 }
 
-static int print_traced(struct view *view)
+static int print_traced(struct view *view, enum flow_detail first_detail)
 {
 	CLEANUP(calls_freep) struct calls *calls = NULL;
-	CLEANUP(tree_done) struct tree tree = {.view = view};
+	CLEANUP(tree_done) struct tree tree = {.view = view, .store.fd = -1, .other_gaps.store = &tree.store};
 	CLEANUP(tree_printer_done) struct tree_printer printer = {.view = view};
 	const struct call_visitor visitor = {
 		.context = &tree, .enter = enter, .leave = leave, .run = run, .gap = gap};
-	int r = call_view_open(view, &calls);
+	int r = call_view_open_with(view, first_detail, &calls);
 
 	if (r < 0)
 		return r;
 	tree.threads = calloc(calls_thread_count(calls) + 1, sizeof(*tree.threads));
 	if (!tree.threads)
 		return -ENOMEM;
-	do {
-		tree.end = calls_thread_count(calls);
-		hashmap_done(&tree.running);
-		tree.running = (struct hashmap){0};
-		r = calls_replay(calls, &visitor, &view->error);
-		if (r >= 0)
-			r = print_threads(&tree, &printer);
-	} while (r >= 0 && tree.first < calls_thread_count(calls));
-
+	for (; tree.thread_count < calls_thread_count(calls); tree.thread_count++)
+		tree.threads[tree.thread_count].lines.store = &tree.store;
+	r = calls_replay(calls, &visitor, &view->error);
+	if (*tree.error.text)
+		view->error = tree.error;
+	if (r >= 0)
+		r = print_threads(&tree, &printer);
 	if (r >= 0 && !printer.started)
 		cli_warn("%s: the trace shows no calls%s", view->path, call_view_filter_note(view));
 	return r >= 0 && tree.other_gaps.count ? tree_print(&printer, NULL, false, &tree.other_gaps) : r;
@@ -236,7 +226,16 @@ static int print_traced(struct view *view)
 
 static int print_tree(struct view *view)
 {
-	return call_view_is_sampled(view) ? sampled_tree(view) : print_traced(view);
+	if (call_view_is_sampled(view))
+		return sampled_tree(view);
+
+	/* An outline nearly always shows the same callers, and nothing is printed before that is certain. */
+	int r = print_traced(view, DETAIL_OUTLINE);
+
+	if (r != -ESTALE)
+		return r;
+	view->error = (struct error){0};
+	return print_traced(view, DETAIL_CALLS);
 }
 
 int command_tree(const struct cli *cli)

@@ -2,30 +2,8 @@
 #pragma once
 
 #include "client/views/call-view.h"
+#include "client/views/tree-lines.h"
 #include "common/hashmap.h"
-
-enum tree_line_type { LINE_CALL, LINE_OFF_CPU, LINE_GAP };
-
-struct tree_line {
-	uint64_t start, duration;
-	union {
-		struct {
-			const struct function *function;
-			const char *event;
-			uint64_t off_cpu, interrupted, idle;
-		};
-		struct gap gap;
-	};
-	uint32_t depth;
-	int16_t cpu; /* of time off the CPU: where the thread went on, or -1 */
-	uint8_t type : 4, kind : 4;
-	uint8_t flags;
-};
-
-struct tree_lines {
-	struct tree_line *lines;
-	size_t count, capacity;
-};
 
 struct tree_printer {
 	const struct view *view;
@@ -35,7 +13,7 @@ struct tree_printer {
 
 /* `name` is NULL for gaps that belong to no thread that is shown. */
 int tree_print(struct tree_printer *printer, const struct task_name *name, bool callers_unknown,
-	       const struct tree_lines *lines);
+	       struct tree_lines *lines);
 void tree_printer_done(struct tree_printer *printer);
 
 /* Two spaces for each level, as far as the line has room after `used` columns, and then the depth itself. */

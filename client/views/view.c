@@ -76,9 +76,10 @@ static int start_symbolizer(struct view *view)
 	return r;
 }
 
-static int view_open(struct view *view)
+static int view_open(struct view *view, bool without_stacks)
 {
 	const struct cli *cli = view->cli;
+	const struct recording_options options = {cli->symfs, cli_warn, cli->threads, without_stacks};
 	int r;
 
 	if (cli->argument)
@@ -86,8 +87,7 @@ static int view_open(struct view *view)
 	else
 		r = newest_snapshot(cli, &view->path, &view->error);
 	if (r >= 0)
-		r = recording_open_with(view->path, &(struct recording_options){cli->symfs, cli_warn},
-					&view->recording, &view->error);
+		r = recording_open_with(view->path, &options, &view->recording, &view->error);
 	/* All of it, so that no view passes off a damaged file as sound for having read only a part. */
 	if (r >= 0)
 		r = recording_verify(view->recording);
@@ -110,14 +110,14 @@ static void report_damage(const struct view *view)
 			 recording->damage_count - DAMAGE_LINES_MAX);
 }
 
-int view_run(const struct cli *cli, int (*print)(struct view *view))
+static int run(const struct cli *cli, bool without_stacks, int (*print)(struct view *view))
 {
 	CLEANUP(view_done) struct view view = {.cli = cli};
 
 	progress_start();
 	pager_open(!cli->no_pager && !cli->output);
 
-	int status = view_open(&view);
+	int status = view_open(&view, without_stacks);
 
 	if (status >= 0)
 		status = print(&view);
@@ -134,6 +134,16 @@ int view_run(const struct cli *cli, int (*print)(struct view *view))
 		return status;
 	report_damage(&view);
 	return EXIT_FAILURE;
+}
+
+int view_run(const struct cli *cli, int (*print)(struct view *view))
+{
+	return run(cli, false, print);
+}
+
+int view_run_without_stacks(const struct cli *cli, int (*print)(struct view *view))
+{
+	return run(cli, true, print);
 }
 
 size_t view_cpu_index(const struct view *view, int cpu)

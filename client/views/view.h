@@ -22,6 +22,8 @@ struct view {
  * On a terminal, what is written to stdout goes through a pager, unless the command has an --output.
  */
 int view_run(const struct cli *cli, int (*print)(struct view *view));
+/* For one that only counts the samples. */
+int view_run_without_stacks(const struct cli *cli, int (*print)(struct view *view));
 
 static inline bool view_has_trace(const struct view *view)
 {
@@ -55,12 +57,5 @@ bool view_wants_sample(const struct view *view, const struct perf_sample *sample
 /* As the command line asks, for all CPUs, with the progress bar. */
 struct flow_options view_flow_options(const struct view *view);
 
-/* Decodes the chosen CPUs one after the other. `visit` returns 0, or a negative errno to stop. */
-struct flow_visitor {
-	bool skip_ranges;
-	void *context;
-	int (*visit)(void *context, size_t cpu_index, const struct flow_batch *batch);
-	struct flow_totals *totals; /* by CPU index; may be NULL */
-};
-
+/* Decodes the chosen CPUs one after the other. */
 int view_decode(struct view *view, const struct flow_visitor *visitor);

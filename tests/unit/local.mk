@@ -53,11 +53,12 @@ tests_unit_test_live_journal_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-tracker
 tests_unit_test_tracker_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif
-EXTRA_DIST += tests/unit/journal-builder.h
+EXTRA_DIST += tests/unit/journal-builder.h tests/unit/test.h
 if HAVE_CMOCKA
 if HAVE_LIBIPT
 PT_FIXTURE = tests/unit/pt-fixture.c tests/unit/pt-fixture.h
 check_PROGRAMS += tests/unit/test-pt-cases tests/unit/test-pt-random tests/unit/write-incident
+check_PROGRAMS += tests/unit/test-shortcuts
 else
 PT_FIXTURE = tests/unit/pt-fixture-absent.c tests/unit/pt-fixture.h
 check_PROGRAMS += tests/unit/test-pt-absent
@@ -65,6 +66,8 @@ endif
 tests_unit_test_pt_absent_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_pt_cases_SOURCES = tests/unit/test-pt-cases.c $(PT_FIXTURE)
 tests_unit_test_pt_cases_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_shortcuts_SOURCES = tests/unit/test-shortcuts.c $(PT_FIXTURE)
+tests_unit_test_shortcuts_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_pt_random_SOURCES = tests/unit/test-pt-random.c $(PT_FIXTURE) tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h
 tests_unit_test_pt_random_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif HAVE_CMOCKA
@@ -79,6 +82,8 @@ tests_unit_test_process_memory_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_write_incident_SOURCES = tests/unit/write-incident.c $(PT_FIXTURE)
 tests_unit_write_incident_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-tree-lines
+tests_unit_test_tree_lines_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-limits
 tests_unit_test_limits_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-terminal

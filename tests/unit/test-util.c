@@ -33,10 +33,31 @@ TEST(each_layer_adds_its_context_to_an_error)
 	assert_string_equal(error.text, "cpu3: cannot open x: No such file or directory");
 }
 
+static int compare_bytes(const void *a, const void *b)
+{
+	return COMPARE(*(const uint8_t *)a, *(const uint8_t *)b);
+}
+
+TEST(sorting_only_what_is_needed_sorts_all)
+{
+	for (uint64_t round = 0, seed = 1; round < 2000; round++) {
+		uint8_t items[20], expected[20];
+		size_t count = random_below(&seed, sizeof(items) + 1),
+		       ordered = random_below(&seed, count + 1);
+
+		for (size_t i = 0; i < sizeof(items); i++)
+			expected[i] = items[i] = (uint8_t)(i < ordered ? i : random_below(&seed, 25));
+		qsort(expected, count, 1, compare_bytes);
+		sort_if_needed(items, count, 1, compare_bytes);
+		assert_memory_equal(items, expected, sizeof(items));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(hashmap_agrees_with_an_array),
+		cmocka_unit_test(sorting_only_what_is_needed_sorts_all),
 		cmocka_unit_test(each_layer_adds_its_context_to_an_error),
 	};
 

@@ -63,3 +63,8 @@ assert_rotated_snapshot() {
 	echo "branches of the workload: ${counts[*]}"
 	((counts[0] > 100000 && counts[1] == counts[0]))
 }
+
+@test "a snapshot says how long each CPU took to stop, and how long it went untraced" {
+	scenario five_snapshots
+	assert_report 1 'all(.cpus[]; .freeze_delay > 0 and .untraced > 0 and .freeze_delay == .trace_window.until)'
+}

@@ -1,0 +1,6 @@
+/* Thins a part of DETAIL_CALLS out to DETAIL_OUTLINE. */
+#pragma once
+
+#include "client/decode/decoder.h"
+
+void flow_part_outline(struct flow_part *part, const struct recording_cpu *cpu, uint64_t trigger);

@@ -1,0 +1,87 @@
+#include "tests/unit/test.h"
+
+#include "client/views/tree-lines.h"
+
+enum { THREADS = 3, LINES_MAX = 20000 };
+
+static struct tree_line random_line(uint64_t *seed)
+{
+	static const struct function functions[4];
+	bool plain = random_below(seed, 4);
+
+	return (struct tree_line){.start = random_next(seed),
+				  .duration = random_next(seed) >> (plain ? 32 : 20),
+				  .function = &functions[random_below(seed, ARRAY_SIZE(functions))],
+				  .off_cpu = plain ? 0 : random_below(seed, 2),
+				  .depth = (uint32_t)random_below(seed, 70000),
+				  .cpu = (int16_t)(random_below(seed, 5000) - 1),
+				  .flags = (uint8_t)random_below(seed, 16)};
+}
+
+static void assert_lines(struct tree_lines *lines, const struct tree_line *expected)
+{
+	struct tree_line line;
+
+	for (size_t i = 0; i < lines->count; i++) {
+		assert_int_equal(tree_lines_get(lines, i, &line, NULL), 0);
+		assert_true(line.start == expected[i].start && line.duration == expected[i].duration &&
+			    line.function == expected[i].function && line.off_cpu == expected[i].off_cpu &&
+			    line.depth == expected[i].depth && line.cpu == expected[i].cpu &&
+			    line.flags == expected[i].flags);
+	}
+}
+
+TEST(lines_come_back_as_they_were_last_set_through_cuts_and_spills)
+{
+	static struct tree_line model[THREADS][LINES_MAX];
+	CLEANUP(tree_store_done) struct tree_store store = {.fd = -1};
+	struct tree_lines threads[THREADS] = {{.store = &store}, {.store = &store}, {.store = &store}};
+	uint64_t seed = 1;
+
+	for (int round = 0; round < THREADS * LINES_MAX * 3 / 4; round++) {
+		size_t thread = random_below(&seed, THREADS);
+		struct tree_lines *lines = &threads[thread];
+		size_t index =
+			random_below(&seed, 100) ? lines->count : random_below(&seed, lines->count + 1);
+
+		if (index == lines->count)
+			assert_int_equal(tree_lines_reserve(lines, NULL), 0);
+		model[thread][index] = random_line(&seed);
+		assert_int_equal(tree_lines_set(lines, index, &model[thread][index], NULL), 0);
+		if (!random_below(&seed, 4000))
+			tree_lines_cut(lines, saturating_sub(lines->count, random_below(&seed, 2500)));
+		if (!random_below(&seed, 500))
+			assert_int_equal(tree_lines_spill(lines, NULL), 0);
+	}
+	for (size_t thread = 0; thread < THREADS; thread++)
+		assert_int_equal(tree_lines_spill(&threads[thread], NULL), 0);
+	assert_int_equal(store.memory, 0);
+	for (size_t thread = 0; thread < THREADS; thread++) {
+		assert_true(threads[thread].count > 5000);
+		assert_lines(&threads[thread], model[thread]);
+		tree_lines_done(&threads[thread]);
+	}
+	assert_int_equal(store.memory, 0);
+}
+
+TEST(a_folder_that_cannot_take_them_is_named)
+{
+	struct tree_store store = {.fd = -1};
+	CLEANUP(tree_lines_done) struct tree_lines lines = {.store = &store};
+	struct error error;
+
+	setenv("TMPDIR", "/proc/none", true);
+	assert_int_equal(tree_lines_reserve(&lines, NULL), 0);
+	assert_int_equal(tree_lines_spill(&lines, &error), -ENOENT);
+	assert_non_null(strstr(error.text, "in /proc/none, which TMPDIR can change: No such file"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(lines_come_back_as_they_were_last_set_through_cuts_and_spills),
+		cmocka_unit_test(a_folder_that_cannot_take_them_is_named),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
