@@ -1,4 +1,5 @@
 include tests/workloads/local.mk
+include tests/bench/local.mk
 
 check_PROGRAMS += tests/vm/check-branches
 tests_vm_check_branches_CFLAGS = $(BASE_CFLAGS) $(WERROR_CFLAGS)
