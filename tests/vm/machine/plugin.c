@@ -279,8 +279,29 @@ static enum branch_kind branch_kind_of(const uint8_t op[3])
 	}
 }
 
+/*
+ * QEMU 7.2 can keep a translation that one CPU made while another rewrote the code. If that was of the
+ * breakpoint with which the kernel patches itself, the kernel finds none in memory and tries again for ever.
+ */
+static void on_breakpoint(unsigned vcpu, void *address)
+{
+	static _Thread_local void *last_gone;
+	struct CPUState *cpu = qemu_get_cpu((int)vcpu);
+	uint8_t byte;
+	bool gone = cpu_memory_rw_debug(cpu, (uint64_t)address, &byte, 1, false) == 0 && byte != 0xcc;
+
+	/* Once is chance: it may have been removed this instant. */
+	if (gone && address == last_gone) {
+		fputs("ptvm: dropping the translation of a breakpoint that is gone\n", stderr);
+		tb_flush(cpu);
+	}
+	last_gone = gone && address != last_gone ? address : NULL;
+}
+
 static qemu_exec_cb hook_for(const uint8_t op[3])
 {
+	if (op[0] == 0xcc)
+		return on_breakpoint;
 	if (op[0] != 0x0f)
 		return NULL;
 	switch (op[1]) {

@@ -31,6 +31,7 @@ int x86_cpu_gdb_write_register(struct CPUState *cpu, uint8_t *in, int reg);
 int cpu_memory_rw_debug(struct CPUState *cpu, uint64_t vaddr, void *buf, size_t len, bool write);
 void cpu_physical_memory_rw(uint64_t paddr, void *buf, uint64_t len, bool write);
 int64_t cpu_get_ticks(void);
+void tb_flush(struct CPUState *cpu);
 
 /* Register numbers of the gdb stub. */
 enum reg { RAX = 0, RBX = 1, RCX = 2, RDX = 3, RSP = 7, CS = 18, CR3 = 29 };
