@@ -374,7 +374,8 @@ static int replay_all(struct calls *calls, const struct call_visitor *visitor, s
 		calls->thread_count = calls->stack_count;
 		replay->first_findings = replay->findings;
 	}
-	replay_note(replay, replay->findings == replay->first_findings ? 0 : -ESTALE);
+	if (replay->outlined && replay->findings != replay->first_findings)
+		replay_note(replay, -ESTALE);
 	for (size_t i = 0; i < replay->recording->manifest.cpu_count; i++)
 		calls->totals[i] = *flow_totals(calls->flow, i);
 	if (replay->result < 0)
@@ -402,6 +403,7 @@ int calls_open(struct recording *recording, struct symbolizer *symbolizer, const
 		calls->options.flow.skip_ranges = false;
 		calls->options.flow.detail = MAX(options->flow.detail, DETAIL_CALLS);
 		calls->replay.learning = true;
+		calls->replay.outlined = options->flow.detail == DETAIL_OUTLINE;
 		calls->lanes = calloc(recording->manifest.cpu_count + 1, sizeof(*calls->lanes));
 		calls->totals = calloc(recording->manifest.cpu_count + 1, sizeof(*calls->totals));
 	}

@@ -117,6 +117,7 @@ static void enter_lineage(struct stack *stack, size_t index, size_t revealed, un
 
 	stack->lineage = index;
 	stack->revealed = revealed;
+	stack->opened_at = stack->now;
 	stack->thread.callers_unknown = !lineage->rooted;
 	for (size_t i = is_learning(stack) ? revealed + 1 : lineage->count; i-- > revealed;) {
 		const struct caller *caller = &lineage->callers[i];
@@ -144,12 +145,13 @@ static bool add_caller(struct replay *replay, struct lineage *lineage, const str
 static bool was_learnt(struct replay *replay, size_t lineage, size_t place, const struct function *function,
 		       unsigned flags)
 {
-	bool same = lineage < replay->lineage_count && place < replay->lineages[lineage].count &&
-		    replay->lineages[lineage].callers[place].function == function &&
-		    replay->lineages[lineage].callers[place].flags == flags;
+	bool same = lineage < replay->lineage_count && place < replay->lineages[lineage].count;
 
+	if (same && replay->outlined)
+		same = replay->lineages[lineage].callers[place].function == function &&
+		       replay->lineages[lineage].callers[place].flags == flags;
 	replay->findings++;
-	replay_note(replay, same ? 0 : -ESTALE);
+	replay_note(replay, same ? 0 : replay->outlined ? -ESTALE : -EBADMSG);
 	return same;
 }
 
@@ -204,6 +206,9 @@ void stack_reveal(struct stack *stack, const struct function *function, uint64_t
 			lineage->sample = NULL;
 		add_caller(stack->replay, lineage, function, CALL_ENTERED_BEFORE);
 		enter(stack, function, function_kind(function), CALL_ENTERED_BEFORE, 0, false);
+		/* As in later replays, since the rule for an exec goes by it. */
+		if (stack->top)
+			stack->top->call.start = stack->opened_at;
 	}
 	if (was_learnt(stack->replay, stack->lineage, stack->revealed, function, CALL_ENTERED_BEFORE))
 		set_floor(stack);

@@ -62,7 +62,7 @@ struct stack {
 	struct parked *parked;
 	size_t parked_count, parked_capacity;
 
-	uint64_t running_since, stopped_at;
+	uint64_t opened_at, running_since, stopped_at;
 };
 
 /* What outlasts one thread's stack. */
@@ -74,6 +74,7 @@ struct replay {
 	struct lineage *lineages;
 	size_t lineage_count, lineage_capacity, next_lineage;
 	struct stack_frame *spare;
+	bool outlined; /* the first was of an outline */
 	uint64_t serial;
 	uint64_t findings,
 		first_findings; /* stacks opened and callers revealed: in this replay, and in the first */
