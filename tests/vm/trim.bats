@@ -41,7 +41,7 @@ assert_same_part() {
 }
 
 borrow_workload() {
-	borrow exact "${1:-five_snapshots}" "${2:-3}/snapshot.lbk"
+	borrow exact five_snapshots 3/snapshot.lbk
 	choose_range
 }
 
@@ -89,8 +89,11 @@ borrow_workload() {
 }
 
 @test "libipt takes what was left out for a gap too" {
-	borrow_workload no_return_compression full
-	lookback trim "$ORIGINAL" -o part.lbk --cpu "$CPU" "${RANGE[@]}"
+	# Of any task: without compression, what ran after the workload may have lapped the ring.
+	borrow exact no_return_compression full/snapshot.lbk
+	read -r from until < <(branch_lines "$ORIGINAL" --cpu 0 |
+		awk 'NR == 100000 { from = $2 } NR == 140000 { printf "%.0f %.0f\n", from * 1e9, $2 * 1e9; exit }')
+	lookback trim "$ORIGINAL" -o part.lbk --cpu 0 --from "${from}ns" --until "${until}ns"
 	lookback check part.lbk --json --decoder libipt | jq -e '[.gaps[].cause] == ["trimmed"]'
 }
 

@@ -69,6 +69,8 @@ static TRACED void call_generated(uint8_t *code, unsigned rounds)
 
 static void run_other_code(uint8_t *code, const char *name)
 {
+	/* All of the old code goes, or a segment that starts in its inner function would rightly decode. */
+	memset(code, 0xcc, sizeof(looping));
 	memcpy(code, leaving, sizeof(leaving));
 	name_code(code, sizeof(leaving), name);
 	call_generated(code, 0);
