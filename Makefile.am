@@ -30,8 +30,10 @@ EXTRA_DIST += debian/changelog debian/control debian/copyright debian/rules debi
 	debian/lookback.install debian/lookbackd.install debian/lookbackd.postrm
 CLEANFILES =
 
+# A folder in EXTRA_DIST brings along whatever was built in it.
 dist-hook:
-	find "$(distdir)" -name __pycache__ -prune -exec rm -rf {} +
+	find "$(distdir)" \( -name __pycache__ -o -name .deps -o -name .dirstamp -o -name '*.o' \) -prune -exec rm -rf {} +
+	cd "$(distdir)" && rm -f $(check_PROGRAMS)
 
 include common/local.mk
 include daemon/local.mk

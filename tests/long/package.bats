@@ -44,6 +44,8 @@ run_demo() {
 		CHECK_SUITES="unit \$(top_srcdir)/tests/host/install.bats"
 	diff /dev/null <(comm -23 <(git ls-files | sort) <(tar -tf build/lookback-*.tar.xz | cut -d / -f 2- | sort))
 	diff /dev/null <(git status --porcelain)
+	unpack "$BATS_TEST_TMPDIR/source"
+	run -1 grep -rlP '^\x7fELF' "$BATS_TEST_TMPDIR/source"
 }
 
 @test "the tarball builds and runs" {
