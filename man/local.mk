@@ -12,6 +12,11 @@ if BUILD_MAN
 man_MANS = $(MAN_PAGES)
 endif
 
+# A configured folder may be longer than a line.
+BREAKABLE = $(SED) 's|\(.\)/|\1/\\\\:|g'
+RELOCATE_BREAKABLY = $(SED) -e "s|/etc/lookback|$$(echo '$(pkgsysconfdir)' | $(BREAKABLE))|g" \
+	-e "s|/usr/share/doc/lookback|$$(echo '$(docdir)' | $(BREAKABLE))|g"
+
 # The date is the release's, so that every build of it gives the same pages.
 $(MAN_PAGES): $(srcdir)/man/*.md $(srcdir)/docs/*.md man/assemble.awk man/polish.sed Makefile
 	$(AM_V_GEN)$(MKDIR_P) man && page=$(@F) && \
@@ -19,4 +24,4 @@ $(MAN_PAGES): $(srcdir)/man/*.md $(srcdir)/docs/*.md man/assemble.awk man/polish
 	$(LOWDOWN) -s -Tman --out-no-smarty --parse-no-autolink --parse-no-super \
 		-M "title=$$(echo "$${page%.*}" | tr a-z A-Z)" -M "section=$${page##*.}" -M "date=$(RELEASE_DATE)" \
 		-M "source=$(PACKAGE_STRING)" -M "volume=Lookback Manual" -o $@.out $@.in && \
-	$(SED) -f $(srcdir)/man/polish.sed $@.out | $(RELOCATE) >$@ && rm $@.in $@.out
+	$(SED) -f $(srcdir)/man/polish.sed $@.out | $(RELOCATE_BREAKABLY) >$@ && rm $@.in $@.out
