@@ -27,6 +27,8 @@ scenario_wrecked() {
 	taskset -c 1 mixed-work 10
 	echo 1 >/proc/sys/kernel/sched_schedstats
 	taskset -pc 1 $$ >/dev/null
+	# CPU 0 is not traced, so a shell that was preempted might have run there, and would lose its callers.
+	chrt --fifo -p 2 $$
 	echo ffffffffdead0000 >/sys/module/wrecker/parameters/call
 }
 
