@@ -8,6 +8,7 @@ libclient_a_SOURCES += client/decode/decoder.h
 libclient_a_SOURCES += client/decode/flow.c client/decode/flow.h
 libclient_a_SOURCES += client/decode/instruction.c client/decode/instruction.h
 libclient_a_SOURCES += client/decode/instruction-arm.c client/decode/instruction-arm.h
+libclient_a_SOURCES += client/decode/outline.c client/decode/outline.h
 libclient_a_SOURCES += client/decode/pt-packets.c client/decode/pt-packets.h
 
 if HAVE_LIBIPT
@@ -18,7 +19,6 @@ libclient_a_SOURCES += client/decode/pt-context.c client/decode/pt-segment.c cli
 libclient_a_SOURCES += client/decode/pt-decoder.c client/decode/pt-libipt.c
 libclient_a_SOURCES += client/decode/pt-unwrap.c client/decode/pt-unwrap.h
 libclient_a_SOURCES += client/decode/instruction-memo.c client/decode/instruction-memo.h
-libclient_a_SOURCES += client/decode/outline.c client/decode/outline.h
 libclient_a_SOURCES += client/decode/pt-walk.c client/decode/pt-walk.h
 libclient_a_SOURCES += client/decode/pt-sprint.c client/decode/pt-sprint.h
 libclient_a_SOURCES += client/decode/pt-config.c client/decode/pt-config.h
