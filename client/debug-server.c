@@ -1,24 +1,23 @@
 #include "client/debug-server.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 
-/* Loaded on first use: it brings a second HTTP and TLS stack, which would slow every command's start. */
-#define LIBRARY "libdebuginfod.so.1"
+#include "client/library.h"
 
-static __typeof__(debuginfod_begin) *begin;
-static __typeof__(debuginfod_find_debuginfo) *find_debuginfo;
-static __typeof__(debuginfod_end) *end;
+#define FUNCTIONS(F) F(debuginfod_, begin) F(debuginfod_, find_debuginfo) F(debuginfod_, end)
+
+static struct {
+	FUNCTIONS(LIBRARY_POINTER)
+} debuginfod;
 
 static int start_client(struct debug_server *server, struct error *error)
 {
-	void *library = dlopen(LIBRARY, RTLD_NOW);
+	static const char *const names[] = {FUNCTIONS(LIBRARY_NAME) NULL};
+	int r = library_load("libdebuginfod", 1, names, &debuginfod, error);
 
-	if (!library || !(begin = dlsym(library, "debuginfod_begin")) ||
-	    !(find_debuginfo = dlsym(library, "debuginfod_find_debuginfo")) ||
-	    !(end = dlsym(library, "debuginfod_end")))
-		return error_set(error, -ELIBACC, "%s", dlerror());
-	server->client = begin();
+	if (r < 0)
+		return r;
+	server->client = debuginfod.begin();
 	return server->client ? 0 : error_set(error, -ENOMEM, "%m");
 }
 
@@ -36,7 +35,7 @@ int debug_server_fetch(struct debug_server *server, const struct object_info *in
 		server->given_up = true;
 		return r;
 	}
-	r = find_debuginfo(server->client, info->build_id, info->build_id_size, path);
+	r = debuginfod.find_debuginfo(server->client, info->build_id, info->build_id_size, path);
 	if (r >= 0) {
 		close(r);
 		return 0;
@@ -48,6 +47,6 @@ int debug_server_fetch(struct debug_server *server, const struct object_info *in
 void debug_server_done(struct debug_server *server)
 {
 	if (server->client)
-		end(server->client);
+		debuginfod.end(server->client);
 	*server = (struct debug_server){0};
 }

@@ -15,7 +15,7 @@ static long answer_status(const struct exchange *exchange)
 {
 	long status = 0;
 
-	curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &status);
+	libcurl.easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &status);
 	return status;
 }
 
@@ -54,15 +54,15 @@ static int explain_local(const struct exchange *exchange, CURLcode code, long ca
 	if (code == CURLE_GOT_NOTHING || code == CURLE_PARTIAL_FILE || code == CURLE_RECV_ERROR)
 		return error_set(error, -ECONNRESET, "lookbackd at %s hung up before it had answered in full",
 				 exchange->socket);
-	return error_set(error, -EIO, "cannot talk to %s: %s", exchange->socket, curl_easy_strerror(code));
+	return error_set(error, -EIO, "cannot talk to %s: %s", exchange->socket, libcurl.easy_strerror(code));
 }
 
 static int explain_remote(const struct exchange *exchange, CURLcode code, long cause, struct error *error)
 {
-	const char *detail = *exchange->detail ? exchange->detail : curl_easy_strerror(code);
+	const char *detail = *exchange->detail ? exchange->detail : libcurl.easy_strerror(code);
 	curl_off_t handshake_time = 0;
 
-	curl_easy_getinfo(exchange->curl, CURLINFO_APPCONNECT_TIME_T, &handshake_time);
+	libcurl.easy_getinfo(exchange->curl, CURLINFO_APPCONNECT_TIME_T, &handshake_time);
 	switch (code) {
 	case CURLE_COULDNT_RESOLVE_HOST:
 		return error_set(error, -EHOSTUNREACH, "cannot find its address");
@@ -95,7 +95,7 @@ static int explain_transfer(const struct exchange *exchange, CURLcode code, stru
 {
 	long cause = 0;
 
-	curl_easy_getinfo(exchange->curl, CURLINFO_OS_ERRNO, &cause);
+	libcurl.easy_getinfo(exchange->curl, CURLINFO_OS_ERRNO, &cause);
 	if (exchange->write_error == -EMSGSIZE)
 		return error_set(error, -EMSGSIZE, "the answer is longer than it may be");
 	if (exchange->write_error < 0)
@@ -117,7 +117,7 @@ int64_t exchange_retry_after(const struct exchange *exchange)
 {
 	curl_off_t seconds = 0;
 
-	curl_easy_getinfo(exchange->curl, CURLINFO_RETRY_AFTER, &seconds);
+	libcurl.easy_getinfo(exchange->curl, CURLINFO_RETRY_AFTER, &seconds);
 	return MAX(seconds, 0);
 }
 
@@ -142,10 +142,10 @@ static int aim_at_socket(struct exchange *exchange, struct error *error)
 	snprintf(url, sizeof(url), "http://localhost%s", exchange->route);
 	/* Without a path, libcurl would go to the network. */
 	if (!*exchange->socket ||
-	    curl_easy_setopt(exchange->curl, CURLOPT_UNIX_SOCKET_PATH, exchange->socket) ||
-	    curl_easy_setopt(exchange->curl, CURLOPT_URL, url))
+	    libcurl.easy_setopt(exchange->curl, CURLOPT_UNIX_SOCKET_PATH, exchange->socket) ||
+	    libcurl.easy_setopt(exchange->curl, CURLOPT_URL, url))
 		return error_set(error, -EINVAL, "cannot use \"%s\" as a socket", exchange->socket);
-	curl_easy_setopt(exchange->curl, CURLOPT_CONNECTTIMEOUT, (long)SILENCE_SECONDS);
+	libcurl.easy_setopt(exchange->curl, CURLOPT_CONNECTTIMEOUT, (long)SILENCE_SECONDS);
 	return 0;
 }
 
@@ -160,38 +160,43 @@ static int aim_at_host(struct exchange *exchange, struct error *error)
 	snprintf(url, sizeof(url), "https://%s%s%s:%u%s", ipv6 ? "[" : "", address->host, ipv6 ? "]" : "",
 		 address->port, exchange->route);
 	/* Without the system's folder of authorities, only the fleet's own can vouch for a gateway. */
-	if (curl_easy_setopt(curl, CURLOPT_URL, url) || curl_easy_setopt(curl, CURLOPT_CAPATH, NULL) ||
-	    curl_easy_setopt(curl, CURLOPT_CAINFO, credentials->ca) ||
-	    curl_easy_setopt(curl, CURLOPT_SSLCERT, credentials->certificate) ||
-	    curl_easy_setopt(curl, CURLOPT_SSLKEY, credentials->key) ||
-	    curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_3))
+	if (libcurl.easy_setopt(curl, CURLOPT_URL, url) || libcurl.easy_setopt(curl, CURLOPT_CAPATH, NULL) ||
+	    libcurl.easy_setopt(curl, CURLOPT_CAINFO, credentials->ca) ||
+	    libcurl.easy_setopt(curl, CURLOPT_SSLCERT, credentials->certificate) ||
+	    libcurl.easy_setopt(curl, CURLOPT_SSLKEY, credentials->key) ||
+	    libcurl.easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_3))
 		return error_set(error, -ENOTSUP, "libcurl cannot set up TLS 1.3 with these certificates");
 	/* Or each host would ask the terminal for it, while the others wait. */
-	curl_easy_setopt(curl, CURLOPT_KEYPASSWD, "");
-	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)REMOTE_CONNECT_SECONDS);
+	libcurl.easy_setopt(curl, CURLOPT_KEYPASSWD, "");
+	libcurl.easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	libcurl.easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)REMOTE_CONNECT_SECONDS);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
 	/* Giving up on a host must not wait for a lookup of its name that hangs. */
-	curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
+	libcurl.easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
 #endif
 	return 0;
 }
 
 int exchange_prepare(struct exchange *exchange, struct error *error)
 {
-	CURL *curl = exchange->curl = curl_easy_init();
+	int r = libcurl_load(error);
+
+	if (r < 0)
+		return r;
+
+	CURL *curl = exchange->curl = libcurl.easy_init();
 
 	if (!curl)
 		return error_set(error, -ENOMEM, "cannot start libcurl");
-	curl_easy_setopt(curl, CURLOPT_PROXY, "");
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->detail);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+	libcurl.easy_setopt(curl, CURLOPT_PROXY, "");
+	libcurl.easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->detail);
+	libcurl.easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+	libcurl.easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
 	if (exchange->body) {
-		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->body);
+		libcurl.easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->body);
 	} else {
-		curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-		curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_SECONDS);
+		libcurl.easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+		libcurl.easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_SECONDS);
 	}
 	return exchange->host ? aim_at_host(exchange, error) : aim_at_socket(exchange, error);
 }
@@ -218,6 +223,7 @@ int exchange_finish(struct exchange *exchange, CURLcode code, json_t **answer, s
 
 void exchange_done(struct exchange *exchange)
 {
-	curl_easy_cleanup(TAKE_PTR(exchange->curl));
+	if (exchange->curl)
+		libcurl.easy_cleanup(TAKE_PTR(exchange->curl));
 	buffer_done(&exchange->answer);
 }

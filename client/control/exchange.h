@@ -1,10 +1,10 @@
 /* One request and its answer, as a libcurl handle, to the daemon's socket or to a gateway. */
 #pragma once
 
-#include <curl/curl.h>
 #include <jansson.h>
 
 #include "client/control/hosts.h"
+#include "client/control/libcurl.h"
 
 /* The caller fills in the first group; the rest starts as zeros. It must not move once it is prepared. */
 struct exchange {

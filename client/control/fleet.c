@@ -59,7 +59,7 @@ static void report(const struct visit *visit)
 static void drop_exchange(struct visit *visit)
 {
 	if (visit->exchange.curl)
-		curl_multi_remove_handle(visit->fleet->multi, visit->exchange.curl);
+		libcurl.multi_remove_handle(visit->fleet->multi, visit->exchange.curl);
 	exchange_done(&visit->exchange);
 }
 
@@ -95,8 +95,8 @@ static int start_exchange(struct visit *visit, struct exchange exchange)
 
 	if (r < 0)
 		return r;
-	if (curl_easy_setopt(visit->exchange.curl, CURLOPT_PRIVATE, visit) ||
-	    curl_multi_add_handle(visit->fleet->multi, visit->exchange.curl))
+	if (libcurl.easy_setopt(visit->exchange.curl, CURLOPT_PRIVATE, visit) ||
+	    libcurl.multi_add_handle(visit->fleet->multi, visit->exchange.curl))
 		return error_set(&visit->error, -ENOMEM, "%m");
 	return 0;
 }
@@ -136,7 +136,7 @@ static void *verify(void *context)
 
 	visit->result = download_commit(&visit->download, &visit->error);
 	visit->verified = true;
-	curl_multi_wakeup(visit->fleet->multi);
+	libcurl.multi_wakeup(visit->fleet->multi);
 	return NULL;
 }
 
@@ -186,10 +186,10 @@ static void collect_transfers(struct fleet *fleet)
 	const CURLMsg *message;
 	int count;
 
-	while ((message = curl_multi_info_read(fleet->multi, &count))) {
+	while ((message = libcurl.multi_info_read(fleet->multi, &count))) {
 		char *visit = NULL;
 
-		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &visit);
+		libcurl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &visit);
 		if (message->msg == CURLMSG_DONE)
 			on_transfer_ended((struct visit *)visit, message->data.result);
 	}
@@ -227,17 +227,17 @@ static void visit_all(struct fleet *fleet)
 		start_visit(fleet, i);
 	for (CURLMcode code = CURLM_OK;;) {
 		if (!code)
-			code = curl_multi_perform(fleet->multi, &(int){0});
+			code = libcurl.multi_perform(fleet->multi, &(int){0});
 		collect_transfers(fleet);
 
 		uint64_t left = saturating_sub(deadline, now());
 
-		sweep(fleet, code ? curl_multi_strerror(code) : left ? NULL : late);
+		sweep(fleet, code ? libcurl.multi_strerror(code) : left ? NULL : late);
 		if (fleet->ended == fleet->list.count)
 			return;
-		code = curl_multi_poll(fleet->multi, NULL, 0,
-				       left ? (int)MIN(left / NSEC_PER_MSEC + 1, POLL_MAX_MS) : POLL_MAX_MS,
-				       NULL);
+		code = libcurl.multi_poll(
+			fleet->multi, NULL, 0,
+			left ? (int)MIN(left / NSEC_PER_MSEC + 1, POLL_MAX_MS) : POLL_MAX_MS, NULL);
 	}
 }
 
@@ -271,11 +271,13 @@ static int prepare(struct fleet *fleet, struct error *error)
 
 	if (r >= 0 && fleet->task->download)
 		r = download_prepare_output(fleet->cli->output, fleet->list.count, error);
+	if (r >= 0)
+		r = libcurl_load(error);
 	if (r < 0)
 		return r;
 	raise_file_limit();
 	fleet->visits = calloc(fleet->list.count, sizeof(*fleet->visits));
-	fleet->multi = curl_global_init(CURL_GLOBAL_DEFAULT) ? NULL : curl_multi_init();
+	fleet->multi = libcurl.global_init(CURL_GLOBAL_DEFAULT) ? NULL : libcurl.multi_init();
 	if (!fleet->visits || !fleet->multi ||
 	    (fleet->task->post && !(fleet->body = request_body(fleet->task->body))))
 		return error_set(error, -ENOMEM, "%m");
@@ -287,7 +289,7 @@ static void fleet_done(struct fleet *fleet)
 	for (size_t i = 0; fleet->visits && i < fleet->list.count; i++)
 		json_decref(fleet->visits[i].answer);
 	if (fleet->multi)
-		curl_multi_cleanup(fleet->multi);
+		libcurl.multi_cleanup(fleet->multi);
 	free(fleet->visits);
 	free(fleet->body);
 	host_list_done(&fleet->list);

@@ -8,7 +8,7 @@ static int perform(struct exchange *exchange, json_t **answer, struct error *err
 	int r = exchange_prepare(exchange, error);
 
 	if (r >= 0)
-		r = exchange_finish(exchange, curl_easy_perform(exchange->curl), answer, error);
+		r = exchange_finish(exchange, libcurl.easy_perform(exchange->curl), answer, error);
 	exchange_done(exchange);
 	return r;
 }

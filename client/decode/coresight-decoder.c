@@ -37,11 +37,11 @@ static bool make_tree(struct cursor *c, const struct trace_unit *unit)
 	uint8_t channel;
 
 	if (c->tree)
-		ocsd_destroy_dcd_tree(c->tree);
+		opencsd.destroy_dcd_tree(c->tree);
 	c->tree = coresight_tree_new(unit, OCSD_CREATE_FLG_FULL_DECODER, &channel);
-	return c->tree && ocsd_dt_set_gen_elem_outfn(c->tree, take_element, &c->flow) == OCSD_OK &&
-	       ocsd_dt_add_callback_mem_acc(c->tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY, read_code,
-					    &c->flow) == OCSD_OK;
+	return c->tree && opencsd.dt_set_gen_elem_outfn(c->tree, take_element, &c->flow) == OCSD_OK &&
+	       opencsd.dt_add_callback_mem_acc(c->tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY, read_code,
+					       &c->flow) == OCSD_OK;
 }
 
 static void skip_to_sync(struct cursor *c)
@@ -74,19 +74,19 @@ static void feed(struct cursor *c)
 {
 	uint32_t used = 0;
 	ocsd_datapath_resp_t response =
-		ocsd_dt_process_data(c->tree, OCSD_OP_DATA, 0, (uint32_t)MIN(c->end - c->at, CHUNK_BYTES),
-				     c->flow.cpu->trace->data + c->at, &used);
+		opencsd.dt_process_data(c->tree, OCSD_OP_DATA, 0, (uint32_t)MIN(c->end - c->at, CHUNK_BYTES),
+					c->flow.cpu->trace->data + c->at, &used);
 
 	c->flow.part->totals.decoded_bytes += used;
 	c->at += MAX(used, 1U);
 	if (OCSD_DATA_RESP_IS_FATAL(response)) {
 		coresight_flow_gap(&c->flow, GAP_BAD_PACKET);
-		ocsd_dt_process_data(c->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+		opencsd.dt_process_data(c->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
 		skip_to_sync(c);
 	}
 	if (c->at < c->end)
 		return;
-	ocsd_dt_process_data(c->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
+	opencsd.dt_process_data(c->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
 	coresight_flow_stop(&c->flow);
 }
 
@@ -134,7 +134,7 @@ static void decoder_free(struct decoder *decoder)
 
 	for (size_t i = 0; i < own->recording->manifest.cpu_count; i++)
 		if (own->cursors[i].tree)
-			ocsd_destroy_dcd_tree(own->cursors[i].tree);
+			opencsd.destroy_dcd_tree(own->cursors[i].tree);
 	thread_owners_done(&own->owners);
 	free(own);
 }
@@ -147,6 +147,11 @@ int coresight_decoder_new(struct recording *recording, const struct flow_options
 
 	if (options->decoder == DECODER_LIBIPT)
 		return error_set(error, -EINVAL, "libipt decodes Intel PT, and this trace is CoreSight");
+
+	int r = opencsd_load(error);
+
+	if (r < 0)
+		return r;
 
 	struct coresight_decoder *own = calloc(1, sizeof(*own) + count * sizeof(*own->cursors));
 

@@ -5,6 +5,15 @@
 /* The bytes come without frames, so any valid one will do. */
 enum { TRACE_ID = 0x10, BYTES_AT_ONCE = 1 << 20 };
 
+struct opencsd opencsd;
+
+int opencsd_load(struct error *error)
+{
+	static const char *const names[] = {OPENCSD_FUNCTIONS(LIBRARY_NAME) NULL};
+
+	return library_load("libopencsd_c_api", OCSD_VER_MAJOR, names, &opencsd, error);
+}
+
 dcd_tree_handle_t coresight_tree_new(const struct trace_unit *unit, int flags, uint8_t *channel)
 {
 	const ocsd_etmv4_cfg etm = {
@@ -29,12 +38,13 @@ dcd_tree_handle_t coresight_tree_new(const struct trace_unit *unit, int flags, u
 		.arch_ver = ARCH_AA64,
 		.core_prof = profile_CortexA,
 	};
-	dcd_tree_handle_t tree = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+	dcd_tree_handle_t tree = opencsd.create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
 
-	if (!tree || ocsd_dt_create_decoder(tree, unit->ete ? OCSD_BUILTIN_DCD_ETE : OCSD_BUILTIN_DCD_ETMV4I,
-					    flags, unit->ete ? (const void *)&ete : &etm, channel) == OCSD_OK)
+	if (!tree ||
+	    opencsd.dt_create_decoder(tree, unit->ete ? OCSD_BUILTIN_DCD_ETE : OCSD_BUILTIN_DCD_ETMV4I, flags,
+				      unit->ete ? (const void *)&ete : &etm, channel) == OCSD_OK)
 		return tree;
-	ocsd_destroy_dcd_tree(tree);
+	opencsd.destroy_dcd_tree(tree);
 	return NULL;
 }
 
@@ -59,7 +69,7 @@ static ocsd_datapath_resp_t print_packet(const void *context, const ocsd_datapat
 	char text[512];
 
 	if (operation == OCSD_OP_DATA &&
-	    ocsd_pkt_str(OCSD_PROTOCOL_ETMV4I, packet, text, sizeof(text)) == OCSD_OK)
+	    opencsd.pkt_str(OCSD_PROTOCOL_ETMV4I, packet, text, sizeof(text)) == OCSD_OK)
 		fprintf(listing->out, "[%03d] %08" PRIx64 " %s\n", listing->cpu, listing->base + index, text);
 	return OCSD_RESP_CONT;
 }
@@ -73,10 +83,11 @@ static int dump_fragment(const struct recording_cpu *cpu, const struct trace_fra
 
 	if (!tree)
 		return -EINVAL;
-	ocsd_dt_attach_packet_callback(tree, channel, OCSD_C_API_CB_PKT_SINK, (void *)print_packet, &listing);
+	opencsd.dt_attach_packet_callback(tree, channel, OCSD_C_API_CB_PKT_SINK, (void *)print_packet,
+					  &listing);
 	for (uint64_t at = listing.base; at < fragment->end && !ferror(out);) {
 		uint32_t used = 0;
-		ocsd_datapath_resp_t response = ocsd_dt_process_data(
+		ocsd_datapath_resp_t response = opencsd.dt_process_data(
 			tree, OCSD_OP_DATA, (ocsd_trc_index_t)(at - listing.base),
 			(uint32_t)MIN(fragment->end - at, BYTES_AT_ONCE), cpu->trace->data + at, &used);
 
@@ -84,10 +95,10 @@ static int dump_fragment(const struct recording_cpu *cpu, const struct trace_fra
 		if (!OCSD_DATA_RESP_IS_FATAL(response))
 			continue;
 		fprintf(out, "[%03d] %08" PRIx64 " error: malformed packet\n", listing.cpu, at);
-		ocsd_dt_process_data(tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+		opencsd.dt_process_data(tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
 		at = coresight_find_sync(cpu->trace->data, at, fragment->end);
 	}
-	ocsd_destroy_dcd_tree(tree);
+	opencsd.destroy_dcd_tree(tree);
 	return 0;
 }
 

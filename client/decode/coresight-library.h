@@ -3,7 +3,22 @@
 
 #include <opencsd/c_api/opencsd_c_api.h>
 
+#include "client/library.h"
 #include "client/recording.h"
+
+// clang-format off
+#define OPENCSD_FUNCTIONS(F) \
+	F(ocsd_, create_dcd_tree) F(ocsd_, destroy_dcd_tree) F(ocsd_, dt_add_callback_mem_acc) \
+	F(ocsd_, dt_attach_packet_callback) F(ocsd_, dt_create_decoder) F(ocsd_, dt_process_data) \
+	F(ocsd_, dt_set_gen_elem_outfn) F(ocsd_, pkt_str)
+// clang-format on
+
+extern struct opencsd {
+	OPENCSD_FUNCTIONS(LIBRARY_POINTER)
+} opencsd;
+
+/* Before `opencsd`, a tree or a dump is used. */
+int opencsd_load(struct error *error);
 
 /* With OCSD_CREATE_FLG_FULL_DECODER or OCSD_CREATE_FLG_PACKET_PROC. NULL if it refuses the registers. */
 dcd_tree_handle_t coresight_tree_new(const struct trace_unit *unit, int flags, uint8_t *channel);

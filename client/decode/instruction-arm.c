@@ -2,6 +2,14 @@
 
 #include <capstone.h>
 
+#include "client/library.h"
+
+#define FUNCTIONS(F) F(cs_, open) F(cs_, disasm) F(cs_, free) F(cs_, close)
+
+static struct {
+	FUNCTIONS(LIBRARY_POINTER)
+} capstone;
+
 static const struct {
 	uint32_t mask, value;
 	enum branch_kind branch;
@@ -54,6 +62,13 @@ int arm_instruction_decode(const uint8_t *bytes, size_t size, unsigned mode, str
 	return 0;
 }
 
+int arm_disassembler_load(struct error *error)
+{
+	static const char *const names[] = {FUNCTIONS(LIBRARY_NAME) NULL};
+
+	return library_load("libcapstone", CS_API_MAJOR, names, &capstone, error);
+}
+
 int arm_instruction_text(const uint8_t *bytes, size_t size, unsigned mode, uint64_t address, char *text,
 			 size_t text_size)
 {
@@ -64,19 +79,19 @@ int arm_instruction_text(const uint8_t *bytes, size_t size, unsigned mode, uint6
 
 	if (r < 0)
 		return r;
-	if (cs_open(mode & FLOW_A64 ? CS_ARCH_ARM64 : CS_ARCH_ARM,
-		    mode & FLOW_T32 ? CS_MODE_THUMB : CS_MODE_ARM, &handle) != CS_ERR_OK)
+	if (capstone.open(mode & FLOW_A64 ? CS_ARCH_ARM64 : CS_ARCH_ARM,
+			  mode & FLOW_T32 ? CS_MODE_THUMB : CS_MODE_ARM, &handle) != CS_ERR_OK)
 		return -ENOMEM;
-	if (cs_disasm(handle, bytes, instruction.size, address, 1, &decoded) == 1) {
+	if (capstone.disasm(handle, bytes, instruction.size, address, 1, &decoded) == 1) {
 		snprintf(text, text_size, "%s%s%s", decoded->mnemonic, *decoded->op_str ? " " : "",
 			 decoded->op_str);
-		cs_free(decoded, 1);
+		capstone.free(decoded, 1);
 	} else {
 		uint32_t word = 0;
 
 		memcpy(&word, bytes, instruction.size);
 		snprintf(text, text_size, ".inst 0x%0*x", 2 * instruction.size, word);
 	}
-	cs_close(&handle);
+	capstone.close(&handle);
 	return instruction.size;
 }

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "client/decode/instruction.h"
+#include "common/error.h"
 
 int arm_instruction_decode(const uint8_t *bytes, size_t size, unsigned mode, struct instruction *instruction);
+/* Before the text of an Arm instruction is asked for. */
+int arm_disassembler_load(struct error *error);
 int arm_instruction_text(const uint8_t *bytes, size_t size, unsigned mode, uint64_t address, char *text,
 			 size_t text_size);

@@ -1,4 +1,5 @@
 /* `lookback dump --branches` and `--instructions` */
+#include "client/decode/instruction-arm.h"
 #include "client/views/branch-lines.h"
 #include "client/views/json.h"
 #include "client/views/range-walk.h"
@@ -217,5 +218,8 @@ int dump_flow(struct view *view)
 	int r = branch_lines_new(view, &branches);
 	struct dumper dumper = {.view = view, .branches = branches, .cpu_index = SIZE_MAX};
 
+	if (r >= 0 && view->cli->listing == LISTING_INSTRUCTIONS &&
+	    view->recording->manifest.trace_format == TRACE_CORESIGHT)
+		r = arm_disassembler_load(&view->error);
 	return r < 0 ? r : view_decode(view, &(struct flow_visitor){.context = &dumper, .visit = visit});
 }

@@ -10,6 +10,8 @@ static int dump_packets(struct view *view)
 	const struct manifest *manifest = &view->recording->manifest;
 	int r = pt_require_libipt(manifest->trace_format, &view->error);
 
+	if (r >= 0 && manifest->trace_format == TRACE_CORESIGHT)
+		r = opencsd_load(&view->error);
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < manifest->cpu_count && !output_failed(); i++) {
