@@ -18,6 +18,8 @@ scenario_wrecked() {
 	keep_truth
 	mixed-work 1
 	./changed 1
+	# Once now, so that its code is copied.
+	chrt -p $$ >/dev/null
 	wait_until has_caught_up
 	kill -STOP "$DAEMON_PID"
 
