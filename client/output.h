@@ -52,6 +52,24 @@ static inline char *put_thousandths(char *at, uint64_t value)
 	return put_bytes(at, three_digits[value % 1000], 3);
 }
 
+/* Fills eight columns, with blanks in front. Unlike the others, it returns where the digits start. */
+static inline char *put_right_aligned(char *at, uint32_t value)
+{
+	/* One lane of a word is split into two, and so on, until each byte is a digit. */
+	uint64_t lanes = value / 10000 | (uint64_t)(value % 10000) << 32;
+	uint64_t high = lanes * 10486 >> 20 & 0x0000007f0000007f;
+
+	lanes = high | (lanes - 100 * high) << 16;
+	high = lanes * 103 >> 10 & 0x000f000f000f000f;
+	lanes = high | (lanes - 10 * high) << 8;
+
+	unsigned blanks = (unsigned)__builtin_ctzll(lanes | 1ULL << 56) / 8;
+
+	lanes = htole64(lanes | 0x2020202020202020 | 0x1010101010101010ULL << 8 * blanks);
+	memcpy(at, &lanes, sizeof(lanes));
+	return at + blanks;
+}
+
 /* With leading zeros up to `width`, which is at most 20. */
 char *put_decimal(char *at, uint64_t value, int width);
 /* Always with a sign: "-0.000780000". */

@@ -30,6 +30,7 @@
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define PRINTF_LIKE(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
 #define UNUSED __attribute__((unused))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 /* `CLEANUP(freep) char *p = NULL;` releases p when it goes out of scope. */
 #define CLEANUP(function) __attribute__((cleanup(function)))

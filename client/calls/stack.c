@@ -43,22 +43,25 @@ static void enter(struct stack *stack, const struct function *function, enum cal
 		return;
 	}
 	replay->spare = replay->spare ? frame->below : NULL;
-	*frame = (struct stack_frame){
-		.call = {.function = function,
-			 .parent = parent,
-			 .start = stack->now,
-			 .depth = parent ? parent->depth + 1 : 0,
-			 .cpu = stack->thread.cpu,
-			 .kind = kind,
-			 .flags = flags,
-			 .event = event_of(stack, function, kind),
-			 .off_cpu = stack->off_cpu,
-			 .interrupted = stack->interrupted,
-			 .idle = stack->idle},
-		.below = stack->top,
-		.return_address = return_address,
-		.hidden = hidden,
-	};
+	/* Field by field, or compilers clear it first with a slow string instruction. */
+	frame->call.function = function;
+	frame->call.parent = parent;
+	frame->call.serial = frame->call.end = 0;
+	frame->call.start = stack->now;
+	frame->call.depth = parent ? parent->depth + 1 : 0;
+	frame->call.cpu = stack->thread.cpu;
+	frame->call.kind = kind;
+	frame->call.flags = flags;
+	frame->call.event = event_of(stack, function, kind);
+	frame->call.off_cpu = stack->off_cpu;
+	frame->call.interrupted = stack->interrupted;
+	frame->call.idle = stack->idle;
+	frame->call.data = NULL;
+	frame->below = stack->top;
+	frame->return_address = return_address;
+	frame->landing = 0;
+	frame->hidden = hidden;
+	frame->resolution = RESOLUTION_NONE;
 	stack->top = frame;
 	if (hidden)
 		return;

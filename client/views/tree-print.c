@@ -12,14 +12,18 @@ static char *put_spaces(char *at, size_t count)
 	return (char *)memset(at, ' ', count) + count;
 }
 
-char *tree_put_indent(char *at, unsigned depth, size_t used)
+static inline char *put_indent(char *at, unsigned depth, size_t room)
 {
-	size_t levels =
-		MIN(saturating_sub(terminal_width(), used + NAME_COLUMNS_MIN) / 2, (size_t)INDENT_LEVELS_MAX);
+	size_t levels = MIN(saturating_sub(room, NAME_COLUMNS_MIN) / 2, (size_t)INDENT_LEVELS_MAX);
 
 	if (depth <= levels)
 		return put_spaces(at, 2 * (size_t)depth);
 	return put_text(put_decimal(put_text(put_spaces(at, 2 * levels), "("), depth, 1), ") ");
+}
+
+char *tree_put_indent(char *at, unsigned depth, size_t used)
+{
+	return put_indent(at, depth, saturating_sub(terminal_width(), used));
 }
 
 static char *put_microseconds(char *at, uint64_t nanoseconds)
@@ -29,29 +33,27 @@ static char *put_microseconds(char *at, uint64_t nanoseconds)
 	return put_decimal(at, nanoseconds % NSEC_PER_USEC, 3);
 }
 
-/* From the right, three digits at a time. */
-static inline char *put_column(char *at, const char *prefix, size_t prefix_length, uint64_t nanoseconds,
-			       size_t columns)
+/* Ten seconds or more, which may not fit. */
+static char *put_wide_column(char *at, const char *prefix, uint64_t nanoseconds, size_t columns)
 {
-	uint64_t rest = nanoseconds / NSEC_PER_USEC;
-	char *digits = at + columns - 4;
+	char text[32];
+	size_t length = put_microseconds(put_text(text, prefix), nanoseconds) - text;
 
-	/* Ten seconds or more may not fit. */
-	if (unlikely(rest >= 10000000)) {
-		char text[32];
-		size_t length = put_microseconds(put_bytes(text, prefix, prefix_length), nanoseconds) - text;
+	return put_bytes(put_spaces(at, length < columns ? columns - length : 1), text, length);
+}
 
-		return put_bytes(put_spaces(at, length < columns ? columns - length : 1), text, length);
-	}
-	put_spaces(at, columns);
-	put_thousandths(put_text(digits, "."), nanoseconds);
-	for (; rest >= 1000; rest /= 1000)
-		put_thousandths(digits -= 3, rest);
-	do
-		*--digits = (char)('0' + rest % 10);
-	while (rest /= 10);
-	put_bytes(digits - prefix_length, prefix, prefix_length);
-	return at + columns;
+/* Without a branch on the number of digits, which is chance. */
+static ALWAYS_INLINE char *put_column(char *at, const char *prefix, size_t prefix_length, uint64_t nanoseconds,
+				      size_t columns)
+{
+	char *point = at + columns - 4;
+
+	if (unlikely(nanoseconds >= 10 * NSEC_PER_SEC))
+		return put_wide_column(at, prefix, nanoseconds, columns);
+	put_spaces(at, 2);
+	put_bytes(put_right_aligned(point - 8, (uint32_t)(nanoseconds / NSEC_PER_USEC)) - prefix_length, prefix,
+		  prefix_length);
+	return put_thousandths(put_text(point, "."), nanoseconds);
 }
 
 static char *put_times(char *at, const struct view *view, const struct tree_line *line)
@@ -118,18 +120,18 @@ static char *put_gap(char *at, const struct tree_line *line)
 	return put_text(at, terminal_style(STYLE_PLAIN));
 }
 
-static void print_text(const struct view *view, const struct tree_line *line)
+static void print_text(const struct view *view, const struct tree_line *line, size_t width)
 {
 	char *start = output_start_line(), *at = put_text(put_times(start, view, line), "  ");
 
-	at = tree_put_indent(at, line->depth, at - start);
+	at = put_indent(at, line->depth, saturating_sub(width, at - start));
 	if (line->type == LINE_CALL)
 		at = put_call(at, line);
 	else
 		at = line->type == LINE_GAP ? put_gap(at, line) : put_off_cpu(at, line);
-	if ((size_t)(at - start) > terminal_width()) {
+	if ((size_t)(at - start) > width) {
 		*at = '\0';
-		at = start + strlen(terminal_fit(start, terminal_width()));
+		at = start + strlen(terminal_fit(start, width));
 	}
 	output_end_line(at);
 }
@@ -224,6 +226,7 @@ int tree_print(struct tree_printer *printer, const struct task_name *name, bool 
 	json_auto_t *task_value = name ? task_json(name) : json_null();
 	CLEANUP(freep) char *task = json_dumps(task_value, JSON_COMPACT | JSON_ENCODE_ANY);
 	bool json = printer->view->cli->json;
+	size_t width = terminal_width();
 	struct tree_line line;
 	int r = task ? tree_lines_get(lines, 0, &line, NULL) : -ENOMEM;
 
@@ -244,7 +247,7 @@ int tree_print(struct tree_printer *printer, const struct task_name *name, bool 
 		if (json)
 			r = print_json(printer, task, &line);
 		else
-			print_text(printer->view, &line);
+			print_text(printer->view, &line, width);
 		if (output_failed())
 			r = -EPIPE;
 	}
