@@ -9,6 +9,7 @@ libclient_a_SOURCES += client/library.c client/library.h
 libclient_a_SOURCES += client/input/open.c
 libclient_a_SOURCES += client/input/snapshot.c client/input/snapshot.h
 libclient_a_SOURCES += client/recording.c client/recording.h
+libclient_a_SOURCES += client/samples.c client/samples.h
 libclient_a_SOURCES += client/switches.c client/switches.h
 libclient_a_SOURCES += client/symbols.c client/symbols.h
 libclient_a_SOURCES += client/control/doctor.c

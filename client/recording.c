@@ -5,7 +5,7 @@
 
 #include "client/code.h"
 #include "client/decode/coresight-sort.h"
-#include "client/switches.h"
+#include "client/samples.h"
 #include "client/unwind/unwind.h"
 #include "common/archive.h"
 
@@ -145,58 +145,27 @@ static int load_records(struct recording *recording, const struct recording_cpu 
 	}
 
 	run->records = blob->data;
+	run->loaded = loaded;
 	for (size_t next = 0; perf_record_next(blob->data, loaded, &next, &record) > 0;)
 		run->size = next;
 	run->cut = run->size < blob->size || run->size < info->size;
 	return run->cut ? note_stream(recording, cpu, kind, "is damaged: its newest records are lost") : 0;
 }
 
-static int compare_samples(const void *a, const void *b)
-{
-	const struct perf_sample *x = a, *y = b;
-
-	return COMPARE(x->origin.time, y->origin.time);
-}
-
 static int read_samples(struct recording *recording, struct recording_cpu *cpu, enum stream_kind kind,
 			const struct record_run *run)
 {
-	struct perf_sample **samples = kind == STREAM_WAITS ? &cpu->waits : &cpu->samples;
-	size_t *count = kind == STREAM_WAITS ? &cpu->wait_count : &cpu->sample_count;
-	const struct perf_event_header *record;
-	size_t offset = 0, capacity = 0;
-	bool malformed = false;
+	ssize_t malformed = samples_read(cpu, kind, run);
 
-	while (perf_record_next(run->records, run->size, &offset, &record) > 0) {
-		if (record->type != PERF_RECORD_SAMPLE)
-			continue;
-		if (ARRAY_RESERVE(*samples, capacity, *count + 1) < 0)
-			return -ENOMEM;
-		if (perf_parse_sample(run->layout, record, &(*samples)[*count]) < 0)
-			malformed = true;
-		else
-			++*count;
-	}
-	sort_if_needed(*samples, *count, sizeof(**samples), compare_samples);
-	return malformed ? note_stream(recording, cpu, kind, "has a malformed sample") : 0;
+	return malformed > 0 ? note_stream(recording, cpu, kind, "has a malformed sample") : (int)malformed;
 }
 
-/* Keeps when and in which task the first sample and the last were taken. */
-static void drop_stacks(struct recording_cpu *cpu)
+static void drop_stacks(struct recording_cpu *cpu, const struct record_run *samples)
 {
-	size_t kept = MIN(cpu->sample_count, (size_t)2);
-
-	for (size_t i = 0; i < kept; i++)
-		cpu->samples[i] =
-			(struct perf_sample){.origin = cpu->samples[i ? cpu->sample_count - 1 : 0].origin};
-	if (kept)
-		cpu->samples = reallocarray(cpu->samples, kept, sizeof(*cpu->samples)) ?: cpu->samples;
-	cpu->samples_left_out = cpu->sample_count - kept;
-	cpu->sample_count = kept;
-	cpu->wait_count = 0;
-	free(TAKE_PTR(cpu->waits));
-	blob_free(TAKE_PTR(cpu->sample_records));
-	blob_free(TAKE_PTR(cpu->wait_records));
+	samples_drop_stacks(cpu);
+	cpu->dropped_size = samples->size;
+	for (size_t at = 0; at < samples->loaded; at += ARCHIVE_FRAME_SIZE)
+		blob_unload(cpu->sample_records, at, MIN(samples->loaded - at, ARCHIVE_FRAME_SIZE));
 }
 
 int recording_add_streams(struct recording *recording, size_t cpu_index,
@@ -231,16 +200,21 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT && runs[STREAM_EVENTS].size)
 		r = buffer_append(&cpu->aux_records, runs[STREAM_EVENTS].records, runs[STREAM_EVENTS].size);
 	/* CoreSight's decoder goes by the samples to tell which process ran. */
-	if (recording->counts_samples_only && recording->manifest.trace_format != TRACE_CORESIGHT)
-		drop_stacks(cpu);
+	if (r >= 0 && recording->counts_samples_only && recording->manifest.trace_format != TRACE_CORESIGHT)
+		drop_stacks(cpu, &runs[STREAM_SAMPLES]);
 	return r;
 }
 
 int recording_finish(struct recording *recording)
 {
-	int r = recording->manifest.trace_format == TRACE_CORESIGHT ? coresight_sort(recording) : 0;
+	CLEANUP(unwinder_freep) struct unwinder *unwinder = unwinder_new(recording);
+	int r = unwinder ? 0 : -ENOMEM;
 
-	return r < 0 ? r : unwind_recording(recording);
+	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT)
+		r = coresight_sort(recording);
+	for (size_t i = 0; i < recording->manifest.cpu_count && r >= 0; i++)
+		r = unwind_cpu(unwinder, &recording->cpus[i]);
+	return r;
 }
 
 struct verification {
@@ -267,9 +241,7 @@ int recording_verify(struct recording *recording)
 
 static void cpu_done(struct recording_cpu *cpu)
 {
-	for (size_t at = 0; at < cpu->own_chains.size; at += sizeof(uint64_t *))
-		freep(cpu->own_chains.data + at);
-	buffer_done(&cpu->own_chains);
+	samples_done(cpu);
 	blob_free(cpu->trace);
 	blob_free(cpu->sample_records);
 	blob_free(cpu->wait_records);
@@ -277,8 +249,6 @@ static void cpu_done(struct recording_cpu *cpu)
 	free(cpu->fragments);
 	free(cpu->breaks);
 	free(cpu->switches);
-	free(cpu->samples);
-	free(cpu->waits);
 }
 
 void recording_free(struct recording *recording)

@@ -42,7 +42,8 @@ struct recording_cpu {
 	size_t switch_count;
 	struct perf_sample *samples; /* in time order */
 	size_t sample_count;
-	size_t samples_left_out;   /* between the first and the last, if they are only counted */
+	size_t samples_left_out;   /* after the first, if not all are kept */
+	size_t dropped_size;       /* of the records that samples_sift() can read again */
 	struct perf_sample *waits; /* likewise: the stacks of tasks that went to sleep */
 	size_t wait_count;
 	struct blob *sample_records, *wait_records; /* what they point into */
@@ -79,7 +80,7 @@ struct recording_options {
 	const char *symfs;
 	void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2);
 	unsigned threads;         /* 0: one for each CPU of this machine */
-	bool counts_samples_only; /* the reader needs no stack, which saves much memory */
+	bool counts_samples_only; /* stacks are dropped until samples_sift(), which saves much memory */
 };
 
 /* A snapshot, or a perf.data file or directory. Succeeds if anything in it can be used. */

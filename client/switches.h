@@ -8,8 +8,9 @@ struct record_run {
 	const struct perf_layout *layout;
 	const void *records;
 	size_t size;
-	bool wrapped; /* older ones are missing */
-	bool cut;     /* newer ones are missing */
+	size_t loaded; /* of its blob */
+	bool wrapped;  /* older ones are missing */
+	bool cut;      /* newer ones are missing */
 };
 
 /* Replaces cpu->switches. The CPU's samples must have been read. Returns 0 or -ENOMEM. */

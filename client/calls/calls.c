@@ -189,7 +189,8 @@ static void take_samples(struct lane *lane, uint64_t time)
 	     lane->next_sample++) {
 		const struct perf_sample *sample = &cpu->samples[lane->next_sample];
 
-		if (lane->stack->top && sample->origin.time >= lane->time &&
+		/* One from before the trace says nothing of the stack that the thread has now. */
+		if (lane->stack->top && lane->time && sample->origin.time >= lane->time &&
 		    sample->origin.tid == lane->stack->thread.name.task.tid)
 			stack_take_sample(lane->stack, sample);
 	}
@@ -319,6 +320,7 @@ static void forget_threads(struct calls *calls)
 static void start_lanes(struct calls *calls)
 {
 	struct recording *recording = calls->replay.recording;
+	uint64_t start = TIME_NEVER;
 
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
 		struct lane *lane = &calls->lanes[i];
@@ -329,7 +331,10 @@ static void start_lanes(struct calls *calls)
 		lane->before_trigger = lane->next && lane->next->time <= trigger_time(calls);
 		continuity_start(&calls->continuity, recording, i,
 				 lane->next ? lane->next->time : TIME_NEVER);
+		start = MIN(start, lane->next ? lane->next->time : TIME_NEVER);
 	}
+	if (calls->replay.learning)
+		replay_note(&calls->replay, continuity_gather(&calls->continuity, recording, start));
 }
 
 /* A task's last switch is one from which it never returns. */

@@ -127,9 +127,9 @@ int calls_open(struct recording *recording, struct symbolizer *symbolizer, const
  * code may turn out to have misled it: that is -ESTALE.
  */
 int calls_replay(struct calls *calls, const struct call_visitor *visitor, struct error *error);
-/* These hold from calls_open() on. */
 /* Puts the callers from before the window under a copy. Once for each. */
 int calls_add_callers(const struct calls *calls, struct call_copies *copies);
+/* These hold from calls_open() on. */
 size_t calls_function_count(const struct calls *calls);
 size_t calls_thread_count(const struct calls *calls);
 const struct function *calls_function(const struct calls *calls, size_t index);

@@ -15,24 +15,28 @@ static int compare_turns(const void *a, const void *b)
 
 int continuity_init(struct continuity *continuity, const struct recording *recording)
 {
-	size_t cpu_count = recording->manifest.cpu_count, total = 0;
+	*continuity = (struct continuity){
+		.seen_since = calloc(recording->manifest.cpu_count + 1, sizeof(uint64_t)),
+		.blind_until = recording->manifest.recorder.cpus_left_out ? TIME_NEVER : 0,
+	};
+	return continuity->seen_since ? 0 : -ENOMEM;
+}
 
-	for (size_t i = 0; i < cpu_count; i++)
-		total += recording->cpus[i].switch_count;
-	*continuity = (struct continuity){.turns = calloc(total + 1, sizeof(struct turn)),
-					  .seen_since = calloc(cpu_count + 1, sizeof(uint64_t))};
-	continuity->blind_until = recording->manifest.recorder.cpus_left_out ? TIME_NEVER : 0;
-	if (!continuity->turns || !continuity->seen_since)
-		return -ENOMEM;
-	for (size_t i = 0; i < cpu_count; i++)
-		for (size_t k = 0; k < recording->cpus[i].switch_count; k++) {
-			const struct task_switch *change = &recording->cpus[i].switches[k];
+int continuity_gather(struct continuity *continuity, const struct recording *recording, uint64_t since)
+{
+	size_t capacity = 0;
 
-			if (change->task.tid > 0)
-				continuity->turns[continuity->count++] =
-					(struct turn){change->task.tid, (uint32_t)i, change->in_time};
-		}
-	qsort(continuity->turns, continuity->count, sizeof(struct turn), compare_turns);
+	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
+		const struct recording_cpu *cpu = &recording->cpus[i];
+
+		if (ARRAY_RESERVE(continuity->turns, capacity, continuity->count + cpu->switch_count) < 0)
+			return -ENOMEM;
+		for (size_t k = recording_switch_at(cpu, since); k < cpu->switch_count; k++)
+			if (cpu->switches[k].task.tid > 0)
+				continuity->turns[continuity->count++] = (struct turn){
+					cpu->switches[k].task.tid, (uint32_t)i, cpu->switches[k].in_time};
+	}
+	sort_if_needed(continuity->turns, continuity->count, sizeof(struct turn), compare_turns);
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 #include "client/unwind/unwind.h"
 
+#include "client/samples.h"
 #include "client/unwind/call-site.h"
 #include "client/unwind/frame-step.h"
 #include "client/unwind/frame-tables.h"
@@ -18,9 +19,20 @@ struct unwinder {
 	struct chain chain;
 };
 
-static void unwinder_done(struct unwinder *u)
+struct unwinder *unwinder_new(struct recording *recording)
 {
-	frame_tables_done(&u->tables);
+	struct unwinder *u = calloc(1, sizeof(*u));
+
+	if (u)
+		u->context.recording = recording;
+	return u;
+}
+
+void unwinder_free(struct unwinder *u)
+{
+	if (u)
+		frame_tables_done(&u->tables);
+	free(u);
 }
 
 static bool is_address(uint64_t entry)
@@ -286,30 +298,16 @@ static int unwind_sample(struct unwinder *u, struct recording_cpu *cpu, struct p
 		unwind_user_part(u, registers, user_part(sample));
 	if (starts_elsewhere(recording, u->chain.entries, u->chain.count, sample->ip))
 		put_precise_address_first(u);
-
-	size_t size = u->chain.count * sizeof(uint64_t);
-	uint64_t *kept = malloc(size + 1);
-
-	if (!kept || buffer_append(&cpu->own_chains, &kept, sizeof(kept)) < 0) {
-		free(kept);
-		return -ENOMEM;
-	}
-	sample->chain = memcpy(kept, u->chain.entries, size);
-	sample->chain_count = u->chain.count;
-	return 0;
+	return samples_own_chain(cpu, sample, u->chain.entries, u->chain.count);
 }
 
-int unwind_recording(struct recording *recording)
+int unwind_cpu(struct unwinder *u, struct recording_cpu *cpu)
 {
-	CLEANUP(unwinder_done) struct unwinder u = {.context.recording = recording};
 	int r = 0;
 
-	for (struct recording_cpu *cpu = recording->cpus;
-	     cpu < recording->cpus + recording->manifest.cpu_count; cpu++) {
-		for (size_t i = 0; i < cpu->sample_count && r >= 0; i++)
-			r = unwind_sample(&u, cpu, &cpu->samples[i]);
-		for (size_t i = 0; i < cpu->wait_count && r >= 0; i++)
-			r = unwind_sample(&u, cpu, &cpu->waits[i]);
-	}
+	for (size_t i = 0; i < cpu->sample_count && r >= 0; i++)
+		r = unwind_sample(u, cpu, &cpu->samples[i]);
+	for (size_t i = 0; i < cpu->wait_count && r >= 0; i++)
+		r = unwind_sample(u, cpu, &cpu->waits[i]);
 	return r;
 }

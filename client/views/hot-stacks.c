@@ -3,8 +3,8 @@
 #include <xxhash.h>
 
 #include "client/output.h"
+#include "client/samples.h"
 #include "client/terminal.h"
-#include "common/hashmap.h"
 #include "common/text.h"
 
 enum { FRAMES_SHOWN = 8 };
@@ -50,33 +50,43 @@ const char *stack_text(const struct view *view, const struct perf_sample *sample
 	return stack_text_within(view, sample, TERMINAL_UNLIMITED, out);
 }
 
-static int count_sample(struct hot_stacks *hot, struct hashmap *index, const struct perf_sample *sample,
-			const char *text)
+static struct hot_stack *stack_new(const struct perf_sample *sample, const char *text, size_t size)
+{
+	size_t chain_size = sample->chain_count * sizeof(*sample->chain);
+	struct hot_stack *stack = malloc(sizeof(*stack) + chain_size + size);
+
+	if (!stack)
+		return NULL;
+	*stack = (struct hot_stack){
+		.sample = sample_with_chain(sample, stack->chain),
+		.count = 1,
+		.text = memcpy(stack->chain + sample->chain_count, text, size),
+	};
+	if (chain_size)
+		memcpy(stack->chain, sample->chain, chain_size);
+	return stack;
+}
+
+static int count_sample(struct hot_stacks *hot, const struct perf_sample *sample, const char *text)
 {
 	size_t size = strlen(text) + 1;
 	uint64_t key = XXH3_64bits(text, size);
 	struct hot_stack *stack;
 
-	while ((stack = hashmap_get(index, key)) && !streq(stack->text, text))
+	while ((stack = hashmap_get(&hot->index, key)) && !streq(stack->text, text))
 		key++;
 	if (stack) {
 		stack->count++;
 		return 0;
 	}
-
-	if (ARRAY_RESERVE(hot->stacks, hot->capacity, hot->count + 1) < 0)
+	if (ARRAY_RESERVE(hot->stacks, hot->capacity, hot->count + 1) < 0 ||
+	    !(stack = stack_new(sample, text, size)))
 		return -ENOMEM;
-	stack = malloc(sizeof(*stack) + size);
-	if (!stack)
-		return -ENOMEM;
-	*stack = (struct hot_stack){.sample = sample, .count = 1};
-	memcpy(stack->text, text, size);
 	hot->stacks[hot->count++] = stack;
-	return hashmap_put(index, key, stack);
+	return hashmap_put(&hot->index, key, stack);
 }
 
-static int count_cpu(const struct view *view, const struct recording_cpu *cpu, struct hot_stacks *hot,
-		     struct hashmap *index)
+int hot_stacks_count(const struct view *view, const struct recording_cpu *cpu, struct hot_stacks *hot)
 {
 	struct task_name name;
 	char text[sizeof(name.text) + STACK_TEXT_MAX];
@@ -91,7 +101,7 @@ static int count_cpu(const struct view *view, const struct recording_cpu *cpu, s
 		size_t length = text_escape(text, 4 * (size_t)COMM_SIZE, name.comm ? name.comm : "?");
 
 		stack_text(view, sample, put_text(text + length, "  "));
-		if (count_sample(hot, index, sample, text) < 0)
+		if (count_sample(hot, sample, text) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -104,17 +114,10 @@ static int compare_heat(const void *a, const void *b)
 	return x->count != y->count ? COMPARE(y->count, x->count) : strcmp(x->text, y->text);
 }
 
-int hot_stacks_count(const struct view *view, struct hot_stacks *hot)
+void hot_stacks_sort(struct hot_stacks *hot)
 {
-	CLEANUP(hashmap_done) struct hashmap index = {0};
-
-	*hot = (struct hot_stacks){0};
-	for (size_t i = 0; i < view->recording->manifest.cpu_count; i++)
-		if (view->cpus[i] && count_cpu(view, &view->recording->cpus[i], hot, &index) < 0)
-			return -ENOMEM;
 	if (hot->count)
 		qsort(hot->stacks, hot->count, sizeof(*hot->stacks), compare_heat);
-	return 0;
 }
 
 void hot_stacks_done(struct hot_stacks *hot)
@@ -122,4 +125,5 @@ void hot_stacks_done(struct hot_stacks *hot)
 	for (size_t i = 0; i < hot->count; i++)
 		free(hot->stacks[i]);
 	free(hot->stacks);
+	hashmap_done(&hot->index);
 }

@@ -2,23 +2,27 @@
 #pragma once
 
 #include "client/views/view.h"
+#include "common/hashmap.h"
 
 enum { STACK_TEXT_MAX = 2048 };
 
 struct hot_stack {
-	const struct perf_sample *sample; /* one of them */
+	struct perf_sample sample; /* one of them */
 	uint64_t count;
-	char text[]; /* "COMM  STACK", safe to print */
+	const char *text; /* "COMM  STACK", safe to print */
+	uint64_t chain[];
 };
 
 struct hot_stacks {
-	struct hot_stack **stacks; /* the hottest first */
+	struct hot_stack **stacks; /* once sorted, the hottest first */
 	size_t count, capacity;
+	struct hashmap index;
 	uint64_t busy; /* samples that were not idle, which are all that it counts */
 };
 
-/* Of the samples that pass the filters. hot_stacks_done() is needed after a failure too. */
-int hot_stacks_count(const struct view *view, struct hot_stacks *hot);
+/* Adds the samples that pass the filters to what starts as zeros. */
+int hot_stacks_count(const struct view *view, const struct recording_cpu *cpu, struct hot_stacks *hot);
+void hot_stacks_sort(struct hot_stacks *hot);
 void hot_stacks_done(struct hot_stacks *hot);
 
 /* "main > parse > strlen": a sample's innermost frames, safe to print. Returns out. */

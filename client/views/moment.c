@@ -20,10 +20,10 @@ static void find_sample(const struct view *view, const struct recording_cpu *cpu
 	}
 }
 
-static void find_displaced(const struct view *view, const struct recording_cpu *cpu, size_t change,
-			   struct moment *moment)
+static void find_displaced(const struct view *view, const struct recording_cpu *cpu, struct moment *moment)
 {
-	const struct task_switch *run = cpu->switches + change;
+	const struct task_switch *run =
+		cpu->switches + recording_switch_at(cpu, view->recording->manifest.trigger.time);
 
 	for (; run > cpu->switches && (!run->task.tid || is_recorder(view->recording, run->task)); run--)
 		moment->idle_between |= !run->task.tid;
@@ -36,6 +36,16 @@ static void find_displaced(const struct view *view, const struct recording_cpu *
 	find_sample(view, cpu, moment->ran.until, &moment->before);
 	if (moment->before.sampled_task.task.tid != run->task.tid)
 		moment->before.sample = NULL;
+}
+
+uint64_t moment_sampled_since(const struct view *view, size_t cpu_index)
+{
+	const struct recording_cpu *cpu = &view->recording->cpus[cpu_index];
+	uint64_t trigger = view->recording->manifest.trigger.time;
+	struct moment moment = {0};
+
+	find_displaced(view, cpu, &moment);
+	return moment.ran.until ? MIN(moment.ran.until, trigger) : trigger;
 }
 
 static void find_task(const struct survey *survey, size_t index, struct moment *moment)
@@ -125,9 +135,7 @@ int moments_find(struct view *view, struct survey *survey, struct moments *momen
 		return r;
 	/* For every CPU, since only the trace can tell for sure where the recorder ran. */
 	for (size_t i = 0; i < count; i++)
-		find_displaced(view, &recording->cpus[i],
-			       recording_switch_at(&recording->cpus[i], recording->manifest.trigger.time),
-			       &moments->cpus[i]);
+		find_displaced(view, &recording->cpus[i], &moments->cpus[i]);
 	if (view_has_trace(view) && (r = replay(view, &surveyor, moments)) < 0)
 		return r;
 	survey_end(survey);

@@ -31,6 +31,8 @@ struct moments {
 	struct moment *cpus; /* by index in the recording */
 };
 
+/* Of the samples before this time, a moment needs only the last. */
+uint64_t moment_sampled_since(const struct view *view, size_t cpu_index);
 /* Takes the survey in the same pass. moments_done() and survey_done() are needed after a failure too. */
 int moments_find(struct view *view, struct survey *survey, struct moments *moments);
 void moments_done(struct moments *moments);

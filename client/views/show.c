@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "client/output.h"
+#include "client/samples.h"
 #include "client/terminal.h"
 #include "client/views/cause.h"
 #include "client/views/crash-path.h"
@@ -45,13 +46,13 @@ static void print_hot_stacks(const struct view *view, const struct hot_stacks *h
 		printf("\n%shottest stacks%s, of %" PRIu64 " busy sample%s:\n", terminal_style(STYLE_BOLD),
 		       terminal_style(STYLE_PLAIN), hot->busy, plural(hot->busy));
 	for (size_t i = 0; i < MIN(hot->count, (size_t)HOT_STACKS_SHOWN); i++) {
-		view_wants_sample(view, hot->stacks[i]->sample, &name);
+		view_wants_sample(view, &hot->stacks[i]->sample, &name);
 
 		const char *comm = TEXT(or_unknown(name.comm));
 		size_t room = terminal_room(strlen("100.0%    ") + terminal_columns(comm));
 
 		terminal_line("%5.1f%%  %s  %s", 100.0 * (double)hot->stacks[i]->count / (double)hot->busy,
-			      comm, stack_text_within(view, hot->stacks[i]->sample, room, stack));
+			      comm, stack_text_within(view, &hot->stacks[i]->sample, room, stack));
 	}
 }
 
@@ -79,10 +80,10 @@ static json_t *hot_stacks_json(const struct view *view, const struct hot_stacks 
 	for (size_t i = 0; i < MIN(hot->count, (size_t)HOT_STACKS_SHOWN); i++) {
 		const struct hot_stack *stack = hot->stacks[i];
 
-		view_wants_sample(view, stack->sample, &name);
+		view_wants_sample(view, &stack->sample, &name);
 		stacks = array_with(stacks, json_pack("{s:I, s:o, s:o}", "samples", (json_int_t)stack->count,
 						      "comm", text_json(name.comm), "stack",
-						      stack_json(view, stack->sample)));
+						      stack_json(view, &stack->sample)));
 	}
 	return stacks;
 }
@@ -117,25 +118,41 @@ static int print_json(const struct survey *survey, const struct moments *moments
 	return output_json(survey_add_findings(survey, result), false);
 }
 
+struct sifting {
+	const struct view *view;
+	struct hot_stacks *hot;
+};
+
+static int look_at_samples(void *context, size_t cpu_index, uint64_t *since)
+{
+	const struct sifting *sifting = context;
+	const struct view *view = sifting->view;
+
+	*since = MIN(*since, moment_sampled_since(view, cpu_index));
+	return view->cpus[cpu_index] ? hot_stacks_count(view, &view->recording->cpus[cpu_index], sifting->hot)
+				     : 0;
+}
+
 static int show(struct view *view)
 {
 	CLEANUP(survey_done) struct survey survey = {0};
 	CLEANUP(moments_done) struct moments moments = {0};
 	CLEANUP(hot_stacks_done) struct hot_stacks hot = {0};
 	struct crash_path crash;
-	int r = moments_find(view, &survey, &moments);
+	int r = samples_sift(view->recording, look_at_samples, &(struct sifting){view, &hot});
 
 	if (r >= 0)
-		r = crash_path_find(view, &moments, &crash);
+		r = moments_find(view, &survey, &moments);
 	if (r >= 0)
-		r = hot_stacks_count(view, &hot);
+		r = crash_path_find(view, &moments, &crash);
 	if (r < 0)
 		return r;
+	hot_stacks_sort(&hot);
 	return view->cli->json ? print_json(&survey, &moments, &crash, &hot)
 			       : print_text(&survey, &moments, &crash, &hot);
 }
 
 int command_show(const struct cli *cli)
 {
-	return view_run(cli, show);
+	return view_run_without_stacks(cli, show);
 }

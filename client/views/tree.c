@@ -1,6 +1,7 @@
 #include "client/views/tree.h"
 
 #include "client/output.h"
+#include "client/samples.h"
 #include "client/views/sampled.h"
 
 /* Past it, lines go to a temporary file. */
@@ -224,14 +225,23 @@ static int print_traced(struct view *view, enum flow_detail first_detail)
 	return r >= 0 && tree.other_gaps.count ? tree_print(&printer, NULL, false, &tree.other_gaps) : r;
 }
 
+static int keep_all(void *context UNUSED, size_t cpu_index UNUSED, uint64_t *since)
+{
+	*since = 0;
+	return 0;
+}
+
 static int print_tree(struct view *view)
 {
+	int r = samples_sift(view->recording, call_view_is_sampled(view) ? keep_all : NULL, NULL);
+
+	if (r < 0)
+		return r;
 	if (call_view_is_sampled(view))
 		return sampled_tree(view);
 
 	/* An outline nearly always shows the same callers, and nothing is printed before that is certain. */
-	int r = print_traced(view, DETAIL_OUTLINE);
-
+	r = print_traced(view, DETAIL_OUTLINE);
 	if (r != -ESTALE)
 		return r;
 	view->error = (struct error){0};
@@ -240,5 +250,5 @@ static int print_tree(struct view *view)
 
 int command_tree(const struct cli *cli)
 {
-	return view_run(cli, print_tree);
+	return view_run_without_stacks(cli, print_tree);
 }

@@ -22,7 +22,7 @@ struct view {
  * On a terminal, what is written to stdout goes through a pager, unless the command has an --output.
  */
 int view_run(const struct cli *cli, int (*print)(struct view *view));
-/* For one that only counts the samples. */
+/* For one that only counts the samples, or calls samples_sift(). */
 int view_run_without_stacks(const struct cli *cli, int (*print)(struct view *view));
 
 static inline bool view_has_trace(const struct view *view)
