@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "common/parse.h"
@@ -120,6 +121,36 @@ static int make_directory(const char *path, mode_t mode)
 	if (stat(path, &status) < 0)
 		return r;
 	return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
+}
+
+const char *scratch_folder(void)
+{
+	const char *folder = secure_getenv("TMPDIR");
+
+	return folder && *folder ? folder : "/var/tmp";
+}
+
+int open_scratch_file(void)
+{
+	CLEANUP(freep) char *path = NULL;
+
+	if (asprintf(&path, "%s/lookback-XXXXXX", scratch_folder()) < 0)
+		return -ENOMEM;
+
+	int fd = mkostemp(path, O_CLOEXEC), r = fd < 0 || unlink(path) < 0 ? negative_errno() : fd;
+
+	if (r < 0)
+		closep(&fd);
+	return r;
+}
+
+void raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	/* If this fails and descriptors then run out, that error names the limit. */
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 int make_directories(const char *path, mode_t mode)

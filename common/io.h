@@ -15,5 +15,12 @@ int read_file_at(int dir_fd, const char *path, size_t limit, struct buffer *cont
 int read_line(char *line, size_t size, const char *path_format, ...) PRINTF_LIKE(3, 4);
 int read_u64(uint64_t *value, const char *path_format, ...) PRINTF_LIKE(2, 3);
 
+/* $TMPDIR, or else /var/tmp: what goes there may be too large for memory. */
+const char *scratch_folder(void);
+/* Returns the descriptor of a new file there, which has no name. */
+int open_scratch_file(void);
+/* As far as it is allowed: the usual soft limit is for the sake of select(). */
+void raise_file_limit(void);
+
 /* Creates a folder with this mode, and its missing parents with 0755. */
 int make_directories(const char *path, mode_t mode);

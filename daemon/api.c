@@ -11,7 +11,7 @@
 #include "daemon/api/files.h"
 
 /* Fewer may wait than may connect, so that a stuck snapshot cannot shut out `status`. */
-enum { WAITING_MAX = 64, REASON_MAX = 256, HTTP_TOO_MANY_REQUESTS = 429 };
+enum { WAITING_MAX = 64, REASON_MAX = 256 };
 
 #define PAUSE_MS_MAX (365LL * 86400 * 1000)
 

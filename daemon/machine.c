@@ -81,17 +81,6 @@ bool machine_may_record_kernel(void)
 	return fd >= 0 || (errno != EACCES && errno != EPERM);
 }
 
-void machine_raise_file_limit(void)
-{
-	struct rlimit limit;
-
-	/* If this fails and descriptors then run out, that error names the limit. */
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 int start_urgent_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
 	pthread_attr_t attr;

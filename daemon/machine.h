@@ -22,7 +22,6 @@ int machine_node_of(int cpu);
 /* How many bytes of rings the kernel lets this process have; UINT64_MAX if there is no limit. */
 uint64_t machine_lockable(size_t online_cpus);
 bool machine_may_record_kernel(void);
-void machine_raise_file_limit(void);
 
 /* Starts a thread with a small stack that runs ahead of ordinary tasks, if the process may ask for that. */
 int start_urgent_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);

@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
+#include "common/io.h"
 #include "common/text.h"
 #include "daemon/api.h"
 #include "daemon/clock.h"
@@ -288,7 +289,7 @@ static int start(struct service *service, char **command, const sigset_t *comman
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	log_set_level(recorder->config.log_level);
-	machine_raise_file_limit();
+	raise_file_limit();
 	perf_clock_init();
 
 	r = start_loop(service, error);

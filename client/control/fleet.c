@@ -1,12 +1,12 @@
 #include "client/control/fleet.h"
 
 #include <pthread.h>
-#include <sys/resource.h>
 #include <time.h>
 
 #include "client/control/download.h"
 #include "client/control/exchange.h"
 #include "client/control/request.h"
+#include "common/io.h"
 #include "common/text.h"
 
 #define DEFAULT_TIMEOUT (300 * NSEC_PER_SEC)
@@ -256,15 +256,6 @@ static void print_json(const struct fleet *fleet)
 	print_answer(all);
 }
 
-/* A host takes a socket and a file, and the usual soft limit is for the sake of select(). */
-static void raise_file_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 static int prepare(struct fleet *fleet, struct error *error)
 {
 	int r = credentials_find(&fleet->cli->remote, &fleet->credentials, error);
@@ -275,6 +266,7 @@ static int prepare(struct fleet *fleet, struct error *error)
 		r = libcurl_load(error);
 	if (r < 0)
 		return r;
+	/* A host takes a socket and a file. */
 	raise_file_limit();
 	fleet->visits = calloc(fleet->list.count, sizeof(*fleet->visits));
 	fleet->multi = libcurl.global_init(CURL_GLOBAL_DEFAULT) ? NULL : libcurl.multi_init();

@@ -36,22 +36,20 @@ static void copy_done(struct copy *copy)
 
 static int copy_start(struct copy *copy, struct error *error)
 {
-	const char *folder = secure_getenv("TMPDIR");
-	CLEANUP(freep) char *path = NULL;
 	struct statvfs disk;
 
-	copy->folder = folder && *folder ? folder : "/var/tmp";
+	copy->folder = scratch_folder();
 	if (statvfs(copy->folder, &disk) == 0 && disk.f_blocks &&
 	    disk.f_bavail * disk.f_frsize < copy->from_size + SPARE_ROOM)
 		return error_set(
 			error, -ENOSPC,
 			"reading it needs a copy of %s, and %s has only %s free; TMPDIR names another folder",
 			TEXT_SIZE(copy->from_size), copy->folder, TEXT_SIZE(disk.f_bavail * disk.f_frsize));
-	if (!(copy->chunk = malloc(CHUNK_SIZE)) || asprintf(&path, "%s/lookback-XXXXXX", copy->folder) < 0)
+	if (!(copy->chunk = malloc(CHUNK_SIZE)))
 		return error_set(error, -ENOMEM, "%m");
-	copy->to = mkostemp(path, O_CLOEXEC);
-	if (copy->to < 0 || unlink(path) < 0)
-		return error_set(error, negative_errno(), "cannot make a copy in %s: %m", copy->folder);
+	copy->to = open_scratch_file();
+	if (copy->to < 0)
+		return error_set(error, copy->to, "cannot make a copy in %s: %m", copy->folder);
 	return 0;
 }
 

@@ -310,7 +310,7 @@ void http_server_free(struct http_server *server)
 
 const char *status_phrase(int status)
 {
-	if (status == 429)
+	if (status == HTTP_TOO_MANY_REQUESTS)
 		return "Too Many Requests";
 	return status == HTTP_INSUFFICIENT_STORAGE ? "Insufficient Storage" : NULL;
 }

@@ -11,7 +11,7 @@
 /* In it the gateway tells the daemon on whose behalf it asks. */
 #define CLIENT_HEADER "Lookback-Client"
 
-enum { HTTP_INSUFFICIENT_STORAGE = 507 };
+enum { HTTP_TOO_MANY_REQUESTS = 429, HTTP_INSUFFICIENT_STORAGE = 507 };
 
 /* In nanoseconds. A connection that misses one is closed, and its request is freed. */
 struct http_deadlines {
