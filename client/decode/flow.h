@@ -74,6 +74,9 @@ struct flow_totals {
 	struct time_span window; /* from the first event to the last */
 };
 
+/* Read in turns, every CPU holds the events of a part. With more than these, memory counts. */
+enum { CPUS_FEW = 16 };
+
 enum flow_decoder { DECODER_NATIVE, DECODER_LIBIPT };
 
 /* What the reader needs. A decoder may give more, and its totals are always those of everything. */

@@ -1,25 +1,21 @@
 #include "client/views/tree-lines.h"
 
-#include <fcntl.h>
-#include <zstd.h>
-
 #include "common/io.h"
 
-enum { PAGE_LINES = 2048 };
+enum { PAGE_LINES = 1024, LEVEL = -1 };
 
 /* Most lines are plain calls, and fit in this. */
 struct short_line {
-	uint64_t start;
-	const struct function *function; /* NULL if `duration` is the index of a long line */
-	uint32_t duration;
-	uint16_t depth;
-	uint16_t cpu : 12, flags : 4;
+	uint64_t start : 48, depth : 16; /* the start counts from its page's epoch */
+	uint64_t function : 24;          /* one more than its index; 0 if `duration` is that of a long line */
+	uint64_t duration : 24, cpu : 12, flags : 4;
 };
 
 struct page_place {
 	struct short_line *lines; /* NULL while it is not in memory */
 	struct tree_line *long_lines;
 	size_t capacity, long_count, long_capacity;
+	uint64_t epoch;    /* well before the first line that was set; 0 until then */
 	uint64_t position; /* in the file, of the two arrays, each compressed */
 	uint32_t sizes[2];
 };
@@ -39,35 +35,32 @@ static void drop(struct tree_store *store, struct page_place *page)
 	page->long_capacity = 0;
 }
 
-static const char *spill_folder(void)
-{
-	const char *folder = secure_getenv("TMPDIR");
-
-	return folder && *folder ? folder : "/var/tmp";
-}
-
 static int explain(int code, struct error *error)
 {
 	return error_set(error, code, "cannot keep so long a tree in %s, which TMPDIR can change: %m",
-			 spill_folder());
+			 scratch_folder());
 }
 
 static int open_file(struct tree_store *store)
 {
-	CLEANUP(freep) char *path = NULL;
-
 	if (store->fd >= 0)
 		return 0;
-	if (asprintf(&path, "%s/lookback-XXXXXX", spill_folder()) < 0)
-		return -ENOMEM;
-	store->fd = mkostemp(path, O_CLOEXEC);
-	return store->fd < 0 || unlink(path) < 0 ? negative_errno() : 0;
+	store->packer = store->packer ?: ZSTD_createCCtx();
+	store->unpacker = store->unpacker ?: ZSTD_createDCtx();
+	store->fd = store->packer && store->unpacker ? open_scratch_file() : -ENOMEM;
+	return MIN(store->fd, 0);
 }
 
 static int write_array(struct tree_store *store, const void *array, size_t size, uint32_t *stored)
 {
-	CLEANUP(freep) void *packed = malloc(ZSTD_compressBound(size));
-	size_t packed_size = packed ? ZSTD_compress(packed, ZSTD_compressBound(size), array, size, 1) : 0;
+	size_t room = ZSTD_compressBound(size);
+
+	*stored = 0;
+	if (!size)
+		return 0;
+
+	CLEANUP(freep) void *packed = malloc(room);
+	size_t packed_size = packed ? ZSTD_compressCCtx(store->packer, packed, room, array, size, LEVEL) : 0;
 
 	if (!packed || ZSTD_isError(packed_size))
 		return -ENOMEM;
@@ -79,10 +72,13 @@ static int write_array(struct tree_store *store, const void *array, size_t size,
 static int read_array(const struct tree_store *store, uint64_t position, size_t stored, void *array,
 		      size_t size)
 {
+	if (!size)
+		return 0;
+
 	CLEANUP(freep) void *packed = malloc(stored);
 	int r = packed ? pread_all(store->fd, packed, stored, position) : -ENOMEM;
 
-	return r >= 0 && ZSTD_decompress(array, size, packed, stored) != size ? -EIO : r;
+	return r >= 0 && ZSTD_decompressDCtx(store->unpacker, array, size, packed, stored) != size ? -EIO : r;
 }
 
 static int spill(struct tree_store *store, struct page_place *page)
@@ -165,11 +161,28 @@ int tree_lines_reserve(struct tree_lines *lines, struct error *error)
 	return r;
 }
 
-static bool is_short(const struct tree_line *line)
+static bool is_short(const struct page_place *page, const struct tree_line *line)
 {
 	return line->type == LINE_CALL && line->kind == CALL_FUNCTION && !line->event &&
-	       !(line->off_cpu | line->interrupted | line->idle) && line->duration <= UINT32_MAX &&
-	       line->depth <= UINT16_MAX && (uint16_t)line->cpu < 1 << 12 && line->flags < 1 << 4;
+	       !(line->off_cpu | line->interrupted | line->idle | (line->start - page->epoch) >> 48 |
+		 (line->duration | (line->function->index + 1)) >> 24 | line->depth >> 16 |
+		 (uint16_t)line->cpu >> 12 | line->flags >> 4);
+}
+
+/* Whether the function can be found again by its index. */
+static bool note_function(struct tree_store *store, const struct function *function)
+{
+	size_t before = store->function_capacity;
+
+	if (unlikely(function->index >= before)) {
+		if (ARRAY_RESERVE(store->functions, store->function_capacity, function->index + 1) < 0)
+			return false;
+		memset(store->functions + before, 0,
+		       (store->function_capacity - before) * sizeof(const struct function *));
+	}
+	if (!store->functions[function->index])
+		store->functions[function->index] = function;
+	return store->functions[function->index] == function;
 }
 
 int tree_lines_set(struct tree_lines *lines, size_t index, const struct tree_line *line, struct error *error)
@@ -179,10 +192,16 @@ int tree_lines_set(struct tree_lines *lines, size_t index, const struct tree_lin
 
 	if (r < 0)
 		return r;
-	if (likely(is_short(line))) {
+	page->epoch = page->epoch ?: (line->start - (1ULL << 47)) | 1;
+	if (likely(is_short(page, line) && note_function(lines->store, line->function))) {
 		page->lines[index % PAGE_LINES] = (struct short_line){
-			line->start,           line->function,      (uint32_t)line->duration,
-			(uint16_t)line->depth, (uint16_t)line->cpu, line->flags};
+			.start = line->start - page->epoch,
+			.depth = line->depth,
+			.function = line->function->index + 1,
+			.duration = line->duration,
+			.cpu = (uint16_t)line->cpu,
+			.flags = line->flags,
+		};
 		return 0;
 	}
 
@@ -215,9 +234,9 @@ int tree_lines_get(struct tree_lines *lines, size_t index, struct tree_line *lin
 	if (unlikely(!kept->function))
 		*line = page->long_lines[kept->duration];
 	else
-		*line = (struct tree_line){.start = kept->start,
+		*line = (struct tree_line){.start = page->epoch + kept->start,
 					   .duration = kept->duration,
-					   .function = kept->function,
+					   .function = lines->store->functions[kept->function - 1],
 					   .depth = kept->depth,
 					   .cpu = (int16_t)kept->cpu,
 					   .flags = kept->flags};
@@ -254,4 +273,7 @@ void tree_lines_done(struct tree_lines *lines)
 void tree_store_done(struct tree_store *store)
 {
 	closep(&store->fd);
+	free(store->functions);
+	ZSTD_freeCCtx(store->packer);
+	ZSTD_freeDCtx(store->unpacker);
 }

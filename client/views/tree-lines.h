@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <zstd.h>
+
 #include "client/calls/calls.h"
 
 enum tree_line_type { LINE_CALL, LINE_OFF_CPU, LINE_GAP };
@@ -24,9 +26,13 @@ struct tree_line {
 
 /* What all threads' lines share. It starts as zeros, but for an `fd` of -1. */
 struct tree_store {
+	const struct function **functions; /* by index: those that lines name */
+	size_t function_capacity;
 	size_t memory; /* that lines take, in bytes */
 	int fd;
 	uint64_t file_size;
+	ZSTD_CCtx *packer;
+	ZSTD_DCtx *unpacker;
 };
 
 /* All zeros but for the store is an empty one. */

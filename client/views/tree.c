@@ -4,8 +4,8 @@
 #include "client/samples.h"
 #include "client/views/sampled.h"
 
-/* Past it, lines go to a temporary file. */
-#define LINES_MEMORY_MAX (64 * MIB)
+/* Past it, lines go to a temporary file. Many CPUs leave less room for them. */
+#define LINES_MEMORY_MAX(cpu_count) ((cpu_count) <= CPUS_FEW ? 96 * MIB : 16 * MIB)
 
 struct tree_thread {
 	struct tree_lines lines;
@@ -22,6 +22,7 @@ struct tree {
 	const struct view *view;
 	struct error error;
 	struct tree_store store;
+	size_t memory_max;
 	struct tree_thread *threads;
 	size_t thread_count;
 	struct hashmap running; /* by CPU: the thread last seen there */
@@ -42,7 +43,7 @@ static int reserve(struct tree *tree, struct tree_lines *lines)
 {
 	int r = 0;
 
-	if (unlikely(tree->store.memory > LINES_MEMORY_MAX)) {
+	if (unlikely(tree->store.memory > tree->memory_max)) {
 		r = tree_lines_spill(&tree->other_gaps, &tree->error);
 		for (size_t i = 0; r >= 0 && i < tree->thread_count; i++)
 			r = tree_lines_spill(&tree->threads[i].lines, &tree->error);
@@ -210,6 +211,7 @@ static int print_traced(struct view *view, enum flow_detail first_detail)
 
 	if (r < 0)
 		return r;
+	tree.memory_max = LINES_MEMORY_MAX(view->recording->manifest.cpu_count);
 	tree.threads = calloc(calls_thread_count(calls) + 1, sizeof(*tree.threads));
 	if (!tree.threads)
 		return -ENOMEM;

@@ -18,6 +18,19 @@ static struct tree_line random_line(uint64_t *seed)
 				  .flags = (uint8_t)random_below(seed, 16)};
 }
 
+/* As most are, and around each limit of what is kept in few bytes. */
+static struct tree_line usual_line(uint64_t *seed)
+{
+	static const struct function functions[] = {
+		{.index = 0}, {.index = 1}, {.index = 900}, {.index = 1 << 24}};
+	struct tree_line line = random_line(seed);
+
+	line.start = random_below(seed, 50) ? line.start >> (15 + random_below(seed, 30)) : 0;
+	line.duration = random_next(seed) >> 39;
+	line.function = &functions[random_below(seed, ARRAY_SIZE(functions))];
+	return line;
+}
+
 static void assert_lines(struct tree_lines *lines, const struct tree_line *expected)
 {
 	struct tree_line line;
@@ -31,7 +44,7 @@ static void assert_lines(struct tree_lines *lines, const struct tree_line *expec
 	}
 }
 
-TEST(lines_come_back_as_they_were_last_set_through_cuts_and_spills)
+static void set_cut_and_spill(struct tree_line (*make_line)(uint64_t *seed))
 {
 	static struct tree_line model[THREADS][LINES_MAX];
 	CLEANUP(tree_store_done) struct tree_store store = {.fd = -1};
@@ -46,7 +59,7 @@ TEST(lines_come_back_as_they_were_last_set_through_cuts_and_spills)
 
 		if (index == lines->count)
 			assert_int_equal(tree_lines_reserve(lines, NULL), 0);
-		model[thread][index] = random_line(&seed);
+		model[thread][index] = make_line(&seed);
 		assert_int_equal(tree_lines_set(lines, index, &model[thread][index], NULL), 0);
 		if (!random_below(&seed, 4000))
 			tree_lines_cut(lines, saturating_sub(lines->count, random_below(&seed, 2500)));
@@ -64,9 +77,15 @@ TEST(lines_come_back_as_they_were_last_set_through_cuts_and_spills)
 	assert_int_equal(store.memory, 0);
 }
 
+TEST(lines_come_back_as_they_were_last_set_through_cuts_and_spills)
+{
+	set_cut_and_spill(random_line);
+	set_cut_and_spill(usual_line);
+}
+
 TEST(a_folder_that_cannot_take_them_is_named)
 {
-	struct tree_store store = {.fd = -1};
+	CLEANUP(tree_store_done) struct tree_store store = {.fd = -1};
 	CLEANUP(tree_lines_done) struct tree_lines lines = {.store = &store};
 	struct error error;
 
