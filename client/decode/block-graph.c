@@ -1,5 +1,7 @@
 #include "client/decode/block-graph.h"
 
+#include <fnmatch.h>
+
 enum { SLAB_SIZE = 256 * 1024, BLOCK_INSTRUCTIONS_MAX = 255 };
 
 struct block_slab {
@@ -165,6 +167,9 @@ static uint8_t entrance_at(const struct code_region *code, uint64_t offset)
 
 	if (!*name)
 		return 0;
+	/* It stands for the return of whichever function jumps there. */
+	if (offset == symbol->offset && fnmatch("*_return_thunk", name, 0) == 0)
+		return FLOW_TO_INSIDE;
 	return offset != symbol->offset ? FLOW_TO_INSIDE : strstr(name, "setjmp") ? FLOW_TO_SETJMP : 0;
 }
 

@@ -3,13 +3,17 @@
 
 #include <pthread.h>
 
+#include "client/decode/flow-pack.h"
 #include "client/decode/outline.h"
 #include "common/parallel.h"
 
-enum { PARTS_AHEAD_PER_THREAD = 4 };
+/* For each thread: of all streams if they are few, and at most if they are many. */
+enum { PARTS_AHEAD = 4, PARTS_AHEAD_MAX = 16 };
+enum { BATCH_EVENTS = 256 };
 
 struct job {
 	struct flow_part part;
+	struct flow_pack rest; /* of its events */
 	struct job *next;
 	bool done;
 	int result;
@@ -19,6 +23,8 @@ struct stream {
 	size_t part_count, claimed, delivered;
 	struct job *first, *newest; /* claimed and not yet delivered */
 	struct job *lent;           /* whose events the reader holds */
+	uint64_t lent_until;        /* the time at which they end */
+	uint64_t joined_at;         /* and that at which those before them did */
 	uint64_t bytes, bytes_reported;
 	bool active, synced, ended;
 	struct flow_state state;
@@ -39,6 +45,8 @@ struct flow {
 	struct decoder *decoder;
 	struct stream *streams;
 	size_t stream_count, active_count;
+	size_t parts_ahead;             /* claimed and not yet delivered */
+	struct stream *latest, *steady; /* the last that was read; the same, if it was read twice in a row */
 	struct job *spare;
 	struct flow_part drafts[THREADS_MAX];
 	uint64_t bytes, bytes_reported;
@@ -79,6 +87,11 @@ static bool is_parallel(const struct flow *flow)
 	return flow->decoder && flow->decoder->ops->count_parts;
 }
 
+static bool is_outlined(const struct flow *flow)
+{
+	return flow->options.detail == DETAIL_OUTLINE && is_parallel(flow);
+}
+
 /* A broken trace can make time run backwards. */
 static void keep_time_in_order(struct flow_part *part)
 {
@@ -87,39 +100,44 @@ static void keep_time_in_order(struct flow_part *part)
 			part->events[i].time = part->events[i - 1].time;
 }
 
-/* In the thread's own room, since an outline is small, and hundreds of CPUs may each hold one. */
-static int decode_outline(struct flow *flow, unsigned thread, size_t cpu_index, size_t index,
-			  struct flow_part *part)
+static bool is_packed(const struct flow *flow)
 {
-	struct flow_part *draft = &flow->drafts[thread], room = *part;
+	return flow->options.detail != DETAIL_BRANCHES && flow->stream_count > CPUS_FEW;
+}
 
-	*draft = (struct flow_part){.events = draft->events, .capacity = draft->capacity};
+static int keep_draft(const struct flow *flow, const struct flow_part *draft, struct job *job)
+{
+	struct flow_part *part = &job->part, room = *part;
+	size_t count = is_packed(flow) ? MIN(draft->count, (size_t)BATCH_EVENTS) : draft->count;
+	int r = ARRAY_RESERVE(room.events, room.capacity, count + 1);
 
-	int r = flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, draft);
-
-	if (r >= 0 && draft->count)
-		flow_part_outline(draft, &flow->recording->cpus[cpu_index],
-				  flow->recording->manifest.trigger.time);
-	if (r >= 0)
-		r = ARRAY_RESERVE(room.events, room.capacity, draft->count + 1);
-	if (r >= 0 && draft->count)
-		memcpy(room.events, draft->events, draft->count * sizeof(*room.events));
 	*part = *draft;
 	part->events = room.events;
 	part->capacity = room.capacity;
-	return r;
+	part->count = count;
+	if (r < 0 || !count)
+		return r;
+	memcpy(part->events, draft->events, count * sizeof(*part->events));
+	part->totals.window.until = MAX(part->totals.window.until, draft->events[draft->count - 1].time);
+	return flow_pack_fill(&job->rest, draft->events + count, draft->count - count);
 }
 
-static int decode_part(struct flow *flow, unsigned thread, size_t cpu_index, size_t index,
-		       struct flow_part *part)
+/* In the thread's own room, if the events will shrink. */
+static int decode_part(struct flow *flow, unsigned thread, size_t cpu_index, size_t index, struct job *job)
 {
-	int r = flow->options.detail == DETAIL_OUTLINE && is_parallel(flow)
-			? decode_outline(flow, thread, cpu_index, index, part)
-			: flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, part);
+	struct flow_part *part = is_outlined(flow) || is_packed(flow) ? &flow->drafts[thread] : &job->part;
 
-	if (r >= 0)
-		keep_time_in_order(part);
-	return r;
+	*part = (struct flow_part){.events = part->events, .capacity = part->capacity};
+
+	int r = flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, part);
+
+	if (r < 0)
+		return r;
+	if (is_outlined(flow) && part->count)
+		flow_part_outline(part, &flow->recording->cpus[cpu_index],
+				  flow->recording->manifest.trigger.time);
+	keep_time_in_order(part);
+	return part == &job->part ? 0 : keep_draft(flow, part, job);
 }
 
 /* Decodes the stream's next part. Called with the lock, which it drops meanwhile. */
@@ -135,25 +153,35 @@ static int run_job(struct flow *flow, struct stream *stream, unsigned thread)
 	*(stream->first ? &stream->newest->next : &stream->first) = job;
 	stream->newest = job;
 	stream->claimed++;
+	flow->parts_ahead++;
 
 	pthread_mutex_unlock(&flow->lock);
-	job->result = decode_part(flow, thread, (size_t)(stream - flow->streams), index, &job->part);
+	job->result = decode_part(flow, thread, (size_t)(stream - flow->streams), index, job);
 	pthread_mutex_lock(&flow->lock);
 	job->done = true;
 	pthread_cond_broadcast(&flow->changed);
 	return 0;
 }
 
-/* Of the streams being read, the one with the least decoded ahead, if that is not enough yet. */
+static size_t parts_ahead(const struct stream *stream)
+{
+	return stream->active && stream->claimed < stream->part_count ? stream->claimed - stream->delivered
+								      : SIZE_MAX;
+}
+
+/* Of the streams being read, the one that will run out first, if not enough is decoded ahead yet. */
 static struct stream *neediest_stream(struct flow *flow)
 {
-	size_t least = MAX(
-		(size_t)PARTS_AHEAD_PER_THREAD * (flow->worker_count + 1) / MAX(flow->active_count, 1), 1);
+	size_t threads = flow->worker_count + 1;
+	size_t least = MAX(PARTS_AHEAD * threads / MAX(flow->active_count, 1), 1);
 	struct stream *neediest = NULL;
 
+	if (flow->parts_ahead >= PARTS_AHEAD_MAX * threads)
+		return flow->steady && parts_ahead(flow->steady) < least ? flow->steady : NULL;
 	for (struct stream *s = flow->streams; s < flow->streams + flow->stream_count; s++) {
-		if (s->active && s->claimed < s->part_count && s->claimed - s->delivered < least) {
-			least = s->claimed - s->delivered;
+		if (parts_ahead(s) < least ||
+		    (neediest && parts_ahead(s) == least && s->lent_until < neediest->lent_until)) {
+			least = parts_ahead(s);
 			neediest = s;
 		}
 	}
@@ -191,6 +219,7 @@ static void take_back(struct flow *flow, struct stream *stream)
 {
 	if (!stream->lent)
 		return;
+	flow_pack_done(&stream->lent->rest);
 	stream->lent->next = flow->spare;
 	flow->spare = TAKE_PTR(stream->lent);
 }
@@ -202,6 +231,8 @@ static int next_part(struct flow *flow, struct stream *stream)
 
 	pthread_mutex_lock(&flow->lock);
 	take_back(flow, stream);
+	flow->steady = stream == flow->latest ? stream : NULL;
+	flow->latest = stream;
 	set_active(flow, stream, !stream->ended);
 	if (!stream->ended && !stream->first)
 		r = run_job(flow, stream, 0);
@@ -211,6 +242,8 @@ static int next_part(struct flow *flow, struct stream *stream)
 		stream->lent = stream->first;
 		stream->first = stream->lent->next;
 		stream->delivered++;
+		stream->lent_until = MAX(stream->lent_until, stream->lent->part.totals.window.until);
+		flow->parts_ahead--;
 		r = stream->lent->result < 0 ? stream->lent->result : 1;
 		stream->ended = r < 0 || stream->lent->part.last;
 		set_active(flow, stream, !stream->ended);
@@ -248,17 +281,23 @@ static void add_totals(struct stream *stream, const struct flow_part *part)
 	totals->window.until = MAX(totals->window.until, part->totals.window.until);
 }
 
+static void keep_time_after(uint64_t time, struct flow_event *events, size_t count)
+{
+	for (size_t i = 0; i < count && events[i].time < time; i++)
+		events[i].time = time;
+}
+
 /* Drops what the part restates, and keeps time from running backwards between parts. */
 static struct flow_batch join(struct stream *stream, struct flow_part *part)
 {
 	size_t first = stream->synced || !part->synced ? part->opening : 0;
-	uint64_t latest = stream->totals.window.until;
 
+	stream->joined_at = stream->totals.window.until;
 	for (size_t i = first; i-- > 0;)
 		if (!is_known_already(stream, part, &part->events[i]))
 			part->events[--first] = part->events[i];
-	for (size_t i = first; i < part->count && part->events[i].time < latest; i++)
-		part->events[i].time = latest;
+	if (first < part->count)
+		keep_time_after(stream->joined_at, part->events + first, part->count - first);
 	if (first < part->count)
 		stream->totals.window.until = part->events[part->count - 1].time;
 
@@ -286,6 +325,14 @@ int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
 	struct stream *stream = &flow->streams[cpu_index];
 	int r;
 
+	if (stream->lent && stream->lent->rest.read < stream->lent->rest.size) {
+		struct flow_event *events = stream->lent->part.events;
+
+		*batch = (struct flow_batch){events,
+					     flow_pack_read(&stream->lent->rest, events, BATCH_EVENTS)};
+		keep_time_after(stream->joined_at, events, batch->count);
+		return 1;
+	}
 	while ((r = next_part(flow, stream)) > 0) {
 		struct flow_part *part = &stream->lent->part;
 
@@ -420,6 +467,7 @@ static void free_jobs(struct job *job)
 		struct job *next = job->next;
 
 		free(job->part.events);
+		flow_pack_done(&job->rest);
 		free(job);
 		job = next;
 	}

@@ -6,6 +6,7 @@ libclient_a_SOURCES += client/decode/coresight-library.c client/decode/coresight
 libclient_a_SOURCES += client/decode/coresight-sort.c client/decode/coresight-sort.h
 libclient_a_SOURCES += client/decode/decoder.h
 libclient_a_SOURCES += client/decode/flow.c client/decode/flow.h
+libclient_a_SOURCES += client/decode/flow-pack.c client/decode/flow-pack.h
 libclient_a_SOURCES += client/decode/instruction.c client/decode/instruction.h
 libclient_a_SOURCES += client/decode/instruction-arm.c client/decode/instruction-arm.h
 libclient_a_SOURCES += client/decode/outline.c client/decode/outline.h

@@ -266,8 +266,7 @@ int pt_decoder_new(struct recording *recording, const struct flow_options *optio
 	*decoder = (struct pt_decoder){
 		.decoder.ops = &ops,
 		.recording = recording,
-		/* Read in turns, every CPU holds the events of two parts. */
-		.part_size = cpu_count <= 16 ? 32 * KIB : 8 * KIB,
+		.part_size = cpu_count <= CPUS_FEW ? 32 * KIB : 16 * KIB,
 		.threads = calloc(options->threads, sizeof(struct thread_state)),
 		.thread_count = options->threads,
 		.unwrapped = calloc(cpu_count + 1, sizeof(struct blob *)),

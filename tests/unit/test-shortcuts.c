@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "client/calls/calls.h"
+#include "client/decode/flow-pack.h"
 #include "client/decode/instruction-memo.h"
 #include "client/decode/pt-clock.h"
 #include "client/decode/pt-steps.h"
@@ -32,6 +33,39 @@ TEST(a_remembered_instruction_is_the_decoded_one)
 		    decoded.branch == BRANCH_CALL)
 			assert_int_equal(recalled.displacement, decoded.displacement);
 	}
+}
+
+/* Around a limit of so many bits, on either side of 0. */
+static uint64_t random_distance(uint64_t *seed, unsigned bits)
+{
+	return random_below(seed, 4ULL << bits) - (2ULL << bits);
+}
+
+TEST(packed_events_come_back_as_they_were)
+{
+	static struct flow_event events[5000], unpacked[ARRAY_SIZE(events) + 7];
+	CLEANUP(flow_pack_done) struct flow_pack pack = {0};
+	uint64_t seed = 3, time = 0, address = 0;
+	size_t count = 0;
+
+	for (struct flow_event *event = events; event < events + ARRAY_SIZE(events); event++) {
+		event->kind =
+			(uint8_t)(random_below(&seed, 10) ? FLOW_RANGE : random_below(&seed, FLOW_GAP + 1));
+		event->time = time += random_below(&seed, 70000);
+		event->start = address += !random_below(&seed, 10);
+		event->from = address += random_distance(&seed, random_below(&seed, 5) ? 8 : 31);
+		event->to = address += random_distance(&seed, random_below(&seed, 5) ? 8 : 31);
+		event->instructions = (uint32_t)random_below(&seed, 70000);
+		event->branch = (uint8_t)random_next(&seed);
+		event->size = (uint8_t)random_next(&seed);
+		event->flags = (uint8_t)random_next(&seed);
+	}
+	assert_int_equal(flow_pack_fill(&pack, events, ARRAY_SIZE(events)), 0);
+	assert_true(pack.size < sizeof(events));
+	for (size_t read; (read = flow_pack_read(&pack, unpacked + count, 7));)
+		count += read;
+	assert_int_equal(count, ARRAY_SIZE(events));
+	assert_memory_equal(unpacked, events, sizeof(events));
 }
 
 enum { OUTCOMES = 3000, FIRST_TSC = 1000000007 };
@@ -189,6 +223,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_remembered_instruction_is_the_decoded_one),
+		cmocka_unit_test(packed_events_come_back_as_they_were),
 		cmocka_unit_test(a_run_of_packets_has_the_times_of_the_slow_clock),
 		cmocka_unit_test(only_jumps_within_a_function_go_and_only_before_the_trigger),
 		cmocka_unit_test(an_outline_keeps_what_a_stack_depends_on),
