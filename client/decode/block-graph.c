@@ -183,7 +183,10 @@ struct block *graph_block(struct block_graph *graph, struct view *view, const st
 
 	struct block built = build(graph, view, code, offset);
 
-	block = allocate(graph, built.kind == BLOCK_PATCHED ? sizeof(struct patched_block) : sizeof(*block));
+	built.has_courses = built.kind == BRANCH_CALL && graph->recording->manifest.pt.return_compression;
+	block = allocate(graph, built.kind == BLOCK_PATCHED ? sizeof(struct patched_block)
+				: built.has_courses         ? sizeof(struct call_block)
+							    : sizeof(*block));
 	if (!block)
 		return NULL;
 	*block = built;

@@ -30,6 +30,21 @@ struct block {
 	uint8_t kind;
 	uint8_t trait;    /* of the last instruction */
 	uint8_t entrance; /* FLOW_TO_INSIDE or FLOW_TO_SETJMP, if the graph knows functions */
+	bool has_courses; /* it is that of a struct call_block */
+};
+
+/* One way from a call to its compressed return, which the same outcomes will take again. */
+struct course {
+	uint64_t outcomes; /* from the top, and a 1 behind them; 0 if there is no course */
+	uint16_t instructions, branches;
+	uint16_t blocks; /* that consume no trace */
+};
+
+enum { COURSES_KEPT = 4 };
+
+struct call_block {
+	struct block block;
+	struct course courses[COURSES_KEPT]; /* the newest first */
 };
 
 /* The blocks of one mapped piece of an object, in one mode. Edges never leave a view. */

@@ -19,6 +19,7 @@ struct flow_part {
 	struct flow_state end;
 	bool synced; /* it holds a point to decode from; if not, it says nothing about the state */
 	bool last;
+	bool outlined; /* set beforehand: the decoder may already leave out what flow_part_outline() will */
 	struct flow_totals totals; /* first_sync counts from the start of the trace */
 };
 

@@ -127,13 +127,14 @@ static int decode_part(struct flow *flow, unsigned thread, size_t cpu_index, siz
 {
 	struct flow_part *part = is_outlined(flow) || is_packed(flow) ? &flow->drafts[thread] : &job->part;
 
-	*part = (struct flow_part){.events = part->events, .capacity = part->capacity};
+	*part = (struct flow_part){
+		.events = part->events, .capacity = part->capacity, .outlined = is_outlined(flow)};
 
 	int r = flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, part);
 
 	if (r < 0)
 		return r;
-	if (is_outlined(flow) && part->count)
+	if (part->outlined && part->count)
 		flow_part_outline(part, &flow->recording->cpus[cpu_index],
 				  flow->recording->manifest.trigger.time);
 	keep_time_in_order(part);

@@ -7,8 +7,7 @@ struct open_call {
 	struct flow_event *event; /* among those that are kept */
 };
 
-/* The time of the first sample after this one. */
-static uint64_t next_sample_time(const struct recording_cpu *cpu, uint64_t time)
+uint64_t next_sample_time(const struct recording_cpu *cpu, uint64_t time)
 {
 	size_t low = 0;
 

@@ -15,19 +15,28 @@ struct flow_event *walker_add(struct walker *w, enum flow_kind kind)
 	return event ? event : &scratch;
 }
 
+/* Nothing later than this step is known. With MTC, the lack of one says that little time has passed. */
+static uint64_t bound_after(const struct walker *w, const struct step *step)
+{
+	return w->recording->manifest.pt.mtc ? step->time + 10 * NSEC_PER_USEC
+					     : MAX(step->time, w->cpu->info->frozen_at);
+}
+
 /* A time that the instructions of the current step ran before. */
 static uint64_t upper_bound(struct walker *w)
 {
 	if (w->later <= w->step)
 		for (w->later = w->step + 1; w->later < w->steps_end && w->later->time <= w->step->time;)
 			w->later++;
-	if (w->later < w->steps_end)
-		return w->later->time;
+	return w->later < w->steps_end ? w->later->time : bound_after(w, w->step);
+}
 
-	const struct pt_info *pt = &w->recording->manifest.pt;
-
-	/* Nothing later is known. With MTC, the lack of one says that little time has passed. */
-	return pt->mtc ? w->step->time + 10 * NSEC_PER_USEC : MAX(w->step->time, w->cpu->info->frozen_at);
+uint64_t walker_horizon(const struct walker *w)
+{
+	/* Code is taken as new as a poke that is reported late, and without times as it was at the trigger.
+	 */
+	return w->steps->time ? saturating_add(bound_after(w, w->steps_end - 1), POKE_REPORT_DELAY)
+			      : TIME_NEVER - 1;
 }
 
 static const struct task_switch *next_switch(const struct walker *w)
@@ -149,17 +158,25 @@ void walker_choose_version(struct walker *w)
 	while (takes_newer(w, span.until, POKE_REPORT_DELAY, w->block->kind == BLOCK_MISSING));
 }
 
+static bool serves(const struct code_place *place, int32_t pid, uint64_t address, uint64_t time,
+		   unsigned mode)
+{
+	return code_region_holds(&place->code, address, time) && place->pid == pid &&
+	       (!place->view || place->view->mode == mode);
+}
+
 static const struct code_place *find_place(struct walker *w, uint64_t address, unsigned mode)
 {
 	int32_t pid = is_kernel_address(w->recording, address) ? KERNEL_PID : current_task(w).pid;
+	uint8_t *hint = walker_place_hint(w, address);
 	uint64_t time = code_time(w);
 
-	for (struct code_place *place = w->places; place < w->places + PLACES_CACHED; place++)
-		if (code_region_holds(&place->code, address, time) && place->pid == pid &&
-		    (!place->view || place->view->mode == mode))
-			return place;
+	for (size_t tried = 0; tried < PLACES_CACHED; tried++, *hint = (*hint + 1) % PLACES_CACHED)
+		if (serves(&w->places[*hint], pid, address, time, mode))
+			return &w->places[*hint];
+	*hint = w->next_place++ % PLACES_CACHED;
 
-	struct code_place *place = &w->places[w->next_place++ % PLACES_CACHED];
+	struct code_place *place = &w->places[*hint];
 
 	*place = (struct code_place){.pid = pid};
 	code_find(w->recording, pid, address, time, &place->code);

@@ -170,6 +170,7 @@ static void open_segment(struct walker *w, const struct step *sync)
 	w->time = sync->time;
 	w->return_count = 0;
 	w->last_gap = (struct gap){0};
+	w->next_sample = 0;
 	w->suspect = NULL;
 	w->choices = w->late_taken = w->code_floor = 0;
 	w->verdict = (struct verdict){.step = SIZE_MAX};
@@ -197,6 +198,7 @@ int pt_walk_segment(struct walker *w, const struct steps *steps, size_t size,
 	w->steps = w->step = w->later = steps->items;
 	w->steps_end = steps->items + steps->count;
 	w->assumptions = assumptions;
+	w->horizon = walker_horizon(w);
 	w->budget = BUDGET_BASE + BUDGET_PER_BYTE * size;
 	/* Who asks where a CPU was at the trigger needs every branch there. */
 	w->thinning = w->steps_end[-1].time < w->recording->manifest.trigger.time ? FLOW_TO_INSIDE : 0;

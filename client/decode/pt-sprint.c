@@ -1,17 +1,22 @@
 #include "client/decode/pt-sprint.h"
 
-#define HOT static inline __attribute__((always_inline))
+#include "client/decode/outline.h"
 
-enum writing { WRITES_NOTHING, WRITES_THINLY, WRITES_ALL };
+#define HOT static ALWAYS_INLINE
+
+enum writing { WRITES_NOTHING, WRITES_OUTLINE, WRITES_THINLY, WRITES_ALL };
 
 /* The part of a walker that changes with each block, apart from it so that it can stay in registers. */
 struct sprint {
 	struct walker *w;
 	enum writing writing;
 	struct block *block;
-	const struct step *step; /* of the next branch */
-	uint64_t bits;           /* the outcomes of several steps, from the top */
-	uint64_t ends;           /* marks the last branch of each of those steps */
+	const struct step *step;   /* of the next branch */
+	uint64_t bits;             /* the outcomes of several steps, from the top */
+	uint64_t ends;             /* marks the last branch of each of those steps */
+	const struct step *newest; /* the last of them */
+	uint32_t gathered;         /* how many outcomes have been put there so far */
+	unsigned plain_calls;      /* on top of the return stack, whose courses can be noted */
 	uint64_t bias;
 	uint64_t time; /* of the last outcome or address */
 	uint64_t instructions, branches;
@@ -28,11 +33,13 @@ HOT void run(struct sprint *s, struct block *next, unsigned taken, unsigned ends
 	s->instructions += block->instructions;
 	s->branches += taken;
 	s->block = next;
-	if (s->writing == WRITES_NOTHING || (s->writing == WRITES_THINLY && !ends_range))
+	if (s->writing == WRITES_NOTHING || (s->writing != WRITES_ALL && !ends_range))
 		return;
 
 	struct flow_event *event = s->event;
 
+	if (s->writing == WRITES_OUTLINE && unlikely(next->entrance & FLOW_TO_SETJMP))
+		s->plain_calls = 0;
 	event->time = s->time;
 	event->from = block->offset + block->size - block->last_size + bias;
 	event->to = event[1].start = next->offset + bias;
@@ -47,7 +54,7 @@ HOT void run(struct sprint *s, struct block *next, unsigned taken, unsigned ends
 
 HOT unsigned ends_range(const struct sprint *s, const struct block *next)
 {
-	return s->writing != WRITES_THINLY || !(next->entrance & FLOW_TO_INSIDE);
+	return s->writing == WRITES_ALL || !(next->entrance & FLOW_TO_INSIDE);
 }
 
 HOT void use_outcome(struct sprint *s)
@@ -61,20 +68,24 @@ HOT void use_outcome(struct sprint *s)
 HOT void push_return(struct sprint *s)
 {
 	struct walker *w = s->w;
+	struct return_address *entry = &w->returns[w->return_top++ % RETURN_STACK_SIZE];
 
-	w->returns[w->return_top++ % RETURN_STACK_SIZE] = (struct return_address){
-		s->block->offset + s->block->size + w->place.code.bias, s->block, w->place.view};
+	entry->address = s->block->offset + s->block->size + w->place.code.bias;
+	entry->call = s->block;
+	entry->view = w->place.view;
 	w->return_count += w->return_count < RETURN_STACK_SIZE;
 }
 
-/* The block that the last call returns to, if it is known and in this place. */
-HOT struct block *return_site(const struct sprint *s)
+HOT struct return_address *last_call(struct walker *w)
 {
-	const struct walker *w = s->w;
-	const struct return_address *entry = &w->returns[(w->return_top - 1) % RETURN_STACK_SIZE];
+	return &w->returns[(w->return_top - 1) % RETURN_STACK_SIZE];
+}
 
-	if (!w->return_count || entry->view != w->place.view ||
-	    entry->call->offset + entry->call->size + w->place.code.bias != entry->address)
+/* The block that a call returns to, if it is known and in this place. */
+HOT struct block *return_site(const struct return_address *entry, const struct code_place *place)
+{
+	if (entry->view != place->view ||
+	    entry->call->offset + entry->call->size + place->code.bias != entry->address)
 		return NULL;
 	return entry->call->next[EDGE_ONWARD];
 }
@@ -83,6 +94,162 @@ HOT void pop_return(struct sprint *s)
 {
 	s->w->return_top -= s->w->return_count > 0;
 	s->w->return_count -= s->w->return_count > 0;
+}
+
+HOT unsigned outcomes_in(uint64_t ends)
+{
+	return ends ? 64 - (unsigned)__builtin_ctzll(ends) : 0;
+}
+
+/* Where one step ends and the next begins is chance, and a branch for that would be mispredicted. */
+HOT void gather_more(struct sprint *s)
+{
+	const struct step *step = s->newest, *end = s->w->steps_end;
+	uint64_t deadline = s->w->deadline;
+	unsigned room = (unsigned)__builtin_ctzll(s->ends);
+
+	s->gathered += room;
+	while (step->time < deadline && step + 1 < end && step[1].kind == STEP_BITS &&
+	       step[1].count - 1U < room) {
+		room -= (++step)->count;
+		s->bits |= step->bits << room;
+		s->ends |= 1ULL << room;
+	}
+	s->gathered -= room;
+	s->newest = step;
+}
+
+HOT void gather_outcomes(struct sprint *s, unsigned left)
+{
+	s->bits = s->step->bits << (64 - left);
+	s->ends = 1ULL << (64 - left);
+	s->gathered += left;
+	s->newest = s->step;
+	gather_more(s);
+}
+
+HOT bool takes_courses(const struct sprint *s)
+{
+	return s->writing == WRITES_NOTHING || s->writing == WRITES_OUTLINE;
+}
+
+HOT void begin_course(struct sprint *s, const struct block *callee)
+{
+	struct walker *w = s->w;
+	struct return_address *entry = last_call(w);
+
+	entry->bits = s->bits;
+	entry->ends = s->ends;
+	entry->gathered = s->gathered;
+	entry->instructions = (uint32_t)s->instructions;
+	entry->branches = (uint32_t)s->branches;
+	entry->budget = (uint32_t)w->budget;
+	s->plain_calls = callee->entrance || !s->newest ? 0 : MIN(s->plain_calls + 1, RETURN_STACK_SIZE);
+}
+
+HOT void end_course(struct sprint *s)
+{
+	const struct walker *w = s->w;
+	const struct return_address *entry = &w->returns[w->return_top % RETURN_STACK_SIZE];
+	unsigned known = outcomes_in(entry->ends);
+	unsigned count = s->gathered - entry->gathered + known - outcomes_in(s->ends);
+	uint32_t instructions = (uint32_t)s->instructions - entry->instructions;
+
+	s->plain_calls--;
+	if (count >= known || instructions > UINT16_MAX || !entry->call->has_courses) {
+		s->plain_calls = count >= 64 ? 0 : s->plain_calls;
+		return;
+	}
+
+	struct course *courses = ((struct call_block *)entry->call)->courses;
+
+	for (size_t i = COURSES_KEPT - 1; i > 0; i--)
+		courses[i] = courses[i - 1];
+	courses[0] = (struct course){(entry->bits >> (63 - count) | 1) << (63 - count),
+				     (uint16_t)instructions, (uint16_t)(s->branches - entry->branches),
+				     (uint16_t)(entry->budget - w->budget)};
+}
+
+HOT unsigned count_ones(uint64_t word)
+{
+	word -= word >> 1 & 0x5555555555555555;
+	word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+	return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
+
+HOT bool is_before_sample(struct sprint *s, uint64_t time)
+{
+	struct walker *w = s->w;
+
+	if (unlikely(time >= w->next_sample))
+		w->next_sample = next_sample_time(w->cpu, s->event[-1].time);
+	return time < w->next_sample;
+}
+
+HOT bool pass_course(struct sprint *s)
+{
+	struct walker *w = s->w;
+	const struct course *courses = ((const struct call_block *)s->block)->courses, *course = NULL;
+	struct block *next = s->block->next[EDGE_ONWARD];
+
+	if (!s->newest)
+		return false;
+	if (!(uint32_t)s->ends)
+		gather_more(s);
+	_Pragma("GCC unroll 4") for (const struct course *c = courses; c < courses + COURSES_KEPT; c++)
+		course = (c->outcomes ^ s->bits) >> 1 < (c->outcomes & -c->outcomes) ? c : course;
+	if (!course)
+		return false;
+
+	unsigned count = 63 - (unsigned)__builtin_ctzll(course->outcomes);
+	uint64_t passed = s->ends >> (64 - count);
+	const struct step *last = s->step + count_ones(passed >> 1);
+
+	if (unlikely(!(s->ends << count) || course->blocks > w->budget ||
+		     w->place.code.region.span.until <= w->horizon ||
+		     w->return_count + count > RETURN_STACK_SIZE ||
+		     (s->writing == WRITES_OUTLINE && !is_before_sample(s, last->time))))
+		return false;
+	w->budget -= course->blocks;
+	s->time = last->time;
+	s->step = last + (passed & 1);
+	s->bits <<= count;
+	s->ends <<= count;
+	s->instructions += course->instructions;
+	s->branches += course->branches;
+	s->block = next;
+	if (s->writing == WRITES_OUTLINE) {
+		s->event->start = next->offset + s->bias;
+		s->range_instructions = s->instructions;
+	}
+	return true;
+}
+
+/*
+ * The place of an address outside the current one, if going there needs nothing but a change of place: both
+ * hold for all of the segment, and are the same process's.
+ */
+HOT const struct code_place *place_next_door(const struct sprint *s, uint64_t address)
+{
+	struct walker *w = s->w;
+	const struct code_place *place = &w->places[*walker_place_hint(w, address)];
+	const struct region *region = &place->code.region;
+
+	return address && place->view && !place->view->mode && place->pid == w->place.pid &&
+			       code_region_holds(&place->code, address, w->time) &&
+			       MIN(region->span.until, w->place.code.region.span.until) > w->horizon &&
+			       !(region->mapping->map->flags & MAP_FLAG_MUTABLE)
+		       ? place
+		       : NULL;
+}
+
+/* The range that has just ended led there. */
+HOT void arrive_in(struct sprint *s, const struct code_place *place)
+{
+	s->w->place = *place;
+	s->bias = place->code.bias;
+	if (s->writing != WRITES_NOTHING)
+		s->event[-1].to = s->event->start = s->block->offset + s->bias;
 }
 
 /* Each of these returns false, having changed nothing, if the case is not a common one. */
@@ -94,9 +261,16 @@ HOT bool pass_direct(struct sprint *s)
 
 	if (unlikely(!next || !s->w->budget))
 		return false;
-	s->w->budget--;
-	if (block->kind == BRANCH_CALL && block->target != block->offset + block->size)
+	if (block->kind == BRANCH_CALL && block->target != block->offset + block->size) {
+		if (takes_courses(s) && block->has_courses && pass_course(s))
+			return true;
 		push_return(s);
+		if (takes_courses(s))
+			begin_course(s, next);
+	} else if (block->kind == BRANCH_CALL) {
+		s->plain_calls = 0;
+	}
+	s->w->budget--;
 	run(s, next, 1, block->kind == BRANCH_CALL || ends_range(s, next));
 	return true;
 }
@@ -115,13 +289,26 @@ HOT bool pass_conditional(struct sprint *s)
 
 HOT bool pass_compressed_return(struct sprint *s)
 {
-	struct block *next = return_site(s);
+	struct walker *w = s->w;
+	const struct return_address *entry = last_call(w);
+	const struct code_place *place = &w->place;
 
-	if (unlikely(!next || !(s->bits >> 63) || !s->w->recording->manifest.pt.return_compression))
+	if (unlikely(!w->return_count || !(s->bits >> 63) || !w->recording->manifest.pt.return_compression))
+		return false;
+	if (entry->view != place->view && !(place = place_next_door(s, entry->address)))
+		return false;
+
+	struct block *next = return_site(entry, place);
+
+	if (unlikely(!next))
 		return false;
 	pop_return(s);
 	use_outcome(s);
 	run(s, next, 1, 1);
+	if (place != &w->place)
+		arrive_in(s, place);
+	if (takes_courses(s) && s->plain_calls)
+		end_course(s);
 	return true;
 }
 
@@ -129,29 +316,60 @@ HOT bool pass_indirect(struct sprint *s)
 {
 	struct walker *w = s->w;
 	const struct step *step = s->step;
-	struct block *block = s->block, *next = block->next[EDGE_TAKEN];
-	uint64_t offset = step->ip - w->place.code.bias;
+	const struct code_place *place = &w->place;
+	struct block *block = s->block, *next = NULL;
 
 	if ((block->kind != BRANCH_RETURN && block->kind != BRANCH_INDIRECT_CALL &&
 	     block->kind != BRANCH_INDIRECT_JUMP) ||
-	    (step->flags & STEP_IN_GUEST) || step->mode || step->time >= w->deadline ||
-	    offset - w->place.view->start >= w->place.view->size)
+	    (step->flags & STEP_IN_GUEST) || step->mode || step->time >= w->deadline)
 		return false;
-	if (block->kind == BRANCH_RETURN)
-		next = return_site(s);
+	if (step->ip - s->bias - place->view->start >= place->view->size &&
+	    !(place = place_next_door(s, step->ip)))
+		return false;
+
+	uint64_t offset = step->ip - place->code.bias;
+
+	if (block->kind == BRANCH_RETURN && w->return_count)
+		next = return_site(last_call(w), place);
+	else if (place == &w->place)
+		next = block->next[EDGE_TAKEN];
 	if (!next || next->offset != offset)
-		next = hashmap_get(&w->place.view->blocks, offset);
+		next = hashmap_get(&place->view->blocks, offset);
 	if (unlikely(!next))
 		return false;
-	block->next[EDGE_TAKEN] = next;
+	s->plain_calls = 0;
 	if (block->kind == BRANCH_INDIRECT_CALL)
 		push_return(s);
 	else if (block->kind == BRANCH_RETURN)
 		pop_return(s);
 	use_outcome(s);
 	run(s, next, 1, 1);
+	if (place != &w->place)
+		arrive_in(s, place);
+	else
+		block->next[EDGE_TAKEN] = next;
 	w->anchor = (struct progress){s->event ? (size_t)(s->event - w->part->events) : w->part->count,
 				      s->instructions, s->branches, w->state.switch_index, step->ip};
+	return true;
+}
+
+HOT bool pass_outside(struct sprint *s)
+{
+	struct walker *w = s->w;
+	uint64_t address = s->block->offset + s->bias;
+	const struct code_place *place = place_next_door(s, address);
+	struct block *next = place ? hashmap_get(&place->view->blocks, address - place->code.bias) : NULL;
+
+	if (unlikely(!next || !w->budget))
+		return false;
+	/* A course must hold whenever, and in whichever process, its call is made. */
+	if (place->pid != KERNEL_PID || place->code.region.span.from > w->place.code.region.span.from ||
+	    place->code.region.span.until < w->place.code.region.span.until)
+		s->plain_calls = 0;
+	w->budget--;
+	w->place = *place;
+	s->bias = place->code.bias;
+	s->block = next;
 	return true;
 }
 
@@ -163,23 +381,9 @@ HOT bool pass(struct sprint *s, bool has_bits)
 		return has_bits && pass_conditional(s);
 	if (kind == BRANCH_JUMP || kind == BRANCH_CALL)
 		return pass_direct(s);
+	if (unlikely(kind == BLOCK_OUTSIDE))
+		return pass_outside(s);
 	return has_bits ? kind == BRANCH_RETURN && pass_compressed_return(s) : pass_indirect(s);
-}
-
-/* Where one step ends and the next begins is chance, and a branch for that would be mispredicted. */
-HOT void gather_outcomes(struct sprint *s, unsigned left)
-{
-	const struct step *step = s->step, *end = s->w->steps_end;
-	uint64_t deadline = s->w->deadline;
-	unsigned room = 64 - left;
-
-	s->bits = step->bits << room;
-	s->ends = 1ULL << room;
-	while (step->time < deadline && ++step < end && step->kind == STEP_BITS && step->count - 1U < room) {
-		room -= step->count;
-		s->bits |= step->bits << room;
-		s->ends |= 1ULL << room;
-	}
 }
 
 HOT unsigned sprint(struct walker *w, unsigned left, enum writing writing)
@@ -209,6 +413,7 @@ HOT unsigned sprint(struct walker *w, unsigned left, enum writing writing)
 				;
 		} else {
 			s.ends = 1ULL << 63;
+			s.newest = NULL;
 			while ((counting || s.event < last) && pass(&s, false) && s.ends)
 				;
 		}
@@ -240,6 +445,7 @@ unsigned walk_sprint(struct walker *w, unsigned left)
 		return sprint(w, left, WRITES_NOTHING);
 	if (w->part->count + 1 >= w->part->capacity)
 		return left;
-	return w->thinning && w->graph.knows_functions ? sprint(w, left, WRITES_THINLY)
-						       : sprint(w, left, WRITES_ALL);
+	if (!w->thinning || !w->graph.knows_functions)
+		return sprint(w, left, WRITES_ALL);
+	return w->part->outlined ? sprint(w, left, WRITES_OUTLINE) : sprint(w, left, WRITES_THINLY);
 }

@@ -108,8 +108,8 @@ static inline void fall_through(struct walker *w)
 
 static inline void push_return(struct walker *w)
 {
-	w->returns[w->return_top++ % RETURN_STACK_SIZE] =
-		(struct return_address){walker_address(w) + w->block->size, w->block, w->place.view};
+	w->returns[w->return_top++ % RETURN_STACK_SIZE] = (struct return_address){
+		.address = walker_address(w) + w->block->size, .call = w->block, .view = w->place.view};
 	w->return_count += w->return_count < RETURN_STACK_SIZE;
 }
 
@@ -251,6 +251,12 @@ static inline enum gap_cause take_indirect(struct walker *w, const struct step *
 	return cause;
 }
 
+static inline bool is_call_here(const struct walker *w, const struct return_address *entry)
+{
+	return entry->view == w->place.view &&
+	       entry->call->offset + entry->call->size + w->place.code.bias == entry->address;
+}
+
 static inline enum gap_cause take_compressed_return(struct walker *w, uint64_t time)
 {
 	const struct return_address *entry = pop_return(w);
@@ -258,16 +264,14 @@ static inline enum gap_cause take_compressed_return(struct walker *w, uint64_t t
 	if (unlikely(!entry))
 		return w->last_gap.cause != GAP_NONE ? w->last_gap.cause : GAP_MISMATCH;
 
-	struct block *call = entry->call;
 	size_t index = w->part->count;
 
 	run_and_branch(w, entry->address, time);
-	if (likely(entry->view == w->place.view &&
-		   call->offset + call->size + w->place.code.bias == entry->address)) {
-		w->block = call;
-		w->block = block_at_edge(w, EDGE_ONWARD);
-	} else {
+	if (!is_call_here(w, entry))
 		walker_go_to(w, entry->address, current_mode(w));
+	if (is_call_here(w, entry)) {
+		w->block = entry->call;
+		w->block = block_at_edge(w, EDGE_ONWARD);
 	}
 	note_entrance(w, index);
 	return GAP_NONE;

@@ -9,7 +9,13 @@
 #include "client/decode/decoder.h"
 #include "client/decode/pt-steps.h"
 
-enum { RETURN_STACK_SIZE = 64, PLACES_CACHED = 16, LATE_CHOICES_MAX = 64, DISTRUSTED_MAX = 8 };
+enum {
+	RETURN_STACK_SIZE = 64,
+	PLACES_CACHED = 32,
+	PLACE_HINTS = 1024,
+	LATE_CHOICES_MAX = 64,
+	DISTRUSTED_MAX = 8
+};
 
 /* A region of one process, and its blocks. */
 struct code_place {
@@ -22,6 +28,9 @@ struct return_address {
 	uint64_t address;
 	struct block *call;
 	const struct view *view;
+	/* The sprint's own: how things stood before the call. */
+	uint64_t bits, ends;
+	uint32_t gathered, instructions, branches, budget;
 };
 
 /*
@@ -56,10 +65,12 @@ struct walker {
 	uint64_t range_instructions; /* counted in the totals before this range began */
 	uint64_t time;               /* of the last step that was followed */
 	uint64_t deadline;           /* when the task or the place may change */
+	uint64_t horizon;            /* all of the segment ran before this */
 	size_t budget;               /* of blocks that consume no trace */
 	struct flow_part *part;
 	bool skip_ranges, out_of_memory;
-	uint8_t thinning; /* FLOW_TO_INSIDE if direct jumps there end no range, else 0 */
+	uint8_t thinning;     /* FLOW_TO_INSIDE if direct jumps there end no range, else 0 */
+	uint64_t next_sample; /* for an outline: no sample lies between the last event and this time */
 	struct code_place place;
 
 	const struct step *steps, *step, *steps_end;
@@ -76,6 +87,7 @@ struct walker {
 	struct block_graph graph;
 	struct block nowhere; /* stands for an address whose place has no view */
 	struct code_place places[PLACES_CACHED];
+	uint8_t place_hints[PLACE_HINTS]; /* by page: which of them held it last */
 	unsigned next_place;
 	bool task_in_doubt;
 
@@ -99,6 +111,11 @@ static inline uint64_t walker_address(const struct walker *walker)
 	return walker->block->offset + walker->place.code.bias;
 }
 
+static inline uint8_t *walker_place_hint(struct walker *walker, uint64_t address)
+{
+	return &walker->place_hints[(address >> 12 ^ address >> 22) % PLACE_HINTS];
+}
+
 /* Never NULL: if memory runs out, the event is a scratch one and the walker is marked. */
 struct flow_event *walker_add(struct walker *walker, enum flow_kind kind);
 
@@ -108,6 +125,9 @@ void walker_go_to(struct walker *walker, uint64_t address, unsigned mode);
 struct block *walker_block(struct walker *walker, uint64_t offset);
 /* Replaces the current BLOCK_PATCHED with the version that ran. */
 void walker_choose_version(struct walker *walker);
+
+/* A time that all of the segment's instructions ran before. */
+uint64_t walker_horizon(const struct walker *walker);
 
 /* Writes the FLOW_TASK that opens a part. */
 void walker_open_task(struct walker *walker);
