@@ -22,6 +22,7 @@ libclient_a_SOURCES += client/decode/pt-unwrap.c client/decode/pt-unwrap.h
 libclient_a_SOURCES += client/decode/instruction-memo.c client/decode/instruction-memo.h
 libclient_a_SOURCES += client/decode/pt-walk.c client/decode/pt-walk.h
 libclient_a_SOURCES += client/decode/pt-sprint.c client/decode/pt-sprint.h
+libclient_a_SOURCES += client/decode/pt-sprint-state.h client/decode/pt-course.h
 libclient_a_SOURCES += client/decode/pt-config.c client/decode/pt-config.h
 libclient_a_SOURCES += client/export/pt-pieces.c client/export/pt-pieces.h
 else

@@ -1,28 +1,6 @@
 #include "client/decode/pt-sprint.h"
 
-#include "client/decode/outline.h"
-
-#define HOT static ALWAYS_INLINE
-
-enum writing { WRITES_NOTHING, WRITES_OUTLINE, WRITES_THINLY, WRITES_ALL };
-
-/* The part of a walker that changes with each block, apart from it so that it can stay in registers. */
-struct sprint {
-	struct walker *w;
-	enum writing writing;
-	struct block *block;
-	const struct step *step;   /* of the next branch */
-	uint64_t bits;             /* the outcomes of several steps, from the top */
-	uint64_t ends;             /* marks the last branch of each of those steps */
-	const struct step *newest; /* the last of them */
-	uint32_t gathered;         /* how many outcomes have been put there so far */
-	unsigned plain_calls;      /* on top of the return stack, whose courses can be noted */
-	uint64_t bias;
-	uint64_t time; /* of the last outcome or address */
-	uint64_t instructions, branches;
-	struct flow_event *event; /* the open range, whose start is filled in */
-	uint64_t range_instructions;
-};
+#include "client/decode/pt-course.h"
 
 /* Runs the block and goes to the next. Whether that is a branch, and ends the range, is hard to predict. */
 HOT void run(struct sprint *s, struct block *next, unsigned taken, unsigned ends_range)
@@ -57,14 +35,6 @@ HOT unsigned ends_range(const struct sprint *s, const struct block *next)
 	return s->writing == WRITES_ALL || !(next->entrance & FLOW_TO_INSIDE);
 }
 
-HOT void use_outcome(struct sprint *s)
-{
-	s->time = s->step->time;
-	s->step += s->ends >> 63;
-	s->bits <<= 1;
-	s->ends <<= 1;
-}
-
 HOT void push_return(struct sprint *s)
 {
 	struct walker *w = s->w;
@@ -74,11 +44,6 @@ HOT void push_return(struct sprint *s)
 	entry->call = s->block;
 	entry->view = w->place.view;
 	w->return_count += w->return_count < RETURN_STACK_SIZE;
-}
-
-HOT struct return_address *last_call(struct walker *w)
-{
-	return &w->returns[(w->return_top - 1) % RETURN_STACK_SIZE];
 }
 
 /* The block that a call returns to, if it is known and in this place. */
@@ -94,135 +59,6 @@ HOT void pop_return(struct sprint *s)
 {
 	s->w->return_top -= s->w->return_count > 0;
 	s->w->return_count -= s->w->return_count > 0;
-}
-
-HOT unsigned outcomes_in(uint64_t ends)
-{
-	return ends ? 64 - (unsigned)__builtin_ctzll(ends) : 0;
-}
-
-/* Where one step ends and the next begins is chance, and a branch for that would be mispredicted. */
-HOT void gather_more(struct sprint *s)
-{
-	const struct step *step = s->newest, *end = s->w->steps_end;
-	uint64_t deadline = s->w->deadline;
-	unsigned room = (unsigned)__builtin_ctzll(s->ends);
-
-	s->gathered += room;
-	while (step->time < deadline && step + 1 < end && step[1].kind == STEP_BITS &&
-	       step[1].count - 1U < room) {
-		room -= (++step)->count;
-		s->bits |= step->bits << room;
-		s->ends |= 1ULL << room;
-	}
-	s->gathered -= room;
-	s->newest = step;
-}
-
-HOT void gather_outcomes(struct sprint *s, unsigned left)
-{
-	s->bits = s->step->bits << (64 - left);
-	s->ends = 1ULL << (64 - left);
-	s->gathered += left;
-	s->newest = s->step;
-	gather_more(s);
-}
-
-HOT bool takes_courses(const struct sprint *s)
-{
-	return s->writing == WRITES_NOTHING || s->writing == WRITES_OUTLINE;
-}
-
-HOT void begin_course(struct sprint *s, const struct block *callee)
-{
-	struct walker *w = s->w;
-	struct return_address *entry = last_call(w);
-
-	entry->bits = s->bits;
-	entry->ends = s->ends;
-	entry->gathered = s->gathered;
-	entry->instructions = (uint32_t)s->instructions;
-	entry->branches = (uint32_t)s->branches;
-	entry->budget = (uint32_t)w->budget;
-	s->plain_calls = callee->entrance || !s->newest ? 0 : MIN(s->plain_calls + 1, RETURN_STACK_SIZE);
-}
-
-HOT void end_course(struct sprint *s)
-{
-	const struct walker *w = s->w;
-	const struct return_address *entry = &w->returns[w->return_top % RETURN_STACK_SIZE];
-	unsigned known = outcomes_in(entry->ends);
-	unsigned count = s->gathered - entry->gathered + known - outcomes_in(s->ends);
-	uint32_t instructions = (uint32_t)s->instructions - entry->instructions;
-
-	s->plain_calls--;
-	if (count >= known || instructions > UINT16_MAX || !entry->call->has_courses) {
-		s->plain_calls = count >= 64 ? 0 : s->plain_calls;
-		return;
-	}
-
-	struct course *courses = ((struct call_block *)entry->call)->courses;
-
-	for (size_t i = COURSES_KEPT - 1; i > 0; i--)
-		courses[i] = courses[i - 1];
-	courses[0] = (struct course){(entry->bits >> (63 - count) | 1) << (63 - count),
-				     (uint16_t)instructions, (uint16_t)(s->branches - entry->branches),
-				     (uint16_t)(entry->budget - w->budget)};
-}
-
-HOT unsigned count_ones(uint64_t word)
-{
-	word -= word >> 1 & 0x5555555555555555;
-	word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
-	return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
-}
-
-HOT bool is_before_sample(struct sprint *s, uint64_t time)
-{
-	struct walker *w = s->w;
-
-	if (unlikely(time >= w->next_sample))
-		w->next_sample = next_sample_time(w->cpu, s->event[-1].time);
-	return time < w->next_sample;
-}
-
-HOT bool pass_course(struct sprint *s)
-{
-	struct walker *w = s->w;
-	const struct course *courses = ((const struct call_block *)s->block)->courses, *course = NULL;
-	struct block *next = s->block->next[EDGE_ONWARD];
-
-	if (!s->newest)
-		return false;
-	if (!(uint32_t)s->ends)
-		gather_more(s);
-	_Pragma("GCC unroll 4") for (const struct course *c = courses; c < courses + COURSES_KEPT; c++)
-		course = (c->outcomes ^ s->bits) >> 1 < (c->outcomes & -c->outcomes) ? c : course;
-	if (!course)
-		return false;
-
-	unsigned count = 63 - (unsigned)__builtin_ctzll(course->outcomes);
-	uint64_t passed = s->ends >> (64 - count);
-	const struct step *last = s->step + count_ones(passed >> 1);
-
-	if (unlikely(!(s->ends << count) || course->blocks > w->budget ||
-		     w->place.code.region.span.until <= w->horizon ||
-		     w->return_count + count > RETURN_STACK_SIZE ||
-		     (s->writing == WRITES_OUTLINE && !is_before_sample(s, last->time))))
-		return false;
-	w->budget -= course->blocks;
-	s->time = last->time;
-	s->step = last + (passed & 1);
-	s->bits <<= count;
-	s->ends <<= count;
-	s->instructions += course->instructions;
-	s->branches += course->branches;
-	s->block = next;
-	if (s->writing == WRITES_OUTLINE) {
-		s->event->start = next->offset + s->bias;
-		s->range_instructions = s->instructions;
-	}
-	return true;
 }
 
 /*

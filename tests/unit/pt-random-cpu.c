@@ -1,6 +1,11 @@
 #include "tests/unit/pt-random-cpu.h"
 
-enum { PSB_PERIOD = 700, STACK_DEPTH = 64, MTC_TICKS = TSC_PER_CTC << MTC_PERIOD };
+enum {
+	FUNCTION_INSTRUCTIONS = 10,
+	PSB_PERIOD = 700,
+	STACK_DEPTH = 64,
+	MTC_TICKS = TSC_PER_CTC << MTC_PERIOD
+};
 
 /* Ascending, and far enough apart to need every kind of IP compression. */
 static const uint64_t bases[REGIONS] = {0x400000, 0x7f1200400000, 0xff000000400000, 0xffffffff81000000};
@@ -25,6 +30,17 @@ static bool one_in(struct cpu *cpu, uint64_t n)
 	return random_below(&cpu->seed, n) == 0;
 }
 
+/* Where the direct branch at index i leads in a program of functions. Calls go to later ones. */
+static size_t routine_target(struct cpu *cpu, size_t i, enum branch_kind kind)
+{
+	size_t next_function = (i / FUNCTION_INSTRUCTIONS + 1) * FUNCTION_INSTRUCTIONS;
+	size_t later_functions = (REGION_INSTRUCTIONS - next_function) / FUNCTION_INSTRUCTIONS;
+
+	if (kind == BRANCH_CALL && later_functions)
+		return next_function + random_below(&cpu->seed, later_functions) * FUNCTION_INSTRUCTIONS;
+	return i + 1 + random_below(&cpu->seed, next_function - i - 1);
+}
+
 static void write_region(struct cpu *cpu, size_t region)
 {
 	static const struct {
@@ -46,7 +62,9 @@ static void write_region(struct cpu *cpu, size_t region)
 		{BRANCH_IRET, 2, {0x48, 0xcf}},
 		{BRANCH_INDIRECT_JUMP, 2, {0xff, 0xe0}},
 	};
+	static const uint8_t routine_forms[] = {1, 2, 3, 4, 4, 5, 6, 7, 7, 7}, routine_end = 9;
 	struct random_instruction *program = cpu->run->program + region * REGION_INSTRUCTIONS;
+	bool routine = cpu->habits & HABIT_ROUTINE;
 	uint8_t code[REGION_INSTRUCTIONS * 6];
 	size_t size = 0;
 
@@ -54,6 +72,10 @@ static void write_region(struct cpu *cpu, size_t region)
 		size_t form = i + 3 < REGION_INSTRUCTIONS ? random_below(&cpu->seed, ARRAY_SIZE(forms))
 							  : ARRAY_SIZE(forms) - 1;
 
+		if (routine && i + 3 < REGION_INSTRUCTIONS)
+			form = routine_forms[random_below(&cpu->seed, sizeof(routine_forms))];
+		if (routine && ((i + 1) % FUNCTION_INSTRUCTIONS == 0 || i + 3 >= REGION_INSTRUCTIONS))
+			form = routine_end;
 		program[i] = (struct random_instruction){bases[region] + size, forms[form].kind,
 							 forms[form].size, form == 0, 0};
 		memcpy(code + size, forms[form].bytes, forms[form].size);
@@ -70,6 +92,8 @@ static void write_region(struct cpu *cpu, size_t region)
 		size_t lowest = kind == BRANCH_CONDITIONAL ? 0 : i + 1;
 		size_t target = lowest + random_below(&cpu->seed, REGION_INSTRUCTIONS - lowest);
 
+		if (routine)
+			target = routine_target(cpu, i, kind);
 		target += kind == BRANCH_CONDITIONAL && target == i + 1;
 
 		int32_t displacement = (int32_t)(program[target].address - next);
@@ -77,7 +101,12 @@ static void write_region(struct cpu *cpu, size_t region)
 		program[i].target = region * REGION_INSTRUCTIONS + target;
 		memcpy(code + (next - bases[region]) - 4, &displacement, 4);
 	}
-	fixture_map(cpu->f, 0, KERNEL_PID, bases[region], code, size, NULL);
+
+	size_t first = routine ? program[8 * FUNCTION_INSTRUCTIONS].address - bases[region] : size;
+
+	fixture_map(cpu->f, 0, KERNEL_PID, bases[region], code, first, NULL);
+	if (first < size)
+		fixture_map(cpu->f, 0, KERNEL_PID, bases[region] + first, code + first, size - first, NULL);
 }
 
 static uint64_t ip(const struct cpu *cpu)
@@ -175,7 +204,7 @@ static bool execute(struct cpu *cpu)
 	if (kind == BRANCH_INDIRECT_CALL || (kind == BRANCH_CALL && instruction->target != cpu->at))
 		push(cpu, cpu->at);
 	if (kind == BRANCH_CONDITIONAL) {
-		bool taken = one_in(cpu, 2);
+		bool taken = one_in(cpu, cpu->habits & HABIT_ROUTINE ? 8 : 2);
 
 		cpu->at = taken ? instruction->target : cpu->at;
 		add_outcome(cpu, taken);
@@ -290,7 +319,7 @@ void random_run(struct random_run *run, uint64_t seed, unsigned habits, uint64_t
 	if (habits & HABIT_OVERFLOWS)
 		overflow(&cpu);
 	for (bool told = false; run->count < length || !told;) {
-		if (one_in(&cpu, 40))
+		if (one_in(&cpu, habits & HABIT_ROUTINE ? 400 : 40))
 			be_disturbed(&cpu);
 		told = execute(&cpu);
 		if (told && (habits & HABIT_OVERFLOWS) && run->count < length && one_in(&cpu, 200))

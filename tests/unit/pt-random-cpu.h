@@ -13,6 +13,8 @@ enum cpu_habit {
 	HABIT_NO_RETURN_COMPRESSION = 1 << 6,
 	HABIT_RETPOLINES = 1 << 7, /* returns go elsewhere than their calls said */
 	HABITS = 1 << 8,
+	/* Apart from their mixes: short functions in two mappings a region, which mostly go the same ways. */
+	HABIT_ROUTINE = HABITS,
 };
 
 enum { REGIONS = 4, REGION_INSTRUCTIONS = 150 };

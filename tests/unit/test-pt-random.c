@@ -1,6 +1,7 @@
 /* Both decoders, against what a random program really did. */
 #include "tests/unit/pt-random-cpu.h"
 
+#include "client/decode/outline.h"
 #include "client/decode/pt-packets.h"
 
 #define FIRST_TSC 123456789012ULL
@@ -85,6 +86,38 @@ TEST(threads_and_skipping_change_nothing)
 	}
 	assert_memory_equal(&one.totals, &counted.totals, sizeof(one.totals));
 	assert_int_equal(count_gaps(&counted, GAP_NONE), run.overflows);
+}
+
+/* The trace fits in one part, since each is outlined by itself. */
+TEST(remembered_courses_change_neither_counts_nor_outline)
+{
+	for (unsigned habits = 0; habits < HABITS; habits += 3) {
+		CLEANUP(random_run_done) struct random_run run;
+		struct fixture *f = &run.fixture;
+
+		random_run(&run, habits, habits | HABIT_ROUTINE, FIRST_TSC, 10000);
+		assert_true(f->size < 32 * KIB);
+		f->manifest.trigger.time = run.truth[run.count * 9 / 10].tsc;
+		assert_whole_truth(&run, (struct flow_options){.threads = 1});
+
+		CLEANUP(decoded_done)
+		struct decoded counted =
+			decode_bytes(f, f->trace, f->size, (struct flow_options){.skip_ranges = true});
+		CLEANUP(decoded_done)
+		struct decoded calls =
+			decode_bytes(f, f->trace, f->size, (struct flow_options){.detail = DETAIL_CALLS});
+		CLEANUP(decoded_done)
+		struct decoded outline =
+			decode_bytes(f, f->trace, f->size, (struct flow_options){.detail = DETAIL_OUTLINE});
+		struct flow_part expected = {.events = calls.events, .count = calls.count};
+
+		assert_memory_equal(&counted.totals, &calls.totals, sizeof(calls.totals));
+		assert_memory_equal(&outline.totals, &calls.totals, sizeof(calls.totals));
+		flow_part_outline(&expected, &calls.recording->cpus[0], f->manifest.trigger.time);
+		assert_int_equal(outline.count, expected.count);
+		assert_memory_equal(outline.events, expected.events,
+				    expected.count * sizeof(*expected.events));
+	}
 }
 
 /* Either sign of time_zero, a year of uptime, and a TSC that outgrows the 56 bits of its packet. */
@@ -227,6 +260,7 @@ int main(void)
 		cmocka_unit_test(libipt_agrees),
 		cmocka_unit_test(time_never_decreases_in_a_spliced_trace),
 		cmocka_unit_test(threads_and_skipping_change_nothing),
+		cmocka_unit_test(remembered_courses_change_neither_counts_nor_outline),
 		cmocka_unit_test(branches_are_dated_to_an_mtc_period_on_any_clock),
 		cmocka_unit_test(a_ring_may_wrap_at_any_byte),
 		cmocka_unit_test(a_trace_may_end_at_any_byte),
