@@ -16,11 +16,32 @@ enum gap_cause pt_cut_before(const uint8_t *trace, size_t offset)
 	return GAP_NONE;
 }
 
+static const uint8_t psb[PSB_SIZE] = {2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82};
+
+/* A PSB covers one of any row of 8-byte words, so only the surroundings of a word like it are searched. */
+static const uint8_t *find_pattern(const uint8_t *bytes, size_t size)
+{
+	uint64_t even, odd, word;
+
+	memcpy(&even, psb, sizeof(even));
+	memcpy(&odd, psb + 1, sizeof(odd));
+	for (size_t at = 0; at + sizeof(word) <= size; at += sizeof(word)) {
+		memcpy(&word, bytes + at, sizeof(word));
+		if (likely(word != even && word != odd))
+			continue;
+
+		size_t first = saturating_sub(at, sizeof(word) - 1);
+		const uint8_t *found = memmem(bytes + first, MIN(at + PSB_SIZE, size) - first, psb, PSB_SIZE);
+
+		if (found)
+			return found;
+	}
+	return NULL;
+}
+
 size_t pt_find_psb(const uint8_t *trace, size_t size, size_t from)
 {
-	static const uint8_t psb[PSB_SIZE] = {2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82,
-					      2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82};
-	const uint8_t *found = from < size ? memmem(trace + from, size - from, psb, PSB_SIZE) : NULL;
+	const uint8_t *found = from < size ? find_pattern(trace + from, size - from) : NULL;
 
 	if (!found)
 		return size;

@@ -8,6 +8,7 @@
 #include "client/decode/flow-pack.h"
 #include "client/decode/instruction-memo.h"
 #include "client/decode/pt-clock.h"
+#include "client/decode/pt-packets.h"
 #include "client/decode/pt-steps.h"
 
 TEST(a_remembered_instruction_is_the_decoded_one)
@@ -32,6 +33,29 @@ TEST(a_remembered_instruction_is_the_decoded_one)
 		if (decoded.branch == BRANCH_CONDITIONAL || decoded.branch == BRANCH_JUMP ||
 		    decoded.branch == BRANCH_CALL)
 			assert_int_equal(recalled.displacement, decoded.displacement);
+	}
+}
+
+TEST(a_psb_is_found_at_any_offset_among_near_misses)
+{
+	static const char psb[] = "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
+	uint64_t seed = 4;
+	uint8_t bytes[80];
+
+	for (int round = 0; round < 20000; round++) {
+		size_t size = random_below(&seed, sizeof(bytes) + 1), from = random_below(&seed, size + 1);
+
+		for (size_t i = 0, phase = 0; i < sizeof(bytes); i++) {
+			phase += !random_below(&seed, 30);
+			bytes[i] = random_below(&seed, 30) ? (uint8_t)psb[(i + phase) % 2] : 0;
+		}
+
+		const uint8_t *first = memmem(bytes + from, size - from, psb, PSB_SIZE);
+		size_t expected = first ? (size_t)(first - bytes) : size;
+
+		while (expected + 2 + PSB_SIZE <= size && memcmp(bytes + expected + 2, psb, PSB_SIZE) == 0)
+			expected += 2;
+		assert_int_equal(pt_find_psb(bytes, size, from), expected);
 	}
 }
 
@@ -223,6 +247,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_remembered_instruction_is_the_decoded_one),
+		cmocka_unit_test(a_psb_is_found_at_any_offset_among_near_misses),
 		cmocka_unit_test(packed_events_come_back_as_they_were),
 		cmocka_unit_test(a_run_of_packets_has_the_times_of_the_slow_clock),
 		cmocka_unit_test(only_jumps_within_a_function_go_and_only_before_the_trigger),
