@@ -5,6 +5,7 @@ libclient_a_SOURCES += client/debug-lines.c client/debug-lines.h
 libclient_a_SOURCES += client/debug-server.c client/debug-server.h
 libclient_a_SOURCES += client/demangle.c client/demangle.h
 libclient_a_SOURCES += client/gap.c client/gap.h
+libclient_a_SOURCES += client/heap.c client/heap.h
 libclient_a_SOURCES += client/library.c client/library.h
 libclient_a_SOURCES += client/input/open.c
 libclient_a_SOURCES += client/input/snapshot.c client/input/snapshot.h

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "client/heap.h"
 #include "client/output.h"
 #include "client/pager.h"
 #include "client/progress.h"
@@ -114,6 +115,7 @@ static int run(const struct cli *cli, bool without_stacks, int (*print)(struct v
 {
 	CLEANUP(view_done) struct view view = {.cli = cli};
 
+	heap_prepare();
 	progress_start();
 	pager_open(!cli->no_pager && !cli->output);
 
