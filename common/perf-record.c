@@ -21,7 +21,7 @@ struct cursor {
 	bool overrun;
 };
 
-static const void *take(struct cursor *cursor, uint64_t count, size_t element_size)
+static ALWAYS_INLINE const void *take(struct cursor *cursor, uint64_t count, size_t element_size)
 {
 	const uint8_t *start = cursor->at;
 
@@ -48,10 +48,20 @@ static uint64_t take_u64(struct cursor *cursor)
 	return value ? *value : 0;
 }
 
-/* Skips one word for each bit. */
-static const uint64_t *take_words(struct cursor *cursor, uint64_t bits)
+/* Few are ever set, and the builtin is a call on plain x86-64. */
+static ALWAYS_INLINE unsigned count_bits(uint64_t bits)
 {
-	return take(cursor, __builtin_popcountll(bits), sizeof(uint64_t));
+	unsigned count = 0;
+
+	for (; bits; bits &= bits - 1)
+		count++;
+	return count;
+}
+
+/* Skips one word for each bit. */
+static ALWAYS_INLINE const uint64_t *take_words(struct cursor *cursor, uint64_t bits)
+{
+	return take(cursor, count_bits(bits), sizeof(uint64_t));
 }
 
 static struct cursor body_of(const struct perf_event_header *record)
@@ -92,11 +102,11 @@ int perf_record_next(const void *records, size_t size, size_t *offset,
 
 size_t perf_trailer_size(const struct perf_layout *layout)
 {
-	return layout->sample_id_all ? __builtin_popcountll(layout->sample_type & TRAILER_FIELDS) * 8 : 0;
+	return layout->sample_id_all ? count_bits(layout->sample_type & TRAILER_FIELDS) * 8 : 0;
 }
 
 /* Samples and trailers hold these in the same order. */
-static void take_origin(struct cursor *cursor, uint64_t fields, struct perf_origin *origin)
+static ALWAYS_INLINE void take_origin(struct cursor *cursor, uint64_t fields, struct perf_origin *origin)
 {
 	if (fields & PERF_SAMPLE_TID) {
 		origin->pid = (int32_t)take_u32(cursor);
@@ -114,7 +124,7 @@ static void take_origin(struct cursor *cursor, uint64_t fields, struct perf_orig
 	}
 }
 
-static void take_sample_start(struct cursor *cursor, uint64_t fields, struct perf_origin *origin,
+static ALWAYS_INLINE void take_sample_start(struct cursor *cursor, uint64_t fields, struct perf_origin *origin,
 			      uint64_t *ip)
 {
 	if (fields & PERF_SAMPLE_IDENTIFIER)
@@ -149,7 +159,7 @@ int perf_parse_origin(const struct perf_layout *layout, const struct perf_event_
 
 static void skip_counter_values(struct cursor *cursor, uint64_t format)
 {
-	size_t words_each = 1 + __builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST));
+	size_t words_each = 1 + count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST));
 	uint64_t count = format & PERF_FORMAT_GROUP ? take_u64(cursor) : 1;
 
 	take_words(cursor, format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
