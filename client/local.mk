@@ -49,6 +49,7 @@ libclient_a_SOURCES += client/export/export.c client/export/export.h client/expo
 libclient_a_SOURCES += client/export/names.c client/export/names.h client/export/profile.c client/export/profile.h
 libclient_a_SOURCES += client/views/call-view.c client/views/call-view.h
 libclient_a_SOURCES += client/views/tree.c client/views/tree.h client/views/tree-print.c
+libclient_a_SOURCES += client/views/tree-text.c client/views/tree-json.c
 libclient_a_SOURCES += client/input/local-file.c client/input/local-file.h
 libclient_a_SOURCES += client/input/perf.c client/input/perf.h
 libclient_a_SOURCES += client/input/perf-binary.c client/input/perf-binary.h

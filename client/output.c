@@ -22,11 +22,22 @@ bool output_failed(void)
 	return ferror_unlocked(stdout);
 }
 
+static void write_out(const void *text, size_t size)
+{
+	if (fwrite(text, 1, size, stdout) < size && !write_error)
+		write_error = negative_errno();
+}
+
 void output_flush(void)
 {
-	if (fwrite(lines, 1, lines_size, stdout) < lines_size && !write_error)
-		write_error = negative_errno();
+	write_out(lines, lines_size);
 	lines_size = 0;
+}
+
+void output_write(const void *text, size_t size)
+{
+	output_flush();
+	write_out(text, size);
 }
 
 int output_finish(void)

@@ -1,4 +1,4 @@
-/* Standard output, and formatting that is fast enough for tens of millions of lines. For one thread. */
+/* Standard output, and formatting that is fast enough for tens of millions of lines. One thread at a time. */
 #pragma once
 
 #include <jansson.h>
@@ -17,6 +17,8 @@ int output_finish(void);
 /* Returns room for OUTPUT_LINE_MAX bytes. output_end_line() adds the newline. */
 char *output_start_line(void);
 void output_end_line(char *end);
+/* Writes whole lines, behind those. */
+void output_write(const void *text, size_t size);
 /* Needed between those lines and stdio's. */
 void output_flush(void);
 

@@ -36,3 +36,4 @@ libcommon_a_SOURCES += common/module-event.c common/module-event.h
 libcommon_a_SOURCES += common/ring-mark.c common/ring-mark.h
 libcommon_a_SOURCES += common/missing-code.c common/missing-code.h
 libcommon_a_SOURCES += common/parallel.c common/parallel.h
+libcommon_a_SOURCES += common/pipeline.c common/pipeline.h

@@ -2,7 +2,7 @@
 
 #include "common/io.h"
 
-enum { PAGE_LINES = 1024, LEVEL = -1 };
+enum { PAGE_LINES = 1024, PIECE_PAGES = 4, LEVEL = -1 };
 
 /* Most lines are plain calls, and fit in this. */
 struct short_line {
@@ -215,20 +215,40 @@ int tree_lines_set(struct tree_lines *lines, size_t index, const struct tree_lin
 	return 0;
 }
 
-int tree_lines_get(struct tree_lines *lines, size_t index, struct tree_line *line, struct error *error)
+int tree_lines_take(struct tree_lines *lines, struct tree_piece *piece, struct error *error)
 {
-	struct page_place *page = &lines->pages[index / PAGE_LINES];
+	*piece = (struct tree_piece){lines->store, 0, calloc(PIECE_PAGES, sizeof(*piece->pages))};
+	if (!piece->pages)
+		return -ENOMEM;
+	for (size_t i = 0; i < PIECE_PAGES && lines->taken < lines->count; i++) {
+		struct page_place *page = &lines->pages[lines->taken / PAGE_LINES];
+		size_t count = MIN(lines->count - lines->taken, (size_t)PAGE_LINES);
+		int r = need(lines, page, error);
 
-	if (unlikely(index % PAGE_LINES == 0) && index) {
-		drop(lines->store, page - 1);
-		lines->first_in_memory = index / PAGE_LINES;
+		if (r < 0)
+			return r;
+		lines->store->memory -= memory_of(page);
+		piece->pages[i] = *page;
+		*page = (struct page_place){0};
+		piece->count += count;
+		lines->taken += count;
 	}
+	return 0;
+}
 
-	int r = need(lines, page, error);
+void tree_piece_done(struct tree_piece *piece)
+{
+	for (size_t i = 0; piece->pages && i < PIECE_PAGES; i++) {
+		free(piece->pages[i].lines);
+		free(piece->pages[i].long_lines);
+	}
+	free(piece->pages);
+	*piece = (struct tree_piece){0};
+}
 
-	if (r < 0)
-		return r;
-
+void tree_piece_get(const struct tree_piece *piece, size_t index, struct tree_line *line)
+{
+	const struct page_place *page = &piece->pages[index / PAGE_LINES];
 	const struct short_line *kept = &page->lines[index % PAGE_LINES];
 
 	if (unlikely(!kept->function))
@@ -236,11 +256,10 @@ int tree_lines_get(struct tree_lines *lines, size_t index, struct tree_line *lin
 	else
 		*line = (struct tree_line){.start = page->epoch + kept->start,
 					   .duration = kept->duration,
-					   .function = lines->store->functions[kept->function - 1],
+					   .function = piece->store->functions[kept->function - 1],
 					   .depth = kept->depth,
 					   .cpu = (int16_t)kept->cpu,
 					   .flags = kept->flags};
-	return 0;
 }
 
 void tree_lines_cut(struct tree_lines *lines, size_t count)

@@ -42,15 +42,25 @@ struct tree_lines {
 	struct page_place *pages;
 	size_t page_count, page_capacity;
 	size_t first_in_memory; /* no page before it is */
+	size_t taken;
+};
+
+/* Lines that are their reader's own, so that any thread can read them. */
+struct tree_piece {
+	const struct tree_store *store;
+	size_t count;
+	struct page_place *pages;
 };
 
 /* These return 0 or a negative errno. A line is reserved when its call begins, and set when it ends. */
 int tree_lines_reserve(struct tree_lines *lines, struct error *error);
 int tree_lines_set(struct tree_lines *lines, size_t index, const struct tree_line *line, struct error *error);
-/* Reads each line once, in order, after all have been set. What has been read is forgotten. */
-int tree_lines_get(struct tree_lines *lines, size_t index, struct tree_line *line, struct error *error);
+/* After all have been set: moves the next few thousand into an empty piece. It stays so if none is left. */
+int tree_lines_take(struct tree_lines *lines, struct tree_piece *piece, struct error *error);
 void tree_lines_cut(struct tree_lines *lines, size_t count);
 /* Moves them all to the file. Those that are touched again come back. */
 int tree_lines_spill(struct tree_lines *lines, struct error *error);
 void tree_lines_done(struct tree_lines *lines);
+void tree_piece_get(const struct tree_piece *piece, size_t index, struct tree_line *line);
+void tree_piece_done(struct tree_piece *piece);
 void tree_store_done(struct tree_store *store);

@@ -187,24 +187,29 @@ static int gap(void *context, int cpu, uint64_t time, const struct gap *gap)
 	return append(tree, &own->lines, &line);
 }
 
-static int print_threads(struct tree *tree, struct tree_printer *printer)
+static int print_threads(struct tree *tree, struct view *view)
 {
-	int r = 0;
+	CLEANUP(freep) struct tree_section *sections = calloc(tree->thread_count + 1, sizeof(*sections));
+	size_t count = 0;
 
-	for (struct tree_thread *thread = tree->threads;
-	     r >= 0 && thread < tree->threads + tree->thread_count; thread++) {
+	if (!sections)
+		return -ENOMEM;
+	for (struct tree_thread *thread = tree->threads; thread < tree->threads + tree->thread_count;
+	     thread++)
 		if (thread->name.length && thread->lines.count)
-			r = tree_print(printer, &thread->name, thread->callers_unknown, &thread->lines);
-		tree_lines_done(&thread->lines);
-	}
-	return r;
+			sections[count++] =
+				(struct tree_section){&thread->name, thread->callers_unknown, &thread->lines};
+	if (!count)
+		cli_warn("%s: the trace shows no calls%s", view->path, call_view_filter_note(view));
+	if (tree->other_gaps.count)
+		sections[count++] = (struct tree_section){.lines = &tree->other_gaps};
+	return tree_print(view, sections, count);
 }
 
 static int print_traced(struct view *view, enum flow_detail first_detail)
 {
 	CLEANUP(calls_freep) struct calls *calls = NULL;
 	CLEANUP(tree_done) struct tree tree = {.view = view, .store.fd = -1, .other_gaps.store = &tree.store};
-	CLEANUP(tree_printer_done) struct tree_printer printer = {.view = view};
 	const struct call_visitor visitor = {
 		.context = &tree, .enter = enter, .leave = leave, .run = run, .gap = gap};
 	int r = call_view_open_with(view, first_detail, &calls);
@@ -220,11 +225,7 @@ static int print_traced(struct view *view, enum flow_detail first_detail)
 	r = calls_replay(calls, &visitor, &view->error);
 	if (*tree.error.text)
 		view->error = tree.error;
-	if (r >= 0)
-		r = print_threads(&tree, &printer);
-	if (r >= 0 && !printer.started)
-		cli_warn("%s: the trace shows no calls%s", view->path, call_view_filter_note(view));
-	return r >= 0 && tree.other_gaps.count ? tree_print(&printer, NULL, false, &tree.other_gaps) : r;
+	return r < 0 ? r : print_threads(&tree, view);
 }
 
 static int keep_all(void *context UNUSED, size_t cpu_index UNUSED, uint64_t *since)

@@ -5,16 +5,35 @@
 #include "client/views/tree-lines.h"
 #include "common/hashmap.h"
 
-struct tree_printer {
-	const struct view *view;
-	struct hashmap quoted; /* JSON strings, by the address of their text */
-	bool started;
+/* The tree of one thread. It has at least one line. */
+struct tree_section {
+	const struct task_name *name; /* NULL for gaps that belong to no thread that is shown */
+	bool callers_unknown;
+	struct tree_lines *lines;
 };
 
-/* `name` is NULL for gaps that belong to no thread that is shown. */
-int tree_print(struct tree_printer *printer, const struct task_name *name, bool callers_unknown,
-	       struct tree_lines *lines);
-void tree_printer_done(struct tree_printer *printer);
+/* Uses the lines up. */
+int tree_print(struct view *view, const struct tree_section *sections, size_t count);
+
+static inline bool tree_line_is_shown(const struct tree_line *line)
+{
+	return line->type != LINE_OFF_CPU || line->duration;
+}
+
+/* `cpu` is that of its first line. */
+void tree_print_heading(const struct tree_section *section, int cpu);
+/* Appends the lines. Returns 0 or -ENOMEM. */
+int tree_format_text(const struct view *view, const struct tree_piece *piece, struct buffer *text);
+
+struct tree_json {
+	const struct view *view;
+	struct hashmap quoted; /* JSON strings, by the address of their text */
+	char *task;            /* that of the section */
+};
+
+int tree_json_begin(struct tree_json *printer, const struct tree_section *section);
+int tree_json_print(struct tree_json *printer, const struct tree_piece *piece);
+void tree_json_done(struct tree_json *printer);
 
 /* Two spaces for each level, as far as the line has room after `used` columns, and then the depth itself. */
 char *tree_put_indent(char *at, unsigned depth, size_t used);

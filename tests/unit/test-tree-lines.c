@@ -33,15 +33,22 @@ static struct tree_line usual_line(uint64_t *seed)
 
 static void assert_lines(struct tree_lines *lines, const struct tree_line *expected)
 {
+	struct tree_piece piece = {0};
 	struct tree_line line;
 
-	for (size_t i = 0; i < lines->count; i++) {
-		assert_int_equal(tree_lines_get(lines, i, &line, NULL), 0);
+	for (size_t i = 0, first = 0; i < lines->count; i++) {
+		if (i == first + piece.count) {
+			first = i;
+			tree_piece_done(&piece);
+			assert_int_equal(tree_lines_take(lines, &piece, NULL), 0);
+		}
+		tree_piece_get(&piece, i - first, &line);
 		assert_true(line.start == expected[i].start && line.duration == expected[i].duration &&
 			    line.function == expected[i].function && line.off_cpu == expected[i].off_cpu &&
 			    line.depth == expected[i].depth && line.cpu == expected[i].cpu &&
 			    line.flags == expected[i].flags);
 	}
+	tree_piece_done(&piece);
 }
 
 static void set_cut_and_spill(struct tree_line (*make_line)(uint64_t *seed))

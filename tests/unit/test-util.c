@@ -1,7 +1,10 @@
 #include "tests/unit/test.h"
 
+#include <sched.h>
+
 #include "common/error.h"
 #include "common/hashmap.h"
+#include "common/pipeline.h"
 
 TEST(hashmap_agrees_with_an_array)
 {
@@ -53,11 +56,59 @@ TEST(sorting_only_what_is_needed_sorts_all)
 	}
 }
 
+struct squares {
+	uint64_t next, end, failing, delivered;
+	uint64_t slots[PIPELINE_SLOTS];
+};
+
+static int take_number(void *context, size_t slot)
+{
+	struct squares *squares = context;
+
+	squares->slots[slot] = squares->next;
+	return squares->next++ < squares->end;
+}
+
+static int square(void *context, size_t slot)
+{
+	struct squares *squares = context;
+	uint64_t number = squares->slots[slot];
+
+	if (number % 7 == 0)
+		sched_yield();
+	squares->slots[slot] = number * number;
+	return number == squares->failing ? -EDOM : 0;
+}
+
+static int expect_square(void *context, size_t slot)
+{
+	struct squares *squares = context;
+	uint64_t number = squares->delivered++;
+
+	return squares->slots[slot] == number * number ? 0 : -EILSEQ;
+}
+
+TEST(a_pipeline_delivers_in_order_and_nothing_after_an_error)
+{
+	static const struct pipeline_ops ops = {take_number, square, expect_square};
+
+	for (unsigned threads = 1; threads <= PIPELINE_THREADS_MAX + 1; threads++) {
+		struct squares whole = {.end = 3000, .failing = UINT64_MAX},
+			       cut = {.end = 3000, .failing = 1000};
+
+		assert_int_equal(pipeline_run(threads, &ops, &whole), 0);
+		assert_int_equal(whole.delivered, whole.end);
+		assert_int_equal(pipeline_run(threads, &ops, &cut), -EDOM);
+		assert_in_range(cut.delivered, cut.failing - PIPELINE_SLOTS, cut.failing);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(hashmap_agrees_with_an_array),
 		cmocka_unit_test(sorting_only_what_is_needed_sorts_all),
+		cmocka_unit_test(a_pipeline_delivers_in_order_and_nothing_after_an_error),
 		cmocka_unit_test(each_layer_adds_its_context_to_an_error),
 	};
 
