@@ -1,6 +1,7 @@
 #include "common/kallsyms.h"
 
 #include <ctype.h>
+#include <endian.h>
 
 #define BLANKS " \t\r"
 
@@ -44,20 +45,58 @@ static const struct {
 	{AROUND("__se_sys_", ""), RANK_LABEL},
 };
 
+#define EACH_BYTE(value) (0x0101010101010101ULL * (value))
+
+static uint64_t word_at(const char *text)
+{
+	uint64_t word;
+
+	memcpy(&word, text, sizeof(word));
+	return be64toh(word);
+}
+
+/* Eight lower-case digits at once: there are a hundred thousand lines, and strtoull() outweighs the rest. */
+static bool parse_eight_digits(const char *text, uint64_t *address)
+{
+	uint64_t word = word_at(text), letters = word >> 6 & EACH_BYTE(1);
+	uint64_t digits = ((word & EACH_BYTE(15)) + 9 * letters) & EACH_BYTE(15);
+	uint64_t above_nine = (digits + EACH_BYTE(6)) >> 4 & EACH_BYTE(1);
+
+	/* They are digits if writing them gives the text back. */
+	if (word != digits + EACH_BYTE('0') + ('a' - '0' - 10) * above_nine)
+		return false;
+	digits = (digits | digits >> 4) & 0x00ff00ff00ff00ff;
+	digits = (digits | digits >> 8) & 0x0000ffff0000ffff;
+	*address = *address << 32 | (uint32_t)(digits | digits >> 16);
+	return true;
+}
+
+/* May say so wrongly. */
+static bool has_blank(const char *text, const char *end)
+{
+	uint64_t low = end - text < 8 ? EACH_BYTE(0x80) : word_at(end - 8) - EACH_BYTE('!');
+
+	for (; end - text > 8; text += 8)
+		low |= word_at(text) - EACH_BYTE('!');
+	return low & EACH_BYTE(0x80);
+}
+
 /* "ADDRESS TYPE NAME", and "[MODULE]" after a tab. */
-static bool parse_line(char *line, struct kallsym *symbol)
+static bool parse_line(char *line, size_t size, struct kallsym *symbol)
 {
 	size_t digits = 0, length;
 	uint64_t address = 0;
 	char *name, *module;
 
-	/* strtoull() would take longer than all the rest. */
+	while (digits < 16 && digits + 8 <= size && parse_eight_digits(line + digits, &address))
+		digits += 8;
 	for (; isxdigit((unsigned char)line[digits]); digits++)
 		address = address << 4 | ((line[digits] & 15U) + 9U * (line[digits] > '9'));
 	if (!digits || digits > 16 || line[digits] != ' ' || !line[digits + 1] || line[digits + 2] != ' ')
 		return false;
 	name = line + digits + 3;
-	if (!(length = strcspn(name, BLANKS)))
+	length = has_blank(name, line + size) ? strcspn(name, BLANKS) : (size_t)(line + size - name);
+	if (!length)
 		return false;
 	module = name + length + (name[length] ? strspn(name + length, BLANKS) : 0);
 	if (*module && (*module != '[' || !strchr(module, ']')))
@@ -80,7 +119,7 @@ bool kallsyms_next(char **cursor, struct kallsym *symbol)
 
 		*cursor = *end ? end + 1 : end;
 		*end = '\0';
-		if (parse_line(line, symbol))
+		if (parse_line(line, (size_t)(end - line), symbol))
 			return true;
 	}
 	return false;
@@ -112,8 +151,10 @@ static enum symbol_rank rank_of(const struct kallsym *symbol)
 
 int kallsyms_add(struct object_builder *builder, const struct kallsym *symbol)
 {
+	bool is_code = (symbol->type | ' ') == 't' || (symbol->type | ' ') == 'w';
+
 	/* Every address is 0 to a reader who may not know them. '$' starts Arm's mapping symbols. */
-	if (!symbol->address || !symbol->type || !strchr("TtWw", symbol->type) || symbol->name[0] == '$')
+	if (!symbol->address || !is_code || symbol->name[0] == '$')
 		return 0;
 	return object_add_symbol(builder, symbol->address, 0, symbol->name, rank_of(symbol));
 }

@@ -51,14 +51,6 @@ HOT void end_course(struct sprint *s)
 				     (uint16_t)(entry->budget - w->budget)};
 }
 
-/* Plain x86-64 has no instruction for it, and the builtin is then a call. */
-HOT unsigned count_ones(uint64_t word)
-{
-	word -= word >> 1 & 0x5555555555555555;
-	word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
-	return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
-}
-
 HOT bool is_before_sample(struct sprint *s, uint64_t time)
 {
 	struct walker *w = s->w;
@@ -99,14 +91,14 @@ HOT bool pass_course(struct sprint *s)
 		     (s->writing == WRITES_OUTLINE && !is_before_sample(s, last->time))))
 		return false;
 	w->budget -= course->blocks;
-	s->time = last->time;
-	s->step = last + (passed & 1);
 	s->bits <<= count;
 	s->ends <<= count;
 	s->instructions += course->instructions;
 	s->branches += course->branches;
 	s->block = next;
 	if (s->writing == WRITES_OUTLINE) {
+		s->time = last->time;
+		s->step = last + (passed & 1);
 		s->event->start = next->offset + s->bias;
 		s->range_instructions = s->instructions;
 	}

@@ -33,10 +33,27 @@ HOT struct return_address *last_call(struct walker *w)
 
 HOT void use_outcome(struct sprint *s)
 {
-	s->time = s->step->time;
-	s->step += s->ends >> 63;
+	if (s->writing != WRITES_NOTHING) {
+		s->time = s->step->time;
+		s->step += s->ends >> 63;
+	}
 	s->bits <<= 1;
 	s->ends <<= 1;
+}
+
+/* Plain x86-64 has no instruction for it, and the builtin is then a call. */
+HOT unsigned count_ones(uint64_t word)
+{
+	word -= word >> 1 & 0x5555555555555555;
+	word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+	return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
+
+/* Where nothing is written no time is needed, and the step is worked out only when the outcomes are left. */
+HOT void catch_up(struct sprint *s)
+{
+	if (s->writing == WRITES_NOTHING)
+		s->step = (s->newest ?: s->step) + 1 - (s->ends ? count_ones(s->ends) : 0);
 }
 
 HOT unsigned outcomes_in(uint64_t ends)

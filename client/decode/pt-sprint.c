@@ -213,7 +213,7 @@ HOT bool pass(struct sprint *s, bool has_bits)
 {
 	unsigned kind = s->block->kind;
 
-	if (kind == BRANCH_CONDITIONAL)
+	if (__builtin_expect_with_probability(kind == BRANCH_CONDITIONAL, true, 0.7))
 		return has_bits && pass_conditional(s);
 	if (kind == BRANCH_JUMP || kind == BRANCH_CALL)
 		return pass_direct(s);
@@ -253,6 +253,7 @@ HOT unsigned sprint(struct walker *w, unsigned left, enum writing writing)
 			while ((counting || s.event < last) && pass(&s, false) && s.ends)
 				;
 		}
+		catch_up(&s);
 		if (s.ends || s.step == w->steps_end || s.step[-1].time >= w->deadline ||
 		    !(left = step_branches(s.step)))
 			break;

@@ -32,6 +32,7 @@ struct perf_code {
 	 */
 	pthread_t builder;
 	bool building;
+	struct source first; /* a copy, since the sources still move */
 	struct blob *first_image;
 };
 
@@ -80,8 +81,17 @@ static void *make_ahead(void *argument)
 	struct perf_code *code = argument;
 
 	/* If it fails, it is tried again when it is needed. */
-	perf_kcore_image(code->kcore, code->sources[0].start, code->sources[0].size, &code->first_image);
+	perf_kcore_image(code->kcore, code->first.start, code->first.size, &code->first_image);
 	return NULL;
+}
+
+/* The kernel proper is the first source, if it is one. */
+static void start_ahead(struct perf_code *code)
+{
+	if (!code->kcore || !code->source_count)
+		return;
+	code->first = code->sources[0];
+	code->building = pthread_create(&code->builder, NULL, make_ahead, code) == 0;
 }
 
 static struct blob *take_ahead(struct perf_code *code)
@@ -284,6 +294,10 @@ static int resolve_maps(struct resolver *resolver, struct perf_journal *journal)
 			map->code_id = maps[i - 1].map->code_id;
 		else if (map->kind == MAP_KIND_FILE || map->kind == MAP_KIND_VDSO)
 			r = resolve_binary(resolver, &maps[i]);
+		/* Until the last of these, the kcore may be found false and freed. */
+		if (map->kind == MAP_KIND_KERNEL &&
+		    (i + 1 == journal->map_count || maps[i + 1].map->kind != MAP_KIND_KERNEL))
+			start_ahead(resolver->code);
 	}
 	return r;
 }
@@ -351,13 +365,6 @@ static int report_findings(const struct resolver *resolver)
 	return 0;
 }
 
-/* The kernel proper is the first source, if it is one. */
-static void start_ahead(struct perf_code *code)
-{
-	if (code->kcore && code->source_count && !code->sources[0].binary.path)
-		code->building = pthread_create(&code->builder, NULL, make_ahead, code) == 0;
-}
-
 int perf_code_new(struct perf_journal *journal, const struct perf_code_sources *sources,
 		  struct manifest *manifest, struct recording_input **input)
 {
@@ -384,7 +391,6 @@ int perf_code_new(struct perf_journal *journal, const struct perf_code_sources *
 		code_free(&resolver.code->base);
 		return r;
 	}
-	start_ahead(resolver.code);
 	*input = &resolver.code->base;
 	return 0;
 }

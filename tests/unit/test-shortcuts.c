@@ -10,6 +10,7 @@
 #include "client/decode/pt-clock.h"
 #include "client/decode/pt-packets.h"
 #include "client/decode/pt-steps.h"
+#include "common/kallsyms.h"
 
 TEST(a_remembered_instruction_is_the_decoded_one)
 {
@@ -56,6 +57,34 @@ TEST(a_psb_is_found_at_any_offset_among_near_misses)
 		while (expected + 2 + PSB_SIZE <= size && memcmp(bytes + expected + 2, psb, PSB_SIZE) == 0)
 			expected += 2;
 		assert_int_equal(pt_find_psb(bytes, size, from), expected);
+	}
+}
+
+TEST(a_line_of_kallsyms_reads_as_the_c_library_reads_it)
+{
+	uint64_t seed = 5;
+
+	for (int round = 0; round < 50000; round++) {
+		size_t count = random_below(&seed, 3) ? 16 : 1 + random_below(&seed, 17);
+		int length = 1 + (int)random_below(&seed, 26);
+		char address[18] = "", line[80], *cursor = line;
+		bool in_module = random_below(&seed, 2);
+		struct kallsym symbol;
+
+		for (size_t i = 0; i < count; i++)
+			address[i] =
+				digits[random_below(&seed, random_below(&seed, 16) ? 16 : strlen(digits))];
+		sprintf(line, "%s t %.*s%s\n", address, length, "abcdefghijklmnopqrstuvwxyz",
+			in_module ? "\t[m]" : "");
+
+		bool sound = count <= 16 && strspn(address, "0123456789abcdefABCDEF") == count;
+
+		assert_int_equal(kallsyms_next(&cursor, &symbol), sound);
+		if (!sound)
+			continue;
+		assert_int_equal(symbol.address, strtoull(address, NULL, 16));
+		assert_int_equal(strlen(symbol.name), length);
+		assert_int_equal(symbol.module != NULL, in_module);
 	}
 }
 
@@ -248,6 +277,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_remembered_instruction_is_the_decoded_one),
 		cmocka_unit_test(a_psb_is_found_at_any_offset_among_near_misses),
+		cmocka_unit_test(a_line_of_kallsyms_reads_as_the_c_library_reads_it),
 		cmocka_unit_test(packed_events_come_back_as_they_were),
 		cmocka_unit_test(a_run_of_packets_has_the_times_of_the_slow_clock),
 		cmocka_unit_test(only_jumps_within_a_function_go_and_only_before_the_trigger),
