@@ -255,6 +255,38 @@ static bool ends_turn(const struct calls *calls, const struct lane *lane, const 
 	       !calls->replay.recording->manifest.recorder.scope;
 }
 
+/* Before this time, a range needs none of the checks in run_lane(). */
+static uint64_t plain_until(const struct calls *calls, const struct lane *lane)
+{
+	const struct recording_cpu *cpu = lane->cpu;
+	uint64_t until = MIN(trigger_time(calls), lane->stack->thread.name.span.until);
+
+	if (calls->replay.learning && lane->next_sample < cpu->sample_count)
+		return MIN(until, cpu->samples[lane->next_sample].origin.time);
+	return until;
+}
+
+/* Nearly all events are such. Stops at the last of a batch, or before. */
+static void follow_plain_ranges(const struct calls *calls, struct lane *lane)
+{
+	const struct flow_event *event = lane->next, *last = lane->end - 1;
+	uint64_t until = plain_until(calls, lane);
+	struct stack *stack = lane->stack;
+
+	for (;
+	     event < last && event->kind == FLOW_RANGE && event->time < until && event->time >= stack->now &&
+	     event->to && !(event->flags & FLOW_HALTED) && stack->top && calls->replay.result == 0;
+	     event++) {
+		stack->now = event->time;
+		follow_branch(stack, event);
+	}
+	if (event > lane->next) {
+		lane->address = event[-1].to;
+		lane->time = event[-1].time;
+		lane->next = event;
+	}
+}
+
 /* Runs a CPU from a switch to the next, which is left for its turn. */
 static void run_lane(struct calls *calls, struct lane *lane)
 {
@@ -263,6 +295,11 @@ static void run_lane(struct calls *calls, struct lane *lane)
 	switch_in(calls, lane, lane->next->kind == FLOW_TASK ? lane->next->task : lane->task,
 		  lane->next->time);
 	for (bool first = true; lane->next && replay->result == 0; advance(calls, lane), first = false) {
+		if (!first)
+			follow_plain_ranges(calls, lane);
+		if (replay->result != 0)
+			break;
+
 		const struct flow_event *event = lane->next;
 
 		if (unlikely(lane->before_trigger && event->time > trigger_time(calls)))

@@ -12,6 +12,15 @@ HOT bool takes_courses(const struct sprint *s)
 	return s->writing == WRITES_NOTHING || s->writing == WRITES_OUTLINE;
 }
 
+HOT bool is_before_sample(struct sprint *s, uint64_t time)
+{
+	struct walker *w = s->w;
+
+	if (unlikely(time >= w->next_sample))
+		w->next_sample = next_sample_time(w->cpu, s->event[-1].time);
+	return time < w->next_sample;
+}
+
 /* The call has been pushed. One that an outline must keep spoils the courses of its callers too. */
 HOT void begin_course(struct sprint *s, const struct block *callee)
 {
@@ -24,7 +33,18 @@ HOT void begin_course(struct sprint *s, const struct block *callee)
 	entry->instructions = (uint32_t)s->instructions;
 	entry->branches = (uint32_t)s->branches;
 	entry->budget = (uint32_t)w->budget;
+	if (s->writing == WRITES_OUTLINE) {
+		entry->event = s->event;
+		entry->next_sample = is_before_sample(s, s->time) ? w->next_sample : 0;
+	}
 	s->plain_calls = callee->entrance || !s->newest ? 0 : MIN(s->plain_calls + 1, RETURN_STACK_SIZE);
+}
+
+/* The open range starts afresh, as after a return. */
+HOT void leave_out_call(struct sprint *s)
+{
+	s->event->start = s->block->offset + s->bias;
+	s->range_instructions = s->instructions;
 }
 
 /* The call has been popped. Its outcomes are known only if all had been gathered when it was made. */
@@ -37,8 +57,12 @@ HOT void end_course(struct sprint *s)
 	uint32_t instructions = (uint32_t)s->instructions - entry->instructions;
 
 	s->plain_calls--;
+	if (s->writing == WRITES_OUTLINE && s->time < entry->next_sample) {
+		s->event = entry->event;
+		leave_out_call(s);
+	}
 	if (count >= known || instructions > UINT16_MAX || !entry->call->has_courses) {
-		s->plain_calls = count >= 64 ? 0 : s->plain_calls;
+		s->plain_calls = s->writing == WRITES_NOTHING && count >= 64 ? 0 : s->plain_calls;
 		return;
 	}
 
@@ -49,15 +73,6 @@ HOT void end_course(struct sprint *s)
 	courses[0] = (struct course){(entry->bits >> (63 - count) | 1) << (63 - count),
 				     (uint16_t)instructions, (uint16_t)(s->branches - entry->branches),
 				     (uint16_t)(entry->budget - w->budget)};
-}
-
-HOT bool is_before_sample(struct sprint *s, uint64_t time)
-{
-	struct walker *w = s->w;
-
-	if (unlikely(time >= w->next_sample))
-		w->next_sample = next_sample_time(w->cpu, s->event[-1].time);
-	return time < w->next_sample;
 }
 
 /*
@@ -99,8 +114,7 @@ HOT bool pass_course(struct sprint *s)
 	if (s->writing == WRITES_OUTLINE) {
 		s->time = last->time;
 		s->step = last + (passed & 1);
-		s->event->start = next->offset + s->bias;
-		s->range_instructions = s->instructions;
+		leave_out_call(s);
 	}
 	return true;
 }

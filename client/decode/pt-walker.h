@@ -31,6 +31,8 @@ struct return_address {
 	/* The sprint's own: how things stood before the call. */
 	uint64_t bits, ends;
 	uint32_t gathered, instructions, branches, budget;
+	struct flow_event *event;
+	uint64_t next_sample;
 };
 
 /*

@@ -72,8 +72,8 @@ TEST(a_line_of_kallsyms_reads_as_the_c_library_reads_it)
 		struct kallsym symbol;
 
 		for (size_t i = 0; i < count; i++)
-			address[i] =
-				digits[random_below(&seed, random_below(&seed, 16) ? 16 : strlen(digits))];
+			address[i] = random_below(&seed, 16) ? "0123456789abcdef"[random_below(&seed, 16)]
+							     : (char)('!' + random_below(&seed, 256 - '!'));
 		sprintf(line, "%s t %.*s%s\n", address, length, "abcdefghijklmnopqrstuvwxyz",
 			in_module ? "\t[m]" : "");
 
