@@ -180,6 +180,12 @@ static struct recording *make_recording(const struct fixture *fixture, const uin
 			copy_of(fixture->switches, fixture->switch_count * sizeof(*fixture->switches));
 		recording->cpus[0].switch_count = fixture->switch_count;
 	}
+	if (fixture->sample_count) {
+		free(recording->cpus[0].samples);
+		recording->cpus[0].samples =
+			copy_of(fixture->samples, fixture->sample_count * sizeof(*fixture->samples));
+		recording->cpus[0].sample_count = fixture->sample_count;
+	}
 	if (fixture->elsewhere) {
 		struct task_switch switches[] = {{0}, *fixture->elsewhere};
 

@@ -29,6 +29,8 @@ struct fixture {
 	size_t image_count;
 	const struct task_switch *switches;
 	size_t switch_count;
+	const struct perf_sample *samples;
+	size_t sample_count;
 	const struct task_switch *elsewhere; /* if set: the one switch of a second CPU, which has no trace */
 
 	uint8_t *trace;

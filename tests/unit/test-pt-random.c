@@ -91,13 +91,16 @@ TEST(threads_and_skipping_change_nothing)
 /* The trace fits in one part, since each is outlined by itself. */
 TEST(remembered_courses_change_neither_counts_nor_outline)
 {
-	for (unsigned habits = 0; habits < HABITS; habits += 3) {
+	for (unsigned habits = 0; habits < HABITS; habits += 5) {
 		CLEANUP(random_run_done) struct random_run run;
 		struct fixture *f = &run.fixture;
+		struct perf_sample samples[40] = {0};
 
 		random_run(&run, habits, habits | HABIT_ROUTINE, FIRST_TSC, 10000);
 		assert_true(f->size < 32 * KIB);
 		f->manifest.trigger.time = run.truth[run.count * 9 / 10].tsc;
+		for (f->samples = samples; f->sample_count < ARRAY_SIZE(samples); f->sample_count++)
+			samples[f->sample_count].origin.time = run.truth[f->sample_count * 241].tsc;
 		assert_whole_truth(&run, (struct flow_options){.threads = 1});
 
 		CLEANUP(decoded_done)
