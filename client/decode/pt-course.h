@@ -27,6 +27,10 @@ HOT void begin_course(struct sprint *s, const struct block *callee)
 	struct walker *w = s->w;
 	struct return_address *entry = last_call(w);
 
+	if (callee->entrance || !s->newest || !s->block->has_courses) {
+		s->plain_calls = 0;
+		return;
+	}
 	entry->bits = s->bits;
 	entry->ends = s->ends;
 	entry->gathered = s->gathered;
@@ -37,7 +41,7 @@ HOT void begin_course(struct sprint *s, const struct block *callee)
 		entry->event = s->event;
 		entry->next_sample = is_before_sample(s, s->time) ? w->next_sample : 0;
 	}
-	s->plain_calls = callee->entrance || !s->newest ? 0 : MIN(s->plain_calls + 1, RETURN_STACK_SIZE);
+	s->plain_calls = MIN(s->plain_calls + 1, RETURN_STACK_SIZE);
 }
 
 /* The open range starts afresh, as after a return. */
@@ -61,7 +65,7 @@ HOT void end_course(struct sprint *s)
 		s->event = entry->event;
 		leave_out_call(s);
 	}
-	if (count >= known || instructions > UINT16_MAX || !entry->call->has_courses) {
+	if (count >= known || instructions > UINT16_MAX) {
 		s->plain_calls = s->writing == WRITES_NOTHING && count >= 64 ? 0 : s->plain_calls;
 		return;
 	}
