@@ -26,6 +26,7 @@ libdaemon_a_SOURCES += daemon/freeze.c daemon/freeze.h
 libdaemon_a_SOURCES += daemon/machine.c daemon/machine.h
 libdaemon_a_SOURCES += daemon/recorder.c daemon/recorder.h
 libdaemon_a_SOURCES += daemon/ring-set.c daemon/ring-set.h
+libdaemon_a_SOURCES += daemon/tender.c daemon/tender.h
 libdaemon_a_SOURCES += daemon/service.c daemon/service.h
 libdaemon_a_SOURCES += daemon/snapshot.c daemon/snapshot.h
 libdaemon_a_SOURCES += daemon/sources/address-filter.c daemon/sources/address-filter.h

@@ -1,5 +1,6 @@
 #include "daemon/recorder.h"
 
+#include "daemon/code/doorbell.h"
 #include "daemon/log.h"
 #include "daemon/machine.h"
 
@@ -66,8 +67,9 @@ static int make_request(const struct recorder *recorder, const struct config *co
 		.trace_required = config->source != SOURCE_AUTO,
 		.ring_size = config->ring_size,
 		.memory_max = config->memory_max,
-		.memory_taken = tracker->journal_size + (tracker->state_ring + (uint64_t)getpagesize()) *
-								cpu_mask_size(&recorder->online),
+		.memory_taken = tracker->journal_size +
+				(tracker->state_ring + (uint64_t)getpagesize() + doorbell_memory()) *
+					cpu_mask_size(&recorder->online),
 		.answer_timeout = ANSWER_TIMEOUT,
 	};
 	settings->command = recorder->command.pid;

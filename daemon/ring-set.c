@@ -69,30 +69,11 @@ static int open_cpu(struct ring_set *set, struct source_cpu *cpu, struct error *
 	return set->ops->open(&set->source, cpu, set->ring_size, error);
 }
 
-static void tend_cpus(void *context)
-{
-	struct ring_set *set = context;
-
-	while (!chore_stopping(&set->tender)) {
-		uint64_t rest = UINT64_MAX;
-
-		for (size_t i = 0; i < set->cpu_count; i++) {
-			uint64_t wanted = set->ops->tend(&set->source, &set->cpus[i]);
-
-			rest = MIN(rest, wanted);
-		}
-		chore_rest(&set->tender, rest);
-	}
-}
-
 static int start_tending(struct ring_set *set, struct error *error)
 {
-	int r = chore_start(&set->tender, "lb-tend", tend_cpus, set);
+	int r = tender_start(&set->tender, set->ops, &set->source, set->cpus, set->cpu_count);
 
-	if (r < 0)
-		return error_set(error, r, "cannot start a thread: %m");
-	chore_wake(&set->tender);
-	return 0;
+	return r < 0 ? error_set(error, r, "cannot start a thread: %m") : 0;
 }
 
 int ring_set_open(struct ring_set *set, struct error *error)
@@ -109,7 +90,7 @@ int ring_set_open(struct ring_set *set, struct error *error)
 		set->cpus[count].cpu = cpu;
 		r = open_cpu(set, &set->cpus[count++], error);
 	}
-	if (r == 0 && set->ops->tend)
+	if (r == 0)
 		r = start_tending(set, error);
 	if (r < 0)
 		ring_set_close(set);
@@ -132,7 +113,7 @@ int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, cons
 
 	if (!changed)
 		return -ENOMEM;
-	chore_stop(&set->tender);
+	tender_stop(&set->tender);
 	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
 		struct source_cpu *old =
 			next < set->cpu_count && before[next].cpu == cpu ? &before[next++] : NULL;
@@ -152,7 +133,7 @@ int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, cons
 	set->cpus = changed;
 	set->cpu_count = count;
 	set->source.settings.cpus = *cpus;
-	return r == 0 && set->ops->tend ? start_tending(set, NULL) : r;
+	return r == 0 ? start_tending(set, NULL) : r;
 }
 
 bool ring_set_is_taken(const struct ring_set *set)
@@ -166,7 +147,7 @@ bool ring_set_is_taken(const struct ring_set *set)
 
 void ring_set_close(struct ring_set *set)
 {
-	chore_stop(&set->tender);
+	tender_stop(&set->tender);
 	for (size_t i = 0; set->cpus && i < set->cpu_count; i++)
 		close_cpu(set, &set->cpus[i]);
 	free(TAKE_PTR(set->cpus));

@@ -1,8 +1,7 @@
 /* One source on all recorded CPUs, with the memory that its rings are copied to. */
 #pragma once
 
-#include "daemon/code/chore.h"
-#include "daemon/sources/source.h"
+#include "daemon/tender.h"
 
 enum ring_role { ROLE_TRACE, ROLE_SAMPLES, ROLE_SWITCHES, ROLE_WAITS, ROLES };
 
@@ -14,7 +13,7 @@ struct ring_set {
 	struct error shortage; /* why not */
 	size_t cpu_count;
 	struct source_cpu *cpus; /* in ascending order; NULL unless it is open */
-	struct chore tender;
+	struct tender tender;
 };
 
 /* Probes the source, and opens nothing. */

@@ -14,6 +14,7 @@ libdaemon_a_SOURCES += daemon/code/mapped-file.c daemon/code/mapped-file.h
 libdaemon_a_SOURCES += daemon/code/proc-scan.c daemon/code/proc-scan.h
 libdaemon_a_SOURCES += daemon/code/sandbox.c daemon/code/sandbox.h
 libdaemon_a_SOURCES += daemon/code/state-rings.c daemon/code/state-rings.h
+libdaemon_a_SOURCES += daemon/code/doorbell.c daemon/code/doorbell.h
 libdaemon_a_SOURCES += daemon/code/tracker.c daemon/code/tracker.h
 libdaemon_a_SOURCES += daemon/code/user-code.c daemon/code/user-code.h
 libdaemon_a_SOURCES += daemon/code/file-memos.c daemon/code/file-memos.h

@@ -59,6 +59,7 @@ int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, 
 			.sample_period = 1,
 			.sample_type = MODULE_SAMPLE_TYPE,
 			.sample_id_all = 1,
+			.wakeup_events = 1,
 		};
 
 		perf_clock_apply(&attr);

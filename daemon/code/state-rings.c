@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "daemon/clock.h"
 #include "daemon/code/chore.h"
+#include "daemon/code/doorbell.h"
 #include "daemon/log.h"
 #include "daemon/perf-ring.h"
 #include "daemon/uevents.h"
@@ -20,8 +21,11 @@ enum {
 	RING_SIZE_MIN = 16 * KIB,
 };
 
+/* How much a drain has found. */
+enum flow { FLOW_NONE, FLOW_SOME, FLOW_FAST };
+
 struct state_ring {
-	struct perf_ring perf;
+	struct perf_ring perf, bell;
 	uint64_t started_at;
 	uint64_t whole_until; /* nothing unnoticed was dropped before this time */
 	bool loss_noticed;    /* the kernel's next report of a loss is no news */
@@ -93,8 +97,7 @@ static void report_loss(struct state_rings *rings, uint64_t since)
 	rings->sink.lost(rings->sink.context, since);
 }
 
-/* Returns whether the ring fills quickly. */
-static bool drain_ring(struct state_rings *rings, struct state_ring *ring, uint64_t now)
+static enum flow drain_ring(struct state_rings *rings, struct state_ring *ring, uint64_t now)
 {
 	struct perf_event_mmap_page *page = ring->perf.page;
 	uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE), tail = page->data_tail;
@@ -103,7 +106,7 @@ static bool drain_ring(struct state_rings *rings, struct state_ring *ring, uint6
 
 	if (head == tail) {
 		ring->whole_until = now;
-		return false;
+		return FLOW_NONE;
 	}
 	rings->batch.size = 0;
 	for (uint64_t position = tail; position < head;) {
@@ -131,7 +134,7 @@ static bool drain_ring(struct state_rings *rings, struct state_ring *ring, uint6
 	ring->loss_noticed = __atomic_load_n(&page->data_head, __ATOMIC_SEQ_CST) - tail > safe_fill;
 	if (ring->loss_noticed || !whole)
 		report_loss(rings, ring->whole_until);
-	return poked || head - tail > ring->perf.data_size / 8;
+	return poked || head - tail > ring->perf.data_size / 8 ? FLOW_FAST : FLOW_SOME;
 }
 
 static void drain_uevents(struct state_rings *rings)
@@ -159,24 +162,27 @@ static void report_modules(struct state_rings *rings)
 	rings->module_events.size = 0;
 }
 
-static bool drain_all(struct state_rings *rings)
+static enum flow drain_all(struct state_rings *rings)
 {
 	LOCKED(&rings->lock);
 	size_t known = SIZE_MAX;
-	bool hurry = false;
+	enum flow most = FLOW_NONE;
 
 	/* What led to a module's event may have come to a ring that this pass had left behind. */
 	for (int pass = 0; pass < PASSES_MAX && known != rings->module_events.size; pass++) {
 		uint64_t now = perf_clock_now();
 
 		known = rings->module_events.size;
-		for (size_t i = 0; i < rings->count; i++)
-			hurry |= drain_ring(rings, &rings->rings[i], now);
+		for (size_t i = 0; i < rings->count; i++) {
+			enum flow flow = drain_ring(rings, &rings->rings[i], now);
+
+			most = MAX(most, flow);
+		}
 	}
 	if (rings->uevent_fd >= 0)
 		drain_uevents(rings);
 	report_modules(rings);
-	return hurry;
+	return most;
 }
 
 void state_rings_drain(struct state_rings *rings)
@@ -184,23 +190,39 @@ void state_rings_drain(struct state_rings *rings)
 	drain_all(rings);
 }
 
-/* The first record is drained at once. While more follow, the batches grow longer. */
+static void reset_doorbells(struct state_rings *rings)
+{
+	LOCKED(&rings->lock);
+
+	for (size_t i = 0; i < rings->count; i++)
+		doorbell_reset(&rings->rings[i].bell);
+}
+
+/* The first record is drained at once. While more follow, the batches grow longer, and no bell is needed. */
 static void drain_until_stopped(void *context)
 {
 	struct state_rings *rings = context;
 	struct pollfd stop = {.fd = rings->stop_fd, .events = POLLIN};
 	struct epoll_event events[64];
-	int pause_ms = 1;
+	int pause_ms = 1, wait_ms = 0;
+	enum flow flow;
 
 	do {
 		uint64_t before = perf_clock_now();
-
-		epoll_wait(rings->epoll_fd, events, ARRAY_SIZE(events), -1);
-
+		bool woken = epoll_wait(rings->epoll_fd, events, ARRAY_SIZE(events), wait_ms) != 0;
 		bool was_quiet = perf_clock_now() - before > BATCH_MS_MAX * NSEC_PER_MSEC;
 
-		pause_ms = drain_all(rings) || was_quiet ? 1 : MIN(2 * pause_ms, BATCH_MS_MAX);
-	} while (poll(&stop, 1, pause_ms) <= 0);
+		flow = drain_all(rings);
+		if (flow == FLOW_FAST || was_quiet)
+			pause_ms = 1;
+		else if (flow == FLOW_SOME)
+			pause_ms = MIN(2 * pause_ms, BATCH_MS_MAX);
+		if (flow == FLOW_NONE && (woken || wait_ms == 0))
+			reset_doorbells(rings);
+		/* A record may have just missed the reset, or be a little later than its bell: look once
+		 * more. */
+		wait_ms = flow != FLOW_NONE ? 0 : woken || wait_ms == 0 ? BATCH_MS_MAX : -1;
+	} while (poll(&stop, 1, flow == FLOW_NONE ? 0 : pause_ms) <= 0);
 }
 
 static int watch(struct state_rings *rings, int fd)
@@ -222,6 +244,7 @@ static void close_rings_from(struct state_rings *rings, size_t first)
 	while (rings->count > first) {
 		detach_tracepoints(&rings->rings[--rings->count]);
 		perf_ring_close(&rings->rings[rings->count].perf);
+		perf_ring_close(&rings->rings[rings->count].bell);
 	}
 }
 
@@ -238,14 +261,22 @@ static int open_ring(struct state_rings *rings, struct perf_event_attr attr, pid
 	*ring = (struct state_ring){.whole_until = perf_clock_now(), .cpu = cpu, .machine_wide = !command};
 	memset(ring->module_fds, -1, sizeof(ring->module_fds));
 
+	/* Without a bell, the ring wakes the drainer itself. Each of a command's tasks would inherit one. */
+	if (!command && doorbell_open(&ring->bell, attr, cpu) >= 0)
+		attr.wakeup_watermark = (uint32_t)(size / 8);
+
 	int r = perf_ring_open(&ring->perf, &attr, &scope, cpu, size, 0, error);
 
-	if (r < 0)
+	if (r < 0) {
+		perf_ring_close(&ring->bell);
 		return r;
+	}
 	rings->count++;
 	rings->layout = perf_layout_of(&attr);
 	rings->ring_size = size;
 	r = watch(rings, ring->perf.fd);
+	if (r >= 0 && ring->bell.page)
+		r = watch(rings, ring->bell.fd);
 	if (r >= 0)
 		r = perf_ring_enable(&ring->perf);
 	ring->started_at = perf_clock_now();

@@ -72,8 +72,8 @@ struct source_ops {
 	/* Never blocks, and never allocates. */
 	void (*copy)(const struct source *source, struct source_cpu *cpu, bool frozen);
 	/*
-	 * Optional: called from a thread of its own, and again at the latest after the ns that it returns. It
-	 * may block as freeze does.
+	 * Optional: called from a thread of its own, and again at the latest after the ns that it returns, or
+	 * when a ring has passed the wakeup_watermark of the source's attr. It may block as freeze does.
 	 */
 	uint64_t (*tend)(const struct source *source, struct source_cpu *cpu);
 

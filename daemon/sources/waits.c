@@ -41,12 +41,18 @@ static void waits_layout(uint64_t ring_size, uint64_t sizes[STREAM_KINDS])
 
 static int waits_open(struct source *source, struct source_cpu *cpu, uint64_t ring_size, struct error *error)
 {
+	/* A storm then wakes the recorder after about a second's allowance of usual stacks. */
+	source->attr.watermark = !source->scope.command;
+	if (source->attr.watermark)
+		source->attr.wakeup_watermark = (uint32_t)MIN(
+			source->settings.wait_frequency * source->record_max / 4, ring_size / 2);
+
 	int r = perf_ring_open(&cpu->ring, &source->attr, &source->scope, cpu->cpu, ring_size, 0, error);
 	uint64_t now = perf_clock_now();
 
 	cpu->pace = (struct pace){.period = 1,
 				  .time = now,
-				  .due = now + (source->scope.command ? LOOK_INTERVAL : GLANCE_INTERVAL),
+				  .due = now + LOOK_INTERVAL,
 				  .credit = source->settings.wait_frequency};
 	return r < 0 ? r : source_start(source, cpu, error);
 }
@@ -107,17 +113,19 @@ static uint64_t waits_tend(const struct source *source, struct source_cpu *cpu)
 {
 	struct pace *pace = &cpu->pace;
 	uint64_t now = perf_clock_now(), elapsed = now - pace->time, delay = LOOK_INTERVAL;
+	uint64_t head = __atomic_load_n(&cpu->ring.page->data_head, __ATOMIC_ACQUIRE);
+	bool fills = source->attr.watermark && pace->head - head >= source->attr.wakeup_watermark / 2;
 
-	if (now < pace->due)
+	if (now < pace->due && !fills)
 		return pace->due - now;
 
-	uint64_t head = __atomic_load_n(&cpu->ring.page->data_head, __ATOMIC_ACQUIRE);
 	uint64_t taken = stacks_taken(cpu, head), frequency = source->settings.wait_frequency;
 	uint64_t allowed = MAX(frequency * elapsed / NSEC_PER_SEC, 1);
 
 	if (!source->scope.command) {
 		thin_out(cpu, taken, allowed, frequency);
-		delay = GLANCE_INTERVAL;
+		/* Nothing would tell of the end of a storm. */
+		delay = pace->period > 1 ? GLANCE_INTERVAL : LOOK_INTERVAL;
 	} else if (pace->next_run && ioctl(cpu->ring.fd, PERF_EVENT_IOC_ENABLE, 0) == 0) {
 		delay = pace->next_run;
 		pace->next_run = 0;
