@@ -41,11 +41,11 @@ static void waits_layout(uint64_t ring_size, uint64_t sizes[STREAM_KINDS])
 
 static int waits_open(struct source *source, struct source_cpu *cpu, uint64_t ring_size, struct error *error)
 {
-	/* A storm then wakes the recorder after about a second's allowance of usual stacks. */
+	/* A storm then wakes the recorder well within a second's allowance of usual stacks. */
 	source->attr.watermark = !source->scope.command;
 	if (source->attr.watermark)
 		source->attr.wakeup_watermark = (uint32_t)MIN(
-			source->settings.wait_frequency * source->record_max / 4, ring_size / 2);
+			source->settings.wait_frequency * source->record_max / 16, ring_size / 2);
 
 	int r = perf_ring_open(&cpu->ring, &source->attr, &source->scope, cpu->cpu, ring_size, 0, error);
 	uint64_t now = perf_clock_now();
