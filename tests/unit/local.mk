@@ -52,6 +52,8 @@ check_PROGRAMS += tests/unit/test-live-journal
 tests_unit_test_live_journal_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-tracker
 tests_unit_test_tracker_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-state-rings
+tests_unit_test_state_rings_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif
 EXTRA_DIST += tests/unit/journal-builder.h tests/unit/test.h
 if HAVE_CMOCKA
