@@ -11,10 +11,17 @@
  */
 void heap_prepare(void)
 {
-#ifdef M_ARENA_MAX
+#ifdef __GLIBC__
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, 8 * MIB);
 	mallopt(M_TOP_PAD, 4 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 256 * MIB);
+#endif
+}
+
+void heap_give_back(void)
+{
+#ifdef __GLIBC__
+	malloc_trim(0);
 #endif
 }

@@ -3,3 +3,5 @@
 
 /* Before any thread is started. It only saves time. */
 void heap_prepare(void);
+/* After much has been freed in small pieces, whose holes might never be filled again. */
+void heap_give_back(void);

@@ -197,7 +197,8 @@ int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
 		return -ENOMEM;
 	}
 	free(cpu->switches);
-	cpu->switches = b.list;
+	/* Hundreds of CPUs have millions, and room to grow would add a quarter. */
+	cpu->switches = reallocarray(b.list, b.count, sizeof(*b.list)) ?: b.list;
 	cpu->switch_count = b.count;
 	return 0;
 }

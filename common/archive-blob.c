@@ -112,11 +112,28 @@ static int member_load(struct blob *base, uint64_t offset, uint64_t size)
 	return r;
 }
 
+/* Large members are read forwards, so one that is well into a frame is done with the frame before. */
+static void pass_frame(struct member_blob *blob, uint64_t offset)
+{
+	size_t frame = offset / ARCHIVE_FRAME_SIZE;
+
+	if (!frame || offset % ARCHIVE_FRAME_SIZE < ARCHIVE_FRAME_SIZE / 8)
+		return;
+
+	struct frame_slot *before = &blob->slots[frame - 1];
+
+	if (before->state == SLOT_FULL && !before->holders) {
+		TAILQ_REMOVE(&blob->archive->idle, before, idle);
+		TAILQ_INSERT_HEAD(&blob->archive->idle, before, idle);
+	}
+}
+
 static void member_unload(struct blob *base, uint64_t offset, uint64_t size)
 {
 	struct member_blob *blob = (struct member_blob *)base;
 
 	pthread_mutex_lock(&blob->archive->lock);
+	pass_frame(blob, offset);
 	release(blob, offset / ARCHIVE_FRAME_SIZE, data_frame_count(offset + size));
 	pthread_mutex_unlock(&blob->archive->lock);
 }

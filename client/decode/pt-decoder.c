@@ -217,6 +217,8 @@ static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index
 	struct walker *w = &thread->walker;
 	uint64_t start = part_index * decoder->part_size;
 	CLEANUP(window_done) struct window window = {trace_of(decoder, cpu_index), start, start, false};
+	/* Where hundreds of CPUs take turns, there is no room for two frames of each. */
+	bool goes_on = w->cpu == &decoder->recording->cpus[cpu_index];
 
 	w->part = part;
 	w->cpu = &decoder->recording->cpus[cpu_index];
@@ -226,7 +228,8 @@ static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index
 	part->last = part_index + 1 == count_parts(base, cpu_index);
 
 	widen(&window, decoder->part_size);
-	read_ahead(window.trace, start, decoder->part_size);
+	if (goes_on || decoder->recording->manifest.cpu_count <= CPUS_FEW)
+		read_ahead(window.trace, start, decoder->part_size);
 
 	int r = decode_segments(thread, &window, MIN(start + decoder->part_size, window.trace->size));
 
@@ -253,6 +256,12 @@ static void pt_decoder_free(struct decoder *base)
 	free(decoder);
 }
 
+/* A replay holds the events of one part for each CPU. */
+static size_t choose_part_size(size_t cpu_count)
+{
+	return cpu_count <= CPUS_FEW ? 32 * KIB : cpu_count <= 4 * (size_t)CPUS_FEW ? 16 * KIB : 8 * KIB;
+}
+
 int pt_decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **result,
 		   struct error *error)
 {
@@ -266,7 +275,7 @@ int pt_decoder_new(struct recording *recording, const struct flow_options *optio
 	*decoder = (struct pt_decoder){
 		.decoder.ops = &ops,
 		.recording = recording,
-		.part_size = cpu_count <= CPUS_FEW ? 32 * KIB : 16 * KIB,
+		.part_size = choose_part_size(cpu_count),
 		.threads = calloc(options->threads, sizeof(struct thread_state)),
 		.thread_count = options->threads,
 		.unwrapped = calloc(cpu_count + 1, sizeof(struct blob *)),

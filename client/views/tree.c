@@ -1,11 +1,12 @@
 #include "client/views/tree.h"
 
+#include "client/heap.h"
 #include "client/output.h"
 #include "client/samples.h"
 #include "client/views/sampled.h"
 
 /* Past it, lines go to a temporary file. Many CPUs leave less room for them. */
-#define LINES_MEMORY_MAX(cpu_count) ((cpu_count) <= CPUS_FEW ? 96 * MIB : 16 * MIB)
+#define LINES_MEMORY_MAX(cpu_count) ((cpu_count) <= CPUS_FEW ? 96 * MIB : 32 * MIB)
 
 struct tree_thread {
 	struct tree_lines lines;
@@ -39,23 +40,41 @@ static void tree_done(struct tree *tree)
 	hashmap_done(&tree->running);
 }
 
-static int reserve(struct tree *tree, struct tree_lines *lines)
+static int spill(struct tree *tree)
 {
-	int r = 0;
+	int r = tree_lines_spill(&tree->other_gaps, &tree->error);
 
-	if (unlikely(tree->store.memory > tree->memory_max)) {
-		r = tree_lines_spill(&tree->other_gaps, &tree->error);
-		for (size_t i = 0; r >= 0 && i < tree->thread_count; i++)
-			r = tree_lines_spill(&tree->threads[i].lines, &tree->error);
-	}
+	for (size_t i = 0; r >= 0 && i < tree->thread_count; i++)
+		r = tree_lines_spill(&tree->threads[i].lines, &tree->error);
+	heap_give_back();
+	return r;
+}
+
+static inline int make_room(struct tree *tree)
+{
+	return unlikely(tree->store.memory > tree->memory_max) ? spill(tree) : 0;
+}
+
+static inline int reserve(struct tree *tree, struct tree_lines *lines)
+{
+	int r = make_room(tree);
+
 	return r < 0 ? r : tree_lines_reserve(lines, &tree->error);
+}
+
+/* This takes memory too, if the line had gone to the file. */
+static inline int set(struct tree *tree, struct tree_lines *lines, size_t index, const struct tree_line *line)
+{
+	int r = make_room(tree);
+
+	return r < 0 ? r : tree_lines_set(lines, index, line, &tree->error);
 }
 
 static int append(struct tree *tree, struct tree_lines *lines, const struct tree_line *line)
 {
 	int r = reserve(tree, lines);
 
-	return r < 0 ? r : tree_lines_set(lines, lines->count - 1, line, &tree->error);
+	return r < 0 ? r : set(tree, lines, lines->count - 1, line);
 }
 
 static bool is_shallow(const struct tree *tree, unsigned depth)
@@ -93,7 +112,7 @@ static int end_stop(struct tree *tree, struct tree_thread *own)
 	size_t index = own->stop_line - 1;
 
 	own->stop_line = 0;
-	return tree_lines_set(&own->lines, index, &own->stop, &tree->error);
+	return set(tree, &own->lines, index, &own->stop);
 }
 
 static int leave(void *context, struct thread *thread, struct call *call)
@@ -140,7 +159,7 @@ static int leave(void *context, struct thread *thread, struct call *call)
 		.flags = call->flags,
 	};
 
-	return tree_lines_set(&own->lines, number - 1, &line, &tree->error);
+	return set(tree, &own->lines, number - 1, &line);
 }
 
 static bool wants_thread(const struct tree *tree, const struct thread *thread)
