@@ -124,8 +124,8 @@ static ALWAYS_INLINE void take_origin(struct cursor *cursor, uint64_t fields, st
 	}
 }
 
-static ALWAYS_INLINE void take_sample_start(struct cursor *cursor, uint64_t fields, struct perf_origin *origin,
-			      uint64_t *ip)
+static ALWAYS_INLINE void take_sample_start(struct cursor *cursor, uint64_t fields,
+					    struct perf_origin *origin, uint64_t *ip)
 {
 	if (fields & PERF_SAMPLE_IDENTIFIER)
 		origin->id = take_u64(cursor);

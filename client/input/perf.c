@@ -1,11 +1,11 @@
 #include "client/input/perf.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 
 #include "client/decode/pt-packets.h"
 #include "client/input/perf-contents.h"
 #include "client/input/trace-times.h"
+#include "common/parallel.h"
 #include "common/parse.h"
 #include "common/text.h"
 
@@ -13,21 +13,16 @@ struct assembly {
 	struct perf_contents contents;
 	struct manifest manifest;
 	uint64_t written_at;
-	struct error kcore_damage;
-
-	/* Read beside the records, since its symbols take as long. */
-	struct kcore_reading {
-		int folder, result;
-		struct perf_kcore *kcore;
-		struct error error;
-	} kcore;
+	struct perf_kcore *kcore;
+	int kcore_result; /* -ENOENT if there is none */
+	struct error kcore_error;
 };
 
 static void assembly_done(struct assembly *assembly)
 {
 	perf_contents_done(&assembly->contents);
 	manifest_done(&assembly->manifest);
-	perf_kcore_free(assembly->kcore.kcore);
+	perf_kcore_free(assembly->kcore);
 }
 
 static int describe_missing_trace(const struct perf_contents *contents, struct manifest *manifest)
@@ -187,18 +182,15 @@ static int find_code(struct assembly *assembly, const struct recording_options *
 		.header = &assembly->contents.file.header,
 		.search = {options->symfs, assembly->written_at},
 		.warn = options->warn,
-		.kcore = assembly->kcore.kcore,
+		.kcore = assembly->kcore,
 	};
-	int r = assembly->kcore.result;
 
-	if (r < 0 && r != -ENOENT)
-		assembly->kcore_damage = assembly->kcore.error;
-	if (r == -ENOENT && assembly->manifest.trace_format != TRACE_NONE &&
+	if (assembly->kcore_result == -ENOENT && assembly->manifest.trace_format != TRACE_NONE &&
 	    assembly->manifest.recorder.kernel &&
 	    manifest_warn(&assembly->manifest,
 			  "the kernel's code is only in the directory that `perf record --kcore` writes") < 0)
 		return -ENOMEM;
-	assembly->kcore.kcore = NULL;
+	assembly->kcore = NULL;
 	return perf_code_new(&assembly->contents.journal, &sources, &assembly->manifest, input);
 }
 
@@ -226,8 +218,8 @@ static int note_damage(const struct assembly *assembly, struct recording *record
 		r = recording_note_damage(recording, "%s", file->cut.text);
 	if (r >= 0 && file->malformed)
 		r = recording_note_damage(recording, "malformed records were skipped: %zu", file->malformed);
-	if (r >= 0 && assembly->kcore_damage.text[0])
-		r = recording_note_damage(recording, "%s", assembly->kcore_damage.text);
+	if (r >= 0 && assembly->kcore_result < 0 && assembly->kcore_result != -ENOENT)
+		r = recording_note_damage(recording, "%s", assembly->kcore_error.text);
 	return r;
 }
 
@@ -252,36 +244,28 @@ static int assemble(struct assembly *assembly, const struct recording_options *o
 	return 0;
 }
 
-static void *read_kcore(void *argument)
+struct reading {
+	struct assembly *assembly;
+	int fd, folder;
+	struct error *error;
+};
+
+/* The records, and beside them the kcore, whose symbols take as long. */
+static int read_part(void *context, size_t index)
 {
-	struct kcore_reading *reading = argument;
+	const struct reading *reading = context;
+	struct assembly *assembly = reading->assembly;
 
-	reading->result = reading->folder < 0
-				  ? -ENOENT
-				  : perf_kcore_open(reading->folder, &reading->kcore, &reading->error);
-	return NULL;
-}
-
-static int read_files(struct assembly *assembly, int fd, int folder, struct error *error)
-{
-	pthread_t thread;
-
-	assembly->kcore.folder = folder;
-
-	bool beside = folder >= 0 && pthread_create(&thread, NULL, read_kcore, &assembly->kcore) == 0;
-	int r = perf_contents_read(&assembly->contents, fd, folder, error);
-
-	if (beside)
-		pthread_join(thread, NULL);
-	else
-		read_kcore(&assembly->kcore);
-	return r;
+	if (index == 0)
+		return perf_contents_read(&assembly->contents, reading->fd, reading->folder, reading->error);
+	assembly->kcore_result = perf_kcore_open(reading->folder, &assembly->kcore, &assembly->kcore_error);
+	return 0;
 }
 
 int perf_input_open(int fd, int folder, const struct recording_options *options, struct recording **recording,
 		    struct error *error)
 {
-	CLEANUP(assembly_done) struct assembly assembly = {0};
+	CLEANUP(assembly_done) struct assembly assembly = {.kcore_result = -ENOENT};
 	struct perf_contents *contents = &assembly.contents;
 	struct stat status;
 
@@ -289,7 +273,8 @@ int perf_input_open(int fd, int folder, const struct recording_options *options,
 		return error_set(error, negative_errno(), "%m");
 	assembly.written_at = (uint64_t)status.st_mtim.tv_sec * NSEC_PER_SEC + status.st_mtim.tv_nsec;
 
-	int r = read_files(&assembly, fd, folder, error);
+	int r = run_side_by_side(2, folder < 0 ? 1 : 2, read_part,
+				 &(struct reading){&assembly, fd, folder, error});
 
 	if (r >= 0 && contents->setup.type == PERF_TRACE_INTEL_PT && contents->aux_bytes)
 		r = join_traces(contents, &assembly.manifest, error);

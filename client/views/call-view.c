@@ -10,11 +10,14 @@ enum { SCREEN_ROWS = 18 };
 
 const char *const call_flag_names[4] = {"entered-before", "unfinished", "sampled", "tail"};
 
-int call_view_open_with(struct view *view, enum flow_detail detail, struct calls **calls)
+int call_view_open_with(struct view *view, enum flow_detail detail, const struct call_visitor *first_visitor,
+			const struct flow_visitor *first_flow, struct calls **calls)
 {
 	struct call_options options = {
 		.flow = view_flow_options(view),
 		.recorder = view->cli->recorder,
+		.first_visitor = first_visitor,
+		.first_flow = first_flow,
 	};
 
 	options.flow.detail = detail;
@@ -26,7 +29,7 @@ int call_view_open_with(struct view *view, enum flow_detail detail, struct calls
 
 int call_view_open(struct view *view, struct calls **calls)
 {
-	return call_view_open_with(view, DETAIL_CALLS, calls);
+	return call_view_open_with(view, DETAIL_CALLS, NULL, NULL, calls);
 }
 
 bool call_view_wants_cpu(const struct view *view, int cpu)

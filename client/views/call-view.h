@@ -12,7 +12,8 @@ static inline bool call_view_is_sampled(const struct view *view)
 
 int call_view_open(struct view *view, struct calls **calls);
 /* The detail is that of the first replay. */
-int call_view_open_with(struct view *view, enum flow_detail detail, struct calls **calls);
+int call_view_open_with(struct view *view, enum flow_detail detail, const struct call_visitor *first_visitor,
+			const struct flow_visitor *first_flow, struct calls **calls);
 bool call_view_wants_cpu(const struct view *view, int cpu);
 /* When the call is left: it passes if it began or ended on a chosen CPU, and did not end before --last. */
 bool call_view_wants(const struct view *view, const struct thread *thread, const struct call *call);

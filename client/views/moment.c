@@ -100,18 +100,10 @@ static int replay(struct view *view, const struct flow_visitor *surveyor, struct
 {
 	const struct manifest *manifest = &view->recording->manifest;
 	const struct call_visitor visitor = {.context = moments, .run = after_run, .moment = at_trigger};
-	struct call_options options = {.flow = view_flow_options(view),
-				       .recorder = view->cli->recorder,
-				       .first_visitor = &visitor,
-				       .first_flow = surveyor};
-
 	/* A crash's path names its system call by the handler, which may have returned. */
-	options.flow.detail = manifest_is_of_crash(manifest) ? DETAIL_CALLS : DETAIL_OUTLINE;
+	enum flow_detail detail = manifest_is_of_crash(manifest) ? DETAIL_CALLS : DETAIL_OUTLINE;
+	int r = call_view_open_with(view, detail, &visitor, surveyor, &moments->calls);
 
-	int r = calls_open(view->recording, view->symbolizer, &options, &moments->calls, &view->error);
-
-	if (r < 0)
-		return error_wrap(&view->error, r, "%s", view->path);
 	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
 		surveyor->totals[i] = *calls_totals(moments->calls, i);
 		r = calls_add_callers(moments->calls, &moments->cpus[i].now.stack);

@@ -231,7 +231,7 @@ static int print_traced(struct view *view, enum flow_detail first_detail)
 	CLEANUP(tree_done) struct tree tree = {.view = view, .store.fd = -1, .other_gaps.store = &tree.store};
 	const struct call_visitor visitor = {
 		.context = &tree, .enter = enter, .leave = leave, .run = run, .gap = gap};
-	int r = call_view_open_with(view, first_detail, &calls);
+	int r = call_view_open_with(view, first_detail, NULL, NULL, &calls);
 
 	if (r < 0)
 		return r;
