@@ -12,7 +12,7 @@ from measure import BUILD, LOOKBACK, WORK, Command, faster, heading, in_turn, ou
 
 # Ours, perf's, the bar, and the rounds.
 PAIRS = [(["check"], "--itrace=e", 15, 9), (["show"], "--itrace=e", 10, 9),
-         (["dump", "--branches"], "--itrace=b", 20, 3), (["tree"], "--call-trace", 10, 3)]
+         (["dump", "--branches"], "--itrace=b", 20, 3), (["tree"], "--call-trace", 10, 5)]
 # The tools differ on purpose in thunks, stubs and tail calls, so their trees are compared on plain functions.
 PLAIN_FUNCTIONS = ["do_syscall_64", "vfs_read", "vfs_write", "handle_mm_fault"]
 

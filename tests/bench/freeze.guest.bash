@@ -6,7 +6,7 @@
 # shellcheck source=busy.bash
 source "$SOURCE_ROOT/tests/bench/busy.bash"
 
-TRACING=/sys/kernel/tracing ROUNDS=5
+TRACING=/sys/kernel/tracing ROUNDS=11
 # Long enough for the load to lap the rings.
 LAP=6
 

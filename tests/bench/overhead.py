@@ -13,7 +13,7 @@ from typing import Any
 
 from measure import BUILD, LOOKBACK, MIB, Command, heading, output, require, row, size
 
-ROUNDS = 5
+ROUNDS = 9
 IDLE_SECONDS = 30
 
 

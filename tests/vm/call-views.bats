@@ -41,3 +41,15 @@ calls_in_tree() {
 	decode 3 calls --samples --syscalls --json | jq -e '.busy_samples as $busy | .syscalls |
 		any(.[]; .syscall == "execve") and (map(.samples) | add) <= $busy'
 }
+
+# With so many CPUs the events are packed, and the lines go to a temporary file.
+@test "the first two of eighteen CPUs look as they do alone, and the tree has nine times the lines" {
+	local wide=$BATS_TEST_TMPDIR/wide.lbk alone all
+	set -o pipefail
+	"$BUILD/tests/bench/widen" 9 <3/snapshot.lbk >"$wide"
+	cmp <(decode 3 tree) <(lookback tree --cpu 0,1 "$wide")
+	cmp <(decode 3 show --json | jq .cpus) <(lookback show --json --cpu 0,1 "$wide" | jq .cpus)
+	alone=$(decode 3 tree | grep -c .)
+	all=$(lookback tree "$wide" | grep -c .)
+	((alone > 100000 && all == 9 * alone))
+}
