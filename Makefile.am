@@ -1,7 +1,7 @@
 AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DBINDIR='"$(bindir)"' \
 	$(ZSTD_CFLAGS) $(JANSSON_CFLAGS) $(CRYPTO_CFLAGS) $(XXHASH_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) \
-	$(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(BPF_CFLAGS) $(INIH_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(BPF_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
 	$(DEBUGINFOD_CFLAGS) $(LZMA_CFLAGS) $(KDUMPFILE_CFLAGS) $(CAPSTONE_CFLAGS) $(TLS_CFLAGS) \
 	$(TRACEEVENT_CFLAGS)
 
@@ -12,8 +12,8 @@ AM_LDFLAGS = -Wl,--as-needed
 ARFLAGS = cr
 
 COMMON_LIBS = libcommon.a $(ZSTD_LIBS) $(JANSSON_LIBS) $(CRYPTO_LIBS) $(XXHASH_LIBS) $(ELF_LIBS)
-DAEMON_LIBS = libdaemon.a $(COMMON_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(BPF_LIBS) $(INIH_LIBS) \
-	$(TRACEEVENT_LIBS)
+DAEMON_LIBS = libdaemon.a $(COMMON_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(BPF_LIBS) $(TRACEEVENT_LIBS) \
+	$(DW_LIBS) $(ZYDIS_LIBS)
 CLIENT_LIBS = libclient.a $(COMMON_LIBS) $(DW_LIBS) $(IPT_LIBS) $(ZYDIS_LIBS) \
 	$(IBERTY_LIBS) $(LZMA_LIBS) $(KDUMPFILE_LIBS) $(BPF_LIBS)
 
@@ -36,9 +36,11 @@ dist-hook:
 	cd "$(distdir)" && rm -f $(check_PROGRAMS)
 
 include common/local.mk
+include common/ini/local.mk
 include daemon/local.mk
 include daemon/code/local.mk
 include daemon/gateway/local.mk
+include daemon/triggers/local.mk
 include client/local.mk
 include client/calls/local.mk
 include client/decode/local.mk

@@ -8,7 +8,7 @@ COMPLETION_LINKS = lookbackd lookback-gateway
 
 dist_sysusers_DATA = systemd/lookback.conf
 dist_bashcompletion_DATA = completion/lookback
-dist_doc_DATA = README.md CONTRIBUTING.md
+dist_doc_DATA = README.md CHANGELOG.md CONTRIBUTING.md
 EXTRA_DIST += $(CONFIGURATION) $(UNITS)
 
 # In the source, units name their programs without a folder, and every text has the paths of a distribution.

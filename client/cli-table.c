@@ -1,6 +1,7 @@
 #include "client/cli-table.h"
 
 #include "client/export/export.h"
+#include "common/disk-space.h"
 
 enum { THREADS_MAX = 1024 };
 
@@ -160,6 +161,19 @@ static const char *set_reason(struct cli *cli, const char *value)
 	return NULL;
 }
 
+static const char *set_keep_free(struct cli *cli, const char *value)
+{
+	cli->keep_free = KEEP_FREE_AUTO;
+	return streq(value, "auto") || parse_size(value, &cli->keep_free) >= 0 ? NULL
+									       : "a size such as 1G, or auto";
+}
+
+static const char *set_tempfail(struct cli *cli, const char *value UNUSED)
+{
+	cli->tempfail = true;
+	return NULL;
+}
+
 static const char *set_size(struct cli *cli, const char *value)
 {
 	return parse_size(value, &cli->size) >= 0 && cli->size ? NULL : "a size such as 256K or 1M";
@@ -281,6 +295,9 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_RAW] = {"raw", "FILE@ADDRESS", "bare code that ran; may be repeated", set_raw, 0},
 	[FLAG_CACHE] = {"cache", "DIR", "the code cache, if it is not where the recorder had it", set_cache,
 			0},
+	[FLAG_KEEP_FREE] = {"keep-free", "BYTES", "the room that a copy of the dump must leave, or auto",
+			    set_keep_free, 0},
+	[FLAG_TEMPFAIL] = {"tempfail", NULL, "exit with 75 if a later try may succeed", set_tempfail, 0},
 	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
 	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
 	[FLAG_FOR] = {"for", "TIME", "resume by itself after this time, such as 10min", set_for, 0},
@@ -461,7 +478,8 @@ const struct command cli_commands[] = {
 		.description =
 			"Makes a snapshot of what lookbackd held when the kernel crashed, from /proc/vmcore\n"
 			"or a saved dump. Needs -o. If several were recording, --pid chooses one.",
-		.flags = FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_CACHE) | FLAG_BIT(FLAG_PID),
+		.flags = FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_CACHE) | FLAG_BIT(FLAG_KEEP_FREE) |
+			 FLAG_BIT(FLAG_TEMPFAIL) | FLAG_BIT(FLAG_PID),
 		.run = command_recover,
 	},
 	{

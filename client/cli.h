@@ -48,6 +48,8 @@ struct cli {
 	const char *reason;
 	const char *symfs;
 	const char *cache;
+	uint64_t keep_free;
+	bool tempfail;
 	uint64_t size;      /* 0 if not given */
 	uint64_t pause_for; /* ns; 0 if not given */
 	bool json;

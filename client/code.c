@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "client/shortage.h"
 #include "common/hashmap.h"
 #include "common/text.h"
 
@@ -98,6 +99,10 @@ static enum gap_cause find_object(struct recording *recording, const struct mapp
 	if (r >= 0) {
 		*object = image->object;
 		cause = GAP_NONE;
+	} else if (r == -ENOMEM) {
+		errno = ENOMEM;
+		shortage_note();
+		cause = GAP_NO_CODE;
 	} else if (r == -ENOENT && mapping->code->status != CODE_COPIED) {
 		cause = absent;
 	} else {

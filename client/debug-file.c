@@ -254,6 +254,12 @@ static bool describes_code(struct debug_file *file, struct object *image, bool i
 	return !file->symbols || functions_line_up(file, image);
 }
 
+/* libelf fails alike for a bad file and for want of memory. */
+static int refuse(struct error *error, int code, const char *why)
+{
+	return errno == ENOMEM ? error_set(error, -ENOMEM, "%m") : error_set(error, code, "%s", why);
+}
+
 int debug_file_open(const char *path, struct object *image, bool is_kernel, struct debug_file **file,
 		    struct error *error)
 {
@@ -263,11 +269,11 @@ int debug_file_open(const char *path, struct object *image, bool is_kernel, stru
 	if (!made || r < 0)
 		return r;
 	if (!read_headers(&made->reader))
-		return error_set(error, -ENOEXEC, "it is not an ELF file, or is cut off");
+		return refuse(error, -ENOEXEC, "it is not an ELF file, or is cut off");
 	if (!has_build_id(&made->reader, object_info(image)))
-		return error_set(error, -ESTALE, "it is of another build");
+		return refuse(error, -ESTALE, "it is of another build");
 	if (!describes_code(made, image, is_kernel))
-		return error_set(error, -ESTALE, "it has the same build id, but other code");
+		return refuse(error, -ESTALE, "it has the same build id, but other code");
 	*file = TAKE_PTR(made);
 	return 0;
 }

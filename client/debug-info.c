@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "client/debug-server.h"
+#include "client/shortage.h"
 #include "common/hashmap.h"
 #include "common/text.h"
 
@@ -106,8 +107,15 @@ static int use_file(struct search *search, const char *path, struct error *error
 static void try_file(struct search *search, const char *path)
 {
 	struct error error = {0};
+
+	errno = 0;
+
 	int r = use_file(search, path, &error);
 
+	/* libelf and libdw make it look like a fault of the file. It costs only names, so a warning will do.
+	 */
+	if (!search->done && errno == ENOMEM)
+		r = error_set(&error, -ENOMEM, "%m");
 	if (r < 0 && r != -ENOENT && !search->refusal.text[0])
 		error_set(&search->refusal, r, "ignored %s: %s", path, error.text);
 }
@@ -168,7 +176,8 @@ static void try_servers(struct search *search)
 {
 	CLEANUP(freep) char *path = NULL;
 	struct error error = {0};
-	int r = debug_server_fetch(&search->info->server, object_info(search->image), &path, &error);
+	int r = debug_server_fetch(&search->info->server, object_info(search->image),
+				   search->info->options.warn, &path, &error);
 
 	if (r >= 0)
 		try_file(search, path);
@@ -202,6 +211,7 @@ static struct findings *get_findings(struct debug_info *info, const struct code_
 	if (!findings) {
 		findings = calloc(1, sizeof(*findings));
 		if (!findings || hashmap_put(&info->findings, (uintptr_t)code->object, findings) < 0) {
+			shortage_note();
 			free(findings);
 			return NULL;
 		}

@@ -17,11 +17,14 @@ static const struct {
 	[GAP_UNMAPPED] = {"unmapped", "no code is known to have been mapped there"},
 	[GAP_NO_CODE] = {"no-code", "the code is not in the file"},
 	[GAP_CODE_CHANGED] = {"code-changed", "the saved code is not what ran"},
+	[GAP_UNKNOWN_INSTRUCTION] = {"unknown-instruction",
+				     "the code has an instruction that lookback does not know"},
 	[GAP_GUEST] = {"guest", "a virtual machine's guest ran"},
 	[GAP_KVM] = {"kvm", "KVM stopped the trace, so that this CPU could run virtual machines"},
 	[GAP_TRIMMED] = {"trimmed", "this was left out when the file was trimmed"},
 	[GAP_DAMAGED] = {"damaged", "the file is damaged"},
 	[GAP_BAD_PACKET] = {"bad-packet", "the trace is malformed"},
+	[GAP_UNKNOWN_PACKET] = {"unknown-packet", "the trace has a packet that lookback does not know"},
 	[GAP_MISMATCH] = {"mismatch", "the trace and the code disagree"},
 };
 

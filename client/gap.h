@@ -18,13 +18,15 @@ enum gap_cause {
 	GAP_UNMAPPED,       /* nothing is known to have been mapped there */
 	GAP_NO_CODE,        /* the object, or this part of it, is not in the file: its code_status says why */
 	GAP_CODE_CHANGED,   /* code that a program can write to is no longer what ran */
-	GAP_GUEST,          /* a virtual machine's guest ran */
-	GAP_KVM,            /* KVM stopped the trace */
-	GAP_TRIMMED,        /* `lookback trim` left it out */
+	GAP_UNKNOWN_INSTRUCTION, /* the code has one that is newer than this program */
+	GAP_GUEST,               /* a virtual machine's guest ran */
+	GAP_KVM,                 /* KVM stopped the trace */
+	GAP_TRIMMED,             /* `lookback trim` left it out */
 	/* From here on, errors. */
-	GAP_DAMAGED,    /* the file is */
-	GAP_BAD_PACKET, /* the trace is malformed */
-	GAP_MISMATCH,   /* the trace and the code disagree */
+	GAP_DAMAGED,        /* the file is */
+	GAP_BAD_PACKET,     /* the trace is malformed */
+	GAP_UNKNOWN_PACKET, /* it is, or has a packet that is newer than this program */
+	GAP_MISMATCH,       /* the trace and the code disagree */
 };
 
 struct gap {

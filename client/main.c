@@ -1,11 +1,25 @@
+#include <sysexits.h>
+
 #include "client/cli-table.h"
 #include "client/output.h"
 
+static struct cli cli;
+
+/* jansson takes a failed allocation for a syntax error, or goes on without some of the text. */
+static void *allocate_or_exit(size_t size)
+{
+	void *memory = malloc(size);
+
+	if (memory)
+		return memory;
+	cli_warn("%s", strerror(ENOMEM));
+	_exit(cli.tempfail ? EX_TEMPFAIL : EXIT_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
-	struct cli cli;
-
 	output_init();
+	json_set_alloc_funcs(allocate_or_exit, free);
 
 	int status = cli_parse(argc, argv, &cli);
 

@@ -2,6 +2,8 @@
 
 #include <signal.h>
 
+#include "common/text.h"
+
 static char lines[256 * KIB];
 static size_t lines_size;
 static int write_error;
@@ -20,6 +22,12 @@ void output_init(void)
 bool output_failed(void)
 {
 	return ferror_unlocked(stdout);
+}
+
+void output_fail(int code)
+{
+	if (!write_error)
+		write_error = code;
 }
 
 static void write_out(const void *text, size_t size)
@@ -66,7 +74,7 @@ void output_end_line(char *end)
 
 int output_json(json_t *value, bool one_line)
 {
-	CLEANUP(freep) char *text = json_dumps(value, one_line ? JSON_COMPACT : JSON_INDENT(2));
+	CLEANUP(freep) char *text = text_json_dumps(value, one_line ? JSON_COMPACT : JSON_INDENT(2));
 
 	json_decref(value);
 	if (!text)

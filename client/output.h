@@ -11,6 +11,8 @@ enum { OUTPUT_LINE_MAX = 8192 };
 void output_init(void);
 /* Whether a write has failed, so that there is no point in going on. */
 bool output_failed(void);
+/* Has output_finish() report that something could not be printed. */
+void output_fail(int code);
 /* Flushes. Returns 0, or the negative errno of a failed write, also of one through stdio. */
 int output_finish(void);
 

@@ -8,6 +8,7 @@
 #include "client/samples.h"
 #include "client/unwind/unwind.h"
 #include "common/archive.h"
+#include "common/call-chain.h"
 
 enum { DAMAGE_NOTES_MAX = 1000 };
 
@@ -210,6 +211,7 @@ int recording_finish(struct recording *recording)
 	CLEANUP(unwinder_freep) struct unwinder *unwinder = unwinder_new(recording);
 	int r = unwinder ? 0 : -ENOMEM;
 
+	chain_sift_cause(&(struct chain_sieve){.history = recording->history}, &recording->manifest);
 	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT)
 		r = coresight_sort(recording);
 	for (size_t i = 0; i < recording->manifest.cpu_count && r >= 0; i++)

@@ -59,6 +59,8 @@ struct recording_input {
 	int (*verify)(struct recording_input *input, void (*report)(void *context, const char *what),
 		      void *context);
 	void (*free)(struct recording_input *input);
+	/* Fails if a limit has kept some part from being read. May be NULL. */
+	int (*check_limits)(struct recording_input *input, struct error *error);
 };
 
 struct recording {

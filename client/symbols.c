@@ -1,6 +1,7 @@
 #include "client/symbols.h"
 
 #include "client/demangle.h"
+#include "client/shortage.h"
 #include "common/hashmap.h"
 #include "common/text.h"
 
@@ -113,6 +114,7 @@ static const struct label *get_label(struct symbolizer *symbolizer, const char *
 	label = make(name);
 	if (label && hashmap_put(&symbolizer->labels, (uintptr_t)name, label) >= 0)
 		return label;
+	shortage_note();
 	free(label);
 	return symbolizer->unknown;
 }

@@ -13,6 +13,7 @@ struct frame_slot {
 	struct member_blob *owner;
 	enum slot_state state;
 	unsigned holders;
+	uint32_t cost; /* the memory that it takes when full */
 	TAILQ_ENTRY(frame_slot) idle;
 };
 
@@ -37,23 +38,33 @@ static void leave_idle_list(struct archive *archive, struct frame_slot *slot)
 	archive->idle_count--;
 }
 
+static bool is_all_zeros(const uint8_t *bytes, size_t size)
+{
+	return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
 /* Drops the lock meanwhile. */
 static int fill(struct member_blob *blob, size_t frame)
 {
 	struct archive *archive = blob->archive;
 	struct frame_slot *slot = &blob->slots[frame];
-	int r;
+	uint8_t *content = blob->mapping + frame * ARCHIVE_FRAME_SIZE;
+	size_t size = data_frame_size(blob->blob.size, frame);
 
 	slot->owner = blob;
 	slot->state = SLOT_FILLING;
 	pthread_mutex_unlock(&archive->lock);
-	r = archive_read_frame(archive, blob->member->header_frame + 1 + frame,
-			       blob->mapping + frame * ARCHIVE_FRAME_SIZE,
-			       data_frame_size(blob->blob.size, frame));
-	if (r < 0)
+
+	int r = archive_read_frame(archive, blob->member->header_frame + 1 + frame, content, size);
+
+	/* Rings and programs can have long runs of zeros, and discarded pages read the same. */
+	if (r < 0 || is_all_zeros(content, size)) {
 		discard(blob, frame);
+		size = 0;
+	}
 	pthread_mutex_lock(&archive->lock);
-	slot->state = r == 0 ? SLOT_FULL : r == -EBADMSG ? SLOT_DAMAGED : SLOT_EMPTY;
+	slot->cost = size;
+	slot->state = r == 0 ? SLOT_FULL : SLOT_DAMAGED;
 	pthread_cond_broadcast(&archive->filled);
 	return r;
 }
@@ -71,8 +82,8 @@ static int hold(struct member_blob *blob, size_t frame)
 		r = fill(blob, frame);
 	else if (!slot->holders)
 		leave_idle_list(blob->archive, slot);
-	if (r == 0)
-		slot->holders++;
+	if (r == 0 && slot->holders++ == 0)
+		blob->archive->held_size += slot->cost;
 	return r;
 }
 
@@ -82,6 +93,7 @@ static void release(struct member_blob *blob, size_t first, size_t end)
 
 	for (struct frame_slot *slot = blob->slots + first; slot < blob->slots + end; slot++) {
 		if (--slot->holders == 0) {
+			archive->held_size -= slot->cost;
 			TAILQ_INSERT_TAIL(&archive->idle, slot, idle);
 			archive->idle_count++;
 		}
@@ -95,6 +107,14 @@ static void release(struct member_blob *blob, size_t first, size_t end)
 	}
 }
 
+static int check_room(struct archive *archive)
+{
+	if (archive->held_size <= ARCHIVE_INFLATION_SLACK + ARCHIVE_INFLATION_MAX * archive->size)
+		return 0;
+	archive->overinflated = true;
+	return -EFBIG;
+}
+
 static int member_load(struct blob *base, uint64_t offset, uint64_t size)
 {
 	struct member_blob *blob = (struct member_blob *)base;
@@ -104,7 +124,7 @@ static int member_load(struct blob *base, uint64_t offset, uint64_t size)
 	if (end > blob->member->data_frames)
 		return -EBADMSG;
 	pthread_mutex_lock(&blob->archive->lock);
-	while (frame < end && (r = hold(blob, frame)) == 0)
+	while (frame < end && (r = check_room(blob->archive)) == 0 && (r = hold(blob, frame)) == 0)
 		frame++;
 	if (r < 0)
 		release(blob, first, frame);
@@ -144,7 +164,9 @@ static void member_free(struct blob *base)
 
 	pthread_mutex_lock(&blob->archive->lock);
 	for (size_t i = 0; i < blob->member->data_frames; i++)
-		if (blob->slots[i].state == SLOT_FULL && !blob->slots[i].holders)
+		if (blob->slots[i].holders)
+			blob->archive->held_size -= blob->slots[i].cost;
+		else if (blob->slots[i].state == SLOT_FULL)
 			leave_idle_list(blob->archive, &blob->slots[i]);
 	pthread_mutex_unlock(&blob->archive->lock);
 	munmap(blob->mapping, blob->mapping_size);
@@ -158,7 +180,7 @@ int member_blob_new(struct archive *archive, const struct member *member, struct
 	CLEANUP(freep)
 	struct member_blob *made = calloc(1, sizeof(*made) + member->data_frames * sizeof(made->slots[0]));
 	/* No load reaches past the frames that are there, whatever size the member claims. */
-	uint64_t present = MIN(member->entry.size, member->data_frames * ARCHIVE_FRAME_SIZE);
+	uint64_t present = member_present_size(member);
 
 	if (!made)
 		return -ENOMEM;

@@ -2,7 +2,6 @@
 
 #include <tar.h>
 #include <xxhash.h>
-#include <zstd_errors.h>
 
 enum { DESCRIPTOR_OFFSET = 4, DESCRIPTOR_HAS_CHECKSUM = 0x04 };
 
@@ -45,16 +44,15 @@ bool frame_measure(const uint8_t *bytes, size_t available, size_t *stored_size, 
 	return true;
 }
 
-int frame_decompress(const uint8_t *stored, size_t stored_size, void *content, size_t content_size)
+int frame_decompress(ZSTD_DCtx *context, const uint8_t *stored, size_t stored_size, void *content,
+		     size_t content_size)
 {
 	size_t measured, declared, made;
 
 	if (!frame_measure(stored, stored_size, &measured, &declared) || measured != stored_size ||
 	    declared != content_size)
 		return -EBADMSG;
-	made = ZSTD_decompress(content, content_size, stored, stored_size);
-	if (ZSTD_getErrorCode(made) == ZSTD_error_memory_allocation)
-		return -ENOMEM;
+	made = ZSTD_decompressDCtx(context, content, content_size, stored, stored_size);
 	return made == content_size ? 0 : -EBADMSG;
 }
 

@@ -55,8 +55,9 @@ static inline size_t data_frame_size(uint64_t member_size, uint64_t frame)
 uint32_t frame_hash(const void *stored, size_t size);
 /* Whether bytes start with a whole frame that has a checksum and a fitting size; if so, gives its sizes. */
 bool frame_measure(const uint8_t *bytes, size_t available, size_t *stored_size, size_t *content_size);
-/* Returns 0, -ENOMEM, or -EBADMSG unless this is one sound frame with exactly this much content. */
-int frame_decompress(const uint8_t *stored, size_t stored_size, void *content, size_t content_size);
+/* Returns 0, or -EBADMSG unless this is one sound frame with exactly this much content. Allocates nothing. */
+int frame_decompress(ZSTD_DCtx *context, const uint8_t *stored, size_t stored_size, void *content,
+		     size_t content_size);
 
 bool member_name_is_valid(const char *name);
 /* position is that of the header's frame in the file: it tells a header from data that looks like one. */

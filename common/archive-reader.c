@@ -23,17 +23,51 @@ int archive_note_frame(struct archive *archive, uint64_t position, struct index_
 	return 0;
 }
 
-int archive_read_frame(const struct archive *archive, size_t frame, void *content, size_t content_size)
+static bool add_unpacker(struct archive *archive)
+{
+	CLEANUP(freep) struct unpacker *unpacker = malloc(sizeof(*unpacker));
+
+	if (!unpacker || !(unpacker->context = ZSTD_createDCtx()))
+		return false;
+	SLIST_INSERT_HEAD(&archive->unpackers, unpacker, next);
+	unpacker = NULL;
+	return true;
+}
+
+/* Without memory for one each, threads take turns. */
+static struct unpacker *take_unpacker(struct archive *archive)
+{
+	pthread_mutex_lock(&archive->lock);
+	while (SLIST_EMPTY(&archive->unpackers) && !add_unpacker(archive))
+		pthread_cond_wait(&archive->unpacker_returned, &archive->lock);
+
+	struct unpacker *unpacker = SLIST_FIRST(&archive->unpackers);
+
+	SLIST_REMOVE_HEAD(&archive->unpackers, next);
+	pthread_mutex_unlock(&archive->lock);
+	return unpacker;
+}
+
+static void return_unpacker(struct archive *archive, struct unpacker *unpacker)
+{
+	pthread_mutex_lock(&archive->lock);
+	SLIST_INSERT_HEAD(&archive->unpackers, unpacker, next);
+	pthread_cond_signal(&archive->unpacker_returned);
+	pthread_mutex_unlock(&archive->lock);
+}
+
+int archive_read_frame(struct archive *archive, size_t frame, void *content, size_t content_size)
 {
 	const struct frame *place = &archive->frames[frame];
-	CLEANUP(freep) uint8_t *stored = malloc(place->stored.size);
+	struct unpacker *unpacker = take_unpacker(archive);
+	int r = -EBADMSG;
 
-	if (!stored)
-		return -ENOMEM;
-	if (pread_all(archive->fd, stored, place->stored.size, place->position) < 0 ||
-	    frame_hash(stored, place->stored.size) != place->stored.hash)
-		return -EBADMSG;
-	return frame_decompress(stored, place->stored.size, content, content_size);
+	if (pread_all(archive->fd, unpacker->stored, place->stored.size, place->position) == 0 &&
+	    frame_hash(unpacker->stored, place->stored.size) == place->stored.hash)
+		r = frame_decompress(unpacker->context, unpacker->stored, place->stored.size, content,
+				     content_size);
+	return_unpacker(archive, unpacker);
+	return r;
 }
 
 /* Reads the index, which the caller frees, if its checksum holds. */
@@ -142,10 +176,11 @@ int archive_open(int fd, struct archive **archive, struct error *error)
 	*made = (struct archive){.fd = fd,
 				 .size = status.st_size,
 				 .lock = PTHREAD_MUTEX_INITIALIZER,
-				 .filled = PTHREAD_COND_INITIALIZER};
+				 .filled = PTHREAD_COND_INITIALIZER,
+				 .unpacker_returned = PTHREAD_COND_INITIALIZER};
 	TAILQ_INIT(&made->idle);
 
-	r = load_index(made);
+	r = add_unpacker(made) ? load_index(made) : -ENOMEM;
 	if (r == -EBADMSG && (r = archive_scan(made, error)) < 0)
 		return r;
 	if (r < 0 || (r = sort_names(made)) < 0)
@@ -159,7 +194,7 @@ const char *archive_damage(const struct archive *archive)
 	return archive->damage[0] ? archive->damage : NULL;
 }
 
-static bool header_is_sound(const struct archive *archive, const struct member *member, uint8_t *scratch)
+static bool header_is_sound(struct archive *archive, const struct member *member, uint8_t *scratch)
 {
 	struct index_member parsed;
 
@@ -168,19 +203,17 @@ static bool header_is_sound(const struct archive *archive, const struct member *
 	       parsed.size == member->entry.size && streq(parsed.name, member->entry.name);
 }
 
-static int verify_member(const struct archive *archive, const struct member *member, uint8_t *scratch,
+static int verify_member(struct archive *archive, const struct member *member, uint8_t *scratch,
 			 struct error *finding)
 {
 	const char *name = member->entry.name;
-	uint64_t size = member->entry.size, present = MIN(size, member->data_frames * ARCHIVE_FRAME_SIZE);
+	uint64_t size = member->entry.size, present = member_present_size(member);
 	uint64_t lost = size - present;
 
 	for (size_t i = 0; i < member->data_frames; i++) {
 		int r = archive_read_frame(archive, member->header_frame + 1 + i, scratch,
 					   data_frame_size(size, i));
 
-		if (r == -ENOMEM)
-			return error_set(finding, r, "%s could not be checked: %m", name);
 		if (r < 0)
 			lost += MIN(ARCHIVE_FRAME_SIZE, size - i * ARCHIVE_FRAME_SIZE);
 	}
@@ -203,7 +236,7 @@ void archive_expect_readers(struct archive *archive, size_t count)
 }
 
 struct screening {
-	const struct archive *archive;
+	struct archive *archive;
 	bool *sound; /* by member */
 };
 
@@ -211,7 +244,7 @@ static int screen_member(void *context, size_t index)
 {
 	const struct screening *screening = context;
 	CLEANUP(freep) uint8_t *scratch = malloc(ARCHIVE_FRAME_SIZE);
-	const struct archive *archive = screening->archive;
+	struct archive *archive = screening->archive;
 
 	screening->sound[index] =
 		scratch && verify_member(archive, &archive->members[index], scratch, NULL) == 0;
@@ -226,10 +259,8 @@ int archive_verify(struct archive *archive, void (*report)(void *context, const 
 	struct error finding;
 	int count = 0;
 
-	if (!scratch || !sound) {
-		report(context, "the file could not be checked: out of memory");
-		return 1;
-	}
+	if (!scratch || !sound)
+		return -ENOMEM;
 	/* What fails is read again, so that the findings come in order. */
 	run_side_by_side(archive->threads, archive->member_count, screen_member,
 			 &(struct screening){archive, sound});
@@ -246,6 +277,16 @@ int archive_verify(struct archive *archive, void (*report)(void *context, const 
 	return count + (whole != NULL);
 }
 
+uint64_t archive_size(const struct archive *archive)
+{
+	return archive->size;
+}
+
+bool archive_is_overinflated(const struct archive *archive)
+{
+	return archive->overinflated;
+}
+
 size_t archive_count(const struct archive *archive)
 {
 	return archive->member_count;
@@ -256,7 +297,7 @@ const char *archive_name(const struct archive *archive, size_t index)
 	return archive->members[index].entry.name;
 }
 
-int archive_member(struct archive *archive, const char *name, struct blob **blob)
+static const struct member *find_member(const struct archive *archive, const char *name)
 {
 	size_t low = 0, high = archive->member_count;
 
@@ -269,14 +310,34 @@ int archive_member(struct archive *archive, const char *name, struct blob **blob
 			high = middle;
 	}
 	if (low == archive->member_count || !streq(archive->by_name[low]->entry.name, name))
-		return -ENOENT;
-	return member_blob_new(archive, archive->by_name[low], blob);
+		return NULL;
+	return archive->by_name[low];
+}
+
+uint64_t archive_member_size(const struct archive *archive, const char *name)
+{
+	const struct member *member = find_member(archive, name);
+
+	return member ? member_present_size(member) : 0;
+}
+
+int archive_member(struct archive *archive, const char *name, struct blob **blob)
+{
+	const struct member *member = find_member(archive, name);
+
+	return member ? member_blob_new(archive, member, blob) : -ENOENT;
 }
 
 void archive_free(struct archive *archive)
 {
 	if (!archive)
 		return;
+	for (struct unpacker *unpacker = SLIST_FIRST(&archive->unpackers), *next; unpacker; unpacker = next) {
+		next = SLIST_NEXT(unpacker, next);
+		ZSTD_freeDCtx(unpacker->context);
+		free(unpacker);
+	}
+	pthread_cond_destroy(&archive->unpacker_returned);
 	pthread_cond_destroy(&archive->filled);
 	pthread_mutex_destroy(&archive->lock);
 	free(archive->by_name);

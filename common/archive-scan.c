@@ -55,11 +55,8 @@ static size_t distance_to_magic(const uint8_t *bytes, size_t available)
 
 static bool unpack(struct scan *scan, const uint8_t *bytes, size_t stored, size_t content)
 {
-	int r = frame_decompress(bytes, stored, scan->content, content);
-
-	if (r == -ENOMEM)
-		scan->failure = r;
-	return r == 0;
+	return frame_decompress(SLIST_FIRST(&scan->archive->unpackers)->context, bytes, stored, scan->content,
+				content) == 0;
 }
 
 static void note_damage(struct scan *scan)

@@ -1,8 +1,6 @@
 #include "common/archive-format.h"
 #include "common/io.h"
 
-/* A snapshot is written while someone waits for it. */
-enum { FAST_LEVEL = 1 };
 #define FLUSH_SIZE (256 * KIB)
 
 struct archive_writer {
@@ -69,7 +67,7 @@ int archive_writer_new(int fd, uint64_t mtime, struct archive_writer **writer)
 {
 	CLEANUP(archive_writer_freep) struct archive_writer *made = calloc(1, sizeof(*made));
 
-	if (!made || !(made->context = context_new(FAST_LEVEL)))
+	if (!made || !(made->context = context_new(ARCHIVE_FAST_LEVEL)))
 		return -ENOMEM;
 	made->fd = fd;
 	made->mtime = mtime;

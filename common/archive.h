@@ -14,6 +14,11 @@
 #define ARCHIVE_MEMBERS_MAX 262144
 #define ARCHIVE_FRAMES_MAX 4194304
 #define ARCHIVE_NAME_MAX 99
+/* That of archive_add(): a snapshot is written while someone waits for it. */
+#define ARCHIVE_FAST_LEVEL 1
+/* What loads may hold at a time: so many times the file's size, and this much more. Zeros take no room. */
+#define ARCHIVE_INFLATION_MAX 3000
+#define ARCHIVE_INFLATION_SLACK (16 * MIB)
 
 /*
  * Appends data, padded to whole tar blocks, as frames. For frames that are made once and kept. Compressing
@@ -51,15 +56,26 @@ struct archive;
 int archive_open(int fd, struct archive **archive, struct error *error);
 /* NULL if the file is whole as far as opening it shows, else what is wrong with it. */
 const char *archive_damage(const struct archive *archive);
-/* Checks every byte of the file. Calls report once for each damaged member or part; returns how many. */
+/*
+ * Checks every byte of the file. Calls report once for each damaged member or part. Returns how many, or
+ * -ENOMEM.
+ */
 int archive_verify(struct archive *archive, void (*report)(void *context, const char *what), void *context);
 /* How many threads that may use; 0, as at first, for one on each CPU. */
 void archive_set_threads(struct archive *archive, unsigned threads);
 /* So many members will be read in turns, and each is to keep a frame at hand. */
 void archive_expect_readers(struct archive *archive, size_t count);
+uint64_t archive_size(const struct archive *archive);
+/* Whether a load has failed, with -EFBIG, because of ARCHIVE_INFLATION_MAX. */
+bool archive_is_overinflated(const struct archive *archive);
 size_t archive_count(const struct archive *archive);
 const char *archive_name(const struct archive *archive, size_t index);
-/* The blob is the caller's, and must be freed before the archive. -ENOENT if there is none. Thread-safe. */
+/* As far as the file has it; 0 if there is none. */
+uint64_t archive_member_size(const struct archive *archive, const char *name);
+/*
+ * The blob is the caller's, and must be freed before the archive. -ENOENT if there is none. Thread-safe.
+ * Loading from it never fails for want of memory.
+ */
 int archive_member(struct archive *archive, const char *name, struct blob **blob);
 void archive_free(struct archive *archive);
 DEFINE_CLEANUP(struct archive *, archive_free)

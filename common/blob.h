@@ -17,7 +17,10 @@ struct blob {
 	const struct blob_ops *ops;
 };
 
-/* Makes a range readable until it is unloaded. -EBADMSG if any of it is damaged, -ERANGE if it is outside. */
+/*
+ * Makes a range readable until it is unloaded. -EBADMSG if any of it is damaged, -ERANGE if it is outside,
+ * -EFBIG past its owner's limit.
+ */
 int blob_load(struct blob *blob, uint64_t offset, uint64_t size);
 /* Undoes one successful blob_load() of the same range. Memory that no load holds may be given back. */
 void blob_unload(struct blob *blob, uint64_t offset, uint64_t size);

@@ -89,6 +89,7 @@ static const struct {
 	[CODE_EVICTED] = {"evicted", "it was dropped to stay within a size budget"},
 	[CODE_LOCKDOWN] = {"lockdown", "kernel lockdown forbids reading /proc/kcore"},
 	[CODE_NOT_CACHED] = {"not-cached", "it was not in the code cache after the crash"},
+	[CODE_DATA] = {"data", "it cannot be told from the program's data"},
 };
 
 const char *code_status_name(enum code_status status)

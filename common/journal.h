@@ -75,6 +75,7 @@ enum code_status {
 	CODE_EVICTED, /* dropped to stay within the budget of the cache or the snapshot */
 	CODE_LOCKDOWN,
 	CODE_NOT_CACHED, /* after a crash: it was copied, but the cache that was read has no sound copy */
+	CODE_DATA,       /* all that the process can read is executable, so this is most likely not code */
 };
 
 struct journal_code {

@@ -513,6 +513,7 @@ static int parse_body(const json_t *root, struct manifest *manifest, struct erro
 	return parse_warnings(json_object_get(root, "warnings"), manifest, error);
 }
 
+/* Returns it. */
 static int check_version(const json_t *root, struct error *error)
 {
 	const char *format = json_string_value(json_object_get(root, "format"));
@@ -525,7 +526,7 @@ static int check_version(const json_t *root, struct error *error)
 				 "the snapshot has format version %lld, which is newer than version %d that "
 				 "this program reads: upgrade Lookback",
 				 version, FORMAT_VERSION);
-	return 0;
+	return (int)version;
 }
 
 int manifest_parse(const char *text, size_t size, struct manifest *manifest, struct error *error)
@@ -543,6 +544,7 @@ int manifest_parse(const char *text, size_t size, struct manifest *manifest, str
 				 TEXT(syntax.text));
 	if ((r = check_version(root, error)) < 0)
 		return r;
+	parsed.version = r;
 	if ((r = parse_body(root, &parsed, error)) < 0)
 		return error_wrap(error, r, MANIFEST_MEMBER);
 	*manifest = parsed;

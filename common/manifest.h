@@ -6,7 +6,7 @@
 #include "common/error.h"
 #include "common/perf-record.h"
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 2 };
 
 #define MANIFEST_SIZE_MAX (16 * MIB)
 #define MANIFEST_MEMBER "manifest.json"
@@ -23,6 +23,11 @@ enum stream_kind {
 	STREAM_WAITS,    /* cpuN/waits: samples that were taken as a task left the CPU */
 	STREAM_KINDS,
 };
+
+static inline bool stream_has_samples(enum stream_kind kind)
+{
+	return kind == STREAM_SAMPLES || kind == STREAM_WAITS;
+}
 
 struct stream_info {
 	bool present;
@@ -106,6 +111,7 @@ struct trigger_cause {
 
 /* Strings are malloc()ed, and may be NULL. Times are on the perf clock unless they say otherwise. */
 struct manifest {
+	int version;  /* of the format that it was read in; 0 if it is of no snapshot */
 	char *writer; /* "lookbackd 1.0.0" */
 	char *host, *kernel_release, *architecture, *boot_id;
 	uint64_t kernel_start; /* addresses from here up are the kernel's */
@@ -166,12 +172,6 @@ bool manifest_is_of_crash(const struct manifest *manifest);
 
 /* The cause, as if it had been sampled. It points into the manifest. */
 struct perf_sample manifest_cause_sample(const struct manifest *manifest);
-
-static inline bool manifest_has_stack_bytes(const struct manifest *manifest)
-{
-	return (manifest->layouts[STREAM_SAMPLES].sample_type | manifest->layouts[STREAM_WAITS].sample_type) &
-	       PERF_SAMPLE_STACK_USER;
-}
 
 /* Writes "cpu3/samples" and returns out. */
 const char *stream_member(char out[static 32], int cpu, enum stream_kind kind);

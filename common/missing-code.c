@@ -5,6 +5,8 @@
 void missing_code_warn(struct missing_code *missing, struct manifest *manifest, const char *name,
 		       enum code_status why)
 {
+	if (why == CODE_DATA)
+		return;
 	for (size_t i = 0; i < missing->count; i++)
 		if (streq(missing->named[i], name))
 			return;

@@ -23,6 +23,7 @@ struct object_builder {
 	struct candidate *symbols;
 	size_t symbol_count, symbol_capacity;
 	struct buffer names;
+	bool names_absent_code;
 };
 
 int object_builder_new(const struct object_info *info, struct object_builder **builder)
@@ -78,6 +79,11 @@ int object_add_symbol(struct object_builder *builder, uint64_t offset, uint64_t 
 		.rank = length ? rank : RANK_MARKER,
 	};
 	return 0;
+}
+
+void object_builder_name_absent_code(struct object_builder *builder)
+{
+	builder->names_absent_code = true;
 }
 
 int object_add_boundary(struct object_builder *builder, uint64_t offset)
@@ -199,7 +205,7 @@ struct code_cursor {
 static uint64_t symbol_end(const struct object_builder *builder, struct code_cursor *at,
 			   const struct candidate *symbol, const struct candidate *next)
 {
-	if (!builder->code_count) {
+	if (!builder->code_count || builder->names_absent_code) {
 		if (symbol->size || !next || symbol->rank == RANK_MARKER)
 			return symbol->offset + symbol->size;
 		return next->offset;

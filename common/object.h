@@ -9,7 +9,7 @@
 #include "common/blob.h"
 #include "common/error.h"
 
-enum { BUILD_ID_MAX = 32, OBJECT_EXTENTS_MAX = 65536, SYMBOL_NAME_MAX = 16384 };
+enum { BUILD_ID_MAX = 32, OBJECT_EXTENTS_MAX = 1 << 20, SYMBOL_NAME_MAX = 16384 };
 #define OBJECT_IMAGE_MAX (4 * GIB)
 
 enum extent_kind {
@@ -27,7 +27,7 @@ struct object_extent {
 	uint32_t kind, reserved;
 };
 
-/* Sorted by offset, never overlapping, one for each place, and naming only code. */
+/* Sorted by offset, never overlapping, and one for each place. */
 struct object_symbol {
 	uint64_t offset;
 	uint32_t size;
@@ -57,6 +57,8 @@ int object_add_extent(struct object_builder *builder, enum extent_kind kind, uin
  */
 int object_add_symbol(struct object_builder *builder, uint64_t offset, uint64_t size, const char *name,
 		      enum symbol_rank rank);
+/* Treats the symbols as if the object had no code, so that they name what is left out of it too. */
+void object_builder_name_absent_code(struct object_builder *builder);
 /* Ends a symbol without a size that comes before offset, and names nothing. */
 int object_add_boundary(struct object_builder *builder, uint64_t offset);
 /*

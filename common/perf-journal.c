@@ -60,6 +60,11 @@ enum map_kind map_kind_of_name(const char *name)
 	return *name == '[' ? MAP_KIND_SPECIAL : MAP_KIND_FILE;
 }
 
+bool map_name_is_data(const char *name)
+{
+	return streq(name, "[heap]") || startswith(name, "[stack");
+}
+
 /* The string after a fixed part, or NULL if either is cut short. */
 static const char *name_after(const struct body *body, size_t fixed_size)
 {

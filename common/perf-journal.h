@@ -19,3 +19,5 @@ int perf_record_to_journal(const struct perf_layout *layout, const struct perf_e
 
 /* What kind of user mapping a name from a record or from /proc/PID/maps stands for. */
 enum map_kind map_kind_of_name(const char *name);
+/* Whether the kernel calls it a stack or the heap. */
+bool map_name_is_data(const char *name);

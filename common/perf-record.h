@@ -45,6 +45,16 @@ static inline bool sample_is_cut(const struct perf_sample *sample)
 	return sample->chain_count && sample->chain[sample->chain_count - 1] == CHAIN_CUT;
 }
 
+/* Where the user part of the chain starts, with its marker; the chain's length if there is none. */
+static inline size_t sample_user_part(const struct perf_sample *sample)
+{
+	size_t at = 0;
+
+	while (at < sample->chain_count && sample->chain[at] != (uint64_t)PERF_CONTEXT_USER)
+		at++;
+	return at;
+}
+
 struct perf_layout perf_layout_of(const struct perf_event_attr *attr);
 
 /* Steps through records in 8-aligned memory. Returns 1 and advances *offset, 0 at the end, or -EBADMSG. */

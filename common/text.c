@@ -72,6 +72,38 @@ json_t *text_json(const char *text)
 	return escaped ? json_stringn(escaped, escape(escaped, size, text, true)) : NULL;
 }
 
+char *text_json_dumps(const json_t *value, size_t flags)
+{
+	CLEANUP(freep) char *text = json_dumps(value, flags);
+	CLEANUP(buffer_done) struct buffer safe = {0};
+	const char *copied = text;
+
+	for (const char *at = text; at && *at;) {
+		uint32_t character = 0;
+		char spelled[sizeof("\\uNNNN")];
+
+		/* jansson has dealt with C0. The others can only be inside strings. */
+		if ((uint8_t)*at < 0x7f) {
+			at++;
+			continue;
+		}
+
+		size_t length = MAX(utf8_decode((const uint8_t *)at, &character), 1);
+
+		if (is_control(character)) {
+			snprintf(spelled, sizeof(spelled), "\\u%04X", (uint16_t)character);
+			if (buffer_append(&safe, copied, at - copied) < 0 ||
+			    buffer_append(&safe, spelled, strlen(spelled)) < 0)
+				return NULL;
+			copied = at + length;
+		}
+		at += length;
+	}
+	if (copied == text)
+		return TAKE_PTR(text);
+	return buffer_append(&safe, copied, strlen(copied) + 1) < 0 ? NULL : (char *)TAKE_PTR(safe.data);
+}
+
 /* Three significant digits, without zeros after the point. */
 static const char *format_quantity(char out[static 32], double value, const char *unit)
 {

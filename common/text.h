@@ -24,6 +24,9 @@ static inline const char *text_escaped(char *out, size_t out_size, const char *t
 /* A JSON string of any bytes: those that are not UTF-8 become \xNN. null for NULL. */
 json_t *text_json(const char *text);
 
+/* json_dumps(), with all of text_escape()'s control characters as \uNNNN: JSON is read on terminals too. */
+char *text_json_dumps(const json_t *value, size_t flags);
+
 /* "4 MiB", "65.8 ms": three significant digits. Both return out. */
 const char *text_size(char out[static 32], uint64_t bytes);
 const char *text_duration(char out[static 32], int64_t nanoseconds);

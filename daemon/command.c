@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "common/io.h"
+#include "daemon/code/proc-scan.h"
 
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL = 128 };
 
@@ -63,6 +64,19 @@ int command_release(struct command *command, struct error *error)
 	}
 	closep(&command->gate);
 	return 0;
+}
+
+void command_forward(const struct command *command, const struct signalfd_siginfo *info)
+{
+	if (info->ssi_code != SI_KERNEL) {
+		/* What it sends to its parent or its group must not come back. */
+		if (!proc_descends_from((int32_t)info->ssi_pid, command->pid))
+			kill(command->pid, (int)info->ssi_signo);
+	} else if (info->ssi_signo == SIGHUP && getsid(0) == getpid()) {
+		/* A terminal's keys reach the whole group, but its hangup only the session's leader. */
+		kill(command->pid, SIGHUP);
+		kill(command->pid, SIGCONT);
+	}
 }
 
 bool command_reap(struct command *command, struct trigger *trigger)

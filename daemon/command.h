@@ -2,6 +2,7 @@
 #pragma once
 
 #include <signal.h>
+#include <sys/signalfd.h>
 
 #include "daemon/config.h"
 #include "daemon/snapshot.h"
@@ -19,6 +20,8 @@ struct command {
 int command_spawn(struct command *command, char **argv, const sigset_t *mask, struct error *error);
 /* Lets it exec. If that fails, status is 126 or 127. */
 int command_release(struct command *command, struct error *error);
+/* Passes on a signal that we got in its place. */
+void command_forward(const struct command *command, const struct signalfd_siginfo *info);
 /* Returns whether it has ended, and then describes how. */
 bool command_reap(struct command *command, struct trigger *trigger);
 /* Ends a child that was never released. */

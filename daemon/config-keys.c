@@ -1,14 +1,11 @@
 #include "daemon/config-keys.h"
 
 #include <ctype.h>
-#include <sys/un.h>
+#include <sys/stat.h>
 #include <syslog.h>
 
 #include "common/text.h"
-#include "daemon/config-values.h"
 #include "daemon/hook.h"
-
-#define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 
 static const char *const source_words[] = {"auto", "intel_pt", "coresight", "sampling", NULL};
 static const char *const trace_words[] = {"both", "kernel", "user", NULL};
@@ -60,6 +57,13 @@ static int read_ring_size(const struct key *key, const char *text, void *field, 
 
 	return error_set(error, -EINVAL, "expected a power of two, such as %s or %s", TEXT_SIZE(below),
 			 TEXT_SIZE(2 * below));
+}
+
+static int read_max_use(const struct key *key, const char *text, void *field, struct error *error)
+{
+	bool is_unlimited = parse_size(text, field) == 0 && *(uint64_t *)field == 0;
+
+	return is_unlimited ? 0 : read_size(key, text, field, error);
 }
 
 static int read_keep_free(const struct key *key, const char *text, void *field, struct error *error)
@@ -131,18 +135,31 @@ static int read_filter(const struct key *key, const char *text, void *field, str
 	return 0;
 }
 
+static bool is_file(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 static int read_command(const struct key *key, const char *text, void *field, struct error *error)
 {
-	struct hook_command command;
+	struct words command, inner;
 	int r = read_text(key, text, field, error);
 
-	return r < 0 || !*text ? r : hook_command_parse(text, &command, error);
+	if (r < 0 || !*text || (r = words_split(text, &command, error)) < 0)
+		return r;
+	/* Like any other value, the whole line may stand in quotes. */
+	if (command.count == 1 && !is_file(command.text) && words_split(command.text, &inner, NULL) == 0 &&
+	    (!inner.count || is_file(inner.text)) && (r = read_text(key, command.text, field, error)) < 0)
+		return r;
+	return *(char *)field ? hook_command_parse(field, &command, error) : 0;
 }
 
 #define AT(member) .offset = offsetof(struct config, member)
 #define NOTED(member) AT(member), .given = offsetof(struct config, given.member)
 
-static const struct key keys[] = {
+const struct key recorder_keys[] = {
 	{"Source", "auto", read_choice, AT(source), .words = source_words},
 	{"Trace", "both", read_choice, AT(trace), .words = trace_words},
 	{"CPUs", "", read_cpus, NOTED(cpus)},
@@ -160,33 +177,22 @@ static const struct key keys[] = {
 	{"Sink", "", read_text, AT(sink), .max = NAME_MAX},
 	{"MemoryMax", "512M", read_size, AT(memory_max), .min = MIB, .max = TIB},
 	{"JournalSize", "16M", read_size, AT(journal_size), .min = 64 * KIB, .max = GIB},
-	{"Store", DEFAULT_STORE, read_path, NOTED(store), .max = PATH_MAX - SNAPSHOT_NAME_SIZE},
-	{"MaxFiles", "100", read_count, AT(max_files), .max = 1000000},
-	{"MaxUse", "4G", read_size, AT(max_use), .max = 512 * TIB},
-	{"KeepFree", "auto", read_keep_free, AT(keep_free), .max = 512 * TIB},
-	{"MaxSnapshot", "512M", read_size, AT(max_snapshot), .min = 64 * KIB, .max = TIB},
+	{"Store", DEFAULT_STORE, read_path, NOTED(store), .max = PATH_MAX - SNAPSHOT_NAME_SIZE,
+	 .guard = true},
+	{"MaxFiles", "100", read_count, NOTED(max_files), .max = 1000000, .guard = true},
+	{"MaxUse", "4G", read_max_use, NOTED(max_use), .min = 64 * KIB, .max = 512 * TIB, .guard = true},
+	{"KeepFree", "auto", read_keep_free, NOTED(keep_free), .max = 512 * TIB, .guard = true},
+	{"MaxSnapshot", "512M", read_size, AT(max_snapshot), .min = 64 * KIB, .max = TIB, .guard = true},
 	{"SnapshotOnExit", "no", read_bool, NOTED(snapshot_on_exit)},
-	{"Cache", "/var/cache/lookback", read_path, NOTED(cache), .max = PATH_MAX - SNAPSHOT_NAME_SIZE},
-	{"CacheMax", "1G", read_size, AT(cache_max), .min = 64 * KIB, .max = TIB},
-	{"MaxObject", "256M", read_size, AT(max_object), .min = 4 * KIB, .max = 2 * GIB},
+	{"Cache", "/var/cache/lookback", read_path, NOTED(cache), .max = PATH_MAX - SNAPSHOT_NAME_SIZE,
+	 .guard = true},
+	{"CacheMax", "1G", read_size, NOTED(cache_max), .min = 64 * KIB, .max = TIB, .guard = true},
+	{"MaxObject", "256M", read_size, AT(max_object), .min = 4 * KIB, .max = 2 * GIB, .guard = true},
 	{"CodeWait", "10s", read_duration, AT(code_wait), .min = NSEC_PER_MSEC, .max = 600 * NSEC_PER_SEC},
 	{"Socket", DEFAULT_SOCKET, read_path, NOTED(socket), .max = SOCKET_PATH_MAX},
 	{"LogLevel", "info", read_level, AT(log_level), .words = level_words},
 	{"DefaultTriggers", "yes", read_bool, AT(default_triggers)},
-	{"ExecOnSnapshot", "", read_command, AT(exec_on_snapshot), .max = PATH_MAX - 1},
+	{"ExecOnSnapshot", "", read_command, AT(exec_on_snapshot), .max = PATH_MAX - 1, .verbatim = true},
 	{"ExecTimeout", "5min", read_duration, AT(exec_timeout), .min = NSEC_PER_MSEC, .max = DAY},
 	{0},
 };
-
-void config_set_defaults(struct config *config)
-{
-	memset(config, 0, sizeof(*config));
-	keys_set_defaults(keys, config);
-	trigger_config_add_built_in(config);
-}
-
-int config_set(struct config *config, const char *key, const char *value, bool allow_relative_path,
-	       struct error *error)
-{
-	return keys_set(keys, config, key, value, allow_relative_path, error);
-}

@@ -3,7 +3,4 @@
 
 #include "daemon/config.h"
 
-void config_set_defaults(struct config *config);
-/* As keys_set(). */
-int config_set(struct config *config, const char *key, const char *value, bool allow_relative_path,
-	       struct error *error);
+extern const struct key recorder_keys[];

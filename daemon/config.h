@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "common/error.h"
+#include "common/ini/ini.h"
 #include "common/parse.h"
 #include "daemon/store.h"
 #include "daemon/triggers/config.h"
@@ -47,18 +47,16 @@ struct config {
 	/* Whether the file or --set chose the value. */
 	struct {
 		bool cpus, ring_size, store, cache, socket, snapshot_on_exit;
+		bool max_files, max_use, keep_free, cache_max;
+		bool file; /* whether one was read at all */
 	} given;
-};
-
-/* What the command line said. Load from the same origin again to reload. */
-struct config_origin {
-	const char *path;       /* NULL for CONFIG_DEFAULT_PATH, which alone may be absent */
-	char *const *overrides; /* KEY=VALUE */
-	size_t override_count;
 };
 
 /* The error names the file, the line and the key. config is untouched on failure. */
 int config_load(const struct config_origin *origin, struct config *config, struct error *error);
+/* Likewise, but it also fails if the file is gone, or if a limit would delete more by accident. */
+int config_reload(const struct config_origin *origin, const struct config *old, struct config *config,
+		  struct error *error);
 
 static inline struct store_limits config_store_limits(const struct config *config)
 {

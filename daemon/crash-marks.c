@@ -115,5 +115,9 @@ json_t *crash_marks_losses(const struct recorder *recorder)
 	else if (recorder->marks.cache_in_memory)
 		json_array_append_new(losses,
 				      json_string("the code of programs: the cache is not on a disk"));
+	else if (tracker_has_code_in_memory(recorder->context.tracker))
+		json_array_append_new(
+			losses,
+			json_string("the code of some programs: the cache's disk has no room for it"));
 	return losses;
 }

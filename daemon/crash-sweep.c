@@ -23,6 +23,7 @@
 struct sweep {
 	struct store *store;
 	struct hook *hook;
+	uint64_t keep_free;
 	int ledger_fd;
 	struct buffer ledger;
 	bool failed;
@@ -62,14 +63,25 @@ static const char *client_path(char out[static PATH_MAX])
 }
 
 /* Returns its exit status. It says itself what is wrong with a dump. */
-static int run_client(const char *dump, int output, struct error *error)
+static int run_client(const struct sweep *sweep, const char *dump, int output, struct error *error)
 {
-	char path[PATH_MAX];
-	const char *arguments[] = {client_path(path), "recover", "-o", "-", "--", dump, NULL};
+	char path[PATH_MAX], keep_free[32] = "auto";
+	const char *arguments[] = {client_path(path),
+				   "recover",
+				   "--tempfail",
+				   "--keep-free",
+				   keep_free,
+				   "-o",
+				   "-",
+				   "--",
+				   dump,
+				   NULL};
 	posix_spawn_file_actions_t actions;
 	int status, r = -posix_spawn_file_actions_init(&actions);
 	pid_t pid;
 
+	if (sweep->keep_free != KEEP_FREE_AUTO)
+		snprintf(keep_free, sizeof(keep_free), "%" PRIu64, sweep->keep_free);
 	if (r == 0) {
 		r = -posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
 		if (r == 0)
@@ -100,24 +112,28 @@ static int read_manifest(int fd, struct manifest *manifest, struct error *error)
 	return manifest_parse((const char *)blob->data, blob->size, manifest, error);
 }
 
-static int copy_snapshot(void *context, int fd, struct error *error)
+static int copy_snapshot(void *context, int fd, uint64_t *size, struct error *error)
 {
 	off_t offset = 0;
 	ssize_t sent;
 
 	while ((sent = sendfile(fd, *(const int *)context, &offset, 64 * MIB)) > 0)
 		;
+	*size = (uint64_t)offset;
 	return sent < 0 ? error_set(error, negative_errno(), "%m") : 0;
 }
 
-/* Succeeds too if the dump gives no snapshot, since another try would give none either. */
+/* Succeeds too if the dump itself is why there is no snapshot, since another try would give none either. */
 static int recover(struct sweep *sweep, const char *dump, struct error *error)
 {
 	CLEANUP(closep) int snapshot = memfd_create("snapshot", MFD_CLOEXEC);
 	CLEANUP(manifest_done) struct manifest manifest = {0};
 	struct stored_file file;
-	int r = snapshot < 0 ? error_set(error, negative_errno(), "%m") : run_client(dump, snapshot, error);
+	int r = snapshot < 0 ? error_set(error, negative_errno(), "%m")
+			     : run_client(sweep, dump, snapshot, error);
 
+	if (r > 0 && r != EXIT_FAILURE)
+		return error_set(error, -EAGAIN, "it cannot be read for now, and will be tried again");
 	if (r > 0) {
 		log_warning("%s gave no snapshot, and only `lookback recover` will read it again", dump);
 		return 0;
@@ -129,7 +145,6 @@ static int recover(struct sweep *sweep, const char *dump, struct error *error)
 		.host = manifest.host ? manifest.host : "",
 		.reason = KERNEL_CRASH,
 		.wall_time = manifest.trigger.wall_time,
-		.expected_size = (uint64_t)lseek(snapshot, 0, SEEK_END),
 		.write = copy_snapshot,
 		.context = &snapshot,
 	};
@@ -153,6 +168,9 @@ static void visit_dump(struct sweep *sweep, const char *path, const struct stat 
 	if (memmem(sweep->ledger.data, sweep->ledger.size, line, (size_t)length))
 		return;
 
+	/* If the snapshot took the last of the disk, the dump would be stored again and again. */
+	(void)fallocate(sweep->ledger_fd, FALLOC_FL_KEEP_SIZE, (off_t)sweep->ledger.size, length);
+
 	int r = recover(sweep, path, &error);
 
 	if (r >= 0 && ((r = write_all(sweep->ledger_fd, line, (size_t)length)) < 0 ||
@@ -163,6 +181,7 @@ static void visit_dump(struct sweep *sweep, const char *path, const struct stat 
 		log_error("%s: %s", path, error.text);
 		sweep->failed = true;
 	}
+	hook_wait(sweep->hook);
 }
 
 /* As Debian's kdump-tools and Fedora's kdump-utils name them, whole or not. */
@@ -219,6 +238,7 @@ int crash_sweep_run(const struct config_origin *origin, const char *folder)
 		struct store_limits limits = config_store_limits(&config);
 
 		log_set_level(config.log_level);
+		sweep.keep_free = config.keep_free;
 		r = store_open(config.store, STORE_JOINED, &limits, &sweep.store, &error);
 	}
 	if (r >= 0 && (r = hook_new(&sweep.hook)) < 0)

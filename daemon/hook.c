@@ -11,6 +11,7 @@
 #include "daemon/clock.h"
 #include "daemon/code/chore.h"
 #include "daemon/log.h"
+#include "daemon/store.h"
 
 #define GRACE (2 * NSEC_PER_SEC)
 
@@ -19,6 +20,7 @@ enum { WAITING_MAX = 64, VARIABLES = 3, UNREAPED_MAX = 8 };
 /* NAME=VALUE; the first is the file's path. */
 struct handover {
 	char *variables[VARIABLES];
+	int pin;
 };
 
 struct hook {
@@ -27,38 +29,23 @@ struct hook {
 	size_t unreaped_count;
 
 	pthread_mutex_t lock;
-	struct hook_command command;
+	struct words command;
 	uint64_t timeout, last_deadline;
 	struct handover waiting[WAITING_MAX];
 	size_t waiting_count;
 	uint64_t run, failed, dropped;
 };
 
-int hook_command_parse(const char *line, struct hook_command *command, struct error *error)
+int hook_command_parse(const char *line, struct words *command, struct error *error)
 {
-	struct hook_command parsed = {0};
-	char *out = parsed.words;
+	struct words parsed;
+	int r = words_split(line, &parsed, error);
 
-	if (strlen(line) >= sizeof(parsed.words))
-		return error_set(error, -EINVAL, "it is too long");
-	while (*(line += strspn(line, " \t"))) {
-		char quote = 0;
-
-		if (++parsed.count > HOOK_WORDS_MAX)
-			return error_set(error, -EINVAL, "more than %d words", HOOK_WORDS_MAX);
-		for (; *line && (quote || !strchr(" \t", *line)); line++) {
-			if (*line == quote)
-				quote = 0;
-			else if (!quote && strchr("\"'", *line))
-				quote = *line;
-			else
-				*out++ = *line;
-		}
-		if (quote)
-			return error_set(error, -EINVAL, "a quote is not closed");
-		out++;
-	}
-	if (*parsed.words != '/')
+	if (r < 0)
+		return r;
+	if (parsed.count > HOOK_WORDS_MAX)
+		return error_set(error, -EINVAL, "more than %d words", HOOK_WORDS_MAX);
+	if (*parsed.text != '/')
 		return error_set(error, -EINVAL, "expected a program's absolute path, and its arguments");
 	*command = parsed;
 	return 0;
@@ -68,6 +55,7 @@ static void handover_done(struct handover *handover)
 {
 	for (int i = 0; i < VARIABLES; i++)
 		free(handover->variables[i]);
+	closep(&handover->pin);
 }
 
 static char *path_of(const struct handover *handover)
@@ -96,10 +84,10 @@ static char **make_environment(const struct handover *handover)
 	return environment;
 }
 
-static int spawn(struct hook_command *command, const struct handover *handover, pid_t *pid)
+static int spawn(struct words *command, const struct handover *handover, pid_t *pid)
 {
 	CLEANUP(freep) char **environment = make_environment(handover);
-	char *arguments[HOOK_WORDS_MAX + 2] = {0}, *word = command->words;
+	char *arguments[HOOK_WORDS_MAX + 2] = {0}, *word = command->text;
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	sigset_t blocked, all;
@@ -125,7 +113,7 @@ static int spawn(struct hook_command *command, const struct handover *handover, 
 	if (!r)
 		r = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 	if (!r)
-		r = posix_spawn(pid, command->words, &actions, &attributes, arguments, environment);
+		r = posix_spawn(pid, command->text, &actions, &attributes, arguments, environment);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	return -r;
@@ -159,8 +147,8 @@ static void end_group(struct hook *hook, pid_t pid)
 		hook->unreaped[hook->unreaped_count++] = pid;
 }
 
-static int run(struct hook *hook, struct hook_command *command, const struct handover *handover,
-	       uint64_t deadline, struct error *error)
+static int run(struct hook *hook, struct words *command, const struct handover *handover, uint64_t deadline,
+	       struct error *error)
 {
 	int status = 0;
 	pid_t pid = 0;
@@ -195,21 +183,20 @@ static void run_waiting(void *context)
 	pthread_mutex_lock(&hook->lock);
 	while (hook->waiting_count) {
 		CLEANUP(handover_done) struct handover handover = hook->waiting[0];
-		struct hook_command command = hook->command;
+		struct words command = hook->command;
 		uint64_t deadline = MIN(perf_clock_now() + hook->timeout, hook->last_deadline);
 		struct error error;
 
 		memmove(hook->waiting, hook->waiting + 1, --hook->waiting_count * sizeof(handover));
-		if (!command.count)
-			continue;
 		pthread_mutex_unlock(&hook->lock);
 
-		int r = run(hook, &command, &handover, deadline, &error);
+		int r = command.count ? run(hook, &command, &handover, deadline, &error) : 0;
 
+		closep(&handover.pin);
 		if (r < 0)
-			log_warning("%s failed on %s: %s", command.words, path_of(&handover), error.text);
+			log_warning("%s failed on %s: %s", command.text, path_of(&handover), error.text);
 		pthread_mutex_lock(&hook->lock);
-		hook->run++;
+		hook->run += command.count > 0;
 		hook->failed += r < 0;
 	}
 	pthread_mutex_unlock(&hook->lock);
@@ -257,7 +244,7 @@ void hook_submit(struct hook *hook, const char *path, const char *trigger, const
 	static const char *const names[VARIABLES] = {"LOOKBACK_SNAPSHOT", "LOOKBACK_TRIGGER",
 						     "LOOKBACK_DETAIL"};
 	const char *values[VARIABLES] = {path, trigger, TEXT(detail)};
-	CLEANUP(handover_done) struct handover handover = {0};
+	CLEANUP(handover_done) struct handover handover = {.pin = store_pin(path)};
 	LOCKED(&hook->lock);
 	bool fits = hook->waiting_count < WAITING_MAX;
 
@@ -270,12 +257,17 @@ void hook_submit(struct hook *hook, const char *path, const char *trigger, const
 	}
 	if (!fits) {
 		hook->dropped++;
-		log_warning("%s is not given %s: too many files wait for it", hook->command.words, path);
+		log_warning("%s is not given %s: too many files wait for it", hook->command.text, path);
 		return;
 	}
 	hook->waiting[hook->waiting_count++] = handover;
-	handover = (struct handover){0};
+	handover = (struct handover){.pin = -1};
 	chore_wake(&hook->runner);
+}
+
+void hook_wait(struct hook *hook)
+{
+	chore_flush(&hook->runner, TIME_NEVER);
 }
 
 json_t *hook_status(struct hook *hook)

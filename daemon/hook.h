@@ -2,19 +2,13 @@
 #pragma once
 
 #include <jansson.h>
-#include <limits.h>
 
-#include "common/error.h"
+#include "common/ini/words.h"
 
 enum { HOOK_WORDS_MAX = 64 };
 
-struct hook_command {
-	char words[PATH_MAX]; /* each ends in a NUL */
-	size_t count;
-};
-
-/* Splits a line at blanks. Quotes keep blanks, and no other character is special. */
-int hook_command_parse(const char *line, struct hook_command *command, struct error *error);
+/* words_split(), for a program's absolute path and its arguments. */
+int hook_command_parse(const char *line, struct words *command, struct error *error);
 
 struct hook;
 
@@ -24,7 +18,9 @@ void hook_free(struct hook *hook);
 
 /* An empty line runs nothing. timeout is in ns. */
 void hook_configure(struct hook *hook, const char *line, uint64_t timeout);
-/* Never waits. */
+/* Pins the file until the command has had it. That waits for the disk, but never for the command. */
 void hook_submit(struct hook *hook, const char *path, const char *trigger, const char *detail);
+/* Returns once the command has had all the files. */
+void hook_wait(struct hook *hook);
 /* {run, failed, dropped} */
 json_t *hook_status(struct hook *hook);

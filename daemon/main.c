@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <getopt.h>
 
 #include "common/text.h"
@@ -32,6 +33,16 @@ static void block_signals(int argc UNUSED, char **argv UNUSED, char **environmen
 __attribute__((section(".preinit_array"), used)) static __typeof__(block_signals) *const preinit =
 	block_signals;
 
+/* Else a message could land in the file that next gets the number. A command still finds them closed. */
+static void fill_standard_descriptors(void)
+{
+	int fd;
+
+	while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		;
+	closep(&fd);
+}
+
 static int wrong_usage(const char *problem, const char *argument)
 {
 	fprintf(stderr, "lookbackd: %s: %s\n%s", problem, TEXT(argument), usage);
@@ -51,13 +62,16 @@ int main(int argc, char **argv)
 	int parsed = 1;
 
 	tracker_run_helper_if_asked(argc, argv);
+	fill_standard_descriptors();
 	origin.overrides = overrides = calloc((size_t)argc + 1, sizeof(*overrides));
 	if (!overrides)
 		return EXIT_FAILURE;
 	for (int option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1; parsed = optind) {
 		switch (option) {
 		case 'c':
-			origin.path = optarg;
+			if (origin.path_count == CONFIG_FILES_MAX)
+				return wrong_usage("too many files", optarg);
+			origin.paths[origin.path_count++] = optarg;
 			break;
 		case 's':
 			if (!strchr(optarg, '='))
@@ -89,7 +103,7 @@ int main(int argc, char **argv)
 	if (optind == argc)
 		return wrong_usage("a command is missing after", "--");
 	/* The system's file names the system daemon's store and socket. */
-	if (!origin.path)
-		origin.path = "/dev/null";
+	if (!origin.path_count)
+		origin.paths[origin.path_count++] = "/dev/null";
 	return service_run(&origin, argv + optind, &inherited_mask);
 }

@@ -127,6 +127,7 @@ static void update_tracker_settings(struct recorder *recorder, bool traced)
 	struct tracker_settings *settings = &recorder->tracker_settings;
 
 	settings->cache_max = recorder->config.cache_max;
+	settings->keep_free = recorder->config.keep_free;
 	settings->object_max = recorder->config.max_object;
 	settings->kernel = recorder->request.settings.kernel;
 	settings->kernel_text = settings->kernel && traced;
@@ -147,7 +148,10 @@ static int start_tracker(struct recorder *recorder, struct error *error)
 	recorder->tracker_settings.command = recorder->command.pid;
 	update_tracker_settings(
 		recorder, trace && ring_set_new(trace, &recorder->request.settings, &probed, NULL) == 0);
-	return tracker_new(&recorder->tracker_settings, &recorder->context.tracker, error);
+	r = tracker_new(&recorder->tracker_settings, &recorder->context.tracker, error);
+	if (r >= 0)
+		store_set_reclaim(recorder->context.store, tracker_reclaim, recorder->context.tracker);
+	return r;
 }
 
 /* Applies what needs no rings reopened. */

@@ -1,112 +1,208 @@
 #include "daemon/rotation.h"
 
-/* What a file is to one rotation. */
-enum group {
-	GROUP_OWN = 1,        /* of the automatic trigger that is writing */
-	GROUP_SUPERSEDED = 2, /* of another trigger, which has a newer one */
-	GROUP_LATEST = 4,     /* the newest of another trigger */
-	GROUP_REQUESTED = 8,
-	GROUP_CRASH = 16,
-	GROUP_ANY = 31,
+/* Without a note of their incident, a trigger's files that are this many seconds apart are of different ones.
+ */
+enum { INCIDENT_GAP = 600 };
+/* How many snapshots the store may grow by while KeepFree is out of reach. */
+enum { OVERDRAFT = 4 };
+
+enum measure { BY_COUNT, BY_SIZE, BY_BLOCKS };
+
+struct limit {
+	const char *name;
+	enum measure measure;
+	bool is_share; /* only the files of the new snapshot's trigger count */
+	bool is_own;   /* nobody asked for it, so it costs only routine requests and repeats */
 };
 
-/* How much is to be deleted. */
-struct excess {
-	uint64_t files, bytes;
-};
-
-struct pass {
-	const struct rotation *rotation;
-	struct snapshot_list *list; /* a file that has gone has no name */
-	uint64_t lacking;
-	size_t removed;
-};
-
-static enum group group_of(const struct pass *pass, size_t index)
+static const char *reason_of(const struct ranked_file *file)
 {
-	const struct snapshot_list *list = pass->list;
-	const char *reason = list->entries[index].name.reason;
-
-	if (!startswith(reason, AUTOMATIC_PREFIX))
-		return streq(reason, KERNEL_CRASH) ? GROUP_CRASH : GROUP_REQUESTED;
-	if (streq(reason, pass->rotation->reason))
-		return GROUP_OWN;
-	while (++index < list->count)
-		if (streq(list->entries[index].name.reason, reason))
-			return GROUP_SUPERSEDED;
-	return GROUP_LATEST;
+	return file->entry->name.reason;
 }
 
-static bool is_in(const struct pass *pass, size_t index, unsigned groups)
+static int compare_ages(const struct ranked_file *a, const struct ranked_file *b)
 {
-	return *pass->list->entries[index].file && (group_of(pass, index) & groups);
+	return COMPARE(a->entry->name.sequence, b->entry->name.sequence);
 }
 
-static struct excess excess_of(const struct pass *pass, unsigned groups, struct quota quota)
+static int compare_kinds(const struct ranked_file *a, const struct ranked_file *b)
 {
-	uint64_t files = 0, bytes = pass->rotation->coming;
+	return strcmp(reason_of(a), reason_of(b)) ?: COMPARE(a->incident.user, b->incident.user);
+}
 
-	for (size_t i = 0; i < pass->list->count; i++) {
-		if (is_in(pass, i, groups)) {
-			files++;
-			bytes += pass->list->entries[i].size;
-		}
+static int by_incident(const void *left, const void *right)
+{
+	const struct ranked_file *a = left, *b = right;
+
+	return compare_kinds(a, b) ?: COMPARE(a->incident.id, b->incident.id) ?: compare_ages(a, b);
+}
+
+static int by_kind(const void *left, const void *right)
+{
+	return compare_kinds(left, right) ?: compare_ages(left, right);
+}
+
+static int by_value(const void *left, const void *right)
+{
+	const struct ranked_file *a = left, *b = right;
+
+	return COMPARE(a->rank, b->rank) ?: compare_ages(a, b);
+}
+
+static bool repeats(const struct ranked_file *file, const struct ranked_file *earlier)
+{
+	return compare_kinds(file, earlier) == 0 && file->incident.id == earlier->incident.id &&
+	       (file->incident.id || file->entry->name.time - earlier->entry->name.time < INCIDENT_GAP);
+}
+
+void rotation_rank(struct rotation *rotation)
+{
+	struct ranked_file *files = rotation->files;
+	const struct snapshot_entry *newcomer = files[rotation->count - 1].entry;
+
+	qsort(files, rotation->count, sizeof(*files), by_incident);
+	for (size_t i = 0; i < rotation->count; i++)
+		if (startswith(reason_of(&files[i]), AUTOMATIC_PREFIX))
+			files[i].rank = i && repeats(&files[i], &files[i - 1]) ? RANK_REPEAT : RANK_INCIDENT;
+		else
+			files[i].rank =
+				streq(reason_of(&files[i]), KERNEL_CRASH) ? RANK_KERNEL_CRASH : RANK_REQUEST;
+
+	/* So a timer's requests, or one user's many crashes, push out their own kind first. */
+	qsort(files, rotation->count, sizeof(*files), by_kind);
+	for (size_t i = rotation->count, newer = 0; i-- > 0;) {
+		if (i + 1 < rotation->count && compare_kinds(&files[i], &files[i + 1]) != 0)
+			newer = 0;
+		if (files[i].rank == RANK_REQUEST && newer++ >= KEPT_OF_A_KIND)
+			files[i].rank = RANK_ROUTINE;
+		else if (files[i].rank == RANK_INCIDENT && newer++ >= KEPT_OF_A_KIND)
+			files[i].rank = RANK_OLD_INCIDENT;
 	}
-	return (struct excess){quota.max_files ? saturating_sub(files, quota.max_files) : 0,
-			       quota.max_use ? saturating_sub(bytes, quota.max_use) : 0};
+
+	qsort(files, rotation->count, sizeof(*files), by_value);
+	for (rotation->newcomer = 0; files[rotation->newcomer].entry != newcomer;)
+		rotation->newcomer++;
 }
 
-/* 0 if there is none. */
-static size_t newest_in(const struct pass *pass, unsigned groups)
+/* What a file adds towards the limit. */
+static uint64_t cost_of(const struct rotation *rotation, const struct limit *limit, size_t index)
 {
-	size_t index = saturating_sub(pass->list->count, 1);
+	const struct ranked_file *file = &rotation->files[index];
 
-	while (index && !is_in(pass, index, groups))
-		index--;
-	return index;
+	if (file->doomed ||
+	    (limit->is_share && !streq(reason_of(file), reason_of(&rotation->files[rotation->newcomer]))))
+		return 0;
+	if (limit->measure == BY_COUNT)
+		return 1;
+	return limit->measure == BY_SIZE ? file->entry->size : file->entry->allocated;
+}
+
+static uint64_t cost_before(const struct rotation *rotation, const struct limit *limit, size_t end)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < end; i++)
+		total += cost_of(rotation, limit, i);
+	return total;
+}
+
+/* How many files, from the least valuable on, may go for the limit. */
+static size_t expendable(const struct rotation *rotation, const struct limit *limit)
+{
+	size_t count = rotation->newcomer;
+
+	while (limit->is_own && count && rotation->files[count - 1].rank > RANK_REPEAT)
+		count--;
+	return count;
+}
+
+/* A file that has to stay for now counts as gone, so that no better one goes in its place. */
+static bool shed(struct rotation *rotation, const struct limit *limit, uint64_t excess)
+{
+	if (cost_before(rotation, limit, expendable(rotation, limit)) < excess)
+		return false;
+	for (size_t i = 0; excess; i++) {
+		struct ranked_file *file = &rotation->files[i];
+		uint64_t cost = cost_of(rotation, limit, i);
+
+		if (!cost)
+			continue;
+		if (!rotation->ops->is_pinned(rotation->context, file->entry))
+			rotation->ops->remove(rotation->context, file, limit->name);
+		file->doomed = true;
+		rotation->freed += file->entry->allocated;
+		excess = saturating_sub(excess, cost);
+	}
+	return true;
 }
 
 /* Freed space is counted and not asked for again, since some file systems report it late. */
-static struct excess remove_before(struct pass *pass, size_t end, unsigned groups, struct excess excess)
+static bool free_disk(struct rotation *rotation, const char *name, uint64_t bytes)
 {
-	const struct rotation *rotation = pass->rotation;
+	const struct limit limit = {name, .measure = BY_BLOCKS};
+	uint64_t least = saturating_sub(bytes, cost_before(rotation, &limit, rotation->newcomer));
+	uint64_t reclaimed = bytes ? rotation->ops->reclaim(rotation->context, least, bytes) : 0;
 
-	for (size_t i = 0; i < end; i++) {
-		struct snapshot_entry *entry = &pass->list->entries[i];
-
-		if (!excess.files && !excess.bytes && !pass->lacking && (!rotation->forced || pass->removed))
-			break;
-		if (!is_in(pass, i, groups) || !rotation->remove(rotation->context, entry))
-			continue;
-		*entry->file = '\0';
-		pass->removed++;
-		pass->lacking = saturating_sub(pass->lacking, entry->allocated);
-		excess.files = saturating_sub(excess.files, 1);
-		excess.bytes = saturating_sub(excess.bytes, entry->size);
-	}
-	return excess;
+	return shed(rotation, &limit, saturating_sub(bytes, reclaimed));
 }
 
-size_t rotation_run(const struct rotation *rotation, struct snapshot_list *ours)
+bool rotation_make_room(struct rotation *rotation, uint64_t bytes)
 {
-	const unsigned manual = GROUP_REQUESTED | GROUP_CRASH;
-	struct pass pass = {.rotation = rotation, .list = ours, .lacking = rotation->lacking};
-	struct excess all = excess_of(&pass, GROUP_ANY, rotation->store), own;
+	struct ranked_file *files = rotation->files;
+	size_t newcomer = rotation->newcomer;
 
-	if (startswith(rotation->reason, AUTOMATIC_PREFIX)) {
-		own = excess_of(&pass, GROUP_OWN, rotation->share);
-		remove_before(&pass, newest_in(&pass, GROUP_OWN), GROUP_OWN,
-			      (struct excess){MAX(all.files, own.files), MAX(all.bytes, own.bytes)});
-		return pass.removed;
+	for (size_t i = 0; i < newcomer; i++)
+		files[i].doomed = rotation->ops->is_pinned(rotation->context, files[i].entry);
+	/* Others may take the room first, so the last of the new file's equals is not given up for it. */
+	if (newcomer && files[newcomer - 1].rank == files[newcomer].rank)
+		files[newcomer - 1].doomed = true;
+	return free_disk(rotation, "the full disk", bytes);
+}
+
+/* Failing that, the limit holds but for the new file. Failing that too, the file does not add to the excess.
+ */
+static bool meet(struct rotation *rotation, const struct limit *limit, uint64_t max)
+{
+	uint64_t excess = max ? saturating_sub(cost_before(rotation, limit, rotation->count), max) : 0;
+	uint64_t own = cost_of(rotation, limit, rotation->newcomer);
+
+	if (shed(rotation, limit, excess))
+		return true;
+	if (!shed(rotation, limit, saturating_sub(excess, own)))
+		shed(rotation, limit, own);
+	return false;
+}
+
+static bool keep_free(struct rotation *rotation, struct rotation_limits *limits)
+{
+	static const struct limit ceiling = {"the short disk", BY_BLOCKS, .is_own = true};
+
+	if (free_disk(rotation, "KeepFree", saturating_sub(limits->shortfall, rotation->freed))) {
+		limits->ceiling = 0;
+		return true;
 	}
+	if (!limits->ceiling)
+		limits->ceiling = cost_before(rotation, &ceiling, rotation->count) +
+				  (OVERDRAFT - 1) * cost_of(rotation, &ceiling, rotation->newcomer);
+	meet(rotation, &ceiling, limits->ceiling);
+	return false;
+}
 
-	/* The others go only as they would in a store without any automatic snapshot. */
-	own = excess_of(&pass, manual, rotation->store);
-	remove_before(
-		&pass, ours->count, GROUP_SUPERSEDED,
-		(struct excess){saturating_sub(all.files, own.files), saturating_sub(all.bytes, own.bytes)});
-	remove_before(&pass, newest_in(&pass, GROUP_ANY), GROUP_LATEST, (struct excess){0});
-	own = remove_before(&pass, newest_in(&pass, manual), GROUP_REQUESTED, own);
-	remove_before(&pass, newest_in(&pass, manual), GROUP_CRASH, own);
-	return pass.removed;
+const char *rotation_meet_limits(struct rotation *rotation, struct rotation_limits *limits)
+{
+	const struct {
+		struct limit limit;
+		uint64_t max;
+	} quotas[] = {
+		{{"its trigger's MaxFiles", BY_COUNT, .is_share = true}, limits->share.max_files},
+		{{"its trigger's MaxUse", BY_SIZE, .is_share = true}, limits->share.max_use},
+		{{"MaxFiles", .measure = BY_COUNT}, limits->store.max_files},
+		{{"MaxUse", .measure = BY_SIZE}, limits->store.max_use},
+	};
+	const char *unmet = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(quotas); i++)
+		if (!meet(rotation, &quotas[i].limit, quotas[i].max))
+			unmet = quotas[i].limit.name;
+	return keep_free(rotation, limits) ? unmet : "KeepFree";
 }

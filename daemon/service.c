@@ -32,11 +32,18 @@ struct service {
 
 void service_signals(sigset_t *signals)
 {
-	static const int numbers[] = {SIGUSR2, SIGHUP, SIGTERM, SIGINT, SIGCHLD};
+	static const int faults[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+	static const int harmless[] = {SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
+	/* Our own writes raise these, and they are ignored. */
+	static const int of_writes[] = {SIGPIPE, SIGXFSZ};
 
-	sigemptyset(signals);
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		sigaddset(signals, numbers[i]);
+	sigfillset(signals);
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		sigdelset(signals, faults[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
+		sigdelset(signals, harmless[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(of_writes); i++)
+		sigdelset(signals, of_writes[i]);
 }
 
 static bool has_command(const struct service *service)
@@ -64,7 +71,7 @@ static void on_reload(void *argument)
 	if (service->stopping)
 		return;
 	sd_notify(0, "RELOADING=1");
-	if (config_load(service->origin, &config, &error) < 0 ||
+	if (config_reload(service->origin, &recorder->config, &config, &error) < 0 ||
 	    recorder_reload(recorder, &config, &error) < 0) {
 		recorder->reload_error = error;
 		log_error("reload failed, keeping the old settings: %s", error.text);
@@ -112,13 +119,24 @@ static void note_saved(struct service *service, const struct snapshot_job *job, 
 		fprintf(stderr, "lookbackd: %s: saved %s\n", TEXT(job->trigger.detail), TEXT(job->file.path));
 	else
 		log_snapshot(job->file.path, trigger, job->trigger.detail, NULL);
-	hook_submit(service->hook, job->file.path, trigger, job->trigger.detail);
+}
+
+static const char *trigger_of(const struct snapshot_job *job)
+{
+	return *job->trigger.name ? job->trigger.name : job->trigger.kind;
+}
+
+static void on_snapshot_saved(void *argument, const struct snapshot_job *job)
+{
+	struct service *service = argument;
+
+	hook_submit(service->hook, job->file.path, trigger_of(job), job->trigger.detail);
 }
 
 static void on_snapshot_finished(void *argument, const struct snapshot_job *job)
 {
 	struct service *service = argument;
-	const char *trigger = *job->trigger.name ? job->trigger.name : job->trigger.kind;
+	const char *trigger = trigger_of(job);
 
 	if (job->status < 0) {
 		service->recorder.failed++;
@@ -152,32 +170,37 @@ static void stop(struct service *service, const struct trigger *trigger, pid_t s
 	sd_notify(0, "STOPPING=1");
 }
 
-static void on_termination(struct service *service, const struct signalfd_siginfo *info)
+static void on_daemon_signal(struct service *service, const struct signalfd_siginfo *info)
 {
 	struct trigger trigger = {.kind = "exit", .reason = "exit"};
-	pid_t command = service->recorder.command.pid;
+	int number = (int)info->ssi_signo;
 
-	snprintf(trigger.detail, sizeof(trigger.detail), "SIG%s", sigabbrev_np((int)info->ssi_signo));
-	/* What the terminal sends has reached the command already. */
-	if (command && info->ssi_code != SI_KERNEL)
-		kill(command, (int)info->ssi_signo);
-	if (!command && !service->stopping)
+	snprintf(trigger.detail, sizeof(trigger.detail), "SIG%s", sigabbrev_np(number) ?: "RT");
+	if (number == SIGHUP)
+		upkeep_reload(service->upkeep);
+	else if (number != SIGTERM && number != SIGINT && number != SIGQUIT && number != SIGXCPU)
+		log_warning("%s is ignored; SIGUSR2 takes a snapshot", trigger.detail);
+	else if (!service->stopping)
 		stop(service, &trigger, (pid_t)info->ssi_pid);
 }
 
 static void on_signal(evutil_socket_t fd, short what UNUSED, void *argument)
 {
 	struct service *service = argument;
+	struct command *command = &service->recorder.command;
 	struct signalfd_siginfo info;
 	struct trigger trigger;
 
 	while (read(fd, &info, sizeof(info)) == sizeof(info)) {
-		if (info.ssi_signo == SIGHUP)
-			upkeep_reload(service->upkeep);
-		else if (info.ssi_signo != SIGCHLD)
-			on_termination(service, &info);
-		else if (command_reap(&service->recorder.command, &trigger))
-			stop(service, &trigger, 0);
+		if (info.ssi_signo == SIGCHLD) {
+			if (command_reap(command, &trigger))
+				stop(service, &trigger, 0);
+		} else if (!has_command(service) ||
+			   (info.ssi_signo == SIGHUP && info.ssi_code != SI_KERNEL)) {
+			on_daemon_signal(service, &info);
+		} else if (command->pid) {
+			command_forward(command, &info);
+		}
 	}
 	advance(service);
 }
@@ -232,6 +255,10 @@ static int watch_signals(struct service *service)
 	sigset_t signals;
 
 	service_signals(&signals);
+	/* `timeout -s ABRT` asks for the command's core dump, and the watchdog for the daemon's. */
+	if (has_command(service))
+		sigaddset(&signals, SIGABRT);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
 	sigdelset(&signals, SIGUSR2);
 	service->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (service->signal_fd < 0)
@@ -256,6 +283,7 @@ static int feed_watchdog(struct service *service)
 static int start_loop(struct service *service, struct error *error)
 {
 	const struct upkeep_handlers handlers = {on_reload, on_cpus_changed, on_rings_lost, service};
+	const struct queue_handlers snapshots = {on_snapshot_saved, on_snapshot_finished, service};
 	int r;
 
 	service->base = event_base_new();
@@ -263,8 +291,7 @@ static int start_loop(struct service *service, struct error *error)
 	if (r >= 0)
 		r = feed_watchdog(service);
 	if (r >= 0)
-		r = trigger_queue_new(service->base, &service->recorder.context, on_snapshot_finished,
-				      service, &service->queue);
+		r = trigger_queue_new(service->base, &service->recorder.context, &snapshots, &service->queue);
 	if (r >= 0)
 		r = upkeep_new(service->base, &service->recorder, service->queue, &handlers,
 			       &service->upkeep);

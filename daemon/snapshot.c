@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "common/call-chain.h"
 #include "common/io.h"
 #include "common/text.h"
 #include "daemon/clock.h"
@@ -233,10 +234,33 @@ static int find_uses(const struct snapshot *snapshot, struct code_uses *uses)
 	return r < 0 ? r : code_uses_add_cause(uses, manifest);
 }
 
+static int sift_chains(struct snapshot *snapshot)
+{
+	const struct buffer *journal = code_set_journal(snapshot->code);
+	struct manifest *manifest = &snapshot->manifest;
+	CLEANUP(history_freep) struct history *history = NULL;
+	int r = history_new(journal->data, journal->size, &history);
+	struct chain_sieve sieve = {.history = history};
+
+	if (r < 0)
+		return r;
+	chain_sift_cause(&sieve, manifest);
+	for (size_t i = 0; i < stream_count(snapshot->context->capture); i++) {
+		struct ring_copy *copy = stream_at(snapshot->context->capture, i);
+		enum stream_kind kind = i % STREAM_KINDS;
+
+		if (!copy || !stream_has_samples(kind))
+			continue;
+		copy->size = chain_sift_records(&sieve, &manifest->layouts[kind], copy->data, copy->size);
+		manifest->cpus[i / STREAM_KINDS].streams[kind].size = copy->size;
+	}
+	return 0;
+}
+
 static int write_manifest(const struct manifest *manifest, struct archive_writer *writer)
 {
 	json_t *json = manifest_to_json(manifest);
-	CLEANUP(freep) char *text = json ? json_dumps(json, JSON_INDENT(1)) : NULL;
+	CLEANUP(freep) char *text = json ? text_json_dumps(json, JSON_INDENT(1)) : NULL;
 
 	json_decref(json);
 	return text ? archive_add(writer, MANIFEST_MEMBER, text, strlen(text)) : -ENOMEM;
@@ -259,9 +283,10 @@ static int write_rings(const struct snapshot *snapshot, struct archive_writer *w
 	return r;
 }
 
-static int write_file(void *argument, int fd, struct error *error)
+static int write_file(void *argument, int fd, uint64_t *size, struct error *error)
 {
 	const struct snapshot *snapshot = argument;
+	const struct buffer *journal = code_set_journal(snapshot->code);
 	uint64_t limit = snapshot->context->max_snapshot;
 	CLEANUP(archive_writer_freep) struct archive_writer *writer = NULL;
 	int r = archive_writer_new(fd, snapshot->trigger->wall_time / NSEC_PER_SEC, &writer);
@@ -269,7 +294,7 @@ static int write_file(void *argument, int fd, struct error *error)
 	if (r >= 0)
 		r = write_manifest(&snapshot->manifest, writer);
 	if (r >= 0)
-		r = code_set_write_journal(snapshot->code, writer);
+		r = archive_add(writer, JOURNAL_MEMBER, journal->data, journal->size);
 	if (r >= 0)
 		r = write_rings(snapshot, writer);
 	if (r >= 0)
@@ -278,9 +303,10 @@ static int write_file(void *argument, int fd, struct error *error)
 		r = archive_finish(writer);
 	if (r < 0)
 		return error_set(error, r, "%m");
-	if (limit && archive_written(writer) > limit)
+	*size = archive_written(writer);
+	if (limit && *size > limit)
 		return error_set(error, -EMSGSIZE, "it would take %s, and MaxSnapshot is %s",
-				 TEXT_SIZE(archive_written(writer)), TEXT_SIZE(limit));
+				 TEXT_SIZE(*size), TEXT_SIZE(limit));
 	return 0;
 }
 
@@ -290,8 +316,8 @@ static void snapshot_done(struct snapshot *snapshot)
 	manifest_done(&snapshot->manifest);
 }
 
-static int save_attempt(const struct snapshot *base, uint64_t code_room, struct stored_file *file,
-			struct error *error)
+static int save_attempt(const struct snapshot *base, uint64_t code_room, uint64_t journal_room,
+			struct stored_file *file, struct error *error)
 {
 	CLEANUP(snapshot_done) struct snapshot snapshot = *base;
 	const struct snapshot_context *context = snapshot.context;
@@ -309,17 +335,22 @@ static int save_attempt(const struct snapshot *base, uint64_t code_room, struct 
 		.use_count = uses.count,
 		.deadline = snapshot.copied_at + context->code_wait,
 		.size_limit = code_room,
+		.journal_limit = journal_room,
 	};
 
 	r = tracker_collect(context->tracker, &request, &snapshot.manifest, &snapshot.code, error);
 	if (r < 0)
 		return r;
+	r = sift_chains(&snapshot);
+	if (r < 0)
+		return error_set(error, r, "cannot check the call chains: %m");
 	return store_write(context->store,
 			   &(struct store_request){
 				   .host = snapshot.manifest.host ? snapshot.manifest.host : "",
 				   .reason = snapshot.trigger->reason,
 				   .wall_time = snapshot.trigger->wall_time,
 				   .share = snapshot.trigger->share,
+				   .incident = {snapshot.trigger->incident, snapshot.trigger->origin.user},
 				   .write = write_file,
 				   .context = &snapshot,
 			   },
@@ -328,19 +359,19 @@ static int save_attempt(const struct snapshot *base, uint64_t code_room, struct 
 
 /*
  * How well the rings and the journal compress is known only afterwards, so the first attempt is hopeful.
- * Both shares are in eighths of MaxSnapshot; that of the rings is before compression.
+ * The shares are in eighths of MaxSnapshot; that of the rings is before compression.
  */
 static int save_within_limit(struct snapshot *snapshot, struct stored_file *file, struct error *error)
 {
 	static const struct {
-		unsigned rings, code;
-	} shares[] = {{24, 7}, {4, 3}, {1, 1}};
+		unsigned rings, code, journal;
+	} shares[] = {{24, 7, 6}, {4, 3, 4}, {1, 1, 3}};
 	uint64_t eighth = MIN(snapshot->context->max_snapshot / 8, UINT64_MAX / 24);
 	int r = -EMSGSIZE;
 
 	for (size_t i = 0; i < ARRAY_SIZE(shares) && r == -EMSGSIZE; i++) {
 		snapshot->cut_to_fit |= fit_rings(snapshot->context->capture, eighth * shares[i].rings);
-		r = save_attempt(snapshot, eighth * shares[i].code, file, error);
+		r = save_attempt(snapshot, eighth * shares[i].code, eighth * shares[i].journal, file, error);
 	}
 	return r;
 }
@@ -363,5 +394,5 @@ int snapshot_save(const struct snapshot_context *context, const struct trigger *
 	snapshot.log = log;
 	if (context->max_snapshot)
 		return save_within_limit(&snapshot, file, error);
-	return save_attempt(&snapshot, UINT64_MAX, file, error);
+	return save_attempt(&snapshot, UINT64_MAX, 0, file, error);
 }

@@ -5,6 +5,7 @@
 #include "daemon/code/tracker.h"
 #include "daemon/store.h"
 #include "daemon/triggers/config.h"
+#include "daemon/triggers/rate-limit.h"
 
 struct trigger {
 	char kind[16];    /* "signal", "request", "exit", "crash" */
@@ -16,6 +17,8 @@ struct trigger {
 	/* Of an automatic one. */
 	char name[TRIGGER_NAME_MAX + 1];
 	struct quota share;
+	struct event_origin origin;
+	uint64_t incident;
 	struct trigger_cause cause;
 	bool logged; /* it is the kernel's message with this number */
 	uint64_t log_sequence;

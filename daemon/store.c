@@ -6,24 +6,27 @@
 #include <stdatomic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 #include "common/io.h"
+#include "common/text.h"
 #include "daemon/draft.h"
 #include "daemon/log.h"
 
 /*
  * Where the file system has extended attributes, the folder remembers the last number, in case its files
- * are moved away, and a file remembers the name we gave it, in case the machine is renamed.
+ * are moved away, and the ceiling of rotation. A file remembers its incident, and the name we gave it, in
+ * case the machine is renamed.
  */
 #define SEQUENCE_ATTRIBUTE "user.lookback.sequence"
+#define CEILING_ATTRIBUTE "user.lookback.ceiling"
 #define NAME_ATTRIBUTE "user.lookback.name"
+#define INCIDENT_ATTRIBUTE "user.lookback.incident"
 /* A stray file with a higher number must not use up the numbers. */
 #define SEQUENCE_MAX 1000000000000000ULL
 #define NO_GROUP ((gid_t)-1)
 
-enum { FOLDER_MODE = 0750, FILE_MODE = 0640, WRITE_ATTEMPTS = 6, NAME_ATTEMPTS = 1000 };
+enum { FOLDER_MODE = 0750, FILE_MODE = 0640, WRITE_ATTEMPTS = 3, NAME_ATTEMPTS = 1000, RECENT_MAX = 1024 };
 
 struct store {
 	atomic_int references;
@@ -34,6 +37,13 @@ struct store {
 	/* The writer's alone. */
 	int folder_fd;
 	uint64_t sequence; /* the last one used */
+	uint64_t ceiling;  /* as in struct rotation_limits */
+	struct {
+		uint64_t sequence;
+		struct incident incident;
+	} recent[RECENT_MAX]; /* for a file system without extended attributes */
+	store_reclaim_function *reclaim;
+	void *reclaim_context;
 
 	pthread_mutex_t lock; /* never held across the disk */
 	struct store_limits limits;
@@ -74,16 +84,14 @@ static void note_sequence(struct store *store, uint64_t sequence)
 		store->sequence = MAX(store->sequence, sequence);
 }
 
-/* Catches up with the folder. Returns the size of its newest snapshot. */
-static uint64_t survey(struct store *store)
+/* Catches up with the folder. */
+static void survey(struct store *store)
 {
 	CLEANUP(snapshot_list_done) struct snapshot_list list = {0};
 
-	if (scan(store, store->folder_fd, &list) < 0 || !list.count)
-		return 0;
+	scan(store, store->folder_fd, &list);
 	for (size_t i = 0; i < list.count; i++)
 		note_sequence(store, list.entries[i].name.sequence);
-	return list.entries[list.count - 1].size;
 }
 
 static bool holds_folder(const struct store *store)
@@ -137,6 +145,9 @@ static int take_folder(struct store *store, struct error *error)
 	if (store->mode != STORE_SHARED &&
 	    fgetxattr(fd, SEQUENCE_ATTRIBUTE, &sequence, sizeof(sequence)) == sizeof(sequence))
 		note_sequence(store, sequence);
+	if (fgetxattr(fd, CEILING_ATTRIBUTE, &store->ceiling, sizeof(store->ceiling)) !=
+	    sizeof(store->ceiling))
+		store->ceiling = 0;
 	closep(&store->folder_fd);
 	store->folder_fd = take_fd(&fd);
 	return 0;
@@ -208,84 +219,189 @@ void store_set_limits(struct store *store, const struct store_limits *limits)
 	pthread_mutex_unlock(&store->lock);
 }
 
+void store_set_reclaim(struct store *store, store_reclaim_function *reclaim, void *context)
+{
+	store->reclaim = reclaim;
+	store->reclaim_context = context;
+}
+
 const char *store_path(const struct store *store)
 {
 	return store->path;
 }
 
+static ssize_t read_attribute(const struct store *store, const struct snapshot_entry *entry, const char *name,
+			      void *value, size_t size)
+{
+	char path[PATH_MAX + SNAPSHOT_NAME_SIZE];
+
+	snprintf(path, sizeof(path), "%s/%s", store->path, entry->file);
+	return lgetxattr(path, name, value, size);
+}
+
 /* A snapshot that somebody brought here from another machine is not ours to delete. */
 static bool is_ours(const struct store *store, const struct snapshot_entry *entry, const char *host)
 {
-	char path[PATH_MAX + SNAPSHOT_NAME_SIZE], given[SNAPSHOT_NAME_SIZE] = "";
+	char given[SNAPSHOT_NAME_SIZE] = "";
 
-	if (entry->owner != geteuid())
+	if (entry->owner != geteuid() || entry->name.sequence > store->sequence)
 		return false;
-	if (streq(entry->name.host, host))
-		return true;
-	snprintf(path, sizeof(path), "%s/%s", store->path, entry->file);
-	return lgetxattr(path, NAME_ATTRIBUTE, given, sizeof(given) - 1) > 0 && streq(given, entry->file);
+	return streq(entry->name.host, host) ||
+	       (read_attribute(store, entry, NAME_ATTRIBUTE, given, sizeof(given) - 1) > 0 &&
+		streq(given, entry->file));
 }
 
-static uint64_t lacking_space(const struct store *store, uint64_t keep_free, uint64_t coming)
+static struct incident incident_of(const struct store *store, const struct snapshot_entry *entry)
 {
-	struct statvfs disk;
+	struct incident incident;
+	size_t slot = entry->name.sequence % RECENT_MAX;
 
-	if (fstatvfs(store->folder_fd, &disk) < 0 || !disk.f_blocks)
-		return 0;
-	if (keep_free == KEEP_FREE_AUTO)
-		keep_free = MIN(GIB, disk.f_blocks * disk.f_frsize / 10);
-	return saturating_sub(saturating_add(keep_free, coming), disk.f_bavail * disk.f_frsize);
+	if (!startswith(entry->name.reason, AUTOMATIC_PREFIX))
+		return (struct incident){0};
+	if (store->recent[slot].sequence == entry->name.sequence)
+		return store->recent[slot].incident;
+	if (read_attribute(store, entry, INCIDENT_ATTRIBUTE, &incident, sizeof(incident)) == sizeof(incident))
+		return incident;
+	return (struct incident){0};
 }
 
-static bool remove_file(void *context, const struct snapshot_entry *entry)
+static void remove_file(void *context, const struct ranked_file *file, const char *limit)
 {
+	static const char *const ranks[] = {
+		[RANK_ROUTINE] = "a routine request", [RANK_REPEAT] = "a repeat",
+		[RANK_REQUEST] = "a request",         [RANK_OLD_INCIDENT] = "an old incident",
+		[RANK_INCIDENT] = "an incident",      [RANK_KERNEL_CRASH] = "a kernel crash",
+	};
+	const struct snapshot_entry *entry = file->entry;
 	struct store *store = context;
 
-	if (unlinkat(store->folder_fd, entry->file, 0) < 0 && errno != ENOENT) {
+	if (unlinkat(store->folder_fd, entry->file, 0) == 0)
+		log_message(file->rank > RANK_REQUEST ? LOG_WARNING : LOG_INFO,
+			    "deleted %s/%s (%s, %s) for %s", store->path, entry->file, ranks[file->rank],
+			    TEXT_SIZE(entry->size), limit);
+	else if (errno != ENOENT)
 		log_warning("cannot delete %s/%s: %m", store->path, entry->file);
+}
+
+int store_pin(const char *path)
+{
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) < 0)
+		return negative_errno();
+	return take_fd(&fd);
+}
+
+static bool is_pinned(void *context, const struct snapshot_entry *entry)
+{
+	const struct store *store = context;
+	CLEANUP(closep)
+	int fd = openat(store->folder_fd, entry->file, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct flock lock = {.l_type = F_WRLCK};
+
+	return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+static uint64_t reclaim(void *context, uint64_t least, uint64_t most)
+{
+	const struct store *store = context;
+	struct stat folder;
+
+	if (!store->reclaim || fstat(store->folder_fd, &folder) < 0)
+		return 0;
+	return store->reclaim(store->reclaim_context, folder.st_dev, least, most);
+}
+
+/* Our own snapshots and the new one, by value. */
+struct inventory {
+	struct snapshot_list list;
+	struct snapshot_entry newcomer;
+	struct rotation rotation;
+};
+
+static void inventory_done(struct inventory *inventory)
+{
+	snapshot_list_done(&inventory->list);
+	free(inventory->rotation.files);
+}
+
+/* name has no number yet if the file is still to be written. Returns false if nothing may be deleted. */
+static bool take_inventory(struct store *store, const struct snapshot_name *name, struct incident incident,
+			   struct inventory *inventory)
+{
+	static const struct rotation_ops ops = {remove_file, is_pinned, reclaim};
+	struct snapshot_list *list = &inventory->list;
+	struct rotation *rotation = &inventory->rotation;
+
+	if (store->mode == STORE_SHARED)
+		return false;
+
+	int r = snapshot_list_read(store->folder_fd, list);
+
+	*rotation = (struct rotation){
+		.ops = &ops, .context = store, .files = calloc(list->count + 1, sizeof(*rotation->files))};
+	if (r < 0 || !rotation->files) {
+		log_warning("cannot rotate the store %s: %s", store->path, strerror(r < 0 ? -r : ENOMEM));
 		return false;
 	}
-	log_debug("deleted %s/%s", store->path, entry->file);
+	inventory->newcomer.name = *name;
+	inventory->newcomer.name.sequence = name->sequence ?: store->sequence + 1;
+	for (const struct snapshot_entry *entry = list->entries; entry < list->entries + list->count; entry++)
+		if (name->sequence && entry->name.sequence == name->sequence &&
+		    streq(entry->name.reason, name->reason))
+			inventory->newcomer = *entry;
+		else if (is_ours(store, entry, name->host))
+			rotation->files[rotation->count++] =
+				(struct ranked_file){.entry = entry, .incident = incident_of(store, entry)};
+	rotation->files[rotation->count++] =
+		(struct ranked_file){.entry = &inventory->newcomer, .incident = incident};
+	rotation_rank(rotation);
 	return true;
 }
 
-/* Meets the limits with room for `coming` more bytes. Returns how many files went. */
-static size_t rotate(struct store *store, const struct snapshot_name *name, struct quota share,
-		     uint64_t coming, bool forced)
+static void rotate(struct store *store, const struct store_request *request, const struct snapshot_name *name)
 {
-	CLEANUP(snapshot_list_done) struct snapshot_list list = {0};
-	size_t kept = 0;
+	CLEANUP(inventory_done) struct inventory inventory = {0};
+	struct statvfs disk;
 
-	if (store->mode == STORE_SHARED)
-		return 0;
-	int r = snapshot_list_read(store->folder_fd, &list);
-
-	if (r < 0) {
-		log_warning("cannot rotate the store %s: %s", store->path, strerror(-r));
-		return 0;
-	}
-	for (size_t i = 0; i < list.count; i++)
-		if (list.entries[i].name.sequence <= store->sequence &&
-		    is_ours(store, &list.entries[i], name->host))
-			list.entries[kept++] = list.entries[i];
-	list.count = kept;
-
+	if (!take_inventory(store, name, request->incident, &inventory))
+		return;
 	pthread_mutex_lock(&store->lock);
-	struct store_limits limits = store->limits;
+	struct store_limits set = store->limits;
 	pthread_mutex_unlock(&store->lock);
 
-	const struct rotation rotation = {
-		.store = {limits.max_files, limits.max_use},
-		.reason = name->reason,
-		.share = share,
-		.coming = coming,
-		.lacking = lacking_space(store, limits.keep_free, coming),
-		.forced = forced,
-		.remove = remove_file,
-		.context = store,
+	struct rotation_limits limits = {
+		.store = {set.max_files, set.max_use},
+		.share = request->share,
+		.shortfall =
+			fstatvfs(store->folder_fd, &disk) < 0 ? 0 : disk_shortfall(&disk, set.keep_free, 0),
+		.ceiling = store->ceiling,
 	};
+	const char *unmet = rotation_meet_limits(&inventory.rotation, &limits);
 
-	return rotation_run(&rotation, &list);
+	if (unmet)
+		log_warning("%s is not met in %s: deleting all that is worth less than the new snapshot "
+			    "would not "
+			    "be enough",
+			    unmet, store->path);
+	if (limits.ceiling != store->ceiling)
+		fsetxattr(store->folder_fd, CEILING_ATTRIBUTE, &limits.ceiling, sizeof(limits.ceiling), 0);
+	store->ceiling = limits.ceiling;
+}
+
+/* After a write that got this far. Only the file's whole size tells whether deleting would help. */
+static bool make_room(struct store *store, const struct store_request *request,
+		      const struct snapshot_name *name, uint64_t written)
+{
+	CLEANUP(inventory_done) struct inventory inventory = {0};
+	CLEANUP(closep) int sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	uint64_t size = 0;
+
+	if (sink < 0 || request->write(request->context, sink, &size, &(struct error){""}) < 0 ||
+	    !take_inventory(store, name, request->incident, &inventory))
+		return false;
+	/* If it was the sync that failed, nothing tells how much had found room. */
+	return rotation_make_room(&inventory.rotation, written < size ? size - written : size);
 }
 
 static int publish(struct store *store, struct draft *draft, struct snapshot_name *name,
@@ -295,14 +411,18 @@ static int publish(struct store *store, struct draft *draft, struct snapshot_nam
 
 	if (r < 0)
 		return r;
-	name->sequence = store->sequence;
+
+	struct snapshot_name numbered = *name;
+
+	numbered.sequence = store->sequence;
 	r = -EEXIST;
 	for (int attempt = 0; r == -EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
-		name->sequence++;
-		r = draft_publish(draft, store->folder_fd, snapshot_name_format(file->name, name));
+		numbered.sequence++;
+		r = draft_publish(draft, store->folder_fd, snapshot_name_format(file->name, &numbered));
 	}
 	if (r < 0)
 		return error_set(error, r, "cannot name it: %m");
+	*name = numbered;
 	store->sequence = name->sequence;
 	snprintf(file->path, sizeof(file->path), "%s/%s", store->path, file->name);
 	if (store->mode != STORE_SHARED) {
@@ -319,13 +439,16 @@ static int write_once(struct store *store, const struct store_request *request, 
 		      struct stored_file *file, struct error *error)
 {
 	CLEANUP(draft_done) struct draft draft = DRAFT_INIT;
+	const struct incident incident = request->incident;
 	struct stat status;
 	int r = draft_open(&draft, store->folder_fd, FILE_MODE);
 
 	if (r < 0)
 		return error_set(error, r, "%m");
 	give_to_readers(store, draft.fd);
-	r = request->write(request->context, draft.fd, error);
+	if (incident.id)
+		fsetxattr(draft.fd, INCIDENT_ATTRIBUTE, &incident, sizeof(incident), 0);
+	r = request->write(request->context, draft.fd, &file->size, error);
 	if (fstat(draft.fd, &status) < 0)
 		return error_set(error, negative_errno(), "%m");
 	file->size = status.st_size;
@@ -346,17 +469,19 @@ int store_write(struct store *store, const struct store_request *request, struct
 	if (r < 0)
 		return r;
 	snapshot_name_init(&name, request->host, request->wall_time / NSEC_PER_SEC, 0, request->reason);
-	uint64_t newest_size = survey(store);
-
-	rotate(store, &name, request->share, request->expected_size ?: newest_size, false);
+	survey(store);
 	for (int attempt = 1;; attempt++) {
+		written.size = 0;
 		r = write_once(store, request, &name, &written, error);
 		if ((r != -ENOSPC && r != -EDQUOT) || attempt == WRITE_ATTEMPTS ||
-		    !rotate(store, &name, request->share, 2 * written.size, true))
+		    !make_room(store, request, &name, written.size))
 			break;
 	}
-	if (r == 0)
-		rotate(store, &name, request->share, 0, false);
+	if (r == 0) {
+		store->recent[name.sequence % RECENT_MAX].sequence = name.sequence;
+		store->recent[name.sequence % RECENT_MAX].incident = request->incident;
+		rotate(store, request, &name);
+	}
 	survey(store);
 	if (r < 0)
 		return error_wrap(error, r, "cannot write to %s", store->path);

@@ -6,11 +6,9 @@
 
 #include <limits.h>
 
+#include "common/disk-space.h"
 #include "common/error.h"
 #include "daemon/rotation.h"
-
-/* For keep_free: 1 GiB, or a tenth of the file system if that is less. */
-#define KEEP_FREE_AUTO UINT64_MAX
 
 /* 0 means no limit. */
 struct store_limits {
@@ -35,16 +33,21 @@ DEFINE_CLEANUP(struct store *, store_free)
 
 /* They apply from the next snapshot on. */
 void store_set_limits(struct store *store, const struct store_limits *limits);
+/* Evicts up to `most` bytes if they lie on that device, or none if it has not `least`. Returns how many. */
+typedef uint64_t store_reclaim_function(void *context, dev_t device, uint64_t least, uint64_t most);
+/* Names what gives way before any snapshot does. Call it before the first write. */
+void store_set_reclaim(struct store *store, store_reclaim_function *reclaim, void *context);
 /* Absolute. */
 const char *store_path(const struct store *store);
 
 struct store_request {
 	const char *host, *reason; /* any text: they are made safe */
 	uint64_t wall_time;        /* ns since the epoch */
-	uint64_t expected_size;    /* a guess, to make room; 0 for the size of the newest file */
 	struct quota share;        /* of an automatic trigger */
-	/* Writes the whole file to fd. After -ENOSPC it may be called again, with an empty file. */
-	int (*write)(void *context, int fd, struct error *error);
+	struct incident incident;  /* likewise */
+	/* Writes the whole file to fd, and tells its size. After -ENOSPC it is called again, also for
+	 * /dev/null. */
+	int (*write)(void *context, int fd, uint64_t *size, struct error *error);
 	void *context;
 };
 
@@ -54,9 +57,12 @@ struct stored_file {
 	uint64_t size;
 };
 
-/* Makes room, writes, syncs, names and rotates. A failure leaves nothing, and costs at most older files. */
+/* Writes, syncs, names and rotates. A failure leaves nothing. */
 int store_write(struct store *store, const struct store_request *request, struct stored_file *file,
 		struct error *error);
+
+/* Keeps a snapshot from rotation, also by another process, until the descriptor that it returns is closed. */
+int store_pin(const char *path);
 
 struct store_usage {
 	uint64_t files, bytes;

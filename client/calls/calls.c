@@ -16,6 +16,7 @@ struct lane {
 	size_t turn;         /* the switch with which that began to run */
 	size_t next_sample;
 	bool flowing, in_gap, before_trigger;
+	bool in_guest; /* a gap in which the stack stands still, with "[guest]" on top */
 };
 
 struct calls {
@@ -120,6 +121,10 @@ static void switch_out(struct calls *calls, struct lane *lane, uint64_t time)
 {
 	struct stack *stack = TAKE_PTR(lane->stack);
 
+	/* Its guest's exit was not seen. */
+	if (lane->in_guest)
+		stack_close(stack);
+	lane->in_guest = false;
 	/* Outside the traced code, only the switch records say when it happened. */
 	if (!lane->flowing)
 		time = MIN(time, end_of_turn(lane));
@@ -196,6 +201,14 @@ static void take_samples(struct lane *lane, uint64_t time)
 	}
 }
 
+/* A guest also costs the host's returns to calls that it made before, and those gaps do not start at an
+ * entry. */
+static bool enters_guest(const struct lane *lane, const struct flow_event *event)
+{
+	return event->kind == FLOW_GAP && event->gap.cause == GAP_GUEST &&
+	       lane->last_range.branch == BRANCH_FAR && lane->stack->top;
+}
+
 static void follow_event(struct lane *lane, const struct flow_event *event)
 {
 	struct stack *stack = lane->stack;
@@ -204,11 +217,15 @@ static void follow_event(struct lane *lane, const struct flow_event *event)
 	if (event->kind == FLOW_RANGE)
 		follow_presence(stack, event->start);
 	/* A gap is dated when it is noticed, which may be long after the last that is known. */
-	if (event->kind == FLOW_GAP)
+	if (event->kind == FLOW_GAP && !enters_guest(lane, event))
 		stack_close(stack);
 	set_time(stack, event->time);
 
-	if (event->kind == FLOW_BEGIN && (lane->in_gap || (!lane->time && !stack->top)))
+	if (enters_guest(lane, event))
+		stack_push(stack, stack->replay->functions.guest, CALL_FUNCTION, 0, 0);
+	else if (event->kind == FLOW_BEGIN && lane->in_guest && stack->top != stack->floor)
+		stack_unwind_to(stack, stack->top->below);
+	else if (event->kind == FLOW_BEGIN && (lane->in_gap || (!lane->time && !stack->top)))
 		follow_presence(stack, event->to);
 	else if (event->kind == FLOW_BEGIN)
 		follow_arrival(stack, event->to);
@@ -231,9 +248,10 @@ static void note_event(struct calls *calls, struct lane *lane, const struct flow
 	} else {
 		if (event->kind == FLOW_GAP)
 			VISIT(calls, gap, lane->cpu->info->cpu, event->time, &event->gap);
-		if (event->kind == FLOW_GAP || lane->in_gap)
+		if (event->kind == FLOW_GAP ? !enters_guest(lane, event) : lane->in_gap && !lane->in_guest)
 			calls->continuity.seen_since[lane->index] =
 				event->kind == FLOW_GAP ? TIME_NEVER : event->time;
+		lane->in_guest = enters_guest(lane, event);
 		lane->in_gap = event->kind == FLOW_GAP;
 		lane->flowing = event->kind == FLOW_BEGIN;
 		lane->address = lane->flowing ? event->to : 0;

@@ -5,7 +5,7 @@
 
 #include "client/calls/function-bounds.h"
 
-enum { CACHE_BITS = 15, EVENT_MAX = 64 };
+enum { CACHE_BITS = 15, EVENT_MAX = 64, PADDING_MAX = 64 };
 
 struct known_function {
 	struct function function;
@@ -31,6 +31,7 @@ static const struct rule {
 } kernel_rules[] =
 	{
 		{"*_return_thunk", ROLE_LABEL, NULL},
+		{"__x86_return_skl", ROLE_LABEL, NULL},
 		{"srso_*", ROLE_LABEL, NULL},
 		{"__x86_indirect_*thunk*", ROLE_STUB, NULL},
 		{"__SCT__*", ROLE_STUB, NULL},
@@ -54,6 +55,14 @@ static const struct rule {
 		{"asm_exc_nmi", ROLE_INTERRUPT_ENTRY, "NMI"},
 		{"asm_exc_int3", ROLE_FAULT_ENTRY, "breakpoint"},
 		{"asm_exc_*", ROLE_FAULT_ENTRY, NULL},
+		{"asm_fred_entrypoint_*", ROLE_SHARED_ENTRY, "syscall"},
+		{"asm_fred_exit_user", ROLE_LABEL, NULL},
+		{"fred_sysvec_apic_timer_interrupt", ROLE_INTERRUPT_HANDLER, "timer interrupt"},
+		{"fred_sysvec_*", ROLE_INTERRUPT_HANDLER, NULL},
+		{"common_interrupt", ROLE_INTERRUPT_HANDLER, "device interrupt"},
+		{"fred_exc_nmi", ROLE_INTERRUPT_HANDLER, "NMI"},
+		{"exc_int3", ROLE_FAULT_HANDLER, "breakpoint"},
+		{"exc_*", ROLE_FAULT_HANDLER, NULL},
 		{"__x64_sys_*", ROLE_SYSCALL_HANDLER, NULL},
 		{"__ia32_sys_*", ROLE_SYSCALL_HANDLER, NULL},
 		{"__ia32_compat_sys_*", ROLE_SYSCALL_HANDLER, NULL},
@@ -64,6 +73,24 @@ static const struct rule {
 		{"ret_from_fork*", ROLE_TASK_START, NULL},
 		{"secondary_startup_64*", ROLE_ROOT, NULL},
 		{"common_startup_64", ROLE_ROOT, NULL},
+		/* arm64 */
+		{"vectors", ROLE_SHARED_ENTRY, "syscall"},
+		{"tramp_vectors", ROLE_SHARED_ENTRY, "syscall"},
+		{"__bp_harden_el1_vectors", ROLE_SHARED_ENTRY, "syscall"},
+		{"ret_to_user", ROLE_LABEL, NULL},
+		{"ret_to_kernel", ROLE_LABEL, NULL},
+		{"tramp_exit*", ROLE_LABEL, NULL},
+		{"el[01][ht]_*_[fi][ir]q_handler", ROLE_INTERRUPT_HANDLER, "device interrupt"},
+		{"arch_timer_handler_*", ROLE_INTERRUPT_HANDLER, "timer interrupt"},
+		{"ipi_handler", ROLE_INTERRUPT_HANDLER, "inter-processor interrupt"},
+		{"do_mem_abort", ROLE_FAULT_HANDLER, "page fault"},
+		{"do_el[01]_undef", ROLE_FAULT_HANDLER, "undefined instruction"},
+		{"do_debug_exception", ROLE_FAULT_HANDLER, "breakpoint"},
+		{"do_el[01]_brk64", ROLE_FAULT_HANDLER, "breakpoint"},
+		{"__arm64_sys_*", ROLE_SYSCALL_HANDLER, NULL},
+		{"__arm64_compat_sys_*", ROLE_SYSCALL_HANDLER, NULL},
+		{"__secondary_switched", ROLE_ROOT, NULL},
+		{"__primary_switched", ROLE_ROOT, NULL},
 		{0},
 },
   user_rules[] = {
@@ -82,20 +109,24 @@ static const struct rule {
 	  {0},
 };
 
-static void classify(struct known_function *known)
+static void classify(const struct functions *functions, struct known_function *known)
 {
 	const struct rule *rule = known->function.in_kernel ? kernel_rules : user_rules;
 
 	while (rule->pattern && fnmatch(rule->pattern, known->label, 0) != 0)
 		rule++;
-	if (!rule->pattern)
+	/* Only on x86 is it jumped to; arm64 calls it like any other. */
+	if (!rule->pattern || (streq(known->label, "__switch_to") &&
+			       functions->recording->manifest.trace_format == TRACE_CORESIGHT))
 		return;
 	known->function.role = rule->role;
 	if (rule->event) {
 		snprintf(known->event, EVENT_MAX, "%s", rule->event);
 	} else if (rule->role >= ROLE_SYSCALL_ENTRY && rule->role <= ROLE_SYSCALL_HANDLER) {
 		snprintf(known->event, EVENT_MAX, "%s%s", known->label + strlen(rule->pattern) - 1,
-			 rule->role == ROLE_INTERRUPT_ENTRY ? " interrupt" : "");
+			 rule->role == ROLE_INTERRUPT_ENTRY || rule->role == ROLE_INTERRUPT_HANDLER
+				 ? " interrupt"
+				 : "");
 		for (char *at = known->event; rule->role != ROLE_SYSCALL_HANDLER && *at; at++)
 			*at = *at == '_' ? ' ' : *at;
 	}
@@ -136,7 +167,7 @@ static const struct function *intern(struct functions *functions, const struct p
 		(size_t)(start == UINT64_MAX ? snprintf(known->label, room, "%s", label)
 					     : snprintf(known->label, room, "%s+0x%" PRIx64, label, start));
 	if (place->symbol)
-		classify(known);
+		classify(functions, known);
 	else if (start == UINT64_MAX)
 		known->function.role = ROLE_ANONYMOUS;
 	functions->all[functions->count++] = known;
@@ -171,6 +202,10 @@ static struct spot find_spot(struct functions *functions, int32_t pid, uint64_t 
 	struct place place = *symbolize(functions->symbolizer, pid, address, time);
 	bool in_kernel = is_kernel_address(functions->recording, address);
 
+	/* With retbleed=stuff, calls go to the padding before a function, and run on into it. */
+	while (in_kernel && place.symbol && startswith(place.symbol, PADDING_PREFIX) &&
+	       place.offset < PADDING_MAX)
+		place = *symbolize(functions->symbolizer, pid, ++address, time);
 	if (place.symbol) {
 		const char *cold = strstr(place.symbol, ".cold");
 		const struct function *part =
@@ -266,7 +301,8 @@ int functions_init(struct functions *functions, struct recording *recording, str
 	*functions = (struct functions){.recording = recording, .symbolizer = symbolizer};
 	functions->cache = calloc(1U << CACHE_BITS, sizeof(*functions->cache));
 	functions->untraced_kernel = intern(functions, &(struct place){0}, "[kernel]", UINT64_MAX, true);
-	return functions->cache && functions->untraced_kernel ? 0 : -ENOMEM;
+	functions->guest = intern(functions, &(struct place){0}, "[guest]", UINT64_MAX, true);
+	return functions->cache && functions->untraced_kernel && functions->guest ? 0 : -ENOMEM;
 }
 
 void functions_done(struct functions *functions)

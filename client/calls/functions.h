@@ -14,6 +14,9 @@ enum role {
 	ROLE_SYSCALL_ENTRY,
 	ROLE_INTERRUPT_ENTRY,
 	ROLE_FAULT_ENTRY,
+	ROLE_SHARED_ENTRY, /* of all three, with FRED and on arm64: a handler then tells which it was */
+	ROLE_INTERRUPT_HANDLER,
+	ROLE_FAULT_HANDLER,
 	ROLE_SYSCALL_HANDLER,
 	ROLE_SCHEDULER,
 	ROLE_TASK_START, /* where a new task first runs */
@@ -39,7 +42,7 @@ struct functions {
 	struct hashmap labels; /* by object */
 	struct hashmap wholes; /* by the index of a cold part */
 	struct cached_spot *cache;
-	const struct function *untraced_kernel;
+	const struct function *untraced_kernel, *guest;
 	bool out_of_memory; /* answers since then are untraced_kernel */
 };
 
@@ -52,7 +55,7 @@ const struct function *function_called(struct functions *functions, int32_t pid,
 				       uint64_t time);
 const struct function *function_by_index(const struct functions *functions, size_t index);
 
-/* Of the kernel's entry points and system call handlers: "page fault", "execve". Else NULL. */
+/* Of the kernel's entry points and handlers: "page fault", "execve". Else NULL. */
 const char *function_event(const struct function *function);
 /* What a call of it is, if that is all that is known. */
 enum call_kind function_kind(const struct function *function);

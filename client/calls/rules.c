@@ -2,7 +2,7 @@
 
 #include "client/decode/instruction.h"
 
-enum { CALL_SIZE = 5, SYSCALL_SIZE = 2, UNWINDER_DEPTH = 4 };
+enum { CALL_SIZE = 5, SYSCALL_SIZE_MAX = 4, UNWINDER_DEPTH = 4 };
 
 static struct spot locate(struct stack *stack, uint64_t address)
 {
@@ -258,7 +258,7 @@ static void return_to_user(struct stack *stack, uint64_t to)
 
 	uint64_t expected = entry->return_address;
 	/* A restarted system call goes back a little, and an emulated instruction on a little. */
-	bool as_expected = expected && to + SYSCALL_SIZE >= expected && to <= expected + INSTRUCTION_MAX;
+	bool as_expected = expected && to + SYSCALL_SIZE_MAX >= expected && to <= expected + INSTRUCTION_MAX;
 	bool restores = stack->leaving_handler && entry->call.kind == CALL_SYSCALL;
 	bool execs = !as_expected && entry->call.start && was_mapped_since(stack, to, entry->call.start);
 	struct spot target = locate(stack, to);
@@ -364,19 +364,29 @@ void follow_presence(struct stack *stack, uint64_t address)
 		stack_open(stack, locate(stack, address).function, false);
 }
 
+/* It may be a guest's, which stops at each exit to its host. */
+static bool is_imported(const struct stack *stack)
+{
+	const char *reason = stack->replay->recording->manifest.trigger.reason;
+
+	return reason && streq(reason, "import");
+}
+
 /* A trace of one task stops somewhere inside the scheduler, and goes on somewhere else in it. */
-static void pause_in_scheduler(struct stack *stack)
+static void pause_in_scheduler(struct stack *stack, uint64_t address)
 {
 	struct stack_frame *frame = stack->top;
 
 	while (frame && frame->call.function->role != ROLE_SCHEDULER)
 		frame = reachable_below(stack, frame);
-	if (!frame) {
+	if (frame) {
+		stack_unwind_to(stack, frame);
+		stack->adrift = true;
+	} else if (is_imported(stack)) {
+		stack_push(stack, stack->replay->functions.untraced_kernel, CALL_INTERRUPT, 0, address);
+	} else {
 		stack_close(stack);
-		return;
 	}
-	stack_unwind_to(stack, frame);
-	stack->adrift = true;
 }
 
 void follow_departure(struct stack *stack, const struct flow_event *range, uint64_t to)
@@ -388,10 +398,11 @@ void follow_departure(struct stack *stack, const struct flow_event *range, uint6
 
 	if (range->branch == BRANCH_SYSCALL)
 		stack_push(stack, kernel, CALL_SYSCALL, 0, next);
-	else if (range->branch == BRANCH_INTERRUPT && (to || !manifest->recorder.kernel))
+	else if (range->branch == BRANCH_INTERRUPT &&
+		 (to || !manifest->recorder.kernel || !is_kernel_address(stack->replay->recording, next)))
 		stack_push(stack, kernel, CALL_INTERRUPT, 0, next);
 	else if (range->branch == BRANCH_INTERRUPT && manifest->recorder.scope)
-		pause_in_scheduler(stack);
+		pause_in_scheduler(stack, next);
 	else if (range->branch == BRANCH_CALL || range->branch == BRANCH_INDIRECT_CALL)
 		stack_push(stack, to ? callee_at(stack, to) : kernel, CALL_FUNCTION, 0, next);
 	else if (range->branch == BRANCH_SYSRET || range->branch == BRANCH_IRET ||
@@ -414,8 +425,10 @@ void follow_arrival(struct stack *stack, uint64_t address)
 
 	bool resumes = enters_kernel(stack->top) &&
 		       stack->top->call.function == stack->replay->functions.untraced_kernel;
+	/* A guest goes on behind an instruction that its host has emulated. */
+	uint64_t emulated = is_imported(stack) ? INSTRUCTION_MAX : 0;
 
-	if (resumes && (!target.function->in_kernel || stack->top->return_address == address))
+	if (resumes && (!target.function->in_kernel || address - stack->top->return_address <= emulated))
 		leave_kernel_code(stack, address);
 	else if (unwind_by_address(stack, address))
 		return;

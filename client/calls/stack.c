@@ -16,13 +16,27 @@ static void name_syscall(const struct call *handler)
 	}
 }
 
+/* Where all events come in at one place, the handler tells which it is. */
+static void name_shared_entry(const struct call *handler)
+{
+	struct call *call = handler->parent;
+
+	while (call && call->kind == CALL_FUNCTION)
+		call = call->parent;
+	if (!call || call->function->role != ROLE_SHARED_ENTRY || call->kind != CALL_INTERRUPT)
+		return;
+	call->event = function_event(handler->function);
+	if (handler->function->role == ROLE_FAULT_HANDLER)
+		call->kind = CALL_FAULT;
+}
+
 static const char *event_of(const struct stack *stack, const struct function *function, enum call_kind kind)
 {
 	if (kind == CALL_FUNCTION)
 		return NULL;
 	if (kind == CALL_SIGNAL)
 		return "signal";
-	if (function_kind(function) == kind)
+	if (function_kind(function) == kind || (function->role == ROLE_SHARED_ENTRY && kind == CALL_SYSCALL))
 		return function_event(function);
 	if (kind != CALL_SYSCALL)
 		return "interrupt or fault";
@@ -69,6 +83,8 @@ static void enter(struct stack *stack, const struct function *function, enum cal
 	stack->thread.top = &frame->call;
 	if (unlikely(function->role == ROLE_SYSCALL_HANDLER))
 		name_syscall(&frame->call);
+	else if (unlikely(function->role == ROLE_INTERRUPT_HANDLER || function->role == ROLE_FAULT_HANDLER))
+		name_shared_entry(&frame->call);
 	if (replay->visitor && replay->visitor->enter && replay->result == 0)
 		replay_note(replay,
 			    replay->visitor->enter(replay->visitor->context, &stack->thread, &frame->call));

@@ -105,9 +105,11 @@ static int verify(int fd, struct error *error)
 	CLEANUP(archive_freep) struct archive *archive = NULL;
 	int r = archive_open(fd, &archive, error);
 
-	if (r >= 0 && archive_verify(archive, note_damage, error) > 0)
-		r = -EBADMSG;
-	return r < 0 ? error_wrap(error, r, "what came is damaged") : 0;
+	if (r >= 0)
+		r = archive_verify(archive, note_damage, error);
+	if (r == -ENOMEM)
+		return error_set(error, r, "cannot check what came: %m");
+	return r ? error_wrap(error, r < 0 ? r : -EBADMSG, "what came is damaged") : 0;
 }
 
 static int unspool(struct download *download, struct error *error)

@@ -1,5 +1,7 @@
 #include "client/control/hosts.h"
 
+#include <sys/stat.h>
+
 #define SYSTEM_FOLDER SYSCONFDIR "/lookback"
 
 enum { HOSTS_MAX = 1024 };
@@ -75,7 +77,8 @@ static bool find_users_file(char path[static PATH_MAX], const char *file)
 		snprintf(path, PATH_MAX, "%s/.config/lookback/%s", variable("HOME"), file);
 	else
 		return false;
-	return access(path, F_OK) == 0;
+	/* A link that leads nowhere must not give way to the machine's, which may trust others. */
+	return lstat(path, &(struct stat){0}) == 0;
 }
 
 static int find_file(char path[static PATH_MAX], const char *given, const char *option, const char *name,
@@ -85,7 +88,9 @@ static int find_file(char path[static PATH_MAX], const char *given, const char *
 		given = variable(name);
 	if (given)
 		snprintf(path, PATH_MAX, "%s", given);
-	else if (!find_users_file(path, file))
+	else if (find_users_file(path, file))
+		given = path;
+	else
 		snprintf(path, PATH_MAX, SYSTEM_FOLDER "/%s", file);
 	if (access(path, R_OK) == 0)
 		return 0;

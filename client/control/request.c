@@ -1,6 +1,7 @@
 #include "client/control/request.h"
 
 #include "client/control/exchange.h"
+#include "client/output.h"
 #include "common/text.h"
 
 static int perform(struct exchange *exchange, json_t **answer, struct error *error)
@@ -56,8 +57,8 @@ uint64_t member_number(const json_t *object, const char *key)
 
 void print_answer(const json_t *answer)
 {
-	json_dumpf(answer, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-	putchar('\n');
+	if (output_json(json_incref((json_t *)answer), false) < 0)
+		output_fail(-ENOMEM);
 }
 
 void print_path(const char *path)

@@ -87,7 +87,7 @@ static int fetch(struct block_graph *graph, const struct view *view, const struc
 	int r = instruction_recall(&graph->memo, bytes, (size_t)size, view->mode, instruction);
 
 	if (r < 0)
-		return r == -ENODATA ? BLOCK_MISSING : BLOCK_DEAD_END;
+		return r == -ENODATA ? BLOCK_MISSING : r == -ENOSYS ? BLOCK_UNKNOWN : BLOCK_DEAD_END;
 	/* A poke in the bytes after the instruction is none of its business. */
 	if (!is_always(*span))
 		code_read(graph->recording, code, address, time, bytes, instruction->size, span);
@@ -165,7 +165,7 @@ static uint8_t entrance_at(const struct code_region *code, uint64_t offset)
 	const struct object_symbol *symbol = code->object ? object_symbol_at(code->object, offset) : NULL;
 	const char *name = symbol ? object_symbol_name(code->object, symbol) : "";
 
-	if (!*name)
+	if (!*name || startswith(name, PADDING_PREFIX))
 		return 0;
 	/* It stands for the return of whichever function jumps there. */
 	if (offset == symbol->offset && fnmatch("*_return_thunk", name, 0) == 0)

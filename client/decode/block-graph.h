@@ -14,6 +14,7 @@ enum {
 	BLOCK_MISSING,      /* its bytes are not known */
 	BLOCK_DAMAGED,      /* they are, but the file is broken there */
 	BLOCK_DEAD_END,     /* they trap, or are no instruction */
+	BLOCK_UNKNOWN,      /* they may be an instruction that is newer than this program */
 	BLOCK_PATCHED,      /* they change with time: see block_version() */
 	BLOCK_TASK_SWITCH,  /* the kernel changes tasks here; next[0] is the code */
 };

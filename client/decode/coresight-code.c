@@ -20,8 +20,27 @@ static void add_owner(struct thread_owners *owners, struct task_id task, uint64_
 		owners->items[owners->count++] = (struct thread_owner){task, time};
 }
 
+/* A thread that never left its CPU is in no switch record. */
+static int add_named_threads(struct thread_owners *owners, const struct buffer *journal)
+{
+	const struct journal_header *record;
+
+	for (size_t offset = 0; journal_next(journal->data, journal->size, &offset, &record) > 0;) {
+		const struct journal_task *task = (const void *)record;
+
+		if (record->type < JOURNAL_PROCESS || record->type > JOURNAL_COMM)
+			continue;
+		if (ARRAY_RESERVE(owners->items, owners->capacity, owners->count + 1) < 0)
+			return -ENOMEM;
+		add_owner(owners, (struct task_id){task->pid, task->tid}, record->time);
+	}
+	return 0;
+}
+
 int thread_owners_init(struct thread_owners *owners, const struct recording *recording)
 {
+	if (add_named_threads(owners, &recording->journal) < 0)
+		return -ENOMEM;
 	for (const struct recording_cpu *cpu = recording->cpus;
 	     cpu < recording->cpus + recording->manifest.cpu_count; cpu++) {
 		if (ARRAY_RESERVE(owners->items, owners->capacity,

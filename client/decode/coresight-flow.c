@@ -122,6 +122,7 @@ void coresight_flow_begin(struct coresight_flow *f, const struct trace_fragment 
 	f->fragment = fragment;
 	f->timed = trace_unit_is_timed(manifest, fragment->unit);
 	f->time = 0;
+	f->names_threads = false;
 	/* A sink that follows chosen tasks stops whenever one of them leaves its CPU. */
 	f->task = manifest->recorder.scope &&
 				  !(fragment->unit->trcconfigr & (TRCCONFIGR_CID | TRCCONFIGR_VMIDOPT))
@@ -241,10 +242,12 @@ static void take_context(struct coresight_flow *f, const ocsd_pe_context *contex
 	uint32_t config = f->fragment->unit->trcconfigr;
 	bool in_vmid = config & TRCCONFIGR_VMIDOPT;
 
-	if (in_vmid ? context->vmid_valid : (config & TRCCONFIGR_CID) && context->ctxt_id_valid)
-		f->task = thread_owners_find(
-			f->owners, (int32_t)((in_vmid ? context->vmid : context->context_id) & INT32_MAX),
-			f->time ?: f->fragment->until);
+	if (in_vmid ? !context->vmid_valid : !(config & TRCCONFIGR_CID) || !context->ctxt_id_valid)
+		return;
+	f->names_threads = true;
+	f->task = thread_owners_find(f->owners,
+				     (int32_t)((in_vmid ? context->vmid : context->context_id) & INT32_MAX),
+				     f->time ?: f->fragment->until);
 }
 
 static void take_timestamp(struct coresight_flow *f, uint64_t timestamp)
@@ -258,8 +261,7 @@ static void take_timestamp(struct coresight_flow *f, uint64_t timestamp)
 
 	f->time = MAX(f->time, fragment->until ? MIN(time, fragment->until) : time);
 	date_waiting_events(f, f->time);
-	if (!(fragment->unit->trcconfigr & (TRCCONFIGR_CID | TRCCONFIGR_VMIDOPT)) &&
-	    !f->recording->manifest.recorder.scope)
+	if (!f->names_threads && !f->recording->manifest.recorder.scope)
 		f->task = f->cpu->switches[recording_switch_at(f->cpu, f->time)].task;
 }
 

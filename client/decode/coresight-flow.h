@@ -14,8 +14,10 @@ struct coresight_flow {
 
 	const struct trace_fragment *fragment;
 	bool timed;
-	uint64_t time;  /* of the fragment's last timestamp; 0 before the first */
-	size_t undated; /* the part's events from this one on wait for that */
+	bool names_threads; /* a unit may not, though it was asked to: the kernel forbids it in a PID
+			       namespace */
+	uint64_t time;      /* of the fragment's last timestamp; 0 before the first */
+	size_t undated;     /* the part's events from this one on wait for that */
 	struct task_id task, announced;
 	bool task_announced, said_something;
 	struct flow_state state;

@@ -38,6 +38,9 @@ enum branch_kind {
 #define FLOW_TO_SETJMP 128U /* likewise: it is the start of one that may return twice */
 #define FLOW_ARM (FLOW_A64 | FLOW_A32 | FLOW_T32)
 
+/* How the kernel names the padding before a function. Going there is going to the function's start. */
+#define PADDING_PREFIX "__pfx_"
+
 struct flow_event {
 	uint64_t time; /* perf clock; of a range, that of its end. Never decreases on a CPU; 0 if untimed. */
 	union {

@@ -3,6 +3,7 @@
 #include <Zydis/Zydis.h>
 
 #include "client/decode/instruction-arm.h"
+#include "client/decode/instruction-recent.h"
 
 static void init_decoder(ZydisDecoder *decoder, unsigned mode)
 {
@@ -17,6 +18,28 @@ static void init_decoder(ZydisDecoder *decoder, unsigned mode)
 static int decode_error(ZyanStatus status)
 {
 	return status == ZYDIS_STATUS_NO_MORE_DATA ? -ENODATA : -EILSEQ;
+}
+
+static bool is_recent(ZyanStatus status, unsigned mode)
+{
+	return status != ZYDIS_STATUS_NO_MORE_DATA && !(mode & (FLOW_32BIT | FLOW_16BIT));
+}
+
+static int recent_text(const uint8_t *bytes, size_t size, char *text, size_t text_size)
+{
+	struct instruction instruction;
+	const char *name;
+	int r = recent_instruction_decode(bytes, size, &instruction, &name);
+
+	if (r < 0)
+		return r;
+
+	size_t length = (size_t)snprintf(text, text_size, "%s", name ?: ".byte");
+
+	for (size_t i = 0; !name && i < instruction.size && length < text_size; i++)
+		length += (size_t)snprintf(text + length, text_size - length, "%c0x%02x", i ? ',' : ' ',
+					   bytes[i]);
+	return length < text_size ? instruction.size : -ENOBUFS;
 }
 
 static bool is_far(const ZydisDecodedInstruction *decoded)
@@ -36,9 +59,17 @@ static bool is_conditional(const ZydisDecodedInstruction *decoded)
 	return decoded->opcode_map == ZYDIS_OPCODE_MAP_0F && (decoded->opcode & 0xf0) == 0x80;
 }
 
+/* By its encoding, since only a later Zydis decodes it and has a mnemonic for it. */
+static bool is_fred_return(const ZydisDecodedInstruction *decoded)
+{
+	return decoded->opcode_map == ZYDIS_OPCODE_MAP_0F && decoded->opcode == 0x01 &&
+	       decoded->raw.modrm.mod == 3 && decoded->raw.modrm.reg == 1 && decoded->raw.modrm.rm == 2 &&
+	       decoded->mnemonic != ZYDIS_MNEMONIC_CLAC;
+}
+
 static enum branch_kind branch_of(const ZydisDecodedInstruction *decoded)
 {
-	bool indirect = decoded->opcode == 0xff;
+	bool indirect = decoded->opcode == 0xff || decoded->opcode == 0xa1; /* JMPABS sends a TIP */
 
 	switch (decoded->mnemonic) {
 	case ZYDIS_MNEMONIC_JMP:
@@ -64,7 +95,9 @@ static enum branch_kind branch_of(const ZydisDecodedInstruction *decoded)
 	case ZYDIS_MNEMONIC_VMCALL:
 		return BRANCH_FAR;
 	default:
-		return is_conditional(decoded) ? BRANCH_CONDITIONAL : BRANCH_NONE;
+		return is_fred_return(decoded)   ? BRANCH_IRET
+		       : is_conditional(decoded) ? BRANCH_CONDITIONAL
+						 : BRANCH_NONE;
 	}
 }
 
@@ -106,6 +139,7 @@ int instruction_decode(const uint8_t *bytes, size_t size, unsigned mode, struct 
 {
 	ZydisDecodedInstruction decoded;
 	ZydisDecoder decoder;
+	const char *name;
 
 	if (mode & FLOW_ARM)
 		return arm_instruction_decode(bytes, size, mode, instruction);
@@ -117,7 +151,8 @@ int instruction_decode(const uint8_t *bytes, size_t size, unsigned mode, struct 
 	ZyanStatus status = ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &decoded);
 
 	if (!ZYAN_SUCCESS(status))
-		return decode_error(status);
+		return is_recent(status, mode) ? recent_instruction_decode(bytes, size, instruction, &name)
+					       : decode_error(status);
 	*instruction = (struct instruction){
 		.displacement = decoded.raw.imm[0].is_relative ? decoded.raw.imm[0].value.s : 0,
 		.branch = branch_of(&decoded),
@@ -145,7 +180,8 @@ int instruction_text(const uint8_t *bytes, size_t size, unsigned mode, uint64_t 
 	ZyanStatus status = ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded, operands);
 
 	if (!ZYAN_SUCCESS(status))
-		return decode_error(status);
+		return is_recent(status, mode) ? recent_text(bytes, size, text, text_size)
+					       : decode_error(status);
 	ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
 	ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
 	ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,

@@ -24,7 +24,8 @@ struct instruction {
 
 /*
  * mode is the flags of a flow event, which are 0 for x86-64. Returns 0, -ENODATA if the
- * bytes end inside the instruction, or -EILSEQ if they are none.
+ * bytes end inside the instruction, -ENOSYS if they may be one that is newer than this program, or -EILSEQ if
+ * they are none.
  */
 int instruction_decode(const uint8_t *bytes, size_t size, unsigned mode, struct instruction *instruction);
 

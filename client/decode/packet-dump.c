@@ -112,9 +112,15 @@ static int dump(const struct pt_info *pt, int cpu, const uint8_t *trace, size_t 
 	if (!decoder)
 		return -ENOMEM;
 	for (size_t offset = pt_find_psb(trace, size, start); offset < size && !ferror(out);) {
+		struct pt_event_packet event = pt_event_packet_at(trace + offset, size - offset);
 		struct pt_packet packet;
 		int r = pt_pkt_sync_set(decoder, offset);
 
+		if (event.name) {
+			fprintf(out, "[%03d] %08zx %s\n", cpu, offset, event.name);
+			offset += event.size;
+			continue;
+		}
 		if (r >= 0)
 			r = pt_pkt_next(decoder, &packet, sizeof(packet));
 		if (r == -pte_eos)

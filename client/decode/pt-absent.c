@@ -30,7 +30,12 @@ int packets_dump(struct recording *recording, size_t cpu_index UNUSED, FILE *out
 	return pt_require_libipt(recording->manifest.trace_format, NULL);
 }
 
-int pt_read_steps(const struct manifest *manifest UNUSED, const uint8_t *trace UNUSED, size_t end UNUSED,
+int pt_adopt_guest_trace(const struct pt_info *pt UNUSED, uint8_t *trace UNUSED, size_t size UNUSED)
+{
+	return -ENOTSUP;
+}
+
+int pt_read_steps(struct pt_clock *clock UNUSED, const uint8_t *trace UNUSED, size_t end UNUSED,
 		  size_t size UNUSED, struct steps *steps UNUSED)
 {
 	return -ENOTSUP;

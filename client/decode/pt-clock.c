@@ -15,13 +15,33 @@ static void update_time(struct pt_clock *clock)
 		pt_clock_set_time(clock, clock->tsc + (clock->cycles >> CYCLE_SHIFT));
 }
 
+struct pt_clock pt_clock_floating(const struct manifest *manifest)
+{
+	struct pt_clock clock = {.manifest = manifest, .tsc = 1, .ctc_base = 1, .floating = true};
+
+	update_time(&clock);
+	return clock;
+}
+
+void pt_clock_shift(struct pt_clock *clock, uint64_t nanoseconds)
+{
+	clock->skew += nanoseconds;
+	update_time(clock);
+}
+
 void pt_clock_tsc(struct pt_clock *clock, uint64_t low_bits)
 {
+	uint64_t before = clock->time;
+
+	clock->skew = 0;
 	clock->tsc = pt_full_tsc(&clock->manifest->tsc, low_bits);
 	clock->cycles = 0;
 	clock->ctc_mask = 0;
 	clock->beat = 0;
 	update_time(clock);
+	if (clock->floating)
+		clock->lag = clock->time - before;
+	clock->floating = false;
 }
 
 static uint32_t mtc_mask(const struct pt_info *pt)
@@ -33,7 +53,7 @@ void pt_clock_tma(struct pt_clock *clock, uint16_t ctc, uint16_t fast_counter)
 {
 	const struct pt_info *pt = &clock->manifest->pt;
 
-	if (!clock->tsc || !pt->tsc_ctc_denominator)
+	if (!clock->tsc || clock->floating || !pt->tsc_ctc_denominator)
 		return;
 	clock->ctc_base = clock->tsc - fast_counter;
 	clock->ctc_ticks = 0;
@@ -61,6 +81,10 @@ void pt_clock_mtc(struct pt_clock *clock, uint8_t payload)
 	unsigned period = pt->mtc_period & 15;
 	uint32_t ctc = (uint32_t)payload << period;
 
+	if (clock->floating && !clock->ctc_mask && pt->tsc_ctc_denominator) {
+		clock->ctc = ctc;
+		clock->ctc_mask = mtc_mask(pt);
+	}
 	/* The MTC of the period that holds the TMA may still follow it, and is no step forward. */
 	if (!clock->ctc_mask || ((ctc ^ clock->ctc) & clock->ctc_mask) >> period == 0)
 		return;

@@ -14,11 +14,18 @@ struct pt_clock {
 	uint64_t ctc_ticks;     /* since then */
 	uint32_t ctc, ctc_mask; /* the last value, and which bits of it are known; none before a TMA */
 	bool ran_back;          /* at some point */
+	bool floating;          /* no TSC packet has set it, and it counts from an arbitrary start */
+	uint64_t skew;          /* ns that are added to its time while it floats */
+	uint64_t lag;           /* ns by which the first TSC packet moved it on */
 	uint64_t beat; /* TSC ticks in an MTC period, if struct pt_beat can go on from here; else 0 */
 };
 
 /* The 64-bit TSC nearest to the recording's reference that ends in these 56 bits. */
 uint64_t pt_full_tsc(const struct tsc_conversion *conversion, uint64_t low_bits);
+
+/* A clock that MTC packets move before any TSC packet has come. */
+struct pt_clock pt_clock_floating(const struct manifest *manifest);
+void pt_clock_shift(struct pt_clock *clock, uint64_t nanoseconds);
 
 void pt_clock_tsc(struct pt_clock *clock, uint64_t low_bits);
 void pt_clock_tma(struct pt_clock *clock, uint16_t ctc, uint16_t fast_counter);
@@ -28,7 +35,7 @@ void pt_clock_cyc(struct pt_clock *clock, uint64_t cycles);
 
 static inline void pt_clock_set_time(struct pt_clock *clock, uint64_t tsc)
 {
-	uint64_t time = tsc_to_time(&clock->manifest->tsc, tsc);
+	uint64_t time = tsc_to_time(&clock->manifest->tsc, tsc) + clock->skew;
 
 	clock->ran_back |= time < clock->time;
 	clock->time = time;

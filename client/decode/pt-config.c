@@ -11,8 +11,11 @@ void pt_configure(struct pt_config *config, const struct pt_info *pt, const uint
 	config->begin = (uint8_t *)trace;
 	config->end = config->begin + size;
 	config->cpu = (struct pt_cpu){pcv_intel, pt->family, pt->model, pt->stepping};
-	/* A model that libipt does not know has no errata that it could work around. */
-	(void)pt_cpu_errata(&config->errata, &config->cpu);
+	/* A model that libipt does not know is taken to have what all recent ones have. */
+	if (pt_cpu_errata(&config->errata, &config->cpu) < 0)
+		config->errata = (struct pt_errata){.bdm70 = 1, .skd022 = 1, .apl11 = 1};
+	/* Its workaround acts only on a TMA that is malformed, so it costs no other CPU anything. */
+	config->errata.skz84 = 1;
 	config->cpuid_0x15_eax = pt->tsc_ctc_denominator;
 	config->cpuid_0x15_ebx = pt->tsc_ctc_numerator;
 	config->mtc_freq = pt->mtc_period;

@@ -10,6 +10,12 @@ void pt_configure(struct pt_config *config, const struct pt_info *pt, const uint
 
 DEFINE_CLEANUP(struct pt_packet_decoder *, pt_pkt_free_decoder)
 
+/* Whether it is a PIP that says that a guest runs. */
+static inline bool pt_enters_guest(const struct pt_packet *packet)
+{
+	return packet->type == ppt_pip && packet->payload.pip.nr;
+}
+
 /* Applies an IP packet, which is not suppressed, to the last IP. */
 static inline uint64_t pt_update_ip(uint64_t last, enum pt_ip_compression compression, uint64_t payload)
 {

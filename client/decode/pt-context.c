@@ -238,3 +238,28 @@ void walker_refresh(struct walker *w)
 	if (w->state.flowing && w->place.view && w->time >= w->place.code.region.span.until)
 		walker_go_to(w, walker_address(w), w->place.view->mode);
 }
+
+bool walker_is_return_address(struct walker *w, uint64_t address, unsigned mode)
+{
+	struct instruction call;
+	struct code_region code;
+	uint8_t bytes[INSTRUCTION_MAX];
+
+	if (is_kernel_address(w->recording, address))
+		return false;
+	code_find(w->recording, w->place.pid, address, code_time(w), &code);
+	if (code.cause != GAP_NONE || !code.object)
+		return false;
+
+	const struct object_symbol *symbol = object_symbol_at(code.object, address - code.bias);
+
+	if (symbol && symbol->offset == address - code.bias)
+		return false;
+	for (unsigned size = 2; size <= MIN(sizeof(bytes), address - code.region.start); size++)
+		if (code_read(w->recording, &code, address - size, code_time(w), bytes, size, NULL) ==
+			    (int)size &&
+		    instruction_decode(bytes, size, mode, &call) >= 0 && call.size == size &&
+		    (call.branch == BRANCH_CALL || call.branch == BRANCH_INDIRECT_CALL))
+			return true;
+	return false;
+}

@@ -1,17 +1,27 @@
 /* Our Intel PT decoder: cuts a trace into parts and PSB segments, and finds the reading of each that fits. */
+#include <pthread.h>
+
+#include "client/decode/pt-guest.h"
 #include "client/decode/pt-packets.h"
 #include "client/decode/pt-unwrap.h"
 #include "client/decode/pt-walker.h"
 #include "common/archive.h"
 
-/* Four times the longest PSB period that CPUs offer. It bounds the memory that a segment's events take. */
-#define SEGMENT_MAX (256 * KIB)
 /* Enough of the next segment to read its PSB+ and the packet after that. */
 #define LOOKAHEAD (1 * KIB)
 
 enum { WALKS_MAX = 128, CHOICES_TRIED = 24 };
 
+/* What the threads share of one CPU's trace. */
+struct cpu_trace {
+	struct blob *unwrapped; /* if the CPU did not stop: its trace, put in order */
+	pthread_mutex_t lock;
+	bool has_guest_syncs; /* they are read when a segment first needs one */
+	struct guest_syncs guest_syncs;
+};
+
 struct thread_state {
+	struct cpu_trace *cpu;
 	struct walker walker;
 	struct steps steps;
 };
@@ -22,7 +32,7 @@ struct pt_decoder {
 	size_t part_size;
 	struct thread_state *threads;
 	unsigned thread_count;
-	struct blob **unwrapped; /* by CPU: the trace of one that did not stop, put in order */
+	struct cpu_trace *cpus;
 };
 
 /* A segment, and all that is needed to walk it again. */
@@ -90,12 +100,36 @@ static int explain_mismatch(struct trial *trial, struct assumptions *assumptions
 	return 0;
 }
 
-static int decode_segment(struct thread_state *thread, const uint8_t *trace, size_t end, size_t size)
+static int read_steps(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end, size_t size)
+{
+	const struct manifest *manifest = &thread->walker.recording->manifest;
+	struct pt_clock clock = {.manifest = manifest};
+	struct cpu_trace *cpu = thread->cpu;
+	int r = pt_read_steps(&clock, trace->data + psb, end, size, &thread->steps);
+
+	if (r < 0 || !(thread->steps.items->flags & STEP_IN_GUEST) || !manifest->pt.tsc)
+		return r;
+	pthread_mutex_lock(&cpu->lock);
+	if (!cpu->has_guest_syncs)
+		r = guest_syncs_read(manifest, thread->walker.cpu, trace, &cpu->guest_syncs);
+	cpu->has_guest_syncs = true;
+	pthread_mutex_unlock(&cpu->lock);
+
+	const struct pt_clock *host = guest_syncs_find(&cpu->guest_syncs, psb);
+
+	if (r < 0 || !host)
+		return r;
+	clock = *host;
+	return pt_read_steps(&clock, trace->data + psb, end, size, &thread->steps);
+}
+
+static int decode_segment(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end,
+			  size_t size)
 {
 	struct walker *w = &thread->walker;
 	struct trial trial = {w, &thread->steps, end, 0, *w->part, w->state, w->ended, w->task_in_doubt};
 	struct assumptions assumptions = {0};
-	int r = pt_read_steps(&w->recording->manifest, trace, end, size, &thread->steps);
+	int r = read_steps(thread, trace, psb, end, size);
 
 	if (r >= 0)
 		r = walk(&trial, &assumptions);
@@ -167,14 +201,14 @@ static int decode_segments(struct thread_state *thread, struct window *window, u
 	w->part->totals.first_sync = psb < MIN(limit, window->end) ? psb : limit;
 	while (r >= 0 && psb < MIN(limit, window->end)) {
 		uint64_t stop = recording_break_after(w->cpu, psb);
-		uint64_t next = find_psb(window, psb + PSB_SIZE, psb + SEGMENT_MAX);
+		uint64_t next = find_psb(window, psb + PSB_SIZE, psb + PT_SEGMENT_MAX);
 
 		next = MIN(next, stop);
 
-		bool too_long = next - psb > SEGMENT_MAX;
-		size_t size = too_long ? SEGMENT_MAX : next - psb;
+		bool too_long = next - psb > PT_SEGMENT_MAX;
+		size_t size = too_long ? PT_SEGMENT_MAX : next - psb;
 
-		r = decode_segment(thread, window->trace->data + psb, size,
+		r = decode_segment(thread, window->trace, psb, size,
 				   too_long ? size : MIN(MIN(window->end, stop) - psb, size + LOOKAHEAD));
 		if (r >= 0 && too_long)
 			r = add_gap(w, GAP_NO_SYNC);
@@ -187,7 +221,7 @@ static int decode_segments(struct thread_state *thread, struct window *window, u
 
 static struct blob *trace_of(const struct pt_decoder *decoder, size_t cpu_index)
 {
-	struct blob *unwrapped = decoder->unwrapped[cpu_index];
+	struct blob *unwrapped = decoder->cpus[cpu_index].unwrapped;
 
 	return unwrapped ? unwrapped : decoder->recording->cpus[cpu_index].trace;
 }
@@ -220,6 +254,7 @@ static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index
 	/* Where hundreds of CPUs take turns, there is no room for two frames of each. */
 	bool goes_on = w->cpu == &decoder->recording->cpus[cpu_index];
 
+	thread->cpu = &decoder->cpus[cpu_index];
 	w->part = part;
 	w->cpu = &decoder->recording->cpus[cpu_index];
 	w->state = (struct flow_state){0};
@@ -249,9 +284,11 @@ static void pt_decoder_free(struct decoder *base)
 		graph_done(&decoder->threads[i].walker.graph);
 		free(decoder->threads[i].steps.items);
 	}
-	for (size_t i = 0; decoder->unwrapped && i < decoder->recording->manifest.cpu_count; i++)
-		blob_free(decoder->unwrapped[i]);
-	free(decoder->unwrapped);
+	for (size_t i = 0; decoder->cpus && i < decoder->recording->manifest.cpu_count; i++) {
+		blob_free(decoder->cpus[i].unwrapped);
+		free(decoder->cpus[i].guest_syncs.items);
+	}
+	free(decoder->cpus);
 	free(decoder->threads);
 	free(decoder);
 }
@@ -278,9 +315,9 @@ int pt_decoder_new(struct recording *recording, const struct flow_options *optio
 		.part_size = choose_part_size(cpu_count),
 		.threads = calloc(options->threads, sizeof(struct thread_state)),
 		.thread_count = options->threads,
-		.unwrapped = calloc(cpu_count + 1, sizeof(struct blob *)),
+		.cpus = calloc(cpu_count + 1, sizeof(struct cpu_trace)),
 	};
-	if (!decoder->threads || !decoder->unwrapped)
+	if (!decoder->threads || !decoder->cpus)
 		r = -ENOMEM;
 
 	for (unsigned i = 0; r >= 0 && i < options->threads; i++) {
@@ -290,9 +327,12 @@ int pt_decoder_new(struct recording *recording, const struct flow_options *optio
 		w->skip_ranges = options->skip_ranges;
 		w->graph.knows_functions = options->detail != DETAIL_BRANCHES;
 	}
-	for (size_t i = 0; r >= 0 && i < cpu_count; i++)
+	for (size_t i = 0; r >= 0 && i < cpu_count; i++) {
+		pthread_mutex_init(&decoder->cpus[i].lock, NULL);
 		if (recording->cpus[i].trace && recording->cpus[i].info->unfrozen)
-			r = pt_unwrap(&recording->manifest, recording->cpus[i].trace, &decoder->unwrapped[i]);
+			r = pt_unwrap(&recording->manifest, recording->cpus[i].trace,
+				      &decoder->cpus[i].unwrapped);
+	}
 	if (r < 0) {
 		pt_decoder_free(&decoder->decoder);
 		return error_set(error, r, "cannot start decoding: %m");

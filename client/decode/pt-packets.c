@@ -53,3 +53,18 @@ size_t pt_find_psb(const uint8_t *trace, size_t size, size_t from)
 		at += 2;
 	return at;
 }
+
+struct pt_event_packet pt_event_packet_at(const uint8_t *bytes, size_t size)
+{
+	enum { EXTENDED = 0x02, CFE = 0x13, EVD = 0x53, TRIG = 0xd9, HAS_IP = 0x80, HAS_COUNT = 0x40 };
+	uint8_t head[3] = {0};
+
+	memcpy(head, bytes, MIN(size, sizeof(head)));
+	if (head[0] == TRIG)
+		return (struct pt_event_packet){"TRIG", head[1] & HAS_COUNT ? 5 : 3, head[1] & HAS_IP};
+	if (head[0] == EXTENDED && head[1] == CFE)
+		return (struct pt_event_packet){"CFE", 4, head[2] & HAS_IP};
+	if (head[0] == EXTENDED && head[1] == EVD)
+		return (struct pt_event_packet){"EVD", 11, false};
+	return (struct pt_event_packet){0};
+}

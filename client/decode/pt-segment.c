@@ -1,5 +1,6 @@
 /* One walk through a segment: where the flow begins, where it is lost and why, and where it is found again.
  */
+#include "client/decode/pt-resume.h"
 #include "client/decode/pt-walk.h"
 
 /* Blocks that consume no trace, for each segment and each byte of it: far more than real code needs. */
@@ -46,12 +47,32 @@ static void note_mismatch(struct walker *w)
 		w->verdict = (struct verdict){index, w->choices, w->suspect};
 }
 
+/* The walk may have used up outcomes that belong after the TIPs behind them. */
+static void doubt_last_outcomes(struct walker *w)
+{
+	const struct step *step = w->step;
+
+	while (step > w->found && step->kind == STEP_TARGET)
+		step--;
+	w->dropped = step->kind == STEP_BITS ? step : NULL;
+}
+
+/* A trimmed image has all that ran, so a way out of it from mutable code is not the way that was taken. */
+static bool has_left_trimmed_code(const struct walker *w, enum gap_cause cause)
+{
+	return cause == GAP_NO_CODE && w->suspect && w->place.code.object &&
+	       w->recording->manifest.trimmed.code;
+}
+
 static void lose_flow(struct walker *w, enum gap_cause cause)
 {
 	struct gap gap = {walker_address(w), w->place.code.region.mapping, cause};
 
-	if (cause == GAP_MISMATCH) {
+	/* Code in doubt is likelier to be the wrong version than to hold an instruction that is new. */
+	if (cause == GAP_MISMATCH || (cause == GAP_UNKNOWN_INSTRUCTION && (w->choices || w->suspect)) ||
+	    has_left_trimmed_code(w, cause)) {
 		note_mismatch(w);
+		doubt_last_outcomes(w);
 		walk_retract(w);
 	} else {
 		walk_cut(w);
@@ -62,7 +83,7 @@ static void lose_flow(struct walker *w, enum gap_cause cause)
 	else if (cause == w->last_gap.cause && w->block->kind == BRANCH_RETURN)
 		gap.mapping = w->last_gap.mapping; /* a return to a call that was made in that gap */
 	else if (cause == GAP_OVERFLOW || cause == GAP_PAUSED || cause == GAP_GUEST ||
-		 cause == GAP_BAD_PACKET)
+		 cause == GAP_BAD_PACKET || cause == GAP_UNKNOWN_PACKET)
 		gap = (struct gap){.cause = cause};
 	enter_gap(w, gap);
 }
@@ -87,6 +108,8 @@ static bool try_address(struct walker *w, const struct step *step, uint64_t addr
 static void begin_flow(struct walker *w, uint64_t address, unsigned mode)
 {
 	walker_add(w, FLOW_BEGIN)->to = address;
+	w->found = w->step;
+	w->dropped = NULL;
 	w->state.flowing = true;
 	w->state.gap = (struct gap){0};
 	w->ended = false;
@@ -135,15 +158,11 @@ static bool seek_flow(struct walker *w, const struct step *step)
 	if (!in_gap && was_paused(w, step->time))
 		enter_gap(w, (struct gap){.cause = GAP_PAUSED});
 	w->time = step->time;
+	walker_drop_step(w);
 
-	if (step->kind == STEP_CUT) {
-		enter_gap(w, (struct gap){.cause = step->cause});
-		return true;
-	}
-	if (step->kind == STEP_OVERFLOW || step->kind == STEP_MALFORMED) {
-		enter_gap(w,
-			  (struct gap){.cause = step->kind == STEP_OVERFLOW ? GAP_OVERFLOW : GAP_BAD_PACKET});
-		return step->kind == STEP_OVERFLOW;
+	if (step->kind == STEP_CUT || step->kind == STEP_OVERFLOW || step->kind == STEP_MALFORMED) {
+		enter_gap(w, (struct gap){.cause = step->kind == STEP_OVERFLOW ? GAP_OVERFLOW : step->cause});
+		return step->kind != STEP_MALFORMED;
 	}
 	if (step->kind == STEP_SYNC || step->kind == STEP_PAGING || (step->kind == STEP_PASS && !in_gap))
 		return true;
@@ -158,7 +177,8 @@ static bool seek_flow(struct walker *w, const struct step *step)
 		enter_gap(w, (struct gap){.cause = GAP_BAD_PACKET});
 	if (step->kind == STEP_ASYNC && !(step->flags & STEP_LEAVES))
 		resume_at_interrupt(w, step);
-	else if ((step->kind == STEP_TARGET || step->kind == STEP_PASS) && try_address(w, step, step->ip))
+	else if ((step->kind == STEP_TARGET || step->kind == STEP_PASS) && try_address(w, step, step->ip) &&
+		 walker_can_resume(w))
 		begin_flow(w, step->ip, step->mode);
 	return w->state.flowing;
 }
@@ -195,7 +215,9 @@ int pt_walk_segment(struct walker *w, const struct steps *steps, size_t size,
 {
 	size_t skipped = 0;
 
-	w->steps = w->step = w->later = steps->items;
+	w->segment = steps;
+	w->steps = w->step = w->later = w->found = steps->items;
+	w->spent = w->dropped = NULL;
 	w->steps_end = steps->items + steps->count;
 	w->assumptions = assumptions;
 	w->horizon = walker_horizon(w);

@@ -1,10 +1,9 @@
 #include "client/decode/pt-steps.h"
 
 #include "client/decode/flow.h"
-#include "client/decode/pt-clock.h"
 #include "client/decode/pt-config.h"
 
-enum { MTC = 0x59, TIP_MAX = 9 };
+enum { EXTENDED = 0x02, MTC = 0x59, LONG_TNT_SIZE = 8, TIP_MAX = 9, MODE_INTERRUPT_FLAG = 4 };
 
 /* What the next FUP belongs to. */
 enum fup_role { FUP_INTERRUPT, FUP_ABORT, FUP_PASS, FUP_RESUME, FUP_SYNC };
@@ -14,13 +13,14 @@ struct parser {
 	const uint8_t *trace;
 	struct pt_packet_decoder *packets;
 	struct pt_errata errata;
-	struct pt_clock clock;
+	struct pt_clock clock, clock_at_psb;
 	size_t offset;
 	uint64_t last_ip;
 	enum fup_role fup_role;
 	bool interrupted; /* a FUP waits for its TIP */
 	uint64_t interrupted_at;
 	uint8_t mode, flags;
+	bool interrupt_flag;
 	size_t pagings, pagings_after; /* PIP packets since there were that many steps */
 };
 
@@ -58,12 +58,7 @@ static inline void on_bits(struct parser *p, uint64_t bits, unsigned count)
 	p->fup_role = FUP_INTERRUPT;
 	p->pagings = 0;
 
-	struct step *step = last_step(p);
-
-	if (step->kind != STEP_BITS || step->time != p->clock.time || step->count + count > 63)
-		step = add_step(p, STEP_BITS, 0);
-	step->bits = step->bits << count | bits;
-	step->count += count;
+	add_step(p, STEP_BITS, bits)->count = (uint8_t)count;
 }
 
 static inline void on_tip(struct parser *p, uint64_t ip, bool leaves)
@@ -150,15 +145,33 @@ static void claim_fup(struct parser *p, enum fup_role role)
 
 static void on_mode(struct parser *p, const struct pt_packet_mode *mode)
 {
-	if (mode->leaf == pt_mol_tsx)
+	if (mode->leaf == pt_mol_tsx) {
 		claim_fup(p, mode->bits.tsx.abrt ? FUP_ABORT : FUP_PASS);
-	else
-		p->mode = mode->bits.exec.csl ? 0 : mode->bits.exec.csd ? FLOW_32BIT : FLOW_16BIT;
+		return;
+	}
+	p->mode = mode->bits.exec.csl ? 0 : mode->bits.exec.csd ? FLOW_32BIT : FLOW_16BIT;
+
+	/* With Event Trace it has the interrupt flag too, and a FUP tells where that changed. */
+	bool interrupt_flag = p->trace[p->offset + 1] & MODE_INTERRUPT_FLAG;
+
+	if (interrupt_flag != p->interrupt_flag)
+		claim_fup(p, FUP_PASS);
+	p->interrupt_flag = interrupt_flag;
 }
 
 static void on_paging(struct parser *p, bool guest)
 {
+	/* In a PSB+, the guest's TSC comes before the PIP that shows it to be one. */
+	if (guest && p->fup_role == FUP_SYNC) {
+		uint64_t cycle_size = p->clock.cycle_size;
+
+		p->clock = p->clock_at_psb;
+		p->clock.cycle_size = cycle_size;
+		p->flags &= ~STEP_FRESH_TSC;
+	}
 	p->flags = (p->flags & ~STEP_IN_GUEST) | (guest ? STEP_IN_GUEST : 0);
+	if (last_step(p)->kind == STEP_TARGET && !p->interrupted)
+		last_step(p)->flags |= STEP_BEFORE_PIP;
 	if (p->pagings_after != p->steps->count)
 		p->pagings = 0;
 	p->pagings_after = p->steps->count;
@@ -200,8 +213,12 @@ static bool on_flow_packet(struct parser *p, const struct pt_packet *packet)
 	return true;
 }
 
-static bool on_packet(struct parser *p, const struct pt_packet *packet)
+/* Returns 0 or a libipt error. */
+static int on_packet(struct parser *p, const struct pt_packet *packet)
 {
+	if ((p->flags & STEP_IN_GUEST) && (packet->type == ppt_tsc || packet->type == ppt_tma))
+		return 0;
+
 	switch (packet->type) {
 	case ppt_tnt_8:
 	case ppt_tnt_64:
@@ -209,7 +226,7 @@ static bool on_packet(struct parser *p, const struct pt_packet *packet)
 	case ppt_tip_pge:
 	case ppt_tip_pgd:
 	case ppt_fup:
-		return on_flow_packet(p, packet);
+		return on_flow_packet(p, packet) ? 0 : -pte_bad_context;
 	case ppt_psbend:
 		end_sync(p, true);
 		break;
@@ -243,12 +260,20 @@ static bool on_packet(struct parser *p, const struct pt_packet *packet)
 	case ppt_cyc:
 		pt_clock_cyc(&p->clock, packet->payload.cyc.value);
 		break;
-	case ppt_unknown:
-		return false;
-	default: /* ppt_invalid too, which is libipt's word for a TMA that erratum SKZ84 garbled */
+	case ppt_invalid: /* libipt's word for a TMA that erratum SKZ84 garbled */
+	case ppt_pad:
+	case ppt_psb:
+	case ppt_vmcs:
+	case ppt_stop:
+	case ppt_mnt:
+	case ppt_mwait:
+	case ppt_pwre:
+	case ppt_pwrx:
 		break;
+	default:
+		return -pte_bad_opc;
 	}
-	return true;
+	return 0;
 }
 
 /* Returns the packet's size, or a libipt error. */
@@ -261,6 +286,13 @@ static int read_any_packet(struct parser *p, size_t end)
 	if (p->errata.skd007 && (at[0] & 7) == 7 && p->offset + 3 <= end && at[1] == 0x02 && at[2] == 0xf3)
 		return 1;
 
+	struct pt_event_packet event = pt_event_packet_at(at, end - p->offset);
+
+	if (event.owns_fup)
+		claim_fup(p, FUP_PASS);
+	if (event.name)
+		return p->offset + event.size <= end ? (int)event.size : -pte_eos;
+
 	int size = pt_pkt_sync_set(p->packets, p->offset);
 
 	if (size >= 0)
@@ -269,7 +301,7 @@ static int read_any_packet(struct parser *p, size_t end)
 		return size;
 	if (p->offset + (size_t)size > end)
 		return -pte_bad_packet;
-	return on_packet(p, &packet) ? size : -pte_bad_context;
+	return on_packet(p, &packet) ?: size;
 }
 
 /* Of a TIP that has an address; else 0. */
@@ -363,6 +395,7 @@ static void read_segment(struct parser *p, size_t end, size_t step_limit)
 	p->last_ip = 0;
 	p->mode = p->flags = 0;
 	p->fup_role = FUP_SYNC;
+	p->clock_at_psb = p->clock;
 
 	while (p->offset < end && p->steps->count < step_limit) {
 		int size = p->offset + TIP_MAX <= end && p->fup_role != FUP_SYNC ? read_common_packet(p) : 0;
@@ -373,7 +406,8 @@ static void read_segment(struct parser *p, size_t end, size_t step_limit)
 			end_sync(p, false);
 			/* A trace may end inside a packet. */
 			if (size != -pte_eos)
-				add_step(p, STEP_MALFORMED, 0);
+				add_step(p, STEP_MALFORMED, 0)->cause =
+					size == -pte_bad_opc ? GAP_UNKNOWN_PACKET : GAP_BAD_PACKET;
 			p->interrupted = false;
 			return;
 		}
@@ -384,29 +418,28 @@ static void read_segment(struct parser *p, size_t end, size_t step_limit)
 	end_sync(p, false);
 }
 
-int pt_read_steps(const struct manifest *manifest, const uint8_t *trace, size_t end, size_t size,
-		  struct steps *steps)
+int pt_read_steps(struct pt_clock *clock, const uint8_t *trace, size_t end, size_t size, struct steps *steps)
 {
 	struct pt_config config;
 
-	pt_configure(&config, &manifest->pt, trace, size);
+	pt_configure(&config, &clock->manifest->pt, trace, size);
 
 	CLEANUP(pt_pkt_free_decoderp) struct pt_packet_decoder *packets = pt_pkt_alloc_decoder(&config);
-	struct parser p = {.steps = steps,
-			   .trace = trace,
-			   .packets = packets,
-			   .errata = config.errata,
-			   .clock = {.manifest = manifest}};
+	struct parser p = {
+		.steps = steps, .trace = trace, .packets = packets, .errata = config.errata, .clock = *clock};
 
 	if (!packets || ARRAY_RESERVE(steps->items, steps->capacity, end + 8) < 0)
 		return -ENOMEM;
 	steps->count = 0;
+	steps->trace = trace;
+	p.clock.ran_back = false;
 	read_segment(&p, end, SIZE_MAX);
+	*clock = p.clock;
 
 	if (end < size) {
 		settle_fup(&p);
 		if (last_step(&p)->flags & STEP_UNSURE)
-			add_step(&p, STEP_MALFORMED, 0);
+			add_step(&p, STEP_MALFORMED, 0)->cause = GAP_BAD_PACKET;
 
 		size_t count = steps->count + 1;
 
@@ -425,4 +458,25 @@ int pt_read_steps(const struct manifest *manifest, const uint8_t *trace, size_t 
 		if (steps->items[i + 1].time)
 			steps->items[i].time = MIN(steps->items[i].time, steps->items[i + 1].time);
 	return 0;
+}
+
+/* What PAD and CYC packets take up from here on. Neither forces a TNT out. */
+static size_t filler_size(const uint8_t *bytes, size_t size)
+{
+	size_t at = 0;
+
+	while (at < size && (!bytes[at] || (bytes[at] & 3) == 3))
+		for (bool more = bytes[at++] & 4; more && at < size;)
+			more = bytes[at++] & 1;
+	return at;
+}
+
+bool pt_steps_adjoin(const struct steps *steps, const struct step *step)
+{
+	unsigned head = steps->trace[step->offset];
+	size_t end = step->offset + (step->kind == STEP_TARGET ? tip_size(head)
+				     : head == EXTENDED        ? LONG_TNT_SIZE
+							       : 1);
+
+	return end + filler_size(steps->trace + end, step[1].offset - end) == step[1].offset;
 }

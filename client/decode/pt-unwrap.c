@@ -10,7 +10,7 @@ struct sync_point {
 	uint64_t tsc;
 };
 
-/* Returns false if the PSB+ is torn or has no TSC. */
+/* Returns false if the PSB+ is torn or has no TSC of the host. */
 static bool read_sync_point(const struct manifest *manifest, struct pt_packet_decoder *decoder, size_t start,
 			    struct sync_point *point)
 {
@@ -23,6 +23,8 @@ static bool read_sync_point(const struct manifest *manifest, struct pt_packet_de
 		point->end += packet.size;
 		if (packet.type == ppt_tsc)
 			point->tsc = pt_full_tsc(&manifest->tsc, packet.payload.tsc.tsc);
+		if (pt_enters_guest(&packet))
+			return false;
 		if (packet.type == ppt_psbend || packet.type == ppt_ovf)
 			return point->tsc != 0;
 	}

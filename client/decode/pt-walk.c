@@ -171,6 +171,8 @@ static enum gap_cause pass_special(struct walker *w)
 		return w->place.code.cause != GAP_NONE ? w->place.code.cause : GAP_NO_CODE;
 	case BLOCK_DAMAGED:
 		return GAP_DAMAGED;
+	case BLOCK_UNKNOWN:
+		return GAP_UNKNOWN_INSTRUCTION;
 	default:
 		return GAP_MISMATCH;
 	}
@@ -306,18 +308,41 @@ static enum gap_cause follow_block(struct walker *w, const struct step *step, un
 	return pass_block(w, *left < step->count ? time : w->time);
 }
 
+/* The kernel single-steps a probed instruction in a slot that nobody can read, so a trap ends it. */
+static bool is_probe_slot(const struct walker *w)
+{
+	return w->block->kind == BLOCK_MISSING && mapping_is_probe_slots(w->place.code.region.mapping);
+}
+
+/* The kernel emulates conditional jumps, so an outcome from a slot is a return's. So is a target just after a
+ * call. */
+static void recognise_probed_return(struct walker *w, const struct step *step)
+{
+	if (step->kind == STEP_TARGET && !walker_is_return_address(w, step->ip, step->mode))
+		return;
+	w->nowhere = (struct block){.offset = w->block->offset,
+				    .size = 1,
+				    .last_size = 1,
+				    .instructions = 1,
+				    .kind = BRANCH_RETURN};
+	w->block = &w->nowhere;
+}
+
 /* Follows a STEP_BITS or STEP_TARGET, and as many more of them as the sprint runs on into. */
 static enum gap_cause follow_branches(struct walker *w, const struct step *step)
 {
 	enum gap_cause cause = GAP_NONE;
+	unsigned left = step_branches(step);
 
-	for (unsigned left = step_branches(step); left && cause == GAP_NONE;) {
+	while (left && cause == GAP_NONE) {
 		if (step == w->step) {
 			left = walk_sprint(w, left);
 			step = w->step;
 		}
 		if (!left)
 			break;
+		if (unlikely(is_probe_slot(w)))
+			recognise_probed_return(w, step);
 		if (step->kind == STEP_BITS)
 			cause = follow_block(w, step, &left);
 		else if (is_indirect(w->block->kind))
@@ -325,13 +350,11 @@ static enum gap_cause follow_branches(struct walker *w, const struct step *step)
 		else
 			cause = pass_block(w, w->time);
 	}
+	if (unlikely(cause != GAP_NONE) && step->kind == STEP_BITS) {
+		w->spent = w->step;
+		w->dropped = left ? step : NULL;
+	}
 	return cause;
-}
-
-/* The kernel single-steps a probed instruction in a slot that nobody can read, so a trap ends it. */
-static bool is_probe_slot(const struct walker *w)
-{
-	return w->block->kind == BLOCK_MISSING && mapping_is_probe_slots(w->place.code.region.mapping);
 }
 
 /* How many instructions of the current block run before this address, or -1 if it is none of them. */
@@ -482,6 +505,14 @@ static enum gap_cause follow_paging(struct walker *w)
 	return cause;
 }
 
+bool walk_to_cr3_write(struct walker *w)
+{
+	while (w->block->trait != TRAIT_WRITES_CR3)
+		if (pass_block(w, w->time) != GAP_NONE)
+			return false;
+	return true;
+}
+
 static enum gap_cause follow_closing_sync(struct walker *w, const struct step *step)
 {
 	/* Whatever cut the PSB+ short is the next segment's to report. */
@@ -520,10 +551,8 @@ static inline enum gap_cause follow(struct walker *w, const struct step *step)
 		return GAP_PAUSED; /* it was switched off without a word */
 	case STEP_OVERFLOW:
 		return GAP_OVERFLOW;
-	case STEP_CUT:
-		return step->cause;
 	default:
-		return GAP_BAD_PACKET;
+		return step->cause;
 	}
 }
 

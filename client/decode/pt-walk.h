@@ -11,6 +11,8 @@ enum gap_cause walk_steps(struct walker *walker);
 void walk_start(struct walker *walker);
 /* Takes the interrupt of a STEP_ASYNC, at the walker's place. */
 enum gap_cause walk_interrupt(struct walker *walker, const struct step *step);
+/* Returns whether the walk comes to a write to CR3 before it needs any trace. */
+bool walk_to_cr3_write(struct walker *walker);
 /* Ends the range before the walker's place. */
 void walk_cut(struct walker *walker);
 /* Takes back all events since a packet last gave the address. */

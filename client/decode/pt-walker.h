@@ -75,7 +75,12 @@ struct walker {
 	uint64_t next_sample; /* for an outline: no sample lies between the last event and this time */
 	struct code_place place;
 
+	const struct steps *segment;
 	const struct step *steps, *step, *steps_end;
+	const struct step *found; /* where the flow last began */
+	const struct step *spent; /* where it was last lost, if that step gives no address to go on from */
+	const struct step
+		*dropped; /* a TNT that was not followed to its end, while only TIPs have come since */
 	struct flow_state state;
 	struct progress anchor; /* where a packet last gave the address */
 	struct gap last_gap;    /* of this segment: calls may have gone unseen in it */
@@ -127,6 +132,9 @@ void walker_go_to(struct walker *walker, uint64_t address, unsigned mode);
 struct block *walker_block(struct walker *walker, uint64_t offset);
 /* Replaces the current BLOCK_PATCHED with the version that ran. */
 void walker_choose_version(struct walker *walker);
+
+/* Whether the address is in the current process's code, just after a call, and starts no function. */
+bool walker_is_return_address(struct walker *walker, uint64_t address, unsigned mode);
 
 /* A time that all of the segment's instructions ran before. */
 uint64_t walker_horizon(const struct walker *walker);

@@ -1,5 +1,6 @@
 #include "client/export/activity.h"
 
+#include "client/export/other-tasks.h"
 #include "client/views/call-view.h"
 #include "common/text.h"
 
@@ -50,6 +51,20 @@ static int add_interrupts(const struct activity *activity, const struct timeline
 	return 0;
 }
 
+/* Processes share mappings after a fork, so it is the task on the CPU that tells whose the gap is. */
+static bool is_of_other_task(const struct view *view, const struct found_gap *found)
+{
+	const struct recording_cpu *cpu = &view->recording->cpus[view_cpu_index(view, found->cpu)];
+	size_t at = recording_switch_at(cpu, found->time);
+	struct task_name name;
+
+	if (!view_chooses_tasks(view) || !found->gap.mapping || found->gap.mapping->map->pid == KERNEL_PID)
+		return false;
+	task_name_at(view->recording, cpu->switches[at].task, found->time, &name);
+	return !view_wants_task(view, &name) ||
+	       (at + 1 < cpu->switch_count && cpu->switches[at + 1].out_time <= found->time);
+}
+
 static int add_gaps(const struct activity *activity, struct cpu_activity *cpu)
 {
 	const struct survey *survey = &activity->timeline.survey;
@@ -60,8 +75,13 @@ static int add_gaps(const struct activity *activity, struct cpu_activity *cpu)
 
 		if (found->cpu != cpu->cpu)
 			continue;
-		snprintf(text, sizeof(text), "gap: %s: %s", gap_cause_name(found->gap.cause),
-			 gap_describe(&found->gap, detail, sizeof(detail)));
+
+		const struct gap gap = is_of_other_task(activity->view, found)
+					       ? (struct gap){.cause = found->gap.cause}
+					       : found->gap;
+
+		snprintf(text, sizeof(text), "gap: %s: %s", gap_cause_name(gap.cause),
+			 gap_describe(&gap, detail, sizeof(detail)));
 		if (append(&cpu->lanes[LANE_GAPS],
 			   (struct stretch){.span = {found->time, found->until},
 					    .name = names_text(activity->names, NAME_NOTE, TEXT(text))},

@@ -1,5 +1,6 @@
 #include "client/export/export.h"
 
+#include "client/export/other-tasks.h"
 #include "client/out-file.h"
 
 static const struct export_format formats[] = {
@@ -21,13 +22,15 @@ static int write_file(struct view *view)
 {
 	const struct cli *cli = view->cli;
 	CLEANUP(out_file_done) struct out_file file = {0};
-	int r = out_file_open(cli->output, &file, &view->error);
+	int r = (cli->format->binary ? out_file_open : out_file_open_text)(cli->output, &file, &view->error);
 
 	if (r < 0)
 		return r;
 	r = cli->format->write(view, file.stream);
 	if (r < 0 && ferror(file.stream))
 		return error_set(&view->error, r, "cannot write %s: %m", cli->output);
+	if (r >= 0)
+		r = view_check(view);
 	return r < 0 ? r : out_file_commit(&file, &view->error);
 }
 
@@ -36,6 +39,8 @@ static int export(struct view *view)
 	const struct cli *cli = view->cli;
 	int r = out_file_spare_input(cli->output, view->path, &view->error);
 
+	if (r >= 0 && view_chooses_tasks(view))
+		r = hide_other_tasks(&view->recording->manifest);
 	if (r < 0)
 		return r;
 	return cli->format->create ? cli->format->create(view) : write_file(view);

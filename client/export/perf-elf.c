@@ -20,33 +20,64 @@ static void parts_done(struct elf_parts *parts)
 	buffer_done(&parts->names);
 }
 
-static int add_extent(struct elf_parts *parts, struct object *object, const struct object_extent *extent)
+static uint64_t end_of(const struct object_extent *extent)
+{
+	return extent->offset + extent->size;
+}
+
+uint64_t perf_elf_padding(struct object *object, size_t extent_index)
 {
 	size_t count;
-	const struct object_symbol *symbols = object_symbols(object, &count);
-	const uint8_t *bytes = object_extent_bytes(object, extent);
+	const struct object_extent *extent = object_extents(object, &count) + extent_index;
+	const struct object_symbol *symbol = object_symbol_at(object, extent->offset);
 
+	return symbol ? extent->offset - MAX(symbol->offset, extent_index ? end_of(extent - 1) : 0) : 0;
+}
+
+/* Up to the end of the last extent that has a part of it. Another function follows that at once. */
+static uint64_t held_size(const struct object_symbol *symbol, const struct object_extent *extent,
+			  const struct object_extent *end)
+{
+	while (extent + 1 < end && extent[1].kind == EXTENT_CODE &&
+	       extent[1].offset - symbol->offset < symbol->size)
+		extent++;
+	return MIN(symbol->size, end_of(extent) - symbol->offset);
+}
+
+static int add_extent(struct elf_parts *parts, struct object *object, size_t index)
+{
+	size_t count, extent_count;
+	const struct object_symbol *symbols = object_symbols(object, &count);
+	const struct object_extent *extents = object_extents(object, &extent_count),
+				   *extent = &extents[index];
+	const uint8_t *bytes = object_extent_bytes(object, extent);
+	uint64_t padding = perf_elf_padding(object, index);
+
+	if (parts->file->size + padding + extent->size > OBJECT_IMAGE_MAX)
+		return -EFBIG;
+	if (buffer_append(parts->file, NULL, padding) < 0)
+		return -ENOMEM;
 	for (; parts->next_symbol < count; parts->next_symbol++) {
 		const struct object_symbol *symbol = &symbols[parts->next_symbol];
+
+		if (symbol->offset >= end_of(extent))
+			break;
+		if (symbol->offset + symbol->size <= extent->offset)
+			continue;
+
 		const char *name = object_symbol_name(object, symbol);
 		const Elf64_Sym entry = {.st_name = parts->names.size,
 					 .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
 					 .st_shndx = SECTION_TEXT,
 					 .st_value = parts->file->size + symbol->offset - extent->offset,
-					 .st_size = symbol->size};
+					 .st_size = held_size(symbol, extent, extents + extent_count)};
 
-		if (symbol->offset >= extent->offset + extent->size)
-			break;
-		if (symbol->offset < extent->offset)
-			continue;
 		if (parts->names.size > INT32_MAX)
 			return -EFBIG;
 		if (buffer_append(&parts->symbols, &entry, sizeof(entry)) < 0 ||
 		    buffer_append(&parts->names, name, strlen(name) + 1) < 0)
 			return -ENOMEM;
 	}
-	if (parts->file->size + extent->size > OBJECT_IMAGE_MAX)
-		return -EFBIG;
 	return bytes ? buffer_append(parts->file, bytes, extent->size) : -EBADMSG;
 }
 
@@ -121,6 +152,6 @@ int perf_elf_build(struct object *object, struct buffer *file)
 	    buffer_append(&parts.names, section_names, sizeof(section_names)) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < count && extents[i].kind == EXTENT_CODE && r >= 0; i++)
-		r = add_extent(&parts, object, &extents[i]);
+		r = add_extent(&parts, object, i);
 	return r < 0 ? r : add_tables(&parts, object_info(object)->machine);
 }

@@ -99,6 +99,7 @@ static int put_mapping(struct task_export *t, const struct record_origin *origin
 	put_map(&t->export->sideband, origin, (struct mapped_code){map->start, map->size, 0}, absent);
 
 	for (size_t i = 0; i < count; position += extents[i++].size) {
+		position += perf_elf_padding(object, i);
 		if (!mapped_code_of(map, &extents[i], &code))
 			continue;
 

@@ -9,6 +9,7 @@
 #include "client/export/perf-export.h"
 #include "client/export/trim.h"
 #include "client/input/snapshot.h"
+#include "client/private-data.h"
 #include "common/io.h"
 
 int perf_export_file(int folder, const char *name, const struct buffer *parts, size_t count)
@@ -147,6 +148,8 @@ static int make_folder(struct view *view, struct recording *recording, const boo
 		return error_set(&view->error, negative_errno(), "cannot create %s: %m", output);
 
 	r = fill_folder(recording, cpus, with_trace, partial);
+	if (r >= 0)
+		r = view_check(view);
 	/* This takes the place of an empty folder, and of nothing else. */
 	if (r >= 0 && rename(partial, output) < 0)
 		r = negative_errno();
@@ -180,7 +183,8 @@ int export_perf(struct view *view)
 		return error_set(
 			&view->error, -EOPNOTSUPP,
 			"a CoreSight trace cannot be written for perf; with --samples, its samples can");
-	if (trims_tasks(view) || view->since || view->until != TIME_NEVER)
+	if (view_chooses_tasks(view) || view->since || view->until != TIME_NEVER ||
+	    private_data_find(view->recording).stack_as_code)
 		r = open_trimmed(view, &trimmed);
 	if (r >= 0)
 		r = trimmed ? make_folder(view, trimmed, NULL)

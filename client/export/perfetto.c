@@ -71,8 +71,9 @@ static void describe_process(struct exporter *exporter, int32_t pid, const struc
 	if (process->track)
 		return;
 	task_name_at(recording, (struct task_id){pid, pid}, recording->manifest.trigger.time, &leader);
-	process->track =
-		track_add_process(&exporter->writer, pid, leader.comm ? leader.comm : task_comm(task));
+	if (!leader.comm || !view_wants_task(exporter->view, &leader))
+		leader = *task;
+	process->track = track_add_process(&exporter->writer, pid, task_comm(&leader));
 }
 
 /* Idle and unknown tasks have no ids to go by, so their tracks are their CPU's. */

@@ -4,24 +4,27 @@
 #include "client/decode/pt-config.h"
 #include "client/decode/pt-unwrap.h"
 
-/* A PSB+ that is torn ends with its last whole packet. */
-static void read_sync(const struct manifest *manifest, struct pt_packet_decoder *decoder,
+/* A PSB+ that is torn ends with its last whole packet. Returns whether it lies in a guest. */
+static bool read_sync(const struct manifest *manifest, struct pt_packet_decoder *decoder,
 		      struct pt_piece *piece)
 {
 	struct pt_clock clock = {.manifest = manifest};
 	struct pt_packet packet = {0};
+	bool in_guest = false;
 
 	piece->sync_end = piece->start;
 	if (pt_pkt_sync_set(decoder, piece->start) < 0)
-		return;
+		return false;
 	while (packet.type != ppt_psbend && packet.type != ppt_ovf &&
 	       pt_pkt_next(decoder, &packet, sizeof(packet)) > 0 &&
 	       piece->sync_end + packet.size <= piece->end) {
 		piece->sync_end += packet.size;
 		if (packet.type == ppt_tsc)
 			pt_clock_tsc(&clock, packet.payload.tsc.tsc);
+		in_guest = in_guest || pt_enters_guest(&packet);
 	}
-	piece->time = clock.time;
+	piece->time = in_guest ? 0 : clock.time;
+	return in_guest;
 }
 
 static size_t last_packet_end(struct pt_packet_decoder *decoder, const struct pt_piece *piece)
@@ -55,10 +58,18 @@ static int find_pieces(const struct manifest *manifest, const struct recording_c
 		struct pt_piece piece = {.start = at,
 					 .end = MIN(next - (cut ? PT_CUT_SIZE : 0), stop),
 					 .breaks_off = cut || stop <= next};
+		bool in_guest = read_sync(manifest, decoder, &piece);
 
-		read_sync(manifest, decoder, &piece);
 		if (piece.breaks_off)
 			piece.end = last_packet_end(decoder, &piece);
+		/* What starts in a guest has its time from the trace before it, and so stays with that. */
+		if (in_guest && pieces->count && !pieces->items[pieces->count - 1].breaks_off) {
+			const struct pt_piece *before = &pieces->items[--pieces->count];
+
+			piece.start = before->start;
+			piece.sync_end = before->sync_end;
+			piece.time = before->time;
+		}
 		if (ARRAY_RESERVE(pieces->items, pieces->capacity, pieces->count + 1) < 0)
 			return -ENOMEM;
 		pieces->items[pieces->count++] = piece;

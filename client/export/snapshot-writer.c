@@ -82,7 +82,7 @@ static int write_manifest(const struct manifest *manifest, struct archive_writer
 	signed_manifest.writer = name;
 
 	json_auto_t *json = manifest_to_json(&signed_manifest);
-	CLEANUP(freep) char *text = json ? json_dumps(json, JSON_INDENT(1)) : NULL;
+	CLEANUP(freep) char *text = json ? text_json_dumps(json, JSON_INDENT(1)) : NULL;
 
 	if (!text)
 		return -ENOMEM;

@@ -1,5 +1,6 @@
 /* One picture without scripts: the trigger and the trust, a timeline, and a flame graph. */
 #include "client/export/export.h"
+#include "client/export/other-tasks.h"
 #include "client/export/svg-canvas.h"
 #include "client/views/headline.h"
 #include "common/text.h"
@@ -69,7 +70,9 @@ static void draw_header(struct canvas *canvas, const struct survey *survey)
 		if (headline_scope(manifest, line, text))
 			canvas_line(canvas, "dim", text);
 	draw_filter(canvas, &survey->view->cli->filter);
-	draw_findings(canvas, "damage", recording->damage, recording->damage_count);
+	/* The notes name files, and the verdict above has said that there is damage. */
+	if (!view_chooses_tasks(survey->view))
+		draw_findings(canvas, "damage", recording->damage, recording->damage_count);
 	draw_findings(canvas, "warning", manifest->warnings, manifest->warning_count);
 }
 
@@ -92,7 +95,7 @@ static int draw(const struct activity *activity, const struct profile *profile, 
 	bool failed = ferror(canvas.out);
 	int height = canvas.y + MARGIN;
 
-	if (fclose(canvas.out) != 0 || failed)
+	if (fclose(canvas.out) != 0 || failed || !body)
 		return -ENOMEM;
 	fprintf(out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"

@@ -1,14 +1,19 @@
 #include "client/export/trim-code.h"
 
+#include "common/perf-journal.h"
+
 enum { SEEN_BITS = 16 };
 /* An instruction may have run this long after the last time that the flow gives. */
 #define TIME_SLACK (100 * NSEC_PER_USEC)
+
+enum use { USE_NAMED, USE_RAN };
 
 /* Addresses that have been marked for a span of time. Most ranges of a trace run many times. */
 struct seen {
 	uint64_t start, end;
 	struct time_span span;
 	int32_t pid;
+	enum use use;
 };
 
 struct marker {
@@ -29,7 +34,7 @@ static int mark_pages(struct hashmap *pages, uint64_t start, uint64_t size)
 	return 0;
 }
 
-static int mark_in_object(struct used_object *used, uint64_t offset, uint64_t size)
+static void mark_symbols(struct used_object *used, uint64_t offset, uint64_t size)
 {
 	size_t count;
 	const struct object_symbol *symbols = object_symbols(used->object, &count);
@@ -43,7 +48,6 @@ static int mark_in_object(struct used_object *used, uint64_t offset, uint64_t si
 			used->has_unnamed = true;
 		at = symbol ? symbol->offset + symbol->size : at + 1;
 	}
-	return mark_pages(&used->pages, offset, size);
 }
 
 static struct used_object *use_object(struct used_code *used, struct object *object)
@@ -65,7 +69,7 @@ static struct used_object *use_object(struct used_code *used, struct object *obj
 }
 
 static int mark_in_region(struct used_code *used, const struct code_region *code, uint64_t start,
-			  uint64_t size)
+			  uint64_t size, enum use use)
 {
 	const struct mapping *mapping = code->region.mapping;
 	struct used_mapping *found = hashmap_get(&used->mappings, (uintptr_t)mapping->map);
@@ -82,7 +86,18 @@ static int mark_in_region(struct used_code *used, const struct code_region *code
 	}
 	if (mapping->map->pid == KERNEL_PID && mark_pages(&used->kernel_pages, start, size) < 0)
 		return -ENOMEM;
-	return found->object ? mark_in_object(found->object, start - code->bias, size) : 0;
+	if (!found->object)
+		return 0;
+
+	uint64_t offset = start - code->bias;
+
+	mark_symbols(found->object, offset, size);
+	if (!(mapping->map->flags & MAP_FLAG_MUTABLE))
+		return mark_pages(&found->object->pages, offset, size);
+	/* What ran on a stack has most likely been overwritten since. */
+	if (use == USE_NAMED || map_name_is_data(mapping->map->name))
+		return 0;
+	return byte_runs_add(&found->object->ran, (struct byte_run){offset, saturating_add(offset, size)});
 }
 
 /* Marks the addresses as they were at a time, and narrows their span to when that holds. */
@@ -93,7 +108,7 @@ static int mark_at(struct marker *m, struct seen *range, uint64_t time)
 		const struct code_region *code = symbolizer_code(m->view->symbolizer, range->pid, at, time);
 		uint64_t end = code->region.end > at ? MIN(range->end, code->region.end) : range->end;
 
-		if (code->region.mapping && mark_in_region(m->used, code, at, end - at) < 0)
+		if (code->region.mapping && mark_in_region(m->used, code, at, end - at, range->use) < 0)
 			return -ENOMEM;
 		range->span.from = MAX(range->span.from, code->region.span.from);
 		range->span.until = MIN(range->span.until, code->region.span.until);
@@ -103,28 +118,29 @@ static int mark_at(struct marker *m, struct seen *range, uint64_t time)
 }
 
 /* Marks whatever was at the addresses at any time in `when`. */
-static int mark(struct marker *m, int32_t pid, uint64_t start, uint64_t end, struct time_span when)
+static int mark(struct marker *m, enum use use, int32_t pid, uint64_t start, uint64_t end,
+		struct time_span when)
 {
 	struct seen *slot = &m->seen[(start * 31 + end) * 0x9e3779b97f4a7c15 >> (64 - SEEN_BITS)];
 	int r = 0;
 
 	if (is_kernel_address(m->view->recording, start))
 		pid = KERNEL_PID;
-	if (slot->start == start && slot->end == end && slot->pid == pid && slot->span.from <= when.from &&
-	    when.until <= slot->span.until)
+	if (slot->start == start && slot->end == end && slot->pid == pid && slot->use >= use &&
+	    slot->span.from <= when.from && when.until <= slot->span.until)
 		return 0;
-	*slot = (struct seen){.start = start, .end = end, .pid = pid};
+	*slot = (struct seen){.start = start, .end = end, .pid = pid, .use = use};
 	for (uint64_t time = when.from; time < when.until && r >= 0; time = MAX(slot->span.until, time + 1))
 		r = mark_at(m, slot, time);
 	return r;
 }
 
 /* The kernel's code stays whoever ran it, or the way to the chosen tasks could not be followed. */
-static int mark_flow(struct marker *m, uint64_t start, uint64_t size, struct time_span when)
+static int mark_flow(struct marker *m, enum use use, uint64_t start, uint64_t size, struct time_span when)
 {
-	if (!start || !(m->task_wanted || is_kernel_address(m->view->recording, start)))
+	if (!start || !size || !(m->task_wanted || is_kernel_address(m->view->recording, start)))
 		return 0;
-	return mark(m, m->task.task.pid, start, saturating_add(start, size), when);
+	return mark(m, use, m->task.task.pid, start, saturating_add(start, size), when);
 }
 
 static int mark_event(struct marker *m, const struct flow_event *event, struct time_span when)
@@ -133,13 +149,15 @@ static int mark_event(struct marker *m, const struct flow_event *event, struct t
 
 	switch (event->kind) {
 	case FLOW_RANGE:
-		r = mark_flow(m, event->start,
-			      saturating_sub(event->from, event->start) + MAX(event->size, 1), when);
-		return r < 0 ? r : mark_flow(m, event->to, 1, when);
+		r = mark_flow(m, USE_RAN, event->start,
+			      saturating_sub(event->from, event->start) + event->size, when);
+		if (r >= 0 && !event->size)
+			r = mark_flow(m, USE_NAMED, event->from, 1, when);
+		return r < 0 ? r : mark_flow(m, USE_NAMED, event->to, 1, when);
 	case FLOW_BEGIN:
-		return mark_flow(m, event->to, 1, when);
+		return mark_flow(m, USE_NAMED, event->to, 1, when);
 	case FLOW_GAP:
-		return mark_flow(m, event->gap.address, 1, when);
+		return mark_flow(m, USE_NAMED, event->gap.address, 1, when);
 	default:
 		return 0;
 	}
@@ -231,7 +249,7 @@ static int mark_traces(struct marker *m, const struct snapshot_parts *parts)
 static int mark_sample(struct marker *m, const struct perf_sample *sample)
 {
 	const struct time_span when = {sample->origin.time, saturating_add(sample->origin.time, 1)};
-	int r = mark(m, sample->origin.pid, sample->ip, saturating_add(sample->ip, 1), when);
+	int r = mark(m, USE_NAMED, sample->origin.pid, sample->ip, saturating_add(sample->ip, 1), when);
 	bool is_return = false;
 
 	for (size_t i = 0; i < sample->chain_count && r >= 0; i++) {
@@ -239,7 +257,8 @@ static int mark_sample(struct marker *m, const struct perf_sample *sample)
 
 		/* A return address is named by the call before it. */
 		if (entry && entry < (uint64_t)PERF_CONTEXT_MAX)
-			r = mark(m, sample->origin.pid, entry - is_return, entry - is_return + 1, when);
+			r = mark(m, USE_NAMED, sample->origin.pid, entry - is_return, entry - is_return + 1,
+				 when);
 		if (entry)
 			is_return = entry < (uint64_t)PERF_CONTEXT_MAX;
 	}
@@ -313,6 +332,7 @@ void used_code_done(struct used_code *used)
 		struct used_object *object = entry->value;
 
 		free(object->symbols);
+		free(object->ran.items);
 		hashmap_done(&object->pages);
 	}
 	hashmap_done_free(&used->objects);

@@ -71,7 +71,7 @@ static int sift_task(struct sieve *sieve, const struct journal_task *task)
 
 	if (task->header.time > sieve->trim->last)
 		return 0;
-	if (!trims_tasks(view))
+	if (!view_chooses_tasks(view))
 		return copy(sieve, &task->header);
 
 	task_name_at(view->recording, (struct task_id){task->pid, task->tid}, task->header.time, &name);
@@ -148,7 +148,5 @@ int trim_journal(struct trim *trim, const struct used_code *used)
 	if (r < 0)
 		return r;
 	/* Names go with the switches, which cover all of the chosen time. */
-	return history_compact(history,
-			       trims_tasks(trim->view) ? trim->first : MIN(trim->first, trim->view->since),
-			       &trim->parts->journal);
+	return history_compact(history, MIN(trim->first, trim->view->since), &trim->parts->journal);
 }

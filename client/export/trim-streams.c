@@ -116,6 +116,16 @@ static int cut_trace(struct cpu_trim *t, const struct pt_pieces *pieces)
 	return r;
 }
 
+/* Where no switch is known, only the trace itself can tell whose it is. */
+static bool wants_fragment(const struct cpu_trim *t, const struct trace_fragment *fragment,
+			   struct period period)
+{
+	if (period.last < t->view->since || period.first > t->view->until)
+		return false;
+	return t->cpu->switches[recording_switch_at(t->cpu, period.first)].task.pid == TASK_UNKNOWN ||
+	       wants_period(t, period) || wants_task(t->view, fragment->task, period);
+}
+
 /* Whole fragments, and without frames, as a sink of the CPU's own would have written them. */
 static int cut_fragments(struct cpu_trim *t)
 {
@@ -129,7 +139,7 @@ static int cut_fragments(struct cpu_trim *t)
 		uint64_t size = fragment->end - fragment->start;
 
 		after_loss |= fragment->after_loss;
-		if (period.last < t->view->since || period.first > t->view->until) {
+		if (!wants_fragment(t, fragment, period)) {
 			after_loss = true;
 			continue;
 		}
@@ -210,15 +220,10 @@ static int cut_streams(struct cpu_trim *t)
 	if (r < 0)
 		return r;
 
-	/* Who ran in the chosen time is worth having where there is neither trace nor sample. */
-	struct period asked = {t->view->since, t->view->until}, period = t->kept;
+	/* Who ran in the chosen time says when the waits ended, and is worth having where nothing else is. */
+	struct period period = {t->view->since, t->view->until};
 
-	if (!trims_tasks(t->view))
-		widen(&period, asked);
-	if (period.first > period.last) {
-		t->info.streams[STREAM_SWITCHES].wrapped = true;
-		return 0;
-	}
+	widen(&period, t->kept);
 	return cut_switches(t, period);
 }
 

@@ -17,31 +17,6 @@ static int copy_manifest(const struct manifest *original, struct manifest *copy,
 	return text ? manifest_parse(text, strlen(text), copy, error) : -ENOMEM;
 }
 
-static int hide_text(char **text)
-{
-	if (!*text || !**text)
-		return 0;
-	free(*text);
-	*text = strdup("(trimmed)");
-	return *text ? 0 : -ENOMEM;
-}
-
-/* Any of these may name another process or its files. */
-static int hide_other_tasks(struct manifest *manifest)
-{
-	size_t count = manifest->warning_count;
-
-	while (manifest->warning_count)
-		free(manifest->warnings[--manifest->warning_count]);
-	free(TAKE_PTR(manifest->trigger.detail));
-	free(TAKE_PTR(manifest->trigger.log));
-	if (hide_text(&manifest->recorder.scope) < 0 || hide_text(&manifest->recorder.filter) < 0)
-		return -ENOMEM;
-	if (!count)
-		return 0;
-	return manifest_warn(manifest, "the original has warnings, which may name other tasks");
-}
-
 static int describe(struct view *view, struct manifest *manifest)
 {
 	const struct perf_layout layout = {.sample_type = RECORD_TRAILER_FIELDS, .sample_id_all = true};
@@ -58,17 +33,19 @@ static int describe(struct view *view, struct manifest *manifest)
 		manifest->recorder.wait_frequency = 0;
 	manifest->trimmed.code = true;
 	manifest->trimmed.cpus |= view->cli->filter.by_cpu;
-	manifest->trimmed.tasks |= trims_tasks(view);
+	manifest->trimmed.tasks |= view_chooses_tasks(view);
 	manifest->trimmed.from = MAX(manifest->trimmed.from, view->since);
 	if (view->until != TIME_NEVER && (!manifest->trimmed.until || view->until < manifest->trimmed.until))
 		manifest->trimmed.until = view->until;
-	return trims_tasks(view) ? hide_other_tasks(manifest) : 0;
+	return view_chooses_tasks(view) ? hide_other_tasks(manifest) : 0;
 }
 
 static int refuse_damage(struct view *view)
 {
-	if (!view->recording->damage_count)
-		return 0;
+	int r = view_check(view);
+
+	if (r < 0 || !view->recording->damage_count)
+		return r;
 	return error_set(&view->error, -EBADMSG, "%s is damaged, which a trimmed copy would hide",
 			 view->path);
 }
@@ -92,8 +69,7 @@ int trim_view(struct view *view, struct snapshot_parts *parts)
 		return error_set(&view->error, -ENODATA,
 				 "%s holds no trace and no sample of what was chosen%s", view->path,
 				 view->cli->filter.from > 0 ? ": times before the trigger are negative" : "");
-	if (!trims_tasks(view))
-		trim.last = MAX(trim.last, view->until);
+	trim.last = MAX(trim.last, view->until);
 	if ((r = trim_code(&trim, &used)) < 0 || (r = trim_journal(&trim, &used)) < 0)
 		return r;
 	return refuse_damage(view);

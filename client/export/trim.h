@@ -1,18 +1,13 @@
 /* `lookback trim`: the part of a recording that the filters choose, as a snapshot of its own. */
 #pragma once
 
+#include "client/export/other-tasks.h"
 #include "client/export/snapshot-writer.h"
-#include "client/views/view.h"
 
 /* Fills empty parts. Returns 0 or a negative errno, with view->error if there is more to say. */
 int trim_view(struct view *view, struct snapshot_parts *parts);
 
 /* For the steps of trimming. */
-
-static inline bool trims_tasks(const struct view *view)
-{
-	return view->cli->filter.by_pid || view->cli->filter.comm;
-}
 
 struct trim {
 	struct view *view;
@@ -26,13 +21,15 @@ int trim_cpu(struct trim *trim, const struct recording_cpu *cpu);
 /* A wait's end is known only from all the switches of all CPUs. */
 static inline bool trim_keeps_waits(const struct view *view)
 {
-	return !view->cli->filter.by_cpu && !trims_tasks(view);
+	return !view->cli->filter.by_cpu;
 }
 
 static inline bool trim_keeps_cause(const struct view *view)
 {
 	const struct manifest *manifest = &view->recording->manifest;
+	const struct perf_sample cause = manifest_cause_sample(manifest);
+	struct task_name name;
 
-	return manifest->cause.has_task && trim_keeps_waits(view) && view->since <= manifest->trigger.time &&
-	       manifest->trigger.time <= view->until;
+	return manifest->cause.has_task && !view->cli->filter.by_cpu &&
+	       view_wants_sample(view, &cause, &name);
 }

@@ -63,7 +63,7 @@ static bool parse_cpu_model(const char *text, struct pt_info *pt)
 
 static int open_input(const char *path, const char *output, struct stat *status, struct error *error)
 {
-	int r = out_file_spare_input(output, path, error);
+	int r = out_file_spare_import_input(output, path, error);
 
 	if (r < 0)
 		return r;
@@ -244,7 +244,8 @@ static int add_trace(struct snapshot_parts *parts, const struct cli *cli, struct
 	if (r >= 0 && pt_find_psb(trace->data, trace->size, 0) == trace->size)
 		return error_set(error, -EBADMSG,
 				 "%s: it has no PSB packet, so none of it can be decoded as Intel PT", path);
-	if (r < 0 || (r = describe(&parts->manifest, &status)) < 0 ||
+	if (r < 0 || (r = pt_adopt_guest_trace(&parts->manifest.pt, trace->data, trace->size)) < 0 ||
+	    (r = describe(&parts->manifest, &status)) < 0 ||
 	    (r = describe_time(&parts->manifest, trace)) < 0 ||
 	    (r = perf_events_add_sighting(&streams.of[STREAM_EVENTS], &origin)) < 0 ||
 	    (r = journal_append(&parts->journal, &task, sizeof(task), NULL, 0)) < 0 ||
@@ -265,6 +266,7 @@ static int import(struct snapshot_parts *parts, const struct cli *cli, struct er
 	if (r < 0 || (r = out_file_open(cli->output, &out, error)) < 0 ||
 	    (r = snapshot_write(parts, out.fd, error)) < 0)
 		return r;
+	out.is_import = true;
 	return out_file_commit(&out, error);
 }
 

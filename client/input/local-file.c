@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/vfs.h>
 
+#include "client/shortage.h"
 #include "common/elf-image.h"
 
 /* Merely opening a device or reading a file of the kernel's can do something, or never return. */
@@ -41,6 +42,8 @@ int local_file_image(int fd, const struct stat *status, struct buffer *image)
 
 	int r = elf_image_build(bytes, size, OBJECT_IMAGE_MAX, image);
 
+	/* What libelf cannot read is left out of the image. */
+	shortage_note();
 	munmap(bytes, size);
 	return r;
 }

@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 
 #include "client/input/local-file.h"
+#include "client/shortage.h"
 #include "common/text.h"
 
 DEFINE_CLEANUP(Elf *, elf_end)
@@ -95,6 +96,8 @@ static PRINTF_LIKE(3, 4) void try_path(struct attempt *attempt, enum place place
 	CLEANUP(closep) int fd = local_file_open(AT_FDCWD, path, &status, NULL);
 	enum binary_finding finding = fd < 0 ? BINARY_ABSENT : judge(attempt, place, fd, &status);
 
+	if (finding != BINARY_PROVEN)
+		shortage_note();
 	if (finding > attempt->finding) {
 		attempt->finding = finding;
 		attempt->status = status;

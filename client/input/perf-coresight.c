@@ -200,6 +200,12 @@ int perf_coresight_join(struct perf_coresight *coresight, struct perf_header *he
 		if (r >= 0)
 			r = add_stop(lane, stop);
 	}
+	/* A shared sink also holds the trace of CPUs that left no record of their own. */
+	for (size_t i = 0; !coresight->per_thread && i < coresight->unit_count && r >= 0; i++) {
+		struct perf_lane *lane;
+
+		r = perf_lanes_get(lanes, coresight->units[i].cpu, -1, &lane);
+	}
 	perf_lanes_sort(lanes);
 	describe(coresight, header, manifest);
 	return r < 0 ? r : warn_of_undescribed(lanes, manifest);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "common/io.h"
 #include "common/text.h"
@@ -122,6 +123,9 @@ static int take_inflated(struct reader *reader)
 			return -EILSEQ;
 		if (header.size > reader->inflated_size - at)
 			break;
+		if (++reader->file->inflated_records >
+		    PERF_RECORDS_SLACK + PERF_RECORDS_PER_BYTE * reader->file->deflated)
+			return -E2BIG;
 		memcpy(reader->record, reader->inflated + at, header.size);
 
 		int r = skip_if_malformed(reader, take_record(reader));
@@ -146,9 +150,10 @@ static int inflate(struct reader *reader, const uint8_t *bytes, size_t size)
 	file->deflated += size;
 	for (bool full = false; r >= 0 && (in.pos < in.size || full);) {
 		ZSTD_outBuffer out = {reader->inflated, sizeof(reader->inflated), reader->inflated_size};
+		size_t result = ZSTD_decompressStream(reader->zstd, &out, &in);
 
-		if (ZSTD_isError(ZSTD_decompressStream(reader->zstd, &out, &in)))
-			return -EILSEQ;
+		if (ZSTD_isError(result))
+			return ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation ? -ENOMEM : -EILSEQ;
 		file->inflated += out.pos - reader->inflated_size;
 		if (file->inflated >
 		    MIN(PERF_INFLATED_MAX, PERF_INFLATION_SLACK + PERF_INFLATION_MAX * file->deflated))
@@ -388,6 +393,10 @@ static int explain(int code, struct error *error)
 		return error_set(error, -EFBIG,
 				 "its compressed records grow past the limit of %d times their size, or %s",
 				 PERF_INFLATION_MAX, TEXT_SIZE(PERF_INFLATED_MAX));
+	case -E2BIG:
+		return error_set(error, -EFBIG,
+				 "its compressed records are over the limit of %d for each byte",
+				 PERF_RECORDS_PER_BYTE);
 	default:
 		return error_set(error, code, "%m");
 	}

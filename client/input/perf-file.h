@@ -7,6 +7,9 @@
 #define PERF_INFLATION_MAX 1000
 #define PERF_INFLATION_SLACK (16 * MIB)
 #define PERF_INFLATED_MAX (4 * GIB)
+/* And there may be this many of them for each byte, and this many more. */
+#define PERF_RECORDS_PER_BYTE 2
+#define PERF_RECORDS_SLACK 500000
 #define PERF_SECTION_MAX (64 * MIB)
 
 /* The records that the perf tool adds to the kernel's. */
@@ -46,7 +49,7 @@ struct perf_file {
 	struct perf_header header;
 	struct error cut; /* why the reading stopped early, if it did */
 	size_t malformed; /* how many records and features were skipped */
-	uint64_t deflated, inflated;
+	uint64_t deflated, inflated, inflated_records;
 };
 
 bool perf_file_has_magic(int fd);

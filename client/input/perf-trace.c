@@ -241,7 +241,8 @@ static size_t find_overlap(const struct joiner *j, size_t end, const uint8_t *by
 static size_t find_newer(const struct joiner *j, const uint8_t *bytes, size_t size)
 {
 	const struct buffer *all = &j->trace->bytes;
-	uint64_t known = trace_sync_time(j->manifest, all->data + j->last_psb, all->size - j->last_psb);
+	uint64_t known = trace_sync_time(j->manifest, all->data + j->last_psb, all->size - j->last_psb)
+				 ?: trace_end_time(j->manifest, all->data, all->size);
 	size_t at = pt_find_psb(bytes, size, 0);
 
 	while (known && at < size && trace_sync_time(j->manifest, bytes + at, size - at) <= known)

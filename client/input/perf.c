@@ -214,6 +214,8 @@ static int note_damage(const struct assembly *assembly, struct recording *record
 	const struct perf_file *file = &assembly->contents.file;
 	int r = 0;
 
+	if (assembly->kcore_result == -ENOMEM)
+		return -ENOMEM;
 	if (file->cut.text[0])
 		r = recording_note_damage(recording, "%s", file->cut.text);
 	if (r >= 0 && file->malformed)

@@ -1,10 +1,10 @@
 #include "client/input/snapshot.h"
 
+#include "client/input/snapshot-limits.h"
 #include "common/archive.h"
 #include "common/parallel.h"
 #include "common/text.h"
 
-#define MANIFEST_SIZE_MAX (16 * MIB)
 #define JOURNAL_SIZE_MAX GIB
 
 struct snapshot_input {
@@ -33,6 +33,14 @@ static int verify(struct recording_input *input, void (*report)(void *context, c
 		  void *context)
 {
 	return archive_verify(archive_of(input), report, context);
+}
+
+static int check_limits(struct recording_input *input, struct error *error)
+{
+	if (!archive_is_overinflated(archive_of(input)))
+		return 0;
+	return error_set(error, -EFBIG, "its trace or code unpacks past the limit of %d times its size",
+			 ARCHIVE_INFLATION_MAX);
 }
 
 static void input_free(struct recording_input *input)
@@ -68,13 +76,26 @@ static int read_manifest(struct archive *archive, struct manifest *manifest, str
 
 	if (r == -ENOMEM)
 		return error_set(error, r, "%m");
+	if (r == -EFBIG)
+		return error_set(error, r, MANIFEST_MEMBER " is over the limit of %s",
+				 TEXT_SIZE(MANIFEST_SIZE_MAX));
 	if (r == -ENOENT && !archive_damage(archive))
 		return error_set(error, r, "not a Lookback snapshot: it has no " MANIFEST_MEMBER);
 	if (r < 0)
 		return error_set(error, r, "%s: nothing can be read without " MANIFEST_MEMBER ", which is %s",
 				 archive_damage(archive) ? archive_damage(archive) : "the file is damaged",
 				 member_problem(r));
+	if ((r = snapshot_check_manifest(&text, error)) < 0)
+		return r;
 	return manifest_parse((const char *)text.data, text.size, manifest, error);
+}
+
+bool snapshot_is_import(struct archive *archive)
+{
+	CLEANUP(manifest_done) struct manifest manifest = {0};
+
+	return read_manifest(archive, &manifest, NULL) >= 0 && manifest.trigger.reason &&
+	       streq(manifest.trigger.reason, "import");
 }
 
 static int add_streams(void *context, size_t cpu_index)
@@ -85,10 +106,19 @@ static int add_streams(void *context, size_t cpu_index)
 	struct blob *streams[STREAM_KINDS] = {0};
 	char name[32];
 
-	/* One that cannot be opened stays NULL, which the recording notes as damage. */
-	for (enum stream_kind kind = 0; kind < STREAM_KINDS; kind++)
-		if (info->streams[kind].present)
-			archive_member(archive, stream_member(name, info->cpu, kind), &streams[kind]);
+	/* One that is missing stays NULL, which the recording notes as damage. */
+	for (enum stream_kind kind = 0; kind < STREAM_KINDS; kind++) {
+		int r = info->streams[kind].present
+				? archive_member(archive, stream_member(name, info->cpu, kind),
+						 &streams[kind])
+				: 0;
+
+		if (r < 0 && r != -ENOENT) {
+			while (kind)
+				blob_free(streams[--kind]);
+			return r;
+		}
+	}
 	return recording_add_streams(recording, cpu_index, streams);
 }
 
@@ -145,20 +175,23 @@ int snapshot_input_open(int fd, const struct recording_options *options, struct 
 			struct error *error)
 {
 	struct snapshot_input *snapshot = malloc(sizeof(*snapshot));
-	struct manifest manifest = {0};
+	CLEANUP(manifest_done) struct manifest manifest = {0};
 	int r;
 
 	if (!snapshot) {
 		close(fd);
 		return error_set(error, -ENOMEM, "%m");
 	}
-	*snapshot = (struct snapshot_input){.base = {open_object, verify, input_free}, .fd = fd};
+	*snapshot =
+		(struct snapshot_input){.base = {open_object, verify, input_free, check_limits}, .fd = fd};
 
 	CLEANUP(input_freep) struct recording_input *input = &snapshot->base;
 
 	r = archive_open(fd, &snapshot->archive, error);
 	if (r >= 0)
 		r = read_manifest(snapshot->archive, &manifest, error);
+	if (r >= 0)
+		r = snapshot_check_records(snapshot->archive, &manifest, error);
 	if (r < 0)
 		return r;
 	r = assemble(TAKE_PTR(input), &manifest, options, recording);

@@ -3,6 +3,7 @@
 #include "client/recover/inodes.h"
 #include "client/recover/recovery.h"
 #include "common/cache-file.h"
+#include "common/call-chain.h"
 #include "common/missing-code.h"
 
 /* Covers the grain of file times, and that of the crash's own date. */
@@ -232,6 +233,23 @@ static int shorten_journal(const struct collection *collection, struct buffer *j
 	return r;
 }
 
+static void sift_chains(struct snapshot_parts *parts, const struct history *history)
+{
+	struct chain_sieve sieve = {.history = history};
+
+	chain_sift_cause(&sieve, &parts->manifest);
+	for (size_t i = 0; i < parts->manifest.cpu_count; i++)
+		for (enum stream_kind kind = 0; kind < STREAM_KINDS; kind++) {
+			struct buffer *stream = &parts->streams[i].of[kind];
+
+			if (!stream_has_samples(kind))
+				continue;
+			stream->size = chain_sift_records(&sieve, &parts->manifest.layouts[kind],
+							  stream->data, stream->size);
+			parts->manifest.cpus[i].streams[kind].size = stream->size;
+		}
+}
+
 int recovery_add_cached_code(struct recovery *recovery)
 {
 	CLEANUP(buffer_done) struct buffer other = {0};
@@ -239,7 +257,10 @@ int recovery_add_cached_code(struct recovery *recovery)
 	struct buffer *journal = &recovery->parts.journal, full = *journal;
 	int r = history_new(journal->data, journal->size, &collection.history);
 
-	if (r < 0 || (r = find_uses(recovery)) < 0 || (r = find_needs(&collection)) < 0 ||
+	if (r < 0)
+		return r;
+	sift_chains(&recovery->parts, collection.history);
+	if ((r = find_uses(recovery)) < 0 || (r = find_needs(&collection)) < 0 ||
 	    (r = settle_pending(&collection)) < 0)
 		return r;
 	for (size_t i = 0; i < collection.count && r >= 0; i++)

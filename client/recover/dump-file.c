@@ -3,16 +3,16 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "client/recover/dump-cut.h"
+#include "common/disk-space.h"
 #include "common/io.h"
 #include "common/text.h"
 
 /* A flattened dump is a header, and then the writes that would have made the plain one. */
 #define FLAT_SIGNATURE "makedumpfile"
 #define CHUNK_SIZE (1 * MIB)
-/* What a copy leaves free for the rest of the machine. */
+/* The least that a copy leaves free for the rest of the machine. */
 #define SPARE_ROOM (64 * MIB)
 
 enum { FLAT_HEADER_SIZE = 4096 };
@@ -34,22 +34,28 @@ static void copy_done(struct copy *copy)
 	free(copy->chunk);
 }
 
-static int copy_start(struct copy *copy, struct error *error)
+static int copy_start(struct copy *copy, uint64_t keep_free, struct error *error)
 {
 	struct statvfs disk;
 
 	copy->folder = scratch_folder();
-	if (statvfs(copy->folder, &disk) == 0 && disk.f_blocks &&
-	    disk.f_bavail * disk.f_frsize < copy->from_size + SPARE_ROOM)
+	if (statvfs(copy->folder, &disk) < 0)
+		disk = (struct statvfs){0};
+	keep_free = MAX(disk_keep_free(&disk, keep_free), SPARE_ROOM);
+	if (disk_shortfall(&disk, keep_free, copy->from_size))
 		return error_set(
 			error, -ENOSPC,
-			"reading it needs a copy of %s, and %s has only %s free; TMPDIR names another folder",
-			TEXT_SIZE(copy->from_size), copy->folder, TEXT_SIZE(disk.f_bavail * disk.f_frsize));
+			"reading it needs a copy of %s, and %s has only %s free, of which %s must stay so; "
+			"TMPDIR names another folder",
+			TEXT_SIZE(copy->from_size), copy->folder, TEXT_SIZE(disk.f_bavail * disk.f_frsize),
+			TEXT_SIZE(keep_free));
 	if (!(copy->chunk = malloc(CHUNK_SIZE)))
 		return error_set(error, -ENOMEM, "%m");
 	copy->to = open_scratch_file();
+	/* Whatever the cause, it is not the dump's. */
 	if (copy->to < 0)
-		return error_set(error, copy->to, "cannot make a copy in %s: %m", copy->folder);
+		return error_set(error, -EAGAIN, "cannot make a copy in %s: %s", copy->folder,
+				 strerror(-copy->to));
 	return 0;
 }
 
@@ -133,7 +139,7 @@ static int check_kind(int fd, char start[static 17], uint64_t *size, struct erro
 	return 0;
 }
 
-int dump_file_open(const char *path, struct dump_file *file, struct error *error)
+int dump_file_open(const char *path, uint64_t keep_free, struct dump_file *file, struct error *error)
 {
 	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	CLEANUP(copy_done) struct copy copy = {.from = fd, .to = -1};
@@ -146,7 +152,7 @@ int dump_file_open(const char *path, struct dump_file *file, struct error *error
 		*file = (struct dump_file){take_fd(&fd), false};
 		return 0;
 	}
-	if (r < 0 || (r = copy_start(&copy, error)) < 0)
+	if (r < 0 || (r = copy_start(&copy, keep_free, error)) < 0)
 		return r;
 	r = flat ? unflatten(&copy, error) : copy_bytes(&copy, 0, 0, copy.from_size, error);
 

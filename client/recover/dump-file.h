@@ -9,7 +9,7 @@ struct dump_file {
 };
 
 /*
- * A dump that is flattened or cut off becomes an unnamed copy in $TMPDIR, or else /var/tmp. The file itself
- * is only read. The descriptor is the caller's.
+ * A dump that is flattened or cut off becomes an unnamed copy in $TMPDIR, or else /var/tmp, if that
+ * leaves keep_free. The file itself is only read. The descriptor is the caller's.
  */
-int dump_file_open(const char *path, struct dump_file *file, struct error *error);
+int dump_file_open(const char *path, uint64_t keep_free, struct dump_file *file, struct error *error);

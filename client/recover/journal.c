@@ -18,10 +18,12 @@ static int read_area(struct vmcore *core, uint64_t address, struct buffer *journ
 		return r;
 	if (journal_area_length(area.state) > MIN(area.half_size, GIB))
 		return -EBADMSG;
-	r = buffer_append(&records, NULL, journal_area_length(area.state));
-	if (r >= 0)
-		r = vmcore_read(core, address + journal_area_offset(&area, journal_area_active(area.state)),
-				records.data, records.size);
+	/* Not filled with zeros, so that it takes memory only as far as the dump has it. */
+	records.size = records.capacity = journal_area_length(area.state);
+	if (!(records.data = malloc(records.size + 1)))
+		return -ENOMEM;
+	r = vmcore_read(core, address + journal_area_offset(&area, journal_area_active(area.state)),
+			records.data, records.size);
 	while (r >= 0 && (r = journal_next(records.data, records.size, &offset, &record)) > 0)
 		;
 	return r < 0 ? r : buffer_append(journal, records.data, records.size);

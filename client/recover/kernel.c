@@ -3,6 +3,8 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
+#include "client/shortage.h"
+
 #define TYPES_MAX (64 * MIB)
 
 enum { NESTING_MAX = 8 };
@@ -22,17 +24,21 @@ static int read_types(struct kernel *kernel, struct error *error)
 		return error_set(error, -ENODATA, "the kernel's BTF is not in the dump");
 	libbpf_set_print(NULL);
 	kernel->types = bytes ? btf__new(bytes, (uint32_t)size) : NULL;
+	shortage_note();
 	return kernel->types
 		       ? 0
 		       : error_set(error, -EBADMSG, "the kernel's BTF is damaged, or too new for libbpf");
 }
 
-int kernel_open(const char *path, struct kernel *kernel, struct error *error)
+int kernel_open(const char *path, uint64_t keep_free, struct kernel *kernel, struct error *error)
 {
-	int r = vmcore_open(path, &kernel->core, error);
+	int r = vmcore_open(path, keep_free, &kernel->core, error);
 
-	if (r < 0 || kernel_symbols_read(kernel->core, &kernel->symbols, &kernel->lack) < 0)
+	if (r < 0)
 		return r;
+	r = kernel_symbols_read(kernel->core, &kernel->symbols, &kernel->lack);
+	if (r < 0)
+		return r == -ENOMEM ? error_set(error, r, "%m") : 0;
 	/* x86 has the tables of its linear map at the top of memory, which is the first that a cut loses. */
 	if (vmcore_is_cut(kernel->core))
 		vmcore_set_linear_map(

@@ -13,7 +13,7 @@ struct kernel {
 };
 
 /* Fails only if the dump cannot be read at all. */
-int kernel_open(const char *path, struct kernel *kernel, struct error *error);
+int kernel_open(const char *path, uint64_t keep_free, struct kernel *kernel, struct error *error);
 void kernel_done(struct kernel *kernel);
 
 struct member {

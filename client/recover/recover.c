@@ -1,8 +1,11 @@
 /* `lookback recover`: the snapshot that a kernel crash left no time to write. */
+#include <sysexits.h>
+
 #include "client/cli.h"
 #include "client/decode/pt-packets.h"
 #include "client/out-file.h"
 #include "client/recover/recovery.h"
+#include "client/shortage.h"
 
 static bool has_rings(const struct found_recorder *recorder)
 {
@@ -99,26 +102,23 @@ static int build(struct recovery *recovery, const struct error *detour)
 	return recovery_add_cached_code(recovery);
 }
 
-static int recover(const struct cli *cli, struct recovery *recovery, struct error *error)
+static int read_dump(const struct cli *cli, struct kernel *kernel, struct recovery *recovery,
+		     struct error *error)
 {
-	CLEANUP(kernel_done) struct kernel kernel = {0};
 	CLEANUP(remains_done) struct remains remains = {0};
 	struct error detour = {""};
-	int r = kernel_open(cli->argument, &kernel, error);
+	int r = remains_walk(kernel, &remains, &detour);
 
-	if (r < 0)
-		return r;
-	r = remains_walk(&kernel, &remains, &detour);
-	if (r == -ENOMEM || (r < 0 && (r = remains_search(&kernel, &remains)) == -ENOMEM))
+	if (r == -ENOMEM || (r < 0 && (r = remains_search(kernel, &remains)) == -ENOMEM))
 		return error_set(error, r, "%m");
 
-	struct found_recorder *recorder = choose(cli, &kernel, &remains);
+	struct found_recorder *recorder = choose(cli, kernel, &remains);
 
 	if (!recorder)
-		return explain_absence(cli, &kernel, &remains, &detour, error);
+		return explain_absence(cli, kernel, &remains, &detour, error);
 	if ((r = pt_require_libipt(recorder->description.manifest.trace_format, error)) < 0)
 		return r;
-	recovery->kernel = &kernel;
+	recovery->kernel = kernel;
 	recovery->recorder = recorder;
 	recovery->cache = cli->cache ? cli->cache : recorder->description.cache;
 	recovery->parts.manifest = recorder->description.manifest;
@@ -126,6 +126,34 @@ static int recover(const struct cli *cli, struct recovery *recovery, struct erro
 	r = build(recovery, &detour);
 	recovery->kernel = NULL;
 	return r < 0 ? error_set(error, r, "%m") : 0;
+}
+
+static int recover(const struct cli *cli, struct recovery *recovery, struct error *error)
+{
+	CLEANUP(kernel_done) struct kernel kernel = {0};
+	int r = kernel_open(cli->argument, cli->keep_free, &kernel, error);
+
+	if (r >= 0)
+		r = read_dump(cli, &kernel, recovery, error);
+	/* Either makes it seem that the dump lacks what it has. */
+	if (shortage_check(NULL) < 0)
+		return error_set(error, -ENOMEM, "%m");
+	if (kernel.core && vmcore_is_overinflated(kernel.core))
+		return error_set(error, -EBADMSG, "it unpacks past the limit of %d times its size",
+				 VMCORE_INFLATION_MAX);
+	return r;
+}
+
+/* The others come of this machine, such as a lack of room or memory, or of this build. */
+static bool is_the_dumps_fault(int code)
+{
+	return code == -EBADMSG || code == -ENOEXEC || code == -EFBIG || code == -ENODATA ||
+	       code == -ENOENT || code == -ESRCH || code == -EINVAL;
+}
+
+static int failure_status(const struct cli *cli, bool lasting)
+{
+	return cli->tempfail && !lasting ? EX_TEMPFAIL : EXIT_FAILURE;
 }
 
 int command_recover(const struct cli *cli)
@@ -141,14 +169,22 @@ int command_recover(const struct cli *cli)
 		return cli_usage_error(cli, "a snapshot is not written to a terminal");
 	if (cli->cache && access(cli->cache, R_OK | X_OK) < 0)
 		return cli_fail("--cache %s: %m", cli->cache);
-	if (out_file_spare_input(cli->output, cli->argument, &error) < 0)
+	if (out_file_spare_input(cli->output, cli->argument, &error) < 0 ||
+	    (cli->cache && out_file_spare_input(cli->output, cli->cache, &error) < 0))
 		return cli_fail("%s", error.text);
-	if (recover(cli, &recovery, &error) < 0)
-		return cli_fail("%s: %s", cli->argument, error.text);
+
+	int r = recover(cli, &recovery, &error);
+
+	if (r < 0) {
+		cli_warn("%s: %s", cli->argument, error.text);
+		return failure_status(cli, is_the_dumps_fault(r));
+	}
 	for (size_t i = 0; i < manifest->warning_count; i++)
 		cli_warn("%s: warning: %s", cli->argument, manifest->warnings[i]);
 	if (out_file_open(cli->output, &out, &error) < 0 ||
-	    snapshot_write(&recovery.parts, out.fd, &error) < 0 || out_file_commit(&out, &error) < 0)
-		return cli_fail("%s", error.text);
+	    snapshot_write(&recovery.parts, out.fd, &error) < 0 || out_file_commit(&out, &error) < 0) {
+		cli_warn("%s", error.text);
+		return failure_status(cli, false);
+	}
 	return EXIT_SUCCESS;
 }

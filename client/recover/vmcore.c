@@ -1,19 +1,25 @@
 #include "client/recover/vmcore.h"
 
 #include <libkdumpfile/kdumpfile.h>
+#include <sys/stat.h>
 
 #include "client/recover/dump-file.h"
+#include "client/shortage.h"
 
 struct vmcore {
 	struct dump_file file;
 	kdump_ctx_t *context;
 	bool spoilt; /* it must not read memory again */
+	bool overinflated;
+	uint64_t allowance; /* how much more may be read */
 	size_t page_size;
 	uint64_t linear_start, linear_size;
 };
 
 static int explain(const struct vmcore *core, struct error *error, const char *problem)
 {
+	shortage_note();
+
 	const char *cause = kdump_get_err(core->context);
 
 	return error_set(error, -EBADMSG, "%s%s: %s", core->file.cut ? "the dump is cut off, and " : "",
@@ -52,12 +58,14 @@ static void note_failed_read(struct vmcore *core)
 {
 	kdump_num_t misses, capacity;
 
+	shortage_note();
 	if (kdump_get_number_attr(core->context, "cache.misses", &misses) == KDUMP_OK &&
 	    kdump_get_number_attr(core->context, "cache.size", &capacity) == KDUMP_OK && misses < capacity)
 		return;
 
 	kdump_ctx_t *context = open_again(core);
 
+	shortage_note();
 	core->spoilt = !context;
 	if (context) {
 		kdump_free(core->context);
@@ -69,9 +77,15 @@ static int start_reading(struct vmcore *core, struct error *error)
 {
 	kdump_num_t page_size;
 	const char *release;
+	struct stat status;
 
+	if (fstat(core->file.fd, &status) < 0)
+		return error_set(error, negative_errno(), "%m");
+	core->allowance =
+		VMCORE_INFLATION_MAX * MIN((uint64_t)status.st_size, UINT64_MAX / VMCORE_INFLATION_MAX);
 	if (attach(core->context, core->file.fd) != KDUMP_OK)
 		return explain(core, error, "it cannot be read as a crash dump");
+	shortage_note();
 	if (kdump_get_string_attr(core->context, "linux.vmcoreinfo.lines.OSRELEASE", &release) != KDUMP_OK)
 		return error_set(error, -EBADMSG, "not a crash dump of a Linux kernel: it has no VMCOREINFO");
 	if (kdump_set_string_attr(core->context, KDUMP_ATTR_OSTYPE, "linux") != KDUMP_OK ||
@@ -83,7 +97,7 @@ static int start_reading(struct vmcore *core, struct error *error)
 	return 0;
 }
 
-int vmcore_open(const char *path, struct vmcore **result, struct error *error)
+int vmcore_open(const char *path, uint64_t keep_free, struct vmcore **result, struct error *error)
 {
 	CLEANUP(vmcore_freep) struct vmcore *core = calloc(1, sizeof(*core));
 
@@ -92,7 +106,8 @@ int vmcore_open(const char *path, struct vmcore **result, struct error *error)
 	core->file.fd = -1;
 	core->context = kdump_new();
 
-	int r = core->context ? dump_file_open(path, &core->file, error) : error_set(error, -ENOMEM, "%m");
+	int r = core->context ? dump_file_open(path, keep_free, &core->file, error)
+			      : error_set(error, -ENOMEM, "%m");
 
 	if (r < 0 || (r = start_reading(core, error)) < 0)
 		return r;
@@ -112,6 +127,11 @@ void vmcore_free(struct vmcore *core)
 bool vmcore_is_cut(const struct vmcore *core)
 {
 	return core->file.cut;
+}
+
+bool vmcore_is_overinflated(const struct vmcore *core)
+{
+	return core->overinflated;
 }
 
 size_t vmcore_page_size(const struct vmcore *core)
@@ -154,9 +174,14 @@ int vmcore_read(struct vmcore *core, uint64_t address, void *bytes, size_t size)
 		return -ENODATA;
 	if (core->spoilt)
 		return -ENOMEM;
+	core->overinflated |= size > core->allowance;
+	if (core->overinflated)
+		return -EFBIG;
 	if (kdump_read(core->context, linear ? KDUMP_MACHPHYSADDR : KDUMP_KVADDR,
-		       linear ? address - core->linear_start : address, bytes, &size) == KDUMP_OK)
+		       linear ? address - core->linear_start : address, bytes, &size) == KDUMP_OK) {
+		core->allowance -= size;
 		return 0;
+	}
 	note_failed_read(core);
 	return -ENODATA;
 }
@@ -217,6 +242,8 @@ int vmcore_walk_pages(struct vmcore *core,
 
 			if (kdump_read(reader, KDUMP_MACHPHYSADDR, physical, page, &size) == KDUMP_OK)
 				r = visit(context, physical, page);
+			else
+				shortage_note();
 		}
 	}
 	return r;

@@ -3,9 +3,12 @@
 
 #include "common/error.h"
 
+/* One page can stand for any number of others, so no more is read of a dump than so many times its size. */
+#define VMCORE_INFLATION_MAX 1000
+
 struct vmcore;
 
-int vmcore_open(const char *path, struct vmcore **result, struct error *error);
+int vmcore_open(const char *path, uint64_t keep_free, struct vmcore **result, struct error *error);
 void vmcore_free(struct vmcore *core);
 DEFINE_CLEANUP(struct vmcore *, vmcore_free)
 
@@ -20,7 +23,10 @@ int vmcore_number(struct vmcore *core, const char *key, uint64_t *value);
 /* Says where all physical memory is mapped, so that reading there needs no page tables. */
 void vmcore_set_linear_map(struct vmcore *core, uint64_t start, uint64_t end);
 
-/* At a kernel address. -ENODATA if any of it is not in the dump. */
+/* Whether a read has failed because of VMCORE_INFLATION_MAX. */
+bool vmcore_is_overinflated(const struct vmcore *core);
+
+/* At a kernel address. -ENODATA if any of it is not in the dump, and -EFBIG past that limit. */
 int vmcore_read(struct vmcore *core, uint64_t address, void *bytes, size_t size);
 /* A number of at most 8 bytes. 0 if it is not in the dump. */
 uint64_t vmcore_value(struct vmcore *core, uint64_t address, size_t size);

@@ -4,6 +4,7 @@
 #include "client/unwind/call-site.h"
 #include "client/unwind/frame-step.h"
 #include "client/unwind/frame-tables.h"
+#include "common/call-chain.h"
 
 enum { CHAIN_ROOM = 512, RULES_TRIED_MAX = 256 };
 
@@ -17,14 +18,17 @@ struct unwinder {
 	struct frame_tables tables;
 	const struct perf_sample *sample;
 	struct chain chain;
+	struct chain_sieve sieve;
 };
 
 struct unwinder *unwinder_new(struct recording *recording)
 {
 	struct unwinder *u = calloc(1, sizeof(*u));
 
-	if (u)
+	if (u) {
 		u->context.recording = recording;
+		u->sieve.history = recording->history;
+	}
 	return u;
 }
 
@@ -173,16 +177,6 @@ static void walk_from_doubted(struct unwinder *u, struct registers registers)
 	add(&u->chain, CHAIN_CUT);
 }
 
-/* Where the user part of the recorded chain starts; its length if there is none. */
-static size_t user_part(const struct perf_sample *sample)
-{
-	size_t at = 0;
-
-	while (at < sample->chain_count && sample->chain[at] != (uint64_t)PERF_CONTEXT_USER)
-		at++;
-	return at;
-}
-
 static void add_recorded(struct unwinder *u, size_t from, size_t until)
 {
 	while (from < until && add(&u->chain, u->sample->chain[from]))
@@ -291,23 +285,43 @@ static int unwind_sample(struct unwinder *u, struct recording_cpu *cpu, struct p
 	u->context.time = sample->origin.time;
 	u->sample = sample;
 	u->chain.count = 0;
-	add_recorded(u, 0, has_registers ? user_part(sample) : sample->chain_count);
+	add_recorded(u, 0, has_registers ? sample_user_part(sample) : sample->chain_count);
 	if (has_registers && !u->chain.count && mode == PERF_RECORD_MISC_KERNEL && sample->ip)
 		u->chain = (struct chain){{PERF_CONTEXT_KERNEL, sample->ip}, 2};
 	if (has_registers)
-		unwind_user_part(u, registers, user_part(sample));
+		unwind_user_part(u, registers, sample_user_part(sample));
 	if (starts_elsewhere(recording, u->chain.entries, u->chain.count, sample->ip))
 		put_precise_address_first(u);
 	return samples_own_chain(cpu, sample, u->chain.entries, u->chain.count);
 }
 
-int unwind_cpu(struct unwinder *u, struct recording_cpu *cpu)
+/* Files of perf and of format version 1 still have a program's data among the callers. */
+static int sift_chain(struct unwinder *u, struct recording_cpu *cpu, struct perf_sample *sample)
+{
+	size_t sound = chain_sound_length(&u->sieve, sample);
+
+	if (sound == sample->chain_count)
+		return 0;
+	sound = MIN(sound, (size_t)CHAIN_ROOM - 1);
+	memcpy(u->chain.entries, sample->chain, sound * sizeof(uint64_t));
+	u->chain.entries[sound] = CHAIN_CUT;
+	return samples_own_chain(cpu, sample, u->chain.entries, sound + 1);
+}
+
+static int unwind_samples(struct unwinder *u, struct recording_cpu *cpu, struct perf_sample *samples,
+			  size_t count)
 {
 	int r = 0;
 
-	for (size_t i = 0; i < cpu->sample_count && r >= 0; i++)
-		r = unwind_sample(u, cpu, &cpu->samples[i]);
-	for (size_t i = 0; i < cpu->wait_count && r >= 0; i++)
-		r = unwind_sample(u, cpu, &cpu->waits[i]);
+	for (size_t i = 0; i < count && r >= 0; i++)
+		if ((r = unwind_sample(u, cpu, &samples[i])) >= 0)
+			r = sift_chain(u, cpu, &samples[i]);
 	return r;
+}
+
+int unwind_cpu(struct unwinder *u, struct recording_cpu *cpu)
+{
+	int r = unwind_samples(u, cpu, cpu->samples, cpu->sample_count);
+
+	return r < 0 ? r : unwind_samples(u, cpu, cpu->waits, cpu->wait_count);
 }

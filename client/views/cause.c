@@ -19,7 +19,9 @@ static void print_stack(const struct view *view, const struct perf_sample *sampl
 	for (size_t i = MIN(count, (size_t)FRAMES_SHOWN); i-- > 0;) {
 		const struct place *place = &frames[i].place;
 
-		if (!place->mapping)
+		if (frames[i].is_cut)
+			terminal_line("  %s", place->label->text);
+		else if (!place->mapping)
 			terminal_line("  0x%" PRIx64 " (no known code)", frames[i].address);
 		else if (place->mapping->map->kind == MAP_KIND_KERNEL || *place->label->text == '[')
 			terminal_line("  %s+0x%" PRIx64, place->label->text, place->offset);

@@ -75,8 +75,5 @@ bool headline_scope(const struct manifest *manifest, enum scope_line line, char 
 		snprintf(out, HEADLINE_MAX, "recorded only: %s", TEXT(manifest->recorder.scope));
 	if (line == SCOPE_ADDRESSES && manifest->recorder.filter && *manifest->recorder.filter)
 		snprintf(out, HEADLINE_MAX, "traced only: %s", TEXT(manifest->recorder.filter));
-	if (line == SCOPE_STACKS && manifest_has_stack_bytes(manifest))
-		snprintf(out, HEADLINE_MAX,
-			 "holds bytes of programs' stacks, which may be secrets; `lookback trim` drops them");
 	return *out;
 }

@@ -10,9 +10,8 @@ const char *headline_trigger(const struct manifest *manifest, char out[static HE
 /* "complete: no gaps; ...": the verdict ends at the first colon. Returns out. */
 const char *headline_trust(const struct survey *survey, char out[static HEADLINE_MAX]);
 
-/* What was left out on purpose, which matters as much as a gap to whoever looks for something; and what
- * was put in that could be secret. */
-enum scope_line { SCOPE_SOURCE, SCOPE_MODE, SCOPE_TASKS, SCOPE_ADDRESSES, SCOPE_STACKS, SCOPE_LINES };
+/* What was left out on purpose, which matters as much as a gap to whoever looks for something. */
+enum scope_line { SCOPE_SOURCE, SCOPE_MODE, SCOPE_TASKS, SCOPE_ADDRESSES, SCOPE_LINES };
 
 /* Returns false if there is nothing of this kind to say. */
 bool headline_scope(const struct manifest *manifest, enum scope_line line, char out[static HEADLINE_MAX]);

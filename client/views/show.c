@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "client/output.h"
+#include "client/private-data.h"
 #include "client/samples.h"
 #include "client/terminal.h"
 #include "client/views/cause.h"
@@ -56,6 +57,34 @@ static void print_hot_stacks(const struct view *view, const struct hot_stacks *h
 	}
 }
 
+static void print_private_data(const struct view *view)
+{
+	const struct private_data found = private_data_find(view->recording);
+	const char *separator = "\nprivate data: ";
+	bool has_memory = false;
+
+	for (enum private_kind kind = 0; kind < PRIVATE_KINDS; kind++) {
+		if (!found.holds[kind])
+			continue;
+		if (!has_memory && kind >= PRIVATE_GENERATED_PAGES)
+			separator = "; until `lookback trim`, also ";
+		has_memory |= kind >= PRIVATE_GENERATED_PAGES;
+		printf("%s%s", separator, private_kind_text(kind));
+		separator = ", ";
+	}
+	puts(has_memory ? ", which may hold secrets" : "");
+}
+
+static json_t *private_data_json(const struct private_data *found)
+{
+	json_t *names = json_array();
+
+	for (enum private_kind kind = 0; kind < PRIVATE_KINDS; kind++)
+		if (found->holds[kind])
+			names = array_with(names, json_string(private_kind_name(kind)));
+	return names;
+}
+
 static int print_text(const struct survey *survey, const struct moments *moments,
 		      const struct crash_path *crash, const struct hot_stacks *hot)
 {
@@ -69,6 +98,7 @@ static int print_text(const struct survey *survey, const struct moments *moments
 	crash_path_print(crash);
 	cause_print(survey->view);
 	print_hot_stacks(survey->view, hot);
+	print_private_data(survey->view);
 	return r;
 }
 
@@ -93,10 +123,11 @@ static int print_json(const struct survey *survey, const struct moments *moments
 {
 	const struct view *view = survey->view;
 	const struct manifest *manifest = &view->recording->manifest;
+	const struct private_data private_data = private_data_find(view->recording);
 	char time[64];
 
 	// clang-format off
-	json_t *result = json_pack("{s:o, s:o, s:{s:s, s:o, s:o, s:o}, s:o, s:o, s:b, s:o, s:o, s:o, s:I, s:o}",
+	json_t *result = json_pack("{s:o, s:o, s:{s:s, s:o, s:o, s:o}, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:I, s:o}",
 		"file", text_json(view->path),
 		"host", text_json(manifest->host),
 		"trigger",
@@ -106,7 +137,8 @@ static int print_json(const struct survey *survey, const struct moments *moments
 			"detail", text_json(manifest->trigger.detail),
 		"crash", crash_path_json(crash),
 		"source", text_json(manifest->recorder.source),
-		"has_stack_bytes", manifest_has_stack_bytes(manifest),
+		"has_stack_bytes", private_data.holds[PRIVATE_STACK_BYTES],
+		"private_data", private_data_json(&private_data),
 		"trace_window", span_json(view, survey_common_window(survey, STREAM_TRACE)),
 		"sample_window", span_json(view, survey_common_window(survey, STREAM_SAMPLES)),
 		"cpus", moments_json(survey, moments),

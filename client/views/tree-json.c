@@ -13,7 +13,7 @@ static const char *quoted(struct tree_json *printer, const char *text)
 		return known;
 
 	json_auto_t *value = text_json(text);
-	CLEANUP(freep) char *made = json_dumps(value, JSON_ENCODE_ANY);
+	CLEANUP(freep) char *made = text_json_dumps(value, JSON_ENCODE_ANY);
 
 	return made && hashmap_put(&printer->quoted, (uintptr_t)text, made) >= 0 ? TAKE_PTR(made) : NULL;
 }
@@ -79,7 +79,7 @@ int tree_json_begin(struct tree_json *printer, const struct tree_section *sectio
 	json_auto_t *task = section->name ? task_json(section->name) : json_null();
 
 	free(printer->task);
-	printer->task = json_dumps(task, JSON_COMPACT | JSON_ENCODE_ANY);
+	printer->task = text_json_dumps(task, JSON_COMPACT | JSON_ENCODE_ANY);
 	if (!printer->task)
 		return -ENOMEM;
 	if (!section->name)

@@ -6,7 +6,8 @@
 #include "client/output.h"
 #include "client/pager.h"
 #include "client/progress.h"
-#include "client/views/newest.h"
+#include "client/shortage.h"
+#include "client/views/locate.h"
 
 enum { DAMAGE_LINES_MAX = 20 };
 
@@ -77,21 +78,29 @@ static int start_symbolizer(struct view *view)
 	return r;
 }
 
+int view_check(struct view *view)
+{
+	struct recording_input *input = view->recording->input;
+	int r = shortage_check(&view->error);
+
+	if (r >= 0 && input && input->check_limits)
+		r = input->check_limits(input, &view->error);
+	return r < 0 ? error_wrap(&view->error, r, "%s", view->path) : 0;
+}
+
 static int view_open(struct view *view, bool without_stacks)
 {
 	const struct cli *cli = view->cli;
 	const struct recording_options options = {cli->symfs, cli_warn, cli->threads, without_stacks};
-	int r;
+	int r = locate_input(cli, &view->path, &view->error);
 
-	if (cli->argument)
-		r = (view->path = strdup(cli->argument)) ? 0 : -ENOMEM;
-	else
-		r = newest_snapshot(cli, &view->path, &view->error);
 	if (r >= 0)
 		r = recording_open_with(view->path, &options, &view->recording, &view->error);
 	/* All of it, so that no view passes off a damaged file as sound for having read only a part. */
 	if (r >= 0)
 		r = recording_verify(view->recording);
+	if (r >= 0)
+		r = view_check(view);
 	if (r >= 0)
 		r = start_symbolizer(view);
 	if (r < 0)
@@ -124,6 +133,11 @@ static int run(const struct cli *cli, bool without_stacks, int (*print)(struct v
 	if (status >= 0)
 		status = print(&view);
 
+	int incomplete = view.recording ? view_check(&view) : 0;
+
+	if (incomplete < 0)
+		status = incomplete;
+
 	/* main() reports a failed write, which is also what ends a listing early. */
 	bool written = output_finish() >= 0;
 
@@ -132,7 +146,7 @@ static int run(const struct cli *cli, bool without_stacks, int (*print)(struct v
 	if (status < 0)
 		status = written ? cli_fail("%s", view.error.text[0] ? view.error.text : strerror(-status))
 				 : EXIT_SUCCESS;
-	if (!view.recording || !view.recording->damage_count)
+	if (!view.recording || incomplete < 0 || !view.recording->damage_count)
 		return status;
 	report_damage(&view);
 	return EXIT_FAILURE;

@@ -25,6 +25,9 @@ int view_run(const struct cli *cli, int (*print)(struct view *view));
 /* For one that only counts the samples, or calls samples_sift(). */
 int view_run_without_stacks(const struct cli *cli, int (*print)(struct view *view));
 
+/* Fails if some answer so far was "not known" only for want of memory, or because of a limit. */
+int view_check(struct view *view);
+
 static inline bool view_has_trace(const struct view *view)
 {
 	return view->recording->manifest.trace_format != TRACE_NONE;

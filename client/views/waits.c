@@ -227,9 +227,8 @@ int waits_command(struct view *view)
 
 	if (!manifest->recorder.wait_frequency)
 		return error_set(&view->error, -ENODATA, "%s has no stacks of waits, which %s", view->path,
-				 manifest->trimmed.cpus || manifest->trimmed.tasks
-					 ? "trimming to some CPUs or tasks drops"
-					 : "lookbackd takes with WaitStacks=yes");
+				 manifest->trimmed.cpus ? "trimming to some CPUs drops"
+							: "lookbackd takes with WaitStacks=yes");
 
 	int r = waits_find(view, &waits);
 	size_t shown = call_view_rows(view, waits.count);

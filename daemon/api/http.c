@@ -315,17 +315,12 @@ const char *status_phrase(int status)
 	return status == HTTP_INSUFFICIENT_STORAGE ? "Insufficient Storage" : NULL;
 }
 
-static int append_json(const char *text, size_t size, void *output)
-{
-	return evbuffer_add(output, text, size);
-}
-
 void reply_json(struct evhttp_request *http, int status, json_t *body)
 {
 	struct evbuffer *output = evhttp_request_get_output_buffer(http);
+	CLEANUP(freep) char *text = text_json_dumps(body, JSON_ENSURE_ASCII);
 
-	if (json_dump_callback(body, append_json, output, JSON_ENSURE_ASCII) < 0 ||
-	    evbuffer_add(output, "\n", 1) < 0) {
+	if (!text || evbuffer_add_printf(output, "%s\n", text) < 0) {
 		evbuffer_drain(output, evbuffer_get_length(output));
 		evbuffer_add_printf(output, "{\"error\": \"out of memory\"}\n");
 		status = HTTP_INTERNAL;

@@ -22,11 +22,16 @@
 /* Lets a burst of new programs share commits of the file system. */
 #define SYNC_REST (250 * NSEC_PER_MSEC)
 
+#define WARNING_REST (600 * NSEC_PER_SEC)
+/* Images leave this much on top of KeepFree, for the memos and the file system's own records. */
+#define HEADROOM MIB
+
 enum { HEX_SIZE = 2 * DIGEST_SIZE, BLOCK_SIZE = 4096, CHUNK_SIZE = 64 * KIB, ENTRIES_MAX = 32768 };
 
 struct entry {
 	struct digest digest;
 	uint64_t size, used_at; /* the size is the file's */
+	uint8_t *frames;        /* if it has no file */
 	unsigned holds;
 	bool verified, live;
 };
@@ -36,12 +41,13 @@ struct cache {
 	cache_live_function *live;
 	void *context;
 	struct chore syncer;
-	uint64_t max, bytes, count, evictions; /* atomic: status takes no lock */
+	uint64_t max, keep_free, bytes, memory_bytes, count, evictions; /* atomic: status takes no lock */
 
 	pthread_mutex_t lock; /* held across disk operations */
 	struct hashmap entries;
-	uint64_t uses, marked_at;
+	uint64_t uses, marked_at, uses_when_marked;
 	struct buffer unsynced; /* digests */
+	uint64_t warned_at;
 	uint8_t chunk[CHUNK_SIZE];
 };
 
@@ -57,6 +63,11 @@ static struct entry *find(const struct cache *cache, const struct digest *digest
 	return entry && digest_equal(&entry->digest, digest) ? entry : NULL;
 }
 
+static uint64_t blocks_size(const struct entry *entry)
+{
+	return align_up(entry->size, BLOCK_SIZE);
+}
+
 static int insert(struct cache *cache, const struct entry *template)
 {
 	if (hashmap_get(&cache->entries, digest_key(&template->digest)))
@@ -69,15 +80,26 @@ static int insert(struct cache *cache, const struct entry *template)
 		return -ENOMEM;
 	}
 	*entry = *template;
-	__atomic_add_fetch(&cache->bytes, align_up(entry->size, BLOCK_SIZE), __ATOMIC_RELAXED);
+	__atomic_add_fetch(&cache->bytes, blocks_size(entry), __ATOMIC_RELAXED);
+	if (entry->frames)
+		__atomic_add_fetch(&cache->memory_bytes, blocks_size(entry), __ATOMIC_RELAXED);
 	__atomic_add_fetch(&cache->count, 1, __ATOMIC_RELAXED);
 	return 0;
 }
 
+static void free_frames(struct cache *cache, struct entry *entry)
+{
+	__atomic_sub_fetch(&cache->memory_bytes, blocks_size(entry), __ATOMIC_RELAXED);
+	free(TAKE_PTR(entry->frames));
+}
+
 static void drop(struct cache *cache, struct entry *entry)
 {
-	unlink(ENTRY_PATH(cache, &entry->digest, CACHE_FILE_SUFFIX));
-	__atomic_sub_fetch(&cache->bytes, align_up(entry->size, BLOCK_SIZE), __ATOMIC_RELAXED);
+	if (entry->frames)
+		free_frames(cache, entry);
+	else
+		unlink(ENTRY_PATH(cache, &entry->digest, CACHE_FILE_SUFFIX));
+	__atomic_sub_fetch(&cache->bytes, blocks_size(entry), __ATOMIC_RELAXED);
 	__atomic_sub_fetch(&cache->count, 1, __ATOMIC_RELAXED);
 	free(hashmap_remove(&cache->entries, digest_key(&entry->digest)));
 }
@@ -105,9 +127,22 @@ static void mark_live(struct cache *cache)
 			entry->live = true;
 	}
 	cache->marked_at = perf_clock_now();
+	cache->uses_when_marked = cache->uses;
 }
 
-static struct entry *choose_victim(const struct cache *cache)
+/* Which images may go to make room. */
+enum pool { POOL_ALL, POOL_MEMORY, POOL_IDLE_FILES };
+
+static bool is_in_pool(const struct cache *cache, const struct entry *entry, enum pool pool)
+{
+	if (entry->holds)
+		return false;
+	if (pool == POOL_IDLE_FILES)
+		return !entry->frames && !entry->live && entry->used_at <= cache->uses_when_marked;
+	return pool == POOL_ALL || entry->frames;
+}
+
+static struct entry *choose_victim(const struct cache *cache, enum pool pool)
 {
 	struct entry *victim = NULL;
 	struct hashmap_entry *slot;
@@ -115,7 +150,7 @@ static struct entry *choose_victim(const struct cache *cache)
 	for (size_t position = 0; (slot = hashmap_next(&cache->entries, &position));) {
 		struct entry *entry = slot->value;
 
-		if (entry->holds)
+		if (!is_in_pool(cache, entry, pool))
 			continue;
 		if (!victim ||
 		    (entry->live != victim->live ? victim->live : entry->used_at < victim->used_at))
@@ -124,24 +159,54 @@ static struct entry *choose_victim(const struct cache *cache)
 	return victim;
 }
 
-static int make_room(struct cache *cache, uint64_t size)
+static uint64_t pool_size(const struct cache *cache, enum pool pool)
 {
-	uint64_t max = __atomic_load_n(&cache->max, __ATOMIC_RELAXED);
+	struct hashmap_entry *slot;
+	uint64_t size = 0;
 
-	size = align_up(size, BLOCK_SIZE);
-	if (size > max)
-		return -EFBIG;
-	while (cache->bytes + size > max || cache->count >= ENTRIES_MAX) {
-		mark_live(cache);
+	for (size_t position = 0; (slot = hashmap_next(&cache->entries, &position));)
+		if (is_in_pool(cache, slot->value, pool))
+			size += blocks_size(slot->value);
+	return size;
+}
 
-		struct entry *victim = choose_victim(cache);
+/* Frees up to `most` bytes, or none if it cannot free `least`. Returns how many. */
+static uint64_t evict(struct cache *cache, enum pool pool, uint64_t least, uint64_t most)
+{
+	uint64_t freed = 0;
 
-		if (!victim)
-			return -EFBIG;
+	if (!most || cache->bytes < least)
+		return 0;
+	mark_live(cache);
+	if (pool_size(cache, pool) < least)
+		return 0;
+	for (struct entry *victim; freed < most && (victim = choose_victim(cache, pool));) {
+		freed += blocks_size(victim);
 		drop(cache, victim);
 		__atomic_add_fetch(&cache->evictions, 1, __ATOMIC_RELAXED);
 	}
-	return 0;
+	return freed;
+}
+
+static bool make_room(struct cache *cache, enum pool pool, uint64_t excess)
+{
+	return evict(cache, pool, excess, excess) >= excess;
+}
+
+static uint64_t budget_excess(const struct cache *cache, uint64_t coming)
+{
+	return saturating_sub(cache->bytes + coming, __atomic_load_n(&cache->max, __ATOMIC_RELAXED));
+}
+
+/* Makes the folder again if it has been removed. */
+static uint64_t disk_excess(const struct cache *cache, uint64_t coming)
+{
+	struct statvfs disk;
+
+	if (statvfs(cache->path, &disk) < 0 &&
+	    (make_directories(cache->path, 0700) < 0 || statvfs(cache->path, &disk) < 0))
+		return 0;
+	return disk_shortfall(&disk, __atomic_load_n(&cache->keep_free, __ATOMIC_RELAXED), coming);
 }
 
 static uint64_t frames_size(const struct entry *entry)
@@ -198,23 +263,62 @@ bool cache_has(struct cache *cache, const struct digest *digest)
 	return true;
 }
 
-static int create_partial(const struct cache *cache, const char *path)
-{
-	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-	int fd = open(path, flags, 0600);
-
-	if (fd < 0 && errno == ENOENT && make_directories(cache->path, 0700) >= 0)
-		fd = open(path, flags, 0600);
-	return fd < 0 ? negative_errno() : fd;
-}
-
+/* The frames come from memory, or else from that descriptor. */
 static int write_sealed(struct cache *cache, const struct entry *entry, int from, int to)
 {
-	uint64_t checksum = 0;
-	int r = stream(cache, from, to, frames_size(entry), &checksum);
+	uint64_t checksum = entry->frames ? XXH3_64bits(entry->frames, frames_size(entry)) : 0;
+	int r = entry->frames ? write_all(to, entry->frames, frames_size(entry))
+			      : stream(cache, from, to, frames_size(entry), &checksum);
 	struct cache_seal seal = cache_seal_of(checksum, &entry->digest);
 
 	return r < 0 ? r : write_all(to, &seal, sizeof(seal));
+}
+
+/* Synced only later: a file that a crash cuts short fails its check, and is copied again. */
+static int write_file(struct cache *cache, const struct entry *entry, int from)
+{
+	const char *partial = ENTRY_PATH(cache, &entry->digest, PARTIAL_SUFFIX);
+	CLEANUP(closep) int out = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	int r = out < 0 ? negative_errno() : write_sealed(cache, entry, from, out);
+
+	if (r >= 0 && rename(partial, ENTRY_PATH(cache, &entry->digest, CACHE_FILE_SUFFIX)) < 0)
+		r = negative_errno();
+	if (r < 0) {
+		unlink(partial);
+		return r;
+	}
+	if (cache->unsynced.size < ENTRIES_MAX * sizeof(entry->digest))
+		(void)buffer_append(&cache->unsynced, &entry->digest, sizeof(entry->digest));
+	chore_wake(&cache->syncer);
+	return 0;
+}
+
+static int add_to_disk(struct cache *cache, const struct entry *entry, int fd)
+{
+	if (!make_room(cache, POOL_IDLE_FILES, disk_excess(cache, blocks_size(entry) + HEADROOM)))
+		return -ENOSPC;
+
+	int r = write_file(cache, entry, fd);
+
+	if (r >= 0 && (r = insert(cache, entry)) < 0)
+		unlink(ENTRY_PATH(cache, &entry->digest, CACHE_FILE_SUFFIX));
+	return r;
+}
+
+static int add_to_memory(struct cache *cache, struct entry *entry, int fd)
+{
+	if (!make_room(cache, POOL_MEMORY,
+		       saturating_sub(cache->memory_bytes + blocks_size(entry), CACHE_MEMORY_MAX)))
+		return -ENOSPC;
+	entry->frames = malloc(entry->size);
+
+	int r = entry->frames ? pread_all(fd, entry->frames, frames_size(entry), 0) : -ENOMEM;
+
+	if (r >= 0)
+		r = insert(cache, entry);
+	if (r < 0)
+		free(entry->frames);
+	return r;
 }
 
 int cache_add_frames(struct cache *cache, const struct digest *digest, int fd, uint64_t size)
@@ -224,34 +328,24 @@ int cache_add_frames(struct cache *cache, const struct digest *digest, int fd, u
 			      .size = size + sizeof(struct cache_seal),
 			      .used_at = ++cache->uses,
 			      .verified = true};
-	const char *partial = ENTRY_PATH(cache, digest, PARTIAL_SUFFIX);
-	const char *final = ENTRY_PATH(cache, digest, CACHE_FILE_SUFFIX);
 
 	if (find(cache, digest))
 		return 0;
+	if (!make_room(cache, POOL_ALL,
+		       budget_excess(cache, blocks_size(&entry)) ?: cache->count >= ENTRIES_MAX))
+		return -EFBIG;
 
-	int r = make_room(cache, entry.size);
+	int r = add_to_disk(cache, &entry, fd);
 
-	if (r < 0)
-		return r;
-
-	/* Synced only later: a file that a crash cuts short fails its check, and is copied again. */
-	CLEANUP(closep) int out = create_partial(cache, partial);
-
-	r = out < 0 ? out : write_sealed(cache, &entry, fd, out);
-	if (r >= 0 && rename(partial, final) < 0)
-		r = negative_errno();
 	if (r >= 0)
-		r = insert(cache, &entry);
-	if (r < 0) {
-		unlink(partial);
-		unlink(final);
-		return r;
+		return 0;
+	if (!cache->warned_at || perf_clock_now() - cache->warned_at > WARNING_REST) {
+		log_warning("new code is kept in memory, up to %s, since %s cannot take it: %s",
+			    TEXT_SIZE(CACHE_MEMORY_MAX), cache->path,
+			    r == -ENOSPC ? "its disk has no room beyond KeepFree" : strerror(-r));
+		cache->warned_at = perf_clock_now();
 	}
-	if (cache->unsynced.size < ENTRIES_MAX * sizeof(*digest))
-		(void)buffer_append(&cache->unsynced, digest, sizeof(*digest));
-	chore_wake(&cache->syncer);
-	return 0;
+	return add_to_memory(cache, &entry, fd);
 }
 
 int cache_add_image(struct cache *cache, const struct buffer *image, struct digest *digest)
@@ -279,7 +373,7 @@ int cache_hold(struct cache *cache, const struct digest *digest, uint64_t *size)
 {
 	LOCKED(&cache->lock);
 	struct entry *entry = find(cache, digest);
-	int r = entry ? verify(cache, entry) : -ENOENT;
+	int r = !entry ? -ENOENT : entry->frames ? 0 : verify(cache, entry);
 
 	if (r < 0)
 		return r;
@@ -301,8 +395,12 @@ void cache_release(struct cache *cache, const struct digest *digest)
 int cache_read(struct cache *cache, const struct digest *digest, struct buffer *frames)
 {
 	LOCKED(&cache->lock);
+	const struct entry *entry = find(cache, digest);
 
-	return find(cache, digest) ? cache_file_read(cache->path, digest, frames) : -ENOENT;
+	if (!entry)
+		return -ENOENT;
+	return entry->frames ? buffer_append(frames, entry->frames, frames_size(entry))
+			     : cache_file_read(cache->path, digest, frames);
 }
 
 static struct buffer take_unsynced(struct cache *cache)
@@ -360,8 +458,8 @@ static void adopt(struct cache *cache, int directory, const char *name)
 		unlinkat(directory, name, 0);
 }
 
-int cache_new(const char *path, uint64_t max, cache_live_function *live, void *context, struct cache **result,
-	      struct error *error)
+int cache_new(const char *path, struct cache_limits limits, cache_live_function *live, void *context,
+	      struct cache **result, struct error *error)
 {
 	int r = strlen(path) < PATH_MAX - 2 * HEX_SIZE ? make_directories(path, 0700) : -ENAMETOOLONG;
 
@@ -378,7 +476,7 @@ int cache_new(const char *path, uint64_t max, cache_live_function *live, void *c
 	if (!cache || !(cache->path = strdup(path)))
 		return error_set(error, -ENOMEM, "cannot open the code cache %s: %m", path);
 	pthread_mutex_init(&cache->lock, NULL);
-	cache->max = max;
+	cache_set_limits(cache, limits);
 	cache->live = live;
 	cache->context = context;
 	for (struct dirent *file; (file = readdir(directory));)
@@ -396,6 +494,11 @@ void cache_free(struct cache *cache)
 	if (!cache)
 		return;
 	chore_stop(&cache->syncer);
+
+	struct hashmap_entry *slot;
+
+	for (size_t position = 0; (slot = hashmap_next(&cache->entries, &position));)
+		free(((struct entry *)slot->value)->frames);
 	buffer_done(&cache->unsynced);
 	hashmap_done_free(&cache->entries);
 	free(cache->path);
@@ -407,16 +510,53 @@ const char *cache_folder(const struct cache *cache)
 	return cache->path;
 }
 
-void cache_set_max(struct cache *cache, uint64_t max)
+void cache_set_limits(struct cache *cache, struct cache_limits limits)
 {
-	__atomic_store_n(&cache->max, max, __ATOMIC_RELAXED);
+	__atomic_store_n(&cache->max, limits.max, __ATOMIC_RELAXED);
+	__atomic_store_n(&cache->keep_free, limits.keep_free, __ATOMIC_RELAXED);
 }
 
 void cache_trim(struct cache *cache)
 {
 	LOCKED(&cache->lock);
+	struct hashmap_entry *slot;
 
-	(void)make_room(cache, 0);
+	evict(cache, POOL_ALL, 0, budget_excess(cache, 0));
+	for (size_t position = 0; cache->memory_bytes && (slot = hashmap_next(&cache->entries, &position));) {
+		struct entry *entry = slot->value;
+
+		if (!entry->frames)
+			continue;
+		if (disk_excess(cache, blocks_size(entry) + HEADROOM) || write_file(cache, entry, -1) < 0)
+			break;
+		free_frames(cache, entry);
+	}
+}
+
+bool cache_has_room(struct cache *cache)
+{
+	return !disk_excess(cache, CHUNK_SIZE);
+}
+
+bool cache_uses_memory(struct cache *cache)
+{
+	return __atomic_load_n(&cache->memory_bytes, __ATOMIC_RELAXED) > 0;
+}
+
+uint64_t cache_reclaim(struct cache *cache, dev_t device, uint64_t least, uint64_t most)
+{
+	LOCKED(&cache->lock);
+	struct stat folder;
+
+	if (stat(cache->path, &folder) < 0 || folder.st_dev != device)
+		return 0;
+
+	uint64_t freed = evict(cache, POOL_IDLE_FILES, least, most);
+
+	if (freed)
+		log_info("evicted %s of idle code from %s to make room for snapshots", TEXT_SIZE(freed),
+			 cache->path);
+	return freed;
 }
 
 enum code_status cache_failure(int code)
@@ -437,7 +577,7 @@ static json_int_t figure(const uint64_t *value)
 
 json_t *cache_status(struct cache *cache)
 {
-	return json_pack("{s:I, s:I, s:I, s:I}", "objects", figure(&cache->count), "bytes",
-			 figure(&cache->bytes), "max_bytes", figure(&cache->max), "evictions",
-			 figure(&cache->evictions));
+	return json_pack("{s:I, s:I, s:I, s:I, s:I}", "objects", figure(&cache->count), "bytes",
+			 figure(&cache->bytes), "memory_bytes", figure(&cache->memory_bytes), "max_bytes",
+			 figure(&cache->max), "evictions", figure(&cache->evictions));
 }

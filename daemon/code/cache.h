@@ -1,15 +1,23 @@
 /*
  * The code cache: a folder with one file (common/cache-file.h) for each object image, within a budget.
- * Thread-safe. Only cache_status() and cache_set_max() never wait for the disk.
+ * While the disk has no room to spare, new images stay in memory, so that snapshots still get their code.
+ * Thread-safe. Only cache_status() and cache_set_limits() never wait for the disk.
  */
 #pragma once
 
 #include <jansson.h>
 
 #include "common/digest.h"
+#include "common/disk-space.h"
 #include "common/error.h"
 
 enum { CACHE_LEVEL = 3 }; /* of compression */
+
+#define CACHE_MEMORY_MAX (64 * MIB)
+
+struct cache_limits {
+	uint64_t max, keep_free;
+};
 
 struct cache;
 
@@ -17,19 +25,25 @@ struct cache;
 typedef int cache_live_function(void *context, struct buffer *records);
 
 /* Creates the folder, or takes over what an earlier run left in it. */
-int cache_new(const char *path, uint64_t max, cache_live_function *live, void *context, struct cache **result,
-	      struct error *error);
+int cache_new(const char *path, struct cache_limits limits, cache_live_function *live, void *context,
+	      struct cache **result, struct error *error);
 void cache_free(struct cache *cache);
 DEFINE_CLEANUP(struct cache *, cache_free)
 const char *cache_folder(const struct cache *cache);
 
 /* Takes effect with the next image that is added, or cache_trim(). */
-void cache_set_max(struct cache *cache, uint64_t max);
+void cache_set_limits(struct cache *cache, struct cache_limits limits);
+/* Meets the limits, and moves images from memory to a disk that has room again. */
 void cache_trim(struct cache *cache);
+/* Whether KeepFree allows a few more blocks in the folder. */
+bool cache_has_room(struct cache *cache);
+bool cache_uses_memory(struct cache *cache);
+/* As a store_reclaim_function, for the images that no process has mapped. */
+uint64_t cache_reclaim(struct cache *cache, dev_t device, uint64_t least, uint64_t most);
 
 /* Whether the image is there, as far as is known. Counts as a use. */
 bool cache_has(struct cache *cache, const struct digest *digest);
-/* Adds the frames at the start of fd. -EFBIG if no eviction can make room for them. */
+/* Adds the frames at the start of fd. -EFBIG if no eviction can fit them into the budget. */
 int cache_add_frames(struct cache *cache, const struct digest *digest, int fd, uint64_t size);
 /* Hashes, compresses and adds an image. */
 int cache_add_image(struct cache *cache, const struct buffer *image, struct digest *digest);

@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "daemon/clock.h"
 #include "daemon/code/amendments.h"
+#include "daemon/code/journal-budget.h"
 #include "daemon/log.h"
 
 struct code_set {
@@ -334,6 +335,8 @@ int code_set_collect(const struct code_sources *sources, const struct code_reque
 	r = recheck_files(&collection, manifest);
 	if (r >= 0)
 		r = write_journal(&collection);
+	if (r >= 0 && request->journal_limit)
+		r = journal_fit_budget(&set->journal, request, manifest);
 	if (r < 0)
 		return r;
 	warn_of_missing_code(&collection, manifest);
@@ -342,9 +345,9 @@ int code_set_collect(const struct code_sources *sources, const struct code_reque
 	return 0;
 }
 
-int code_set_write_journal(struct code_set *set, struct archive_writer *writer)
+const struct buffer *code_set_journal(const struct code_set *set)
 {
-	return archive_add(writer, JOURNAL_MEMBER, set->journal.data, set->journal.size);
+	return &set->journal;
 }
 
 static int write_object(struct archive_writer *writer, const struct digest *digest,

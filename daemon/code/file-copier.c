@@ -12,13 +12,14 @@ struct file_copier {
 };
 
 static bool memo_holds(struct file_copier *copier, const struct file_memo *memo,
-		       const struct file_stamp *stamp, uint64_t limit)
+		       const struct file_stamp *stamp, uint64_t limit, bool sparing)
 {
 	if (!memo->settled || !file_stamp_equal(&memo->stamp, stamp))
 		return false;
 	if (memo->result.status == CODE_COPIED)
-		return limit >= memo->limit && cache_has(copier->cache, &memo->result.digest);
-	return memo->result.status == CODE_UNREADABLE ||
+		return limit >= memo->limit && (cache_has(copier->cache, &memo->result.digest) || sparing);
+	return (memo->result.status == CODE_NOT_COPIED && sparing) ||
+	       memo->result.status == CODE_UNREADABLE ||
 	       (memo->result.status == CODE_TOO_LARGE && limit <= memo->limit);
 }
 
@@ -42,7 +43,7 @@ static struct code_result read_into_cache(struct file_copier *copier, uint64_t l
 }
 
 static void copy_once(struct file_copier *copier, const struct file_query *query, uint64_t limit,
-		      struct file_copy *copy)
+		      bool sparing, struct file_copy *copy)
 {
 	struct helper_request request = {.step = HELPER_FIND, .query = *query};
 	struct helper_reply reply;
@@ -56,7 +57,7 @@ static void copy_once(struct file_copier *copier, const struct file_query *query
 	const struct file_stamp *stamp = &copy->facts.stamp;
 	struct file_memo memo = file_memos_get(copier->memos, stamp);
 
-	if (!memo_holds(copier, &memo, stamp, limit)) {
+	if (!memo_holds(copier, &memo, stamp, limit, sparing)) {
 		struct code_result result = read_into_cache(copier, limit);
 		bool same =
 			digest_is_set(&result.digest) && digest_equal(&result.digest, &memo.result.digest);
@@ -68,22 +69,34 @@ static void copy_once(struct file_copier *copier, const struct file_query *query
 			.same_since = same ? memo.same_since : stamp->ctime,
 			.settled = is_settled(stamp->ctime, copy->checked_at),
 		};
-		file_memos_put(copier->memos, &memo);
+		file_memos_put(copier->memos, &memo, cache_has_room(copier->cache));
 	}
 	copy->result = memo.result;
 	copy->same_since = memo.same_since;
 }
 
-void file_copier_copy(struct file_copier *copier, const struct file_query *query, uint64_t limit,
-		      struct file_copy *copy)
+static void copy_file(struct file_copier *copier, const struct file_query *query, uint64_t limit,
+		      bool sparing, struct file_copy *copy)
 {
 	/* What changed under the reading may have been only the file's name. */
 	for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-		copy_once(copier, query, limit, copy);
+		copy_once(copier, query, limit, sparing, copy);
 		if (copy->result.status != CODE_CHANGED)
 			break;
 	}
 	helper_forget(copier->helper);
+}
+
+void file_copier_copy(struct file_copier *copier, const struct file_query *query, uint64_t limit,
+		      struct file_copy *copy)
+{
+	copy_file(copier, query, limit, false, copy);
+}
+
+void file_copier_copy_ahead(struct file_copier *copier, const struct file_query *query, uint64_t limit,
+			    struct file_copy *copy)
+{
+	copy_file(copier, query, limit, cache_uses_memory(copier->cache), copy);
 }
 
 bool file_copy_is_what_ran(const struct file_copy *copy, int32_t pid, uint64_t mapped_at)

@@ -98,11 +98,11 @@ struct file_memo file_memos_get(struct file_memos *memos, const struct file_stam
 	return memos->slots[index].memo;
 }
 
-void file_memos_put(struct file_memos *memos, const struct file_memo *memo)
+void file_memos_put(struct file_memos *memos, const struct file_memo *memo, bool save)
 {
 	size_t index = slot_for(memos, &memo->stamp);
 	struct slot *slot = &memos->slots[index];
-	CLEANUP(closep) int fd = open_saved(memos, O_WRONLY | O_CREAT);
+	CLEANUP(closep) int fd = save ? open_saved(memos, O_WRONLY | O_CREAT) : -1;
 
 	*slot = (struct slot){*memo, checksum_of(memos, memo)};
 	memos->used_at[index] = ++memos->uses;

@@ -26,5 +26,5 @@ DEFINE_CLEANUP(struct file_memos *, file_memos_free)
 
 /* That of any version of the file, or all zeros. Counts as a use. */
 struct file_memo file_memos_get(struct file_memos *memos, const struct file_stamp *stamp);
-/* May displace another file's. One that cannot be saved costs only a reading after the next start. */
-void file_memos_put(struct file_memos *memos, const struct file_memo *memo);
+/* May displace another file's. One that is not saved costs only a reading after the next start. */
+void file_memos_put(struct file_memos *memos, const struct file_memo *memo, bool save);

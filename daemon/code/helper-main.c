@@ -23,6 +23,7 @@
 struct held {
 	int path_fd;
 	struct file_facts facts;
+	int32_t mapper;
 	uint8_t *image;
 	size_t image_size;
 };
@@ -44,6 +45,7 @@ static enum code_status find_file(struct held *held, const struct file_query *qu
 	if (fd < 0)
 		return fd == -EACCES ? CODE_DENIED : CODE_GONE;
 	held->path_fd = fd;
+	held->mapper = held->facts.mapped_by ?: query->mappers[0].pid;
 	*facts = held->facts;
 	return CODE_COPIED;
 }
@@ -52,8 +54,10 @@ static enum code_status find_file(struct held *held, const struct file_query *qu
 struct material {
 	int file;
 	size_t file_size;
+	bool is_code; /* even if the file is not ELF */
 	struct page_set pages;
 	struct buffer vdso, names;
+	const struct probe_query *probes; /* if it is a plan that is made of the file, and no image */
 };
 
 static void material_done(struct material *material)
@@ -76,6 +80,8 @@ static enum code_status status_of(int r)
 		return CODE_GONE;
 	case -EACCES:
 		return CODE_DENIED;
+	case -ENOEXEC:
+		return CODE_DATA;
 	case -ESTALE:
 		return CODE_CHANGED;
 	default:
@@ -92,12 +98,22 @@ static int build_image(struct material *material, uint8_t *file, uint64_t limit,
 		return elf_image_build(material->vdso.data, material->vdso.size, limit, image);
 	if (!file)
 		return jit_image_build(pages, &material->names, limit, image);
+	if (!material->is_code && (material->file_size < SELFMAG || memcmp(file, ELFMAG, SELFMAG) != 0))
+		return -ENOEXEC;
 	for (size_t i = 0; i < pages->count && pages->places[i] < material->file_size; i++)
 		memcpy(file + pages->places[i], pages->bytes.data + i * page_size, page_size);
 
 	int r = elf_image_build(file, material->file_size, limit, image);
 
 	return r < 0 && r != -ENOMEM && r != -EFBIG ? -EBADMSG : r;
+}
+
+static int write_plan(const struct material *material, void *file)
+{
+	struct probe_plan plan;
+
+	probe_plan_make(file, material->file_size, material->probes, &plan);
+	return write_all(STDOUT_FILENO, &plan, sizeof(plan));
 }
 
 /* In the child, which a file that shrinks meanwhile kills with SIGBUS. */
@@ -115,10 +131,22 @@ static enum code_status parse(struct material *material, uint64_t limit, int out
 	closefrom(STDERR_FILENO);
 	if (sandbox_enter() < 0)
 		return CODE_NOT_COPIED;
+	if (material->probes)
+		return status_of(write_plan(material, file));
 
 	int r = build_image(material, file, limit, &image);
 
 	return status_of(r < 0 ? r : write_all(STDOUT_FILENO, image.data, image.size));
+}
+
+static void yield_to_abandonment(void)
+{
+	sigset_t signals;
+
+	signal(HELPER_ABANDON_SIGNAL, SIG_DFL);
+	sigemptyset(&signals);
+	sigaddset(&signals, HELPER_ABANDON_SIGNAL);
+	sigprocmask(SIG_UNBLOCK, &signals, NULL);
 }
 
 static enum code_status parse_in_child(struct material *material, uint64_t limit, int output)
@@ -126,23 +154,53 @@ static enum code_status parse_in_child(struct material *material, uint64_t limit
 	pid_t child = fork();
 	int status;
 
-	if (child == 0)
+	if (child == 0) {
+		yield_to_abandonment();
 		_exit(parse(material, limit, output));
+	}
 	if (child < 0 || waitpid(child, &status, 0) < 0)
 		return CODE_NOT_COPIED;
-	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+	if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == HELPER_ABANDON_SIGNAL))
 		return CODE_NOT_COPIED;
-	return WIFEXITED(status) && WEXITSTATUS(status) <= CODE_UNREADABLE ? WEXITSTATUS(status)
-									   : CODE_UNREADABLE;
+	if (!WIFEXITED(status) || (WEXITSTATUS(status) > CODE_UNREADABLE && WEXITSTATUS(status) != CODE_DATA))
+		return CODE_UNREADABLE;
+	return WEXITSTATUS(status);
+}
+
+/* Closes the file, which keeps its mount busy. Returns whether it is still as it was found. */
+static bool release_file(const struct held *held, struct material *material)
+{
+	CLEANUP(closep) int file = take_fd(&material->file);
+	struct stat after;
+
+	if (fstat(file, &after) < 0)
+		return false;
+
+	struct file_stamp stamp = file_stamp_of(&after);
+
+	return file_stamp_equal(&stamp, &held->facts.stamp);
+}
+
+/* A file that is not ELF is kept whole, so a process must have asked for it to be executable. */
+static enum code_status parse_if_code(const struct held *held, struct material *material, uint64_t limit,
+				      int output)
+{
+	enum code_status status = parse_in_child(material, limit, output);
+	int r = status == CODE_DATA ? process_reads_imply_exec(held->mapper) : 1;
+
+	material->is_code = r == 0;
+	return r > 0 ? status : r < 0 ? status_of(r) : parse_in_child(material, limit, output);
 }
 
 static enum code_status make_image(struct held *held, struct material *material, uint64_t limit,
 				   struct helper_reply *reply)
 {
 	CLEANUP(closep) int output = memfd_create("image", MFD_CLOEXEC);
-	enum code_status status = output < 0 ? CODE_NOT_COPIED : parse_in_child(material, limit, output);
+	enum code_status status = output < 0 ? CODE_NOT_COPIED : parse_if_code(held, material, limit, output);
 	struct stat image;
 
+	if (material->file >= 0 && !release_file(held, material))
+		return CODE_CHANGED;
 	if (status != CODE_COPIED)
 		return status;
 	if (fstat(output, &image) < 0)
@@ -170,26 +228,12 @@ static enum code_status open_found(struct held *held, struct material *material)
 	return material->file < 0 ? CODE_NOT_COPIED : CODE_COPIED;
 }
 
-static enum code_status read_opened(struct held *held, struct material *material, uint64_t limit,
-				    struct helper_reply *reply)
-{
-	enum code_status status = make_image(held, material, limit, reply);
-	struct stat after;
-
-	if (fstat(material->file, &after) < 0)
-		return CODE_UNREADABLE;
-
-	struct file_stamp stamp = file_stamp_of(&after);
-
-	return file_stamp_equal(&stamp, &held->facts.stamp) ? status : CODE_CHANGED;
-}
-
 static enum code_status read_file(struct held *held, uint64_t limit, struct helper_reply *reply)
 {
 	CLEANUP(material_done) struct material material = {.file = -1};
 	enum code_status status = open_found(held, &material);
 
-	return status == CODE_COPIED ? read_opened(held, &material, limit, reply) : status;
+	return status == CODE_COPIED ? make_image(held, &material, limit, reply) : status;
 }
 
 static enum code_status read_patched(struct held *held, const struct helper_request *request,
@@ -213,7 +257,7 @@ static enum code_status read_patched(struct held *held, const struct helper_requ
 	page_set_keep_patches(&material.pages, material.file);
 	if (!always && !material.pages.count)
 		return CODE_COPIED;
-	status = read_opened(held, &material, request->limit, reply);
+	status = make_image(held, &material, request->limit, reply);
 	return status == CODE_COPIED || always ? status : CODE_CHANGED;
 }
 
@@ -247,6 +291,25 @@ static enum code_status read_vdso(struct held *held, const struct helper_request
 	if (header->e_ident[EI_CLASS] != ELFCLASS32 || header->e_machine == EM_X86_64)
 		return CODE_NOT_COPIED;
 	return make_image(held, &material, request->limit, reply);
+}
+
+static enum code_status plan_probes(const struct helper_request *request, struct probe_plan *plan)
+{
+	CLEANUP(material_done)
+	struct material material = {
+		.file = open(request->query.path, O_RDONLY | O_CLOEXEC),
+		.probes = &request->probes,
+	};
+	CLEANUP(closep) int output = memfd_create("plan", MFD_CLOEXEC);
+	struct stat file;
+
+	if (output < 0 || fstat(material.file, &file) < 0)
+		return CODE_UNREADABLE;
+	material.file_size = file.st_size;
+
+	enum code_status status = parse_in_child(&material, 0, output);
+
+	return status == CODE_COPIED ? status_of(pread_all(output, plan, sizeof(*plan), 0)) : status;
 }
 
 static enum code_status compress_image(const struct held *held, uint64_t *frames_size)
@@ -284,6 +347,8 @@ static enum code_status take_step(struct held *held, const struct helper_request
 	case HELPER_READ_WRITABLE:
 	case HELPER_READ_PATCHED:
 		return read_patched(held, request, reply);
+	case HELPER_PLAN_PROBES:
+		return plan_probes(request, &reply->plan);
 	default:
 		return compress_image(held, &reply->frames_size);
 	}
@@ -318,6 +383,7 @@ void tracker_run_helper_if_asked(int argc, char **argv)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	prctl(PR_SET_NAME, HELPER_NAME);
 	signal(SIGCHLD, SIG_DFL);
+	signal(HELPER_ABANDON_SIGNAL, SIG_IGN);
 	closefrom(HELPER_FRAMES_FD + 1);
 
 	/* When memory runs out, the helper is the one to lose. */

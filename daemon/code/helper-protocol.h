@@ -5,12 +5,18 @@
  */
 #pragma once
 
+#include <signal.h>
+
 #include "common/digest.h"
 #include "daemon/code/mapped-file.h"
 #include "daemon/code/process-memory.h"
+#include "daemon/triggers/probe-plan.h"
 
 #define HELPER_NAME "lookback-copy"
 #define HELPER_ARGUMENT "--internal-copy-helper"
+
+/* To its process group: ends the parser, whose step then fails with CODE_NOT_COPIED. */
+#define HELPER_ABANDON_SIGNAL SIGUSR1
 
 enum { HELPER_SOCKET_FD = 3, HELPER_FRAMES_FD = 4 };
 
@@ -25,12 +31,15 @@ enum helper_step {
 	HELPER_READ_VDSO,
 	HELPER_READ_WRITABLE, /* the file of the query, as the process has it */
 	HELPER_READ_PATCHED,  /* the same, but no digest unless that differs from the file */
+	/* A step by itself: probes, and the query's path -> plan. */
+	HELPER_PLAN_PROBES,
 };
 
 struct helper_request {
 	enum helper_step step;
 	uint64_t limit;
 	struct memory_query memory;
+	struct probe_query probes;
 	struct file_query query; /* sent only as far as its path goes */
 };
 
@@ -39,4 +48,5 @@ struct helper_reply {
 	struct file_facts facts;
 	struct digest digest;
 	uint64_t frames_size;
+	struct probe_plan plan; /* as the parser made it, unchecked */
 };

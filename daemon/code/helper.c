@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "daemon/clock.h"
@@ -20,6 +21,10 @@ enum {
 	WORK_TIMEOUT_MS = 60000,
 	SLOWEST_BYTES_PER_MS = 500,
 	EXIT_TIMEOUT_MS = 200,
+	/* How long a file may keep its mount busy once its programs have exited. */
+	LINGER_MS = 80,
+	ABANDON_RETRY_MS = 10,
+	QUICK_READ_MAX = 8 * MIB,
 	/* A filesystem can keep even a killed process for ever. */
 	STUCK_MAX = 16,
 	STUCK_ON_DEVICE_MAX = 2,
@@ -33,6 +38,8 @@ struct helper {
 	bool has_frames;
 	struct file_identity file, hung_on; /* the file in hand; the same once it has timed out */
 	uint64_t file_size;
+	bool on_root_mount;
+	struct mapper mappers[MAPPERS_MAX];
 	int base_priority;
 	uint64_t next_start, deadline;
 	struct stuck {
@@ -89,20 +96,80 @@ static void stop(struct helper *helper)
 	reap_stuck(helper);
 }
 
-static int receive(struct helper *helper, int timeout_ms, struct helper_reply *reply)
+/* Waits until then, or until `other` is readable. Returns false as soon as there is a reply or a
+ * cancellation. */
+static bool is_still_silent(struct helper *helper, int other, uint64_t until)
 {
-	struct pollfd fds[] = {{helper->socket_fd, POLLIN, 0}, {helper->cancel_fd, POLLIN, 0}};
-	uint64_t left = saturating_sub(helper->deadline, perf_clock_now()) / NSEC_PER_MSEC + 1;
-	int ready;
+	struct pollfd fds[] = {
+		{helper->socket_fd, POLLIN, 0}, {helper->cancel_fd, POLLIN, 0}, {other, POLLIN, 0}};
+	uint64_t left = saturating_sub(MIN(until, helper->deadline), perf_clock_now()) / NSEC_PER_MSEC + 1;
 
-	do
-		ready = poll(fds, ARRAY_SIZE(fds), (int)MIN((uint64_t)timeout_ms, left));
-	while (ready < 0 && errno == EINTR);
-	if (ready == 0)
+	while (poll(fds, ARRAY_SIZE(fds), (int)left) < 0 && errno == EINTR)
+		;
+	return !fds[0].revents && !fds[1].revents;
+}
+
+static uint64_t after_ms(int milliseconds)
+{
+	return perf_clock_now() + milliseconds * NSEC_PER_MSEC;
+}
+
+static bool is_readable(int fd)
+{
+	return poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0;
+}
+
+static int receive(struct helper *helper, uint64_t until, struct helper_reply *reply)
+{
+	if (is_still_silent(helper, -1, until))
 		return -ETIMEDOUT;
-	if (fds[1].revents)
+	if (is_readable(helper->cancel_fd))
 		return -ECANCELED;
 	return recv(helper->socket_fd, reply, sizeof(*reply), MSG_DONTWAIT) == sizeof(*reply) ? 0 : -EPIPE;
+}
+
+/* Waits while a program that mapped the file in hand lives. Returns whether all have exited, and no reply is
+ * in. */
+static bool mappers_exit_by(struct helper *helper, uint64_t until)
+{
+	for (size_t i = 0; i < MAPPERS_MAX && helper->mappers[i].pid; i++) {
+		CLEANUP(closep) int process = (int)syscall(SYS_pidfd_open, helper->mappers[i].pid, 0);
+
+		if (process >= 0 && (!is_still_silent(helper, process, until) || !is_readable(process)))
+			return false;
+	}
+	return true;
+}
+
+static unsigned count_hurries(struct helper *helper)
+{
+	LOCKED(&helper->lock);
+
+	return helper->hurries;
+}
+
+/*
+ * Reading a file keeps its mount busy, which must end soon after its programs do. A file that is left for
+ * that reason is tried again when it is next mapped, or when a snapshot needs it.
+ */
+static bool is_too_late_to_read(struct helper *helper)
+{
+	return !helper->on_root_mount && helper->file_size > QUICK_READ_MAX && !count_hurries(helper) &&
+	       mappers_exit_by(helper, 0);
+}
+
+static void cut_read_short(struct helper *helper, uint64_t until)
+{
+	until = MIN(until, helper->deadline);
+	if (helper->on_root_mount || !mappers_exit_by(helper, until))
+		return;
+	helper_hurry(helper, true);
+	/* Again and again, since the parser may not have started yet. */
+	for (int delay = LINGER_MS; perf_clock_now() < until && is_still_silent(helper, -1, after_ms(delay));
+	     delay = ABANDON_RETRY_MS)
+		if (count_hurries(helper) == 1) /* ours, and no snapshot's */
+			kill(-helper->pid, HELPER_ABANDON_SIGNAL);
+	helper_hurry(helper, false);
 }
 
 static int spawn(int socket_fd, int frames_fd, pid_t *pid)
@@ -118,7 +185,9 @@ static int spawn(int socket_fd, int frames_fd, pid_t *pid)
 		return negative_errno();
 	posix_spawn_file_actions_init(&actions);
 	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+	/* The caller may be a real-time thread. */
+	posix_spawnattr_setschedpolicy(&attributes, SCHED_OTHER);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSCHEDULER);
 
 	int r = posix_spawn_file_actions_adddup2(&actions, high_socket, HELPER_SOCKET_FD);
 
@@ -153,7 +222,7 @@ static int start(struct helper *helper)
 	helper->pid = pid;
 	apply_priority(helper);
 	pthread_mutex_unlock(&helper->lock);
-	return receive(helper, WORK_TIMEOUT_MS, &greeting);
+	return receive(helper, after_ms(WORK_TIMEOUT_MS), &greeting);
 }
 
 static void discard(struct helper *helper)
@@ -216,15 +285,23 @@ enum code_status helper_call(struct helper *helper, const struct helper_request 
 		return CODE_TIMED_OUT;
 	if (first ? !ensure_running(helper) : !helper->pid)
 		return CODE_NOT_COPIED;
+	if (request->step == HELPER_READ && is_too_late_to_read(helper))
+		return CODE_NOT_COPIED;
 	helper->has_frames |= request->step == HELPER_COMPRESS;
 
-	int r = send(helper->socket_fd, request, size, MSG_NOSIGNAL | MSG_DONTWAIT) < 0
-			? negative_errno()
-			: receive(helper, timeout_for(helper, request->step), reply);
+	uint64_t until = after_ms(timeout_for(helper, request->step));
+	int r = send(helper->socket_fd, request, size, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? negative_errno()
+											: 0;
 
+	if (r >= 0 && request->step == HELPER_READ)
+		cut_read_short(helper, until);
+	if (r >= 0)
+		r = receive(helper, until, reply);
 	if (first) {
 		helper->file = request->query.identity;
 		helper->file_size = r >= 0 ? reply->facts.stamp.size : 0;
+		helper->on_root_mount = r >= 0 && reply->facts.on_root_mount;
+		memcpy(helper->mappers, request->query.mappers, sizeof(helper->mappers));
 	}
 	if (r >= 0)
 		return reply->status;
@@ -232,6 +309,23 @@ enum code_status helper_call(struct helper *helper, const struct helper_request 
 		helper->hung_on = helper->file;
 	discard(helper);
 	return r == -ETIMEDOUT ? CODE_TIMED_OUT : CODE_NOT_COPIED;
+}
+
+enum code_status helper_call_once(const struct helper_request *request, struct helper_reply *reply)
+{
+	struct helper *helper = NULL;
+
+	if (helper_new(&helper) < 0)
+		return CODE_NOT_COPIED;
+	helper_hurry(helper, true);
+
+	enum code_status status = helper_call(helper, request, reply);
+	pid_t answered = helper->pid;
+
+	helper_free(helper);
+	if (answered)
+		waitpid(answered, NULL, 0);
+	return status;
 }
 
 void helper_set_deadline(struct helper *helper, uint64_t deadline)

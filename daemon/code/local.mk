@@ -1,6 +1,7 @@
 libdaemon_a_SOURCES += daemon/code/cache.c daemon/code/cache.h
 libdaemon_a_SOURCES += daemon/code/chore.c daemon/code/chore.h
 libdaemon_a_SOURCES += daemon/code/code-set.c daemon/code/code-set.h
+libdaemon_a_SOURCES += daemon/code/journal-budget.c daemon/code/journal-budget.h
 libdaemon_a_SOURCES += daemon/code/file-copier.c daemon/code/file-copier.h
 libdaemon_a_SOURCES += daemon/code/helper-main.c
 libdaemon_a_SOURCES += daemon/code/helper-protocol.h

@@ -234,6 +234,51 @@ static int32_t find_runner(const struct search *search)
 	return 0;
 }
 
+/* 0 if it is not known. */
+static uint64_t mount_of(int fd)
+{
+	struct statx status;
+
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &status) < 0)
+		return 0;
+	return status.stx_mask & STATX_MNT_ID ? status.stx_mnt_id : 0;
+}
+
+static bool has_root(int32_t pid, uint64_t mount)
+{
+	CLEANUP(closep) int root = open_in_proc(pid, "root");
+
+	return mount && mount_of(root) == mount;
+}
+
+static ino_t mount_namespace_of(int32_t pid)
+{
+	CLEANUP(closep) int fd = open_in_proc(pid, "ns/mnt");
+	struct stat status;
+
+	return fd < 0 || fstat(fd, &status) < 0 ? 0 : status.st_ino;
+}
+
+/* In init's namespace or ours, another root is that of a chroot, which may well be unmounted. */
+static bool is_container_root(int32_t pid, uint64_t mount)
+{
+	ino_t namespace = pid && has_root(pid, mount) ? mount_namespace_of(pid) : 0;
+
+	return namespace && namespace != mount_namespace_of(1) && namespace != mount_namespace_of(getpid());
+}
+
+static bool is_on_root_mount(const struct file_query *query, int fd)
+{
+	uint64_t mount = mount_of(fd);
+	bool found = has_root(getpid(), mount) || has_root(1, mount);
+
+	for (size_t i = 0; !found && i < MAPPERS_MAX; i++)
+		found = is_container_root(query->mappers[i].pid, mount);
+	for (size_t i = 0; !found && i < RELATIVES_MAX; i++)
+		found = is_container_root(query->relatives[i], mount);
+	return found;
+}
+
 int mapped_file_find(const struct file_query *query, struct file_facts *facts)
 {
 	struct search search = {.query = query};
@@ -246,6 +291,7 @@ int mapped_file_find(const struct file_query *query, struct file_facts *facts)
 		.stamp = file_stamp_of(&search.status),
 		.mtime = nanoseconds(search.status.st_mtim),
 		.deleted = search.status.st_nlink == 0,
+		.on_root_mount = is_on_root_mount(query, fd),
 		.mapped_by = mapped_by,
 		.run_by = find_runner(&search),
 	};

@@ -33,8 +33,9 @@ struct file_facts {
 	struct file_stamp stamp;
 	uint64_t mtime;
 	bool deleted;
-	int32_t mapped_by; /* a mapper that still has the mapping, or 0 */
-	int32_t run_by;    /* a mapper whose executable it is, so that nobody can write to it; or 0 */
+	bool on_root_mount; /* of a mount namespace, so that holding it is in the way of no umount */
+	int32_t mapped_by;  /* a mapper that still has the mapping, or 0 */
+	int32_t run_by;     /* a mapper whose executable it is, so that nobody can write to it; or 0 */
 };
 
 /* Returns an O_PATH descriptor of a regular file; -ENOENT if it is nowhere, -EACCES if it is out of reach. */

@@ -30,6 +30,7 @@ bool maps_line_parse(char *line, struct maps_line *parsed)
 	if (!take_number(&line, 16, '-', &parsed->start) || !take_number(&line, 16, ' ', &parsed->end) ||
 	    strnlen(line, 5) < 5)
 		return false;
+	parsed->readable = line[0] == 'r';
 	parsed->writable = line[1] == 'w';
 	parsed->executable = line[2] == 'x';
 	parsed->shared = line[3] == 's';

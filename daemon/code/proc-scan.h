@@ -6,7 +6,7 @@
 /* A line of /proc/PID/maps. */
 struct maps_line {
 	uint64_t start, end, offset, device, inode;
-	bool writable, executable, shared;
+	bool readable, writable, executable, shared;
 	const char *name; /* in the line; empty if it has none */
 };
 

@@ -1,6 +1,8 @@
 #include "daemon/code/process-memory.h"
 
 #include <fcntl.h>
+#include <sys/personality.h>
+#include <sys/syscall.h>
 
 #include "common/io.h"
 #include "common/perf-journal.h"
@@ -9,6 +11,7 @@
 #define PAGE_PRESENT (1ULL << 63)
 #define PAGE_SWAPPED (1ULL << 62)
 #define PAGE_NOT_PRIVATE (1ULL << 61)
+#define PAGE_GUARD (1ULL << 58)
 
 /* Reserving addresses costs a program nothing, but looking through them costs us. */
 #define ADDRESSES_MAX (64 * GIB)
@@ -93,6 +96,17 @@ int process_open(int32_t pid)
 	return r;
 }
 
+int process_reads_imply_exec(int32_t pid)
+{
+	CLEANUP(closep) int folder = process_open(pid);
+	CLEANUP(buffer_done) struct buffer text = {0};
+	int r = folder < 0 ? folder : read_file_at(folder, "personality", KIB, &text);
+
+	if (r < 0)
+		return r == -EPERM ? -EACCES : r == -ENOENT ? -ESRCH : r;
+	return (strtoul((const char *)text.data, NULL, 16) & READ_IMPLIES_EXEC) != 0;
+}
+
 static void process_done(struct process *process)
 {
 	closep(&process->folder);
@@ -126,10 +140,18 @@ static int process_init(struct process *process, int32_t pid, uint64_t limit, st
 	return 0;
 }
 
-static bool next_code(struct process *process, struct maps_line *line)
+static bool next_line(struct process *process, struct maps_line *line)
 {
 	while (getline(&process->line, &process->line_capacity, process->maps) > 0)
-		if (maps_line_parse(process->line, line) && line->executable)
+		if (maps_line_parse(process->line, line))
+			return true;
+	return false;
+}
+
+static bool next_code(struct process *process, struct maps_line *line)
+{
+	while (next_line(process, line))
+		if (line->executable)
 			return true;
 	return false;
 }
@@ -178,16 +200,96 @@ static int add_page(struct process *process, uint64_t address, uint64_t state)
 	return pages->bytes.size > process->limit ? -EFBIG : 0;
 }
 
+/* What tells a thread's stack, which has no name, from other anonymous memory. */
+struct thread_stacks {
+	bool executable;    /* as the main one is, so the C library makes them all so */
+	uint64_t guard_end; /* of the last mapping that allows no access */
+	uint64_t *tops;     /* ascending */
+	size_t count, capacity, passed;
+};
+
+static void thread_stacks_done(struct thread_stacks *stacks)
+{
+	free(stacks->tops);
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* The C library keeps a thread's list of robust locks in the top page of its stack, and tells the kernel. */
+static int find_stacks(struct process *process, int32_t pid, struct thread_stacks *stacks)
+{
+	struct maps_line line;
+	char path[32];
+
+	while (next_code(process, &line))
+		stacks->executable |= streq(line.name, "[stack]");
+	rewind(process->maps);
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+
+	CLEANUP(closedirp) DIR *threads = opendir(path);
+
+	if (!threads)
+		return open_failure();
+	for (struct dirent *entry; (entry = readdir(threads));) {
+		long tid = strtol(entry->d_name, NULL, 10);
+		void *list = NULL;
+		size_t size;
+
+		if (!tid || syscall(SYS_get_robust_list, tid, &list, &size) < 0 || !list)
+			continue;
+		if (ARRAY_RESERVE(stacks->tops, stacks->capacity, stacks->count + 1) < 0)
+			return -ENOMEM;
+		stacks->tops[stacks->count++] = align_up((uintptr_t)list + 1, process->page_size);
+	}
+	sort_if_needed(stacks->tops, stacks->count, sizeof(*stacks->tops), compare_addresses);
+	return 0;
+}
+
+static int is_guard(UNUSED struct process *process, UNUSED uint64_t address, uint64_t state)
+{
+	return (state & PAGE_GUARD) != 0;
+}
+
+/* The kernel may have merged stacks with the code above them. Call it for mappings in ascending order. */
+static uint64_t end_of_stacks(struct process *process, struct thread_stacks *stacks,
+			      const struct maps_line *line)
+{
+	uint64_t end = line->start;
+
+	for (; stacks->passed < stacks->count && stacks->tops[stacks->passed] <= line->end; stacks->passed++)
+		end = MAX(end, stacks->tops[stacks->passed]);
+	if (end > line->start || !stacks->executable || !line->writable)
+		return end;
+	/* Only its guard is left to show the stack of a coroutine, or of a thread that has exited. */
+	if (stacks->guard_end == line->start ||
+	    visit_pages(process, line->start, line->start + process->page_size, is_guard))
+		return line->end;
+	return end;
+}
+
 int process_read_generated(int32_t pid, uint64_t limit, struct page_set *pages)
 {
 	CLEANUP(process_done) struct process process;
+	CLEANUP(thread_stacks_done) struct thread_stacks stacks = {0};
 	struct maps_line line;
 	uint64_t done = 0; /* a mapping that grows meanwhile can be listed twice */
 	int r = process_init(&process, pid, limit, pages);
 
-	while (r >= 0 && next_code(&process, &line)) {
-		if (line.shared || map_kind_of_name(line.name) == MAP_KIND_ANONYMOUS)
-			r = visit_pages(&process, MAX(line.start, done), line.end, add_page);
+	if (r < 0 || (r = process_reads_imply_exec(pid)) != 0)
+		return MIN(r, 0);
+	r = find_stacks(&process, pid, &stacks);
+	while (r >= 0 && next_line(&process, &line)) {
+		if (!line.readable && !line.writable && !line.executable)
+			stacks.guard_end = line.end;
+		if (line.executable && !map_name_is_data(line.name) &&
+		    (line.shared || map_kind_of_name(line.name) == MAP_KIND_ANONYMOUS)) {
+			uint64_t start = end_of_stacks(&process, &stacks, &line);
+
+			r = visit_pages(&process, MAX(start, done), line.end, add_page);
+		}
 		done = MAX(done, line.end);
 	}
 	return r;
@@ -223,10 +325,15 @@ int process_read_private(const struct memory_query *query, uint64_t limit, struc
 		return r;
 	/* Nobody reports an munmap(), so those pages may be data that has taken the code's place. */
 	process.bias = query->start - query->offset;
-	while (r >= 0 && next_code(&process, &line))
-		if (line.inode && !line.shared && line.start - line.offset == process.bias)
-			r = visit_pages(&process, MAX(line.start, query->start), MIN(line.end, end),
-					add_private_page);
+	while (r >= 0 && next_code(&process, &line)) {
+		if (!line.inode || line.shared || line.start - line.offset != process.bias ||
+		    line.start >= end || line.end <= query->start)
+			continue;
+		if (line.writable && (r = process_reads_imply_exec(query->pid)) != 0)
+			return r < 0 ? r : -ENOEXEC;
+		r = visit_pages(&process, MAX(line.start, query->start), MIN(line.end, end),
+				add_private_page);
+	}
 	return MIN(r, 0);
 }
 

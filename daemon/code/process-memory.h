@@ -30,9 +30,17 @@ void page_set_keep_patches(struct page_set *pages, int file);
 
 /* Opens the folder in /proc of a thread that still has the address space. */
 int process_open(int32_t pid);
-/* By address, the resident pages of all anonymous or shared code, but for those that hold only zeros. */
+/* Whether all that it can read is executable (READ_IMPLIES_EXEC), so that this says nothing: 1 or 0. */
+int process_reads_imply_exec(int32_t pid);
+/*
+ * By address, the resident pages of anonymous or shared code, but for those that hold only zeros. None are of
+ * a stack or the heap, and there are none if reads imply exec.
+ */
 int process_read_generated(int32_t pid, uint64_t limit, struct page_set *pages);
-/* By offset, the pages of a file's code of which it has its own copy. -ENODATA if one is swapped out. */
+/*
+ * By offset, the pages of a file's code of which it has its own copy. -ENODATA if one is swapped out, and
+ * -ENOEXEC if they may be data.
+ */
 int process_read_private(const struct memory_query *query, uint64_t limit, struct page_set *pages);
 /* The whole of its vDSO. -ESTALE if it has written to that. */
 int process_read_vdso(const struct memory_query *query, struct buffer *bytes);

@@ -119,6 +119,11 @@ static enum kernel_need kernel_need_of(const struct tracker_settings *settings)
 	return settings->kernel_text ? KERNEL_NEED_TEXT : KERNEL_NEED_SYMBOLS;
 }
 
+static struct cache_limits cache_limits_of(const struct tracker_settings *settings)
+{
+	return (struct cache_limits){settings->cache_max, settings->keep_free};
+}
+
 static int start_threads(struct tracker *tracker, const struct tracker_settings *settings)
 {
 	struct code_sources *code = &tracker->code;
@@ -145,8 +150,8 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 	int r = live_journal_new(settings->journal_size, note_reset, tracker, &code->journal, error);
 
 	if (r >= 0)
-		r = cache_new(settings->cache, settings->cache_max, list_present, code->journal, &code->cache,
-			      error);
+		r = cache_new(settings->cache, cache_limits_of(settings), list_present, code->journal,
+			      &code->cache, error);
 	if (r < 0)
 		return r;
 	r = start_threads(tracker, settings);
@@ -167,9 +172,14 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 
 void tracker_update(struct tracker *tracker, const struct tracker_settings *settings)
 {
-	cache_set_max(tracker->code.cache, settings->cache_max);
+	cache_set_limits(tracker->code.cache, cache_limits_of(settings));
 	user_code_set_limit(tracker->code.user, settings->object_max);
 	kernel_code_set_need(tracker->code.kernel, kernel_need_of(settings));
+}
+
+uint64_t tracker_reclaim(void *tracker, dev_t device, uint64_t least, uint64_t most)
+{
+	return cache_reclaim(((struct tracker *)tracker)->code.cache, device, least, most);
 }
 
 void tracker_free(struct tracker *tracker)
@@ -223,6 +233,11 @@ json_t *tracker_status(struct tracker *tracker)
 uint64_t tracker_instance(const struct tracker *tracker)
 {
 	return live_journal_area(tracker->code.journal)->instance;
+}
+
+bool tracker_has_code_in_memory(const struct tracker *tracker)
+{
+	return cache_uses_memory(tracker->code.cache);
 }
 
 void tracker_describe(const struct tracker *tracker, struct recorder_facts *facts)

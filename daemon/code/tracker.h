@@ -14,6 +14,7 @@
 struct tracker_settings {
 	const char *cache;     /* folder */
 	uint64_t cache_max;    /* bytes in that folder */
+	uint64_t keep_free;    /* bytes on its disk, or KEEP_FREE_AUTO */
 	uint64_t object_max;   /* bytes of one object image */
 	uint64_t journal_size; /* all the memory that the journal takes */
 	uint64_t state_ring;   /* bytes for each CPU; a power of two, halved while locked memory is short */
@@ -29,8 +30,11 @@ void tracker_run_helper_if_asked(int argc, char **argv);
 
 /* Returns once the state rings of all online CPUs are open and /proc is scanned. Copying goes on behind. */
 int tracker_new(const struct tracker_settings *settings, struct tracker **result, struct error *error);
-/* Applies cache_max, object_max, kernel and kernel_text. The others hold for the tracker's life. */
+/* Applies cache_max, keep_free, object_max, kernel and kernel_text. The others hold for the tracker's life.
+ */
 void tracker_update(struct tracker *tracker, const struct tracker_settings *settings);
+/* A store_reclaim_function: evicts code that no process has mapped. */
+uint64_t tracker_reclaim(void *tracker, dev_t device, uint64_t least, uint64_t most);
 void tracker_free(struct tracker *tracker);
 DEFINE_CLEANUP(struct tracker *, tracker_free)
 
@@ -42,6 +46,7 @@ json_t *tracker_status(struct tracker *tracker);
 
 /* For a crash dump's reader. */
 uint64_t tracker_instance(const struct tracker *tracker);
+bool tracker_has_code_in_memory(const struct tracker *tracker);
 void tracker_describe(const struct tracker *tracker, struct recorder_facts *facts);
 int tracker_mark_rings(struct tracker *tracker, const struct ring_mark *template);
 
@@ -51,7 +56,8 @@ struct code_request {
 	const struct code_use *uses;
 	size_t use_count;
 	uint64_t deadline; /* on the perf clock: code that is not ready by then is left out, and marked so */
-	uint64_t size_limit; /* compressed bytes; objects that do not fit are left out, and marked so */
+	uint64_t size_limit;    /* compressed bytes; objects that do not fit are left out, and marked so */
+	uint64_t journal_limit; /* likewise; 0 for none */
 };
 
 /* The journal and the objects of one snapshot. */
@@ -60,7 +66,7 @@ struct code_set;
 /* Call it after the freeze, off the event loop. It adds to the manifest's warnings what is missing. */
 int tracker_collect(struct tracker *tracker, const struct code_request *request, struct manifest *manifest,
 		    struct code_set **set, struct error *error);
-int code_set_write_journal(struct code_set *set, struct archive_writer *writer);
+const struct buffer *code_set_journal(const struct code_set *set);
 int code_set_write_objects(struct code_set *set, struct archive_writer *writer);
 void code_set_free(struct code_set *set);
 DEFINE_CLEANUP(struct code_set *, code_set_free)

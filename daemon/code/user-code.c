@@ -305,7 +305,10 @@ static void copy_file(struct user_code *code, const struct errand *errand, struc
 		copy->result.status = CODE_TIMED_OUT;
 		return;
 	}
-	file_copier_copy(code->copier, &errand->query, errand->limit, copy);
+	if (errand->demanded)
+		file_copier_copy(code->copier, &errand->query, errand->limit, copy);
+	else
+		file_copier_copy_ahead(code->copier, &errand->query, errand->limit, copy);
 	if (copy->result.status == CODE_TIMED_OUT) {
 		log_warning("reading %s timed out", errand->query.path);
 		code->hung_device = device;

@@ -5,7 +5,7 @@
 #include <sys/un.h>
 
 #include "common/parse.h"
-#include "daemon/gateway/tls.h"
+#include "daemon/gateway/x509.h"
 
 enum {
 	HTTP_BAD_GATEWAY = 502,
@@ -21,7 +21,7 @@ enum {
 struct forward {
 	LIST_ENTRY(forward) link;
 	struct errand errand; /* without its texts */
-	char subject[TLS_SUBJECT_SIZE];
+	char subject[X509_NAME_TEXT_SIZE];
 	struct evhttp_request *http;
 	struct evhttp_connection *client;
 	struct bufferevent *daemon; /* NULL once it has said all that it will */
@@ -284,6 +284,15 @@ void forwards_connection_closed(struct forwards *forwards, struct evhttp_connect
 		forward = LIST_NEXT(forward, link);
 	if (forward)
 		abandon(forward);
+}
+
+void forwards_review(struct forwards *forwards, forward_check *may_go_on, void *context)
+{
+	for (struct forward *forward = LIST_FIRST(forwards), *next; forward; forward = next) {
+		next = LIST_NEXT(forward, link);
+		if (!may_go_on(forward->client, &forward->errand, context))
+			evhttp_connection_free(forward->client);
+	}
 }
 
 void forwards_done(struct forwards *forwards)

@@ -23,5 +23,9 @@ struct errand {
 /* Sees to it that http is answered, whatever happens. */
 void forward_start(struct forwards *forwards, struct evhttp_request *http, const struct errand *errand);
 void forwards_connection_closed(struct forwards *forwards, struct evhttp_connection *connection);
+
+typedef bool forward_check(struct evhttp_connection *client, const struct errand *errand, void *context);
+/* Closes the connections of those that fail the check. Their errands have no texts any more. */
+void forwards_review(struct forwards *forwards, forward_check *may_go_on, void *context);
 /* Abandons them all. Call it before the server is freed. */
 void forwards_done(struct forwards *forwards);

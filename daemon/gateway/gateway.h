@@ -4,4 +4,4 @@
 #include "daemon/gateway/settings.h"
 
 /* Returns the exit status. */
-int gateway_run(const struct settings_origin *origin);
+int gateway_run(const struct config_origin *origin);

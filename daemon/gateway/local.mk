@@ -8,4 +8,6 @@ lookback_gateway_SOURCES += daemon/gateway/routes.c daemon/gateway/routes.h
 lookback_gateway_SOURCES += daemon/gateway/settings.c daemon/gateway/settings.h
 lookback_gateway_SOURCES += daemon/gateway/tcp.c daemon/gateway/tcp.h
 lookback_gateway_SOURCES += daemon/gateway/tls.c daemon/gateway/tls.h
-lookback_gateway_LDADD = libcommon.a $(JANSSON_LIBS) $(TLS_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)
+lookback_gateway_SOURCES += daemon/gateway/trust.c daemon/gateway/trust.h
+lookback_gateway_SOURCES += daemon/gateway/x509.c daemon/gateway/x509.h
+lookback_gateway_LDADD = libcommon.a $(JANSSON_LIBS) $(TLS_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS)

@@ -30,7 +30,7 @@ int main(int argc, char **argv)
 		{0},
 	};
 	CLEANUP(freep) char **overrides = calloc((size_t)argc + 1, sizeof(*overrides));
-	struct settings_origin origin = {.overrides = overrides};
+	struct config_origin origin = {.overrides = overrides};
 
 	if (!overrides)
 		return EXIT_FAILURE;
@@ -40,8 +40,10 @@ int main(int argc, char **argv)
 			return fputs(help, stdout) < 0;
 		if (option == 'V')
 			return puts("lookback-gateway " PACKAGE_VERSION) < 0;
+		if (option == 'c' && origin.path_count == CONFIG_FILES_MAX)
+			return wrong_usage("too many files", optarg);
 		if (option == 'c')
-			origin.path = optarg;
+			origin.paths[origin.path_count++] = optarg;
 		else if (option != 's')
 			return wrong_usage(option == ':' ? "this option needs a value" : "unknown option",
 					   argv[at]);

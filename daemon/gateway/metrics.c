@@ -141,11 +141,16 @@ static void write_own(struct evbuffer *out, const char *name, const char *help, 
 	evbuffer_add_printf(out, "lookback_%s %" PRId64 "\n", name, value);
 }
 
-void metrics_write(struct evbuffer *out, const json_t *status, int64_t certificate_expiry)
+void metrics_write(struct evbuffer *out, const json_t *status, const struct gateway_figures *own)
 {
 	write_own(out, "up", "Whether the daemon answered the gateway.", status != NULL);
 	write_own(out, "gateway_certificate_expiry_timestamp_seconds", "When the gateway's certificate ends.",
-		  certificate_expiry);
+		  own->certificate_expiry);
+	if (own->crl_expiry)
+		write_own(out, "gateway_crl_expiry_timestamp_seconds", "When the first revocation list ends.",
+			  own->crl_expiry);
+	write_own(out, "gateway_reload_failed", "Whether the last reload left the old settings in force.",
+		  own->reload_failed);
 	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++)
 		write_metric(out, &metrics[i], status);
 }

@@ -3,6 +3,7 @@
 #include "common/snapshot-name.h"
 #include "daemon/gateway/metrics.h"
 #include "daemon/gateway/tcp.h"
+#include "daemon/gateway/x509.h"
 #include "daemon/log.h"
 
 enum {
@@ -58,20 +59,36 @@ static void refuse_route(struct evhttp_request *http, const char *path, int meth
 }
 
 /* NULL, or why the client may not have this. */
-static const char *objection(const struct settings *settings, X509 *client, const char *path)
+static const char *objection(const struct router *router, struct evhttp_connection *connection,
+			     bool wants_metrics)
 {
+	const struct settings *settings = &router->settings;
+	const char *why = tls_objection(connection, &router->trust);
+	X509 *client = tls_client(connection);
+
+	if (why)
+		return why;
 	if (tls_is_named(client, &settings->metrics_only))
-		return streq(path, "/metrics") ? NULL : "MetricsClient allows it only /metrics";
-	if (settings->allowed.count && !tls_is_named(client, &settings->allowed))
+		return wants_metrics ? NULL : "MetricsClient allows it only /metrics";
+	if (!settings->allows_all && !tls_is_named(client, &settings->allowed))
 		return "AllowClient does not name it";
 	return NULL;
+}
+
+static const char *subject_of(struct evhttp_connection *connection, char out[static X509_NAME_TEXT_SIZE])
+{
+	const X509 *client = tls_client(connection);
+
+	return client ? x509_name_text(X509_get_subject_name(client), out) : "a stranger";
 }
 
 static void reply_metrics(struct evhttp_request *http, const json_t *status, void *context)
 {
 	const struct router *router = context;
+	const struct gateway_figures own = {tls_expiry(router->tls), trust_expiry(&router->trust),
+					    router->reload_failed};
 
-	metrics_write(evhttp_request_get_output_buffer(http), status, tls_expiry(router->tls));
+	metrics_write(evhttp_request_get_output_buffer(http), status, &own);
 	evhttp_add_header(evhttp_request_get_output_headers(http), "Content-Type", METRICS_CONTENT_TYPE);
 	evhttp_send_reply(http, HTTP_OK, NULL, NULL);
 }
@@ -98,18 +115,11 @@ static void pass_on(struct router *router, struct evhttp_request *http, struct e
 void router_handle(struct router *router, struct evhttp_request *http)
 {
 	struct evhttp_connection *connection = evhttp_request_get_connection(http);
-	char subject[TLS_SUBJECT_SIZE], address[TCP_NAME_SIZE];
-	X509 *client = tls_client(connection);
-
-	if (!client) {
-		reply_error(http, HTTP_FORBIDDEN, "a client certificate is needed");
-		return;
-	}
-
+	char subject[X509_NAME_TEXT_SIZE], address[TCP_NAME_SIZE];
 	struct errand errand = {.path = evhttp_request_get_uri(http),
-				.subject = tls_subject(client, subject),
+				.subject = subject_of(connection, subject),
 				.address = tcp_peer_name(evhttp_connection_get_addr(connection), address)};
-	const char *why = objection(&router->settings, client, errand.path);
+	const char *why = objection(router, connection, streq(errand.path, "/metrics"));
 	int methods = methods_of(errand.path);
 
 	if (why) {
@@ -120,4 +130,20 @@ void router_handle(struct router *router, struct evhttp_request *http)
 	} else {
 		refuse_route(http, errand.path, methods);
 	}
+}
+
+static bool may_go_on(struct evhttp_connection *connection, const struct errand *errand, void *router)
+{
+	const char *why = objection(router, connection, errand->convert == reply_metrics);
+	char subject[X509_NAME_TEXT_SIZE], address[TCP_NAME_SIZE];
+
+	if (why)
+		log_info("cut off %s at %s: %s", subject_of(connection, subject),
+			 tcp_peer_name(evhttp_connection_get_addr(connection), address), why);
+	return !why;
+}
+
+void router_review(struct router *router)
+{
+	forwards_review(&router->forwards, may_go_on, router);
 }

@@ -1,219 +1,143 @@
 #include "daemon/gateway/settings.h"
 
-#include <fcntl.h>
-#include <ini.h>
-#include <sys/un.h>
-
-#include "common/io.h"
+#include "common/ini/words.h"
 #include "common/parse.h"
 #include "common/snapshot-name.h"
 
-#define BLANKS " \t"
-#define FILE_MAX MIB
-#define DEADLINE_MAX (NSEC_PER_SEC * 24 * 3600)
+#define EVERYONE "*"
 
-/* Each returns NULL, or what it expected in place of value. */
-static const char *set_path(void *field, const char *value)
+static int read_listen(const struct key *key UNUSED, const char *text, void *field, struct error *error)
 {
-	return snprintf(field, PATH_MAX, "%s", value) < PATH_MAX ? NULL : "a shorter path";
-}
+	uint64_t port = DEFAULT_PORT;
 
-static const char *set_socket(void *field, const char *value)
-{
-	return strlen(value) < sizeof((struct sockaddr_un){0}.sun_path) ? set_path(field, value)
-									: "a path of at most 107 bytes";
-}
-
-static const char *set_listen(void *field, const char *value)
-{
-	uint64_t port;
-
-	if (parse_u64(value, &port) < 0 || port > UINT16_MAX)
-		return address_parse(value, field) < 0 ? "PORT, ADDRESS:PORT or [IPV6]:PORT" : NULL;
-	*(struct address *)field = (struct address){.port = port};
-	return NULL;
-}
-
-static const char *set_deadline(void *field, const char *value)
-{
-	uint64_t *deadline = field;
-
-	return parse_duration(value, deadline) < 0 || !*deadline || *deadline > DEADLINE_MAX
-		       ? "a time above 0 and up to 24h, such as 10s"
-		       : NULL;
-}
-
-static const char *add_name(void *field, const char *value)
-{
-	struct client_names *list = field;
-
-	if (list->count == CLIENT_NAMES_MAX || strlen(value) >= CLIENT_NAME_SIZE)
-		return "at most 64 names of at most 255 bytes";
-	snprintf(list->names[list->count++], CLIENT_NAME_SIZE, "%s", value);
-	return NULL;
-}
-
-#define FIELD(member) offsetof(struct settings, member), sizeof(((struct settings *)NULL)->member)
-
-static const struct key {
-	const char *name;
-	const char *(*set)(void *field, const char *value);
-	size_t offset, size;
-} keys[] = {
-	{"Listen", set_listen, FIELD(listen)},
-	{"Socket", set_socket, FIELD(socket)},
-	{"Certificate", set_path, FIELD(certificate)},
-	{"Key", set_path, FIELD(key)},
-	{"ClientCA", set_path, FIELD(client_ca)},
-	{"CRL", set_path, FIELD(crl)},
-	{"AllowClient", add_name, FIELD(allowed)},
-	{"MetricsClient", add_name, FIELD(metrics_only)},
-	{"RequestTimeout", set_deadline, FIELD(deadlines.request)},
-	{"AnswerTimeout", set_deadline, FIELD(deadlines.answer)},
-};
-
-struct loader {
-	struct settings settings, defaults;
-	const char *rest; /* of the file */
-	int line, failed_line;
-	struct error *error;
-};
-
-static void set_defaults(struct settings *settings)
-{
-	const char *credentials = getenv("CREDENTIALS_DIRECTORY");
-
-	*settings = (struct settings){
-		.listen.port = DEFAULT_PORT,
-		.socket = DEFAULT_SOCKET,
-		.certificate = SETTINGS_FOLDER "/gateway.crt",
-		.client_ca = SETTINGS_FOLDER "/ca.crt",
-		.deadlines = {.request = 10 * NSEC_PER_SEC, .answer = 600 * NSEC_PER_SEC},
-	};
-	snprintf(settings->key, sizeof(settings->key), "%s/gateway.key",
-		 credentials ? credentials : SETTINGS_FOLDER);
-}
-
-static int set_key(struct loader *loader, const char *name, const char *value)
-{
-	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
-		char *field = (char *)&loader->settings + key->offset;
-		const char *expected;
-
-		if (strcasecmp(name, key->name) != 0)
-			continue;
-		if (!*value)
-			memcpy(field, (char *)&loader->defaults + key->offset, key->size);
-		else if ((expected = key->set(field, value)))
-			return error_set(loader->error, -EINVAL, "%s: expected %s, not \"%.64s\"", key->name,
-					 expected, value);
-		return 0;
-	}
-	return error_set(loader->error, -EINVAL, "%.64s: unknown key", name);
-}
-
-/* inih would split a long line, and take an indented one for a continuation. */
-static char *next_line(char *out, int size, void *context)
-{
-	struct loader *loader = context;
-	const char *line = loader->rest + strspn(loader->rest, BLANKS);
-	size_t length = strcspn(line, "\r\n");
-
-	if (!*line || loader->failed_line)
-		return NULL;
-	loader->rest = line + length + (startswith(line + length, "\r\n") ? 2 : line[length] != '\0');
-	loader->line++;
-	if (strchr("#;", *line))
-		length = 0;
-	if (length >= (size_t)size - 2) {
-		error_format(loader->error, -EINVAL, false, "longer than %d bytes", size - 3);
-		loader->failed_line = loader->line;
-		return NULL;
-	}
-	snprintf(out, size, "%.*s\n", (int)length, line);
-	return out;
-}
-
-/* Drops the quotes around a value, or else a comment after it, as in lookbackd.conf. */
-static char *bare_value(char *value)
-{
-	char *end = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
-
-	if (end && strchr("#", end[1 + strspn(end + 1, BLANKS)])) {
-		*end = '\0';
-		return value + 1;
-	}
-	for (end = value; *end && *end != '#'; end += strspn(end, BLANKS)) {
-		end += strcspn(end, BLANKS);
-		if (end[strspn(end, BLANKS)] == '#')
-			break;
-	}
-	*end = '\0';
-	return value;
-}
-
-static int on_key(void *context, const char *section, const char *name, const char *value)
-{
-	struct loader *loader = context;
-	CLEANUP(freep) char *copy = strdup(value);
-	int r;
-
-	if (!copy)
-		r = error_set(loader->error, -ENOMEM, "%m");
-	else if (*section && strcasecmp(section, "Gateway") != 0)
-		r = error_set(loader->error, -EINVAL, "[%s]: unknown section; expected [Gateway]", section);
-	else
-		r = set_key(loader, name, bare_value(copy));
-	if (r < 0)
-		loader->failed_line = loader->line;
-	return r >= 0;
-}
-
-static int load_file(struct loader *loader, const char *path)
-{
-	CLEANUP(buffer_done) struct buffer content = {0};
-	int r = read_file_at(AT_FDCWD, path, FILE_MAX, &content);
-
-	if (r < 0)
-		return error_set(loader->error, r, "cannot read %s: %m", path);
-	if (memchr(content.data, '\0', content.size))
-		return error_set(loader->error, -EINVAL, "%s: has NUL bytes; save it as UTF-8", path);
-	loader->rest = (const char *)content.data;
-
-	int bad_line = ini_parse_stream(next_line, loader, on_key, loader);
-
-	if (bad_line && bad_line != loader->failed_line)
-		return error_set(loader->error, -EINVAL, "%s:%d: expected KEY=VALUE", path, bad_line);
-	if (loader->failed_line)
-		return error_wrap(loader->error, -EINVAL, "%s:%d", path, loader->failed_line);
+	if (!*text || (parse_u64(text, &port) >= 0 && port <= UINT16_MAX))
+		*(struct address *)field = (struct address){.port = port};
+	else if (!text[strspn(text, "0123456789")] || address_parse(text, field) < 0)
+		return error_set(error, -EINVAL, "expected PORT, ADDRESS:PORT or [IPV6]:PORT");
 	return 0;
 }
 
-static int apply_override(struct loader *loader, const char *override)
+static bool has_name(const struct client_names *list, const char *name)
 {
-	size_t length = strcspn(override, "=");
-	char name[64];
-
-	if (!override[length])
-		return error_set(loader->error, -EINVAL, "%.64s: expected KEY=VALUE", override);
-	snprintf(name, sizeof(name), "%.*s", (int)length, override);
-	return set_key(loader, name, override + length + 1);
+	for (size_t i = 0; i < list->count; i++)
+		if (strcasecmp(list->names[i], name) == 0)
+			return true;
+	return false;
 }
 
-int settings_load(const struct settings_origin *origin, struct settings *settings, struct error *error)
+static bool is_dns_name(const char *name)
 {
-	struct loader loader = {.error = error};
+	return !name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_")];
+}
 
-	set_defaults(&loader.defaults);
-	loader.settings = loader.defaults;
+static int read_name(const struct key *key UNUSED, const char *text, void *field, struct error *error)
+{
+	struct client_names *list = field;
+	struct words words;
+	const char *name = words.text;
 
-	int r = load_file(&loader, origin->path ? origin->path : SETTINGS_DEFAULT_PATH);
+	if (!*text)
+		return 0;
+	if (words_split(text, &words, error) < 0)
+		return -EINVAL;
+	if (words.count > 1 || (!strchr("\"'", *text) && strpbrk(name, ",;")))
+		return error_set(error, -EINVAL,
+				 "expected one name: repeat the key for more, and quote one that has a blank "
+				 "or a comma");
+	/* X509_check_host() takes a leading dot for all of a domain. */
+	if (!*name || *name == '.' || (strpbrk(name, "*=\n") && !streq(name, EVERYONE)))
+		return error_set(error, -EINVAL, "expected a whole common name or DNS name, such as alice");
+	if (list->count == CLIENT_NAMES_MAX || strlen(name) >= CLIENT_NAME_SIZE)
+		return error_set(error, -EINVAL, "expected at most %d names of at most %d bytes",
+				 CLIENT_NAMES_MAX, CLIENT_NAME_SIZE - 1);
+	memcpy(list->names[list->count++], name, strlen(name) + 1);
+	return 0;
+}
 
-	if (r < 0 && (origin->path || r != -ENOENT))
+#define AT(member) .offset = offsetof(struct settings, member)
+#define GUARD(member) AT(member), .given = offsetof(struct settings, given.member), .guard = true
+
+static const struct key keys[] = {
+	{"Listen", "", read_listen, GUARD(listen)},
+	{"Socket", DEFAULT_SOCKET, read_path, AT(socket), .max = SOCKET_PATH_MAX},
+	{"Certificate", SETTINGS_FOLDER "/gateway.crt", read_path, AT(certificate), .max = PATH_MAX - 1},
+	{"Key", "", read_path, AT(key), .max = PATH_MAX - 1},
+	{"ClientCA", SETTINGS_FOLDER "/ca.crt", read_path, GUARD(client_ca), .max = PATH_MAX - 1},
+	{"CRL", "", read_path, AT(crl), .guard = true, .max = PATH_MAX - 1},
+	{"AllowClient", "", read_name, GUARD(allowed), .list = true, .verbatim = true},
+	{"MetricsClient", "", read_name, AT(metrics_only), .guard = true, .list = true, .verbatim = true},
+	{"RequestTimeout", "10s", read_duration, AT(deadlines.request), .min = NSEC_PER_MSEC, .max = DAY},
+	{"AnswerTimeout", "10min", read_duration, AT(deadlines.answer), .min = NSEC_PER_MSEC, .max = DAY},
+	{0},
+};
+
+static int check_names(const struct settings *settings, struct error *error)
+{
+	const struct client_names *metrics_only = &settings->metrics_only;
+
+	if (settings->allows_all && settings->allowed.count > 1)
+		return error_set(error, -EINVAL,
+				 "AllowClient=* serves every client: remove it, or the names");
+	if (has_name(metrics_only, EVERYONE))
+		return error_set(error, -EINVAL, "MetricsClient=*: expected a client's name");
+	/* Here a name that matches nobody leaves its client with everything. */
+	for (size_t i = 0; settings->allows_all && i < metrics_only->count; i++)
+		if (!is_dns_name(metrics_only->names[i]))
+			return error_set(error, -EINVAL,
+					 "MetricsClient=%s: with AllowClient=*, expected only letters, "
+					 "digits and . - _",
+					 metrics_only->names[i]);
+	return 0;
+}
+
+/* A file that was cut short or half written must not open the gateway. */
+static int check_guards_stay(const struct settings *old, const struct settings *now, struct error *error)
+{
+	const char *gone = NULL;
+
+	if (old->given.listen && !now->given.listen && *old->listen.host)
+		gone = "Listen";
+	if (!now->given.client_ca && !streq(old->client_ca, now->client_ca))
+		gone = "ClientCA";
+	for (size_t i = 0; i < old->metrics_only.count; i++) {
+		const char *name = old->metrics_only.names[i];
+
+		if (!has_name(&now->metrics_only, name) &&
+		    (now->allows_all || (has_name(&old->allowed, name) && has_name(&now->allowed, name))))
+			gone = "MetricsClient";
+	}
+	if (now->allows_all && !now->given.allowed && !old->allows_all && old->given.allowed)
+		gone = "AllowClient";
+	return gone ? error_set(error, -EINVAL,
+				"%s= is gone, which could admit more clients; that takes a restart", gone)
+		    : 0;
+}
+
+int settings_load(const struct config_origin *origin, const struct settings *old, struct settings *settings,
+		  struct error *error)
+{
+	static const struct ini_schema schema = {.default_path = SETTINGS_DEFAULT_PATH,
+						 .section = "Gateway",
+						 .keys = keys,
+						 .guards_access = true};
+	const char *credentials = getenv("CREDENTIALS_DIRECTORY");
+	struct settings loaded = {0};
+
+	keys_set_defaults(keys, &loaded);
+
+	int r = ini_load(&schema, origin, old && old->given.file, &loaded, error);
+
+	if (r < 0)
 		return r;
-	for (size_t i = 0; i < origin->override_count; i++)
-		if ((r = apply_override(&loader, origin->overrides[i])) < 0)
-			return error_wrap(error, r, "--set");
-	*settings = loader.settings;
+	loaded.given.file = r > 0;
+	loaded.allows_all =
+		has_name(&loaded.allowed, EVERYONE) || !(loaded.allowed.count + loaded.metrics_only.count);
+	if (!*loaded.key)
+		snprintf(loaded.key, sizeof(loaded.key), "%s/gateway.key",
+			 credentials ? credentials : SETTINGS_FOLDER);
+	if ((r = check_names(&loaded, error)) < 0 ||
+	    (old && (r = check_guards_stay(old, &loaded, error)) < 0))
+		return r;
+	*settings = loaded;
 	return 0;
 }

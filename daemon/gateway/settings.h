@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "common/address.h"
+#include "common/ini/ini.h"
 #include "daemon/api/http.h"
 
 #define SETTINGS_FOLDER SYSCONFDIR "/lookback"
@@ -21,18 +22,17 @@ struct settings {
 	struct address listen; /* without a host, every address */
 	char socket[PATH_MAX];
 	char certificate[PATH_MAX], key[PATH_MAX], client_ca[PATH_MAX];
-	char crl[PATH_MAX];          /* empty for none */
-	struct client_names allowed; /* none means all */
-	struct client_names metrics_only;
+	char crl[PATH_MAX]; /* empty for none */
+	struct client_names allowed, metrics_only;
+	bool allows_all; /* but those in metrics_only: AllowClient=*, or no client is named at all */
 	struct http_deadlines deadlines;
+
+	/* Whether a file was read, and whether it or --set chose the value. */
+	struct {
+		bool file, listen, client_ca, allowed;
+	} given;
 };
 
-/* What the command line said. Load from the same origin again to reload. */
-struct settings_origin {
-	const char *path;       /* NULL for SETTINGS_DEFAULT_PATH, which alone may be absent */
-	char *const *overrides; /* KEY=VALUE */
-	size_t override_count;
-};
-
-/* The error names the file, the line and the key. */
-int settings_load(const struct settings_origin *origin, struct settings *settings, struct error *error);
+/* At a reload, old is what is in force, and no guard of it may just vanish. At the start it is NULL. */
+int settings_load(const struct config_origin *origin, const struct settings *old, struct settings *settings,
+		  struct error *error);

@@ -6,35 +6,18 @@
 #include <time.h>
 
 #include "daemon/gateway/tcp.h"
+#include "daemon/gateway/x509.h"
 #include "daemon/log.h"
-
-DEFINE_CLEANUP(BIO *, BIO_free)
-
-/* The first of OpenSSL's errors is the cause; the later ones only say who passed it on. */
-static const char *first_error(void)
-{
-	unsigned long code = ERR_peek_error();
-
-	if (ERR_SYSTEM_ERROR(code))
-		return strerror(ERR_GET_REASON(code));
-	return ERR_reason_error_string(code) ? ERR_reason_error_string(code) : "unknown error";
-}
 
 static int bad_file(const char *key, const char *path, const char *expected, struct error *error)
 {
 	if (ERR_SYSTEM_ERROR(ERR_peek_error()))
-		error_format(error, -EINVAL, false, "%s: cannot read %s: %s", key, path, first_error());
+		error_format(error, -EINVAL, false, "%s: cannot read %s: %s", key, path, x509_first_error());
 	else
 		error_format(error, -EINVAL, false, "%s: %s is not %s (%s)", key, path, expected,
-			     first_error());
+			     x509_first_error());
 	ERR_clear_error();
 	return -EINVAL;
-}
-
-/* OpenSSL would ask the terminal. */
-static int refuse_password(char *out UNUSED, int size UNUSED, int writing UNUSED, void *context UNUSED)
-{
-	return -1;
 }
 
 static void log_refusal(const SSL *tls, int where, int alert)
@@ -53,12 +36,12 @@ static void log_refusal(const SSL *tls, int where, int alert)
 		log_info("%s broke off: %s", name, SSL_alert_desc_string_long(alert));
 	else
 		log_info("refused %s: %s", name,
-			 verdict == X509_V_OK ? first_error() : X509_verify_cert_error_string(verdict));
+			 verdict == X509_V_OK ? x509_first_error() : X509_verify_cert_error_string(verdict));
 }
 
 static int load_own(SSL_CTX *context, const struct settings *settings, struct error *error)
 {
-	SSL_CTX_set_default_passwd_cb(context, refuse_password);
+	SSL_CTX_set_default_passwd_cb(context, x509_refuse_password);
 	if (SSL_CTX_use_certificate_chain_file(context, settings->certificate) != 1)
 		return bad_file("Certificate", settings->certificate, "a usable PEM certificate", error);
 	if (SSL_CTX_use_PrivateKey_file(context, settings->key, SSL_FILETYPE_PEM) != 1 ||
@@ -70,22 +53,24 @@ static int load_own(SSL_CTX *context, const struct settings *settings, struct er
 	return 0;
 }
 
-static int load_trust(SSL_CTX *context, const struct settings *settings, struct error *error)
+/* The other hosts' certificates are like ours, and one host's key must not open all the others. */
+static int check_own_is_no_client(SSL_CTX *context, const struct settings *settings,
+				  const struct trust *trust, struct error *error)
 {
-	X509_STORE *store = SSL_CTX_get_cert_store(context);
-	X509_LOOKUP *files = X509_STORE_add_lookup(store, X509_LOOKUP_file());
+	STACK_OF(X509) *intermediates = NULL;
 
-	if (!files || X509_load_cert_file(files, settings->client_ca, X509_FILETYPE_PEM) <= 0)
-		return bad_file("ClientCA", settings->client_ca, "a list of PEM certificates", error);
-	if (!*settings->crl)
+	SSL_CTX_get0_chain_certs(context, &intermediates);
+	if (settings->given.allowed || !settings->allows_all ||
+	    trust_objection(trust, SSL_CTX_get0_certificate(context), intermediates))
 		return 0;
-	if (X509_load_crl_file(files, settings->crl, X509_FILETYPE_PEM) <= 0)
-		return bad_file("CRL", settings->crl, "a PEM revocation list", error);
-	X509_STORE_set_flags(store, X509_V_FLAG_CRL_CHECK);
-	return 0;
+	return error_set(
+		error, -EINVAL,
+		"Certificate: %s would pass as a client's too: limit it to serverAuth, or set AllowClient=",
+		settings->certificate);
 }
 
-int tls_context_new(const struct settings *settings, SSL_CTX **context, struct error *error)
+int tls_context_new(const struct settings *settings, const struct trust *trust, SSL_CTX **context,
+		    struct error *error)
 {
 	ERR_clear_error();
 
@@ -95,11 +80,13 @@ int tls_context_new(const struct settings *settings, SSL_CTX **context, struct e
 	/* A resumed session would skip the checks, and so outlive a revocation. */
 	if (!made || !SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) ||
 	    !SSL_CTX_set_num_tickets(made, 0))
-		return error_set(error, -EIO, "cannot set up TLS 1.3: %s", first_error());
+		return error_set(error, -EIO, "cannot set up TLS 1.3: %s", x509_first_error());
 	SSL_CTX_set_session_cache_mode(made, SSL_SESS_CACHE_OFF);
 	SSL_CTX_set_verify(made, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
 	SSL_CTX_set_info_callback(made, log_refusal);
-	if ((r = load_own(made, settings, error)) < 0 || (r = load_trust(made, settings, error)) < 0)
+	SSL_CTX_set1_cert_store(made, trust->store);
+	if ((r = load_own(made, settings, error)) < 0 ||
+	    (r = check_own_is_no_client(made, settings, trust, error)) < 0)
 		return r;
 	*context = TAKE_PTR(made);
 	return 0;
@@ -107,10 +94,7 @@ int tls_context_new(const struct settings *settings, SSL_CTX **context, struct e
 
 int64_t tls_expiry(const SSL_CTX *context)
 {
-	struct tm end;
-
-	return ASN1_TIME_to_tm(X509_get0_notAfter(SSL_CTX_get0_certificate(context)), &end) ? timegm(&end)
-											    : 0;
+	return x509_seconds(X509_get0_notAfter(SSL_CTX_get0_certificate(context)));
 }
 
 struct bufferevent *tls_buffers_new(SSL_CTX *context, struct event_base *base)
@@ -147,19 +131,12 @@ X509 *tls_client(struct evhttp_connection *connection)
 	return tls && SSL_get_verify_result(tls) == X509_V_OK ? SSL_get0_peer_certificate(tls) : NULL;
 }
 
-const char *tls_subject(const X509 *certificate, char out[static TLS_SUBJECT_SIZE])
+const char *tls_objection(struct evhttp_connection *connection, const struct trust *trust)
 {
-	CLEANUP(BIO_freep) BIO *text = BIO_new(BIO_s_mem());
-	int length = 0;
+	X509 *client = tls_client(connection);
 
-	/* This form escapes control characters, and all that is not ASCII. */
-	if (text && X509_NAME_print_ex(text, X509_get_subject_name(certificate), 0, XN_FLAG_RFC2253) > 0)
-		length = BIO_read(text, out, TLS_SUBJECT_SIZE - 1);
-	if (length > 0)
-		out[length] = '\0';
-	else
-		snprintf(out, TLS_SUBJECT_SIZE, "a certificate without a subject");
-	return out;
+	return client ? trust_objection(trust, client, SSL_get_peer_cert_chain(established(connection)))
+		      : "a client certificate is needed";
 }
 
 bool tls_is_named(X509 *certificate, const struct client_names *names)

@@ -3,14 +3,13 @@
 
 #include <openssl/ssl.h>
 
-#include "daemon/gateway/settings.h"
-
-enum { TLS_SUBJECT_SIZE = 128 };
+#include "daemon/gateway/trust.h"
 
 DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
 
 /* A context that shakes hands only with a client whose certificate ClientCA vouches for. */
-int tls_context_new(const struct settings *settings, SSL_CTX **context, struct error *error);
+int tls_context_new(const struct settings *settings, const struct trust *trust, SSL_CTX **context,
+		    struct error *error);
 /* When the gateway's own certificate ends, in seconds since the epoch. */
 int64_t tls_expiry(const SSL_CTX *context);
 
@@ -19,9 +18,9 @@ struct bufferevent *tls_buffers_new(SSL_CTX *context, struct event_base *base);
 /* Tells the client, if it still listens, that the connection ends on purpose. */
 void tls_close(struct evhttp_connection *connection);
 
-/* The connection's own, or NULL unless it was verified. */
+/* The connection's own, or NULL unless the handshake verified it. */
 X509 *tls_client(struct evhttp_connection *connection);
-/* "CN=alice,O=Example", in printable ASCII, cut to fit. Returns out. */
-const char *tls_subject(const X509 *certificate, char out[static TLS_SUBJECT_SIZE]);
+/* trust_objection() to that client. Its handshake may have been under other settings. */
+const char *tls_objection(struct evhttp_connection *connection, const struct trust *trust);
 /* Whether one of these is its common name or among its DNS names. */
 bool tls_is_named(X509 *certificate, const struct client_names *names);

@@ -17,7 +17,7 @@ struct ring_copy {
 		       */
 
 	/* Once settled: oldest first, inside memory. */
-	const uint8_t *data;
+	uint8_t *data;
 	size_t size;
 	bool wrapped;
 };

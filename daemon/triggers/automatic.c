@@ -118,9 +118,9 @@ void automatic_triggers_describe(struct automatic_triggers *triggers, json_t *st
 		json_array_append_new(
 			list, json_pack("{ss ss ss so sI sI sI}", "name", config->name, "type",
 					trigger_type_name(config->type), "state", states[report.state], "why",
-					text_json(report.state == WATCH_FAILED ? report.why.text : NULL),
-					"fired", (json_int_t)report.fired, "suppressed",
-					(json_int_t)report.suppressed, "saved", (json_int_t)report.saved));
+					text_json(*report.why.text ? report.why.text : NULL), "fired",
+					(json_int_t)report.fired, "suppressed", (json_int_t)report.suppressed,
+					"saved", (json_int_t)report.saved));
 	}
 	json_object_set_new(status, "triggers", list);
 	json_object_set_new(json_object_get(status, "snapshots"), "suppressed",

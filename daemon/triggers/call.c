@@ -11,25 +11,30 @@ struct call_watcher {
 static int open_call(struct watcher *base, struct error *error)
 {
 	struct call_watcher *watcher = (struct call_watcher *)base;
-	int r = probe_find(base->config, &watcher->probe, error);
+	struct probe *probe = &watcher->probe;
+	int r = probe_find(probe, base->config, error);
 
 	if (r < 0)
 		return r;
-	r = event_rings_open(&watcher->rings, base, watcher->probe.entry, "", error);
-	return r < 0 ? probe_explain(base->config, r, error) : 0;
+	r = event_rings_open(&watcher->rings, base, probe_event(probe, &probe->plan.sites[0]), "", error);
+	return r < 0 ? probe_explain(probe, r, error) : probe_watch(probe, base->poll.fd, error);
 }
 
 static void close_call(struct watcher *base)
 {
-	event_rings_close(&((struct call_watcher *)base)->rings, base);
+	struct call_watcher *watcher = (struct call_watcher *)base;
+
+	event_rings_close(&watcher->rings, base);
+	probe_done(&watcher->probe);
 }
 
-static int next_call(struct watcher *base, struct trigger *hit, struct error *error UNUSED)
+static int next_call(struct watcher *base, struct trigger *hit, struct error *error)
 {
+	struct call_watcher *watcher = (struct call_watcher *)base;
 	struct perf_sample sample;
 
-	if (!event_rings_next(&((struct call_watcher *)base)->rings, &sample, hit))
-		return 0;
+	if (!event_rings_next(&watcher->rings, &sample, hit))
+		return probe_check(&watcher->probe, error);
 	snprintf(hit->detail, sizeof(hit->detail), "%s called %.128s", CAUSE_TASK(&hit->cause),
 		 base->config->function);
 	return 1;
@@ -37,7 +42,7 @@ static int next_call(struct watcher *base, struct trigger *hit, struct error *er
 
 static bool is_stale(struct watcher *base)
 {
-	return probe_is_stale(base->config, &((struct call_watcher *)base)->probe);
+	return probe_is_stale(&((struct call_watcher *)base)->probe);
 }
 
 const struct watcher_ops call_watcher = {

@@ -2,7 +2,6 @@
 
 #include <regex.h>
 
-#include "daemon/config-values.h"
 #include "daemon/config.h"
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -66,16 +65,17 @@ static int read_tracepoint(const struct key *key, const char *text, void *field,
 }
 
 #define AT(member) .offset = offsetof(struct trigger_config, member)
+#define GUARD(member) AT(member), .given = offsetof(struct trigger_config, member##_given), .guard = true
 #define TEXT_AT(member) AT(member), .max = TRIGGER_TEXT_MAX
 
-static const struct key keys[] = {
+const struct key trigger_keys[] = {
 	{"Type", "", read_optional_choice, AT(type), .words = type_words},
 	{"Enabled", "yes", read_bool, AT(enabled), .given = offsetof(struct trigger_config, enabled_given)},
 	{"Delay", "0", read_duration, AT(delay), .max = 60 * NSEC_PER_SEC},
 	{"RateLimitInterval", "10min", read_duration, AT(limit_interval), .min = NSEC_PER_SEC, .max = DAY},
 	{"RateLimitBurst", "3", read_count, AT(limit_burst), .min = 1, .max = 1000},
-	{"MaxFiles", "10", read_count, AT(max_files), .min = 1, .max = 1000000},
-	{"MaxUse", "512M", read_size, AT(max_use), .min = 64 * KIB, .max = 512 * TIB},
+	{"MaxFiles", "10", read_count, GUARD(max_files), .min = 1, .max = 1000000},
+	{"MaxUse", "512M", read_size, GUARD(max_use), .min = 64 * KIB, .max = 512 * TIB},
 	{"Pattern", "", read_pattern, TEXT_AT(pattern)},
 	{"Tracepoint", "", read_tracepoint, TEXT_AT(tracepoint)},
 	{"Filter", "", read_text, TEXT_AT(filter)},
@@ -95,7 +95,7 @@ static struct trigger_config *add_trigger(struct config *config, const char *nam
 	struct trigger_config *trigger = &config->triggers[config->trigger_count++];
 
 	snprintf(trigger->name, sizeof(trigger->name), "%s", name);
-	keys_set_defaults(keys, trigger);
+	keys_set_defaults(trigger_keys, trigger);
 	return trigger;
 }
 
@@ -130,9 +130,10 @@ static bool is_sound_name(const char *name)
 	       name[0] != '-' && name[length - 1] != '-' && !strstr(name, "--");
 }
 
-int trigger_config_find(struct config *config, const char *name, struct trigger_config **trigger,
-			struct error *error)
+int trigger_config_find(void *settings, const char *name, void **trigger, struct error *error)
 {
+	struct config *config = settings;
+
 	if (!is_sound_name(name))
 		return error_set(error, -EINVAL,
 				 "\"%.64s\": a trigger's name is up to %d letters and digits, with single "
@@ -149,12 +150,6 @@ int trigger_config_find(struct config *config, const char *name, struct trigger_
 				 TRIGGERS_MAX);
 	*trigger = add_trigger(config, name);
 	return 0;
-}
-
-int trigger_config_set(struct trigger_config *trigger, const char *key, const char *value,
-		       bool allow_relative_path, struct error *error)
-{
-	return keys_set(keys, trigger, key, value, allow_relative_path, error);
 }
 
 static int check(const struct trigger_config *trigger, struct error *error)

@@ -1,7 +1,7 @@
 /* The [Trigger NAME] sections, and the built-in ones. docs/triggers.md has each key. */
 #pragma once
 
-#include "common/error.h"
+#include "common/ini/keys.h"
 
 enum { TRIGGERS_MAX = 32, TRIGGER_NAME_MAX = 32, TRIGGER_TEXT_MAX = 1023 };
 
@@ -20,7 +20,7 @@ enum pressure_stall { STALL_SOME, STALL_FULL };
 struct trigger_config {
 	char name[TRIGGER_NAME_MAX + 1];
 	enum trigger_type type;
-	bool enabled, enabled_given, built_in;
+	bool enabled, enabled_given, max_files_given, max_use_given, built_in;
 	uint64_t delay, limit_interval, limit_burst, max_files, max_use;
 
 	char pattern[TRIGGER_TEXT_MAX + 1];
@@ -35,13 +35,11 @@ struct trigger_config {
 
 struct config;
 
+extern const struct key trigger_keys[];
+
 void trigger_config_add_built_in(struct config *config);
-/* Adds it if it is new. */
-int trigger_config_find(struct config *config, const char *name, struct trigger_config **trigger,
-			struct error *error);
-/* As keys_set(). */
-int trigger_config_set(struct trigger_config *trigger, const char *key, const char *value,
-		       bool allow_relative_path, struct error *error);
+/* In a struct config, as struct ini_schema wants it. Adds the trigger if it is new. */
+int trigger_config_find(void *settings, const char *name, void **trigger, struct error *error);
 /* Once all is read: applies DefaultTriggers=, and checks that each trigger's keys fit its type. */
 int trigger_config_finish(struct config *config, struct error *error);
 bool trigger_config_equal(const struct trigger_config *a, const struct trigger_config *b);

@@ -1,114 +1,92 @@
 #include "daemon/triggers/probe.h"
 
-#include <fcntl.h>
-#include <gelf.h>
+#include <elf.h>
 
 #include "common/io.h"
+#include "daemon/code/helper.h"
 #include "daemon/sources/pmu.h"
 
-DEFINE_CLEANUP(Elf *, elf_end)
-
-struct search {
-	Elf *elf;
-	const char *name;
-	uint64_t address;
-	bool ambiguous, indirect, is_go;
-};
-
-static void search_table(struct search *search, Elf_Scn *section, const GElf_Shdr *header)
+static bool is_native(unsigned machine)
 {
-	Elf_Data *table = elf_getdata(section, NULL);
-	GElf_Sym symbol;
-
-	for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
-		const char *name = elf_strptr(search->elf, header->sh_link, symbol.st_name);
-		int type = GELF_ST_TYPE(symbol.st_info);
-
-		if (!name || !streq(name, search->name) || symbol.st_shndx == SHN_UNDEF)
-			continue;
-		search->indirect |= type == STT_GNU_IFUNC;
-		if (type != STT_FUNC)
-			continue;
-		search->ambiguous |= search->address && search->address != symbol.st_value;
-		search->address = symbol.st_value;
-	}
+#if defined(__aarch64__)
+	return machine == EM_AARCH64;
+#else
+	return machine == EM_X86_64 || machine == EM_386;
+#endif
 }
 
-static void search_sections(struct search *search)
+static int ask_helper(struct probe *probe, struct error *error)
 {
-	size_t names = 0;
-	GElf_Shdr header;
+	struct helper_request request = {.step = HELPER_PLAN_PROBES,
+					 .probes.timed = probe->config->slower_than};
+	struct probe_plan *plan = &probe->plan;
+	struct helper_reply reply;
 
-	elf_getshdrstrndx(search->elf, &names);
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(search->elf, section));) {
-		if (!gelf_getshdr(section, &header))
-			continue;
-		search->is_go |= streq(elf_strptr(search->elf, names, header.sh_name) ?: "", ".go.buildinfo");
-		if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
-			search_table(search, section, &header);
-	}
+	snprintf(request.probes.function, sizeof(request.probes.function), "%s", probe->config->function);
+	snprintf(request.query.path, sizeof(request.query.path), "%s", probe->file.link);
+
+	enum code_status status = helper_call_once(&request, &reply);
+
+	if (status != CODE_COPIED || reply.plan.count > PROBE_SITES_MAX)
+		return error_set(error, -EIO, "reading it %s",
+				 status == CODE_TIMED_OUT ? "took too long" : "failed");
+	*plan = reply.plan;
+	plan->remark.text[sizeof(plan->remark.text) - 1] = '\0';
+	if (!plan->count)
+		return error_set(error, -EINVAL, "%s", plan->remark.text);
+	return is_native(plan->machine) ? 0
+					: error_set(error, -ENOEXEC, "its code is for another kind of CPU");
 }
 
-/* 0 unless the address is in code. */
-static uint64_t file_offset(Elf *elf, uint64_t address)
+static int find_in_program(struct probe *probe, struct error *error)
 {
-	GElf_Phdr segment;
+	int r = probed_file_open(&probe->file, probe->config->program, error);
 
-	for (int i = 0; address && gelf_getphdr(elf, i, &segment); i++)
-		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
-		    address - segment.p_vaddr < segment.p_filesz)
-			return address - segment.p_vaddr + segment.p_offset;
+	if (r < 0 || (r = ask_helper(probe, error)) < 0)
+		return error_wrap(error, r, "%s", probe->config->program);
+	probe->entry.config1 = (uintptr_t)probe->file.link;
 	return 0;
 }
 
-static int find_in_program(const struct trigger_config *config, struct probe *probe, struct error *error)
+/* The kernel's unwinders know of its own return probes. */
+static int find_in_kernel(struct probe *probe, struct error *error)
 {
-	CLEANUP(closep) int fd = open(config->program, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-
-	if (fd < 0 || fstat(fd, &probe->file) < 0)
-		return error_set(error, negative_errno(), "%m");
-	elf_version(EV_CURRENT);
-
-	CLEANUP(elf_endp) Elf *elf = S_ISREG(probe->file.st_mode) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
-	struct search search = {.elf = elf, .name = config->function};
-
-	if (elf_kind(elf) != ELF_K_ELF)
-		return error_set(error, -ENOEXEC, "not an ELF program or library");
-	search_sections(&search);
-	if (search.is_go && config->slower_than)
-		return error_set(error, -EOPNOTSUPP,
-				 "it is written in Go, which a probe on a return would crash");
-	if (search.indirect)
-		return error_set(error, -EINVAL, "%s only chooses another function: name that one",
-				 search.name);
-	if (search.ambiguous)
-		return error_set(error, -EINVAL, "several functions are called %s", search.name);
-	probe->entry.probe_offset = file_offset(elf, search.address);
-	return probe->entry.probe_offset ? 0
-					 : error_set(error, -ENOENT, "it has no function %s", search.name);
+	probe->plan =
+		(struct probe_plan){.count = 2, .sites = {{.roles = PROBE_ENTRY}, {.roles = PROBE_RETURN}}};
+	probe->entry.config1 = (uintptr_t)probe->config->function;
+	probe->kernel_return = probe->entry;
+	return pmu_set_field("kprobe", "retprobe", 1, &probe->kernel_return, error);
 }
 
-int probe_find(const struct trigger_config *config, struct probe *probe, struct error *error)
+int probe_find(struct probe *probe, const struct trigger_config *config, struct error *error)
 {
 	const char *pmu = *config->program ? "uprobe" : "kprobe";
 	uint64_t type;
-	int r;
 
+	*probe = (struct probe){.config = config, .file = PROBED_FILE_INIT};
 	if (read_u64(&type, PMU_DIRECTORY "/%s/type", pmu) < 0)
 		return error_set(error, -ENODEV, "this kernel has no %s events", pmu);
-	probe->entry = (struct perf_event_attr){
-		.size = sizeof(probe->entry),
-		.type = (uint32_t)type,
-		.config1 = (uintptr_t)(*config->program ? config->program : config->function),
-	};
-	if (*config->program && (r = find_in_program(config, probe, error)) < 0)
-		return error_wrap(error, r, "%s", config->program);
-	probe->exit = probe->entry;
-	return pmu_set_field(pmu, "retprobe", 1, &probe->exit, error);
+	probe->entry = (struct perf_event_attr){.size = sizeof(probe->entry), .type = (uint32_t)type};
+	return *config->program ? find_in_program(probe, error) : find_in_kernel(probe, error);
 }
 
-int probe_explain(const struct trigger_config *config, int code, struct error *error)
+void probe_done(struct probe *probe)
 {
+	probed_file_done(&probe->file);
+}
+
+struct perf_event_attr probe_event(const struct probe *probe, const struct probe_site *site)
+{
+	struct perf_event_attr event = probe->entry;
+
+	event.probe_offset = site->offset;
+	return !*probe->config->program && site->roles == PROBE_RETURN ? probe->kernel_return : event;
+}
+
+int probe_explain(const struct probe *probe, int code, struct error *error)
+{
+	const struct trigger_config *config = probe->config;
+
 	if (!*config->program && (code == -ENOENT || code == -EINVAL))
 		return error_set(error, code, "the kernel has no function %s that it lets be probed",
 				 config->function);
@@ -117,12 +95,22 @@ int probe_explain(const struct trigger_config *config, int code, struct error *e
 	return error_wrap(error, code, "cannot probe %s", config->function);
 }
 
-bool probe_is_stale(const struct trigger_config *config, const struct probe *probe)
+int probe_watch(const struct probe *probe, int epoll_fd, struct error *error)
 {
-	struct stat now;
+	int r = *probe->config->program ? probed_file_watch(&probe->file, epoll_fd) : 0;
 
-	return *config->program &&
-	       (stat(config->program, &now) < 0 || now.st_dev != probe->file.st_dev ||
-		now.st_ino != probe->file.st_ino || now.st_mtim.tv_sec != probe->file.st_mtim.tv_sec ||
-		now.st_mtim.tv_nsec != probe->file.st_mtim.tv_nsec);
+	return r < 0 ? error_set(error, r, "cannot watch %s: %m", probe->config->program) : 0;
+}
+
+int probe_check(const struct probe *probe, struct error *error)
+{
+	const char *program = probe->config->program;
+	int r = *program ? probed_file_check(&probe->file, program, error) : 0;
+
+	return r < 0 ? error_wrap(error, r, "%s", program) : 0;
+}
+
+bool probe_is_stale(const struct probe *probe)
+{
+	return *probe->config->program && probed_file_is_replaced(&probe->file, probe->config->program);
 }

@@ -8,8 +8,7 @@
 
 struct trigger_queue {
 	const struct snapshot_context *context;
-	void (*finished)(void *argument, const struct snapshot_job *job);
-	void *argument;
+	struct queue_handlers handlers;
 	int wake_fd;
 	struct event *wake;
 	pthread_t writer;
@@ -63,6 +62,8 @@ static void *run_writer(void *argument)
 		}
 		pthread_mutex_unlock(&queue->lock);
 		job->status = snapshot_save(queue->context, &job->trigger, &job->file, &job->error);
+		if (job->status >= 0)
+			queue->handlers.saved(queue->handlers.argument, job);
 		pthread_mutex_lock(&queue->lock);
 		append(&queue->done, TAKE_PTR(queue->running));
 		eventfd_write(queue->wake_fd, 1);
@@ -86,13 +87,12 @@ static void report_done(evutil_socket_t fd, short what UNUSED, void *argument)
 		pthread_mutex_unlock(&queue->lock);
 		if (!job)
 			return;
-		queue->finished(queue->argument, job);
+		queue->handlers.finished(queue->handlers.argument, job);
 	}
 }
 
 int trigger_queue_new(struct event_base *base, const struct snapshot_context *context,
-		      void (*finished)(void *argument, const struct snapshot_job *job), void *argument,
-		      struct trigger_queue **queue)
+		      const struct queue_handlers *handlers, struct trigger_queue **queue)
 {
 	struct trigger_queue *new = calloc(1, sizeof(*new));
 	int r;
@@ -100,8 +100,7 @@ int trigger_queue_new(struct event_base *base, const struct snapshot_context *co
 	if (!new)
 		return -ENOMEM;
 	new->context = context;
-	new->finished = finished;
-	new->argument = argument;
+	new->handlers = *handlers;
 	init_urgent_mutex(&new->lock);
 	pthread_cond_init(&new->work, NULL);
 	new->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -157,13 +156,17 @@ static void name_sender(struct trigger *trigger, pid_t sender)
 			 sender);
 }
 
-/* Returns the waiting job that the trigger can share, or NULL, and then how many are waiting. */
+/*
+ * Returns the waiting job that the trigger can share, or NULL, and then how many are waiting. Different
+ * incidents share one only behind a long queue, as when the disk hangs.
+ */
 static struct snapshot_job *find_alike(const struct trigger_queue *queue, const struct trigger *trigger,
 				       size_t *count)
 {
 	for (struct snapshot_job *job = queue->waiting; job; job = job->next, ++*count)
 		if (streq(job->trigger.kind, trigger->kind) && streq(job->trigger.reason, trigger->reason) &&
-		    job->trigger.size == trigger->size)
+		    job->trigger.size == trigger->size &&
+		    (job->trigger.incident == trigger->incident || *count >= QUEUE_INCIDENTS_MAX))
 			return job;
 	return NULL;
 }

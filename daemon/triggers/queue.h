@@ -8,7 +8,7 @@
 
 #include "daemon/snapshot.h"
 
-enum { QUEUE_JOBS_MAX = 16, QUEUE_WAITERS_MAX = 256 };
+enum { QUEUE_JOBS_MAX = 16, QUEUE_INCIDENTS_MAX = 64, QUEUE_WAITERS_MAX = 256 };
 
 struct snapshot_job {
 	struct trigger trigger;
@@ -21,12 +21,19 @@ struct snapshot_job {
 	struct snapshot_job *next;
 };
 
+struct queue_handlers {
+	/* On the writer's thread, before the next snapshot can rotate the file away. */
+	void (*saved)(void *argument, const struct snapshot_job *job);
+	/* On the event loop, also after a failure. */
+	void (*finished)(void *argument, const struct snapshot_job *job);
+	void *argument;
+};
+
 struct trigger_queue;
 
-/* context is borrowed, and may change only while the queue is held. finished runs on the event loop. */
+/* context is borrowed, and may change only while the queue is held. */
 int trigger_queue_new(struct event_base *base, const struct snapshot_context *context,
-		      void (*finished)(void *argument, const struct snapshot_job *job), void *argument,
-		      struct trigger_queue **queue);
+		      const struct queue_handlers *handlers, struct trigger_queue **queue);
 /* Waits for the snapshot that is being written, and drops the rest. */
 void trigger_queue_free(struct trigger_queue *queue);
 

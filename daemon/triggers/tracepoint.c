@@ -6,6 +6,8 @@
 #include <sys/mount.h>
 
 #include "common/io.h"
+#include "daemon/log.h"
+#include "daemon/triggers/crash-origin.h"
 #include "daemon/triggers/event-rings.h"
 
 #define TRACEFS "/sys/kernel/tracing"
@@ -15,6 +17,7 @@ struct tracepoint_watcher {
 	struct tep_handle *parser;
 	struct tep_event *event;
 	struct event_rings rings;
+	int origins_fd; /* of process-crash */
 };
 
 /* Where tracefs is not mounted, a mount that is attached nowhere serves for a moment. */
@@ -100,17 +103,35 @@ static int next_tracepoint(struct watcher *base, struct trigger *hit, struct err
 }
 
 /* The event comes in the dying task, before its core is dumped. A handler of 0 is the default action. */
-static int open_crash(struct watcher *watcher, struct error *error)
+static int open_crash(struct watcher *base, struct error *error)
 {
 	static const int dumping[] = {SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
 				      SIGFPE,  SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS};
-	const char *own = watcher->config->filter;
+	struct tracepoint_watcher *watcher = (struct tracepoint_watcher *)base;
+	const char *own = base->config->filter;
 	char filter[2 * TRIGGER_TEXT_MAX], *end = stpcpy(filter, "sa_handler == 0 && (");
 
 	for (size_t i = 0; i < ARRAY_SIZE(dumping); i++)
 		end += sprintf(end, "%ssig == %d", i ? " || " : "", dumping[i]);
 	sprintf(end, ")%s%s%s", *own ? " && (" : "", own, *own ? ")" : "");
-	return watch_event(watcher, "signal:signal_deliver", filter, error);
+	watcher->origins_fd = -1;
+
+	int r = watch_event(base, "signal:signal_deliver", filter, error);
+
+	if (r < 0)
+		return r;
+	watcher->origins_fd = crash_origin_attach(watcher->rings.rings[0].fd,
+						  tep_find_field(watcher->event, "sa_handler")->offset);
+	if (watcher->origins_fd < 0)
+		log_debug("the trigger %s tells programs apart only by /proc: %s", base->config->name,
+			  strerror(-watcher->origins_fd));
+	return 0;
+}
+
+static void close_crash(struct watcher *base)
+{
+	closep(&((struct tracepoint_watcher *)base)->origins_fd);
+	close_event(base);
 }
 
 static int next_crash(struct watcher *base, struct trigger *hit, struct error *error UNUSED)
@@ -122,8 +143,21 @@ static int next_crash(struct watcher *base, struct trigger *hit, struct error *e
 	if (!event_rings_next(&watcher->rings, &sample, hit))
 		return 0;
 	tep_read_number_field(tep_find_field(watcher->event, "sig"), sample.raw, &number);
-	snprintf(hit->detail, sizeof(hit->detail), "%s died of SIG%s", CAUSE_TASK(&hit->cause),
-		 sigabbrev_np((int)number) ?: "?");
+
+	const char *signal_name = sigabbrev_np((int)number) ?: "?";
+	struct event_origin *origin = &hit->origin;
+	int tid = hit->cause.tid;
+
+	if (crash_origin_find(watcher->origins_fd, tid, origin)) {
+		snprintf(hit->detail, sizeof(hit->detail), "%s/%d died of SIG%s", origin->program, tid,
+			 signal_name);
+	} else {
+		/* It may be any program, so it repeats no other. */
+		origin->user = UINT32_MAX;
+		snprintf(origin->program, sizeof(origin->program), "%d", tid);
+		snprintf(hit->detail, sizeof(hit->detail), "%s died of SIG%s", CAUSE_TASK(&hit->cause),
+			 signal_name);
+	}
 	return 1;
 }
 
@@ -138,7 +172,8 @@ const struct watcher_ops tracepoint_watcher = {
 const struct watcher_ops process_crash_watcher = {
 	.size = sizeof(struct tracepoint_watcher),
 	.open = open_crash,
-	.close = close_event,
+	.close = close_crash,
 	.next = next_crash,
 	.per_cpu = true,
+	.per_origin = true,
 };

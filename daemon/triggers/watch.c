@@ -8,7 +8,6 @@
 #include "daemon/machine.h"
 #include "daemon/triggers/watcher.h"
 
-/* Hits that follow a firing so closely belong to the same incident. */
 #define HOLD_OFF NSEC_PER_SEC
 #define CHECK_INTERVAL (10 * NSEC_PER_SEC)
 
@@ -25,13 +24,14 @@ struct watch {
 	/* The thread's alone. */
 	struct watcher *watcher;
 	uint64_t check_at; /* when to open the watcher, or to ask an open one whether it is stale */
-	uint64_t interval_start, fired_in_interval, quiet_until, suppressed_in_a_row;
+	struct rate_limit limit;
+	uint64_t suppressed_in_a_row;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct watch_report report;
-	struct trigger delayed;
-	uint64_t delayed_until; /* TIME_NEVER if no snapshot waits */
+	struct trigger *delayed; /* in the order in which they fired */
+	size_t delayed_count, delayed_capacity;
 	bool cpus_changed, stopping, ended;
 };
 
@@ -66,6 +66,13 @@ static void set_state(struct watch *watch, enum watch_state state)
 	pthread_cond_broadcast(&watch->changed);
 }
 
+static void set_why(struct watch *watch, const struct error *why)
+{
+	LOCKED(&watch->lock);
+
+	watch->report.why = *why;
+}
+
 /* It is tried again and again, since a module, a program or a cgroup may come later. */
 static void fail(struct watch *watch, const struct error *error)
 {
@@ -75,9 +82,7 @@ static void fail(struct watch *watch, const struct error *error)
 		log_warning("the trigger %s is not armed: %s", watch->config.name, error->text);
 	watcher_free(TAKE_PTR(watch->watcher));
 	watch->check_at = perf_clock_now() + CHECK_INTERVAL;
-	pthread_mutex_lock(&watch->lock);
-	watch->report.why = *error;
-	pthread_mutex_unlock(&watch->lock);
+	set_why(watch, error);
 	set_state(watch, WATCH_FAILED);
 }
 
@@ -89,13 +94,20 @@ static void arm(struct watch *watch)
 	watcher_free(watch->watcher);
 	watch->watcher = calloc(1, ops->size);
 	if (watch->watcher)
-		*watch->watcher = (struct watcher){ops, &watch->config, {.fd = -1}};
+		*watch->watcher = (struct watcher){.ops = ops, .config = &watch->config, .poll.fd = -1};
 	if (!watch->watcher || ops->open(watch->watcher, &error) < 0) {
 		fail(watch, &error);
 		return;
 	}
-	if (watch_report(watch).state == WATCH_FAILED)
+
+	const struct error *caveat = &watch->watcher->caveat;
+	struct watch_report before = watch_report(watch);
+
+	if (*caveat->text && !streq(before.why.text, caveat->text))
+		log_warning("the trigger %s is armed, but %s", watch->config.name, caveat->text);
+	else if (before.state == WATCH_FAILED)
 		log_info("the trigger %s is armed", watch->config.name);
+	set_why(watch, caveat);
 	watch->check_at = ops->is_stale ? perf_clock_now() + CHECK_INTERVAL : TIME_NEVER;
 	set_state(watch, WATCH_ARMED);
 }
@@ -110,14 +122,20 @@ static void check(struct watch *watch)
 		watch->check_at = perf_clock_now() + CHECK_INTERVAL;
 }
 
+/* With the lock held. TIME_NEVER if no snapshot waits. */
+static uint64_t next_due(const struct watch *watch)
+{
+	return watch->delayed_count ? watch->delayed[0].time + watch->config.delay : TIME_NEVER;
+}
+
 /* With the lock held. */
 static void submit_if_due(struct watch *watch, uint64_t now)
 {
-	if (watch->delayed_until == TIME_NEVER || watch->delayed_until > now || watch->stopping)
-		return;
-	watch->delayed_until = TIME_NEVER;
-	if (trigger_queue_submit(watch->queue, &watch->delayed, 0, NULL) < 0)
-		log_error("no memory to queue a snapshot for the trigger %s", watch->config.name);
+	while (watch->delayed_count && next_due(watch) <= now && !watch->stopping) {
+		if (trigger_queue_submit(watch->queue, watch->delayed, 0, NULL) < 0)
+			log_error("no memory to queue a snapshot for the trigger %s", watch->config.name);
+		memmove(watch->delayed, watch->delayed + 1, --watch->delayed_count * sizeof(*watch->delayed));
+	}
 }
 
 static void fire(struct watch *watch, struct trigger *hit, uint64_t now)
@@ -129,35 +147,43 @@ static void fire(struct watch *watch, struct trigger *hit, uint64_t now)
 	snprintf(hit->reason, sizeof(hit->reason), AUTOMATIC_PREFIX "%s", config->name);
 	hit->share = (struct quota){config->max_files, config->max_use};
 	hit->time = MIN(hit->time, now);
-
-	if (!watch->fired_in_interval || now - watch->interval_start >= config->limit_interval) {
-		watch->interval_start = now;
-		watch->fired_in_interval = 0;
-	}
 	watch->suppressed_in_a_row = 0;
-	watch->quiet_until = now + MAX(HOLD_OFF, config->delay);
-	if (++watch->fired_in_interval == config->limit_burst)
-		watch->quiet_until = MAX(watch->quiet_until, watch->interval_start + config->limit_interval);
 
 	LOCKED(&watch->lock);
 
-	submit_if_due(watch, now);
 	watch->report.fired++;
-	watch->delayed = *hit;
-	watch->delayed_until = hit->time + config->delay;
+	if (ARRAY_RESERVE(watch->delayed, watch->delayed_capacity, watch->delayed_count + 1) < 0)
+		log_error("no memory to queue a snapshot for the trigger %s", config->name);
+	else
+		watch->delayed[watch->delayed_count++] = *hit;
 	submit_if_due(watch, now);
 }
 
-static void suppress(struct watch *watch)
+static void suppress(struct watch *watch, const struct trigger *hit, const struct rate_verdict *verdict)
 {
+	if (verdict->worth_logging)
+		log_info("%s: no snapshot by the trigger %s, because of %s", hit->detail, watch->config.name,
+			 verdict->refusal);
 	pthread_mutex_lock(&watch->lock);
 	watch->report.suppressed++;
 	pthread_mutex_unlock(&watch->lock);
-	if (++watch->suppressed_in_a_row < SUPPRESSED_BEFORE_REST)
+	if (watch->watcher->ops->per_origin || ++watch->suppressed_in_a_row < SUPPRESSED_BEFORE_REST)
 		return;
-	watch->check_at = watch->quiet_until;
+	watch->check_at = verdict->retry_at;
 	set_state(watch, WATCH_RESTING);
 	watcher_free(TAKE_PTR(watch->watcher));
+}
+
+static void judge(struct watch *watch, struct trigger *hit)
+{
+	uint64_t now = perf_clock_now();
+	struct rate_verdict verdict = rate_limit_judge(&watch->limit, &hit->origin, now);
+
+	hit->incident = verdict.incident;
+	if (verdict.refusal)
+		suppress(watch, hit, &verdict);
+	else
+		fire(watch, hit, now);
 }
 
 static void take_hits(struct watch *watch)
@@ -166,16 +192,13 @@ static void take_hits(struct watch *watch)
 		struct trigger hit = {0};
 		struct error error;
 		int r = watch->watcher->ops->next(watch->watcher, &hit, &error);
-		uint64_t now = perf_clock_now();
 
 		if (r == 0)
 			return;
 		if (r < 0)
 			fail(watch, &error);
-		else if (now < watch->quiet_until)
-			suppress(watch);
 		else
-			fire(watch, &hit, now);
+			judge(watch, &hit);
 	}
 }
 
@@ -202,7 +225,7 @@ static void *run(void *argument)
 
 	pthread_mutex_lock(&watch->lock);
 	while (!watch->stopping) {
-		uint64_t delayed_until = watch->delayed_until;
+		uint64_t delayed_until = next_due(watch);
 
 		if (watch->cpus_changed && watch->report.state != WATCH_RESTING)
 			watch->check_at = 0;
@@ -240,7 +263,9 @@ int watch_new(const struct trigger_config *config, struct trigger_queue *queue, 
 	made->config = *config;
 	made->queue = queue;
 	made->wake_fd = -1;
-	made->delayed_until = TIME_NEVER;
+	made->limit.burst = config->limit_burst;
+	made->limit.interval = config->limit_interval;
+	made->limit.hold_off = MAX(HOLD_OFF, config->delay);
 	init_urgent_mutex(&made->lock);
 	pthread_cond_init(&made->changed, NULL);
 	if (config->enabled) {
@@ -284,6 +309,7 @@ bool watch_free(struct watch *watch, uint64_t deadline)
 		pthread_join(watch->thread, NULL);
 	}
 	closep(&watch->wake_fd);
+	free(watch->delayed);
 	free(watch);
 	return true;
 }

@@ -8,7 +8,7 @@ enum watch_state { WATCH_OFF, WATCH_ARMING, WATCH_ARMED, WATCH_RESTING, WATCH_FA
 
 struct watch_report {
 	enum watch_state state;
-	struct error why; /* it failed */
+	struct error why; /* it failed, or misses some events; else empty */
 	uint64_t fired, suppressed, saved;
 };
 

@@ -56,11 +56,25 @@ refused() {
 	[[ $(stored_numbers) == "2 3" ]]
 }
 
+@test "a limit that has lost its unit or its line deletes nothing at a reload" {
+	require_recording
+	echo MaxUse=0 >"$CONFIG"
+	start_daemon --config "$CONFIG"
+	take_snapshots 1
+	for slip in 'MaxUse=500|with its unit' '|MaxUse= is gone'; do
+		echo "${slip%|*}" >"$CONFIG"
+		kill -HUP "$DAEMON_PID"
+		wait_until grep -q "keeping the old settings: .*${slip#*|}" "$DAEMON_LOG"
+	done
+	take_snapshots 1
+	[[ $(stored_numbers) == "1 2" ]]
+}
+
 @test "a reload applies the file, and --set still beats it" {
 	require_recording
 	: >"$CONFIG"
 	start_daemon --config "$CONFIG" --set MaxUse=0
-	printf 'MaxFiles=2\nMaxUse=1\n' >"$CONFIG"
+	printf 'MaxFiles=2\nMaxUse=64K\n' >"$CONFIG"
 	kill -HUP "$DAEMON_PID"
 	wait_until grep -qi reloaded "$DAEMON_LOG"
 	take_snapshots 3

@@ -47,6 +47,21 @@ for start, end in re.findall(r"INSTR_RANGE.exec range=(\w+):.(\w+)", sys.stdin.r
 	done
 }
 
+@test "every CPU of a shared sink decodes, though only one has records" {
+	encode_etm perf trace.data --ids 16,18,20,22,24,26 --quiet-cpus
+	for cpu in {0..5}; do
+		assert_whole_path trace.data --cpu "$cpu"
+	done
+}
+
+@test "where a unit leaves out the thread ids that it was asked for, the switches tell the task" {
+	for options in --timestamps '--ete --timestamps'; do
+		read -ra words <<<"$options"
+		encode_etm perf trace.data --no-threads "${words[@]}"
+		assert_whole_path trace.data
+	done
+}
+
 @test "a thread's trace without timestamps decodes beside a side event that has them" {
 	encode_etm perf thread.data --per-thread
 	assert_whole_path thread.data

@@ -137,6 +137,49 @@ blocks_sigusr2() {
 	[[ $output == *"cannot run no-such-command"* ]]
 }
 
+# in_terminal ACTION: records a hung command as the leader of a terminal's session, on which Python then runs ACTION.
+in_terminal() {
+	python3 - "$1" lookbackd "${DAEMON_ARGS[@]}" -- sh -c 'ulimit -c 0; echo ready; exec sleep 100' <<-'PYTHON'
+		import os, pty, signal, sys
+		pid, terminal = pty.fork()
+		if pid == 0:
+		    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+		        signal.signal(number, signal.SIG_DFL)
+		    os.execvp(sys.argv[2], sys.argv[2:])
+		seen = b''
+		while b'ready\r' not in seen:
+		    seen += os.read(terminal, 4096)
+		exec(sys.argv[1])
+		sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+	PYTHON
+}
+
+@test "whatever ends a hung command leaves its snapshot" {
+	local -A actions=([QUIT]='os.write(terminal, b"\x1c")' [INT]='os.write(terminal, b"\x03")' [HUP]='os.close(terminal)'
+		[ABRT]='os.killpg(pid, signal.SIGABRT)' [ALRM]='os.kill(pid, signal.SIGALRM)')
+	for name in "${!actions[@]}"; do
+		run "-$((128 + $(kill -l "$name")))" in_terminal "${actions[$name]}"
+		manifest_is "$STORE"/*.lbk ".trigger.detail | endswith(\"killed by SIG$name\")"
+		rm "$STORE"/*.lbk
+	done
+}
+
+@test "a stray signal does not end the daemon, and SIGQUIT ends it in order" {
+	start_daemon --set SnapshotOnExit=yes
+	kill -USR1 "$DAEMON_PID"
+	wait_until grep -q 'SIGUSR1 is ignored' "$DAEMON_LOG"
+	kill -QUIT "$DAEMON_PID"
+	wait_until has_exited "$DAEMON_PID"
+	manifest_is "$STORE"/*-exit.lbk '.trigger.detail | startswith("SIGQUIT")'
+}
+
+@test "a command inherits the signal state, limits and descriptors that it would without us" {
+	local odd=(prlimit --nofile=200: env --ignore-signal=HUP --block-signal=ALRM)
+	local state=(grep -hE '^(Sig(Blk|Ign)|Umask|Max |[0-9]+$)' /proc/self/{status,limits,oom_score_adj})
+	diff <("${odd[@]}" "${state[@]}") <("${odd[@]}" lookbackd "${DAEMON_ARGS[@]}" -- "${state[@]}")
+	[[ $(ls /proc/self/fd <&- 2>&-) == "$(lookbackd "${DAEMON_ARGS[@]}" -- ls /proc/self/fd <&- 2>&-)" ]]
+}
+
 @test "a user without privileges or a home records a command into the working folder" {
 	((EUID == 0 && $(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "the kernel lets only root record"
 	cd "$BATS_TEST_TMPDIR"

@@ -182,12 +182,12 @@ flip() {
 }
 
 @test "a newer format version is named as such" {
-	tar -xOf "$FILE" manifest.json | sed -E '0,/("version": ?)1/s//\19/' >data
+	tar -xOf "$FILE" manifest.json | sed -E '0,/("version": ?)2/s//\19/' >data
 	truncate -s %512 data
 	head -c "$(frame_of manifest.json)" "$FILE" >newer.lbk
 	zstd -qc data >>newer.lbk
 	run -1 lookback show newer.lbk
-	[[ $output == *"format version 9, which is newer than version 1"* ]]
+	[[ $output == *"format version 9, which is newer than version 2"* ]]
 }
 
 @test "without FILE it reads the daemon's newest snapshot" {

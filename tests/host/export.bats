@@ -10,7 +10,7 @@ HOSTILE_NAME=$'#;\n<a>&"\xff\xef\xbf\xbe '
 HOSTILE_SYMBOL=$'x;1\n</title><script>]]>&\e\xef\xbf\xbf'
 
 is_hot() {
-	lb snapshot -o "$SAMPLES" >/dev/null &&
+	lb snapshot -o - >"$SAMPLES" &&
 		(($(lookback dump "$SAMPLES" --samples --pid "$WORKLOAD_PID" | grep -c inner_caller) >= 10))
 }
 

@@ -55,10 +55,10 @@ resident_kib() {
 	cannot_start "ClientCA: cannot read absent: No such file" --set ClientCA=absent
 	cannot_start "ClientCA: /dev/null is not a list of PEM certificates" --set ClientCA=/dev/null
 	cannot_start "CRL: ca.crt is not a PEM revocation list" --set CRL=ca.crt
-	cannot_start "--set: Listen: expected PORT" --set Listen=127.0.0.1:65536
+	cannot_start "--set: Listen=127.0.0.1:65536: expected PORT" --set Listen=127.0.0.1:65536
 	printf '[Gateway]\r\n  RequestTimeout = 5s # ample\r\nTLS=no\r\n' >bad.conf
 	cannot_start "bad.conf:3: TLS: unknown key" --config bad.conf
-	sed 's/^#\([A-Z]\)/\1/' "$SOURCE_ROOT/conf/gateway.conf" >example.conf
+	sed 's/^#\([A-Z]\)/\1/; /^CRL=/d' "$SOURCE_ROOT/conf/gateway.conf" >example.conf
 	start_gateway "$mock/socket" --config example.conf
 	serves alice
 }
@@ -154,30 +154,26 @@ resident_kib() {
 }
 
 @test "SIGHUP takes in a revocation, a bad reload changes nothing, and the service manager hears of it" {
-	printf '[ca]\ndefault_ca=own\n[own]\ndatabase=index\ndefault_md=sha256\ndefault_crl_days=2\n' >ca.conf
-	: >index
-	authority=(openssl ca -config ca.conf -cert ca.crt -keyfile ca.key)
-	"${authority[@]}" -gencrl -out ca.crl
+	mkdir lists
+	revocation_list ca >lists/ca.crl
 	start_workload notify-listener notify messages
 	chmod 666 notify
 	# The path must be absolute, and bats's folders are closed to the gateway's user.
 	exec {site}<.
-	NOTIFY_SOCKET=/proc/self/fd/$site/notify start_gateway "$mock/socket" --set CRL=ca.crl
+	NOTIFY_SOCKET=/proc/self/fd/$site/notify start_gateway "$mock/socket" --set CRL=lists/ca.crl
 	serves bob
 
-	"${authority[@]}" -revoke bob.crt
-	"${authority[@]}" -gencrl -out ca.crl
-	kill -HUP "$GATEWAY_PID"
-	wait_until grep -q reloaded "$GATEWAY_LOG"
+	revoke ca bob
+	revocation_list ca >lists/ca.crl
+	[[ $(reload_gateway) == *reloaded ]]
 	turned_away bob "certificate revoked"
-	: >ca.crl
-	kill -HUP "$GATEWAY_PID"
-	wait_until grep -q "reload failed.*CRL" "$GATEWAY_LOG"
+	: >lists/ca.crl
+	[[ $(reload_gateway) == *"reload failed"*CRL* ]]
 	[[ $(status_of bob /v1/status) == 000 ]]
 	serves alice
 	stop_gateways
 	wait_until grep -q STOPPING messages
-	[[ $(xargs <messages) == "READY=1 RELOADING=1 READY=1 RELOADING=1 READY=1 STOPPING=1" ]]
+	[[ $(xargs <messages) == "READY=1 RELOADING=1 READY=1 STATUS= RELOADING=1 READY=1 STATUS=reload failed: CRL"*" STOPPING=1" ]]
 }
 
 @test "metrics have the status's figures, escape its names, and say when the daemon is down" {
@@ -186,14 +182,15 @@ resident_kib() {
 	start_gateway "$mock/socket"
 	https alice /metrics >metrics
 	promtool check metrics <./metrics
-	grep -v '^#\|expiry' metrics | diff - "$SOURCE_ROOT/tests/data/status.metrics"
+	grep -v '^#\|_gateway_' metrics | diff - "$SOURCE_ROOT/tests/data/status.metrics"
 	expiry=$(date +%s -d "$(openssl x509 -in gateway.crt -noout -enddate | cut -d= -f2)")
 	grep -x "lookback_gateway_certificate_expiry_timestamp_seconds $expiry" metrics
+	grep -x "lookback_gateway_reload_failed 0" metrics
 	for name in $(sed -n 's/^# TYPE \([^ ]*\).*/\1/p' metrics | xargs); do
 		grep -qF "\`$name\`" "$SOURCE_ROOT/docs/remote.md"
 	done
 
 	stop_workloads
-	[[ $(https alice /metrics | grep -v '^#\|expiry') == "lookback_up 0" ]]
+	[[ $(https alice /metrics | grep -v '^#\|_gateway_') == "lookback_up 0" ]]
 	[[ $(status_of alice /v1/status) == 502 && $(jq -r .error answer) == "lookbackd is not running"* ]]
 }

@@ -154,3 +154,13 @@ run_damaged() {
 	tar -xOf "$(lb snapshot)" manifest.json | jq -e 'all(.warnings[]?; contains("/bad-") | not)'
 	assert_unharmed
 }
+
+# The read never ends by itself, and its timeout would cost a helper.
+@test "a file that is still being read is let go once its last program has exited" {
+	start_victim
+	run_library_from_faulty_fs stall-read
+	wait_until times_struck
+	kill "$WORKLOAD_PID"
+	wait_until "${INSIDE[@]}" umount "$PWD/faulty"
+	lb status --json | jq -e '.code.copying.helpers_replaced == 0'
+}

@@ -57,6 +57,57 @@ branches() {
 	lookback check --json out.lbk | jq -e '.warnings[0] | contains("each tick is shown as a nanosecond")'
 }
 
+@test "an import replaces an earlier one, which no other command does" {
+	printf %b "$PSB$PSBEND$(run_at 0x5000)" >trace
+	lookback import --pt trace --cpu-model 6/85/7 -o out.lbk
+	lookback import --pt trace --cpu-model 6/85/7 --raw code@5000 -o out.lbk
+	run -1 lookback export "$SOURCE_ROOT/tests/data/format-1.lbk" --format folded -o out.lbk
+	lookback check --json out.lbk | jq -e '.instructions == 3'
+}
+
+# pip NR: 1 in a guest.
+pip() {
+	printf %s "\\x02\\x43$(bytes 6 $((0x100 | $1)))"
+}
+
+@test "a hypervisor's trace of its guest decodes with the guest's code, and a host's trace leaves its guest out" {
+	printf %b "$PSB$(pip 1)$PSBEND$(run_at 0x5000)" >guest
+	printf %b "$PSB$(pip 1)$PSBEND$(run_at 0x5000)$(pip 0)$(run_at 0x5000)" >host
+	lookback import --pt guest --cpu-model 6/85/7 --raw code@5000 -o guest.lbk
+	lookback import --pt host --cpu-model 6/85/7 --raw code@5000 -o host.lbk
+	lookback check --json guest.lbk | jq -e '.instructions == 3 and .gaps == []'
+	lookback check --json host.lbk | jq -e '.instructions == 3 and [.gaps[].cause] == ["guest"]'
+}
+
+@test "a host's trace that ends in a guest ends at the host's time" {
+	printf %b "$PSB\\x19$(bytes 7 1000)$(pip 0)$PSBEND$(run_at 0x5000)\\x19$(bytes 7 1700)$(run_at 0x5000)" >trace
+	for _ in 1 2 3; do
+		printf %b "$PSB\\x19$(bytes 7 900000000)$(pip 1)$PSBEND$(run_at 0x5000)" >>trace
+	done
+	lookback import --pt trace --cpu-model 6/85/7 --raw code@5000 -o out.lbk
+	lookback check --json out.lbk | jq -e '.cpus[0].trace_window == {from: -700, until: 0}'
+}
+
+# calls_of_interrupted_work PIP BASE: its one call is interrupted before each of its four instructions.
+calls_of_interrupted_work() {
+	local at
+	printf '%s\n' '.globl _start' '.type _start, @function' '_start: call work; syscall' \
+		'.type work, @function' 'work: nop; nop; nop; ret' '.size work, 4' >program.s
+	cc -nostdlib -static -Wl,-Ttext="$2" -o program program.s
+	printf %b "$PSB\\x19$(bytes 7 1000)$1$PSBEND$MODE_64\\x71$(bytes 6 "$2")" >trace
+	for at in 7 8 9 10; do
+		printf %b "\\x7d$(bytes 6 $(($2 + at)))$DISABLE\\x19$(bytes 7 $((1000 * at)))\\x71$(bytes 6 $(($2 + at)))" >>trace
+	done
+	printf %b "\\x6d$(bytes 6 $(($2 + 5)))$DISABLE" >>trace
+	lookback import --pt trace --cpu-model 6/85/7 --elf program -o out.lbk
+	lookback calls out.lbk | awk '$NF == "work" { print $(NF - 1) }'
+}
+
+@test "a call that is interrupted stays one call, in user code and in a guest's kernel" {
+	[[ $(calls_of_interrupted_work '' 0x401000) == 1 ]]
+	[[ $(calls_of_interrupted_work "$(pip 1)" 0xffffffff81001000) == 1 ]]
+}
+
 # refuses STATUS MESSAGE ARG...
 refuses() {
 	local said status=0

@@ -23,7 +23,10 @@ setup() {
 	lookback check --json "${files[0]}" | jq -e '.samples > 0 and .errors == 0'
 }
 
-@test "a snapshot whose journal alone is too large fails, names the limit and leaves no file" {
-	run -1 lookbackd "${DAEMON_ARGS[@]}" -- protect-storm 50000 50000
-	[[ $output == *"MaxSnapshot is 64 KiB"* && -z $(ls -A "$STORE") ]]
+@test "a journal that alone is too large is cut down, and what ran keeps its names" {
+	lookbackd "${DAEMON_ARGS[@]}" --set MaxSnapshot=128K --set WaitStacks=no -- sh -c 'protect-storm 50000 50000; hot-loop 0.2'
+	local files=("$STORE"/*)
+	((${#files[@]} == 1 && $(stat -c %s "${files[0]}") <= 128 * 1024))
+	lookback check "${files[0]}" | grep 'mappings that nothing recorded ran in were left out to fit MaxSnapshot'
+	lookback dump --samples "${files[0]}" --comm hot-loop | grep -q ' hot_function+0x'
 }

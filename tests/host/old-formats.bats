@@ -2,10 +2,20 @@
 # A snapshot of every format version opens whole.
 load ../lib/common
 
-@test "format 1 has every branch, sample and name" {
-	local file=$SOURCE_ROOT/tests/data/format-1.lbk
+# assert_whole VERSION DATE
+assert_whole() {
+	local file=$SOURCE_ROOT/tests/data/format-$1.lbk
+	tar -xOf "$file" manifest.json | jq -e ".version == $1"
 	lookback check "$file" --json |
 		jq -e '[.instructions, .branches, .samples, .errors, .gaps, .damage] == [510008, 102499, 3, 0, [], []]'
 	[[ $(lookback dump "$file" --branches | grep -c 'sample-program/130 call branch+.* => leaf+0x0$') == 1000 ]]
-	lookback show "$file" | grep '^sample 2026-12-25 .* sample-program/130 exited with status 0  intel_pt$'
+	lookback show "$file" | grep "^sample $2 .* sample-program/130 exited with status 0  intel_pt$"
+}
+
+@test "format 1 has every branch, sample and name" {
+	assert_whole 1 2026-12-25
+}
+
+@test "format 2 has every branch, sample and name" {
+	assert_whole 2 2026-12-30
 }

@@ -45,6 +45,20 @@ assert_refused() {
 	run -2 lookbackd "${DAEMON_ARGS[@]}" --recover . -- true
 }
 
+@test "the sweep tries a dump again that found no room, and not one that is damaged" {
+	prepare_daemon
+	mkdir crash
+	{ printf makedumpfile && head -c 5000 /dev/zero; } >crash/dump.1
+	TMPDIR=$PWD run -1 lookbackd "${DAEMON_ARGS[@]}" --set KeepFree=500T --recover crash
+	[[ $output == *'has only'*'500 TiB must stay'*'will be tried again' ]]
+	TMPDIR=absent run -1 lookbackd "${DAEMON_ARGS[@]}" --recover crash
+	echo text >crash/vmcore
+	TMPDIR=$PWD run -0 lookbackd "${DAEMON_ARGS[@]}" --set KeepFree=0 --recover crash
+	[[ $output == *'cut off before the first page'* ]]
+	run -0 lookbackd "${DAEMON_ARGS[@]}" --recover crash
+	[[ -z $output ]]
+}
+
 @test "status says that a crash would lose a cache that is in memory" {
 	require_recording
 	SHARED_CACHE=$(mktemp -d -p /dev/shm)

@@ -217,6 +217,10 @@ lookback: 2 of 5 hosts failed" ]]
 	run -2 lookback --host "$GATEWAY" pause --for 0
 	run -1 lookback --host "$GATEWAY" --key absent status
 	[[ $output == *"cannot read absent"* ]]
+	mkdir -p home/lookback
+	ln -s gone home/lookback/ca.crt
+	LOOKBACK_CA='' XDG_CONFIG_HOME=$PWD/home run -1 lookback --host "$GATEWAY" status
+	[[ $output == *"cannot read $PWD/home/lookback/ca.crt"* ]]
 	run -1 lookback --host "$GATEWAY" snapshot -o absent/file
 	[[ $output == *"cannot write to absent"* ]]
 	[[ ! -e $mock/requests ]]

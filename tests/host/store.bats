@@ -72,18 +72,84 @@ start_on_small_disk() {
 	[[ $(<"$DISK/notes.txt") == mine ]]
 }
 
-@test "a full disk fails the snapshot, leaves no partial file, and recording goes on" {
-	start_on_small_disk
+# leave_free BYTES: somebody else fills the rest of the disk.
+leave_free() {
+	rm -f "$DISK/filler"
+	fallocate -l $(($(stat -f -c '%a * %S' "$DISK") - $1)) "$DISK/filler"
+}
+
+@test "a disk that others have filled costs no snapshot" {
+	start_on_small_disk --set KeepFree=200M --set MaxSnapshot=8M
+	take_snapshots 2
+	leave_free $((50 << 20))
+	take_snapshots 1
+	[[ $(stored_numbers) == "1 2 3" ]]
+	grep 'warning: KeepFree is not met' "$DAEMON_LOG"
+}
+
+@test "the cache leaves KeepFree, and a snapshot still has its code" {
+	SHARED_CACHE=$STORE/cache start_on_small_disk --set KeepFree=256M
+	hot-loop 0.2
+	file=$(lb snapshot)
+	[[ -z $(ls -A "$DISK/cache") ]]
+	lookback dump --samples "$DISK/${file##*/}" | grep hot_function
+}
+
+fed_more_than() {
+	(($(grep -c WATCHDOG=1 "$NOTES") > $1))
+}
+
+@test "a full disk fails the snapshot and deletes nothing, while recording, status and the watchdog go on" {
+	NOTES=$BATS_TEST_TMPDIR/notes
+	touch "$NOTES"
+	start_workload notify-listener "$NOTES.socket" "$NOTES"
+	NOTIFY_SOCKET=$NOTES.socket WATCHDOG_USEC=300000 start_on_small_disk
 	first=$(lb snapshot)
-	fallocate -l $(($(stat -f -c '%a * %S' "$DISK") - 4096)) "$DISK/filler"
+	leave_free 4096
 	run -1 lb snapshot
 	[[ $output == *"No space left on device"* ]]
 	[[ $(api /v1/snapshots -X POST -o /dev/null -w '%{http_code}') == 507 ]]
+	hot-loop 0.2
+	lb status --json | jq -e .recording
+	wait_until fed_more_than "$(grep -c WATCHDOG=1 "$NOTES")"
 	rm "$DISK/filler"
 	[[ $(ls -A "$DISK") == "${first##*/}" ]]
-	lb status
 	second=$(lb snapshot)
-	lookback check "$DISK/${second##*/}"
+	lookback dump --samples "$DISK/${second##*/}" | grep hot_function
+}
+
+@test "on a full disk a snapshot takes the room of older ones, if that is enough" {
+	start_on_small_disk --set KeepFree=0 --set MaxSnapshot=32M
+	take_snapshots 1
+	plant "$DISK" 2 32M
+	plant "$DISK" 3 1M
+	leave_free 4096
+	take_snapshots 1
+	[[ $(stored_numbers) == *"3 4" ]]
+	grep 'deleted .*-000001-request.lbk (a request, .*) for the full disk' "$DAEMON_LOG"
+}
+
+hook_has_run() {
+	lb status --json | jq -e ".hook.run == $1"
+}
+
+@test "a file stays until ExecOnSnapshot has had it" {
+	exec {gate}>"$BATS_TEST_TMPDIR/gate"
+	flock "$gate"
+	start_daemon --set MaxFiles=1 --set "ExecOnSnapshot=/usr/bin/flock $BATS_TEST_TMPDIR/gate zstd -qt"
+	take_snapshots 3
+	flock -u "$gate"
+	wait_until hook_has_run 3
+	lb status --json | jq -e '.hook.failed == 0'
+	take_snapshots 1
+	[[ $(stored_numbers) == 4 ]]
+}
+
+@test "purging the package deletes the cache, and no snapshot" {
+	mkdir -p "$BATS_TEST_TMPDIR"/var/{lib,cache}/lookback
+	touch "$BATS_TEST_TMPDIR"/var/{lib,cache}/lookback/file
+	DPKG_ROOT=$BATS_TEST_TMPDIR sh "$SOURCE_ROOT/debian/lookbackd.postrm" purge
+	[[ -e $BATS_TEST_TMPDIR/var/lib/lookback/file && ! -e $BATS_TEST_TMPDIR/var/cache/lookback ]]
 }
 
 # Stops the daemon, and leaves it so if it holds a file of the store with bytes in it and no name.

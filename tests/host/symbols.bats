@@ -8,7 +8,7 @@ load ../lib/symbols
 STACK='main > ledger::report::audit > ledger::Book::settle > shop::Cart::total'
 
 snapshot_has_stack() {
-	lb snapshot -o "$SNAPSHOT" >/dev/null &&
+	lb snapshot -o - >"$SNAPSHOT" &&
 		lookback dump "$SNAPSHOT" --samples --pid "$WORKLOAD_PID" --json 2>/dev/null |
 		jq -se --arg path "$RAN_AS" 'any(.[]; [.stack[:4][] | select(.object == $path)] | length == 4)' >/dev/null
 }
@@ -110,6 +110,14 @@ serve() {
 	assert_unnamed
 	[[ ! -e $DEBUGINFOD_CACHE_PATH ]]
 	DEBUGINFOD_URLS=file://$PWD/server assert_named
+}
+
+@test "a silent debuginfod server is announced, and given up after one wait" {
+	start_workload "$SOURCE_ROOT/tests/lib/silent-server" url
+	no_proxy='*' DEBUGINFOD_URLS=$(<url) DEBUGINFOD_TIMEOUT=2 dump
+	[[ -s samples && $(wc -l <warnings) == 2 ]]
+	grep 'waiting for debug files from debuginfod' warnings
+	grep 'gave up on debuginfod: it is too slow' warnings
 }
 
 @test "what debuginfod sends is checked like any other file" {

@@ -112,16 +112,31 @@ crash_until_saved() {
 	trigger_is process-crash ".saved >= $1"
 }
 
-@test "a crash loop stays within its share, and evicts no requested snapshot" {
+@test "a crash loop keeps its first file, and its repeats evict no request" {
 	start_daemon "${CRASH[@]}" --set MaxFiles=3 --set Trigger.process-crash.RateLimitBurst=4
 	take_snapshots 2
 	wait_until crash_until_saved 4
-	[[ $(stored_numbers) == "1 2 6" ]]
+	[[ $(stored_numbers) == "1 2 3 6" ]]
 	trigger_is process-crash '.suppressed > 0'
 	take_snapshots 1
-	[[ $(stored_numbers) == "1 2 6 7" ]]
+	[[ $(stored_numbers) == "2 3 7" ]]
 	run -1 lb snapshot --reason auto-process-crash
 	[[ $output == *"kept for crashes and triggers"* ]]
+}
+
+@test "a flood of one user's crashes is logged, and hides no other program or user" {
+	chmod o+rx . "$PROGRAM"
+	cp "$PROGRAM" "in$$-db"
+	start_daemon "${CRASH[@]}" --set "Trigger.process-crash.Filter=comm ~ \"in$$*\"" \
+		--set Trigger.process-crash.RateLimitBurst=1
+	run -134 setpriv --reuid nobody --regid nogroup --clear-groups \
+		sh -c 'for i in $(seq 120); do "$0" abort; done' "./in$$"
+	run -139 "./in$$-db" crash
+	run -139 "$PROGRAM" crash
+	wait_until trigger_is process-crash '.saved == 3'
+	trigger_is process-crash '.fired == 3 and .state == "armed"'
+	grep -E "in$$-db/[0-9]+ died of SIGSEGV: saved" "$DAEMON_LOG"
+	(($(grep -cE "in$$/[0-9]+ died of SIGABRT: no snapshot" "$DAEMON_LOG") == 10))
 }
 
 @test "a trigger that cannot be armed says why, and a reload mends it" {

@@ -133,9 +133,9 @@ has_stack_bytes() {
 	lookback show --json "$1" | jq -e --argjson expected "$2" '.has_stack_bytes == $expected'
 	text=$(lookback show "$1")
 	if $2; then
-		[[ $text == *"holds bytes of programs' stacks"* ]]
+		[[ $text == *"private data: "*"stack bytes, which may hold secrets"* ]]
 	else
-		[[ $text != *"holds bytes"* ]]
+		[[ $text != *"stack bytes"* ]]
 	fi
 }
 

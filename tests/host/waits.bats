@@ -39,7 +39,7 @@ is_planted_sleep() {
 	diff <(sleeps "$SNAPSHOT") <(sleeps whole.lbk)
 	lookback trim "$SNAPSHOT" --cpu "$(lookback dump --samples --json "$SNAPSHOT" | jq -s '.[0].cpu')" -o part.lbk
 	run -1 lookback calls --waits part.lbk
-	[[ $output == *'no stacks of waits, which trimming to some CPUs or tasks drops' ]]
+	[[ $output == *'no stacks of waits, which trimming to some CPUs drops' ]]
 }
 
 @test "by default, a function's report has its sleeps, and a wait that has not ended is marked" {

@@ -63,7 +63,8 @@ start_daemon() {
 # Whether the daemon has copied all the code that it knows of.
 has_caught_up() {
 	local status
-	status=$(daemon-status "$SOCKET") && [[ $status =~ \"pending\":\ ?0 && $status =~ \"reading_kernel\":\ ?false ]]
+	status=$(daemon-status "$SOCKET" settled) &&
+		[[ $status =~ \"pending\":\ ?0 && $status =~ \"reading_kernel\":\ ?false ]]
 }
 
 # Ends the daemon, if there is one. Unless it exits 0, which a sanitizer's finding prevents, prints its log and

@@ -36,6 +36,22 @@ make_certificate() {
 		-out "$1.crt" 2>/dev/null
 }
 
+as_authority() {
+	touch "$1.index"
+	openssl ca -cert "$1.crt" -keyfile "$1.key" "${@:2}" 2>/dev/null \
+		-config <(printf '[ca]\ndefault_ca=own\n[own]\ndatabase=%s.index\ndefault_md=sha256\n' "$1")
+}
+
+# revoke AUTHORITY NAME
+revoke() {
+	as_authority "$1" -revoke "$2.crt"
+}
+
+# revocation_list AUTHORITY [OPENSSL_ARG...]
+revocation_list() {
+	as_authority "$1" -gencrl -crldays 2 "${@:2}"
+}
+
 GATEWAY_ARGS=(--config /dev/null --set Listen=127.0.0.1:0 --set Certificate=gateway.crt --set Key=gateway.key
 	--set ClientCA=ca.crt)
 
@@ -57,6 +73,19 @@ start_gateway() {
 	WAIT_INTERVAL=0.01 wait_until gateway_has_settled
 	GATEWAY=$(sed -n 's/.*listening at //p' "$GATEWAY_LOG")
 	[[ $GATEWAY ]]
+}
+
+has_more_reloads_than() {
+	(($(grep -c ': reload' "$GATEWAY_LOG") > $1))
+}
+
+# Prints what the gateway logs about it.
+reload_gateway() {
+	local before
+	before=$(grep -c ': reload' "$GATEWAY_LOG" || true)
+	kill -HUP "$GATEWAY_PID"
+	WAIT_INTERVAL=0.01 wait_until has_more_reloads_than "$before"
+	grep ': reload' "$GATEWAY_LOG" | tail -1
 }
 
 # Fails unless each exits 0, which a sanitizer's finding prevents.

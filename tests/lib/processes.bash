@@ -51,7 +51,7 @@ weather_storm() {
 	"${INSIDE[@]}" mount -t tmpfs programs "$folder"
 	# shellcheck disable=SC2034 # start_daemon uses it
 	DAEMON_WRAPPER=("${INSIDE[@]}")
-	start_daemon --set Source=sampling --set "CacheMax=$cache_max" --set "JournalSize=$journal_size"
+	start_daemon --set Source=sampling --set "CacheMax=${cache_max}B" --set "JournalSize=$journal_size"
 	wait_until has_caught_up
 	descriptors=$(descriptors_of "$DAEMON_PID") resident=$(memory_of "$DAEMON_PID" VmRSS)
 

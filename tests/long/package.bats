@@ -213,7 +213,7 @@ assert_healthy() {
 	[[ $(wc -l <ledger) == 1 ]]
 }
 
-@test "purging leaves no unit, process or file" {
+@test "purging leaves the snapshots, and no unit, process or other file" {
 	scenario purge
 	diff /dev/null left
 }

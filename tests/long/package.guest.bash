@@ -248,12 +248,14 @@ scenario_recover() {
 
 scenario_purge() {
 	begin
+	touch "$STORE/evidence.lbk"
 	dpkg --purge lookbackd lookback
+	rm "$STORE/evidence.lbk"
 	{
 		systemctl list-units --no-legend --state=active,activating,deactivating,failed 'lookback*'
 		systemctl list-unit-files --no-legend 'lookback*' || true
 		pgrep -l '^lookback' || true
-		find /etc/systemd /etc/lookback /run/lookback/control.sock "$STORE" /var/cache/lookback \
+		find /etc/systemd /etc/lookback /run/lookback/control.sock /var/cache/lookback \
 			/usr/bin/lookback /usr/sbin/lookbackd -path '*lookback*' 2>/dev/null || true
 	} >"$OUT/left"
 }

@@ -16,6 +16,8 @@ check_PROGRAMS += tests/unit/test-history-model
 tests_unit_test_history_model_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-perf-record
 tests_unit_test_perf_record_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-call-chain
+tests_unit_test_call_chain_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-kernel-notes
 tests_unit_test_kernel_notes_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-symbols
@@ -116,3 +118,34 @@ tests_unit_test_recover_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-vmcore
 tests_unit_test_vmcore_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test-ini
+tests_unit_test_ini_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-store-model
+tests_unit_test_store_model_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=log_message,--wrap=fstatvfs,--wrap=fsync,--wrap=fstatat
+tests_unit_test_store_model_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-rate-limit
+tests_unit_test_rate_limit_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-file-copier
+tests_unit_test_file_copier_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-journal-budget
+tests_unit_test_journal_budget_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-instruction
+tests_unit_test_instruction_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+if HAVE_LIBIPT
+check_PROGRAMS += tests/unit/test-pt-withheld
+endif
+tests_unit_test_pt_withheld_SOURCES = tests/unit/test-pt-withheld.c $(PT_FIXTURE)
+tests_unit_test_pt_withheld_SOURCES += tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h
+tests_unit_test_pt_withheld_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+endif HAVE_CMOCKA
+
+check_PROGRAMS += tests/unit/pack-members
+tests_unit_pack_members_LDADD = $(COMMON_LIBS)
+
+check_PROGRAMS += tests/unit/lookback-short-of-memory
+tests_unit_lookback_short_of_memory_SOURCES = client/main.c tests/unit/failing-allocator.c
+tests_unit_lookback_short_of_memory_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=mmap,--wrap=ZSTD_createDCtx
+tests_unit_lookback_short_of_memory_LDADD = $(CLIENT_LIBS)

@@ -41,6 +41,26 @@ void fixture_done(struct fixture *fixture)
 	free(fixture->trace);
 }
 
+static void add_code_bytes(struct fixture *fixture, struct object_builder *builder, const uint8_t *code,
+			   size_t size)
+{
+	size_t start = 0;
+
+	for (size_t at = 0, piece; fixture->withheld && at < size; at += piece) {
+		piece = 1 + random_below(fixture->seed, 40);
+		if (random_below(fixture->seed, 100) >= fixture->withheld)
+			continue;
+		if (at > start)
+			assert_int_equal(object_add_extent(builder, EXTENT_CODE, start, start, code + start,
+							   at - start),
+					 0);
+		start = at + piece;
+	}
+	if (start < size)
+		assert_int_equal(
+			object_add_extent(builder, EXTENT_CODE, start, start, code + start, size - start), 0);
+}
+
 struct journal_map *fixture_map(struct fixture *fixture, uint64_t time, int32_t pid, uint64_t address,
 				const void *code, size_t size, const char *symbol)
 {
@@ -49,7 +69,7 @@ struct journal_map *fixture_map(struct fixture *fixture, uint64_t time, int32_t 
 
 	assert_in_range(id, 1, FIXTURE_IMAGES);
 	assert_int_equal(object_builder_new(&(struct object_info){.word_size = 8}, &builder), 0);
-	assert_int_equal(object_add_extent(builder, EXTENT_CODE, 0, 0, code, size), 0);
+	add_code_bytes(fixture, builder, code, size);
 
 	CLEANUP(freep) char *names = symbol ? strdup(symbol) : NULL;
 	char *rest = names;

@@ -5,12 +5,14 @@
 #include <intel-pt.h>
 #else
 /* Enough for tests to compile; fixture_init() then skips them. */
-enum pt_packet_type { ppt_fup, ppt_ovf, ppt_tip, ppt_tip_pgd, ppt_tip_pge };
+enum pt_packet_type { ppt_fup, ppt_ovf, ppt_pip, ppt_tip, ppt_tip_pgd, ppt_tip_pge };
 enum pt_exec_mode { ptem_64bit };
 struct pt_packet {
 	enum pt_packet_type type;
 	struct {
-		int none;
+		struct {
+			int cr3, nr;
+		} pip;
 	} payload;
 };
 #endif
@@ -37,7 +39,8 @@ struct fixture {
 	size_t size;
 	struct pt_encoder *encoder;
 	uint64_t last_ip;
-	uint64_t *seed; /* if set, IPs are compressed in any way that is right */
+	unsigned withheld; /* about this percentage of the code that is mapped is left out, by the seed */
+	uint64_t *seed;    /* if set, IPs are compressed in any way that is right */
 };
 
 struct decoded {

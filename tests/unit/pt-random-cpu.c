@@ -114,6 +114,14 @@ static uint64_t ip(const struct cpu *cpu)
 	return cpu->run->program[cpu->at].address;
 }
 
+static void note_branch(struct cpu *cpu, uint64_t from)
+{
+	struct random_run *run = cpu->run;
+
+	assert_int_equal(ARRAY_RESERVE(run->branches, run->branch_capacity, run->branch_count + 1), 0);
+	run->branches[run->branch_count++] = (struct taken){from, ip(cpu), cpu->tsc};
+}
+
 static void put_cycles(struct cpu *cpu)
 {
 	if ((cpu->habits & HABIT_CYC) && cpu->cycles)
@@ -196,6 +204,7 @@ static bool execute(struct cpu *cpu)
 	struct random_run *run = cpu->run;
 	const struct random_instruction *instruction = &run->program[cpu->at++];
 	enum branch_kind kind = instruction->kind;
+	bool taken = kind != BRANCH_NONE;
 
 	pass_time(cpu);
 	assert_int_equal(ARRAY_RESERVE(run->truth, run->capacity, run->count + 1), 0);
@@ -204,8 +213,7 @@ static bool execute(struct cpu *cpu)
 	if (kind == BRANCH_INDIRECT_CALL || (kind == BRANCH_CALL && instruction->target != cpu->at))
 		push(cpu, cpu->at);
 	if (kind == BRANCH_CONDITIONAL) {
-		bool taken = one_in(cpu, cpu->habits & HABIT_ROUTINE ? 8 : 2);
-
+		taken = one_in(cpu, cpu->habits & HABIT_ROUTINE ? 8 : 2);
 		cpu->at = taken ? instruction->target : cpu->at;
 		add_outcome(cpu, taken);
 	} else if (kind == BRANCH_JUMP || kind == BRANCH_CALL) {
@@ -214,12 +222,14 @@ static bool execute(struct cpu *cpu)
 		do_return(cpu);
 	} else if (kind != BRANCH_NONE) {
 		go_anywhere(cpu);
-		put_target(cpu, kind == BRANCH_INDIRECT_CALL || kind == BRANCH_INDIRECT_JUMP);
+		put_target(cpu, true);
 	} else if (instruction->ptwrite && (cpu->habits & HABIT_SIDE_PACKETS)) {
 		flush(cpu);
 		PUT(cpu->f, ppt_ptw, .ptw = {.payload = 0x82028202, .ip = 1});
 		put_ip(cpu->f, ppt_fup, instruction->address);
 	}
+	if (taken)
+		note_branch(cpu, instruction->address);
 	return kind != BRANCH_NONE && kind != BRANCH_JUMP && kind != BRANCH_CALL;
 }
 
@@ -244,6 +254,8 @@ static void put_side_packets(struct cpu *cpu)
 
 static void interrupt(struct cpu *cpu)
 {
+	uint64_t from = ip(cpu);
+
 	if (cpu->in_transaction)
 		put_transaction(cpu, true);
 	put_ip(cpu->f, ppt_fup, ip(cpu));
@@ -253,6 +265,7 @@ static void interrupt(struct cpu *cpu)
 	}
 	go_anywhere(cpu);
 	put_ip(cpu->f, ppt_tip, ip(cpu));
+	note_branch(cpu, from);
 }
 
 static void synchronise(struct cpu *cpu)
@@ -312,6 +325,8 @@ void random_run(struct random_run *run, uint64_t seed, unsigned habits, uint64_t
 	cpu.f->manifest.pt.mtc = true;
 	cpu.f->manifest.pt.cyc = habits & HABIT_CYC;
 	cpu.f->manifest.pt.return_compression = !(habits & HABIT_NO_RETURN_COMPRESSION);
+	if (habits & HABIT_WITHHELD_CODE)
+		cpu.f->withheld = 1 + (unsigned)random_below(&cpu.seed, 20);
 	for (size_t region = 0; region < REGIONS; region++)
 		write_region(&cpu, region);
 
@@ -339,6 +354,7 @@ void random_run_done(struct random_run *run)
 {
 	fixture_done(&run->fixture);
 	free(run->truth);
+	free(run->branches);
 }
 
 static int compare_address(const void *key, const void *element)

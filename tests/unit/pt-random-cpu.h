@@ -15,6 +15,7 @@ enum cpu_habit {
 	HABITS = 1 << 8,
 	/* Apart from their mixes: short functions in two mappings a region, which mostly go the same ways. */
 	HABIT_ROUTINE = HABITS,
+	HABIT_WITHHELD_CODE = HABITS << 1, /* 1 to 20% of it is not in the recording */
 };
 
 enum { REGIONS = 4, REGION_INSTRUCTIONS = 150 };
@@ -32,11 +33,18 @@ struct executed {
 	uint64_t address, tsc;
 };
 
+/* A taken branch or an interrupt, with both ends traced. */
+struct taken {
+	uint64_t from, to, tsc;
+};
+
 struct random_run {
 	struct fixture fixture;
 	struct random_instruction program[REGIONS * REGION_INSTRUCTIONS];
 	struct executed *truth;
 	size_t count, capacity, overflows;
+	struct taken *branches;
+	size_t branch_count, branch_capacity;
 };
 
 void random_run(struct random_run *run, uint64_t seed, unsigned habits, uint64_t first_tsc, size_t length);

@@ -22,7 +22,8 @@ static struct cache *open_cache(uint64_t max)
 {
 	struct cache *cache = NULL;
 
-	assert_int_equal(cache_new("cache", max, list_mapped, NULL, &cache, NULL), 0);
+	assert_int_equal(
+		cache_new("cache", (struct cache_limits){.max = max}, list_mapped, NULL, &cache, NULL), 0);
 	return cache;
 }
 
@@ -69,7 +70,7 @@ TEST(the_least_recently_used_goes_first_and_what_is_mapped_last)
 
 	assert_false(on_disk(&unused));
 	assert_true(on_disk(&used));
-	cache_set_max(cache, BUDGET / 3);
+	cache_set_limits(cache, (struct cache_limits){.max = BUDGET / 3});
 	cache_trim(cache);
 	assert_false(on_disk(&used) || on_disk(&newest));
 	assert_true(on_disk(&oldest));
@@ -107,7 +108,7 @@ TEST(a_restart_reuses_sound_files_and_leaves_foreign_ones)
 	assert_true(cache_has(cache, &sound));
 	assert_false(cache_has(cache, &cut));
 	assert_false(cache_has(cache, &misnamed));
-	cache_set_max(cache, 0);
+	cache_set_limits(cache, (struct cache_limits){.max = 0});
 	cache_trim(cache);
 	assert_false(on_disk(&sound));
 	assert_int_equal(access("cache/notes.zst", F_OK), 0);
@@ -126,6 +127,60 @@ TEST(a_file_damaged_in_use_is_dropped_and_can_be_added_again)
 	assert_int_equal(cache_hold(cache, &digest, &size), -EBADMSG);
 	add(cache, 1);
 	assert_int_equal(cache_hold(cache, &digest, &size), 0);
+}
+
+TEST(on_a_short_disk_images_wait_in_memory)
+{
+	CLEANUP(cache_freep) struct cache *cache = open_cache(GIB);
+	CLEANUP(buffer_done) struct buffer from_memory = {0};
+	CLEANUP(buffer_done) struct buffer from_disk = {0};
+	struct digest earlier = add(cache, 1);
+	uint64_t size;
+
+	cache_set_limits(cache, (struct cache_limits){GIB, 1ULL << 62});
+
+	struct digest digest = add(cache, 2);
+
+	cache_trim(cache);
+	assert_false(on_disk(&digest) || cache_has_room(cache));
+	assert_true(on_disk(&earlier));
+	assert_int_equal(cache_hold(cache, &digest, &size), 0);
+	assert_int_equal(cache_read(cache, &digest, &from_memory), 0);
+
+	cache_set_limits(cache, (struct cache_limits){.max = GIB});
+	cache_trim(cache);
+	assert_true(on_disk(&digest));
+	assert_int_equal(cache_read(cache, &digest, &from_disk), 0);
+	assert_true(from_memory.size == size && from_disk.size == size);
+	assert_memory_equal(from_memory.data, from_disk.data, size);
+}
+
+TEST(the_images_in_memory_are_bounded)
+{
+	CLEANUP(cache_freep) struct cache *cache = open_cache(GIB);
+	CLEANUP(closep) int zeros = open("/dev/zero", O_RDONLY | O_CLOEXEC);
+	const struct digest digests[] = {{{1}}, {{2}}, {{3}}};
+
+	cache_set_limits(cache, (struct cache_limits){GIB, 1ULL << 62});
+	assert_int_equal(cache_add_frames(cache, &digests[0], zeros, CACHE_MEMORY_MAX / 2), 0);
+	assert_int_equal(cache_add_frames(cache, &digests[1], zeros, CACHE_MEMORY_MAX), -ENOSPC);
+	assert_true(cache_has(cache, &digests[0]));
+	assert_int_equal(cache_add_frames(cache, &digests[2], zeros, CACHE_MEMORY_MAX / 2), 0);
+	assert_false(cache_has(cache, &digests[0]));
+}
+
+TEST(idle_images_give_way_to_snapshots_if_that_is_enough)
+{
+	CLEANUP(cache_freep) struct cache *cache = open_cache(GIB);
+	struct digest first = add(cache, 1), idle = add(cache, 2);
+	struct stat folder;
+
+	mapped = first;
+	assert_int_equal(stat("cache", &folder), 0);
+	assert_int_equal(cache_reclaim(cache, folder.st_dev + 1, 0, GIB), 0);
+	assert_int_equal(cache_reclaim(cache, folder.st_dev, BUDGET / 3 + 1, GIB), 0);
+	assert_int_equal(cache_reclaim(cache, folder.st_dev, 1, GIB), BUDGET / 3);
+	assert_true(on_disk(&mapped) && !on_disk(&idle));
 }
 
 static struct file_memo memo_of(uint64_t inode, enum code_status status, bool settled)
@@ -154,7 +209,7 @@ TEST(memos_of_settled_copies_outlive_a_restart)
 
 	assert_int_equal(file_memos_new(".", &memos), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-		file_memos_put(memos, &all[i]);
+		file_memos_put(memos, &all[i], true);
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		assert_int_equal(is_remembered_after_restart(&all[i]), i == 0);
 }
@@ -166,7 +221,7 @@ TEST(a_memo_that_is_cut_off_or_damaged_anywhere_is_unknown)
 	const struct file_memo memo = memo_of(0, CODE_COPIED, true);
 
 	assert_int_equal(file_memos_new(".", &memos), 0);
-	file_memos_put(memos, &memo);
+	file_memos_put(memos, &memo, true);
 	assert_true(is_remembered_after_restart(&memo));
 	assert_int_equal(read_file_at(AT_FDCWD, FILE_MEMOS_NAME, MIB, &saved), 0);
 	for (size_t i = 0; i < saved.size; i++) {
@@ -185,7 +240,7 @@ TEST(memos_serve_this_run_even_if_they_cannot_be_saved)
 	const struct file_memo memo = memo_of(1, CODE_COPIED, true);
 
 	assert_int_equal(file_memos_new("missing", &memos), 0);
-	file_memos_put(memos, &memo);
+	file_memos_put(memos, &memo, true);
 	assert_true(file_memos_get(memos, &memo.stamp).settled);
 }
 
@@ -196,6 +251,9 @@ int main(void)
 		SCRATCH_TEST(a_held_image_is_not_evicted),
 		SCRATCH_TEST(a_restart_reuses_sound_files_and_leaves_foreign_ones),
 		SCRATCH_TEST(a_file_damaged_in_use_is_dropped_and_can_be_added_again),
+		SCRATCH_TEST(on_a_short_disk_images_wait_in_memory),
+		SCRATCH_TEST(the_images_in_memory_are_bounded),
+		SCRATCH_TEST(idle_images_give_way_to_snapshots_if_that_is_enough),
 		SCRATCH_TEST(memos_of_settled_copies_outlive_a_restart),
 		SCRATCH_TEST(a_memo_that_is_cut_off_or_damaged_anywhere_is_unknown),
 		SCRATCH_TEST(memos_serve_this_run_even_if_they_cannot_be_saved),

@@ -30,6 +30,8 @@ static int draw_leave(void *context, struct thread *thread UNUSED, struct call *
 	struct drawing *drawing = context;
 
 	drawing->longest_away = MAX(drawing->longest_away, call->off_cpu);
+	if (call->kind != CALL_FUNCTION)
+		fprintf(drawing->out, "[%s: %s]", call_kind_name(call->kind), call->event);
 	fputs(call->flags & CALL_UNFINISHED ? ">)" : ")", drawing->out);
 	return 0;
 }
@@ -191,12 +193,81 @@ TEST(nor_a_time_when_it_may_have_run_on_a_cpu_that_was_left_out)
 	assert_calls(&f, BROKEN_IN_TWO);
 }
 
+TEST(a_guest_is_one_call_and_costs_its_host_no_caller)
+{
+	CLEANUP(fixture_done) struct fixture f;
+
+	fixture_init(&f);
+	fixture_map(&f, 0, KERNEL_PID, MAIN, BODY "\x0f\x01\xc3\x90\xc3" PADDING BODY, 48, "main deep leaf");
+	put_sync(&f, 1000, MAIN);
+	go(&f, DEEP);
+	PUT(&f, ppt_pip, .pip = {0x5000, 1});
+	go(&f, LEAF);
+	put_tnt(&f, "TNTNTN");
+	go(&f, MAIN);
+	put_tnt(&f, "TNTNTN");
+	PUT(&f, ppt_pip, .pip = {0x6000, 0});
+	go(&f, DEEP + 3);
+	go(&f, MAIN + FIRST_RETURN);
+	call_leaf(&f, MAIN + RETURNS);
+	assert_calls(&f, "<main(deep([guest]())leaf()>)");
+}
+
+TEST(the_padding_before_a_function_is_that_function)
+{
+	CLEANUP(fixture_done) struct fixture f;
+
+	fixture_init(&f);
+	fixture_map(&f, 0, KERNEL_PID, MAIN, BODY PADDING "\x90\x90\x90\x90\x90\xc3", 33,
+		    "main __pfx_leaf leaf");
+	put_sync(&f, 1000, MAIN);
+	go(&f, LEAF - 5);
+	go(&f, MAIN + FIRST_RETURN);
+	assert_calls(&f, "<main(leaf()>)");
+}
+
+/* main makes a system call and is then interrupted. The entry calls a handler, and returns by ERETU. */
+static void assert_shared_entry(const char *names, const char *expected)
+{
+	enum { ENTRY = 0x1010, SYSCALL_HANDLER = 0x1020, OTHER_HANDLER = 0x1030 };
+	CLEANUP(fixture_done) struct fixture f;
+
+	fixture_init(&f);
+	fixture_map(&f, 0, KERNEL_PID, MAIN,
+		    "\x0f\x05\x90\x90\x90" PADDING
+		    "\xff\xd0\xf3\x0f\x01\xca\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc" BODY BODY,
+		    64, names);
+	put_sync(&f, 1000, MAIN);
+	for (uint64_t handler = SYSCALL_HANDLER; handler <= OTHER_HANDLER; handler += 0x10) {
+		if (handler == OTHER_HANDLER)
+			put_ip(&f, ppt_fup, MAIN + 2);
+		go(&f, ENTRY);
+		go(&f, handler + RETURNS);
+		go(&f, ENTRY + 2);
+		go(&f, MAIN + 2);
+	}
+	assert_calls(&f, expected);
+}
+
+TEST(at_the_one_entry_of_fred_and_of_arm64_the_handler_names_the_event)
+{
+	assert_shared_entry("main asm_fred_entrypoint_user __x64_sys_read exc_page_fault",
+			    "<main(asm_fred_entrypoint_user(__x64_sys_read()[syscall: read])"
+			    "asm_fred_entrypoint_user(exc_page_fault()[fault: page fault])>)");
+	assert_shared_entry("main vectors __arm64_sys_read arch_timer_handler_phys",
+			    "<main(vectors(__arm64_sys_read()[syscall: read])"
+			    "vectors(arch_timer_handler_phys()[interrupt: timer interrupt])>)");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(unmatched_returns_reveal_callers_from_the_start),
 		cmocka_unit_test(frames_nest_again_after_a_gap_at_depth_fifty),
 		cmocka_unit_test(functions_that_keep_jumping_to_each_other_do_not_climb),
+		cmocka_unit_test(a_guest_is_one_call_and_costs_its_host_no_caller),
+		cmocka_unit_test(the_padding_before_a_function_is_that_function),
+		cmocka_unit_test(at_the_one_entry_of_fred_and_of_arm64_the_handler_names_the_event),
 		cmocka_unit_test(a_stack_outlasts_a_sleep),
 		cmocka_unit_test(a_stack_does_not_outlast_a_turn_on_a_cpu_whose_trace_lacks_it),
 		cmocka_unit_test(nor_a_time_when_it_may_have_run_on_a_cpu_that_was_left_out),

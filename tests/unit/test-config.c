@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <syslog.h>
 
+#include "common/ini/words.h"
 #include "common/io.h"
 #include "daemon/config.h"
 #include "daemon/store.h"
@@ -17,14 +18,20 @@ static struct config config;
 static struct error error;
 static char path[32];
 
-static int load_bytes(const char *text, size_t size, char *override)
+/* With old, as a reload. */
+static int load_over(const struct config *old, const char *text, size_t size, char *override)
 {
 	CLEANUP(closep) int fd = memfd_create("config", MFD_CLOEXEC);
-	struct config_origin origin = {.path = path, .overrides = &override, .override_count = !!override};
+	struct config_origin origin = {{path}, 1, .overrides = &override, .override_count = !!override};
 
 	assert_int_equal(write_all(fd, text, size), 0);
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	return config_load(&origin, &config, &error);
+	return old ? config_reload(&origin, old, &config, &error) : config_load(&origin, &config, &error);
+}
+
+static int load_bytes(const char *text, size_t size, char *override)
+{
+	return load_over(NULL, text, size, override);
 }
 
 static void load(const char *text)
@@ -115,6 +122,7 @@ TEST(spellings_are_read_alike)
 	static const char *const files[] = {
 		"RingSize=8M\nStore=/a b\n",
 		"[Recorder]\r\nRingSize=8m\r\nStore=/a b\r\n",
+		"RingSize\u00a0=\u00a08M\nStore=/a\u00a0b\u00a0\n",
 		"RingSize=8MiB\rStore=/a b",
 		"\xef\xbb\xbfRingSize=8 MiB\n\xef\xbb\xbfStore=/a b\n",
 		"  [ recorder ] # here\n\tringsize = 8192K \n    STORE\t=\t/a b\t\n",
@@ -180,9 +188,9 @@ TEST(overrides_beat_the_file)
 {
 	assert_int_equal(load_bytes("Store=/a", 8, "Store=b #c"), 0);
 	assert_string_equal(config.store, "b #c");
-	assert_int_equal(load_bytes("Store=/a", 8, "Store="), 0);
-	assert_string_equal(config.store, "/var/lib/lookback");
-	assert_false(config.given.store);
+	assert_int_equal(load_bytes("Store=/a", 8, "Store="), -EINVAL);
+	assert_int_equal(load_bytes("CPUs=1", 6, "CPUs="), 0);
+	assert_false(config.given.cpus);
 	assert_int_equal(load_bytes("", 0, "Store"), -EINVAL);
 	assert_string_equal(error.text, "--set: Store: expected KEY=VALUE");
 }
@@ -227,6 +235,8 @@ TEST(unsound_triggers_are_refused)
 		{"[Trigger a--b]", "a trigger's name is up to 32 letters"},
 		{"ExecOnSnapshot=upload now", "expected a program's absolute path"},
 		{"ExecOnSnapshot=/upload 'now", "a quote is not closed"},
+		{"ExecOnSnapshot=/upload \\\n  now", "lines do not continue"},
+		{"ExecOnSnapshot=/upload \\x00", "expected an escape from"},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -235,12 +245,119 @@ TEST(unsound_triggers_are_refused)
 			fail_msg("%s: %s", cases[i][0], error.text);
 }
 
+TEST(doubtful_limits_are_refused)
+{
+	static const char *const cases[][2] = {
+		{"MaxUse=500", "MaxUse=500: expected a size with its unit"},
+		{"MaxUse=500000", "with its unit"},
+		{"MaxUse=500B", "expected a size from 64 KiB"},
+		{"MaxUse=1.500M", "group digits"},
+		{"MaxUse=1,5G", "expected a size such as"},
+		{"KeepFree=500", "with its unit"},
+		{"KeepFree=10%", "expected a size such as"},
+		{"CacheMax=100000", "with its unit"},
+		{"MaxSnapshot=100000", "with its unit"},
+		{"MaxObject=4096", "with its unit"},
+		{"MaxFiles=1.000", "expected a whole number"},
+		{"MaxFiles=", "expected a value"},
+		{"MaxUse=\"\"", "expected a value"},
+		{"Store=", "expected a value"},
+		{"Store=/aMaxFiles=0", "MaxFiles is part of the value"},
+		{"Store=/a maxuse = 0", "MaxUse is part of the value"},
+		{"ExecOnSnapshot=/up 'a'MaxUse=0", "MaxUse is part of the value"},
+		{"ExecOnSnapshot=/up[Trigger oops]", "Trigger is part of the value"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		char *line = (char *)cases[i][0];
+
+		if (load_bytes(line, strlen(line), NULL) != -EINVAL || !strstr(error.text, cases[i][1]) ||
+		    load_bytes("", 0, line) != -EINVAL || !strstr(error.text, cases[i][1]))
+			fail_msg("%s: %s", line, error.text);
+	}
+	assert_int_equal(load_bytes("", 0, "Trigger.oops.MaxUse=100000"), -EINVAL);
+	assert_int_equal(load_bytes("MaxUse=9G\nMaxUse=1G", 19, NULL), -EINVAL);
+	assert_non_null(strstr(error.text, ":1 sets it too"));
+	load("MaxUse=0\nMaxUse=0\nKeepFree=0\nCacheMax=1.25G\n[Trigger oops]\nMaxUse=1M\n[Trigger "
+	     "lockup]\nMaxUse=2M");
+	assert_true(!config.max_use && !config.keep_free && config.cache_max == 1280 * MIB);
+}
+
+TEST(a_comment_may_mention_a_limit_but_not_swallow_it)
+{
+	static const char *const swallowed[] = {
+		"# Keep all.MaxFiles=0",    "#MaxUse=4GMaxUse=0",       "#MaxUse=4G MaxFiles=0",
+		"Trace=user # whyMaxUse=0", "[Recorder] # ourmaxuse=0", "# Few.[Trigger oops]\nMaxFiles=1",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(swallowed); i++)
+		if (load_bytes(swallowed[i], strlen(swallowed[i]), NULL) != -EINVAL ||
+		    !strstr(error.text, "is part of a comment"))
+			fail_msg("%s: %s", swallowed[i], error.text);
+	load("# MaxUse=0 and MaxFiles=0 keep all (KeepFree=0 too); see `Store=` and [Trigger NAME].\n"
+	     "#MaxUse=1G # or MaxFiles=3\n## MaxFiles=2\n;MaxFiles=2\n# --set Trigger.oops.MaxFiles=3, "
+	     "restore=no\n"
+	     "ExecOnSnapshot=/up --store=a --cgroup=b Source=x ContentType=y 'MaxUse=1'");
+	assert_int_equal(config.max_files, 100);
+}
+
+TEST(a_reload_tightens_a_limit_only_on_purpose)
+{
+	static const char *const cases[][3] = {
+		{"MaxFiles=0", "", "MaxFiles= is gone"},
+		{"MaxUse=9G", "MaxFiles=9", "MaxUse= is gone"},
+		{"KeepFree=0", "", "KeepFree= is gone"},
+		{"CacheMax=9G", "", "CacheMax= is gone"},
+		{"[Trigger oops]\nMaxFiles=99", "", "[Trigger oops]: MaxFiles= is gone"},
+		{"", "Store=/small\nMaxUse=1M", "MaxUse= would delete from the old folder"},
+		{"MaxUse=9G", "MaxUse=4G", NULL},
+		{"MaxFiles=2\nKeepFree=9G", "", NULL},
+		{"MaxUse=1M", "Store=/other\nMaxUse=1M", NULL},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		load(cases[i][0]);
+		assert_int_equal(load_over(&config, cases[i][1], strlen(cases[i][1]), NULL),
+				 cases[i][2] ? -EINVAL : 0);
+		assert_true(!cases[i][2] || startswith(error.text, cases[i][2]));
+	}
+}
+
+TEST(commands_are_quoted_as_for_systemd)
+{
+	static const char *const cases[][2] = {
+		{"\"/my tools/up\" --fast", "/my tools/up|--fast|"},
+		{"'/my tools/up'", "/my tools/up|"},
+		{"/up \"see #12\" 'a ; b' # isn't that all?", "/up|see #12|a ; b|"},
+		{"/up --to=\"a b\"c '' $HOME %h", "/up|--to=a bc||$HOME|%h|"},
+		{"/up \"a \\\" #b\" 'it'\\''s' a\\ b \\;", "/up|a \" #b|it's|a b|;|"},
+		{"/up \\x41\\102\\s\\t\\\\ 'a\\.b'", "/up|AB \t\\|a\\.b|"},
+		{"\"/bin/sh -c 'a #b'\"", "/bin/sh|-c|a #b|"},
+		{"\"\"", ""},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		char line[128], *end;
+		struct words words;
+
+		snprintf(line, sizeof(line), "ExecOnSnapshot=%s", cases[i][0]);
+		load(line);
+		assert_int_equal(words_split(config.exec_on_snapshot, &words, NULL), 0);
+		for (end = words.text; words.count--; *end++ = '|')
+			end += strlen(end);
+		assert_string_equal(words.text, cases[i][1]);
+	}
+	load("[Trigger process-crash]\nFilter=comm != \"a #1\" # why");
+	assert_string_equal(trigger_called("process-crash")->filter, "comm != \"a #1\"");
+}
+
 TEST(a_failure_changes_nothing)
 {
 	load("MaxFiles=3");
 	assert_refused("MaxFiles=4\nBad=1", ":2: Bad: unknown key");
-	assert_int_equal(config_load(&(struct config_origin){.path = "/proc/none"}, &config, &error),
-			 -ENOENT);
+	assert_int_equal(
+		config_load(&(struct config_origin){{"/proc/none"}, .path_count = 1}, &config, &error),
+		-ENOENT);
 	assert_int_equal(config.max_files, 3);
 }
 
@@ -257,6 +374,10 @@ int main(void)
 		cmocka_unit_test(overrides_beat_the_file),
 		cmocka_unit_test(sections_add_triggers_or_change_built_in_ones),
 		cmocka_unit_test(unsound_triggers_are_refused),
+		cmocka_unit_test(doubtful_limits_are_refused),
+		cmocka_unit_test(a_comment_may_mention_a_limit_but_not_swallow_it),
+		cmocka_unit_test(a_reload_tightens_a_limit_only_on_purpose),
+		cmocka_unit_test(commands_are_quoted_as_for_systemd),
 		cmocka_unit_test(a_failure_changes_nothing),
 	};
 

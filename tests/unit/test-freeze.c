@@ -113,14 +113,19 @@ static void check_file(void *argument, const struct snapshot_job *job)
 	*(size_t *)argument += job->waiter_count;
 }
 
+static void leave_alone(void *argument UNUSED, const struct snapshot_job *job UNUSED)
+{
+}
+
 static void take_snapshots(const struct snapshot_context *context)
 {
 	struct event_base *base = event_base_new();
 	struct trigger trigger = {.kind = "request", .reason = "test"};
 	struct trigger_queue *queue;
 	size_t answered = 0;
+	const struct queue_handlers handlers = {leave_alone, check_file, &answered};
 
-	assert_int_equal(trigger_queue_new(base, context, check_file, &answered, &queue), 0);
+	assert_int_equal(trigger_queue_new(base, context, &handlers, &queue), 0);
 	/* The first starts at once; the others come after its freeze, and share a second file. */
 	assert_int_equal(trigger_queue_submit(queue, &trigger, 0, &answered), 0);
 	trigger_queue_hold(queue);
@@ -163,7 +168,12 @@ TEST(a_cpu_that_never_answers_holds_up_nothing)
 		.answer_timeout = 2 * NSEC_PER_SEC,
 	};
 	char folder[] = "/tmp/lookback-test-XXXXXX", cache[64];
-	struct tracker_settings settings = {cache, GIB, GIB, MIB, 16 * KIB, .command = getppid()};
+	struct tracker_settings settings = {.cache = cache,
+					    .cache_max = GIB,
+					    .object_max = GIB,
+					    .journal_size = MIB,
+					    .state_ring = 16 * KIB,
+					    .command = getppid()};
 	struct capture capture = {0};
 	struct snapshot_context context = {.capture = &capture, .code_wait = 10 * NSEC_PER_SEC};
 	struct error error;

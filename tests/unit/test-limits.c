@@ -10,6 +10,17 @@
 
 #define MANIFEST_START "{\"format\": \"lookback\", \"version\": 1, \"trace_format\": \"none\", \"cpus\": ["
 
+/* Keeps the file within the limit on inflation, which would otherwise be met first. */
+static void add_ballast(struct archive_writer *writer)
+{
+	static uint8_t noise[2 * MIB];
+	unsigned seed = 1;
+
+	for (size_t i = 0; i < sizeof(noise); i++)
+		noise[i] = (uint8_t)rand_r(&seed);
+	assert_int_equal(archive_add(writer, "ballast", noise, sizeof(noise)), 0);
+}
+
 /* A snapshot with one member of this size whose frames all fail their checksums. */
 static void write_with_rotten_member(const char *name, uint64_t size)
 {
@@ -29,6 +40,7 @@ static void write_with_rotten_member(const char *name, uint64_t size)
 					     strlen(MANIFEST_START "]}")),
 				 0);
 	assert_int_equal(archive_add_frames(writer, name, frames.data, frames.size), 0);
+	add_ballast(writer);
 	assert_int_equal(archive_finish(writer), 0);
 }
 
@@ -41,7 +53,7 @@ TEST(a_manifest_past_16_mib)
 	assert_int_equal(recording_open("file", &recording, &error), -EBADMSG);
 	write_with_rotten_member(MANIFEST_MEMBER, 16 * MIB + 1);
 	assert_int_equal(recording_open("file", &recording, &error), -EFBIG);
-	assert_non_null(strstr(error.text, "manifest.json, which is over the size limit"));
+	assert_non_null(strstr(error.text, "manifest.json is over the limit of 16 MiB"));
 }
 
 static void assert_journal_is(uint64_t size, const char *expected)
@@ -107,12 +119,12 @@ static int open_image(uint64_t size, uint32_t extent_count, struct error *error)
 	return object_open(blob, &object, error);
 }
 
-TEST(an_image_past_4_gib_or_65536_extents)
+TEST(an_image_past_4_gib_or_a_million_extents)
 {
 	struct error error;
 
 	assert_int_equal(open_image(4 * GIB + 1, 0, &error), -EFBIG);
-	assert_int_equal(open_image(4 * GIB, 65537, &error), -EBADMSG);
+	assert_int_equal(open_image(4 * GIB, 1048577, &error), -EBADMSG);
 	assert_string_equal(error.text, "the object image has an impossible header");
 }
 
@@ -168,7 +180,7 @@ int main(void)
 		SCRATCH_TEST(a_journal_past_1_gib),
 		cmocka_unit_test(more_than_8192_cpus),
 		cmocka_unit_test(a_journal_record_past_256_kib),
-		cmocka_unit_test(an_image_past_4_gib_or_65536_extents),
+		cmocka_unit_test(an_image_past_4_gib_or_a_million_extents),
 		cmocka_unit_test(a_member_past_4_gib),
 		SCRATCH_TEST(a_perf_data_section_past_64_mib),
 		SCRATCH_TEST(an_index_of_too_many_members_or_frames),

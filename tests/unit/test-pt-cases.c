@@ -62,25 +62,27 @@ TEST(flow_before_a_mismatch_is_taken_back)
 	put_sync(&f, 1000, 0x1000);
 	put_ip(&f, ppt_tip, 0x1002);
 	put_tnt(&f, "TTNT");
-	put_ip(&f, ppt_tip, 0x1000);
-	put_stop(&f, 0x1000);
-	assert_flow(&f, "begin:1000 1000>1002 gap:mismatch begin:1000 1000>0 end");
+	put_ip(&f, ppt_tip, 0x1002);
+	put_tnt(&f, "T");
+	put_stop(&f, 0x1002);
+	assert_flow(&f, "begin:1000 1000>1002 gap:mismatch begin:1002 1002>1002 1002>0 end");
 }
 
 TEST(rewritten_jit_code_is_a_gap_and_no_error)
 {
 	FIXTURE(f);
-	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX);
+	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX "\x74\xfc");
 	MAP(&f, 0, KERNEL_PID, 0x2000, "\xeb\x00" JMP_RAX)->flags = MAP_FLAG_MUTABLE;
 	put_sync(&f, 1000, 0x1000);
 	put_ip(&f, ppt_tip, 0x2000);
 	put_ip(&f, ppt_tip, 0x1000);
 	put_ip(&f, ppt_tip, 0x2000);
 	put_tnt(&f, "T");
-	put_ip(&f, ppt_tip, 0x1000);
+	put_ip(&f, ppt_tip, 0x1002);
+	put_tnt(&f, "T");
 	put_stop(&f, 0x1000);
 	assert_flow(&f, "begin:1000 1000>2000 gap:code-changed begin:1000 1000>2000 gap:code-changed "
-			"begin:1000 1000>0 end");
+			"begin:1002 1002>1000 1000>0 end");
 }
 
 TEST(a_return_out_of_missing_code_is_not_guessed)
@@ -98,6 +100,123 @@ TEST(a_return_out_of_missing_code_is_not_guessed)
 	assert_flow(&f, "begin:1000 1000>2000 gap:no-code begin:1005 gap:no-code begin:1006 1006>0 end");
 }
 
+/* 1000: call *%rax, into missing code; 1002: jz 1002; 1004: ret */
+static void enter_missing_code(struct fixture *f)
+{
+	MAP(f, 0, KERNEL_PID, 0x1000, "\xff\xd0\x74\xfe\xc3");
+	put_sync(f, 1000, 0x1000);
+	put_ip(f, ppt_tip, 0x9000);
+}
+
+TEST(a_tip_that_forced_its_tnt_out_ends_a_gap)
+{
+	FIXTURE(f);
+	enter_missing_code(&f);
+	put_tnt(&f, "TT");
+	put_ip(&f, ppt_tip, 0x1004);
+	put_ip(&f, ppt_tip, 0x1002);
+	PUT(&f, ppt_pad);
+	PUT(&f, ppt_cyc, .cyc = {100000});
+	put_tnt(&f, "T");
+	assert_flow(&f, "begin:1000 1000>9000 gap:unmapped begin:1002 1002>1002");
+}
+
+TEST(a_tip_that_may_have_been_deferred_ends_no_gap)
+{
+	FIXTURE(f);
+	enter_missing_code(&f);
+	put_tnt(&f, "TTTTTT");
+	put_ip(&f, ppt_tip, 0x1002);
+	put_tnt(&f, "TT");
+	put_stop(&f, 0x1002);
+	put_ip(&f, ppt_tip_pge, 0x9000);
+	put_tnt(&f, "TT");
+	put_ip(&f, ppt_tip, 0x1002);
+	PUT(&f, ppt_mtc);
+	put_tnt(&f, "T");
+	put_stop(&f, 0x1002);
+	assert_flow(&f, "begin:1000 1000>9000 gap:unmapped");
+}
+
+TEST(a_tip_ends_a_gap_if_the_code_leaves_no_room_for_dropped_outcomes)
+{
+	FIXTURE(f);
+	enter_missing_code(&f);
+	MAP(&f, 0, KERNEL_PID, 0x2000, "\x74\x00" JMP_RAX);
+	put_tnt(&f, "TTTTTT");
+	put_ip(&f, ppt_tip, 0x2000);
+	put_tnt(&f, "N");
+	put_ip(&f, ppt_tip_pgd, 0);
+	assert_flow(&f, "begin:1000 1000>9000 gap:unmapped begin:2000 2002>0 end");
+}
+
+TEST(a_tip_ends_a_gap_if_it_leads_straight_to_the_next_pip)
+{
+	FIXTURE(f);
+	enter_missing_code(&f);
+	MAP(&f, 0, KERNEL_PID, 0x2000, "\x0f\x22\xd8\x74\xfe");
+	put_tnt(&f, "TTTTTT");
+	put_ip(&f, ppt_tip, 0x2000);
+	PUT(&f, ppt_pip, .pip = {0x5000, 0});
+	put_tnt(&f, "T");
+	assert_flow(&f, "begin:1000 1000>9000 gap:unmapped begin:2000 2003>2003");
+}
+
+TEST(a_deferred_tip_is_not_taken_a_second_time_after_a_gap)
+{
+	FIXTURE(f);
+	/* 1000: jz 1002; 1002: jmp *%rax; 1004: jz 1006, which is missing */
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\x74\x00" JMP_RAX "\x74\x00");
+	put_sync(&f, 1000, 0x1000);
+	put_tnt(&f, "NNN");
+	put_ip(&f, ppt_tip, 0x1004);
+	put_tnt(&f, "T");
+	assert_flow(&f, "begin:1000 1002>1004 gap:unmapped");
+}
+
+TEST(an_unknown_instruction_is_a_gap_that_takes_nothing_back)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\xeb\x00\x0f\x04" JMP_RAX "\xeb\x00\x06");
+	put_sync(&f, 1000, 0x1000);
+	put_ip(&f, ppt_tip, 0x1004);
+	put_ip(&f, ppt_tip, 0x1006);
+	put_ip(&f, ppt_tip_pgd, 0);
+	assert_flow(&f, "begin:1000 1000>1002 gap:unknown-instruction begin:1004 1004>1006 gap:mismatch");
+}
+
+#define PUT_BYTES(fixture, bytes) put_bytes(fixture, bytes, sizeof(bytes) - 1)
+
+static void put_bytes(struct fixture *f, const char *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++) {
+		PUT(f, ppt_pad);
+		f->trace[f->size - 1] = (uint8_t)bytes[i];
+	}
+}
+
+TEST(the_fup_of_an_event_packet_is_no_interrupt)
+{
+	FIXTURE(f);
+	MAP(&f, 0, KERNEL_PID, 0x1000, "\x90" JMP_RAX);
+	put_sync(&f, 1000, 0x1000);
+	PUT_BYTES(&f, "\x02\x13\x82\x00"); /* CFE with IP */
+	put_ip(&f, ppt_fup, 0x1000);
+	put_ip(&f, ppt_tip, 0x1000);
+	PUT_BYTES(&f, "\xd9\xc0\x01\x06\x06"); /* TRIG with IP and a count */
+	put_ip(&f, ppt_fup, 0x1000);
+	put_ip(&f, ppt_tip, 0x1000);
+	PUT_BYTES(&f, "\x99\x05"); /* MODE.Exec that sets the interrupt flag */
+	put_ip(&f, ppt_fup, 0x1000);
+	put_ip(&f, ppt_tip, 0x1000);
+	PUT_BYTES(&f, "\x02\x53\x00"
+		      "12345678"
+		      "\x02\x13\x01\x0e"); /* EVD and CFE of a page fault */
+	put_ip(&f, ppt_fup, 0x1000);
+	put_ip(&f, ppt_tip, 0x1001);
+	assert_flow(&f, "begin:1000 1001>1000 1001>1000 1001>1000 1000>1001");
+}
+
 TEST(a_loop_of_direct_jumps_cannot_hold_the_decoder)
 {
 	FIXTURE(f);
@@ -107,7 +226,7 @@ TEST(a_loop_of_direct_jumps_cannot_hold_the_decoder)
 	assert_flow(&f, "begin:1000 gap:mismatch");
 }
 
-TEST(a_malformed_packet_costs_only_its_segment)
+TEST(an_unknown_packet_costs_only_its_segment)
 {
 	FIXTURE(f);
 	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX);
@@ -117,7 +236,7 @@ TEST(a_malformed_packet_costs_only_its_segment)
 	f.trace[f.size - 3] = 0xff;
 	put_sync(&f, 2000, 0x1000);
 	put_stop(&f, 0x1000);
-	assert_flow(&f, "begin:1000 1000>1000 gap:bad-packet begin:1000 1000>0 end");
+	assert_flow(&f, "begin:1000 1000>1000 gap:unknown-packet begin:1000 1000>0 end");
 }
 
 /* Two processes with different code at one address. */
@@ -131,6 +250,27 @@ static void map_two_processes(struct fixture *f)
 	f->switch_count = ARRAY_SIZE(switches);
 	MAP(f, 0, 7, 0x1000, SYSCALL);
 	MAP(f, 0, 8, 0x1000, "\x90" SYSCALL);
+}
+
+/* Each jmp *%rax stands for the trap and the kernel's return to the slot. */
+TEST(a_return_under_a_uprobe_is_followed_and_a_jump_is_a_gap)
+{
+	FIXTURE(f);
+	map_two_processes(&f);
+	/* 2000: call 200e; 2005: call 200e; 200a, 200c and 200e: jmp *%rax */
+	MAP(&f, 0, 7, 0x2000, "\xe8\x09\0\0\0\xe8\x04\0\0\0" JMP_RAX JMP_RAX JMP_RAX);
+	add_map(&f.journal, 0, 7, MAP_KIND_SPECIAL, 0x9000, 0x1000, "[uprobes]");
+	put_sync(&f, 1000, 0x2000);
+	put_ip(&f, ppt_tip, 0x9080);
+	put_tnt(&f, "T");
+	put_ip(&f, ppt_tip, 0x9080);
+	put_ip(&f, ppt_tip, 0x200a);
+	put_ip(&f, ppt_tip, 0x9080);
+	put_ip(&f, ppt_tip, 0x200c);
+	put_stop(&f, 0x200c);
+	assert_flow(&f,
+		    "task:7 begin:2000 2000>200e 200e>9080 9080>2005 2005>200e 200e>9080 9080>200a 200a>9080 "
+		    "gap:no-code begin:200c 200c>0 end");
 }
 
 TEST(tasks_change_where_the_kernel_switches_them)
@@ -200,6 +340,72 @@ TEST(a_guest_is_a_gap_and_its_addresses_stay_out)
 	assert_flow(&f, "begin:1000 1000>0 gap:guest begin:1003 1003>0 end");
 }
 
+enum { HOST_TSC = 800000000, MTC_TICKS = TSC_PER_CTC << MTC_PERIOD, GUEST_SEGMENT_TICKS = 100 * MTC_TICKS };
+
+/* A segment that lasts GUEST_SEGMENT_TICKS, in the middle of which the host runs 1003 and goes back to its
+ * guest. */
+static void put_segment_of_kvm(struct fixture *f, uint64_t tsc, bool in_guest, int64_t offset)
+{
+	PUT(f, ppt_psb);
+	put_tsc(f, in_guest ? tsc + offset : tsc);
+	PUT(f, ppt_pip, .pip = {0x5000, in_guest});
+	put_mode(f, ptem_64bit);
+	put_ip(f, ppt_fup, 0x1000);
+	PUT(f, ppt_psbend);
+	if (!in_guest) {
+		PUT(f, ppt_pip, .pip = {0x5000, 1});
+		put_ip(f, ppt_tip, 0x7000);
+	}
+	for (uint64_t ticks = MTC_TICKS; ticks <= GUEST_SEGMENT_TICKS; ticks += MTC_TICKS) {
+		PUT(f, ppt_mtc, .mtc = {(uint8_t)((tsc + ticks) / MTC_TICKS)});
+		for (int i = 0; i < 100; i++)
+			put_tnt(f, "TNTNTN");
+		if (ticks == 10 * MTC_TICKS)
+			put_tsc(f, tsc + ticks + offset);
+		if (ticks != GUEST_SEGMENT_TICKS / 2)
+			continue;
+		put_ip(f, ppt_fup, 0x7000);
+		PUT(f, ppt_pip, .pip = {0x6000, 0});
+		put_ip(f, ppt_tip, 0x1003);
+		PUT(f, ppt_pip, .pip = {0x5000, 1});
+		put_ip(f, ppt_tip, 0x7000);
+	}
+}
+
+/* The one PSB of the host comes first, in the middle, last or never, and the trace takes several parts. */
+TEST(host_code_between_guests_has_the_hosts_time)
+{
+	enum { SEGMENTS = 12 };
+	static const size_t host_segments[] = {0, 5, SEGMENTS - 1, SEGMENTS};
+
+	for (size_t round = 0; round < 2 * ARRAY_SIZE(host_segments); round++) {
+		FIXTURE(f);
+		uint64_t tsc = HOST_TSC;
+
+		MAP(&f, 0, KERNEL_PID, 0x1000, "\x0f\x01\xc3\xeb\xfb");
+		for (size_t i = 0; i < SEGMENTS; i++, tsc += GUEST_SEGMENT_TICKS)
+			put_segment_of_kvm(&f, tsc, i != host_segments[round / 2],
+					   round % 2 ? -700000001 : 900000001);
+		f.manifest.trigger.time = tsc;
+
+		CLEANUP(decoded_done)
+		struct decoded decoded =
+			decode_bytes(&f, f.trace, f.size, (struct flow_options){.threads = 3});
+
+		assert_in_range(decoded.totals.window.from, HOST_TSC, HOST_TSC + MTC_TICKS);
+		assert_int_equal(decoded.totals.window.until, tsc);
+		assert_int_equal(count_gaps(&decoded, GAP_NONE), count_gaps(&decoded, GAP_GUEST));
+		tsc = HOST_TSC + GUEST_SEGMENT_TICKS / 2;
+		for (const struct flow_event *e = decoded.events; e < decoded.events + decoded.count; e++) {
+			if (e->kind == FLOW_RANGE && e->from == 0x1003) {
+				assert_int_equal(e->time, tsc);
+				tsc += GUEST_SEGMENT_TICKS;
+			}
+		}
+		assert_int_equal(tsc, HOST_TSC + GUEST_SEGMENT_TICKS / 2 + SEGMENTS * GUEST_SEGMENT_TICKS);
+	}
+}
+
 TEST(code_is_read_in_the_mode_that_the_trace_gives)
 {
 	FIXTURE(f);
@@ -256,7 +462,6 @@ TEST(odd_packets_after_an_overflow_are_survived_skd010_apl11_apl12)
 	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX JMP_RAX JMP_RAX JMP_RAX);
 	put_sync(&f, 1000, 0x1000);
 	PUT(&f, ppt_ovf);
-	put_tnt(&f, "T");
 	put_ip(&f, ppt_tip, 0x1002);
 	PUT(&f, ppt_ovf);
 	put_ip(&f, ppt_tip_pgd, 0x1000);
@@ -292,6 +497,7 @@ TEST(a_jump_out_of_the_filter_needs_no_target_skl014)
 TEST(a_garbled_tma_is_skipped_skz84)
 {
 	FIXTURE(f);
+	f.manifest.pt.model = 207; /* which libipt 2.0.5 does not know */
 	MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX);
 	put_sync(&f, 1000, 0x1000);
 	PUT(&f, ppt_tma, .tma = {1, 1});
@@ -331,8 +537,17 @@ int main(void)
 		cmocka_unit_test(flow_before_a_mismatch_is_taken_back),
 		cmocka_unit_test(rewritten_jit_code_is_a_gap_and_no_error),
 		cmocka_unit_test(a_return_out_of_missing_code_is_not_guessed),
+		cmocka_unit_test(a_return_under_a_uprobe_is_followed_and_a_jump_is_a_gap),
+		cmocka_unit_test(a_tip_that_forced_its_tnt_out_ends_a_gap),
+		cmocka_unit_test(a_tip_that_may_have_been_deferred_ends_no_gap),
+		cmocka_unit_test(a_tip_ends_a_gap_if_the_code_leaves_no_room_for_dropped_outcomes),
+		cmocka_unit_test(a_tip_ends_a_gap_if_it_leads_straight_to_the_next_pip),
+		cmocka_unit_test(a_deferred_tip_is_not_taken_a_second_time_after_a_gap),
+		cmocka_unit_test(an_unknown_instruction_is_a_gap_that_takes_nothing_back),
+		cmocka_unit_test(the_fup_of_an_event_packet_is_no_interrupt),
+		cmocka_unit_test(host_code_between_guests_has_the_hosts_time),
 		cmocka_unit_test(a_loop_of_direct_jumps_cannot_hold_the_decoder),
-		cmocka_unit_test(a_malformed_packet_costs_only_its_segment),
+		cmocka_unit_test(an_unknown_packet_costs_only_its_segment),
 		cmocka_unit_test(tasks_change_where_the_kernel_switches_them),
 		cmocka_unit_test(user_code_is_read_in_the_task_of_its_time),
 		cmocka_unit_test(user_code_of_an_uncertain_task_is_not_read),

@@ -160,7 +160,9 @@ TEST(a_run_of_packets_has_the_times_of_the_slow_clock)
 		f.manifest.pt.tsc_ctc_denominator = 1 + round % 3;
 		f.manifest.pt.mtc_period = (uint8_t)(round / 2);
 		put_outcomes(&f, &seed, times);
-		assert_int_equal(pt_read_steps(&f.manifest, f.trace, f.size, f.size, &steps), 0);
+		assert_int_equal(pt_read_steps(&(struct pt_clock){.manifest = &f.manifest}, f.trace, f.size,
+					       f.size, &steps),
+				 0);
 		for (const struct step *step = steps.items + 1; step < steps.items + steps.count; step++) {
 			for (unsigned left = step->count; left--; next++) {
 				assert_int_equal(step->bits >> left & 1, next % 3 != 0);

@@ -62,12 +62,13 @@ static int tear_down(void **state UNUSED)
 	return 0;
 }
 
-static int write_kilobyte(void *context UNUSED, int fd, struct error *why UNUSED)
+static int write_kilobyte(void *context UNUSED, int fd, uint64_t *size, struct error *why UNUSED)
 {
+	*size = KIB;
 	return write_all(fd, (char[KIB]){0}, KIB);
 }
 
-static int write_with(int (*write)(void *, int, struct error *), void *context)
+static int write_with(int (*write)(void *, int, uint64_t *, struct error *), void *context)
 {
 	struct store_request request = {.host = "db1",
 					.reason = "test",
@@ -165,9 +166,16 @@ TEST(rotation_meets_each_limit_but_keeps_the_newest)
 	store_set_limits(store, &(struct store_limits){.max_use = 1});
 	write_files(1);
 	assert_holds(7, 7);
-	store_set_limits(store, &(struct store_limits){.keep_free = 1ULL << 62});
+}
+
+TEST(a_limit_out_of_reach_costs_nothing_until_the_store_has_grown_by_four_files)
+{
 	write_files(2);
-	assert_holds(9, 9);
+	reopen((struct store_limits){.keep_free = 1ULL << 62});
+	write_files(4);
+	assert_holds(1, 6);
+	write_files(3);
+	assert_holds(4, 9);
 }
 
 TEST(foreign_files_stay_and_a_taken_name_is_passed_over)
@@ -212,25 +220,29 @@ TEST(a_removed_folder_is_made_and_locked_again)
 }
 
 /* A disk with room for this many items. */
-static int write_to_small_disk(void *room, int fd, struct error *why)
+static int write_to_small_disk(void *room, int fd, uint64_t *size, struct error *why)
 {
+	struct stat status;
+
 	assert_int_equal(lseek(fd, 0, SEEK_END), 0);
-	write_kilobyte(NULL, fd, why);
-	return count_items() + unnamed_files > *(int *)room ? error_set(why, -ENOSPC, "%m") : 0;
+	assert_int_equal(fstat(fd, &status), 0);
+	if (S_ISREG(status.st_mode) && count_items() + unnamed_files > *(int *)room)
+		return error_set(why, -ENOSPC, "%m");
+	return write_kilobyte(NULL, fd, size, why);
 }
 
 TEST(a_full_disk_costs_old_files_but_never_the_last)
 {
-	write_files(4);
-	assert_int_equal(write_with(write_to_small_disk, &(int){3}), 0);
-	assert_holds(3, 5);
+	write_files(3);
+	assert_int_equal(write_with(write_to_small_disk, &(int){2}), 0);
+	assert_holds(3, 4);
 	assert_int_equal(write_with(write_to_small_disk, &(int){0}), -ENOSPC);
-	assert_holds(5, 5);
+	assert_holds(4, 4);
 }
 
-static int write_and_die(void *context, int fd, struct error *why)
+static int write_and_die(void *context, int fd, uint64_t *size, struct error *why)
 {
-	write_kilobyte(context, fd, why);
+	write_kilobyte(context, fd, size, why);
 	return raise(SIGKILL);
 }
 
@@ -283,7 +295,8 @@ TEST(crashes_are_stored_beside_the_owner_and_go_last)
 	write_files(2);
 	assert_sequences(1, 7, 9);
 	write_crash(joined);
-	write_files(1);
+	assert_sequences(1, 7, 10);
+	write_crash(joined);
 	assert_sequences(7, 10, 11);
 }
 
@@ -295,6 +308,7 @@ int main(void)
 		cmocka_unit_test(any_text_makes_a_safe_name_that_parses),
 		STORE_TEST(a_file_has_its_name_and_mode_under_any_umask),
 		STORE_TEST(rotation_meets_each_limit_but_keeps_the_newest),
+		STORE_TEST(a_limit_out_of_reach_costs_nothing_until_the_store_has_grown_by_four_files),
 		STORE_TEST(foreign_files_stay_and_a_taken_name_is_passed_over),
 		STORE_TEST(only_an_owned_store_is_locked_and_rotated),
 		STORE_TEST(a_removed_folder_is_made_and_locked_again),

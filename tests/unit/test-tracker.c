@@ -58,7 +58,11 @@ static void end_child(void)
 
 static int set_up(void **state)
 {
-	settings = (struct tracker_settings){"cache", GIB, 64 * MIB, 8 * MIB, 256 * KIB, 0, false, false};
+	settings = (struct tracker_settings){.cache = "cache",
+					     .cache_max = GIB,
+					     .object_max = 64 * MIB,
+					     .journal_size = 8 * MIB,
+					     .state_ring = 256 * KIB};
 	return scratch_enter(state);
 }
 
@@ -98,7 +102,7 @@ static void take_snapshot(int32_t pid, uint64_t size_limit)
 {
 	struct time_span window = {0, perf_clock_now()};
 	struct code_request request = {window, &(struct code_use){pid, 0, window}, 1, window.until + PATIENCE,
-				       size_limit};
+				       .size_limit = size_limit};
 	CLEANUP(archive_writer_freep) struct archive_writer *writer = NULL;
 	CLEANUP(code_set_freep) struct code_set *set = NULL;
 
@@ -107,7 +111,9 @@ static void take_snapshot(int32_t pid, uint64_t size_limit)
 	assert_int_equal(tracker_collect(tracker, &request, &taken.manifest, &set, NULL), 0);
 	assert_int_equal(archive_writer_new(taken.fd, 0, &writer), 0);
 	assert_int_equal(archive_add(writer, MANIFEST_MEMBER, "{}", 2), 0);
-	assert_int_equal(code_set_write_journal(set, writer), 0);
+	assert_int_equal(
+		archive_add(writer, JOURNAL_MEMBER, code_set_journal(set)->data, code_set_journal(set)->size),
+		0);
 	assert_int_equal(code_set_write_objects(set, writer), 0);
 	assert_int_equal(archive_finish(writer), 0);
 	assert_int_equal(archive_open(taken.fd, &taken.archive, NULL), 0);
@@ -269,13 +275,13 @@ TEST(a_file_written_since_it_was_mapped_is_not_what_ran)
 	SKIP_IF_EMULATED("under qemu-user a program cannot execute itself, as the copying process needs");
 
 	CLEANUP(cache_freep) struct cache *cache = NULL;
-	struct file_query query = {0};
+	struct file_query query = {.mappers = {{.pid = getpid()}}};
 	struct file_copier *copier;
 	struct helper *helper;
 	struct file_copy copy;
 	struct stat status;
 
-	assert_int_equal(cache_new("cache", GIB, NULL, NULL, &cache, NULL), 0);
+	assert_int_equal(cache_new("cache", (struct cache_limits){.max = GIB}, NULL, NULL, &cache, NULL), 0);
 	assert_int_equal(helper_new(&helper), 0);
 	assert_int_equal(file_copier_new(helper, cache, &copier), 0);
 	scratch_write("code", "old", 3);

@@ -1,5 +1,7 @@
 #include "tests/unit/test.h"
 
+#include <sys/statvfs.h>
+
 #include "client/views/tree-lines.h"
 
 enum { THREADS = 3, LINES_MAX = 20000 };
@@ -102,11 +104,34 @@ TEST(a_folder_that_cannot_take_them_is_named)
 	assert_non_null(strstr(error.text, "in /proc/none, which TMPDIR can change: No such file"));
 }
 
+static uint64_t free_space = GIB;
+
+/* Takes the place of the C library's. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int fstatvfs(int fd UNUSED, struct statvfs *disk)
+{
+	*disk = (struct statvfs){.f_frsize = 1, .f_blocks = 10 * GIB, .f_bavail = free_space};
+	return 0;
+}
+
+TEST(they_do_not_fill_the_disk)
+{
+	CLEANUP(tree_store_done) struct tree_store store = {.fd = -1};
+	CLEANUP(tree_lines_done) struct tree_lines lines = {.store = &store};
+
+	unsetenv("TMPDIR");
+	free_space = 60 * MIB;
+	assert_int_equal(tree_lines_reserve(&lines, NULL), 0);
+	assert_int_equal(tree_lines_spill(&lines, NULL), -ENOSPC);
+	assert_int_equal(store.file_size, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(lines_come_back_as_they_were_last_set_through_cuts_and_spills),
 		cmocka_unit_test(a_folder_that_cannot_take_them_is_named),
+		cmocka_unit_test(they_do_not_fill_the_disk),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

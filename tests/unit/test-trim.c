@@ -91,6 +91,53 @@ TEST(test_segments_left_out_are_a_gap_although_the_flow_would_join)
 	scene_done(&scene);
 }
 
+TEST(test_code_that_was_rewritten_is_not_trusted_for_lack_of_what_refuted_it)
+{
+	/* 2000: jz 2004; jmp *%rax; 2004: jmp *%rax. Other code was there for the first segment. */
+	static const uint8_t generated[] = {0x74, 0x02, 0xff, 0xe0, 0xff, 0xe0}, start[] = {0xff, 0xe0};
+	struct scene scene = {0};
+
+	fixture_init(&scene.fixture);
+	fixture_map(&scene.fixture, 1, KERNEL_PID, LOOP, start, sizeof(start), NULL);
+	fixture_map(&scene.fixture, 1, KERNEL_PID, 0x2000, generated, sizeof(generated), NULL)->flags =
+		MAP_FLAG_MUTABLE;
+	put_sync(&scene.fixture, 1000, 0x2000);
+	put_tnt(&scene.fixture, "TTTTTT");
+	put_tnt(&scene.fixture, "TTTTTT");
+	put_stop(&scene.fixture, 0x2000);
+	put_sync(&scene.fixture, 2000, 0x2000);
+	put_tnt(&scene.fixture, "N");
+	put_ip(&scene.fixture, ppt_tip, LOOP);
+	open_view(&scene);
+	assert_trimmed_flow(&scene, "[![b");
+	scene_done(&scene);
+}
+
+TEST(test_coresight_fragments_of_other_tasks_are_left_out)
+{
+	static const struct task_switch switches[] = {{0, 0, {CHOSEN, CHOSEN}}, {1500, 1501, {OTHER, OTHER}}};
+	static const struct trace_unit unit;
+	struct trace_fragment fragments[] = {{0, 4, 1000, 1400, &unit, {CHOSEN, CHOSEN}, false},
+					     {4, 12, 1600, 2000, &unit, {OTHER, OTHER}, false}};
+	struct scene scene = {.cli.filter = {.by_pid = true, .pid = CHOSEN}};
+	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
+
+	fixture_init(&scene.fixture);
+	scene.fixture.switches = switches;
+	scene.fixture.switch_count = ARRAY_SIZE(switches);
+	fixture_map(&scene.fixture, 1, KERNEL_PID, LOOP, loop, sizeof(loop), "loop");
+	put_segment(&scene.fixture, 1000, "T");
+	open_view(&scene);
+
+	struct recording_cpu cpu = scene.view.recording->cpus[0];
+
+	cpu.fragments = fragments;
+	cpu.fragment_count = ARRAY_SIZE(fragments);
+	assert_int_equal(trim_cpu(&(struct trim){&scene.view, &parts, TIME_NEVER, 0}, &cpu), 0);
+	assert_int_equal(parts.streams[0].of[STREAM_TRACE].size, 4);
+	scene_done(&scene);
+}
+
 TEST(test_a_break_inside_a_packet_stays_a_gap)
 {
 	struct scene scene = {0};
@@ -165,6 +212,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SCRATCH_TEST(test_segments_left_out_are_a_gap_although_the_flow_would_join),
+		SCRATCH_TEST(test_code_that_was_rewritten_is_not_trusted_for_lack_of_what_refuted_it),
+		SCRATCH_TEST(test_coresight_fragments_of_other_tasks_are_left_out),
 		SCRATCH_TEST(test_a_break_inside_a_packet_stays_a_gap),
 		SCRATCH_TEST(test_hostile_names_stay_inside_the_export),
 	};

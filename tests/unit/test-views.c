@@ -199,7 +199,8 @@ TEST(show_gives_the_place_at_the_trigger)
 		"incomplete: 1 gap; otherwise every CPU covered for the last 4 us\n"
 		"recorded only: user code\n"
 		"gap: overflow: the CPU dropped trace packets (on cpu3 at 1 us)\n"
-		"cpu3      4 us  prog/7  (left the trace at -4 us) (callers unknown) > main > [kernel]\n");
+		"cpu3      4 us  prog/7  (left the trace at -4 us) (callers unknown) > main > [kernel]\n"
+		"\nprivate data: names and paths, programs' code\n");
 }
 
 TEST(missing_code_is_damage_and_is_not_walked)

@@ -59,7 +59,7 @@ static struct vmcore *open_dump(void)
 		dump.entries[count++].size = PAGE;
 	}
 	scratch_write("dump", &dump, sizeof(dump));
-	if (vmcore_open("dump", &core, &error) < 0)
+	if (vmcore_open("dump", 0, &core, &error) < 0)
 		fail_msg("%s", error.text);
 	vmcore_set_linear_map(core, LINEAR, LINEAR + (uint64_t)PAGES * PAGE);
 	return core;
@@ -95,9 +95,24 @@ static void a_missing_page_does_not_spoil_later_reads(void **state UNUSED)
 	}
 }
 
+static void no_more_is_read_than_the_dump_can_stand_for(void **state UNUSED)
+{
+	CLEANUP(vmcore_freep) struct vmcore *core = open_dump();
+	uint8_t page[PAGE];
+
+	assert_int_equal(vmcore_read(core, LINEAR, page, PAGE), 0);
+	assert_false(vmcore_is_overinflated(core));
+	/* All of the allowance, of which a page is spent. */
+	assert_int_equal(
+		vmcore_read(core, LINEAR + 3ULL * PAGE, page, VMCORE_INFLATION_MAX * sizeof(struct dump)),
+		-EFBIG);
+	assert_true(vmcore_is_overinflated(core));
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = {SCRATCH_TEST(a_missing_page_does_not_spoil_later_reads)};
+	const struct CMUnitTest tests[] = {SCRATCH_TEST(a_missing_page_does_not_spoil_later_reads),
+					   SCRATCH_TEST(no_more_is_read_than_the_dump_can_stand_for)};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

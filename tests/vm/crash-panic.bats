@@ -63,7 +63,9 @@ load ../lib/crash
 	install -m 666 flattened "$dumps/3/dump.3"
 	before=$(find "$dumps" -type f -printf '%p %s %T@ %C@\n')
 
-	TMPDIR=$BATS_TEST_TMPDIR run -0 lookbackd "${DAEMON_ARGS[@]}" --recover "$dumps"
+	TMPDIR=$BATS_TEST_TMPDIR run -0 lookbackd "${DAEMON_ARGS[@]}" --recover "$dumps" \
+		--set "ExecOnSnapshot=/bin/cp -t $BATS_TEST_TMPDIR"
+	cmp "$BATS_TEST_TMPDIR"/*.lbk "$STORE"/*.lbk
 	[[ $output == *'1/dump.1: saved '* && $output == *'2/vmcore: not a crash dump'* && $output != *dump.3* ]]
 	run -0 lookbackd "${DAEMON_ARGS[@]}" --recover "$dumps"
 	[[ -z $output && $(find "$dumps" -type f -printf '%p %s %T@ %C@\n') == "$before" ]]

@@ -11,12 +11,7 @@ load ../lib/vm
 			$count >= (.decoded_bytes / 8224 | floor) and $count <= (.decoded_bytes / 8192 | ceil))'
 }
 
-@test "between overflows no branch is wrong and hardly any is lost" {
+@test "between overflows no branch is wrong and none is lost" {
 	scenario overflows
-	run judge_branches full
-	echo "$output"
-	# Lost are only the direct branches between the last packet and an overflow.
-	for cpu in 0 1; do
-		[[ ${lines[cpu]} =~ ^cpu$cpu:.*\ 0\ wrong,\ [0-9]{1,2}\ short,\ (99|100)\.[0-9]+%\ decoded$ ]]
-	done
+	judge_branches full
 }

@@ -31,7 +31,7 @@ choose_range() {
 # assert_same_part MINIMUM CHOICE...: trims to part.lbk. Compares it with the original, in the time of
 # COMPARED if that is set, where there must be at least so many branches.
 assert_same_part() {
-	lookback trim "$ORIGINAL" -o part.lbk "${@:2}"
+	lookback trim "$ORIGINAL" -o - "${@:2}" >part.lbk
 	lookback check part.lbk --json >report
 	branch_lines "$ORIGINAL" "${@:2}" "${COMPARED[@]}" >expected
 	branch_lines part.lbk "${@:2}" "${COMPARED[@]}" >actual

@@ -1,6 +1,8 @@
 #!/usr/bin/env bats
 # User code that comes, goes and changes inside the window.
 load ../lib/vm
+load ../lib/secrets
+load ../lib/perf-export
 
 without_kernel() {
 	LC_ALL=C grep -v ' ffff[0-9a-f]\{12\} => ffff'
@@ -184,4 +186,36 @@ build_id() {
 	branches_of gaps
 	assert_gaps version-large.so no-code "size limit"
 	assert_no_branch 'comm == "call" && to_name ~ /^(run_version|version_one)$/'
+}
+
+@test "no stack or heap is copied, executable or not, and no trim has what lies beside generated code" {
+	scenario secrets
+	assert_nowhere "$SECRET" all cache
+	[[ $(files_with "$CONSTANT" all) ]]
+	assert_private all/snapshot.lbk names code generated-pages
+
+	local file=$PWD/all/snapshot.lbk
+	cd "$BATS_TEST_TMPDIR"
+	lookback trim "$file" -o whole.lbk
+	lookback export "$file" --format perf -o perf
+	pass_on "$file" chosen --comm exec-stack
+	assert_nowhere "$SECRET" whole.lbk perf chosen
+	assert_nowhere "$CONSTANT" whole.lbk chosen
+	assert_nowhere exec-heap chosen
+	assert_private whole.lbk names code generated-code
+}
+
+@test "generated code decodes beside executable stacks and heaps, also after a trim, and in perf" {
+	scenario secrets
+	local comm file=$PWD/all/snapshot.lbk
+	cd "$BATS_TEST_TMPDIR"
+	for comm in plain exec-heap exec-stack; do
+		lookback trim "$file" --comm $comm -o $comm.lbk
+		lookback dump --branches "$file" --comm $comm | grep -F keeper_code >expected
+		grep -F 'keeper_code+0x1 => keeper_code+0x1a' expected
+		cmp expected <(lookback dump --branches $comm.lbk | grep -F keeper_code)
+	done
+	lookback export plain.lbk --format perf -o export
+	perf_script export --itrace=b -F ip,addr,sym,symoff 2>/dev/null |
+		grep -E 'keeper_code\+0x1 => +[0-9a-f]+ keeper_code\+0x1a$'
 }

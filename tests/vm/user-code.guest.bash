@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Only CPU 1 is traced, and only the workloads run there. Each takes a name by which the tests know it.
 
+# shellcheck source=../lib/secrets.bash
+source "$SOURCE_ROOT/tests/lib/secrets.bash"
+
 WORKLOADS=$BUILD/tests/workloads
 
 trace_cpu1() {
@@ -105,4 +108,14 @@ scenario_gaps() {
 	kill -USR1 "$overwriter"
 	wait "$overwriter"
 	finish
+}
+
+scenario_secrets() {
+	rm -f /tmp/perf-*.map
+	leave_cpu1_quiet
+	start_tracing --set CPUs=1 --set RingSize=64M
+	start_keepers taskset -c 1
+	wait_until has_caught_up
+	snapshot_by_signal all
+	cp -r "$CACHE" "$OUT/cache"
 }

@@ -1,8 +1,9 @@
 /*
- * usage: faulty-fs MOUNTPOINT FILE PIDFILE hang-stat|hang-open|hang-read|shrink
+ * usage: faulty-fs MOUNTPOINT FILE PIDFILE hang-stat|hang-open|hang-read|stall-read|shrink
  * Mounts a FUSE filesystem in which every name is FILE, and prints "ready". It serves everybody well but for
  * the process in PIDFILE and its children: it never answers their stat(), their open() or the reading of what
- * they opened, or their open() cuts the file to 64 KiB. Run it in a mount namespace of its own.
+ * they opened, or their open() cuts the file to 64 KiB. A read that stalls, unlike one that hangs, yields to
+ * a signal. Run it in a mount namespace of its own.
  */
 #include <err.h>
 #include <errno.h>
@@ -27,6 +28,7 @@ static struct {
 	struct fuse_in_header header;
 	union {
 		struct fuse_read_in read;
+		struct fuse_interrupt_in interrupt;
 		char bytes[TRANSFER_MAX];
 	};
 } request;
@@ -119,7 +121,7 @@ static void serve(void)
 		if (strikes("shrink") && attributes_of(FILE_NODE).size > SHRUNK_SIZE &&
 		    ftruncate(file, SHRUNK_SIZE) < 0)
 			err(1, "ftruncate");
-		if (strikes("hang-read"))
+		if (strikes("hang-read") || strikes("stall-read"))
 			REPLY(fuse_open_out, .fh = DOOMED_HANDLE);
 		else if (!strikes("hang-open"))
 			REPLY(fuse_open_out, .open_flags = FOPEN_KEEP_CACHE);
@@ -128,9 +130,13 @@ static void serve(void)
 		if (request.read.fh != DOOMED_HANDLE)
 			serve_read();
 		break;
+	case FUSE_INTERRUPT:
+		request.header.unique = request.interrupt.unique;
+		if (strcmp(fault, "stall-read") == 0)
+			reply(-EINTR, NULL, 0);
+		break;
 	case FUSE_FORGET:
 	case FUSE_BATCH_FORGET:
-	case FUSE_INTERRUPT:
 		break;
 	default:
 		reply(-ENOSYS, NULL, 0);
@@ -142,7 +148,8 @@ int main(int argc, char **argv)
 	char options[128];
 
 	if (argc != 5)
-		errx(2, "usage: faulty-fs MOUNTPOINT FILE PIDFILE hang-stat|hang-open|hang-read|shrink");
+		errx(2, "usage: faulty-fs MOUNTPOINT FILE PIDFILE "
+			"hang-stat|hang-open|hang-read|stall-read|shrink");
 	victim_file = argv[3];
 	fault = argv[4];
 	if ((file = open(argv[2], O_RDWR | O_CLOEXEC)) < 0)

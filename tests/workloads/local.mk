@@ -41,6 +41,11 @@ if HOST_X86_64
 check_PROGRAMS += tests/workloads/skid
 tests_workloads_skid_CFLAGS = $(WORKLOAD_CFLAGS)
 tests_workloads_skid_LDFLAGS = -no-pie
+check_PROGRAMS += tests/workloads/secret-keeper tests/workloads/secret-keeper-execstack
+tests_workloads_secret_keeper_CFLAGS = $(WORKLOAD_CFLAGS)
+tests_workloads_secret_keeper_execstack_SOURCES = tests/workloads/secret-keeper.c
+tests_workloads_secret_keeper_execstack_CFLAGS = $(WORKLOAD_CFLAGS) -DEXECUTABLE_STACK
+tests_workloads_secret_keeper_execstack_LDFLAGS = -Wl,-z,execstack
 endif
 
 # One program and its look-alikes. tests/lib/symbols.bash knows the build id.
@@ -141,3 +146,15 @@ tests_workloads_foreign_code_CFLAGS = $(WORKLOAD_CFLAGS)
 
 check_PROGRAMS += tests/workloads/incident
 tests_workloads_incident_CFLAGS = $(WORKLOAD_CFLAGS)
+
+check_PROGRAMS += tests/workloads/print-probes
+tests_workloads_print_probes_LDADD = $(DAEMON_LIBS)
+
+# As distributions build libraries: with tail calls, cold parts and exported names.
+check_PROGRAMS += tests/workloads/unruly-calls
+tests_workloads_unruly_calls_SOURCES = tests/workloads/unruly-calls.cc
+tests_workloads_unruly_calls_CXXFLAGS = -std=gnu++17 -pthread -Wall -Wextra $(WERROR_CFLAGS) -O2
+tests_workloads_unruly_calls_LDFLAGS = -rdynamic
+
+# tests/host/timing.bats builds these.
+EXTRA_DIST += tests/workloads/unruly-calls.go tests/workloads/odd-functions.S tests/workloads/odd-functions.c

@@ -34,7 +34,9 @@ def address(value: int) -> bytes:
 
 
 def place(unit: Unit, pc: int, tid: int) -> bytes:
-    """An address with its context: EL0, 64 bits, not secure, and the thread."""
+    """An address with its context: EL0, 64 bits, not secure, and the thread unless that is 0."""
+    if not tid:
+        return b"\x85" + address(pc) + b"\x30"
     return b"\x85" + address(pc) + bytes([0x30 | (0x40 if unit.ete else 0x80)]) + struct.pack("<I", tid)
 
 

@@ -35,6 +35,15 @@ enum {
 	OP_TIP_PGE = 0x11,
 	OP_FUP = 0x1d,
 
+	IP_SUPPRESSED = 0,
+	IP_UPDATE_16 = 1,
+	IP_UPDATE_32 = 2,
+	IP_EXTEND_48 = 3,
+	IP_UPDATE_48 = 4,
+	IP_FULL = 6,
+
+	SHORT_TNT_BITS = 6,
+	LONG_TNT_BITS = 47,
 	OVERFLOW_BLOCKS = 200,
 	MAX_MTC_GAP = 16, /* a longer gap counts as a sleep, after which hardware resends TSC */
 };
@@ -42,6 +51,20 @@ enum {
 static unsigned ctl_field(const struct encoder *e, unsigned shift)
 {
 	return (e->ctl >> shift) & 0xf;
+}
+
+/* A number below `count`, by xorshift. Without liberties it is 0, which is always the plainest choice. */
+static unsigned choose(struct encoder *e, unsigned count)
+{
+	e->random ^= e->random << 13;
+	e->random ^= e->random >> 7;
+	e->random ^= e->random << 17;
+	return (e->random >> 32) * count >> 32;
+}
+
+static bool takes_liberty(struct encoder *e, unsigned one_in)
+{
+	return choose(e, one_in) == 1;
 }
 
 /* Output: a single range, or a table of physical addresses (ToPA). */
@@ -108,6 +131,12 @@ static void put(struct encoder *e, uint64_t little_endian, unsigned size)
 	e->since_overflow += size;
 }
 
+static void put_padding(struct encoder *e)
+{
+	if (takes_liberty(e, 32))
+		put(e, 0, 1 + choose(e, 7));
+}
+
 static void put_cyc(struct encoder *e)
 {
 	if (!(e->ctl & CTL_CYC))
@@ -123,36 +152,87 @@ static void put_cyc(struct encoder *e)
 		put(e, (cycles & 0x7f) << 1 | (cycles >> 7 ? 1 : 0), 1);
 }
 
+/* The shortest form that holds the address, or now and then any other that does. */
+static unsigned choose_ip_form(struct encoder *e, uint64_t ip)
+{
+	uint64_t changed = ip ^ e->last_ip;
+	unsigned forms[5], count = 0;
+
+	if (!(changed >> 16))
+		forms[count++] = IP_UPDATE_16;
+	if (!(changed >> 32))
+		forms[count++] = IP_UPDATE_32;
+	if ((int64_t)(ip << 16) >> 16 == (int64_t)ip)
+		forms[count++] = IP_EXTEND_48;
+	if (!(changed >> 48))
+		forms[count++] = IP_UPDATE_48;
+	forms[count++] = IP_FULL;
+	return forms[takes_liberty(e, 8) ? choose(e, count) : 0];
+}
+
+/* An ip of 0 is sent as "suppressed". */
+static void put_ip_packet(struct encoder *e, unsigned opcode, uint64_t ip)
+{
+	static const unsigned sizes[] = {[IP_UPDATE_16] = 2,
+					 [IP_UPDATE_32] = 4,
+					 [IP_EXTEND_48] = 6,
+					 [IP_UPDATE_48] = 6,
+					 [IP_FULL] = 8};
+	unsigned form = ip ? choose_ip_form(e, ip) : IP_SUPPRESSED;
+
+	put_padding(e);
+	if (opcode != OP_FUP)
+		put_cyc(e);
+	put(e, opcode | form << 5, 1);
+	put(e, ip, sizes[form]);
+	if (ip)
+		e->last_ip = ip;
+}
+
+/* With the TIPs that have waited for it. */
 static void flush_tnt(struct encoder *e)
 {
+	uint64_t outcomes = 1ULL << e->tnt_count | e->tnt;
+
 	if (!e->tnt_count)
 		return;
-	put(e, (1U << e->tnt_count | e->tnt) << 1, 1);
-	e->tnt = e->tnt_count = 0;
+	if (e->tnt_count > SHORT_TNT_BITS)
+		put(e, 0xa302 | outcomes << 16, 8);
+	else
+		put(e, outcomes << 1, 1);
+	for (unsigned i = 0; i < e->deferred_count; i++)
+		put_ip_packet(e, OP_TIP, e->deferred_tips[i]);
+	e->tnt = e->tnt_count = e->deferred_count = 0;
+	e->sent_branches = e->waiting_branches;
+	put_padding(e);
 }
 
 static void put_tnt(struct encoder *e, bool taken)
 {
 	if (!e->tnt_count)
 		put_cyc(e); /* a CYC dates the first branch of its TNT */
+	e->waiting_branches = e->branches;
 	e->tnt = e->tnt << 1 | taken;
-	if (++e->tnt_count == 6)
+	if (++e->tnt_count == (e->long_tnts ? LONG_TNT_BITS : SHORT_TNT_BITS))
 		flush_tnt(e);
 }
 
-/* An ip of 0 is sent as "suppressed". */
 static void put_ip(struct encoder *e, unsigned opcode, uint64_t ip)
 {
-	uint64_t changed = ip ^ e->last_ip;
-	unsigned form = !ip ? 0 : !(changed >> 16) ? 1 : !(changed >> 32) ? 2 : 3;
-
 	flush_tnt(e);
-	if (opcode != OP_FUP)
-		put_cyc(e);
-	put(e, opcode | form << 5, 1);
-	put(e, ip, 2 * form);
-	if (ip)
-		e->last_ip = ip;
+	put_ip_packet(e, opcode, ip);
+	e->sent_branches = e->branches;
+}
+
+static void put_target(struct encoder *e, enum branch_kind kind, uint64_t target)
+{
+	if (e->defers_tips && e->tnt_count && e->deferred_count < DEFERRED_TIPS_MAX &&
+	    (kind == INDIRECT_JUMP || kind == INDIRECT_CALL)) {
+		e->deferred_tips[e->deferred_count++] = target;
+		e->waiting_branches = e->branches;
+	} else {
+		put_ip(e, OP_TIP, target);
+	}
 }
 
 static unsigned exec_mode(const struct encoder *e)
@@ -210,20 +290,34 @@ static void put_due_mtc(struct encoder *e, uint64_t now)
 	}
 }
 
+static void put_place(struct encoder *e, uint64_t ip)
+{
+	put(e, 0x2099, 2); /* MODE.TSX: not in a transaction */
+	put_mode(e);
+	put_ip(e, OP_FUP, ip);
+}
+
+/* An ip of 0 says that nothing is traced. */
 static void put_psb(struct encoder *e, uint64_t ip)
 {
+	static const char orders[][4] = {"cpf", "cfp", "pcf", "pfc", "fcp", "fpc"};
+
 	flush_tnt(e);
 	put(e, 0x8202820282028202, 8);
 	put(e, 0x8202820282028202, 8);
 	e->since_psb = e->last_ip = e->return_count = e->sent_mode = 0;
-	put_clocks(e);
-	put_pip(e);
-	if (e->packets_on) {
-		put(e, 0x2099, 2); /* MODE.TSX: not in a transaction */
-		put_mode(e);
-		put_ip(e, OP_FUP, ip);
+	for (const char *part = orders[choose(e, G_N_ELEMENTS(orders))]; *part; part++) {
+		put_padding(e);
+		if (*part == 'c')
+			put_clocks(e);
+		else if (*part == 'p')
+			put_pip(e);
+		else if (ip)
+			put_place(e, ip);
 	}
 	put(e, 0x2302, 2);
+	e->defers_tips = takes_liberty(e, 2);
+	e->long_tnts = takes_liberty(e, 3);
 }
 
 /* Control flow. */
@@ -262,10 +356,12 @@ static bool stays_traced(struct encoder *e, uint64_t target)
 	return false;
 }
 
-static void record_truth(const struct encoder *e, uint64_t from, uint64_t to)
+static void record_truth(struct encoder *e, uint64_t from, uint64_t to)
 {
-	if (!e->blocks_to_drop)
-		truth_add(&e->truth, from, to);
+	if (e->blocks_to_drop)
+		return;
+	truth_add(&e->truth, from, to);
+	e->branches++;
 }
 
 static void push_return(struct encoder *e, uint64_t ip)
@@ -280,7 +376,8 @@ static bool pop_return(struct encoder *e, uint64_t target)
 	if (!e->return_count)
 		return false;
 	e->return_count--;
-	return e->returns[--e->return_top % RETURN_STACK_DEPTH] == target && !(e->ctl & CTL_NO_RETCOMP);
+	return e->returns[--e->return_top % RETURN_STACK_DEPTH] == target && !(e->ctl & CTL_NO_RETCOMP) &&
+	       !takes_liberty(e, 16);
 }
 
 void encoder_branch(struct encoder *e, const struct branch *branch, uint64_t target)
@@ -302,7 +399,7 @@ void encoder_branch(struct encoder *e, const struct branch *branch, uint64_t tar
 	if (kind == CONDITIONAL || (kind == RETURN && pop_return(e, target)))
 		put_tnt(e, true);
 	else if (kind != JUMP && kind != CALL)
-		put_ip(e, OP_TIP, target);
+		put_target(e, kind, target);
 }
 
 void encoder_interrupt(struct encoder *e, uint64_t from, uint64_t handler)
@@ -322,23 +419,45 @@ void encoder_cr3_written(struct encoder *e)
 
 static void start(struct encoder *e, uint64_t ip)
 {
+	/* Erratum BDM70: the PSB+ says that tracing is on, and the TIP.PGE comes all the same. */
+	bool early_fup = in_context(e, ip) && in_filter(e, ip) && takes_liberty(e, 2);
+
 	e->starting = false;
-	e->sent_mode = 0;
 	e->last_cyc = e->now;
 	if (e->status >> STATUS_BYTE_COUNT_SHIFT)
 		put_clocks(e);
 	else
-		put_psb(e, ip);
+		put_psb(e, early_fup ? ip : 0);
+	e->sent_mode = 0;
 	stays_traced(e, ip);
+}
+
+static void begin_overflow(struct encoder *e)
+{
+	/* Otherwise the outcomes and TIPs that were waiting are lost with the rest. */
+	if (!takes_liberty(e, 2))
+		flush_tnt(e);
+	truth_take_back(&e->truth, e->branches - e->sent_branches);
+	e->branches = e->sent_branches;
+	e->blocks_to_drop = OVERFLOW_BLOCKS;
 }
 
 static void end_overflow(struct encoder *e, uint64_t ip)
 {
-	e->blocks_to_drop = e->tnt = e->tnt_count = 0;
+	uint64_t now = __rdtsc() + e->tsc_offset, mtc = now / TSC_PER_ART >> ctl_field(e, CTL_MTC_SHIFT);
+
+	/* Otherwise the MTCs that fell due in it come late. */
+	if (now > e->now && mtc <= e->last_mtc + MAX_MTC_GAP && takes_liberty(e, 2)) {
+		e->now = now;
+		e->last_mtc = mtc;
+	}
+	e->blocks_to_drop = e->tnt = e->tnt_count = e->deferred_count = 0;
 	e->since_overflow = e->last_ip = e->return_count = e->sent_mode = 0;
 	put(e, 0xf302, 2);
-	if (e->packets_on)
+	if (e->packets_on) {
+		put_mode(e);
 		put_ip(e, OP_FUP, ip);
+	}
 }
 
 void encoder_tick(struct encoder *e)
@@ -354,17 +473,27 @@ void encoder_tick(struct encoder *e)
 
 void encoder_arrive(struct encoder *e, uint64_t ip)
 {
+	e->mid_block = false;
 	if (e->starting) {
 		start(e, ip);
-	} else if (e->blocks_to_drop) {
-		if (--e->blocks_to_drop == 0)
-			end_overflow(e, ip);
-	} else if (e->overflow_period && e->since_overflow >= e->overflow_period) {
-		flush_tnt(e);
-		e->blocks_to_drop = OVERFLOW_BLOCKS;
-	} else if (e->since_psb >= 2048ULL << ctl_field(e, CTL_PSB_SHIFT)) {
-		put_psb(e, ip);
+	} else if (e->blocks_to_drop > 1) {
+		e->blocks_to_drop--;
+	} else if (!e->blocks_to_drop && e->overflow_period && e->since_overflow >= e->overflow_period) {
+		begin_overflow(e);
+	} else if (e->blocks_to_drop || e->since_psb >= 2048ULL << ctl_field(e, CTL_PSB_SHIFT)) {
+		e->mid_block = takes_liberty(e, 2);
+		if (!e->mid_block)
+			encoder_pass(e, ip);
 	}
+}
+
+void encoder_pass(struct encoder *e, uint64_t ip)
+{
+	e->mid_block = false;
+	if (e->blocks_to_drop)
+		end_overflow(e, ip);
+	else
+		put_psb(e, e->packets_on ? ip : 0);
 }
 
 static void stop(struct encoder *e, uint64_t ip)
@@ -375,7 +504,7 @@ static void stop(struct encoder *e, uint64_t ip)
 		put_ip(e, OP_FUP, ip);
 		put_ip(e, OP_TIP_PGD, 0);
 	}
-	e->packets_on = false;
+	e->packets_on = e->mid_block = false;
 	drain(e);
 	e->status = (uint32_t)e->status | MIN(e->since_psb + 1, 0x1ffff) << STATUS_BYTE_COUNT_SHIFT;
 	truth_stop(&e->truth);

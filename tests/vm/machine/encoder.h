@@ -11,6 +11,7 @@ enum {
 	BUS_RATIO = 24,    /* both the CBR packet and the maximum non-turbo ratio */
 	ADDRESS_RANGES = 2,
 	RETURN_STACK_DEPTH = 64,
+	DEFERRED_TIPS_MAX = 8,
 };
 
 enum branch_kind { NO_BRANCH, CONDITIONAL, JUMP, CALL, INDIRECT_JUMP, INDIRECT_CALL, RETURN, FAR };
@@ -29,13 +30,19 @@ struct encoder {
 	int64_t tsc_offset;
 
 	uint64_t overflow_period; /* packet bytes between two forced overflows; 0 for none */
+	uint64_t random;          /* the state that chooses liberties; 0 takes none */
 	struct truth truth;
 
 	bool starting, packets_on;
 	unsigned sent_mode; /* the last MODE.Exec; 0 if the next TIP.PGE needs one in any case */
 	uint64_t now, last_ip, last_mtc, last_cyc, since_psb, since_overflow;
+	/* How many branches the truth has; how many the packets sent tell of; and those that wait as well. */
+	uint64_t branches, sent_branches, waiting_branches;
 	unsigned blocks_to_drop;
-	unsigned tnt, tnt_count;
+	uint64_t tnt, deferred_tips[DEFERRED_TIPS_MAX];
+	unsigned tnt_count, deferred_count;
+	bool defers_tips, long_tnts; /* chosen anew at each PSB */
+	bool mid_block; /* the PSB or the end of the overflow that is due waits for encoder_pass() */
 	uint64_t returns[RETURN_STACK_DEPTH];
 	unsigned return_top, return_count;
 	uint8_t pending[256];
@@ -58,3 +65,5 @@ void encoder_interrupt(struct encoder *e, uint64_t from, uint64_t handler);
 void encoder_cr3_written(struct encoder *e);
 /* Execution has reached ip: the place for whatever packets are due by volume. */
 void encoder_arrive(struct encoder *e, uint64_t ip);
+/* Execution has reached ip, the last instruction of a block. Needed only while mid_block is set. */
+void encoder_pass(struct encoder *e, uint64_t ip);

@@ -2,7 +2,7 @@
  * A QEMU plugin that gives each emulated CPU an Intel PT unit: it answers CPUID and the
  * trace MSRs, and reports the guest's branches and interrupts to the encoder.
  *
- * Arguments: truth=DIR, overflow=BYTES. See docs/test-machine.md.
+ * Arguments: truth=DIR, overflow=BYTES, liberties=SEED. See docs/test-machine.md.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -38,7 +38,7 @@ int qemu_plugin_version = 1;
 
 static struct vcpu vcpus[MAX_CPUS];
 static const char *truth_dir;
-static uint64_t overflow_period;
+static uint64_t overflow_period, liberties;
 static uint64_t handlers[VECTORS];
 static unsigned idt_generation;
 
@@ -190,7 +190,11 @@ static void on_block(unsigned index, void *data)
 
 static void on_last_insn(unsigned index, void *block)
 {
-	vcpus[index].finished = block;
+	struct vcpu *v = &vcpus[index];
+
+	v->finished = block;
+	if (v->encoder.mid_block)
+		encoder_pass(&v->encoder, v->finished->last.ip);
 }
 
 /* Every CPU runs CPUID before it touches an MSR, so this is also where it is set up. */
@@ -203,6 +207,7 @@ static void on_cpuid(unsigned index, void *unused)
 		v->qemu = qemu_get_cpu((int)index);
 		v->scratch = g_byte_array_new();
 		v->encoder.overflow_period = overflow_period;
+		v->encoder.random = liberties * (2 * index + 1) * 0x9e3779b97f4a7c15;
 		v->encoder.truth = (struct truth){.dir = truth_dir, .cpu = index};
 	}
 	v->leaf = get_reg(v, RAX);
@@ -355,6 +360,8 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 			truth_dir = g_strdup(strchr(argv[i], '=') + 1);
 		} else if (g_str_has_prefix(argv[i], "overflow=")) {
 			overflow_period = strtoull(strchr(argv[i], '=') + 1, NULL, 0);
+		} else if (g_str_has_prefix(argv[i], "liberties=")) {
+			liberties = strtoull(strchr(argv[i], '=') + 1, NULL, 0);
 		} else {
 			fprintf(stderr, "ptvm: unknown plugin argument %s\n", argv[i]);
 			return -1;

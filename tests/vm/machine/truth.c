@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <unistd.h>
 
 static FILE *open_for_append(const struct truth *truth, const char *name)
 {
@@ -27,6 +28,16 @@ void truth_start(struct truth *truth)
 	truth->stops = open_for_append(truth, "stops");
 	if (truth->stops)
 		truth->branches = open_for_append(truth, "cpu");
+}
+
+void truth_take_back(struct truth *truth, uint64_t count)
+{
+	FILE *file = truth->branches;
+
+	if (file &&
+	    (fflush(file) || ftruncate(fileno(file), ftell(file) - (long)(2 * sizeof(uint64_t) * count)) ||
+	     fseek(file, 0, SEEK_END)))
+		g_error("cannot write the truth: %s", g_strerror(errno));
 }
 
 void truth_stop(struct truth *truth)

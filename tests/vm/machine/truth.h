@@ -16,6 +16,8 @@ struct truth {
  */
 void truth_start(struct truth *truth);
 void truth_stop(struct truth *truth);
+/* Removes the last branches that were added. */
+void truth_take_back(struct truth *truth, uint64_t count);
 
 static inline void truth_add(const struct truth *truth, uint64_t from, uint64_t to)
 {

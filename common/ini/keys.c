@@ -1,5 +1,6 @@
-#include "daemon/config-values.h"
+#include "common/ini/keys.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "common/parse.h"
@@ -38,6 +39,19 @@ int read_count(const struct key *key, const char *text, void *field, struct erro
 	return 0;
 }
 
+/* Whoever writes 500 may mean megabytes, and whoever writes 1.500M may mean 1500 of them. */
+static int check_size_is_plain(const char *text, struct error *error)
+{
+	const char *point = strchr(text, '.');
+
+	if (!isalpha((unsigned char)text[strlen(text) - 1]))
+		return error_set(error, -EINVAL, "expected a size with its unit, such as 500M or 4G");
+	if (point && strspn(point + 1, "0123456789") == 3)
+		return error_set(error, -EINVAL,
+				 "the point may be meant to group digits: leave it out, or use two decimals");
+	return 0;
+}
+
 int read_size(const struct key *key, const char *text, void *field, struct error *error)
 {
 	uint64_t *size = field;
@@ -45,6 +59,8 @@ int read_size(const struct key *key, const char *text, void *field, struct error
 
 	if (r == -EINVAL)
 		return error_set(error, r, "expected a size such as 512K, 4M or 1.5G");
+	if (key->guard && !streq(text, "0") && check_size_is_plain(text, error) < 0)
+		return -EINVAL;
 	if (r < 0 || *size < key->min || *size > key->max)
 		return error_set(error, -EINVAL, "expected a size from %s to %s", TEXT_SIZE(key->min),
 				 TEXT_SIZE(key->max));
@@ -69,7 +85,7 @@ int read_text(const struct key *key, const char *text, void *field, struct error
 	return 0;
 }
 
-/* As read_text(); keys_set() knows paths by this function. */
+/* As read_text(); the parser knows paths by this function. */
 int read_path(const struct key *key, const char *text, void *field, struct error *error)
 {
 	if (*text == '~')
@@ -90,21 +106,17 @@ void keys_set_defaults(const struct key *keys, void *section)
 		assign(section, key, "", NULL);
 }
 
-int keys_set(const struct key *keys, void *section, const char *name, const char *value,
-	     bool allow_relative_path, struct error *error)
+const struct key *keys_find(const struct key *keys, const char *name)
 {
-	const struct key *key = keys;
-	int r;
+	while (keys->name && strcasecmp(name, keys->name) != 0)
+		keys++;
+	return keys->name ? keys : NULL;
+}
 
-	while (key->name && strcasecmp(name, key->name) != 0)
-		key++;
-	if (!key->name)
-		return error_set(error, -EINVAL, "%.64s: unknown key", name);
-	if (key->parse == read_path && *value && *value != '/' && !allow_relative_path)
-		r = error_set(error, -EINVAL, "expected an absolute path");
-	else
-		r = assign(section, key, value, error);
-	if (r < 0)
-		return error_wrap(error, r, "%s=%.64s%s", key->name, value, strlen(value) > 64 ? "..." : "");
-	return 0;
+int key_set(const struct key *key, void *section, const char *value, struct error *error)
+{
+	/* A template's unset variable looks just like this. */
+	if (key->guard && !*value)
+		return error_set(error, -EINVAL, "expected a value: this key may not be empty");
+	return assign(section, key, value, error);
 }

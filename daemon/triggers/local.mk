@@ -1,0 +1,17 @@
+libdaemon_a_SOURCES += daemon/triggers/automatic.c daemon/triggers/automatic.h
+libdaemon_a_SOURCES += daemon/triggers/config.c daemon/triggers/config.h
+libdaemon_a_SOURCES += daemon/triggers/event-rings.c daemon/triggers/event-rings.h
+libdaemon_a_SOURCES += daemon/triggers/probe.c daemon/triggers/probe.h
+libdaemon_a_SOURCES += daemon/triggers/probe-instruction.c daemon/triggers/probe-instruction.h
+libdaemon_a_SOURCES += daemon/triggers/probe-plan.c daemon/triggers/probe-plan.h
+libdaemon_a_SOURCES += daemon/triggers/probed-file.c daemon/triggers/probed-file.h
+libdaemon_a_SOURCES += daemon/triggers/program-functions.c daemon/triggers/program-functions.h
+libdaemon_a_SOURCES += daemon/triggers/latency-probe.c daemon/triggers/latency-probe.h
+libdaemon_a_SOURCES += daemon/triggers/watch.c daemon/triggers/watch.h daemon/triggers/watcher.h
+libdaemon_a_SOURCES += daemon/triggers/call.c daemon/triggers/log-pattern.c daemon/triggers/pressure.c
+libdaemon_a_SOURCES += daemon/triggers/slow-call.c daemon/triggers/tracepoint.c
+libdaemon_a_SOURCES += daemon/triggers/queue.c daemon/triggers/queue.h
+libdaemon_a_SOURCES += daemon/triggers/signal.c daemon/triggers/signal.h
+libdaemon_a_SOURCES += daemon/triggers/crash-origin.c daemon/triggers/crash-origin.h
+libdaemon_a_SOURCES += daemon/triggers/rate-limit.c daemon/triggers/rate-limit.h
+libdaemon_a_SOURCES += daemon/triggers/bpf-instructions.h

@@ -1,0 +1,37 @@
+/*
+ * How often one trigger fires. Each program of each user has the whole burst, under larger bounds for a user
+ * and for the machine. Events that belong to no program all count as one.
+ */
+#pragma once
+
+#include "common/util.h"
+
+enum { PROGRAM_NAME_SIZE = 16, BURSTS_OF_A_USER = 3, BURSTS_OF_THE_MACHINE = 10, ALLOWANCES_MAX = 256 };
+
+struct event_origin {
+	uint32_t user;
+	char program[PROGRAM_NAME_SIZE];
+};
+
+struct allowance {
+	struct event_origin origin;
+	uint64_t seen_at, interval_start, fired, logged;
+	uint64_t hold_off_until, incident; /* a program's only */
+};
+
+/* Set the first three, and leave the rest zeros. Times are in ns. */
+struct rate_limit {
+	uint64_t burst, interval;
+	uint64_t hold_off; /* events that follow a firing so closely are in its snapshot */
+	struct allowance machine, users[ALLOWANCES_MAX], programs[ALLOWANCES_MAX];
+};
+
+struct rate_verdict {
+	const char *refusal; /* NULL if it may fire */
+	uint64_t incident;   /* if it may: not 0, and the same for an event and its repeats */
+	uint64_t retry_at;   /* if not: when it may again */
+	bool worth_logging;  /* if not: false in a flood */
+};
+
+struct rate_verdict rate_limit_judge(struct rate_limit *limit, const struct event_origin *origin,
+				     uint64_t now);
