@@ -5,7 +5,8 @@
 source "$(dirname "${BASH_SOURCE[0]}")/common.bash"
 
 VM_KERNEL=${VM_KERNEL:-6.1}
-VM_RESULTS=${VM_KEEP:-$BATS_RUN_TMPDIR/vm}/$VM_KERNEL
+VM_MITIGATION=${VM_MITIGATION:-retpolines}
+VM_RESULTS=${VM_KEEP:-$BATS_RUN_TMPDIR/vm}/$VM_KERNEL-$VM_MITIGATION
 VM_NAME=$(basename "$BATS_TEST_FILENAME" .bats)
 
 machine_options() {
@@ -54,8 +55,8 @@ boot_machine() {
 	printf -v command '%q ' env "BUILD=$BUILD" "VM_SCENARIOS=${VM_SCENARIOS-}" \
 		"$SOURCE_ROOT/tests/vm/run-scenarios" "${files[@]}"
 	! crashes_kernel "${files[0]}" || options+=(--memory 1280M --on-crash "$command")
-	"$SOURCE_ROOT/tests/vm/ptvm" --kernel "$VM_KERNEL" --timeout 3600 --out "$VM_RESULTS" \
-		--truth "$VM_RESULTS/truth" "${options[@]}" "$command" >"$log" 2>&1 3>&- || true
+	"$SOURCE_ROOT/tests/vm/ptvm" --kernel "$VM_KERNEL" --mitigation "$VM_MITIGATION" --timeout 3600 \
+		--out "$VM_RESULTS" --truth "$VM_RESULTS/truth" "${options[@]}" "$command" >"$log" 2>&1 3>&- || true
 	sed 's/^/# /' "$log" >&3
 }
 

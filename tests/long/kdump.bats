@@ -11,7 +11,8 @@ boot() {
 	reason=$("$SOURCE_ROOT/tests/vm/ptvm" --check 2>&1) || cannot_run "$reason"
 	cd "$BATS_TEST_TMPDIR"
 	# shellcheck source=../vm/machine/cache.bash
-	(source "$SOURCE_ROOT/tests/vm/machine/cache.bash" && unpack_packages package kdump-tools)
+	(source "$SOURCE_ROOT/tests/vm/machine/cache.bash" &&
+		scratch=$PWD/scratch unpack_packages "$(host_suite)/amd64" package kdump-tools)
 	run -125 boot crash "$PWD/package"
 	echo "$output"
 	grep '^ok  *crash  *ready' out/doctor

@@ -23,6 +23,6 @@ load ../lib/vm
 
 @test "a test module is built for the guest's kernel, and runs in it" {
 	scenario module
-	[[ $(<release) == "$VM_KERNEL".* ]]
+	[[ $(<release) == "${VM_KERNEL#newest}"?*-amd64 ]]
 	[[ $(<value) == 42 ]]
 }

@@ -3,6 +3,11 @@
 
 cache=$(realpath -m "${PTVM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ptvm}")
 PATH=$PATH:/usr/sbin:/sbin
+# shellcheck source=debian.bash
+source "$(dirname "${BASH_SOURCE[0]}")/debian.bash"
+
+# shellcheck disable=SC2034 # for those who source this
+declare -A kernel_suites=([6.1]=bookworm [6.12]=trixie [newest]=trixie-backports)
 
 die() {
 	echo "${0##*/}: $*" >&2
@@ -30,36 +35,20 @@ cached() {
 	) 9>"$cache/lock"
 }
 
-# dependencies_of PACKAGE PATTERN
-dependencies_of() {
-	LC_ALL=C apt-cache depends "$1" | awk '$1 == "Depends:" { print $2 }' | grep -E "$2"
-}
-
-# unpack_packages DIR PACKAGE...: downloads them, and installs nothing.
-unpack_packages() (
-	mkdir -p "$1"
-	cd "$1" || exit
-	apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${@:2}" >&2 ||
-		die "cannot download ${*:2}; try apt-get update"
-	for package in ./*.deb; do
-		dpkg-deb -x "$package" .
-		rm "$package"
-	done
-	[[ -d lib ]] || ln -s usr/lib lib
-)
-
 kernel_release() {
 	ls "$1/lib/modules"
 }
 
-# fetch_kernel SERIES DIR
+# fetch_kernel TARGET DIR: the current one of that Debian release. Newer images are split into several packages.
 fetch_kernel() {
-	local meta=linux-image-$1-amd64 image
-	[[ $1 != 6.1 ]] || meta=linux-image-amd64
-	image=$(dependencies_of "$meta" "^linux-image-$1\.") || die "apt has no Linux $1; try apt-get update"
-	unpack_packages "$2" "$image"
-	depmod -b "$2" "$(kernel_release "$2")"
-	ln -s "boot/vmlinuz-$(kernel_release "$2")" "$2/vmlinuz"
+	local image parts release
+	image=$(dependencies_of "$1" '^linux-image-[0-9]' "linux-image-${1#*/}") || die "$1 has no kernel"
+	mapfile -t parts < <(dependencies_of "$1" '^linux-(base|binary|modules)-[0-9]' "$image")
+	unpack_packages "$1" "$2" "$image" "${parts[@]}"
+	release=$(kernel_release "$2")
+	depmod -b "$2" "$release"
+	ln -sr "$(find "$2" -type f -name 'vmlinuz*' -print -quit)" "$2/vmlinuz"
+	echo "$1" >"$2/target"
 }
 
 # copy_modules KERNEL_DIR DIR MODULE...: with what they need, named so that they sort in the order of loading.
@@ -77,7 +66,7 @@ copy_modules() {
 # build_initrd KERNEL_DIR INIT OUTPUT
 build_initrd() {
 	local tree=$scratch/tree
-	unpack_packages "$scratch/busybox" busybox-static
+	unpack_packages "$(<"$1/target")" "$scratch/busybox" busybox-static
 	mkdir -p "$tree/bin"
 	cp "$scratch/busybox/bin/busybox" "$tree/bin"
 	cp "$2" "$tree/init"

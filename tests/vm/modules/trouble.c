@@ -2,6 +2,7 @@
 #include <asm/msr.h>
 #include <asm/perf_event.h>
 #include <linux/delay.h>
+#include <linux/kprobes.h>
 #include <linux/module.h>
 #include <linux/sched/clock.h>
 
@@ -40,13 +41,21 @@ STEP(trouble_sleep)
 /* What KVM does on a CPU that cannot trace in VMX operation, where VMXON itself clears TraceEn. */
 STEP(trouble_vmx)
 {
+	/* Newer kernels export it to KVM alone. */
+	struct kprobe lookup = { .symbol_name = "intel_pt_handle_vmx", .flags = KPROBE_FLAG_DISABLED };
+	void (*handle_vmx)(int on);
 	u64 control;
 
+	if (register_kprobe(&lookup))
+		return;
+	handle_vmx = (void *)lookup.addr;
+	unregister_kprobe(&lookup);
+
 	local_irq_disable();
-	intel_pt_handle_vmx(milliseconds != 0);
-	rdmsrl(MSR_IA32_RTIT_CTL, control);
+	handle_vmx(milliseconds != 0);
+	control = __rdmsr(MSR_IA32_RTIT_CTL);
 	if (milliseconds)
-		wrmsrl(MSR_IA32_RTIT_CTL, control & ~RTIT_CTL_TRACEEN);
+		native_wrmsr(MSR_IA32_RTIT_CTL, (u32)(control & ~RTIT_CTL_TRACEEN), (u32)(control >> 32));
 	local_irq_enable();
 }
 
