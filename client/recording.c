@@ -5,6 +5,7 @@
 
 #include "client/code.h"
 #include "client/decode/coresight-sort.h"
+#include "client/sample-weight.h"
 #include "client/samples.h"
 #include "client/unwind/unwind.h"
 #include "common/archive.h"
@@ -198,6 +199,8 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 		switches_sift_waits(cpu, &runs[STREAM_SWITCHES]);
 	if (r >= 0)
 		r = switches_build(cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
+	if (r >= 0)
+		sample_weights_measure(recording, cpu_index);
 	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT && runs[STREAM_EVENTS].size)
 		r = buffer_append(&cpu->aux_records, runs[STREAM_EVENTS].records, runs[STREAM_EVENTS].size);
 	/* CoreSight's decoder goes by the samples to tell which process ran. */
@@ -211,6 +214,7 @@ int recording_finish(struct recording *recording)
 	CLEANUP(unwinder_freep) struct unwinder *unwinder = unwinder_new(recording);
 	int r = unwinder ? 0 : -ENOMEM;
 
+	sample_weights_finish(recording);
 	chain_sift_cause(&(struct chain_sieve){.history = recording->history}, &recording->manifest);
 	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT)
 		r = coresight_sort(recording);

@@ -28,6 +28,14 @@ struct trace_fragment {
 	bool after_loss;
 };
 
+/* So many cycles, in so many samples, took this time. */
+struct cycle_count {
+	uint64_t cycles, samples, time;
+};
+
+/* Of a sample's weight. */
+enum sample_unit { UNIT_EVENTS, UNIT_CYCLES, UNIT_NANOSECONDS };
+
 struct recording_cpu {
 	const struct cpu_info *info;
 	struct blob *trace; /* NULL if there is none */
@@ -42,6 +50,7 @@ struct recording_cpu {
 	size_t switch_count;
 	struct perf_sample *samples; /* in time order */
 	size_t sample_count;
+	struct cycle_count counted;
 	size_t samples_left_out;   /* after the first, if not all are kept */
 	size_t dropped_size;       /* of the records that samples_sift() can read again */
 	struct perf_sample *waits; /* likewise: the stacks of tasks that went to sleep */
@@ -73,6 +82,7 @@ struct recording {
 	size_t damage_count;
 	bool journal_damaged, counts_samples_only;
 	bool dated_late; /* the flow has the time at which its sink stopped, not that at which it ran */
+	enum sample_unit sample_unit;
 	struct recording_input *input;
 	struct object_table *objects;
 };

@@ -71,6 +71,8 @@ static const struct field recorder_fields[] = {
 	RECORDER(sampler, TEXT),
 	RECORDER(sample_frequency, NUMBER),
 	RECORDER(wait_frequency, NUMBER),
+	RECORDER(fixed_period, BOOL),
+	RECORDER(guests_left_out, BOOL),
 	RECORDER(precise, BOOL),
 	RECORDER(kernel, BOOL),
 	RECORDER(user, BOOL),
@@ -137,9 +139,17 @@ static const struct field layout_fields[] = {
 };
 
 static const struct field cpu_fields[] = {
-	CPU(cpu, INT),           CPU(unfrozen, BOOL),      CPU(started_at, DECIMAL),
-	CPU(frozen_at, DECIMAL), CPU(resumed_at, DECIMAL), CPU(kvm_from, DECIMAL),
-	CPU(kvm_until, DECIMAL), CPU(trace_head, DECIMAL), {0},
+	CPU(cpu, INT),
+	CPU(unfrozen, BOOL),
+	CPU(started_at, DECIMAL),
+	CPU(frozen_at, DECIMAL),
+	CPU(resumed_at, DECIMAL),
+	CPU(kvm_from, DECIMAL),
+	CPU(kvm_until, DECIMAL),
+	CPU(trace_head, DECIMAL),
+	CPU(cycle_rate, DECIMAL),
+	CPU(sampled_from, DECIMAL),
+	{0},
 };
 
 static const struct field stream_fields[] = {STREAM(size, NUMBER), STREAM(wrapped, BOOL), {0}};

@@ -42,6 +42,9 @@ struct cpu_info {
 	uint64_t started_at, frozen_at, resumed_at; /* 0 if not known */
 	uint64_t kvm_from, kvm_until;               /* KVM had the trace off for some of this time; else 0 */
 	uint64_t trace_head; /* CoreSight: the AUX offset at which its trace stream ends */
+	/* A reader works these out, and a trimmed file keeps them. Both are 0 if not known. */
+	uint64_t cycle_rate;   /* cycles in a second for which tasks ran */
+	uint64_t sampled_from; /* the ring had lost the samples before this */
 	struct stream_info streams[STREAM_KINDS];
 };
 
@@ -132,9 +135,11 @@ struct manifest {
 		char *why;     /* why there is none */
 		char *scope;   /* the command or cgroup that alone was recorded; NULL for the whole machine */
 		char *filter;  /* address filters */
-		char *sampler; /* "cycles", "cpu-clock" */
+		char *sampler; /* "cycles", "cpu-clock"; the event that a sample's period counts */
 		uint32_t sample_frequency;
 		uint32_t wait_frequency; /* the most stacks of waits a second on a CPU; 0 for none */
+		bool fixed_period;       /* sample_frequency is that of a CPU at its full speed */
+		bool guests_left_out;    /* virtual machines have run, and no sample falls in them */
 		bool precise;            /* the samples of some CPU have the event's own address */
 		bool kernel, user;       /* what was recorded */
 		bool cpus_left_out;      /* tasks could run on CPUs that are not in the file */

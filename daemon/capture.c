@@ -352,7 +352,7 @@ int capture_describe(const struct capture *capture, struct manifest *manifest)
 		if (set && (r = set->ops->describe(&set->source, manifest)) >= 0)
 			r = warn_if_shrunk(capture, role, manifest);
 	}
-	return r;
+	return r < 0 ? r : multiplexing_warn(&samples->source, samples->cpus, samples->cpu_count, manifest);
 }
 
 struct ring_copy *capture_copy(const struct capture *capture, size_t index, enum stream_kind kind)

@@ -58,6 +58,9 @@ bool health_is_stalled(const struct capture *capture, size_t index)
 
 	if (perf_clock_now() - (trace ? &trace->cpus[index] : samples)->started_at < SETTLING_TIME)
 		return false;
+	/* An idle CPU counts no cycles, and so takes no sample. */
+	if (!trace && capture->sets[ROLE_SAMPLES]->source.attr.type == PERF_TYPE_HARDWARE)
+		return multiplexing_starves(samples);
 	if (!trace)
 		return !head_of(samples);
 	return trace_is_stalled(trace, &trace->cpus[index],

@@ -32,6 +32,7 @@ libdaemon_a_SOURCES += daemon/sources/address-filter.c daemon/sources/address-fi
 libdaemon_a_SOURCES += daemon/sources/coresight.c
 libdaemon_a_SOURCES += daemon/sources/cycles.c daemon/sources/cycles.h
 libdaemon_a_SOURCES += daemon/sources/stacks.c daemon/sources/stacks.h daemon/sources/waits.c
+libdaemon_a_SOURCES += daemon/sources/multiplexing.c daemon/sources/multiplexing.h
 libdaemon_a_SOURCES += daemon/sources/pmu.c daemon/sources/pmu.h
 libdaemon_a_SOURCES += daemon/sources/ring-copy.c daemon/sources/ring-copy.h
 libdaemon_a_SOURCES += daemon/sources/source.h daemon/sources/intel-pt.c daemon/sources/sampling.c

@@ -30,6 +30,15 @@ int machine_cpus(const char *list, struct cpu_mask *mask)
 	return r < 0 ? r : parse_cpu_list((const char *)text.data, mask);
 }
 
+bool machine_has_run_guests(void)
+{
+	CLEANUP(fclosep) FILE *times = fopen("/proc/stat", "re");
+	char guest[24], niced[24];
+
+	return times && fscanf(times, "cpu %*s %*s %*s %*s %*s %*s %*s %*s %23s %23s", guest, niced) == 2 &&
+	       !(streq(guest, "0") && streq(niced, "0"));
+}
+
 int machine_node_of(int cpu)
 {
 	CLEANUP(closedirp) DIR *directory = NULL;

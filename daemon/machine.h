@@ -18,6 +18,8 @@ size_t cpu_mask_size(const struct cpu_mask *mask);
 int machine_cpus(const char *list, struct cpu_mask *mask);
 /* -1 if it is not known. */
 int machine_node_of(int cpu);
+/* Since it was booted. */
+bool machine_has_run_guests(void);
 
 /* How many bytes of rings the kernel lets this process have; UINT64_MAX if there is no limit. */
 uint64_t machine_lockable(size_t online_cpus);

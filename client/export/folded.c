@@ -3,6 +3,7 @@
 
 #include "client/export/export.h"
 #include "client/export/profile.h"
+#include "client/sample-weight.h"
 
 /* Some readers take a line that starts with # for a comment, and trim a space. */
 static void put_name(FILE *out, const struct name *name)
@@ -31,6 +32,9 @@ int export_folded(struct view *view, FILE *out)
 		return r;
 	if (!profile.root.total)
 		cli_warn("%s: no %s pass the filters", view->path, calls ? "timed calls" : "busy samples");
+
+	bool counts = !calls && sampler_is_clock(&view->recording->manifest);
+
 	for (const struct profile_node *node = profile.root.child; node; node = profile_next(node, true)) {
 		size_t depth = 0;
 
@@ -43,7 +47,7 @@ int export_folded(struct view *view, FILE *out)
 			put_name(out, path[depth]);
 			putc_unlocked(depth ? ';' : ' ', out);
 		}
-		if (node->self && fprintf(out, "%" PRIu64 "\n", node->self) < 0)
+		if (node->self && fprintf(out, "%" PRIu64 "\n", counts ? node->self_samples : node->self) < 0)
 			return negative_errno();
 	}
 	return 0;

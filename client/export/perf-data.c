@@ -1,6 +1,8 @@
 /* The `data` file of a perf export: its events, the CPUs' records and traces, and the features after them. */
 #include "client/export/perf-export.h"
 
+#include "client/sample-weight.h"
+
 enum { RECORD_AUXTRACE_INFO = 70, RECORD_AUXTRACE = 71, AUXTRACE_RECORD_SIZE = 48, AUXTRACE_INTEL_PT = 1 };
 enum {
 	FEATURE_HOSTNAME = 3,
@@ -82,10 +84,33 @@ static uint64_t pt_config(const struct pt_info *pt)
 	       (uint64_t)pt->mtc_period << PT_MTC_PERIOD_SHIFT;
 }
 
+/* Each sample has its own period. */
+static struct perf_event_attr sampler_attr(const struct manifest *manifest)
+{
+	const char *name = manifest->recorder.sampler ?: "";
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_RAW,
+		/* The samples of some tasks alone have no rate, and tell nothing of how long cycles take. */
+		.sample_freq = manifest->trimmed.tasks ? 0 : MAX(manifest->recorder.sample_frequency, 1),
+		.freq = 1,
+		.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN,
+		.exclude_kernel = !manifest->recorder.kernel || streq(name, "cycles:u"),
+		.exclude_user = !manifest->recorder.user || streq(name, "cycles:k"),
+	};
+
+	if (sampler_is_cycles(manifest)) {
+		attr.type = PERF_TYPE_HARDWARE;
+		attr.config = PERF_COUNT_HW_CPU_CYCLES;
+	} else if (sampler_is_clock(manifest)) {
+		attr.type = PERF_TYPE_SOFTWARE;
+		attr.config = streq(name, "task-clock") ? PERF_COUNT_SW_TASK_CLOCK : PERF_COUNT_SW_CPU_CLOCK;
+	}
+	return attr;
+}
+
 static void add_events(struct data_file *file, bool has_trace, bool has_samples)
 {
 	const struct manifest *manifest = &file->export->recording->manifest;
-	bool cycles = manifest->recorder.sampler && streq(manifest->recorder.sampler, "cycles");
 
 	if (has_trace)
 		add_event(file, "intel_pt//", EVENT_ID_TRACE,
@@ -96,13 +121,7 @@ static void add_events(struct data_file *file, bool has_trace, bool has_samples)
 						   .exclude_user = !manifest->recorder.user});
 	if (has_samples)
 		add_event(file, manifest->recorder.sampler ? manifest->recorder.sampler : "samples",
-			  EVENT_ID_SAMPLES,
-			  (struct perf_event_attr){
-				  .type = cycles ? PERF_TYPE_HARDWARE : PERF_TYPE_SOFTWARE,
-				  .config = cycles ? PERF_COUNT_HW_CPU_CYCLES : PERF_COUNT_SW_CPU_CLOCK,
-				  .sample_freq = manifest->recorder.sample_frequency,
-				  .freq = 1,
-				  .sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN});
+			  EVENT_ID_SAMPLES, sampler_attr(manifest));
 	add_event(file, "dummy", EVENT_ID_SIDEBAND,
 		  (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
 					   .config = PERF_COUNT_SW_DUMMY,

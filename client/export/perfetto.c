@@ -2,6 +2,7 @@
 #include "client/export/activity.h"
 #include "client/export/export.h"
 #include "client/export/track-writer.h"
+#include "client/sample-weight.h"
 #include "client/views/headline.h"
 #include "client/views/hot-stacks.h"
 #include "common/text.h"
@@ -233,7 +234,8 @@ static int leave(void *context, struct thread *thread, struct call *call)
 }
 
 /* A sample is an instant: nothing says for how long its stack lasted. */
-static void write_sample(struct exporter *exporter, int cpu, const struct perf_sample *sample)
+static void write_sample(struct exporter *exporter, const struct recording_cpu *cpu,
+			 const struct perf_sample *sample)
 {
 	const struct view *view = exporter->view;
 	struct frame frames[FRAMES_MAX];
@@ -257,10 +259,20 @@ static void write_sample(struct exporter *exporter, int cpu, const struct perf_s
 		if (!fits)
 			break;
 	}
+
+	static const char *const weight_keys[] = {
+		[UNIT_EVENTS] = "period", [UNIT_CYCLES] = "cycles", [UNIT_NANOSECONDS] = "weight_ns"};
+	const struct track_note notes[] = {
+		{"stack", .text = start},
+		{weight_keys[view->recording->sample_unit],
+		 .number = sample_weight(view->recording, cpu, sample)},
+	};
+
 	track_write(&exporter->writer,
-		    &(struct track_event){track_of(exporter, &task, cpu)->track, sample->origin.time, INSTANT,
-					  names_frame(&exporter->names, view->recording, &frames[0]),
-					  &(struct track_note){"stack", .text = start}, 1});
+		    &(struct track_event){track_of(exporter, &task, cpu->info->cpu)->track,
+					  sample->origin.time, INSTANT,
+					  names_frame(&exporter->names, view->recording, &frames[0]), notes,
+					  ARRAY_SIZE(notes)});
 }
 
 static void write_runs(struct exporter *exporter, const struct cpu_activity *cpu)
@@ -289,7 +301,7 @@ static void write_samples(struct exporter *exporter, const struct activity *acti
 
 		for (size_t n = 0;
 		     exporter->view->cpus[i] && n < cpu->sample_count && !exporter->writer.failure; n++)
-			write_sample(exporter, cpu->info->cpu, &cpu->samples[n]);
+			write_sample(exporter, cpu, &cpu->samples[n]);
 	}
 }
 

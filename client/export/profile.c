@@ -25,7 +25,7 @@ struct profile_node *profile_child(struct profile *profile, struct profile_node 
 }
 
 static int add_sample(struct profile *profile, const struct view *view, const struct perf_sample *sample,
-		      const struct task_name *task)
+		      const struct task_name *task, uint64_t weight)
 {
 	struct profile_node *node =
 		profile_child(profile, &profile->root, names_thread(&profile->names, task->comm));
@@ -36,21 +36,25 @@ static int add_sample(struct profile *profile, const struct view *view, const st
 				     names_frame(&profile->names, view->recording, &frames[i]));
 	if (!node)
 		return -ENOMEM;
-	node->self++;
+	node->self += weight;
+	node->self_samples++;
 	return 0;
 }
 
 int profile_add_samples(struct profile *profile, const struct view *view)
 {
+	uint64_t since = shares_since(view);
 	struct task_name task;
 
 	for (size_t i = 0; i < view->recording->manifest.cpu_count; i++) {
 		const struct recording_cpu *cpu = &view->recording->cpus[i];
 
-		for (size_t n = 0; view->cpus[i] && n < cpu->sample_count; n++)
-			if (view_wants_sample(view, &cpu->samples[n], &task) && task.task.tid != 0 &&
-			    add_sample(profile, view, &cpu->samples[n], &task) < 0)
+		for (size_t n = 0; view->cpus[i] && n < cpu->sample_count; n++) {
+			uint64_t weight = busy_weight(view, since, cpu, &cpu->samples[n], &task);
+
+			if (weight && add_sample(profile, view, &cpu->samples[n], &task, weight) < 0)
 				return -ENOMEM;
+		}
 	}
 	return 0;
 }
@@ -81,8 +85,11 @@ static void sum_totals(struct profile_node *node)
 			node = node->child;
 		for (; node; node = node->parent) {
 			node->total += node->self;
-			if (node->parent)
+			node->samples += node->self_samples;
+			if (node->parent) {
 				node->parent->total += node->total;
+				node->parent->samples += node->samples;
+			}
 			if (node->sibling)
 				break;
 		}

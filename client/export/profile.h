@@ -1,4 +1,4 @@
-/* Time or samples, summed by thread name and stack. */
+/* Time, or the weight of samples, summed by thread name and stack. */
 #pragma once
 
 #include "client/export/names.h"
@@ -8,6 +8,7 @@ struct profile_node {
 	const struct name *name; /* NULL at the root, whose children are threads */
 	struct profile_node *parent, *child, *sibling;
 	uint64_t self, total;
+	uint64_t self_samples, samples; /* how many make up those; 0 from a trace */
 };
 
 /* All zeros is an empty profile. It must not be moved. */
@@ -17,7 +18,7 @@ struct profile {
 	struct hashmap nodes;
 };
 
-/* Counts the samples that pass the filters and are not idle. */
+/* Adds the weights of the samples that pass the filters and are not idle. */
 int profile_add_samples(struct profile *profile, const struct view *view);
 /* Adds the nanoseconds that pass the filters. The idle task counts only with its interrupts. */
 int profile_add_trace(struct profile *profile, struct view *view, struct calls *calls);

@@ -89,7 +89,7 @@ static int draw(const struct activity *activity, const struct profile *profile, 
 	canvas_style_sheet(canvas.out);
 	draw_header(&canvas, &activity->timeline.survey);
 	svg_timeline(&canvas, activity);
-	svg_flame_graph(&canvas, profile, call_view_is_sampled(activity->view));
+	svg_flame_graph(&canvas, profile, activity->view);
 	fputs("</svg>\n", canvas.out);
 
 	bool failed = ferror(canvas.out);

@@ -34,9 +34,9 @@ static int add_sample(struct perf_contents *contents, const struct perf_event *e
 	/* The kernel does not flag what is precise to within one instruction, but its stack is as late. */
 	if (event->attr.precise_ip)
 		sample.misc |= PERF_RECORD_MISC_EXACT_IP;
-	if (!contents->has_samples)
+	if (!contents->sampler.chosen)
 		choose_registers(contents);
-	contents->has_samples = true;
+	sample.period = perf_sampler_period(&contents->sampler, &contents->file.header, event, &sample);
 	return perf_lane_add_sample(&contents->lanes, lane, &sample);
 }
 

@@ -3,6 +3,7 @@
 
 #include "client/input/perf-code.h"
 #include "client/input/perf-coresight.h"
+#include "client/input/perf-sampler.h"
 
 /* All zeros is an empty one. */
 struct perf_contents {
@@ -11,11 +12,12 @@ struct perf_contents {
 	struct perf_coresight coresight;
 	struct perf_journal journal;
 	struct perf_lanes lanes;
+	struct perf_sampler sampler;
 	uint64_t end_time;     /* of the newest record */
 	uint64_t aux_bytes;    /* of a trace of any kind */
 	uint64_t aux_tsc;      /* near the trace */
 	uint64_t lost_records; /* as the kernel counted them */
-	bool has_switches, has_samples;
+	bool has_switches;
 };
 
 /* The AUX pieces in the lanes refer to fd. folder is -1 unless the file is the `data` of a directory. */

@@ -113,6 +113,8 @@ static int describe_recording(struct assembly *assembly)
 		return -ENOMEM;
 	if (header->follows_tasks && !(manifest->recorder.scope = strdup("the tasks that perf followed")))
 		return -ENOMEM;
+	if (perf_sampler_describe(&contents->sampler, manifest) < 0)
+		return -ENOMEM;
 	if (!contents->lost_records)
 		return 0;
 	return manifest_warn(manifest, "perf lost %" PRIu64 " records: samples and mappings may be missing",

@@ -14,7 +14,7 @@ enum { NEIGHBOURS_SHOWN = 5 };
 
 struct row {
 	const char *name;
-	uint64_t self, total;
+	uint64_t self, total, self_samples, samples;
 	const struct profile_node *largest;
 };
 
@@ -31,9 +31,22 @@ static void tally_done(struct tally *tally)
 	hashmap_done(&tally->numbers);
 }
 
+enum { SELF = 1, TOTAL = 2 };
+
+static void row_add(struct row *row, const struct profile_node *node, unsigned parts)
+{
+	if (parts & SELF) {
+		row->self += node->self;
+		row->self_samples += node->self_samples;
+	}
+	if (parts & TOTAL) {
+		row->total += node->total;
+		row->samples += node->samples;
+	}
+}
+
 /* The name is known by its address. */
-static int tally_add(struct tally *tally, const char *name, const struct profile_node *node, uint64_t self,
-		     uint64_t total)
+static int tally_add(struct tally *tally, const char *name, const struct profile_node *node, unsigned parts)
 {
 	size_t number = (size_t)hashmap_get(&tally->numbers, (uintptr_t)name);
 
@@ -47,8 +60,7 @@ static int tally_add(struct tally *tally, const char *name, const struct profile
 
 	struct row *row = &tally->rows[number - 1];
 
-	row->self += self;
-	row->total += total;
+	row_add(row, node, parts);
 	if (node->total > row->largest->total)
 		row->largest = node;
 	return 0;
@@ -82,44 +94,53 @@ static bool is_recursive(const struct profile_node *node)
 	return false;
 }
 
+static uint64_t mean_weight(const struct view *view, const struct profile *profile)
+{
+	uint32_t frequency = view->recording->manifest.recorder.sample_frequency;
+
+	if (profile->root.samples)
+		return profile->root.total / profile->root.samples;
+	return frequency ? NSEC_PER_SEC / frequency : 0;
+}
+
 /* Takes over the fields. */
 static int print_json(const struct view *view, const struct profile *profile, json_t *fields)
 {
 	return output_json(object_with(json_pack("{s:s, s:I, s:o}", "from", "samples", "busy_samples",
-						 (json_int_t)profile->root.total, "sample_time",
-						 sampled_time_json(view, 1)),
+						 (json_int_t)profile->root.samples, "sample_time",
+						 sampled_time_json(view, mean_weight(view, profile))),
 				       fields),
 			   false);
 }
 
-static json_t *rows_json(const struct tally *tally, size_t count, json_t *(*row_json)(const struct row *row))
+static json_t *total_json(const struct view *view, const struct profile *profile, const struct row *row)
+{
+	return json_pack("{s:I, s:f, s:o}", "samples", (json_int_t)row->samples, "share",
+			 sampled_share(profile, row->total), "estimate", sampled_time_json(view, row->total));
+}
+
+static json_t *self_json(const struct view *view, const struct profile *profile, const struct row *row)
+{
+	return json_pack("{s:I, s:f, s:o}", "self_samples", (json_int_t)row->self_samples, "self_share",
+			 sampled_share(profile, row->self), "self_estimate",
+			 sampled_time_json(view, row->self));
+}
+
+typedef json_t *row_fields(const struct view *view, const struct profile *profile, const struct row *row);
+
+/* `key` is that of each row's name. `more` may be NULL. */
+static json_t *rows_json(const struct view *view, const struct profile *profile, const struct tally *tally,
+			 size_t count, const char *key, row_fields *more)
 {
 	json_t *list = json_array();
 
-	for (size_t i = 0; i < count; i++)
-		list = array_with(list, row_json(&tally->rows[i]));
+	for (const struct row *row = tally->rows; count-- > 0; row++) {
+		json_t *fields = object_with(json_pack("{s:o}", key, text_json(row->name)),
+					     total_json(view, profile, row));
+
+		list = array_with(list, more ? object_with(fields, more(view, profile, row)) : fields);
+	}
 	return list;
-}
-
-static json_t *named_json(const char *key, const struct row *row)
-{
-	return json_pack("{s:o, s:I}", key, text_json(row->name), "samples", (json_int_t)row->total);
-}
-
-static json_t *thread_json(const struct row *row)
-{
-	return named_json("comm", row);
-}
-
-static json_t *neighbour_json(const struct row *row)
-{
-	return named_json("function", row);
-}
-
-static json_t *function_json(const struct row *row)
-{
-	return object_with(named_json("function", row),
-			   json_pack("{s:I}", "self_samples", (json_int_t)row->self));
 }
 
 static int print_functions(const struct view *view, const struct profile *profile)
@@ -127,8 +148,8 @@ static int print_functions(const struct view *view, const struct profile *profil
 	CLEANUP(tally_done) struct tally tally = {0};
 
 	for (const struct profile_node *node = &profile->root; node; node = profile_next(node, true))
-		if (is_function(node) && tally_add(&tally, node->name->text, node, node->self,
-						   is_recursive(node) ? 0 : node->total) < 0)
+		if (is_function(node) &&
+		    tally_add(&tally, node->name->text, node, is_recursive(node) ? SELF : SELF | TOTAL) < 0)
 			return -ENOMEM;
 	tally_sort(&tally);
 
@@ -136,7 +157,8 @@ static int print_functions(const struct view *view, const struct profile *profil
 
 	if (view->cli->json)
 		return print_json(view, profile,
-				  json_pack("{s:o}", "functions", rows_json(&tally, shown, function_json)));
+				  json_pack("{s:o}", "functions",
+					    rows_json(view, profile, &tally, shown, "function", self_json)));
 	sampled_print_heading(view, profile);
 	if (shown)
 		terminal_line("%s%s%s", STYLED(STYLE_BOLD, "     self            total         function"));
@@ -175,10 +197,10 @@ static const char *mostly_in(const struct profile_node *node)
 	return node->name->text;
 }
 
-static json_t *syscall_json(const struct row *row)
+static json_t *mostly_in_json(const struct view *view UNUSED, const struct profile *profile UNUSED,
+			      const struct row *row)
 {
-	return object_with(named_json("syscall", row),
-			   json_pack("{s:o}", "mostly_in", text_json(mostly_in(row->largest))));
+	return json_pack("{s:o}", "mostly_in", text_json(mostly_in(row->largest)));
 }
 
 static int print_syscalls(const struct view *view, const struct profile *profile)
@@ -187,15 +209,17 @@ static int print_syscalls(const struct view *view, const struct profile *profile
 
 	for (const struct profile_node *node = &profile->root; node;
 	     node = profile_next(node, !syscall_name(node)))
-		if (syscall_name(node) && tally_add(&tally, syscall_name(node), node, 0, node->total) < 0)
+		if (syscall_name(node) && tally_add(&tally, syscall_name(node), node, TOTAL) < 0)
 			return -ENOMEM;
 	tally_sort(&tally);
 
 	size_t shown = call_view_rows(view, tally.count);
 
 	if (view->cli->json)
-		return print_json(view, profile,
-				  json_pack("{s:o}", "syscalls", rows_json(&tally, shown, syscall_json)));
+		return print_json(
+			view, profile,
+			json_pack("{s:o}", "syscalls",
+				  rows_json(view, profile, &tally, shown, "syscall", mostly_in_json)));
 	sampled_print_heading(view, profile);
 	if (shown)
 		terminal_line("%s%s%s",
@@ -211,7 +235,7 @@ static int print_syscalls(const struct view *view, const struct profile *profile
 }
 
 struct neighbours {
-	uint64_t self, total;
+	struct row own;
 	struct tally threads, callers, callees;
 	struct waits waits;
 	struct near_names near;
@@ -230,17 +254,16 @@ static int add_neighbours(struct neighbours *n, const struct profile_node *node)
 	const struct profile_node *thread = node;
 	int r = 0;
 
-	n->self += node->self;
+	row_add(&n->own, node, is_recursive(node) ? SELF : SELF | TOTAL);
 	if (is_recursive(node))
 		return 0;
-	n->total += node->total;
 	while (is_function(thread))
 		thread = thread->parent;
 	if (is_function(node->parent))
-		r = tally_add(&n->callers, node->parent->name->text, node, 0, node->total);
+		r = tally_add(&n->callers, node->parent->name->text, node, TOTAL);
 	for (const struct profile_node *child = node->child; child && r >= 0; child = child->sibling)
-		r = tally_add(&n->callees, child->name->text, child, 0, child->total);
-	return r < 0 ? r : tally_add(&n->threads, thread->name->text, node, 0, node->total);
+		r = tally_add(&n->callees, child->name->text, child, TOTAL);
+	return r < 0 ? r : tally_add(&n->threads, thread->name->text, node, TOTAL);
 }
 
 static void print_tally(const struct view *view, const char *title, const struct tally *tally, uint64_t total)
@@ -268,13 +291,28 @@ static int find_neighbours(struct view *view, const struct profile *profile, str
 	}
 	if (!view->cli->syscalls && waits_find(view, &n->waits) < 0)
 		return -ENOMEM;
-	if (!n->total && !n->waits.count)
+	if (!n->own.total && !n->waits.count)
 		return error_set(&view->error, -ENOENT, "no sample%s shows %s%s", call_view_filter_note(view),
 				 view->cli->function, near_names_text(&n->near, near, sizeof(near)));
 	tally_sort(&n->threads);
 	tally_sort(&n->callers);
 	tally_sort(&n->callees);
 	return 0;
+}
+
+static json_t *neighbours_json(struct view *view, const struct profile *profile, const struct neighbours *n)
+{
+	// clang-format off
+	json_t *fields = json_pack("{s:o, s:o, s:o, s:o, s:o}",
+		"function", text_json(view->cli->function),
+		"threads", rows_json(view, profile, &n->threads, n->threads.count, "comm", NULL),
+		"callers", rows_json(view, profile, &n->callers, n->callers.count, "function", NULL),
+		"callees", rows_json(view, profile, &n->callees, n->callees.count, "function", NULL),
+		"waits", waits_json(view, &n->waits, n->waits.count));
+	// clang-format on
+
+	return object_with(object_with(fields, total_json(view, profile, &n->own)),
+			   self_json(view, profile, &n->own));
 }
 
 static int print_one(struct view *view, const struct profile *profile)
@@ -285,21 +323,15 @@ static int print_one(struct view *view, const struct profile *profile)
 	if (r < 0)
 		return r;
 	if (view->cli->json)
-		return print_json(view, profile,
-				  json_pack("{s:o, s:I, s:I, s:o, s:o, s:o, s:o}", "function",
-					    text_json(view->cli->function), "samples", (json_int_t)n.total,
-					    "self_samples", (json_int_t)n.self, "threads",
-					    rows_json(&n.threads, n.threads.count, thread_json), "callers",
-					    rows_json(&n.callers, n.callers.count, neighbour_json), "callees",
-					    rows_json(&n.callees, n.callees.count, neighbour_json), "waits",
-					    waits_json(view, &n.waits, n.waits.count)));
+		return print_json(view, profile, neighbours_json(view, profile, &n));
 	sampled_print_heading(view, profile);
-	terminal_line("%" PRIu64 " sample%s  total %s (%.1f%%)  self %s (%.1f%%)", n.total, plural(n.total),
-		      SAMPLED_TIME(view, n.total), sampled_percent(profile, n.total),
-		      SAMPLED_TIME(view, n.self), sampled_percent(profile, n.self));
-	print_tally(view, "threads:", &n.threads, n.total);
-	print_tally(view, "callers:", &n.callers, n.total);
-	print_tally(view, "callees:", &n.callees, n.total);
+	terminal_line("%" PRIu64 " sample%s  total %s (%.1f%%)  self %s (%.1f%%)", n.own.samples,
+		      plural(n.own.samples), SAMPLED_TIME(view, n.own.total),
+		      sampled_percent(profile, n.own.total), SAMPLED_TIME(view, n.own.self),
+		      sampled_percent(profile, n.own.self));
+	print_tally(view, "threads:", &n.threads, n.own.total);
+	print_tally(view, "callers:", &n.callers, n.own.total);
+	print_tally(view, "callees:", &n.callees, n.own.total);
 	if (!n.waits.count)
 		return 0;
 	terminal_line("%s%s%s", STYLED(STYLE_BOLD, "asleep:"));

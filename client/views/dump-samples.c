@@ -23,9 +23,10 @@ static void print_text(const struct view *view, int cpu, const struct perf_sampl
 static int print_json(const struct view *view, int cpu, const struct perf_sample *sample,
 		      const struct task_name *name)
 {
-	return output_json(json_pack("{s:s, s:i, s:o, s:o, s:o, s:b}", "type", "sample", "cpu", cpu, "time",
-				     time_json(view, sample->origin.time), "task", task_json(name), "stack",
-				     stack_json(view, sample), "cut", sample_is_cut(sample)),
+	return output_json(json_pack("{s:s, s:i, s:o, s:o, s:o, s:b, s:I}", "type", "sample", "cpu", cpu,
+				     "time", time_json(view, sample->origin.time), "task", task_json(name),
+				     "stack", stack_json(view, sample), "cut", sample_is_cut(sample),
+				     "period", (json_int_t)MIN(sample->period, (uint64_t)INT64_MAX)),
 			   true);
 }
 

@@ -2,7 +2,9 @@
 
 #include <xxhash.h>
 
+#include "client/export/other-tasks.h"
 #include "client/output.h"
+#include "client/sample-weight.h"
 #include "client/samples.h"
 #include "client/terminal.h"
 #include "common/text.h"
@@ -59,7 +61,6 @@ static struct hot_stack *stack_new(const struct perf_sample *sample, const char 
 		return NULL;
 	*stack = (struct hot_stack){
 		.sample = sample_with_chain(sample, stack->chain),
-		.count = 1,
 		.text = memcpy(stack->chain + sample->chain_count, text, size),
 	};
 	if (chain_size)
@@ -67,7 +68,8 @@ static struct hot_stack *stack_new(const struct perf_sample *sample, const char 
 	return stack;
 }
 
-static int count_sample(struct hot_stacks *hot, const struct perf_sample *sample, const char *text)
+static struct hot_stack *find_stack(struct hot_stacks *hot, const struct perf_sample *sample,
+				    const char *text)
 {
 	size_t size = strlen(text) + 1;
 	uint64_t key = XXH3_64bits(text, size);
@@ -75,34 +77,71 @@ static int count_sample(struct hot_stacks *hot, const struct perf_sample *sample
 
 	while ((stack = hashmap_get(&hot->index, key)) && !streq(stack->text, text))
 		key++;
-	if (stack) {
-		stack->count++;
-		return 0;
-	}
+	if (stack)
+		return stack;
 	if (ARRAY_RESERVE(hot->stacks, hot->capacity, hot->count + 1) < 0 ||
 	    !(stack = stack_new(sample, text, size)))
-		return -ENOMEM;
+		return NULL;
 	hot->stacks[hot->count++] = stack;
-	return hashmap_put(&hot->index, key, stack);
+	return hashmap_put(&hot->index, key, stack) < 0 ? NULL : stack;
+}
+
+uint64_t shares_since(const struct view *view)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+	uint64_t since = view->since;
+
+	if (since || view->until != TIME_NEVER || view_chooses_tasks(view))
+		return since;
+	for (size_t i = 0; i < manifest->cpu_count; i++)
+		if (view->cpus[i])
+			since = MAX(since, manifest->cpus[i].sampled_from);
+	return since;
+}
+
+const char *shares_since_text(char out[static 48], const struct view *view)
+{
+	uint64_t since = shares_since(view);
+
+	*out = '\0';
+	if (since > view->since)
+		snprintf(out, 48, " since %s", TEXT_DURATION(view_time(view, since)));
+	return out;
+}
+
+uint64_t busy_weight(const struct view *view, uint64_t since, const struct recording_cpu *cpu,
+		     const struct perf_sample *sample, struct task_name *name)
+{
+	if (sample->origin.time < since || !view_wants_sample(view, sample, name) || name->task.tid == 0)
+		return 0;
+	return sample_weight(view->recording, cpu, sample);
 }
 
 int hot_stacks_count(const struct view *view, const struct recording_cpu *cpu, struct hot_stacks *hot)
 {
 	struct task_name name;
 	char text[sizeof(name.text) + STACK_TEXT_MAX];
+	uint64_t since = shares_since(view);
 
 	for (size_t i = 0; i < cpu->sample_count; i++) {
 		const struct perf_sample *sample = &cpu->samples[i];
+		uint64_t weight = busy_weight(view, since, cpu, sample, &name);
 
-		if (!view_wants_sample(view, sample, &name) || name.task.tid == 0)
+		if (!weight)
 			continue;
 		hot->busy++;
+		hot->weight += weight;
 
 		size_t length = text_escape(text, 4 * (size_t)COMM_SIZE, name.comm ? name.comm : "?");
 
 		stack_text(view, sample, put_text(text + length, "  "));
-		if (count_sample(hot, sample, text) < 0)
+
+		struct hot_stack *stack = find_stack(hot, sample, text);
+
+		if (!stack)
 			return -ENOMEM;
+		stack->count++;
+		stack->weight += weight;
 	}
 	return 0;
 }
@@ -111,7 +150,7 @@ static int compare_heat(const void *a, const void *b)
 {
 	const struct hot_stack *x = *(struct hot_stack *const *)a, *y = *(struct hot_stack *const *)b;
 
-	return x->count != y->count ? COMPARE(y->count, x->count) : strcmp(x->text, y->text);
+	return x->weight != y->weight ? COMPARE(y->weight, x->weight) : strcmp(x->text, y->text);
 }
 
 void hot_stacks_sort(struct hot_stacks *hot)

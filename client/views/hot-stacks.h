@@ -1,4 +1,4 @@
-/* Samples, counted by thread name and call chain. */
+/* Samples, weighed by thread name and call chain. */
 #pragma once
 
 #include "client/views/view.h"
@@ -8,7 +8,7 @@ enum { STACK_TEXT_MAX = 2048 };
 
 struct hot_stack {
 	struct perf_sample sample; /* one of them */
-	uint64_t count;
+	uint64_t count, weight;
 	const char *text; /* "COMM  STACK", safe to print */
 	uint64_t chain[];
 };
@@ -17,8 +17,20 @@ struct hot_stacks {
 	struct hot_stack **stacks; /* once sorted, the hottest first */
 	size_t count, capacity;
 	struct hashmap index;
-	uint64_t busy; /* samples that were not idle, which are all that it counts */
+	uint64_t busy, weight; /* of the samples that were not idle, which are all that it counts */
 };
+
+/*
+ * From when on samples count towards shares. One CPU's ring may reach much further back than another's, and
+ * its tasks would seem the busier for it. Whoever asks for a time or a task gets all the samples of that.
+ */
+uint64_t shares_since(const struct view *view);
+/* " since -31 s", or "" if no sample is too old. Returns out. */
+const char *shares_since_text(char out[static 48], const struct view *view);
+#define SHARES_SINCE(view) shares_since_text((char[48]){0}, (view))
+/* The weight of a sample that counts, and its task. 0 for one that is idle, too old, or filtered out. */
+uint64_t busy_weight(const struct view *view, uint64_t since, const struct recording_cpu *cpu,
+		     const struct perf_sample *sample, struct task_name *name);
 
 /* Adds the samples that pass the filters to what starts as zeros. */
 int hot_stacks_count(const struct view *view, const struct recording_cpu *cpu, struct hot_stacks *hot);

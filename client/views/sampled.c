@@ -3,8 +3,10 @@
 #include <inttypes.h>
 
 #include "client/output.h"
+#include "client/sample-weight.h"
 #include "client/terminal.h"
 #include "client/views/call-view.h"
+#include "client/views/hot-stacks.h"
 #include "common/text.h"
 
 int sampled_profile(const struct view *view, struct profile *profile)
@@ -14,42 +16,37 @@ int sampled_profile(const struct view *view, struct profile *profile)
 	return r < 0 ? r : profile_finish(profile);
 }
 
-static int64_t estimate(const struct view *view, uint64_t samples)
+const char *sampled_time_text(char out[static 40], const struct view *view, uint64_t weight)
 {
-	uint32_t frequency = view->recording->manifest.recorder.sample_frequency;
-
-	return frequency ? (int64_t)(samples * NSEC_PER_SEC / frequency) : -1;
-}
-
-const char *sampled_time_text(char out[static 40], const struct view *view, uint64_t samples)
-{
-	int64_t time = estimate(view, samples);
-
-	if (time > 0)
-		snprintf(out, 40, "~%s", TEXT_DURATION(time));
+	if (weight && view->recording->sample_unit == UNIT_NANOSECONDS)
+		snprintf(out, 40, "~%s", TEXT_DURATION((int64_t)weight));
 	else
-		snprintf(out, 40, "%s", samples ? "?" : "-");
+		snprintf(out, 40, "%s", weight ? "?" : "-");
 	return out;
 }
 
-json_t *sampled_time_json(const struct view *view, uint64_t samples)
+json_t *sampled_time_json(const struct view *view, uint64_t weight)
 {
-	return estimate(view, samples) < 0 ? json_null() : json_integer(estimate(view, samples));
+	return view->recording->sample_unit == UNIT_NANOSECONDS ? json_integer((json_int_t)weight)
+								: json_null();
 }
 
 void sampled_print_heading(const struct view *view, const struct profile *profile)
 {
-	uint32_t frequency = view->recording->manifest.recorder.sample_frequency;
-	uint64_t count = profile->root.total;
+	static const char *const measures[] = {[UNIT_EVENTS] = "shares of an event that is no clock",
+					       [UNIT_CYCLES] = "shares of cycles, whose time is not known",
+					       [UNIT_NANOSECONDS] = "CPU time only"};
+	const struct manifest *manifest = &view->recording->manifest;
+	uint64_t count = profile->root.samples;
+	const char *window = SHARES_SINCE(view);
 	char rate[32] = "";
 
-	if (frequency)
-		snprintf(rate, sizeof(rate), " at %" PRIu32 " Hz", frequency);
+	if (sampler_is_clock(manifest) && manifest->recorder.sample_frequency)
+		snprintf(rate, sizeof(rate), " at %" PRIu32 " Hz", manifest->recorder.sample_frequency);
 	if (count)
-		terminal_line("%sestimates from %" PRIu64
-			      " busy sample%s%s: CPU time only, and no single calls%s",
-			      terminal_style(STYLE_WARNING), count, plural(count), rate,
-			      terminal_style(STYLE_PLAIN));
+		terminal_line("%sestimates from %" PRIu64 " busy sample%s%s%s: %s, and no single calls%s",
+			      terminal_style(STYLE_WARNING), count, plural(count), rate, window,
+			      measures[view->recording->sample_unit], terminal_style(STYLE_PLAIN));
 	else
-		terminal_line("no busy samples%s", call_view_filter_note(view));
+		terminal_line("no busy samples%s%s", window, call_view_filter_note(view));
 }

@@ -8,16 +8,21 @@ int sampled_calls(struct view *view);
 
 /* What both share. */
 
-/* Counts the busy samples that pass the filters. */
+/* Weighs the busy samples that pass the filters. */
 int sampled_profile(const struct view *view, struct profile *profile);
 /* Says that the figures are estimates, and from what. */
 void sampled_print_heading(const struct view *view, const struct profile *profile);
-/* "~1.2 s", or "?" if the rate is not known. Returns out. */
-const char *sampled_time_text(char out[static 40], const struct view *view, uint64_t samples);
-#define SAMPLED_TIME(view, samples) sampled_time_text((char[40]){0}, (view), (samples))
-json_t *sampled_time_json(const struct view *view, uint64_t samples);
+/* "~1.2 s", or "?" if weights are no times. Returns out. */
+const char *sampled_time_text(char out[static 40], const struct view *view, uint64_t weight);
+#define SAMPLED_TIME(view, weight) sampled_time_text((char[40]){0}, (view), (weight))
+json_t *sampled_time_json(const struct view *view, uint64_t weight);
 
-static inline double sampled_percent(const struct profile *profile, uint64_t samples)
+static inline double sampled_share(const struct profile *profile, uint64_t weight)
 {
-	return 100.0 * (double)samples / (double)MAX(profile->root.total, 1);
+	return (double)weight / (double)MAX(profile->root.total, 1);
+}
+
+static inline double sampled_percent(const struct profile *profile, uint64_t weight)
+{
+	return 100 * sampled_share(profile, weight);
 }

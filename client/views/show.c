@@ -44,15 +44,15 @@ static void print_hot_stacks(const struct view *view, const struct hot_stacks *h
 	struct task_name name;
 
 	if (hot->count)
-		printf("\n%shottest stacks%s, of %" PRIu64 " busy sample%s:\n", terminal_style(STYLE_BOLD),
-		       terminal_style(STYLE_PLAIN), hot->busy, plural(hot->busy));
+		printf("\n%shottest stacks%s, of %" PRIu64 " busy sample%s%s:\n", terminal_style(STYLE_BOLD),
+		       terminal_style(STYLE_PLAIN), hot->busy, plural(hot->busy), SHARES_SINCE(view));
 	for (size_t i = 0; i < MIN(hot->count, (size_t)HOT_STACKS_SHOWN); i++) {
 		view_wants_sample(view, &hot->stacks[i]->sample, &name);
 
 		const char *comm = TEXT(or_unknown(name.comm));
 		size_t room = terminal_room(strlen("100.0%    ") + terminal_columns(comm));
 
-		terminal_line("%5.1f%%  %s  %s", 100.0 * (double)hot->stacks[i]->count / (double)hot->busy,
+		terminal_line("%5.1f%%  %s  %s", 100.0 * (double)hot->stacks[i]->weight / (double)hot->weight,
 			      comm, stack_text_within(view, &hot->stacks[i]->sample, room, stack));
 	}
 }
@@ -111,9 +111,10 @@ static json_t *hot_stacks_json(const struct view *view, const struct hot_stacks 
 		const struct hot_stack *stack = hot->stacks[i];
 
 		view_wants_sample(view, &stack->sample, &name);
-		stacks = array_with(stacks, json_pack("{s:I, s:o, s:o}", "samples", (json_int_t)stack->count,
-						      "comm", text_json(name.comm), "stack",
-						      stack_json(view, &stack->sample)));
+		stacks = array_with(
+			stacks, json_pack("{s:I, s:f, s:o, s:o}", "samples", (json_int_t)stack->count,
+					  "share", (double)stack->weight / (double)hot->weight, "comm",
+					  text_json(name.comm), "stack", stack_json(view, &stack->sample)));
 	}
 	return stacks;
 }

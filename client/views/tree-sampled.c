@@ -28,15 +28,17 @@ static int print_function(const struct walk *walk, const struct profile_node *no
 	char indent[256];
 
 	if (walk->view->cli->json)
-		return output_json(json_pack("{s:s, s:o, s:i, s:o, s:I, s:I, s:o}", "type", "samples", "comm",
-					     text_json(walk->comm), "depth", depth, "function",
-					     text_json(node->name->text), "samples", (json_int_t)node->total,
-					     "self_samples", (json_int_t)node->self, "estimate",
+		return output_json(json_pack("{s:s, s:o, s:i, s:o, s:I, s:I, s:f, s:o}", "type", "samples",
+					     "comm", text_json(walk->comm), "depth", depth, "function",
+					     text_json(node->name->text), "samples",
+					     (json_int_t)node->samples, "self_samples",
+					     (json_int_t)node->self_samples, "share",
+					     sampled_share(walk->profile, node->total), "estimate",
 					     sampled_time_json(walk->view, node->total)),
 				   true);
 	*tree_put_indent(indent, depth, FIGURE_COLUMNS) = '\0';
 	terminal_line("%9s %5.1f%% %9" PRIu64 "  %s%s", SAMPLED_TIME(walk->view, node->total),
-		      sampled_percent(walk->profile, node->total), node->total, indent, node->name->text);
+		      sampled_percent(walk->profile, node->total), node->samples, indent, node->name->text);
 	return 0;
 }
 

@@ -1,4 +1,4 @@
-/* Call stacks at a fixed rate, and every context switch, in backward rings that are never stopped. */
+/* Call stacks at a fixed period, and every context switch, in backward rings that are never stopped. */
 #include <inttypes.h>
 
 #include "common/io.h"
@@ -7,10 +7,15 @@
 #include "daemon/sources/pmu.h"
 #include "daemon/sources/stacks.h"
 
-enum { SWITCH_MAX = 64, NO_SKID = 2 };
+enum { SWITCH_MAX = 64, NO_SKID = 2, IBS_PERIOD_STEP = 16 };
+
+#define LOOK_INTERVAL NSEC_PER_SEC
 
 struct sampler {
-	size_t precise_cpus;
+	struct core_kinds kinds;
+	bool precise[CORE_KINDS_MAX];
+	bool counts_guests;
+	uint64_t cycle_rate;
 };
 
 uint64_t sampling_coverage(const struct source *source, uint64_t ring_size)
@@ -20,55 +25,100 @@ uint64_t sampling_coverage(const struct source *source, uint64_t ring_size)
 	       source->settings.sample_frequency;
 }
 
-/* Each kind of core has a PMU of its own, and is as precise as it can be. Returns how precise that is. */
+/*
+ * The period is fixed. In frequency mode, one event would keep the tick running on every nohz_full CPU, and
+ * an idle CPU would be interrupted as often as a busy one. Returns 0 for a CPU whose speed is not known.
+ */
+static uint64_t period_on(const struct source *source, int cpu)
+{
+	const struct sampler *sampler = source->private;
+
+	if (source->attr.type != PERF_TYPE_HARDWARE)
+		return NSEC_PER_SEC / source->settings.sample_frequency;
+	return align_up(MAX(sampler->cycle_rate, cycles_top_rate(cpu)) / source->settings.sample_frequency,
+			IBS_PERIOD_STEP);
+}
+
+/* The next best event, after one that was refused. AMD's precise one, IBS, cannot leave guests out. */
+static bool ask_for_less(struct perf_event_attr *attr)
+{
+	if (!attr->precise_ip)
+		return false;
+	attr->precise_ip -= !attr->exclude_guest;
+	attr->exclude_guest = !attr->exclude_guest;
+	return true;
+}
+
 static int open_sampler(struct source *source, int cpu, size_t size, struct perf_ring *ring,
 			struct error *error)
 {
+	struct sampler *sampler = source->private;
 	struct perf_event_attr attr = source->attr;
+	size_t kind = core_kind_of(&sampler->kinds, cpu);
 	int r;
 
+	if (!(attr.sample_period = period_on(source, cpu)))
+		return error_set(error, -ENODATA, "the speed of CPU %d is not known", cpu);
 	if (attr.type == PERF_TYPE_HARDWARE) {
-		attr.config = cycles_config(PMU_DIRECTORY, cpu);
+		attr.config = sampler->kinds.list[kind].config;
 		attr.precise_ip = source->settings.precise ? NO_SKID : 0;
 	}
-	while ((r = perf_ring_open(ring, &attr, &source->scope, cpu, size, 0, error)) < 0 && r != -ENOBUFS &&
-	       r != -ENOMEM && attr.precise_ip)
-		attr.precise_ip--;
+	do
+		r = perf_ring_open(ring, &attr, &source->scope, cpu, size, 0, error);
+	while (r < 0 && r != -ENOBUFS && r != -ENOMEM && ask_for_less(&attr));
 	source->attr.sample_type = attr.sample_type;
 	source->attr.sample_id_all = attr.sample_id_all;
-	return r < 0 ? r : (int)attr.precise_ip;
+	if (r < 0)
+		return r;
+	sampler->precise[kind] = attr.precise_ip;
+	sampler->counts_guests = !attr.exclude_guest || attr.type != PERF_TYPE_HARDWARE;
+	return 0;
 }
 
-static int try_every_cpu(struct source *source, struct error *error)
+/* Not each CPU: the first hardware event and the last close make the kernel work for all CPUs. */
+static int try_each_kind_of_core(struct source *source, struct error *error)
+{
+	const struct sampler *sampler = source->private;
+	unsigned tried = 0;
+
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
+		unsigned kind = 1U << core_kind_of(&sampler->kinds, cpu);
+		struct perf_ring ring = {0};
+
+		if (!cpu_mask_has(&source->settings.cpus, cpu) || tried & kind)
+			continue;
+		tried |= kind;
+
+		int r = open_sampler(source, cpu, (size_t)getpagesize(), &ring, error);
+
+		/* The event exists. Memory may be short only until the rings that it replaces are closed. */
+		if (r < 0 && r != -ENOBUFS)
+			return r;
+		perf_ring_close(&ring);
+	}
+	return 0;
+}
+
+static bool try_cycles(struct source *source)
 {
 	struct sampler *sampler = source->private;
 
-	sampler->precise_cpus = 0;
-	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
-		struct perf_ring ring;
-		int r;
-
-		if (!cpu_mask_has(&source->settings.cpus, cpu))
-			continue;
-		r = open_sampler(source, cpu, (size_t)getpagesize(), &ring, error);
-		/* The event exists. Memory may be short only until the rings that it replaces are closed. */
-		if (r == -ENOBUFS)
-			continue;
-		if (r < 0)
-			return r;
-		perf_ring_close(&ring);
-		sampler->precise_cpus += r > 0;
-	}
-	return 0;
+	/* Their gain is that they interrupt any kernel code. For user code alone, a clock tells time better.
+	 */
+	if (!source->settings.kernel && !source->settings.precise)
+		return false;
+	source->attr.type = PERF_TYPE_HARDWARE;
+	sampler->cycle_rate = cycles_measure_rate();
+	return try_each_kind_of_core(source, NULL) == 0;
 }
 
 static int sampling_probe(struct source *source, struct error *error)
 {
 	const struct source_settings *settings = &source->settings;
 	uint64_t rate_max = UINT64_MAX;
+	struct sampler *sampler = source->private = calloc(1, sizeof(*sampler));
 
-	source->private = calloc(1, sizeof(struct sampler));
-	if (!source->private)
+	if (!sampler)
 		return error_set(error, -ENOMEM, "%m");
 	read_u64(&rate_max, "/proc/sys/kernel/perf_event_max_sample_rate");
 	if (settings->sample_frequency > rate_max)
@@ -78,14 +128,11 @@ static int sampling_probe(struct source *source, struct error *error)
 				 settings->sample_frequency, rate_max);
 
 	source->attr = (struct perf_event_attr){
-		.type = PERF_TYPE_HARDWARE,
-		.config = PERF_COUNT_HW_CPU_CYCLES,
-		.freq = 1,
-		.sample_freq = settings->sample_frequency,
+		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD,
 		.exclude_kernel = !settings->kernel,
 		.exclude_user = !settings->user,
-		/* A guest's addresses would be named after the host's code. */
+		/* Otherwise KVM could start no machine that has a mediated PMU. */
 		.exclude_guest = 1,
 		.write_backward = 1,
 	};
@@ -93,11 +140,12 @@ static int sampling_probe(struct source *source, struct error *error)
 	source->wanted_size = sampling_source.smallest_ring;
 	while (sampling_coverage(source, source->wanted_size) < SAMPLING_WINDOW)
 		source->wanted_size *= 2;
-	if (try_every_cpu(source, NULL) == 0)
+	core_kinds_read(PMU_DIRECTORY, &sampler->kinds);
+	if (try_cycles(source))
 		return 0;
 	source->attr.type = PERF_TYPE_SOFTWARE;
 	source->attr.config = PERF_COUNT_SW_CPU_CLOCK;
-	return try_every_cpu(source, error);
+	return try_each_kind_of_core(source, error);
 }
 
 static int switches_probe(struct source *source, struct error *error UNUSED)
@@ -150,11 +198,22 @@ static void switches_copy(const struct source *source, struct source_cpu *cpu, b
 	ring_copy_records(&cpu->copies[STREAM_SWITCHES], &cpu->ring, source->record_max);
 }
 
+static uint64_t sampling_tend(const struct source *source, struct source_cpu *cpu)
+{
+	if (source->attr.type != PERF_TYPE_HARDWARE)
+		return TIME_NEVER;
+	multiplexing_look(source, cpu);
+	return LOOK_INTERVAL;
+}
+
 static int sampling_describe(const struct source *source, struct manifest *manifest)
 {
 	const struct sampler *sampler = source->private;
-	size_t precise = sampler ? sampler->precise_cpus : 0, all = cpu_mask_size(&source->settings.cpus);
+	size_t precise = 0, all = cpu_mask_size(&source->settings.cpus);
 
+	for (int cpu = 0; sampler && cpu < CPUS_MAX; cpu++)
+		precise += cpu_mask_has(&source->settings.cpus, cpu) &&
+			   sampler->precise[core_kind_of(&sampler->kinds, cpu)];
 	manifest->recorder.precise = precise > 0;
 	if (source->settings.precise && precise < all &&
 	    manifest_warn(manifest,
@@ -163,6 +222,8 @@ static int sampling_describe(const struct source *source, struct manifest *manif
 		return -ENOMEM;
 	manifest->layouts[STREAM_SAMPLES] = perf_layout_of(&source->attr);
 	manifest->recorder.sample_frequency = (uint32_t)source->settings.sample_frequency;
+	manifest->recorder.fixed_period = true;
+	manifest->recorder.guests_left_out = sampler && !sampler->counts_guests && machine_has_run_guests();
 	manifest->recorder.sampler = strdup(source->attr.type == PERF_TYPE_HARDWARE ? "cycles" : "cpu-clock");
 	return manifest->recorder.sampler ? 0 : -ENOMEM;
 }
@@ -181,6 +242,7 @@ const struct source_ops sampling_source = {
 	.open = sampling_open,
 	.close = source_close_ring,
 	.copy = sampling_copy,
+	.tend = sampling_tend,
 	.describe = sampling_describe,
 };
 

@@ -6,6 +6,7 @@
 #include "common/manifest.h"
 #include "common/parse.h"
 #include "daemon/perf-ring.h"
+#include "daemon/sources/multiplexing.h"
 #include "daemon/sources/ring-copy.h"
 
 /* A plain value. Texts are empty if not set. */
@@ -47,6 +48,7 @@ struct source_cpu {
 		uint64_t fingerprint, switches_head; /* when the trace was last seen to have moved */
 		uint64_t interruptions, counted_until;
 	} health;
+	struct multiplexing multiplexing;
 };
 
 /*

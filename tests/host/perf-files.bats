@@ -94,3 +94,12 @@ assert_warns() {
 	run -1 lookback check home
 	[[ $output == "lookback: home: not a regular file, nor a directory that perf wrote" ]]
 }
+
+@test "of several events, the clock alone has weight, and each sample that of its period" {
+	record -N -e cpu-clock/period=100000/u -o mixed
+	assert_warns "times and shares are of cpu-clock alone" mixed
+	local ticks
+	ticks=$(perf script -i mixed -F event | grep -c cpu-clock)
+	lookback calls --json --top 10000 mixed |
+		jq -e --argjson n "$ticks" '.busy_samples == $n and ([.functions[].self_estimate] | add) == $n * 100000'
+}

@@ -44,6 +44,12 @@ check_PROGRAMS += tests/unit/test-rotation
 tests_unit_test_rotation_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-cycles
 tests_unit_test_cycles_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-sampler
+tests_unit_test_sampler_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=perf_ring_open,--wrap=perf_ring_close
+tests_unit_test_sampler_LDFLAGS += -Wl,--wrap=perf_ring_enable,--wrap=cycles_measure_rate,--wrap=cycles_top_rate
+tests_unit_test_sampler_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-sample-weight
+tests_unit_test_sample_weight_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/move-samples
 tests_unit_move_samples_LDADD = $(COMMON_LIBS)
 check_PROGRAMS += tests/unit/test-cache

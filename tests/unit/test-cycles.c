@@ -14,6 +14,14 @@ static void add_pmu(const char *name, const char *type, const char *cpus)
 	assert_int_equal(chdir(".."), 0);
 }
 
+static uint64_t cycles_config(const char *pmus, int cpu)
+{
+	struct core_kinds kinds;
+
+	core_kinds_read(pmus, &kinds);
+	return kinds.list[core_kind_of(&kinds, cpu)].config;
+}
+
 static void each_kind_of_core_counts_on_its_own_pmu(void **state)
 {
 	static const uint64_t types[] = {4, 4, 4, 4, 10, 10, 4, 11, 11, 0};

@@ -19,6 +19,7 @@ static uint8_t ring_bytes[MIB];
 
 static int fake_probe(struct source *source, struct error *error UNUSED)
 {
+	source->attr.type = PERF_TYPE_SOFTWARE;
 	source->wanted_size = 4 * MIB;
 	source->record_max = KIB;
 	return 0;
