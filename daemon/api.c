@@ -2,6 +2,7 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <sys/mman.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 
@@ -19,6 +20,7 @@ struct api_request {
 	LIST_ENTRY(api_request) link;
 	struct api *api;
 	struct evhttp_request *http;
+	int peek_fd;
 };
 
 struct api {
@@ -123,6 +125,15 @@ static int read_trigger_member(const char *key, const json_t *value, void *resul
 	return 0;
 }
 
+static int read_peek_member(const char *key, const json_t *value, void *result, struct error *error)
+{
+	if (!streq(key, "cpus"))
+		return error_set(error, -EINVAL, "unknown member \"%.64s\"; expected cpus", key);
+	if (!json_string_length(value) || parse_cpu_list(json_string_value(value), result) < 0)
+		return error_set(error, -EINVAL, "cpus must be a text such as \"0-3,8\"");
+	return 0;
+}
+
 /* The result may point into *body. */
 static int read_body(struct evhttp_request *http, json_t **body, member_reader *read_member, void *result,
 		     struct error *error)
@@ -166,7 +177,7 @@ static struct api_request *request_new(struct api *api, struct evhttp_request *h
 		refuse_for_rate(http, text);
 		return NULL;
 	}
-	*request = (struct api_request){.api = api, .http = http};
+	*request = (struct api_request){.api = api, .http = http, .peek_fd = -1};
 	LIST_INSERT_HEAD(&api->waiting, request, link);
 	api->waiting_count++;
 	return request;
@@ -212,8 +223,48 @@ static void post_snapshot(struct api *api, struct evhttp_request *http)
 		api_fail(request, r, error.text);
 }
 
+static bool is_peeking(const struct api *api)
+{
+	for (const struct api_request *request = LIST_FIRST(&api->waiting); request;
+	     request = LIST_NEXT(request, link))
+		if (request->peek_fd >= 0)
+			return true;
+	return files_are_sending_peek(api->files);
+}
+
+static void post_peek(struct api *api, struct evhttp_request *http)
+{
+	char detail[256];
+	struct api_trigger trigger = {.reason = "peek", .detail = detail, .peek.wanted = true};
+	json_auto_t *body = NULL;
+	struct error error = {""};
+
+	if (read_body(http, &body, read_peek_member, &trigger.peek.cpus, &error) < 0) {
+		reply_error(http, HTTP_BADREQUEST, "%s", error.text);
+		return;
+	}
+	/* Each is held in memory until it has been sent. */
+	if (is_peeking(api)) {
+		reply_error(http, HTTP_SERVUNAVAIL, "another peek is under way");
+		return;
+	}
+	struct api_request *request = request_new(api, http);
+
+	if (!request)
+		return;
+	describe_peer(http, detail, sizeof(detail));
+	trigger.peek.fd = request->peek_fd = memfd_create("peek", MFD_CLOEXEC);
+	int r = request->peek_fd < 0
+			? negative_errno()
+			: api->recorder.snapshot(api->recorder.context, &trigger, request, &error);
+
+	if (r < 0)
+		api_fail(request, r, error.text);
+}
+
 static void request_free(struct api_request *request)
 {
+	closep(&request->peek_fd);
 	LIST_REMOVE(request, link);
 	request->api->waiting_count--;
 	free(request);
@@ -227,9 +278,12 @@ void api_answer_status(struct api_request *request)
 
 void api_answer(struct api_request *request, const struct stored_file *file)
 {
-	reply_json(request->http, HTTP_OK,
-		   json_pack("{s:s, s:o, s:I}", "name", file->name, "path", text_json(file->path), "size",
-			     (json_int_t)file->size));
+	if (request->peek_fd >= 0)
+		files_send_peek(request->api->files, request->http, &request->peek_fd, file->size);
+	else
+		reply_json(request->http, HTTP_OK,
+			   json_pack("{s:s, s:o, s:I}", "name", file->name, "path", text_json(file->path),
+				     "size", (json_int_t)file->size));
 	request_free(request);
 }
 
@@ -276,9 +330,15 @@ static void on_request(struct evhttp_request *http, void *context)
 			post_pause(api, http, streq(path, "/v1/pause"));
 		else
 			refuse_method(http, "POST");
+	} else if (streq(path, "/v1/peek")) {
+		if (method == EVHTTP_REQ_POST)
+			post_peek(api, http);
+		else
+			refuse_method(http, "POST");
 	} else if (!name && !streq(path, "/v1/status")) {
 		reply_error(http, HTTP_NOTFOUND,
-			    "no route %.128s; there are /v1/status, /v1/snapshots, /v1/pause and /v1/resume",
+			    "no route %.128s; there are /v1/status, /v1/snapshots, /v1/peek, /v1/pause and "
+			    "/v1/resume",
 			    path);
 	} else if (method != EVHTTP_REQ_GET) {
 		refuse_method(http, "GET");

@@ -4,6 +4,7 @@
 #include <event2/event.h>
 #include <jansson.h>
 
+#include "daemon/peek.h"
 #include "daemon/store.h"
 
 /* A client that waits for its answer. */
@@ -14,6 +15,7 @@ struct api_trigger {
 	const char *reason; /* the client's, or "request" */
 	const char *detail; /* "request from curl/124, uid 0" */
 	uint64_t size;      /* bytes for each CPU; 0 for all there is */
+	struct peek peek;
 };
 
 struct api_recorder {

@@ -130,7 +130,8 @@ static void on_snapshot_saved(void *argument, const struct snapshot_job *job)
 {
 	struct service *service = argument;
 
-	hook_submit(service->hook, job->file.path, trigger_of(job), job->trigger.detail);
+	if (!job->trigger.peek.wanted)
+		hook_submit(service->hook, job->file.path, trigger_of(job), job->trigger.detail);
 }
 
 static void on_snapshot_finished(void *argument, const struct snapshot_job *job)
@@ -138,7 +139,10 @@ static void on_snapshot_finished(void *argument, const struct snapshot_job *job)
 	struct service *service = argument;
 	const char *trigger = trigger_of(job);
 
-	if (job->status < 0) {
+	if (job->trigger.peek.wanted) {
+		log_info("peek (%s): %s", job->trigger.detail,
+			 job->status < 0 ? job->error.text : "not stored");
+	} else if (job->status < 0) {
 		service->recorder.failed++;
 		service->recorder.last_error = job->error;
 		service->failed |= has_command(service);
@@ -236,11 +240,13 @@ static int on_request(void *argument, const struct api_trigger *asked, struct ap
 		      struct error *error)
 {
 	struct service *service = argument;
-	struct trigger trigger = {.kind = "request", .size = asked->size};
+	struct trigger trigger = {.size = asked->size, .peek = asked->peek};
 	int r;
 
 	if (service->stopping)
 		return error_set(error, -ESHUTDOWN, "the daemon is stopping");
+	/* As a kind of its own, a peek shares no file with a request. */
+	snprintf(trigger.kind, sizeof(trigger.kind), "%s", asked->peek.wanted ? "peek" : "request");
 	snprintf(trigger.reason, sizeof(trigger.reason), "%s", asked->reason);
 	snprintf(trigger.detail, sizeof(trigger.detail), "%s", asked->detail);
 	r = trigger_queue_submit(service->queue, &trigger, 0, request);

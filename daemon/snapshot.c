@@ -32,16 +32,21 @@ static struct ring_copy *stream_at(const struct capture *capture, size_t positio
 	return capture_copy(capture, position / STREAM_KINDS, position % STREAM_KINDS);
 }
 
-static int settle_rings(const struct capture *capture, uint64_t limit)
+static int settle_rings(const struct capture *capture, const struct trigger *trigger)
 {
+	const struct cpu_mask *chosen = cpu_mask_size(&trigger->peek.cpus) ? &trigger->peek.cpus : NULL;
+
 	for (size_t i = 0; i < stream_count(capture); i++) {
+		int cpu = capture->sets[ROLE_SAMPLES]->cpus[i / STREAM_KINDS].cpu;
 		struct ring_copy *copy = stream_at(capture, i);
 		int r = copy ? ring_copy_settle(copy) : 0;
 
 		if (r < 0)
 			return r;
-		if (copy && limit)
-			ring_copy_trim(copy, limit);
+		if (copy && chosen && !cpu_mask_has(chosen, cpu))
+			ring_copy_trim(copy, 0);
+		else if (copy && trigger->size)
+			ring_copy_trim(copy, trigger->size);
 	}
 	return 0;
 }
@@ -310,6 +315,16 @@ static int write_file(void *argument, int fd, uint64_t *size, struct error *erro
 	return 0;
 }
 
+static int write_peek(struct snapshot *snapshot, uint64_t *size, struct error *error)
+{
+	int fd = snapshot->trigger->peek.fd;
+
+	/* An earlier attempt may have been too large. */
+	if (ftruncate(fd, 0) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+		return error_set(error, negative_errno(), "%m");
+	return write_file(snapshot, fd, size, error);
+}
+
 static void snapshot_done(struct snapshot *snapshot)
 {
 	code_set_free(snapshot->code);
@@ -344,6 +359,8 @@ static int save_attempt(const struct snapshot *base, uint64_t code_room, uint64_
 	r = sift_chains(&snapshot);
 	if (r < 0)
 		return error_set(error, r, "cannot check the call chains: %m");
+	if (snapshot.trigger->peek.wanted)
+		return write_peek(&snapshot, &file->size, error);
 	return store_write(context->store,
 			   &(struct store_request){
 				   .host = snapshot.manifest.host ? snapshot.manifest.host : "",
@@ -385,7 +402,7 @@ int snapshot_save(const struct snapshot_context *context, const struct trigger *
 	snapshot.results = freezer_finish(context->capture->freezer);
 	snapshot.copied_at = perf_clock_now();
 	note_pauses(&snapshot);
-	r = settle_rings(context->capture, trigger->size);
+	r = settle_rings(context->capture, trigger);
 	if (r < 0)
 		return error_set(error, r, "cannot put the rings in order: %m");
 

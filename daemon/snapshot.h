@@ -3,6 +3,7 @@
 
 #include "daemon/capture.h"
 #include "daemon/code/tracker.h"
+#include "daemon/peek.h"
 #include "daemon/store.h"
 #include "daemon/triggers/config.h"
 #include "daemon/triggers/rate-limit.h"
@@ -13,6 +14,7 @@ struct trigger {
 	char detail[512];
 	uint64_t size; /* the most to keep of each ring; 0 for all */
 	uint64_t time, wall_time;
+	struct peek peek;
 
 	/* Of an automatic one. */
 	char name[TRIGGER_NAME_MAX + 1];
@@ -36,6 +38,9 @@ struct snapshot_context {
 
 /* Fills in all of an empty manifest that does not depend on the occasion. */
 int snapshot_describe_recorder(const struct snapshot_context *context, struct manifest *manifest);
-/* Finishes the round that freezer_begin() started, whatever else fails, and writes it. It takes long. */
+/*
+ * Finishes the round that freezer_begin() started, whatever else fails, and writes it. It takes long. Of a
+ * peek, `file` gets only the size.
+ */
 int snapshot_save(const struct snapshot_context *context, const struct trigger *trigger,
 		  struct stored_file *file, struct error *error);

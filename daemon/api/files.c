@@ -22,6 +22,7 @@ struct reading {
 
 	char name[SNAPSHOT_NAME_SIZE];
 	int fd;
+	bool is_peek;
 	uint64_t size, offset;
 	size_t chunk_size;
 	uint8_t chunk[CHUNK_SIZE];
@@ -206,6 +207,28 @@ void files_send(struct files *files, struct evhttp_request *http, const char *na
 	/* No snapshot's name fills the buffer, so one that is cut names none. */
 	snprintf(reading->name, sizeof(reading->name), "%s", name);
 	submit(reading, open_file, start_file);
+}
+
+void files_send_peek(struct files *files, struct evhttp_request *http, int *fd, uint64_t size)
+{
+	struct reading *reading = reading_new(files, http);
+
+	if (!reading)
+		return;
+	snprintf(reading->name, sizeof(reading->name), "the peek");
+	reading->is_peek = true;
+	reading->fd = take_fd(fd);
+	reading->size = size;
+	submit(reading, read_chunk, start_file);
+}
+
+bool files_are_sending_peek(const struct files *files)
+{
+	for (const struct reading *reading = LIST_FIRST(&files->readings); reading;
+	     reading = LIST_NEXT(reading, link))
+		if (reading->is_peek && reading->http)
+			return true;
+	return false;
 }
 
 void files_connection_closed(struct files *files, struct evhttp_connection *connection)

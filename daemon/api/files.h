@@ -12,4 +12,7 @@ void files_free(struct files *files);
 
 void files_list(struct files *files, struct evhttp_request *http);
 void files_send(struct files *files, struct evhttp_request *http, const char *name);
+/* Takes over *fd, unless it refuses the request. */
+void files_send_peek(struct files *files, struct evhttp_request *http, int *fd, uint64_t size);
+bool files_are_sending_peek(const struct files *files);
 void files_connection_closed(struct files *files, struct evhttp_connection *connection);

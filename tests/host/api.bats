@@ -46,6 +46,22 @@ refused() {
 	[[ -z $(ls -A "$STORE") ]]
 }
 
+@test "a peek is a whole snapshot that the store, the counters and the hook never see" {
+	stop_daemon
+	start_daemon --set MaxFiles=1 --set "ExecOnSnapshot=$(type -P touch) $PWD/hooked"
+	taskset -c 0 hot-loop 0.3
+	api /v1/peek -X POST -o all.lbk
+	api /v1/peek -d '{"cpus": "8000"}' -o none.lbk
+	lookback dump all.lbk --samples | grep -q hot_function
+	lookback check none.lbk --json | jq -e '.samples == 0'
+	api /v1/status | jq -e '[.snapshots.taken, .snapshots.failed, .store.files, .hook.run] == [0, 0, 0, 0]'
+	[[ $(lb snapshot) == *-000001-request.lbk ]]
+	grep -c 'peek (request from curl/.*): not stored' "$DAEMON_LOG" | grep -x 2
+	refused 405 "only POST" /v1/peek
+	refused 400 "cpus must be" /v1/peek -d '{"cpus": [0]}'
+	refused 400 'unknown member "size"' /v1/peek -d '{"size": 1}'
+}
+
 @test "only snapshots in the store are served" {
 	name=db1-20200101T000000Z-000001-request.lbk
 	echo private | tee "$STORE/notes.txt" "$name"
