@@ -11,6 +11,7 @@ enum {
 	MSR_CTL = 0x570,
 	MSR_STATUS = 0x571,
 	MSR_ADDR0_A = 0x580,
+	MSR_FLIP = 0x5ff, /* no CPU has it: the guest's way to ask for a fault */
 
 	CTL_CYC = 1 << 1,
 	CTL_OS = 1 << 2,
@@ -380,6 +381,15 @@ static bool pop_return(struct encoder *e, uint64_t target)
 	       !takes_liberty(e, 16);
 }
 
+/* The truth keeps what really happened. */
+static bool flips(struct encoder *e, const struct branch *branch)
+{
+	if (branch->kind != CONDITIONAL || branch->ip != e->flip || e->blocks_to_drop)
+		return false;
+	e->flip = 0;
+	return true;
+}
+
 void encoder_branch(struct encoder *e, const struct branch *branch, uint64_t target)
 {
 	enum branch_kind kind = branch->kind;
@@ -388,7 +398,7 @@ void encoder_branch(struct encoder *e, const struct branch *branch, uint64_t tar
 		return;
 	if (kind == CONDITIONAL && target == branch->next_ip) {
 		if (e->packets_on)
-			put_tnt(e, false);
+			put_tnt(e, flips(e, branch));
 		return;
 	}
 	if (!stays_traced(e, target))
@@ -397,7 +407,7 @@ void encoder_branch(struct encoder *e, const struct branch *branch, uint64_t tar
 	if (kind == INDIRECT_CALL || (kind == CALL && target != branch->next_ip))
 		push_return(e, branch->next_ip);
 	if (kind == CONDITIONAL || (kind == RETURN && pop_return(e, target)))
-		put_tnt(e, true);
+		put_tnt(e, !flips(e, branch));
 	else if (kind != JUMP && kind != CALL)
 		put_target(e, kind, target);
 }
@@ -519,6 +529,8 @@ uint64_t *encoder_msr(struct encoder *e, uint32_t msr)
 		return &e->output_mask;
 	case MSR_CTL:
 		return &e->ctl;
+	case MSR_FLIP:
+		return &e->flip;
 	case MSR_STATUS:
 		return &e->status;
 	default:

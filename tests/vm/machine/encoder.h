@@ -31,6 +31,7 @@ struct encoder {
 
 	uint64_t overflow_period; /* packet bytes between two forced overflows; 0 for none */
 	uint64_t random;          /* the state that chooses liberties; 0 takes none */
+	uint64_t flip;            /* the conditional branch whose next outcome is sent wrong; 0 for none */
 	struct truth truth;
 
 	bool starting, packets_on;
