@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
-	-DSYSCONFDIR='"$(sysconfdir)"' -DBINDIR='"$(bindir)"' \
+	-DSYSCONFDIR='"$(sysconfdir)"' -DBINDIR='"$(bindir)"' -DSBINDIR='"$(sbindir)"' \
 	$(ZSTD_CFLAGS) $(JANSSON_CFLAGS) $(CRYPTO_CFLAGS) $(XXHASH_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) \
 	$(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(BPF_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
 	$(DEBUGINFOD_CFLAGS) $(LZMA_CFLAGS) $(KDUMPFILE_CFLAGS) $(CAPSTONE_CFLAGS) $(TLS_CFLAGS) \
@@ -45,6 +45,7 @@ include client/local.mk
 include client/calls/local.mk
 include client/decode/local.mk
 include client/recover/local.mk
+include client/selftest/local.mk
 include client/unwind/local.mk
 include install.mk
 include man/local.mk

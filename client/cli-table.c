@@ -388,6 +388,17 @@ const struct command cli_commands[] = {
 		.run = command_doctor,
 	},
 	{
+		.name = "selftest",
+		.summary = "record a known workload here, decode it, and compare",
+		.description = "Records a small workload whose path is known, decodes it, and compares. It "
+			       "needs root,\n"
+			       "and leaves a running lookbackd as it is. On a mismatch it exits 1, and "
+			       "leaves a file\n"
+			       "to send that has none of your data.",
+		.flags = CONTROL_FLAGS,
+		.run = command_selftest,
+	},
+	{
 		.name = "show",
 		.argument = "[FILE]",
 		.summary = "the trigger, what to trust, and where each CPU was",

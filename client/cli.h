@@ -16,6 +16,7 @@ struct filter {
 	struct cpu_mask cpus;
 	int32_t pid;
 	const char *comm;
+	bool alone;    /* a trim keeps no trace in which another task ran too, and no other task's id */
 	uint64_t last; /* ns before the trigger */
 	bool has_from, has_until;
 	int64_t from, until; /* ns after it */
@@ -88,6 +89,7 @@ int command_fetch(const struct cli *cli);
 int command_pause(const struct cli *cli);
 int command_resume(const struct cli *cli);
 int command_doctor(const struct cli *cli);
+int command_selftest(const struct cli *cli);
 int command_show(const struct cli *cli);
 int command_tree(const struct cli *cli);
 int command_calls(const struct cli *cli);

@@ -2,6 +2,7 @@
 
 #include "client/cli-table.h"
 #include "client/output.h"
+#include "client/selftest/workload.h"
 
 static struct cli cli;
 
@@ -18,6 +19,7 @@ static void *allocate_or_exit(size_t size)
 
 int main(int argc, char **argv)
 {
+	workload_run_if_asked(argc, argv);
 	output_init();
 	json_set_alloc_funcs(allocate_or_exit, free);
 

@@ -1,6 +1,6 @@
 # Each page is a template here, around a file of docs/.
 MAN_PAGES = man/lookback.1 man/lookback-calls.1 man/lookback-export.1 man/lookback-import.1
-MAN_PAGES += man/lookback-recover.1 man/lookback-trim.1
+MAN_PAGES += man/lookback-recover.1 man/lookback-selftest.1 man/lookback-trim.1
 MAN_PAGES += man/lookback-format.5 man/lookbackd.conf.5
 MAN_PAGES += man/lookback-api.7
 MAN_PAGES += man/lookback-gateway.8 man/lookbackd.8 man/lookbackd.service.8

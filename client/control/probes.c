@@ -103,7 +103,7 @@ static void probe_daemon(struct machine *machine, struct finding *finding)
 			 member_number(status, "pid"), source);
 }
 
-static void probe_perf_events(struct machine *machine, struct finding *finding)
+void probe_perf_events(struct machine *machine, struct finding *finding)
 {
 	const char *paranoid = SYSCTL("perf_event_paranoid");
 	int r = try_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, EVERY_TASK, true);

@@ -33,4 +33,5 @@ extern const struct probe probes[];
 /* For the probes. */
 void conclude(struct finding *finding, enum verdict verdict, const char *remedy, const char *format, ...)
 	PRINTF_LIKE(4, 5);
+void probe_perf_events(struct machine *machine, struct finding *finding);
 void probe_crash(struct machine *machine, struct finding *finding);

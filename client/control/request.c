@@ -38,6 +38,16 @@ int request_snapshot_file(const char *socket, const char *name, int fd, struct e
 	return perform(&(struct exchange){.socket = socket, .route = route, .fd = fd}, NULL, error);
 }
 
+int request_peek(const char *socket, const json_t *body, int fd, struct error *error)
+{
+	CLEANUP(freep) char *text = request_body(body);
+
+	if (!text)
+		return error_set(error, -ENOMEM, "%m");
+	return perform(&(struct exchange){.socket = socket, .route = "/v1/peek", .body = text, .fd = fd},
+		       NULL, error);
+}
+
 char *request_body(const json_t *body)
 {
 	return body ? json_dumps(body, JSON_COMPACT) : strdup("");

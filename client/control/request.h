@@ -12,6 +12,8 @@ int request_post(const char *socket, const char *route, const json_t *body, json
 		 struct error *error);
 /* Writes a snapshot to fd. Fails unless all of it came. */
 int request_snapshot_file(const char *socket, const char *name, int fd, struct error *error);
+/* Likewise a new one, which the daemon does not store. body may be NULL. */
+int request_peek(const char *socket, const json_t *body, int fd, struct error *error);
 /* What a POST sends for this JSON, or for NULL. To be freed; NULL if memory is out. */
 char *request_body(const json_t *body);
 

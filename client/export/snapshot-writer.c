@@ -124,6 +124,8 @@ int snapshot_write(const struct snapshot_parts *parts, int fd, struct error *err
 
 	if (r >= 0)
 		r = write_manifest(manifest, writer);
+	if (r >= 0 && parts->selftest)
+		r = archive_add(writer, "selftest.json", parts->selftest, strlen(parts->selftest));
 	if (r >= 0)
 		r = archive_add(writer, JOURNAL_MEMBER, parts->journal.data, parts->journal.size);
 	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++)
@@ -149,6 +151,7 @@ void snapshot_parts_done(struct snapshot_parts *parts)
 		buffer_done(&parts->images[i].bytes);
 	free(parts->streams);
 	free(parts->images);
+	free(parts->selftest);
 	buffer_done(&parts->journal);
 	manifest_done(&parts->manifest);
 	*parts = (struct snapshot_parts){0};

@@ -20,6 +20,7 @@ struct snapshot_parts {
 	} * streams; /* one for each CPU of the manifest */
 	struct snapshot_image *images;
 	size_t image_count, image_capacity;
+	char *selftest; /* the report of one that failed; may be NULL */
 };
 
 /*

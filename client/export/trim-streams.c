@@ -36,10 +36,19 @@ static bool wants_task(const struct view *view, struct task_id task, struct peri
 	}
 }
 
+static bool has_switch(const struct recording_cpu *cpu, struct period period)
+{
+	size_t next = recording_switch_at(cpu, period.first) + 1;
+
+	return next < cpu->switch_count && cpu->switches[next].out_time <= period.last;
+}
+
 static bool wants_period(const struct cpu_trim *t, struct period period)
 {
 	const struct recording_cpu *cpu = t->cpu;
 
+	if (t->view->cli->filter.alone && has_switch(cpu, period))
+		return false;
 	period = (struct period){MAX(period.first, t->view->since), MIN(period.last, t->view->until)};
 	if (period.first > period.last)
 		return false;
@@ -68,9 +77,7 @@ static struct period period_of(const struct cpu_trim *t, const struct pt_pieces 
 /* A decoder that starts here could not tell which of two tasks it is in. */
 static bool is_inside_switch(const struct recording_cpu *cpu, uint64_t time)
 {
-	size_t next = recording_switch_at(cpu, time) + 1;
-
-	return next < cpu->switch_count && cpu->switches[next].out_time <= time;
+	return has_switch(cpu, (struct period){time, time});
 }
 
 static void choose_pieces(const struct cpu_trim *t, const struct pt_pieces *pieces, bool *chosen)
@@ -120,6 +127,8 @@ static int cut_trace(struct cpu_trim *t, const struct pt_pieces *pieces)
 static bool wants_fragment(const struct cpu_trim *t, const struct trace_fragment *fragment,
 			   struct period period)
 {
+	if (t->view->cli->filter.alone)
+		return wants_period(t, period);
 	if (period.last < t->view->since || period.first > t->view->until)
 		return false;
 	return t->cpu->switches[recording_switch_at(t->cpu, period.first)].task.pid == TASK_UNKNOWN ||
@@ -177,6 +186,14 @@ static int cut_samples(struct cpu_trim *t, enum stream_kind kind, const struct p
 	return writer.result;
 }
 
+static struct task_id shown_task(const struct view *view, const struct task_switch *change)
+{
+	if (view->cli->filter.alone &&
+	    !wants_task(view, change->task, (struct period){change->in_time, change->in_time}))
+		return (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN};
+	return change->task;
+}
+
 /* Writes records from which a reader builds the same switches for the period, and none outside it. */
 static int cut_switches(struct cpu_trim *t, struct period period)
 {
@@ -186,7 +203,7 @@ static int cut_switches(struct cpu_trim *t, struct period period)
 	size_t index = recording_switch_at(t->cpu, period.first);
 	struct task_id task = {TASK_UNKNOWN, TASK_UNKNOWN};
 
-	if (index == 0 && switches[0].task.pid != TASK_UNKNOWN) {
+	if (index == 0 && shown_task(t->view, switches).pid != TASK_UNKNOWN) {
 		task = switches[0].task;
 		record_trace_start(&events, &(struct record_origin){task, 0, t->info.cpu});
 	}
@@ -196,6 +213,7 @@ static int cut_switches(struct cpu_trim *t, struct period period)
 	for (index = MAX(index, 1); index < t->cpu->switch_count; index++) {
 		struct task_switch change = switches[index];
 
+		change.task = shown_task(t->view, &change);
 		if (change.out_time > period.last)
 			change.task = (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN};
 		record_switch(&writer, t->info.cpu, task, &change);

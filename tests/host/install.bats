@@ -125,7 +125,7 @@ sorted() {
 	[[ $(completed lookback t) == 'timeline tree trim' ]]
 	[[ $(completed lookback --comm show tr) == 'tree trim' ]]
 	[[ $(completed lookback --sock) == --socket ]]
-	for command in snapshot dump import; do
+	for command in snapshot selftest dump import; do
 		[[ $(completed lookback "$command" --) == "$(options_of lookback "$command" | sorted)" ]]
 	done
 	[[ $(completed lookbackd --) == "$(options_of lookbackd | sorted)" ]]

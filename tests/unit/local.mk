@@ -26,6 +26,8 @@ tests_unit_test_symbols_LDFLAGS = $(AM_LDFLAGS) -Wl,--build-id -Wl,--defsym=_ste
 tests_unit_test_symbols_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-code
 tests_unit_test_code_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-known-path
+tests_unit_test_known_path_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-output
 tests_unit_test_output_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-switches

@@ -1,0 +1,15 @@
+/* The file that a failed selftest leaves: its report, and the snapshot with nothing left in it but the
+ * workload. */
+#pragma once
+
+#include <limits.h>
+
+#include "client/export/snapshot-writer.h"
+#include "client/selftest/workload.h"
+#include "client/views/view.h"
+
+/* The view is narrowed to the workload. Fills empty parts, which must not be written after a failure. */
+int evidence_take(struct view *view, const struct workload_account *account, struct snapshot_parts *parts);
+/* The parts may be empty. Makes a new file in the scratch folder. */
+int evidence_write(struct snapshot_parts *parts, const json_t *report, char path[static PATH_MAX],
+		   struct error *error);
