@@ -34,7 +34,7 @@ static struct ring_copy *stream_at(const struct capture *capture, size_t positio
 
 static int settle_rings(const struct capture *capture, const struct trigger *trigger)
 {
-	const struct cpu_mask *chosen = cpu_mask_size(&trigger->peek.cpus) ? &trigger->peek.cpus : NULL;
+	bool all_cpus = !cpu_mask_size(&trigger->peek.cpus);
 
 	for (size_t i = 0; i < stream_count(capture); i++) {
 		int cpu = capture->sets[ROLE_SAMPLES]->cpus[i / STREAM_KINDS].cpu;
@@ -43,7 +43,7 @@ static int settle_rings(const struct capture *capture, const struct trigger *tri
 
 		if (r < 0)
 			return r;
-		if (copy && chosen && !cpu_mask_has(chosen, cpu))
+		if (copy && !all_cpus && !cpu_mask_has(&trigger->peek.cpus, cpu))
 			ring_copy_trim(copy, 0);
 		else if (copy && trigger->size)
 			ring_copy_trim(copy, trigger->size);

@@ -29,8 +29,9 @@ static void find_trace_problems(const struct report *report, json_t *problems)
 	else if (path->right < path->expected / 2)
 		ADD_PROBLEM(problems, "more than half of the path is lost in gaps");
 	if (path_differs(path) && report->trace.overwritten)
-		ADD_PROBLEM(problems,
-			    "a ring no longer held the path: try CPUs that are less busy, with taskset");
+		ADD_PROBLEM(
+			problems,
+			"a ring no longer held the path: try idler CPUs with taskset, or a larger RingSize");
 	if (errors)
 		ADD_PROBLEM(problems, "the decoder met %" PRIu64 " error%s", errors, plural(errors));
 }

@@ -62,6 +62,20 @@ refused() {
 	refused 400 'unknown member "size"' /v1/peek -d '{"size": 1}'
 }
 
+@test "there is one peek at a time" {
+	kill -STOP "$DAEMON_PID"
+	for n in 1 2; do
+		api /v1/peek -X POST -v -o "answer$n" -w '%{http_code}\n' >"status$n" 2>"talk$n" 3>&- &
+		clients+=($!)
+		wait_until grep -qs '^> POST' "talk$n"
+	done
+	kill -CONT "$DAEMON_PID"
+	wait "${clients[@]}"
+	[[ $(sort status[12] | xargs) == '200 503' ]]
+	grep -q 'another peek is under way' answer[12]
+	[[ $(api /v1/peek -X POST -o /dev/null -w '%{http_code}') == 200 ]]
+}
+
 @test "only snapshots in the store are served" {
 	name=db1-20200101T000000Z-000001-request.lbk
 	echo private | tee "$STORE/notes.txt" "$name"

@@ -59,3 +59,11 @@ packets_in_neighbour() {
 	[[ $(<taken.status) == 1 && $(<taken.errors) == *"another program has the trace hardware"*--socket* ]]
 	[[ ! -s blind.json && ! -s taken.json ]]
 }
+
+@test "a daemon's address filter is refused, and a ring that loses the path is named after three tries" {
+	scenario selftest_unfit
+	[[ $(<filtered.status) == 1 && $(<filtered.errors) == *"with its AddressFilter= would not see the workload"* ]]
+	assert_facts overwritten.json '.result == "failed" and .branches.wrong == 0' \
+		'any(.problems[]; startswith("a ring no longer held the path"))'
+	[[ $(grep -c 'peek .*not stored' overwritten.log) == 3 ]]
+}

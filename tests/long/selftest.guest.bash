@@ -44,3 +44,12 @@ scenario_selftest_refused() {
 	selftest blind lookback
 	SOCKET=$TEST_DIR/nobody selftest taken lookback
 }
+
+scenario_selftest_unfit() {
+	start_daemon --set Source=intel_pt --set AddressFilter=vfs_read --set RingSize=64K
+	selftest filtered lookback
+	stop_daemon
+	start_daemon --set Source=intel_pt --set RingSize=16K
+	selftest overwritten lookback
+	cp "$DAEMON_LOG" "$OUT/overwritten.log"
+}
