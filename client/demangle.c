@@ -5,12 +5,13 @@
  */
 #include "client/demangle.h"
 
-#include <libiberty/demangle.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <time.h>
+
+#include LIBIBERTY_DEMANGLE_H
 
 #define CPU_TIME_MAX (200 * NSEC_PER_MSEC)
 

@@ -224,13 +224,13 @@ int vmcore_walk_pages(struct vmcore *core,
 	CLEANUP(freep) uint8_t *page = malloc(core->page_size);
 	/* A reader that takes each page once is safe from the fault at note_failed_read(). */
 	CLEANUP(context_freep) kdump_ctx_t *reader = open_again(core);
-	kdump_attr_t present = {.type = KDUMP_BITMAP};
+	kdump_attr_t present;
 	kdump_addr_t frame = 0, end;
 	int r = 0;
 
 	if (!page || !reader)
 		return -ENOMEM;
-	if (kdump_get_typed_attr(reader, KDUMP_ATTR_FILE_PAGEMAP, &present) != KDUMP_OK)
+	if (kdump_get_attr(reader, KDUMP_ATTR_FILE_PAGEMAP, &present) != KDUMP_OK || present.type != KDUMP_BITMAP)
 		return -ENODATA;
 	while (r == 0 && kdump_bmp_find_set(present.val.bitmap, &frame) == KDUMP_OK) {
 		end = frame;

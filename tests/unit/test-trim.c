@@ -204,7 +204,7 @@ TEST(test_hostile_names_stay_inside_the_export)
 	assert_files("out/symfs/*/*",
 		     "out/symfs/1/escaped out/symfs/2/_. out/symfs/3/anon out/symfs/4/_x_y_");
 	assert_int_equal(read_file_at(AT_FDCWD, "out/kcore_dir/kallsyms", KIB, &kallsyms), 0);
-	assert_string_equal(kallsyms.data, "0000000000001000 T a_b_[c]\n");
+	assert_string_equal((const char *)kallsyms.data, "0000000000001000 T a_b_[c]\n");
 	scene_done(&scene);
 }
 
