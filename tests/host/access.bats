@@ -28,7 +28,7 @@ setup_file() {
 	make_certificate scraper ca clientAuth DNS:scraper.example
 	make_certificate any-purpose ca serverAuth,clientAuth IP:127.0.0.1
 	make_impostor revoked ops
-	make_impostor expired ops -1
+	make_impostor expired ops 0
 	make_impostor of-lost lost
 	make_impostor of-sibling sibling
 	make_impostor stranger other-ca

@@ -11,7 +11,7 @@ setup_file() {
 	make_site
 	make_authority other-ca
 	make_certificate stranger other-ca clientAuth DNS:alice.example
-	make_certificate expired ca clientAuth DNS:alice.example -1
+	make_certificate expired ca clientAuth DNS:alice.example 0
 	make_certificate bob ca clientAuth DNS:bob.example
 	make_certificate scraper ca clientAuth DNS:scraper.example
 }

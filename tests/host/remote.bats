@@ -147,7 +147,7 @@ lookback: 2 of 5 hosts failed" ]]
 	[[ $output == *"does it accept other-ca.crt?"* ]]
 	start_gateway "$mock/socket" --set Listen=127.0.0.3:0
 	run -1 lookback --host "$GATEWAY" snapshot
-	[[ $output == *"cannot trust its certificate"*"host name '127.0.0.3'"* ]]
+	[[ $output == *"cannot trust its certificate"*"matches target "*" '127.0.0.3'"* ]]
 	[[ ! -e $mock/requests ]]
 }
 

@@ -79,7 +79,7 @@ share() {
 	record short.lbk --set Unwind=dwarf --set StackSize=1K -- no-frames 0.3
 	stacks short.lbk | while_in_main >lines
 	grep -q '^_start .* main serve recurse' lines
-	grep -q '^\[cut\] .*printf' lines
+	grep -Eq '^\[cut\] .*(printf|qsort)' lines
 	run -1 grep -Ev '^(_start|\[cut\]) ' lines
 	lookback dump --samples short.lbk | grep -qxF $'\t[cut]'
 }

@@ -49,7 +49,10 @@ is_planted_sleep() {
 	[[ $output == *asleep:*'main > handle_request > '*nanosleep* && $output != *pause* ]]
 	lookback calls --json "$SNAPSHOT" handle_request --pid "$WORKLOAD_PID" |
 		jq -e '[.waits[] | select(any(.stack[]; .symbol // "" | contains("nanosleep"))) | .count] == [4]'
-	lookback calls --waits --json "$SNAPSHOT" pause --pid "$WORKLOAD_PID" |
+	# The kernel's function, since glibc 2.41 makes the system call in one that has no name.
+	pause=$(lookback calls --waits --json "$SNAPSHOT" --pid "$WORKLOAD_PID" |
+		jq -er 'first(.waits[].stack[].symbol // "" | select(endswith("sys_pause")))')
+	lookback calls --waits --json "$SNAPSHOT" "$pause" --pid "$WORKLOAD_PID" |
 		jq -e '[.waits[] | [.count, .ongoing, .longest + .start]] == [[1, true, 0]]'
 }
 

@@ -8,7 +8,8 @@ make_arm_program() {
 	hash aarch64-linux-gnu-gcc qemu-aarch64 || cannot_run "no arm64 compiler or qemu-user"
 	aarch64-linux-gnu-gcc -O1 -static -nostdlib -no-pie -fno-pie -Wl,--build-id -o "$ARM/arm-program" \
 		"$SOURCE_ROOT/tests/data/arm-program.c"
-	qemu-aarch64 -singlestep -d exec,nochain -D "$ARM/log" "$ARM/arm-program"
+	# QEMU 7.2 knows the first name, and QEMU 10 the second.
+	QEMU_SINGLESTEP=1 QEMU_ONE_INSN_PER_TB=1 qemu-aarch64 -d exec,nochain -D "$ARM/log" "$ARM/arm-program"
 	sed -n 's|^Trace [^[]*\[[0-9a-f]*/0*\([0-9a-f]*\)/.*|\1|p' "$ARM/log" >"$ARM/path"
 	(($(wc -l <"$ARM/path") > 10000))
 }

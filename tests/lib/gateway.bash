@@ -26,7 +26,7 @@ new_key() {
 }
 
 make_authority() {
-	new_key "$1" -x509 -subj "/CN=$1" -days 2 -out "$1.crt"
+	new_key "$1" -x509 -subj "/CN=$1" -addext keyUsage=keyCertSign,cRLSign -days 2 -out "$1.crt"
 }
 
 # make_certificate NAME AUTHORITY PURPOSE ALTERNATIVE_NAMES [DAYS]
