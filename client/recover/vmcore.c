@@ -230,7 +230,8 @@ int vmcore_walk_pages(struct vmcore *core,
 
 	if (!page || !reader)
 		return -ENOMEM;
-	if (kdump_get_attr(reader, KDUMP_ATTR_FILE_PAGEMAP, &present) != KDUMP_OK || present.type != KDUMP_BITMAP)
+	if (kdump_get_attr(reader, KDUMP_ATTR_FILE_PAGEMAP, &present) != KDUMP_OK ||
+	    present.type != KDUMP_BITMAP)
 		return -ENODATA;
 	while (r == 0 && kdump_bmp_find_set(present.val.bitmap, &frame) == KDUMP_OK) {
 		end = frame;
