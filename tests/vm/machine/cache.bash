@@ -75,9 +75,14 @@ build_initrd() {
 	(cd "$tree" && find . | cpio -o -H newc --quiet) >"$3"
 }
 
+qemu_series() {
+	qemu-system-x86_64 --version 2>/dev/null | sed -n 's/^QEMU emulator version \([0-9]*\.[0-9]*\).*/\1/p'
+}
+
 # build_plugin SOURCE_DIR OUTPUT
 build_plugin() {
-	local glib
+	local glib qemu
+	qemu=$(qemu_series)
 	read -ra glib < <(pkg-config --cflags glib-2.0)
-	cc -O2 -flto -g -Wall -Wextra -Werror -shared -fPIC "${glib[@]}" "$1"/*.c -o "$2"
+	cc -O2 -flto -g -Wall -Wextra -Werror -shared -fPIC -DQEMU_MAJOR="${qemu%.*}" "${glib[@]}" "$1"/*.c -o "$2"
 }

@@ -32,9 +32,9 @@ struct vcpu {
 	const struct block *finished;  /* the block whose last instruction has just been started */
 	void (*answer)(struct vcpu *); /* rewrites the result of the CPUID or RDMSR just executed */
 	uint32_t leaf, subleaf;
+	uint64_t displacement; /* of the running block, from where it was translated */
+	struct block displaced;
 } __attribute__((aligned(64)));
-
-int qemu_plugin_version = 1;
 
 static struct vcpu vcpus[MAX_CPUS];
 static const char *truth_dir;
@@ -164,6 +164,12 @@ static void after_query(unsigned index, void *unused)
 	v->answer = NULL;
 }
 
+/* Processes map the same code at different addresses. The kernel's own is at one. */
+static uint64_t address_of(struct vcpu *v, const struct block *block)
+{
+	return shares_translations() && (int64_t)block->ip >= 0 ? get_reg(v, RIP) : block->ip;
+}
+
 static void on_block(unsigned index, void *data)
 {
 	struct vcpu *v = &vcpus[index];
@@ -172,20 +178,23 @@ static void on_block(unsigned index, void *data)
 
 	after_query(index, NULL);
 	v->finished = NULL;
+	v->displacement = 0;
 	if (!encoder_enabled(&v->encoder))
 		return;
 	encoder_tick(&v->encoder);
 
+	uint64_t ip = address_of(v, block);
 	int vector = vector_of(block);
 
+	v->displacement = ip - block->ip;
 	if (vector != NO_VECTOR) {
-		enter_handler(v, finished, vector, block->ip);
+		enter_handler(v, finished, vector, ip);
 	} else if (finished) {
 		if (finished->last.kind == FAR)
 			v->encoder.compat32 = get_reg(v, CS) == LINUX_USER32_CS;
-		retire(v, finished, block->ip);
+		retire(v, finished, ip);
 	}
-	encoder_arrive(&v->encoder, block->ip);
+	encoder_arrive(&v->encoder, ip);
 }
 
 static void on_last_insn(unsigned index, void *block)
@@ -193,6 +202,12 @@ static void on_last_insn(unsigned index, void *block)
 	struct vcpu *v = &vcpus[index];
 
 	v->finished = block;
+	if (v->displacement) {
+		v->displaced = *v->finished;
+		v->displaced.last.ip += v->displacement;
+		v->displaced.last.next_ip += v->displacement;
+		v->finished = &v->displaced;
+	}
 	if (v->encoder.mid_block)
 		encoder_pass(&v->encoder, v->finished->last.ip);
 }
@@ -242,7 +257,8 @@ static void on_wrmsr(unsigned index, void *ip)
 static void read_opcode(const struct qemu_plugin_insn *insn, uint8_t op[3])
 {
 	static const uint8_t legacy[] = {0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf0, 0xf2, 0xf3};
-	const uint8_t *at = qemu_plugin_insn_data(insn), *end = at + qemu_plugin_insn_size(insn);
+	uint8_t bytes[MAX_INSN_SIZE];
+	const uint8_t *at = bytes, *end = at + copy_insn(insn, bytes);
 
 	while (at < end && (memchr(legacy, *at, sizeof(legacy)) || (*at & 0xf0) == 0x40))
 		at++;
@@ -285,7 +301,7 @@ static enum branch_kind branch_kind_of(const uint8_t op[3])
 }
 
 /*
- * QEMU 7.2 can keep a translation that one CPU made while another rewrote the code. If that was of the
+ * QEMU can keep a translation that one CPU made while another rewrote the code. If that was of the
  * breakpoint with which the kernel patches itself, the kernel finds none in memory and tries again for ever.
  */
 static void on_breakpoint(unsigned vcpu, void *address)
@@ -303,9 +319,9 @@ static void on_breakpoint(unsigned vcpu, void *address)
 	last_gone = gone && address != last_gone ? address : NULL;
 }
 
-static qemu_exec_cb hook_for(const uint8_t op[3])
+static qemu_exec_cb hook_for(const uint8_t op[3], uint64_t ip)
 {
-	if (op[0] == 0xcc)
+	if (op[0] == 0xcc && (int64_t)ip < 0)
 		return on_breakpoint;
 	if (op[0] != 0x0f)
 		return NULL;
@@ -333,13 +349,13 @@ static void on_translate(uint64_t id, struct qemu_plugin_tb *tb)
 		insn = qemu_plugin_tb_get_insn(tb, i);
 		read_opcode(insn, op);
 		if (follows_query)
-			qemu_plugin_register_vcpu_insn_exec_cb(insn, after_query, 0, NULL);
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, after_query, RW_REGS, NULL);
 
-		qemu_exec_cb hook = hook_for(op);
+		uint64_t ip = qemu_plugin_insn_vaddr(insn);
+		qemu_exec_cb hook = hook_for(op, ip);
 
 		if (hook)
-			qemu_plugin_register_vcpu_insn_exec_cb(insn, hook, 0,
-							       (void *)qemu_plugin_insn_vaddr(insn));
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, hook, RW_REGS, (void *)ip);
 		follows_query = hook == on_cpuid || hook == on_rdmsr;
 	}
 	block->ip = qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(tb, 0));
@@ -348,8 +364,8 @@ static void on_translate(uint64_t id, struct qemu_plugin_tb *tb)
 	block->last.next_ip = block->last.ip + qemu_plugin_insn_size(insn);
 	block->writes_cr3 = op[0] == 0x0f && op[1] == 0x22 && (op[2] >> 3 & 7) == 3;
 	block->software_interrupt = op[0] == 0xcc || op[0] == 0xcd || op[0] == 0xf1;
-	qemu_plugin_register_vcpu_tb_exec_cb(tb, on_block, 0, block);
-	qemu_plugin_register_vcpu_insn_exec_cb(insn, on_last_insn, 0, block);
+	qemu_plugin_register_vcpu_tb_exec_cb(tb, on_block, RW_REGS, block);
+	qemu_plugin_register_vcpu_insn_exec_cb(insn, on_last_insn, NO_REGS, block);
 }
 
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
