@@ -22,6 +22,7 @@ UNREACHED(void put_ip(struct fixture *fixture UNUSED, enum pt_packet_type type U
 UNREACHED(void put_tnt(struct fixture *fixture UNUSED, const char *outcomes UNUSED))
 UNREACHED(void put_tsc(struct fixture *fixture UNUSED, uint64_t tsc UNUSED))
 UNREACHED(void put_sync(struct fixture *fixture UNUSED, uint64_t tsc UNUSED, uint64_t ip UNUSED))
+UNREACHED(void put_stop(struct fixture *fixture UNUSED, uint64_t ip UNUSED))
 UNREACHED(struct decoded decode_bytes(const struct fixture *fixture UNUSED, const uint8_t *trace UNUSED,
 				      size_t size UNUSED, struct flow_options options UNUSED))
 UNREACHED(struct decoded decode_fixture(const struct fixture *fixture UNUSED))
