@@ -130,6 +130,30 @@ static void arm64_find_flow(uint32_t word, uint64_t address, struct probe_instru
 	}
 }
 
+/* Linux skips a probe on the others, and says so only if the program is running already. */
+static bool arm64_can_step(uint32_t word)
+{
+	static const uint8_t hints[] = {0, 7, 8, 10, 24, 25, 26, 27, 32, 34, 36, 38}; /* nop, pac*, bti */
+	static const struct {
+		uint32_t mask, value;
+	} refused[] = {
+		{0x3f800000, 0x08000000}, /* exclusive loads and stores */
+		{0x3b000000, 0x18000000}, /* ldr of a literal, on which older kernels can oops */
+		{0x3b200c00, 0x19000400}, /* cpy*, set* */
+		{0xff000000, 0xd4000000}, /* svc, brk */
+		{0xfff8f01f, 0xd500401f}, /* msr of a constant */
+		{0xfff00000, 0xd5100000}, /* msr */
+		{0xffffffe0, 0xd53b4220}, /* mrs of DAIF */
+	};
+
+	if ((word & 0xfffff01f) == 0xd503201f)
+		return memchr(hints, (int)(word >> 5 & 127), sizeof(hints));
+	for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+		if ((word & refused[i].mask) == refused[i].value)
+			return false;
+	return true;
+}
+
 static bool decode_arm64(uint64_t address, const uint8_t *bytes, size_t size,
 			 struct probe_instruction *instruction)
 {
@@ -138,11 +162,8 @@ static bool decode_arm64(uint64_t address, const uint8_t *bytes, size_t size,
 	if (size < sizeof(word) || address % sizeof(word))
 		return false;
 	memcpy(&word, bytes, sizeof(word));
-
-	bool is_exclusive = (word & 0x3f800000) == 0x08000000, raises = word >> 24 == 0xd4;
-
 	*instruction =
-		(struct probe_instruction){.size = sizeof(word), .can_be_probed = !is_exclusive && !raises};
+		(struct probe_instruction){.size = sizeof(word), .can_be_probed = arm64_can_step(word)};
 	arm64_find_flow(word, address, instruction);
 	if ((word & 0x3b000000) == 0x18000000) { /* ldr of a literal */
 		instruction->data = address + arm64_distance(word, 5, 19);

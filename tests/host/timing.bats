@@ -107,6 +107,14 @@ refuses() {
 	refuses misplaced "starts in the middle of an instruction"
 }
 
+@test "what arm64's kernel would not probe is refused" {
+	aarch64-linux-gnu-gcc -shared -nostdlib -o odd "$WORKLOADS/odd-functions.S"
+	for instruction in literal yield msr; do
+		refuses "starts_with_$instruction" "cannot safely probe"
+	done
+	roles_are starts_with_signing entry,return
+}
+
 # A library's file offsets are its addresses.
 @test "each probe in the C library is where objdump sees such an instruction" {
 	library=$(cc -print-file-name=libc.so.6)

@@ -120,6 +120,7 @@ END(has_cold_part)
 	.popsection
 
 FUNCTION(holds_table)
+	bti c
 	ldr w0, 1f
 	ret
 1:	.word 0xd65f03c0
@@ -138,6 +139,12 @@ FUNCTION(starts_oddly)
 	ldxr w1, [x0]
 	ret
 END(starts_oddly)
+
+#define STARTS_WITH(name, ...) FUNCTION(name) __VA_ARGS__; ret; 1: .word 0; END(name)
+STARTS_WITH(starts_with_literal, ldr w0, 1f)
+STARTS_WITH(starts_with_yield, yield)
+STARTS_WITH(starts_with_msr, msr fpcr, x0)
+STARTS_WITH(starts_with_signing, paciasp; autiasp)
 
 FUNCTION(only_jumps)
 	br x0
