@@ -22,6 +22,12 @@
 #define INTEL_PT "/sys/bus/event_source/devices/intel_pt"
 #define AS_ROOT "run lookbackd as root"
 
+#ifdef __aarch64__
+#define ON_ARM true
+#else
+#define ON_ARM false
+#endif
+
 enum { EVERY_TASK = -1, THIS_TASK = 0 };
 
 void conclude(struct finding *finding, enum verdict verdict, const char *remedy, const char *format, ...)
@@ -209,6 +215,10 @@ static void probe_intel_pt(struct machine *machine, struct finding *finding)
 {
 	uint64_t type;
 
+	if (ON_ARM) {
+		conclude(finding, VERDICT_OK, NULL, "not for this kind of CPU");
+		return;
+	}
 	if (read_u64(&type, INTEL_PT "/type") < 0) {
 		conclude(finding, VERDICT_LIMITED,
 			 in_virtual_machine()
@@ -237,7 +247,10 @@ static void probe_coresight(struct machine *machine, struct finding *finding)
 	uint64_t type;
 
 	if (read_u64(&type, CS_ETM "/type") < 0) {
-		conclude(finding, machine->can_trace ? VERDICT_OK : VERDICT_LIMITED, NULL,
+		conclude(finding, machine->can_trace ? VERDICT_OK : VERDICT_LIMITED,
+			 ON_ARM ? "if the machine has trace units, load coresight-etm4x and their sink's "
+				  "driver"
+				: NULL,
 			 "the kernel offers no Arm CoreSight");
 		return;
 	}
