@@ -73,6 +73,9 @@ struct private_data private_data_find(struct recording *recording)
 	const struct buffer *journal = &recording->journal;
 	uint64_t fields =
 		manifest->layouts[STREAM_SAMPLES].sample_type | manifest->layouts[STREAM_WAITS].sample_type;
+	/* The recorder keeps a link register only where it is the address of code. */
+	bool only_links = manifest->version && (manifest->layouts[STREAM_SAMPLES].regs_user |
+						manifest->layouts[STREAM_WAITS].regs_user) == REGS_LINK;
 	struct private_data found = {
 		.holds = {
 			[PRIVATE_NAMES] = true,
@@ -81,7 +84,8 @@ struct private_data private_data_find(struct recording *recording)
 			[PRIVATE_KERNEL_LOG] = manifest->trigger.log,
 			[PRIVATE_CALLER_WORDS] = manifest->version < 2 && manifest->recorder.user &&
 						 (fields & PERF_SAMPLE_CALLCHAIN),
-			[PRIVATE_REGISTERS] = fields & (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_REGS_INTR),
+			[PRIVATE_REGISTERS] =
+				!only_links && (fields & (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_REGS_INTR)),
 			[PRIVATE_STACK_BYTES] = fields & PERF_SAMPLE_STACK_USER,
 		}};
 	const struct journal_header *record;

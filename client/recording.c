@@ -9,7 +9,6 @@
 #include "client/samples.h"
 #include "client/unwind/unwind.h"
 #include "common/archive.h"
-#include "common/call-chain.h"
 
 enum { DAMAGE_NOTES_MAX = 1000 };
 
@@ -215,7 +214,8 @@ int recording_finish(struct recording *recording)
 	int r = unwinder ? 0 : -ENOMEM;
 
 	sample_weights_finish(recording);
-	chain_sift_cause(&(struct chain_sieve){.history = recording->history}, &recording->manifest);
+	if (r >= 0)
+		unwind_cause(unwinder);
 	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT)
 		r = coresight_sort(recording);
 	for (size_t i = 0; i < recording->manifest.cpu_count && r >= 0; i++)

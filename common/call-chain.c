@@ -38,6 +38,14 @@ size_t chain_sound_length(struct chain_sieve *sieve, const struct perf_sample *s
 	return count;
 }
 
+/* A function that has saved its link register may keep data there. */
+static uint64_t sound_link(struct chain_sieve *sieve, const struct perf_sample *sample)
+{
+	uint64_t link = sample_link(sample);
+
+	return link && is_code(sieve, &sample->origin, link - 1) ? link : 0;
+}
+
 /* Moves a sample to `to`, which is no later than where it is. Returns its new size. */
 static size_t move_sample(struct chain_sieve *sieve, const struct perf_event_header *record,
 			  const struct perf_sample *sample, uint8_t *to)
@@ -76,6 +84,8 @@ size_t chain_sift_records(struct chain_sieve *sieve, const struct perf_layout *l
 			memmove(records + kept, record, length);
 			kept += length;
 		} else if (perf_parse_sample(layout, record, &sample) == 0) {
+			if (sample.regs_mask == REGS_LINK)
+				*(uint64_t *)sample.regs = sound_link(sieve, &sample);
 			kept += move_sample(sieve, record, &sample, records + kept);
 		}
 	}
@@ -88,6 +98,7 @@ void chain_sift_cause(struct chain_sieve *sieve, struct manifest *manifest)
 	const struct perf_sample sample = manifest_cause_sample(manifest);
 	size_t sound = chain_sound_length(sieve, &sample);
 
+	cause->link = sound_link(sieve, &sample);
 	if (sound < cause->chain_count) {
 		cause->chain[sound] = CHAIN_CUT;
 		cause->chain_count = sound + 1;

@@ -1,7 +1,8 @@
 /*
  * Where a program has no frame pointers, the kernel's walk takes words of its data for callers. These cut a
  * chain at its first user address that is in no code, and end it with CHAIN_CUT. Where the task itself was
- * stays if it was running there, or had jumped through a null pointer.
+ * stays if it was running there, or had jumped through a null pointer. A link register that points
+ * at no code becomes 0.
  */
 #pragma once
 

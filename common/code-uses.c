@@ -38,6 +38,15 @@ static int add_address(struct builder *builder, const struct perf_origin *origin
 	return add_use(builder, origin->pid, address, (struct time_span){origin->time, origin->time + 1});
 }
 
+static int add_callers(struct builder *builder, const struct perf_sample *sample)
+{
+	int r = add_address(builder, &sample->origin, sample_link(sample));
+
+	for (size_t i = 0; i < sample->chain_count && r == 0; i++)
+		r = add_address(builder, &sample->origin, sample->chain[i]);
+	return r;
+}
+
 static int add_samples(struct builder *builder, enum stream_kind kind, const struct stream_bytes *stream)
 {
 	const struct perf_event_header *record;
@@ -55,8 +64,8 @@ static int add_samples(struct builder *builder, enum stream_kind kind, const str
 				    (struct time_span){sample.origin.time, sample.origin.time + 1});
 		else
 			r = add_address(builder, &sample.origin, sample.ip);
-		for (size_t i = 0; i < sample.chain_count && r == 0; i++)
-			r = add_address(builder, &sample.origin, sample.chain[i]);
+		if (r == 0)
+			r = add_callers(builder, &sample);
 	}
 	return r;
 }
@@ -136,11 +145,8 @@ int code_uses_add_cause(struct code_uses *uses, const struct manifest *manifest)
 {
 	struct builder builder = {manifest, uses};
 	struct perf_sample sample = manifest_cause_sample(manifest);
-	int r = 0;
 
-	for (size_t i = 0; i < sample.chain_count && r == 0; i++)
-		r = add_address(&builder, &sample.origin, sample.chain[i]);
-	return r;
+	return add_callers(&builder, &sample);
 }
 
 void code_uses_done(struct code_uses *uses)

@@ -58,7 +58,13 @@ static const struct field trigger_fields[] = {
 };
 
 static const struct field cause_fields[] = {
-	CAUSE(has_task, BOOL), CAUSE(pid, INT), CAUSE(tid, INT), CAUSE(cpu, INT), CAUSE(since, DECIMAL), {0},
+	CAUSE(has_task, BOOL),
+	CAUSE(pid, INT),
+	CAUSE(tid, INT),
+	CAUSE(cpu, INT),
+	CAUSE(since, DECIMAL),
+	CAUSE(link, HEX),
+	{0},
 };
 
 static const struct field address_field = {"chain", FIELD_HEX, 0, sizeof(uint64_t)};
@@ -287,6 +293,9 @@ struct perf_sample manifest_cause_sample(const struct manifest *manifest)
 			   .cpu = cause->cpu},
 		.chain = cause->chain,
 		.chain_count = cause->chain_count,
+		.regs_abi = PERF_SAMPLE_REGS_ABI_64,
+		.regs_mask = REGS_LINK,
+		.regs = &cause->link,
 	};
 
 	for (size_t i = 0; i < cause->chain_count && !sample.ip; i++)

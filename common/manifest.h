@@ -110,6 +110,7 @@ struct trigger_cause {
 	uint64_t since;                  /* the start of a slow call; else 0 */
 	uint64_t chain[CAUSE_CHAIN_MAX]; /* as in a sample */
 	size_t chain_count;
+	uint64_t link; /* likewise, the link register of arm64; else 0 */
 };
 
 /* Strings are malloc()ed, and may be NULL. Times are on the perf clock unless they say otherwise. */

@@ -55,6 +55,17 @@ static inline size_t sample_user_part(const struct perf_sample *sample)
 	return at;
 }
 
+/* A mask of arm64's link register alone. It has the caller of a function that has made no frame. */
+#define REGS_LINK (1ULL << 30)
+
+/* 0 unless that is the sample's only register. The bits above an address may hold its signature. */
+static inline uint64_t sample_link(const struct perf_sample *sample)
+{
+	return sample->regs && sample->regs_mask == REGS_LINK && sample->regs_abi == PERF_SAMPLE_REGS_ABI_64
+		       ? sample->regs[0] & ((1ULL << 48) - 1)
+		       : 0;
+}
+
 struct perf_layout perf_layout_of(const struct perf_event_attr *attr);
 
 /* Steps through records in 8-aligned memory. Returns 1 and advances *offset, 0 at the end, or -EBADMSG. */

@@ -164,6 +164,15 @@ enum frame_result frame_step(Dwarf_Frame *rules, const struct stack_copy *stack,
 	return !caller->pc ? FRAME_OUTERMOST : is_signal ? FRAME_INTERRUPTED : FRAME_CALLER;
 }
 
+bool frame_returns_by_link(Dwarf_Frame *rules)
+{
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	return dwarf_frame_info(rules, NULL, NULL, NULL) == ARM64_LINK &&
+	       dwarf_frame_register(rules, ARM64_LINK, room, &ops, &count) == 0 && !count && !ops;
+}
+
 enum frame_result frame_step_from_entry(const struct stack_copy *stack, const struct registers *own,
 					struct registers *caller)
 {

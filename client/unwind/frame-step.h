@@ -21,6 +21,8 @@ enum frame_result {
 
 enum frame_result frame_step(Dwarf_Frame *rules, const struct stack_copy *stack, const struct registers *own,
 			     struct registers *caller);
-/* The same for code that has done nothing to the stack since it was called. */
+/* Whether an arm64 function has its return address in the link register, and not on its stack. */
+bool frame_returns_by_link(Dwarf_Frame *rules);
+/* Like frame_step(), for code that has done nothing to the stack since it was called. */
 enum frame_result frame_step_from_entry(const struct stack_copy *stack, const struct registers *own,
 					struct registers *caller);

@@ -1,5 +1,7 @@
 #include "client/unwind/unwind.h"
 
+#include <elf.h>
+
 #include "client/samples.h"
 #include "client/unwind/call-site.h"
 #include "client/unwind/frame-step.h"
@@ -308,20 +310,82 @@ static int sift_chain(struct unwinder *u, struct recording_cpu *cpu, struct perf
 	return samples_own_chain(cpu, sample, u->chain.entries, sound + 1);
 }
 
+/* Whether the link register names a caller that the frame pointers skip on their way from pc to next. */
+static bool is_skipped_caller(struct unwinder *u, uint64_t link, uint64_t pc, uint64_t next)
+{
+	uint64_t target;
+
+	if (!link || !call_site_before(&u->context, EM_AARCH64, link, &target))
+		return false;
+
+	Dwarf_Frame *rules = rules_at(u, pc);
+	bool is_own = call_site_same_function(&u->context, link - 1, pc);
+
+	if (rules ? frame_returns_by_link(rules) : call_site_in_stub(&u->context, pc))
+		return link != next || is_own;
+	/* In a prologue it is saved some instructions before the frame pointer is set. */
+	return link != next && !is_own && target && call_site_leads_to(&u->context, target, pc);
+}
+
+/*
+ * On arm64 a chain skips the caller of a function that has no frame. That of a software event has its first
+ * address twice. Returns whether it has left a better one in the unwinder.
+ */
+static bool mend_arm64_chain(struct unwinder *u, const struct perf_sample *sample, bool is_software)
+{
+	const char *architecture = u->context.recording->manifest.architecture;
+	const uint64_t *chain = sample->chain;
+	size_t count = sample->chain_count, pc = sample_user_part(sample) + 1;
+
+	if (!architecture || !streq(architecture, "aarch64"))
+		return false;
+	u->context.pid = sample->origin.pid;
+	u->context.time = sample->origin.time;
+	u->sample = sample;
+
+	bool repeats = is_software && pc > 3 && chain[1] == chain[2];
+	bool skips = pc < count && is_address(chain[pc]) &&
+		     is_skipped_caller(u, sample_link(sample), chain[pc], pc + 1 < count ? chain[pc + 1] : 0);
+
+	u->chain.count = 0;
+	for (size_t i = 0; i < count; i++)
+		if ((!(repeats && i == 2) && !add(&u->chain, chain[i])) ||
+		    (skips && i == pc && !add(&u->chain, sample_link(sample))))
+			return add(&u->chain, CHAIN_CUT);
+	return repeats || skips;
+}
+
 static int unwind_samples(struct unwinder *u, struct recording_cpu *cpu, struct perf_sample *samples,
-			  size_t count)
+			  size_t count, bool are_software)
 {
 	int r = 0;
 
-	for (size_t i = 0; i < count && r >= 0; i++)
-		if ((r = unwind_sample(u, cpu, &samples[i])) >= 0)
+	for (size_t i = 0; i < count && r >= 0; i++) {
+		if (mend_arm64_chain(u, &samples[i], are_software))
+			r = samples_own_chain(cpu, &samples[i], u->chain.entries, u->chain.count);
+		if (r >= 0 && (r = unwind_sample(u, cpu, &samples[i])) >= 0)
 			r = sift_chain(u, cpu, &samples[i]);
+	}
 	return r;
 }
 
 int unwind_cpu(struct unwinder *u, struct recording_cpu *cpu)
 {
-	int r = unwind_samples(u, cpu, cpu->samples, cpu->sample_count);
+	int r = unwind_samples(u, cpu, cpu->samples, cpu->sample_count, false);
 
-	return r < 0 ? r : unwind_samples(u, cpu, cpu->waits, cpu->wait_count);
+	return r < 0 ? r : unwind_samples(u, cpu, cpu->waits, cpu->wait_count, true);
+}
+
+void unwind_cause(struct unwinder *u)
+{
+	struct manifest *manifest = &u->context.recording->manifest;
+	struct trigger_cause *cause = &manifest->cause;
+	const struct perf_sample sample = manifest_cause_sample(manifest);
+
+	if (mend_arm64_chain(u, &sample, true) && u->chain.count <= ARRAY_SIZE(cause->chain)) {
+		cause->chain_count = u->chain.count;
+		memcpy(cause->chain, u->chain.entries, u->chain.count * sizeof(*cause->chain));
+	}
+	cause->link = 0;
+	chain_sift_cause(&u->sieve, manifest);
 }

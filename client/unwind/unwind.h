@@ -15,3 +15,5 @@ DEFINE_CLEANUP(struct unwinder *, unwinder_free)
  * than their chain's. A chain that could not be followed to its end gets CHAIN_CUT. Returns 0 or -ENOMEM.
  */
 int unwind_cpu(struct unwinder *unwinder, struct recording_cpu *cpu);
+/* The same for the chain of the trigger's cause. */
+void unwind_cause(struct unwinder *unwinder);

@@ -5,6 +5,7 @@
 
 #include "common/io.h"
 #include "daemon/machine.h"
+#include "daemon/sources/stacks.h"
 
 #define RING_SIZE (16 * KIB)
 
@@ -32,7 +33,8 @@ int event_rings_open(struct event_rings *rings, struct watcher *watcher, struct 
 	if (watcher->poll.fd < 0 || ARRAY_RESERVE(rings->rings, rings->capacity, cpu_mask_size(&online)) < 0)
 		return error_set(error, negative_errno(), "%m");
 	attr.sample_period = 1;
-	attr.sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW;
+	attr.sample_type = PERF_SAMPLE_RAW;
+	stacks_ask_for_chain(&attr);
 	attr.wakeup_events = 1;
 	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
 		if (!cpu_mask_has(&online, cpu))
@@ -92,6 +94,7 @@ static void describe(const struct perf_sample *sample, struct trigger *hit)
 	cause->pid = MAX(sample->origin.pid, 0);
 	cause->tid = MAX(sample->origin.tid, 0);
 	cause->cpu = sample->origin.cpu;
+	cause->link = sample_link(sample);
 	cause->chain_count = MIN(sample->chain_count, ARRAY_SIZE(cause->chain));
 	for (size_t i = 0; i < cause->chain_count; i++)
 		cause->chain[i] = sample->chain[i];

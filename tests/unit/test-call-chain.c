@@ -95,10 +95,54 @@ static void chains_end_before_the_first_word_of_data(UNUSED void **state)
 	assert_int_equal(manifest.cause.chain[2], CHAIN_CUT);
 }
 
+static void a_link_register_is_kept_only_as_an_address_of_code(UNUSED void **state)
+{
+	static const struct perf_layout with_link = {.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+								    PERF_SAMPLE_REGS_USER,
+						     .regs_user = REGS_LINK};
+	static const struct {
+		uint64_t abi, before, after;
+	} rows[] = {
+		{PERF_SAMPLE_REGS_ABI_64, CODE + 4, CODE + 4},
+		{PERF_SAMPLE_REGS_ABI_64, 0x2aULL << 48 | (CODE + 4), CODE + 4},
+		{PERF_SAMPLE_REGS_ABI_64, TEXT, 0},
+		{PERF_SAMPLE_REGS_ABI_32, CODE + 4, 0},
+	};
+	CLEANUP(buffer_done) struct buffer journal = {0};
+
+	add_task(&journal, JOURNAL_PROCESS, 1, PID, PID, "sort");
+	add_map(&journal, MAPPED, PID, MAP_KIND_FILE, CODE, CODE_SIZE, "/usr/bin/sort");
+
+	CLEANUP(history_freep) struct history *history = history_of(&journal);
+	struct chain_sieve sieve = {.history = history};
+	struct manifest manifest = {.trigger.time = MAPPED,
+				    .cause = {.has_task = true, .pid = PID, .link = TEXT}};
+
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		struct {
+			struct perf_event_header header;
+			uint32_t pid, tid;
+			uint64_t time, abi, link;
+		} record = {{PERF_RECORD_SAMPLE, 0, sizeof(record)},
+			    PID,
+			    PID,
+			    MAPPED,
+			    rows[i].abi,
+			    rows[i].before};
+
+		assert_int_equal(chain_sift_records(&sieve, &with_link, (uint8_t *)&record, sizeof(record)),
+				 sizeof(record));
+		assert_int_equal(record.link, rows[i].after);
+	}
+	chain_sift_cause(&sieve, &manifest);
+	assert_int_equal(manifest.cause.link, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(chains_end_before_the_first_word_of_data),
+		cmocka_unit_test(a_link_register_is_kept_only_as_an_address_of_code),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
