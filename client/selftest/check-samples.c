@@ -80,7 +80,7 @@ int check_samples(struct view *view, const struct workload_order *order,
 
 	*findings = (struct sample_findings){0};
 	for (int i = 0; i < LOAD_PHASES; i++) {
-		findings->phases[i].expected = account->loads[i].cpu_time *
+		findings->phases[i].expected = account->loads[i].unstalled_time *
 					       recording->manifest.recorder.sample_frequency / NSEC_PER_SEC;
 		findings->ring.duration += account->loads[i].cpu_time;
 	}
@@ -92,9 +92,10 @@ int check_samples(struct view *view, const struct workload_order *order,
 			findings->ring.bytes = cpu->info->streams[STREAM_SAMPLES].size;
 		for (const struct perf_sample *sample = cpu->samples;
 		     sample < cpu->samples + cpu->sample_count; sample++) {
-			if (sample->ip < loop || sample->ip >= loop_end)
-				continue;
 			read_stack(view, sample, &stack);
+			if (stack.user == stack.count || stack.frames[stack.user].address < loop ||
+			    stack.frames[stack.user].address >= loop_end)
+				continue;
 			/* Once the second phase has begun, the first one's stack is wrong. */
 			if (is_user_stack(&stack, "selftest_spin", callers[1]))
 				phase = 1;

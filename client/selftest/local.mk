@@ -6,12 +6,7 @@ libclient_a_SOURCES += client/selftest/report.c client/selftest/report.h client/
 libclient_a_SOURCES += client/selftest/selftest.c
 libclient_a_SOURCES += client/selftest/session.c client/selftest/session.h
 libclient_a_SOURCES += client/selftest/workload.c client/selftest/workload.h
-libclient_a_SOURCES += client/selftest/workload-code.h
-libclient_a_LIBADD = client/selftest/workload-code.o
-EXTRA_DIST += client/selftest/workload-code.S
-
-client/selftest/workload-code.o: client/selftest/workload-code.S client/selftest/workload-code.h
-	$(AM_V_CC)$(MKDIR_P) $(@D) && $(COMPILE) -c -o $@ $<
+libclient_a_SOURCES += client/selftest/workload-code.S client/selftest/workload-code.h
 
 # The selftest checks the names of these functions, so stripping must leave them.
 lookback_LDFLAGS = $(AM_LDFLAGS) '-Wl,--export-dynamic-symbol=selftest_*'

@@ -7,7 +7,7 @@
 #include "client/selftest/platform.h"
 #include "common/text.h"
 
-/* Some samples fall outside the loop, and a hypervisor may swallow more. */
+/* Some samples fall outside the loop: in its callee, and in reading the clock. */
 enum { SAMPLES_NEEDED_ONE_IN = 3 };
 
 #define ADD_PROBLEM(problems, ...) json_array_append_new(problems, json_sprintf(__VA_ARGS__))

@@ -12,9 +12,11 @@
 #include "common/parse.h"
 
 #define SPIN_TIME (250 * NSEC_PER_MSEC)
+/* SPIN_ROUNDS take less than this, even under emulation. */
+#define STALL (10 * NSEC_PER_MSEC)
 #define PATH_SIGNAL SIGUSR1
 
-enum { SLEEPS = 3, SPIN_ROUNDS = 1 << 17, KERNEL_SA_RESTORER = 0x04000000 };
+enum { SLEEPS = 3, SPIN_ROUNDS = 1 << 14, KERNEL_SA_RESTORER = 0x04000000 };
 
 _Static_assert(offsetof(struct path_calls, kill) == CALLS_KILL &&
 		       offsetof(struct path_calls, madvise) == CALLS_MADVISE &&
@@ -49,10 +51,14 @@ struct load workload_spin(int phase)
 	uint64_t start = now(CLOCK_THREAD_CPUTIME_ID);
 	struct load load = {0};
 
-	while (load.cpu_time < SPIN_TIME) {
+	while (load.unstalled_time < SPIN_TIME) {
 		selftest_enter(SPIN_ROUNDS, phase ? selftest_second : selftest_first);
+
+		uint64_t took = now(CLOCK_THREAD_CPUTIME_ID) - start - load.cpu_time;
+
 		load.rounds += SPIN_ROUNDS;
-		load.cpu_time = now(CLOCK_THREAD_CPUTIME_ID) - start;
+		load.cpu_time += took;
+		load.unstalled_time += MIN(took, STALL);
 	}
 	return load;
 }

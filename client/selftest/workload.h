@@ -17,6 +17,7 @@ struct workload_order {
 
 struct load {
 	uint64_t rounds, cpu_time;
+	uint64_t unstalled_time; /* less what a hypervisor seems to have taken, in which no sample can fall */
 };
 
 /* What it did, by its own account. It sends one as it starts too, with only the first group filled in. */
