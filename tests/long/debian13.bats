@@ -47,6 +47,9 @@ in_root() {
 	[[ ${lines[-1]} =~ ^[0-9]+\ passed,\ 0\ failed$ ]]
 }
 
-@test "every package that bootstrap names exists" {
-	in_root ./bootstrap packages cross fuzz lint package
+@test "every package that bootstrap names exists, and they suffice to build the Debian packages" {
+	in_root ./bootstrap packages package
+	in_root DEB_BUILD_OPTIONS='nocheck noopt' dpkg-buildpackage -b --no-sign
+	in_root sh -c 'apt-get --simulate install ../lookback_*.deb ../lookbackd_*.deb'
+	in_root ./bootstrap packages cross fuzz lint
 }
