@@ -220,35 +220,42 @@ static void skip_sample_end(struct cursor *cursor, const struct perf_layout *lay
 		take(cursor, take_u64(cursor), 1);
 }
 
+static ALWAYS_INLINE void take_sample(struct cursor *cursor, const struct perf_layout *layout,
+				      struct perf_sample *sample)
+{
+	uint64_t fields = layout->sample_type;
+
+	take_sample_start(cursor, fields, &sample->origin, &sample->ip);
+	if (fields & PERF_SAMPLE_PERIOD)
+		sample->period = take_u64(cursor);
+	if (fields & PERF_SAMPLE_READ)
+		skip_counter_values(cursor, layout->read_format);
+	if (fields & PERF_SAMPLE_CALLCHAIN) {
+		uint64_t count = take_u64(cursor);
+
+		sample->chain = take(cursor, count, sizeof(uint64_t));
+		sample->chain_count = count;
+	}
+	if (fields & PERF_SAMPLE_RAW)
+		take_raw(cursor, sample);
+	if (fields & PERF_SAMPLE_BRANCH_STACK)
+		skip_branch_stack(cursor, layout->branch_sample_type);
+	if (fields & PERF_SAMPLE_REGS_USER)
+		take_user_registers(cursor, layout->regs_user, sample);
+	if (fields & PERF_SAMPLE_STACK_USER)
+		take_user_stack(cursor, sample);
+	skip_sample_end(cursor, layout);
+}
+
 int perf_parse_sample(const struct perf_layout *layout, const struct perf_event_header *record,
 		      struct perf_sample *sample)
 {
 	struct perf_sample found = {.origin = unknown_origin, .misc = record->misc};
 	struct cursor cursor = body_of(record);
-	uint64_t fields = layout->sample_type;
 
 	if (record->type != PERF_RECORD_SAMPLE)
 		return -EBADMSG;
-	take_sample_start(&cursor, fields, &found.origin, &found.ip);
-	if (fields & PERF_SAMPLE_PERIOD)
-		found.period = take_u64(&cursor);
-	if (fields & PERF_SAMPLE_READ)
-		skip_counter_values(&cursor, layout->read_format);
-	if (fields & PERF_SAMPLE_CALLCHAIN) {
-		uint64_t count = take_u64(&cursor);
-
-		found.chain = take(&cursor, count, sizeof(uint64_t));
-		found.chain_count = count;
-	}
-	if (fields & PERF_SAMPLE_RAW)
-		take_raw(&cursor, &found);
-	if (fields & PERF_SAMPLE_BRANCH_STACK)
-		skip_branch_stack(&cursor, layout->branch_sample_type);
-	if (fields & PERF_SAMPLE_REGS_USER)
-		take_user_registers(&cursor, layout->regs_user, &found);
-	if (fields & PERF_SAMPLE_STACK_USER)
-		take_user_stack(&cursor, &found);
-	skip_sample_end(&cursor, layout);
+	take_sample(&cursor, layout, &found);
 	if (cursor.overrun)
 		return -EBADMSG;
 	*sample = found;
@@ -277,6 +284,61 @@ static size_t measure_backward(const uint8_t *ring, size_t ring_size, uint64_t h
 		total += size;
 	}
 	return total;
+}
+
+static uint64_t word_at(const uint8_t *ring, size_t ring_size, uint64_t position)
+{
+	uint64_t word;
+
+	memcpy(&word, ring + (position & (ring_size - 1)), sizeof(word));
+	return word;
+}
+
+/* Works out the header of the sample at this position from its body. */
+static void restore_header(const struct perf_layout *layout, uint8_t *ring, size_t ring_size,
+			   uint64_t position, size_t valid)
+{
+	uint64_t whole[UINT16_MAX / sizeof(uint64_t)];
+	size_t start = position & (ring_size - 1), room = MIN(valid, sizeof(whole));
+	const uint8_t *record = ring + start;
+	struct perf_sample sample = {0};
+
+	if (room > ring_size - start) {
+		memcpy(mempcpy(whole, record, ring_size - start), ring, room - (ring_size - start));
+		record = (const uint8_t *)whole;
+	}
+
+	struct perf_event_header header = {.type = PERF_RECORD_SAMPLE};
+	struct cursor cursor = {.at = record + sizeof(header), .left = room - sizeof(header)};
+
+	take_sample(&cursor, layout, &sample);
+	if (cursor.overrun)
+		return;
+	/* A wait has no address, and is always the kernel's. */
+	header.misc = (int64_t)sample.ip > 0 ? PERF_RECORD_MISC_USER : PERF_RECORD_MISC_KERNEL;
+	header.size = (uint16_t)(room - cursor.left);
+	memcpy(ring + start, &header, sizeof(header));
+}
+
+void perf_mend_backward(const struct perf_layout *layout, uint8_t *ring, size_t ring_size, uint64_t head,
+			size_t valid)
+{
+	const uint64_t needed = PERF_SAMPLE_STACK_USER | PERF_SAMPLE_IDENTIFIER;
+	size_t size;
+
+	if ((layout->sample_type & needed) != needed || ring_size < 8 || ring_size & (ring_size - 1) ||
+	    head % 8)
+		return;
+	for (valid = MIN(-head, MIN(valid, ring_size)); valid >= 2 * sizeof(uint64_t);
+	     head += size, valid -= size) {
+		size = size_at(ring, ring_size, head);
+		if (!size || size % 8 || size + 2 * sizeof(uint64_t) > valid)
+			return;
+		/* The samples of one event all start with its identifier. */
+		if (!word_at(ring, ring_size, head + size) &&
+		    word_at(ring, ring_size, head + size + 8) == word_at(ring, ring_size, head + 8))
+			restore_header(layout, ring, ring_size, head + size, valid - size);
+	}
 }
 
 int perf_unroll_backward(const uint8_t *ring, size_t ring_size, uint64_t head, size_t valid,

@@ -82,6 +82,14 @@ int perf_parse_sample(const struct perf_layout *layout, const struct perf_event_
 		      struct perf_sample *sample);
 
 /*
+ * For a task that has lost its memory as it exits, Linux writes a word more of an empty stack dump than it
+ * has reserved. In a backward ring that zeroes the header of the record before, which would hide all older
+ * ones. This puts those of samples back, in a copy as for perf_unroll_backward().
+ */
+void perf_mend_backward(const struct perf_layout *layout, uint8_t *ring, size_t ring_size, uint64_t head,
+			size_t valid);
+
+/*
  * Appends, oldest first, the whole records of a copy of a backward ring whose data_head was `head`,
  * reading at most `valid` bytes from the newest. *wrapped says whether older ones were overwritten or cut.
  */

@@ -159,6 +159,7 @@ int perf_ring_open(struct perf_ring *ring, struct perf_event_attr *attr, const s
 		perf_ring_close(&opened);
 		return r;
 	}
+	opened.layout = perf_layout_of(attr);
 	*ring = opened;
 	return 0;
 }

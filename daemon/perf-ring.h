@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
+#include "common/perf-record.h"
 #include "common/ring-mark.h"
 
 /* What the events watch. */
@@ -17,6 +18,7 @@ struct perf_ring {
 	struct perf_event_mmap_page *page;
 	const uint8_t *data, *aux;
 	size_t data_size, aux_size;
+	struct perf_layout layout;
 	struct ring_mark *mark; /* NULL until it is marked */
 };
 

@@ -35,8 +35,8 @@ static uint64_t newest_time(const struct perf_layout *layout, const struct buffe
 	return newest;
 }
 
-static int read_records(struct recovery *recovery, const struct found_ring *ring, struct buffer *records,
-			bool *wrapped)
+static int read_records(struct recovery *recovery, const struct found_ring *ring,
+			const struct perf_layout *layout, struct buffer *records, bool *wrapped)
 {
 	CLEANUP(ring_image_done) struct ring_image image = {0};
 	int r = ring_image_read(recovery->kernel->core, ring, false, &image);
@@ -48,6 +48,7 @@ static int read_records(struct recovery *recovery, const struct found_ring *ring
 	size_t valid = MIN(ring_image_run(&image, image.header.data_head % image.size),
 			   saturating_sub(image.size, ring->identity.unsettled));
 
+	perf_mend_backward(layout, image.bytes, image.size, image.header.data_head, valid);
 	return perf_unroll_backward(image.bytes, image.size, image.header.data_head, valid, records, wrapped);
 }
 
@@ -68,7 +69,8 @@ static int add_cpu(struct recovery *recovery, int cpu)
 		if (!ring)
 			continue;
 
-		int r = read_records(recovery, ring, &streams.of[kind], &info.streams[kind].wrapped);
+		int r = read_records(recovery, ring, &manifest->layouts[kind], &streams.of[kind],
+				     &info.streams[kind].wrapped);
 
 		if (r < 0)
 			return r;

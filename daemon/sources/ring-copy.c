@@ -66,6 +66,7 @@ void ring_copy_records(struct ring_copy *copy, const struct perf_ring *ring, siz
 	after = __atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED);
 
 	copy->backward = true;
+	copy->layout = ring->layout;
 	copy->head = before;
 	copy->valid = saturating_sub(copy->capacity, before - after + WRITERS_IN_FLIGHT * record_max);
 }
@@ -73,6 +74,9 @@ void ring_copy_records(struct ring_copy *copy, const struct perf_ring *ring, siz
 static int settle_records(struct ring_copy *copy)
 {
 	CLEANUP(buffer_done) struct buffer records = {0};
+
+	perf_mend_backward(&copy->layout, copy->memory, copy->capacity, copy->head, copy->valid);
+
 	int r = perf_unroll_backward(copy->memory, copy->capacity, copy->head, copy->valid, &records,
 				     &copy->wrapped);
 

@@ -13,6 +13,7 @@ struct ring_copy {
 	bool backward; /* memory is a backward ring, valid for so many bytes from head */
 	uint64_t head;
 	size_t valid;
+	struct perf_layout layout;
 	size_t older; /* else it is trace, and so many bytes are from before the last wrap, if there was one
 		       */
 

@@ -123,6 +123,47 @@ static const struct journal_map *convert_map(struct buffer *journal, unsigned pr
 				   name));
 }
 
+TEST(the_samples_before_that_of_an_exiting_task_are_not_lost)
+{
+	enum { ID = 9, WORDS_IN_RING = 64, ABI = PERF_SAMPLE_REGS_ABI_64 };
+#define HEADER(mode, words)                                                                                  \
+	(PERF_RECORD_SAMPLE | (uint64_t)PERF_RECORD_MISC_##mode << 32 | (words)*8ULL << 48)
+	static const struct perf_layout layout = {.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP |
+								 PERF_SAMPLE_REGS_USER |
+								 PERF_SAMPLE_STACK_USER,
+						  .regs_user = 1};
+	// clang-format off
+	static const uint64_t written[] = {
+		HEADER(KERNEL, 5), ID, -0x1000ULL, PERF_SAMPLE_REGS_ABI_NONE, 0,
+		HEADER(USER, 9), ID, 0x1000, ABI, 7, 16, HEADER(USER, 2), ID, 16,
+		HEADER(KERNEL, 6), ID, -0x2000ULL, ABI, 7, 0,
+		HEADER(KERNEL, 6), ID, -0x3000ULL, ABI, 7, 0,
+	};
+	// clang-format on
+
+	/* Wherever the ring's end cuts them. */
+	for (uint64_t filler = 0; filler < WORDS_IN_RING; filler++) {
+		CLEANUP(buffer_done) struct buffer records = {0};
+		uint64_t ring[WORDS_IN_RING] = {0}, head = -filler;
+		bool wrapped;
+
+		for (size_t at = 0, size; at < ARRAY_SIZE(written); at += size) {
+			size = written[at] >> 48 >> 3;
+			head -= size;
+			for (size_t i = 0; i < size; i++)
+				ring[(head + i) % WORDS_IN_RING] = written[at + i];
+			if (size == 6)
+				ring[(head + size) % WORDS_IN_RING] = 0;
+		}
+		perf_mend_backward(&layout, (uint8_t *)ring, sizeof(ring), head * 8, sizeof(ring));
+		assert_int_equal(perf_unroll_backward((uint8_t *)ring, sizeof(ring), head * 8, sizeof(ring),
+						      &records, &wrapped),
+				 0);
+		assert_int_equal(records.size, sizeof(written));
+		assert_memory_equal(records.data, written, sizeof(written));
+	}
+}
+
 TEST(user_maps_are_classified)
 {
 	CLEANUP(buffer_done) struct buffer journal = {0};
@@ -183,6 +224,7 @@ int main(void)
 		cmocka_unit_test(a_sample_with_every_field_is_parsed_and_refused_if_cut),
 		cmocka_unit_test(a_count_that_overflows_is_refused),
 		cmocka_unit_test(a_backward_ring_unrolls_at_every_fill),
+		cmocka_unit_test(the_samples_before_that_of_an_exiting_task_are_not_lost),
 		cmocka_unit_test(user_maps_are_classified),
 		cmocka_unit_test(kernel_code_records_are_converted),
 		cmocka_unit_test(task_records_are_converted),
