@@ -154,6 +154,9 @@ static void return_to(struct stack *stack, uint64_t to)
 	struct stack_frame *frame = returning_frame(stack);
 	const struct function *function = target.function;
 
+	/* Having cleared the branch history, arm64's hardened vectors go on to the plain ones. */
+	if (function->role == ROLE_SHARED_ENTRY && top_role(stack) == ROLE_SHARED_ENTRY)
+		return;
 	if (target.at_start && function->role == ROLE_TASK_START) {
 		stack_open(stack, function, true);
 	} else if (frame->call.kind == CALL_SIGNAL) {

@@ -72,21 +72,28 @@ static bool is_one_of(const struct path_node *node, const char *const *patterns)
 }
 
 static const char *const plumbing[] = {
-	"do_syscall_64", "x64_sys_call", "sysvec_*",       "common_interrupt",
-	"irq_exit_rcu",  "do_softirq",   "exc_page_fault", NULL,
+	"do_syscall_64",
+	"x64_sys_call",
+	"sysvec_*",
+	"common_interrupt",
+	"irq_exit_rcu",
+	"do_softirq",
+	"exc_page_fault",
+	"el0*",
+	"el1*",
+	"do_el0_svc*",
+	"invoke_syscall*",
+	"do_interrupt_handler",
+	"call_on_irq_stack",
+	NULL,
 };
 static const char *const scheduler[] = {
 	"schedule", "schedule_idle", "schedule_timeout*", "schedule_hrtimeout*", "schedule_preempt_disabled",
 	NULL,
 };
 static const char *const preemption[] = {
-	"preempt_schedule*",
-	"cond_resched",
-	"exit_to_user_mode*",
-	"syscall_exit_to_user_mode*",
-	"irqentry_exit*",
-	"raw_irqentry_exit*",
-	NULL,
+	"preempt_schedule*", "cond_resched",   "exit_to_user_mode*", "syscall_exit_to_user_mode*",
+	"do_notify_resume",  "irqentry_exit*", "raw_irqentry_exit*", NULL,
 };
 
 bool path_is_plumbing(const struct path_node *node)

@@ -176,8 +176,8 @@ static int print_functions(const struct view *view, const struct profile *profil
 /* "read" for __x64_sys_read; NULL for what is no system call's handler. */
 static const char *syscall_name(const struct profile_node *node)
 {
-	static const char *const prefixes[] = {"__x64_sys_", "__ia32_sys_", "__ia32_compat_sys_",
-					       "__arm64_sys_", "__do_sys_"};
+	static const char *const prefixes[] = {"__x64_sys_",   "__ia32_sys_",         "__ia32_compat_sys_",
+					       "__arm64_sys_", "__arm64_compat_sys_", "__do_sys_"};
 	const char *name = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes) && !name && is_function(node); i++)
