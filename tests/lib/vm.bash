@@ -8,6 +8,7 @@ VM_KERNEL=${VM_KERNEL:-6.1}
 VM_MITIGATION=${VM_MITIGATION:-retpolines}
 VM_RESULTS=${VM_KEEP:-$BATS_RUN_TMPDIR/vm}/$VM_KERNEL-$VM_MITIGATION
 VM_NAME=$(basename "$BATS_TEST_FILENAME" .bats)
+CROSS_BUILD=$(realpath -m "${CROSS_BUILD:-$SOURCE_ROOT/build-arm64}")
 
 machine_options() {
 	sed -n 's/^# machine: //p' "$1"
@@ -38,6 +39,11 @@ build_modules() {
 	done
 }
 
+prepare_scenarios() {
+	# shellcheck source=/dev/null
+	[[ ! -f ${1%.guest.bash}.prepare.bash ]] || (source "${1%.guest.bash}.prepare.bash") || true
+}
+
 # A guest that dies fails the scenarios that it did not finish, and no others.
 boot_machine() {
 	local files options file command log=$VM_RESULTS/$VM_NAME/boot.log
@@ -47,8 +53,7 @@ boot_machine() {
 	for file in "${files[@]}"; do
 		mkdir "$VM_RESULTS/$(basename "$file" .guest.bash)"
 		ln -s "$log" "$VM_RESULTS/$(basename "$file" .guest.bash)/machine.log"
-		# shellcheck source=/dev/null
-		[[ ! -f ${file%.guest.bash}.prepare.bash ]] || (source "${file%.guest.bash}.prepare.bash") || true
+		prepare_scenarios "$file"
 	done
 	# Without page-table isolation, as on newer CPUs, the machine is faster. The other boots have it.
 	[[ $VM_KERNEL != 6.1 ]] || ((${#options[@]})) || crashes_kernel "${files[0]}" || options=(--append pti=off)
@@ -60,13 +65,28 @@ boot_machine() {
 	sed 's/^/# /' "$log" >&3
 }
 
+# The same for a file with the line "# machine: arm64", which has a build of its own.
+boot_arm64_machine() {
+	local command log=$VM_RESULTS/$VM_NAME/machine.log
+	mkdir -p "$VM_RESULTS/$VM_NAME"
+	printf -v command '%q ' env "BUILD=$CROSS_BUILD" "VM_SCENARIOS=${VM_SCENARIOS-}" \
+		"$SOURCE_ROOT/tests/vm/run-scenarios" "$BATS_TEST_DIRNAME/$VM_NAME.guest.bash"
+	"$SOURCE_ROOT/tests/cross/build" "$CROSS_BUILD" >"$log" 2>&1 3>&- || return 0
+	prepare_scenarios "$BATS_TEST_DIRNAME/$VM_NAME.guest.bash"
+	"$SOURCE_ROOT/tests/cross/armvm" --kernel "$VM_KERNEL" --timeout 3600 --out "$VM_RESULTS" \
+		--share "$CROSS_BUILD" "$command" >"$log" 2>&1 3>&- || true
+	sed 's/^/# /' "$log" >&3
+}
+
 # scenario NAME: boots the machine if it has not run this file yet, requires that scenario_NAME succeeded,
 # and changes to the folder with its results.
 scenario() {
-	local reason dir=$VM_RESULTS/$VM_NAME/$1
-	reason=$("$SOURCE_ROOT/tests/vm/ptvm" --check 2>&1) || cannot_run "$reason"
+	local reason dir=$VM_RESULTS/$VM_NAME/$1 machine=vm/ptvm boot=boot_machine
+	[[ $(machine_options "$BATS_TEST_DIRNAME/$VM_NAME.guest.bash") != arm64 ]] ||
+		machine=cross/armvm boot=boot_arm64_machine
+	reason=$("$SOURCE_ROOT/tests/$machine" --check 2>&1) || cannot_run "$reason"
 	[[ $1 =~ ${VM_SCENARIOS:-.} ]] || skip "not in VM_SCENARIOS"
-	[[ -e $VM_RESULTS/$VM_NAME ]] || boot_machine
+	[[ -e $VM_RESULTS/$VM_NAME ]] || "$boot"
 	if [[ ! -f $dir/status || $(<"$dir/status") != 0 ]]; then
 		tail -n 40 "$dir"/{status,log,daemon.log} "$dir/../machine.log"
 		return 1

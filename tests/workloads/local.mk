@@ -158,3 +158,6 @@ tests_workloads_unruly_calls_LDFLAGS = -rdynamic
 
 # tests/host/timing.bats builds these.
 EXTRA_DIST += tests/workloads/unruly-calls.go tests/workloads/odd-functions.S tests/workloads/odd-functions.c
+
+check_PROGRAMS += tests/workloads/part-time
+tests_workloads_part_time_CFLAGS = $(WORKLOAD_CFLAGS)
