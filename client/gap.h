@@ -33,7 +33,13 @@ struct gap {
 	uint64_t address;              /* where the flow was lost; 0 if not known */
 	const struct mapping *mapping; /* what was there; may be NULL */
 	enum gap_cause cause;
+	bool packets_go_on; /* no packet is missing, and FLOW_UNFOLLOWED events tell of them */
 };
+
+static inline bool gap_is_same(const struct gap *a, const struct gap *b)
+{
+	return a->cause == b->cause && a->mapping == b->mapping && a->packets_go_on == b->packets_go_on;
+}
 
 static inline bool gap_is_error(enum gap_cause cause)
 {

@@ -125,6 +125,7 @@ static void switch_out(struct calls *calls, struct lane *lane, uint64_t time)
 	if (lane->in_guest)
 		stack_close(stack);
 	lane->in_guest = false;
+	survivors_forget(&calls->replay);
 	/* Outside the traced code, only the switch records say when it happened. */
 	if (!lane->flowing)
 		time = MIN(time, end_of_turn(lane));
@@ -209,6 +210,24 @@ static bool enters_guest(const struct lane *lane, const struct flow_event *event
 	       lane->last_range.branch == BRANCH_FAR && lane->stack->top;
 }
 
+/* A gap is dated when it is noticed, which may be long after the last that is known. */
+static void enter_gap(const struct lane *lane, const struct gap *gap)
+{
+	if (gap->packets_go_on && !lane->in_guest)
+		survivors_enter_gap(lane->stack);
+	else
+		survivors_forget(lane->stack->replay);
+	stack_close(lane->stack);
+}
+
+static void leave_gap(const struct lane *lane, const struct flow_event *event)
+{
+	if (event->time >= end_of_turn(lane))
+		survivors_forget(lane->stack->replay);
+	follow_presence(lane->stack, event->to);
+	survivors_leave_gap(lane->stack);
+}
+
 static void follow_event(struct lane *lane, const struct flow_event *event)
 {
 	struct stack *stack = lane->stack;
@@ -216,9 +235,8 @@ static void follow_event(struct lane *lane, const struct flow_event *event)
 
 	if (event->kind == FLOW_RANGE)
 		follow_presence(stack, event->start);
-	/* A gap is dated when it is noticed, which may be long after the last that is known. */
 	if (event->kind == FLOW_GAP && !enters_guest(lane, event))
-		stack_close(stack);
+		enter_gap(lane, &event->gap);
 	set_time(stack, event->time);
 
 	if (enters_guest(lane, event))
@@ -226,7 +244,7 @@ static void follow_event(struct lane *lane, const struct flow_event *event)
 	else if (event->kind == FLOW_BEGIN && lane->in_guest && stack->top != stack->floor)
 		stack_unwind_to(stack, stack->top->below);
 	else if (event->kind == FLOW_BEGIN && (lane->in_gap || (!lane->time && !stack->top)))
-		follow_presence(stack, event->to);
+		leave_gap(lane, event);
 	else if (event->kind == FLOW_BEGIN)
 		follow_arrival(stack, event->to);
 	else if (!stack->top)
@@ -326,7 +344,9 @@ static void run_lane(struct calls *calls, struct lane *lane)
 			switch_out(calls, lane, event->time);
 			return;
 		}
-		if (event->kind == FLOW_TASK)
+		if (event->kind == FLOW_UNFOLLOWED)
+			survivors_note(lane->stack, &event->unfollowed);
+		if (event->kind == FLOW_TASK || event->kind == FLOW_UNFOLLOWED)
 			continue;
 		if (replay->learning)
 			take_samples(lane, event->time);
@@ -431,6 +451,7 @@ static int replay_all(struct calls *calls, const struct call_visitor *visitor, s
 	end_threads(calls);
 	if (replay->learning) {
 		lineages_complete(replay);
+		survivors_inherit(replay);
 		calls->thread_count = calls->stack_count;
 		replay->first_findings = replay->findings;
 	}

@@ -31,6 +31,7 @@ enum call_kind {
 #define CALL_UNFINISHED 2U /* it went on after `end`, likewise. Set when it is left. */
 #define CALL_SAMPLED 4U    /* only a sample shows it; it has both flags above */
 #define CALL_TAIL 8U       /* its parent jumped to it */
+#define CALL_RESUMED 16U   /* no new call: one that a gap cut goes on, or it is "[gap]" */
 #define CALL_CUT (CALL_ENTERED_BEFORE | CALL_UNFINISHED)
 
 struct call {

@@ -307,11 +307,16 @@ enum call_kind function_kind(const struct function *function)
 
 int functions_init(struct functions *functions, struct recording *recording, struct symbolizer *symbolizer)
 {
+	/* A label's address is what tells it from another. */
+	static const char gap_labels[2][sizeof("[gap]")] = {"[gap]", "[gap]"};
+
 	*functions = (struct functions){.recording = recording, .symbolizer = symbolizer};
 	functions->cache = calloc(1U << CACHE_BITS, sizeof(*functions->cache));
 	functions->untraced_kernel = intern(functions, &(struct place){0}, "[kernel]", UINT64_MAX, true);
 	functions->guest = intern(functions, &(struct place){0}, "[guest]", UINT64_MAX, true);
-	return functions->cache && functions->untraced_kernel && functions->guest ? 0 : -ENOMEM;
+	for (size_t i = 0; i < ARRAY_SIZE(gap_labels); i++)
+		functions->gaps[i] = intern(functions, &(struct place){0}, gap_labels[i], UINT64_MAX, i);
+	return functions->cache && !functions->out_of_memory ? 0 : -ENOMEM;
 }
 
 void functions_done(struct functions *functions)

@@ -43,7 +43,8 @@ struct functions {
 	struct hashmap wholes; /* by the index of a cold part */
 	struct cached_spot *cache;
 	const struct function *untraced_kernel, *guest;
-	bool out_of_memory; /* answers since then are untraced_kernel */
+	const struct function *gaps[2]; /* by in_kernel: for the calls, if any, that were made in a gap */
+	bool out_of_memory;             /* answers since then are untraced_kernel */
 };
 
 int functions_init(struct functions *functions, struct recording *recording, struct symbolizer *symbolizer);

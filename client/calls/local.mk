@@ -4,3 +4,4 @@ libclient_a_SOURCES += client/calls/function-bounds.c client/calls/function-boun
 libclient_a_SOURCES += client/calls/functions.c client/calls/functions.h
 libclient_a_SOURCES += client/calls/rules.c client/calls/rules.h
 libclient_a_SOURCES += client/calls/stack.c client/calls/stack.h
+libclient_a_SOURCES += client/calls/survivors.c client/calls/survivors.h

@@ -30,7 +30,7 @@ static void name_shared_entry(const struct call *handler)
 		call->kind = CALL_FAULT;
 }
 
-static const char *event_of(const struct stack *stack, const struct function *function, enum call_kind kind)
+static const char *event_of(const struct call *parent, const struct function *function, enum call_kind kind)
 {
 	if (kind == CALL_FUNCTION)
 		return NULL;
@@ -41,8 +41,17 @@ static const char *event_of(const struct stack *stack, const struct function *fu
 	if (kind != CALL_SYSCALL)
 		return "interrupt or fault";
 	/* Where the kernel is not traced, the wrapper in the C library is the best name there is. */
-	return stack->thread.top && stack->thread.top->function->symbol ? stack->thread.top->function->label
-									: "syscall";
+	return parent && parent->function->symbol ? parent->function->label : "syscall";
+}
+
+static inline void name_event(const struct call *call)
+{
+	enum role role = call->function->role;
+
+	if (unlikely(role == ROLE_SYSCALL_HANDLER))
+		name_syscall(call);
+	else if (unlikely(role == ROLE_INTERRUPT_HANDLER || role == ROLE_FAULT_HANDLER))
+		name_shared_entry(call);
 }
 
 static void enter(struct stack *stack, const struct function *function, enum call_kind kind, unsigned flags,
@@ -66,7 +75,7 @@ static void enter(struct stack *stack, const struct function *function, enum cal
 	frame->call.cpu = stack->thread.cpu;
 	frame->call.kind = kind;
 	frame->call.flags = flags;
-	frame->call.event = event_of(stack, function, kind);
+	frame->call.event = event_of(parent, function, kind);
 	frame->call.off_cpu = stack->off_cpu;
 	frame->call.interrupted = stack->interrupted;
 	frame->call.idle = stack->idle;
@@ -81,10 +90,7 @@ static void enter(struct stack *stack, const struct function *function, enum cal
 		return;
 	frame->call.serial = ++replay->serial;
 	stack->thread.top = &frame->call;
-	if (unlikely(function->role == ROLE_SYSCALL_HANDLER))
-		name_syscall(&frame->call);
-	else if (unlikely(function->role == ROLE_INTERRUPT_HANDLER || function->role == ROLE_FAULT_HANDLER))
-		name_shared_entry(&frame->call);
+	name_event(&frame->call);
 	if (replay->visitor && replay->visitor->enter && replay->result == 0)
 		replay_note(replay,
 			    replay->visitor->enter(replay->visitor->context, &stack->thread, &frame->call));
@@ -141,23 +147,29 @@ static void enter_lineage(struct stack *stack, size_t index, size_t revealed, un
 	for (size_t i = is_learning(stack) ? revealed + 1 : lineage->count; i-- > revealed;) {
 		const struct caller *caller = &lineage->callers[i];
 
-		enter(stack, caller->function, function_kind(caller->function), caller->flags | flags, 0,
-		      false);
+		enter(stack, caller->function, caller->kind, caller->flags | flags, 0, false);
 	}
 	set_floor(stack);
 }
 
-static bool add_caller(struct replay *replay, struct lineage *lineage, const struct function *function,
-		       unsigned flags)
+bool lineage_add_caller(struct replay *replay, struct lineage *lineage, struct caller caller)
 {
 	if (ARRAY_RESERVE(lineage->callers, lineage->capacity, lineage->count + 1) < 0) {
 		replay_note(replay, -ENOMEM);
 		return false;
 	}
-	lineage->callers[lineage->count++] = (struct caller){function, flags};
+	lineage->callers[lineage->count++] = caller;
+	return true;
+}
+
+static bool add_caller(struct replay *replay, struct lineage *lineage, const struct function *function,
+		       unsigned flags)
+{
 	lineage->rooted =
 		function->role == ROLE_ROOT || !(flags & CALL_ENTERED_BEFORE) || (flags & CALL_SAMPLED);
-	return true;
+	return lineage_add_caller(
+		replay, lineage,
+		(struct caller){.function = function, .flags = flags, .kind = function_kind(function)});
 }
 
 /* Replays can differ only if the first was of an outline, or if the file changes under us. */
@@ -168,7 +180,7 @@ static bool was_learnt(struct replay *replay, size_t lineage, size_t place, cons
 
 	if (same && replay->outlined)
 		same = replay->lineages[lineage].callers[place].function == function &&
-		       replay->lineages[lineage].callers[place].flags == flags;
+		       (replay->lineages[lineage].callers[place].flags & ~CALL_RESUMED) == flags;
 	replay->findings++;
 	replay_note(replay, same ? 0 : replay->outlined ? -ESTALE : -EBADMSG);
 	return same;
@@ -210,6 +222,15 @@ static uint64_t next_sampled_caller(struct lineage *lineage)
 	return 0;
 }
 
+uint64_t stack_mapped_at(const struct stack *stack, uint64_t address)
+{
+	const struct mapping *mapping = symbolizer_code(stack->replay->functions.symbolizer,
+							stack->thread.name.task.pid, address, stack->now)
+						->region.mapping;
+
+	return mapping ? mapping->map->header.time : 0;
+}
+
 void stack_reveal(struct stack *stack, const struct function *function, uint64_t address)
 {
 	struct lineage *lineage = &stack->replay->lineages[stack->lineage];
@@ -223,7 +244,10 @@ void stack_reveal(struct stack *stack, const struct function *function, uint64_t
 	if (is_learning(stack)) {
 		if (next_sampled_caller(lineage) != address)
 			lineage->sample = NULL;
-		add_caller(stack->replay, lineage, function, CALL_ENTERED_BEFORE);
+		if (add_caller(stack->replay, lineage, function, CALL_ENTERED_BEFORE)) {
+			lineage->callers[lineage->count - 1].address = address;
+			lineage->callers[lineage->count - 1].mapped_at = stack_mapped_at(stack, address);
+		}
 		enter(stack, function, function_kind(function), CALL_ENTERED_BEFORE, 0, false);
 		/* As in later replays, since the rule for an exec goes by it. */
 		if (stack->top)
@@ -397,15 +421,13 @@ int lineage_add_callers(const struct replay *replay, struct call_copies *copies)
 		if (i < count) {
 			const struct caller *caller = &lineage->callers[lineage->count - 1 - i];
 
-			*call = (struct call){.function = caller->function,
-					      .kind = function_kind(caller->function),
-					      .flags = caller->flags};
-			call->event = call->kind == CALL_FUNCTION ? NULL : function_event(caller->function);
+			*call = (struct call){
+				.function = caller->function, .kind = caller->kind, .flags = caller->flags};
+			call->event = event_of(i ? call - 1 : NULL, caller->function, call->kind);
 		}
 		call->parent = i ? call - 1 : NULL;
 		call->depth = (unsigned)i;
-		if (call->function->role == ROLE_SYSCALL_HANDLER)
-			name_syscall(call);
+		name_event(call);
 	}
 	return 0;
 }
@@ -423,6 +445,7 @@ void replay_done(struct replay *replay)
 	for (size_t i = 0; i < replay->lineage_count; i++)
 		free(replay->lineages[i].callers);
 	free(replay->lineages);
+	survivors_done(&replay->survivors);
 	while (replay->spare) {
 		struct stack_frame *frame = replay->spare;
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "client/calls/functions.h"
+#include "client/calls/survivors.h"
 
 /* Beyond these, a stack starts afresh. */
 enum { DEPTH_MAX = 8192, PARKED_MAX = 256 };
@@ -24,19 +24,24 @@ struct stack_frame {
 
 struct caller {
 	const struct function *function;
-	unsigned flags;
+	uint64_t address,
+		mapped_at; /* if a return revealed it: where that went, and since when that was code */
+	uint8_t flags, kind;
 };
 
 /* One unbroken life of a stack. */
 struct lineage {
-	struct caller
-		*callers; /* innermost first: where it started, then each that was revealed or sampled */
+	struct caller *callers; /* innermost first: where it started, then each that was revealed, sampled or
+				   inherited */
 	size_t count, capacity;
 	bool rooted; /* the outermost has no caller */
 
 	/* A sample's call chain, from the next caller on. */
 	const struct perf_sample *sample;
 	size_t next_in_chain;
+
+	struct crossing crossing; /* the gap that it follows */
+	size_t cut_floor;         /* its last floor, among the survivors' frames; else 0 */
 };
 
 /* The stack of a context that swapcontext() left. */
@@ -73,6 +78,7 @@ struct replay {
 	bool learning;                      /* in the first replay */
 	struct lineage *lineages;
 	size_t lineage_count, lineage_capacity, next_lineage;
+	struct survivors survivors;
 	struct stack_frame *spare;
 	bool outlined; /* the first was of an outline */
 	uint64_t serial;
@@ -100,6 +106,9 @@ void stack_unwind_to(struct stack *stack, const struct stack_frame *frame);
 /* Leaves every call down to the floor, and that too: nothing that is traced lies beneath. */
 void stack_finish(struct stack *stack);
 
+/* Since when the code at an address of the thread has been mapped; 0 if none is. */
+uint64_t stack_mapped_at(const struct stack *stack, uint64_t address);
+
 /* Keeps the stack beneath the top for the return that it waits for, and closes it. */
 void stack_park(struct stack *stack);
 /* Takes up the one of the `count` oldest parked stacks that waits for this return, if it is clear which. */
@@ -110,6 +119,7 @@ void stack_take_sample(struct stack *stack, const struct perf_sample *sample);
 /* After the first replay: adds the callers that only samples show. */
 void lineages_complete(struct replay *replay);
 
+bool lineage_add_caller(struct replay *replay, struct lineage *lineage, struct caller caller);
 /* As calls_add_callers(). */
 int lineage_add_callers(const struct replay *replay, struct call_copies *copies);
 

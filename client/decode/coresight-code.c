@@ -132,7 +132,7 @@ size_t coresight_read_code(struct recording *recording, const struct code_questi
 
 	uint64_t time = find_version(recording, question, address, &code);
 
-	*gap = (struct gap){address, code.region.mapping, code.cause};
+	*gap = (struct gap){address, code.region.mapping, code.cause, false};
 	if (code.cause != GAP_NONE)
 		return 0;
 

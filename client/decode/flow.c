@@ -264,7 +264,7 @@ static bool is_known_already(const struct stream *stream, const struct flow_part
 	case FLOW_BEGIN:
 		return state->flowing;
 	default:
-		return event->gap.cause == state->gap.cause && event->gap.mapping == state->gap.mapping;
+		return gap_is_same(&event->gap, &state->gap);
 	}
 }
 

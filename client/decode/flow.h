@@ -10,6 +10,8 @@ enum flow_kind {
 	FLOW_END,   /* execution left what is traced, for `to` if that is not 0 */
 	FLOW_TASK,  /* what follows ran in this task */
 	FLOW_GAP,   /* execution is unknown until the next FLOW_BEGIN */
+	/* Short of DETAIL_BRANCHES, in a gap whose packets go on: what some of them say. */
+	FLOW_UNFOLLOWED,
 };
 
 enum branch_kind {
@@ -41,6 +43,14 @@ enum branch_kind {
 /* How the kernel names the padding before a function. Going there is going to the function's start. */
 #define PADDING_PREFIX "__pfx_"
 
+/* One of three things. */
+struct unfollowed {
+	uint64_t target;    /* a branch went there */
+	uint64_t synced_at; /* calls from before this time have no compressed return, */
+	uint32_t returns;   /* and there may have been this many */
+	bool anywhere;      /* execution went on untraced */
+};
+
 struct flow_event {
 	uint64_t time; /* perf clock; of a range, that of its end. Never decreases on a CPU; 0 if untimed. */
 	union {
@@ -51,6 +61,7 @@ struct flow_event {
 		};
 		struct task_id task;
 		struct gap gap;
+		struct unfollowed unfollowed;
 	};
 	uint32_t instructions; /* with the closing branch, if that is one */
 	uint8_t kind, branch, size, flags;

@@ -144,7 +144,7 @@ static int decode_segment(struct thread_state *thread, struct blob *trace, uint6
 
 static int add_gap(struct walker *w, enum gap_cause cause)
 {
-	if (w->state.gap.cause != cause)
+	if (w->state.gap.cause != cause || w->state.gap.packets_go_on)
 		walker_add(w, FLOW_GAP)->gap = (struct gap){.cause = cause};
 	w->state.gap = (struct gap){.cause = cause};
 	w->state.flowing = w->ended = false;

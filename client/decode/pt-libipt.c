@@ -72,7 +72,8 @@ static int read_code(uint8_t *buffer, size_t size, const struct pt_asid *asid UN
 	int count = code_read(reader->recording, &reader->code, ip, time, buffer, size, NULL);
 	enum gap_cause cause = reader->code.cause != GAP_NONE ? reader->code.cause : GAP_NO_CODE;
 
-	reader->unreadable = (struct gap){ip, reader->code.region.mapping, count < 0 ? GAP_DAMAGED : cause};
+	reader->unreadable =
+		(struct gap){ip, reader->code.region.mapping, count < 0 ? GAP_DAMAGED : cause, false};
 	return count > 0 ? count : -pte_nomap;
 }
 

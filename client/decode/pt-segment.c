@@ -26,7 +26,7 @@ static bool is_stopped_by_kvm(const struct walker *w)
 
 static void enter_gap(struct walker *w, struct gap gap)
 {
-	if (gap.cause != w->state.gap.cause || gap.mapping != w->state.gap.mapping)
+	if (!gap_is_same(&gap, &w->state.gap))
 		walker_add(w, FLOW_GAP)->gap = gap.cause == GAP_PAUSED && is_stopped_by_kvm(w)
 						       ? (struct gap){.cause = GAP_KVM}
 						       : gap;
@@ -37,6 +37,31 @@ static void enter_gap(struct walker *w, struct gap gap)
 		w->last_gap = gap;
 		w->return_count = 0;
 	}
+}
+
+static bool lacks_only_code(enum gap_cause cause)
+{
+	return cause == GAP_UNMAPPED || cause == GAP_NO_CODE || cause == GAP_CODE_CHANGED ||
+	       cause == GAP_UNKNOWN_INSTRUCTION;
+}
+
+static void tell_unfollowed(struct walker *w, struct unfollowed packets)
+{
+	if (w->graph.knows_functions)
+		walker_add(w, FLOW_UNFOLLOWED)->unfollowed = packets;
+}
+
+static void tell_taken_outcomes(struct walker *w, unsigned count)
+{
+	struct flow_event *last = &w->part->events[saturating_sub(w->part->count, 1)];
+
+	if (!count || !w->recording->manifest.pt.return_compression)
+		return;
+	if (w->part->count && last->kind == FLOW_UNFOLLOWED && last->unfollowed.returns &&
+	    last->unfollowed.synced_at == w->steps->time)
+		last->unfollowed.returns += count;
+	else
+		tell_unfollowed(w, (struct unfollowed){.synced_at = w->steps->time, .returns = count});
 }
 
 static void note_mismatch(struct walker *w)
@@ -66,7 +91,10 @@ static bool has_left_trimmed_code(const struct walker *w, enum gap_cause cause)
 
 static void lose_flow(struct walker *w, enum gap_cause cause)
 {
-	struct gap gap = {walker_address(w), w->place.code.region.mapping, cause};
+	bool returns_unseen =
+		w->block->kind == BRANCH_RETURN && w->spent == w->step && cause == w->last_gap.cause;
+	struct gap gap = {walker_address(w), w->place.code.region.mapping, cause,
+			  lacks_only_code(cause) || returns_unseen};
 
 	/* Code in doubt is likelier to be the wrong version than to hold an instruction that is new. */
 	if (cause == GAP_MISMATCH || (cause == GAP_UNKNOWN_INSTRUCTION && (w->choices || w->suspect)) ||
@@ -74,6 +102,7 @@ static void lose_flow(struct walker *w, enum gap_cause cause)
 		note_mismatch(w);
 		doubt_last_outcomes(w);
 		walk_retract(w);
+		gap.packets_go_on = false;
 	} else {
 		walk_cut(w);
 	}
@@ -86,6 +115,8 @@ static void lose_flow(struct walker *w, enum gap_cause cause)
 		 cause == GAP_BAD_PACKET || cause == GAP_UNKNOWN_PACKET)
 		gap = (struct gap){.cause = cause};
 	enter_gap(w, gap);
+	if (gap.packets_go_on && w->spent == w->step)
+		tell_taken_outcomes(w, w->unspent);
 }
 
 /* Goes to an address that a packet gave. If it cannot be walked, that is the gap from here on. */
@@ -101,7 +132,8 @@ static bool try_address(struct walker *w, const struct step *step, uint64_t addr
 	/* Unless tracing starts here, there is no news in going from one unknown place to another. */
 	if (w->place.view || w->state.gap.cause == GAP_NONE)
 		return true;
-	enter_gap(w, (struct gap){address, w->place.code.region.mapping, w->place.code.cause});
+	enter_gap(w, (struct gap){address, w->place.code.region.mapping, w->place.code.cause,
+				  lacks_only_code(w->place.code.cause)});
 	return false;
 }
 
@@ -150,6 +182,21 @@ static bool was_paused(const struct walker *w, uint64_t until)
 	return false;
 }
 
+/* Tells what a step in a gap may have done to the calls under way. */
+static void tell_step(struct walker *w, const struct step *step)
+{
+	bool leaves = step->kind == STEP_DISABLE || (step->kind == STEP_ASYNC && (step->flags & STEP_LEAVES));
+
+	if (step->kind == STEP_BITS)
+		tell_taken_outcomes(w, (unsigned)__builtin_popcountll(step->bits));
+	else if (leaves ? w->recording->manifest.recorder.kernel
+			: step->kind == STEP_ENABLE && was_paused(w, step->time))
+		tell_unfollowed(w, (struct unfollowed){.anywhere = true});
+	else if (!leaves && step->ip &&
+		 (step->kind == STEP_TARGET || step->kind == STEP_ENABLE || (step->flags & STEP_ABORTS)))
+		tell_unfollowed(w, (struct unfollowed){.target = step->ip});
+}
+
 /* Looks in one step for an address to go on from. Returns whether the step's packets were understood. */
 static bool seek_flow(struct walker *w, const struct step *step)
 {
@@ -157,6 +204,10 @@ static bool seek_flow(struct walker *w, const struct step *step)
 
 	if (!in_gap && was_paused(w, step->time))
 		enter_gap(w, (struct gap){.cause = GAP_PAUSED});
+	/* A part that starts while the kernel runs untraced does not know whether it is in a gap. */
+	if (w->state.gap.packets_go_on ? step != w->spent
+				       : !in_gap && !w->ended && !w->recording->manifest.recorder.kernel)
+		tell_step(w, step);
 	w->time = step->time;
 	walker_drop_step(w);
 

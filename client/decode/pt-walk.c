@@ -353,6 +353,8 @@ static enum gap_cause follow_branches(struct walker *w, const struct step *step)
 	if (unlikely(cause != GAP_NONE) && step->kind == STEP_BITS) {
 		w->spent = w->step;
 		w->dropped = left ? step : NULL;
+		w->unspent = (unsigned)__builtin_popcountll(step->bits & ((1ULL << left) - 1)) +
+			     (w->block->kind == BRANCH_RETURN);
 	}
 	return cause;
 }

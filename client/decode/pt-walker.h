@@ -81,6 +81,7 @@ struct walker {
 	const struct step *spent; /* where it was last lost, if that step gives no address to go on from */
 	const struct step
 		*dropped; /* a TNT that was not followed to its end, while only TIPs have come since */
+	unsigned unspent; /* how many taken outcomes of the last TNT that lost the flow were not followed */
 	struct flow_state state;
 	struct progress anchor; /* where a packet last gave the address */
 	struct gap last_gap;    /* of this segment: calls may have gone unseen in it */

@@ -100,8 +100,10 @@ static int leave(void *context, struct thread *thread, struct call *call)
 		level->wanted.own += self;
 		level->wanted.off_cpu += MIN(saturating_sub(call->off_cpu, level->off_cpu), room - self);
 		row->self += self;
-		row->count++;
-		row->cut += call->flags & CALL_CUT || call->start < view->since;
+		if (!(call->flags & CALL_RESUMED) || call->start <= view->since) {
+			row->count++;
+			row->cut += call->flags & CALL_CUT || call->start < view->since;
+		}
 	}
 	if (call->data) {
 		hashmap_remove(&table->outermost, recursion_key(thread, call, level));

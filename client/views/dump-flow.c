@@ -161,8 +161,8 @@ static int print_instructions(struct dumper *d, const struct flow_event *range)
 		if ((r = print_instruction(d, &walk)) < 0)
 			return r;
 	if (r < 0)
-		return print_gap(
-			d, &(struct gap){walk.address, place_at(d, walk.address)->mapping, GAP_CODE_CHANGED});
+		return print_gap(d, &(struct gap){walk.address, place_at(d, walk.address)->mapping,
+						  GAP_CODE_CHANGED, false});
 	return 0;
 }
 

@@ -142,8 +142,10 @@ tests_unit_test_journal_budget_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-instruction
 tests_unit_test_instruction_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 if HAVE_LIBIPT
-check_PROGRAMS += tests/unit/test-pt-withheld
+check_PROGRAMS += tests/unit/test-pt-withheld tests/unit/test-calls-withheld
 endif
+tests_unit_test_calls_withheld_SOURCES = tests/unit/test-calls-withheld.c $(PT_FIXTURE)
+tests_unit_test_calls_withheld_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_pt_withheld_SOURCES = tests/unit/test-pt-withheld.c $(PT_FIXTURE)
 tests_unit_test_pt_withheld_SOURCES += tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h
 tests_unit_test_pt_withheld_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)

@@ -47,7 +47,7 @@ static void add_code_bytes(struct fixture *fixture, struct object_builder *build
 	size_t start = 0;
 
 	for (size_t at = 0, piece; fixture->withheld && at < size; at += piece) {
-		piece = 1 + random_below(fixture->seed, 40);
+		piece = fixture->withholds_names ? 16 : 1 + random_below(fixture->seed, 40);
 		if (random_below(fixture->seed, 100) >= fixture->withheld)
 			continue;
 		if (at > start)
@@ -70,6 +70,8 @@ struct journal_map *fixture_map(struct fixture *fixture, uint64_t time, int32_t 
 	assert_in_range(id, 1, FIXTURE_IMAGES);
 	assert_int_equal(object_builder_new(&(struct object_info){.word_size = 8}, &builder), 0);
 	add_code_bytes(fixture, builder, code, size);
+	if (fixture->withheld && !fixture->withholds_names)
+		object_builder_name_absent_code(builder);
 
 	CLEANUP(freep) char *names = symbol ? strdup(symbol) : NULL;
 	char *rest = names;

@@ -39,8 +39,9 @@ struct fixture {
 	size_t size;
 	struct pt_encoder *encoder;
 	uint64_t last_ip;
-	unsigned withheld; /* about this percentage of the code that is mapped is left out, by the seed */
-	uint64_t *seed;    /* if set, IPs are compressed in any way that is right */
+	unsigned withheld;    /* about this percentage of the code that is mapped is left out, by the seed */
+	bool withholds_names; /* that is whole functions of 16 bytes, and their symbols too */
+	uint64_t *seed;       /* if set, IPs are compressed in any way that is right */
 };
 
 struct decoded {

@@ -126,6 +126,85 @@ TEST(frames_nest_again_after_a_gap_at_depth_fifty)
 	assert_calls(&f, expected);
 }
 
+enum { MISSING = 0x9000 };
+
+/* main calls deep, which calls code that is not there. */
+static void call_missing_code(struct fixture *f, bool compresses, bool syncs)
+{
+	start(f, MAIN);
+	f->manifest.pt.return_compression = compresses;
+	go(f, DEEP);
+	if (syncs)
+		put_sync(f, 2000, DEEP);
+	go(f, MISSING);
+}
+
+#define CUT_IN_MISSING_CODE "<main(deep([unknown](>)>)>)"
+
+TEST(missing_code_that_returns_costs_no_caller)
+{
+	CLEANUP(fixture_done) struct fixture f;
+
+	call_missing_code(&f, false, false);
+	put_tnt(&f, "TTTTT");
+	put_tsc(&f, 3000);
+	go(&f, DEEP + FIRST_RETURN);
+	go(&f, LEAF);
+	assert_calls(&f, CUT_IN_MISSING_CODE "<main(<deep(leaf(>)>)>)");
+}
+
+TEST(a_function_that_missing_code_calls_stands_apart_from_its_callers)
+{
+	CLEANUP(fixture_done) struct fixture f;
+
+	call_missing_code(&f, false, false);
+	go(&f, LEAF);
+	assert_calls(&f, CUT_IN_MISSING_CODE "<main(<deep(<[unknown](<[gap](<leaf(>)>)>)>)>)");
+}
+
+TEST(a_taken_outcome_may_be_the_return_of_a_call_since_the_last_psb)
+{
+	static const struct {
+		bool syncs;
+		const char *outcomes, *calls;
+	} cases[] = {
+		{false, "NTN", CUT_IN_MISSING_CODE "<main(<deep(<[gap](<leaf(>)>)>)>)"},
+		{false, "TNT", CUT_IN_MISSING_CODE "<main(<[gap](<leaf(>)>)>)"},
+		{false, "TTT", CUT_IN_MISSING_CODE "<leaf(>)"},
+		{true, "TTT", CUT_IN_MISSING_CODE "<main(<deep(<[gap](<leaf(>)>)>)>)"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(fixture_done) struct fixture f;
+
+		call_missing_code(&f, true, cases[i].syncs);
+		put_tnt(&f, cases[i].outcomes);
+		put_tsc(&f, 3000);
+		go(&f, LEAF);
+		assert_calls(&f, cases[i].calls);
+	}
+}
+
+TEST(no_caller_outlives_an_overflow_a_stop_or_a_switch_in_missing_code)
+{
+	static const struct task_switch switches[] = {{0, 0, {7, 7}}, {2000, 4000, {8, 8}}};
+
+	for (int way = 0; way < 3; way++) {
+		CLEANUP(fixture_done) struct fixture f;
+
+		call_missing_code(&f, false, false);
+		f.switches = switches;
+		f.switch_count = way == 2 ? 2 : 1;
+		if (way == 0)
+			PUT(&f, ppt_ovf);
+		else if (way == 1)
+			put_stop(&f, MISSING + 1);
+		put_tsc(&f, 3000);
+		put_ip(&f, way == 0 ? ppt_fup : way == 1 ? ppt_tip_pge : ppt_tip, DEEP + FIRST_RETURN);
+		assert_calls(&f, CUT_IN_MISSING_CODE "<deep(>)");
+	}
+}
+
 TEST(functions_that_keep_jumping_to_each_other_do_not_climb)
 {
 	CLEANUP(fixture_done) struct fixture f;
@@ -264,6 +343,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(unmatched_returns_reveal_callers_from_the_start),
 		cmocka_unit_test(frames_nest_again_after_a_gap_at_depth_fifty),
+		cmocka_unit_test(missing_code_that_returns_costs_no_caller),
+		cmocka_unit_test(a_function_that_missing_code_calls_stands_apart_from_its_callers),
+		cmocka_unit_test(a_taken_outcome_may_be_the_return_of_a_call_since_the_last_psb),
+		cmocka_unit_test(no_caller_outlives_an_overflow_a_stop_or_a_switch_in_missing_code),
 		cmocka_unit_test(functions_that_keep_jumping_to_each_other_do_not_climb),
 		cmocka_unit_test(a_guest_is_one_call_and_costs_its_host_no_caller),
 		cmocka_unit_test(the_padding_before_a_function_is_that_function),
