@@ -187,22 +187,33 @@ static size_t unpack_frame(const uint8_t *frame, int *id, uint8_t *bytes, int *i
 	return count;
 }
 
+/* Any unit of the sink may have had trace in what is lost, even one that has none in what is left. */
+static void note_loss(struct sorter *s, const struct route routes[static IDS])
+{
+	for (size_t i = 0; i < IDS; i++) {
+		if (routes[i].unit) {
+			s->destinations[routes[i].cpu_index].delivery = 0;
+			s->destinations[routes[i].cpu_index].lost = true;
+		}
+	}
+}
+
 static int sort_frames(struct sorter *s, const struct delivery *delivery, const uint8_t *ring)
 {
 	uint64_t at = delivery->start + (delivery->cut ? (delivery->end - delivery->start) % FRAME_SIZE : 0);
-	bool after_loss = delivery->cut, named = false;
+	bool named = false;
 	struct route routes[IDS] = {0};
 	int id = -1, r = 0;
 
 	find_routes(s, delivery, routes);
+	if (delivery->cut)
+		note_loss(s, routes);
 	for (; at + FRAME_SIZE <= delivery->end && r >= 0; at += FRAME_SIZE) {
 		uint8_t bytes[FRAME_SIZE];
 		int ids[FRAME_SIZE];
 
 		if (is_barrier(ring + at)) {
-			for (size_t i = 0; i < IDS; i++)
-				s->destinations[routes[i].cpu_index].delivery = 0;
-			after_loss = true;
+			note_loss(s, routes);
 			id = -1;
 			continue;
 		}
@@ -216,11 +227,13 @@ static int sort_frames(struct sorter *s, const struct delivery *delivery, const 
 				continue;
 			named = true;
 			if (routes[ids[i]].unit)
-				r = deliver(s, delivery, routes[ids[i]], bytes + i, run, after_loss);
+				r = deliver(s, delivery, routes[ids[i]], bytes + i, run, false);
 			else
 				s->foreign += run;
 		}
 	}
+	if (delivery->truncated)
+		note_loss(s, routes);
 	s->unnamed += named ? 0 : delivery->end - delivery->start;
 	return r;
 }

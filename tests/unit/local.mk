@@ -139,6 +139,8 @@ check_PROGRAMS += tests/unit/test-file-copier
 tests_unit_test_file_copier_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-journal-budget
 tests_unit_test_journal_budget_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-coresight-sort
+tests_unit_test_coresight_sort_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-instruction
 tests_unit_test_instruction_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 if HAVE_LIBIPT
