@@ -117,13 +117,24 @@ static uint64_t end_of_turn(const struct lane *lane)
 							: TIME_NEVER;
 }
 
+static void leave_guest(struct stack *stack)
+{
+	if (stack->top != stack->floor && stack->top->call.function == stack->replay->functions.guest)
+		stack_unwind_to(stack, stack->top->below);
+}
+
 static void switch_out(struct calls *calls, struct lane *lane, uint64_t time)
 {
 	struct stack *stack = TAKE_PTR(lane->stack);
 
-	/* Its guest's exit was not seen. */
-	if (lane->in_guest)
+	/* Its guest's exit was not seen, and need not be where the kernel is not traced. */
+	if (lane->in_guest && calls->replay.recording->manifest.recorder.kernel) {
 		stack_close(stack);
+	} else if (lane->in_guest) {
+		set_time(stack, MIN(time, end_of_turn(lane)));
+		leave_guest(stack);
+		lane->in_gap = false;
+	}
 	lane->in_guest = false;
 	survivors_forget(&calls->replay);
 	/* Outside the traced code, only the switch records say when it happened. */
@@ -206,8 +217,23 @@ static void take_samples(struct lane *lane, uint64_t time)
  * entry. */
 static bool enters_guest(const struct lane *lane, const struct flow_event *event)
 {
-	return event->kind == FLOW_GAP && event->gap.cause == GAP_GUEST &&
-	       lane->last_range.branch == BRANCH_FAR && lane->stack->top;
+	if (event->kind != FLOW_GAP || event->gap.cause != GAP_GUEST)
+		return false;
+	if (!lane->stack->replay->recording->manifest.recorder.kernel)
+		return !lane->flowing && !lane->in_gap;
+	return lane->last_range.branch == BRANCH_FAR && lane->stack->top;
+}
+
+/* Where only user code is traced, the host's goes on behind the system call that ran the guest. */
+static void return_from_guest(struct stack *stack, uint64_t address)
+{
+	leave_guest(stack);
+	if (!stack->replay->recording->manifest.recorder.kernel) {
+		if (stack->top && stack->top->return_address != address)
+			stack_close(stack);
+		follow_arrival(stack, address);
+	}
+	follow_presence(stack, address);
 }
 
 /* A gap is dated when it is noticed, which may be long after the last that is known. */
@@ -239,10 +265,10 @@ static void follow_event(struct lane *lane, const struct flow_event *event)
 		enter_gap(lane, &event->gap);
 	set_time(stack, event->time);
 
-	if (enters_guest(lane, event))
+	if (enters_guest(lane, event) && stack->top)
 		stack_push(stack, stack->replay->functions.guest, CALL_FUNCTION, 0, 0);
-	else if (event->kind == FLOW_BEGIN && lane->in_guest && stack->top != stack->floor)
-		stack_unwind_to(stack, stack->top->below);
+	else if (event->kind == FLOW_BEGIN && lane->in_guest)
+		return_from_guest(stack, event->to);
 	else if (event->kind == FLOW_BEGIN && (lane->in_gap || (!lane->time && !stack->top)))
 		leave_gap(lane, event);
 	else if (event->kind == FLOW_BEGIN)

@@ -17,6 +17,7 @@ if HAVE_LIBIPT
 libclient_a_SOURCES += client/decode/packet-dump.c client/decode/packet-dump.h
 libclient_a_SOURCES += client/decode/pt-clock.c client/decode/pt-clock.h
 libclient_a_SOURCES += client/decode/pt-guest.c client/decode/pt-guest.h
+libclient_a_SOURCES += client/decode/pt-host-times.c client/decode/pt-host-times.h
 libclient_a_SOURCES += client/decode/pt-steps.c client/decode/pt-steps.h
 libclient_a_SOURCES += client/decode/pt-context.c client/decode/pt-segment.c client/decode/pt-walker.h
 libclient_a_SOURCES += client/decode/pt-decoder.c client/decode/pt-libipt.c

@@ -15,9 +15,10 @@ static void update_time(struct pt_clock *clock)
 		pt_clock_set_time(clock, clock->tsc + (clock->cycles >> CYCLE_SHIFT));
 }
 
-struct pt_clock pt_clock_floating(const struct manifest *manifest)
+struct pt_clock pt_clock_floating(const struct manifest *manifest, struct time_span host_times)
 {
-	struct pt_clock clock = {.manifest = manifest, .tsc = 1, .ctc_base = 1, .floating = true};
+	struct pt_clock clock = {
+		.manifest = manifest, .host_times = host_times, .tsc = 1, .ctc_base = 1, .floating = true};
 
 	update_time(&clock);
 	return clock;
@@ -27,6 +28,14 @@ void pt_clock_shift(struct pt_clock *clock, uint64_t nanoseconds)
 {
 	clock->skew += nanoseconds;
 	update_time(clock);
+}
+
+bool pt_clock_is_guests(const struct pt_clock *clock, uint64_t low_bits)
+{
+	const struct tsc_conversion *conversion = &clock->manifest->tsc;
+	uint64_t time = tsc_to_time(conversion, pt_full_tsc(conversion, low_bits));
+
+	return clock->host_times.until && (time < clock->host_times.from || time > clock->host_times.until);
 }
 
 void pt_clock_tsc(struct pt_clock *clock, uint64_t low_bits)

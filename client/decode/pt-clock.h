@@ -1,10 +1,12 @@
 /* Time from Intel PT's timing packets: TSC sets it, MTC advances it, and CYC estimates what lies between. */
 #pragma once
 
+#include "common/history.h"
 #include "common/manifest.h"
 
 struct pt_clock {
 	const struct manifest *manifest;
+	struct time_span host_times; /* as pt_find_host_times() gives them */
 	uint64_t time; /* on the perf clock; 0 until known. A CYC may carry it past the next TSC or MTC. */
 
 	uint64_t tsc;           /* of the last TSC or MTC */
@@ -24,9 +26,10 @@ struct pt_clock {
 uint64_t pt_full_tsc(const struct tsc_conversion *conversion, uint64_t low_bits);
 
 /* A clock that MTC packets move before any TSC packet has come. */
-struct pt_clock pt_clock_floating(const struct manifest *manifest);
+struct pt_clock pt_clock_floating(const struct manifest *manifest, struct time_span host_times);
 void pt_clock_shift(struct pt_clock *clock, uint64_t nanoseconds);
 
+bool pt_clock_is_guests(const struct pt_clock *clock, uint64_t low_bits);
 void pt_clock_tsc(struct pt_clock *clock, uint64_t low_bits);
 void pt_clock_tma(struct pt_clock *clock, uint16_t ctc, uint16_t fast_counter);
 void pt_clock_mtc(struct pt_clock *clock, uint8_t payload);

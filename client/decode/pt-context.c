@@ -263,3 +263,27 @@ bool walker_is_return_address(struct walker *w, uint64_t address, unsigned mode)
 			return true;
 	return false;
 }
+
+/* It goes on behind the instruction, or at it if the call is restarted. */
+static bool is_system_call_return(struct walker *w, uint64_t address)
+{
+	static const uint8_t syscall[] = {0x0f, 0x05};
+	uint8_t bytes[2 * sizeof(syscall)] = {0};
+	struct code_region code;
+
+	address -= sizeof(syscall);
+	code_find(w->recording, current_task(w).pid, address, code_time(w), &code);
+	return code.cause == GAP_NONE &&
+	       code_read(w->recording, &code, address, code_time(w), bytes, sizeof(bytes), NULL) > 0 &&
+	       (memcmp(bytes, syscall, sizeof(syscall)) == 0 ||
+		memcmp(bytes + sizeof(syscall), syscall, sizeof(syscall)) == 0);
+}
+
+/* Guest and host change places only in the kernel, so only where tracing starts. */
+bool walker_is_in_unmarked_guest(struct walker *w, const struct step *step)
+{
+	if (w->unmarked_guests && step->kind == STEP_ENABLE)
+		w->in_unmarked_guest = guest_syncs_is_vcpu(w->unmarked_guests, current_task(w).tid) &&
+				       step->ip != w->vcpu_left_at && !is_system_call_return(w, step->ip);
+	return w->in_unmarked_guest;
+}

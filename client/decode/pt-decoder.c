@@ -1,7 +1,7 @@
 /* Our Intel PT decoder: cuts a trace into parts and PSB segments, and finds the reading of each that fits. */
 #include <pthread.h>
 
-#include "client/decode/pt-guest.h"
+#include "client/decode/pt-host-times.h"
 #include "client/decode/pt-packets.h"
 #include "client/decode/pt-unwrap.h"
 #include "client/decode/pt-walker.h"
@@ -100,20 +100,36 @@ static int explain_mismatch(struct trial *trial, struct assumptions *assumptions
 	return 0;
 }
 
+static int need_guest_syncs(struct thread_state *thread, struct blob *trace)
+{
+	struct cpu_trace *cpu = thread->cpu;
+	int r = 0;
+
+	pthread_mutex_lock(&cpu->lock);
+	if (!cpu->has_guest_syncs)
+		r = guest_syncs_read(thread->walker.recording, thread->walker.cpu, trace, &cpu->guest_syncs);
+	cpu->has_guest_syncs = true;
+	pthread_mutex_unlock(&cpu->lock);
+	return r;
+}
+
 static int read_steps(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end, size_t size)
 {
 	const struct manifest *manifest = &thread->walker.recording->manifest;
 	struct pt_clock clock = {.manifest = manifest};
 	struct cpu_trace *cpu = thread->cpu;
-	int r = pt_read_steps(&clock, trace->data + psb, end, size, &thread->steps);
+	int r = 0;
 
+	if (pt_may_hide_guests(manifest)) {
+		r = need_guest_syncs(thread, trace);
+		clock.host_times = cpu->guest_syncs.host_times;
+		thread->walker.unmarked_guests = clock.host_times.until ? &cpu->guest_syncs : NULL;
+	}
+	if (r >= 0)
+		r = pt_read_steps(&clock, trace->data + psb, end, size, &thread->steps);
 	if (r < 0 || !(thread->steps.items->flags & STEP_IN_GUEST) || !manifest->pt.tsc)
 		return r;
-	pthread_mutex_lock(&cpu->lock);
-	if (!cpu->has_guest_syncs)
-		r = guest_syncs_read(manifest, thread->walker.cpu, trace, &cpu->guest_syncs);
-	cpu->has_guest_syncs = true;
-	pthread_mutex_unlock(&cpu->lock);
+	r = need_guest_syncs(thread, trace);
 
 	const struct pt_clock *host = guest_syncs_find(&cpu->guest_syncs, psb);
 
@@ -286,7 +302,7 @@ static void pt_decoder_free(struct decoder *base)
 	}
 	for (size_t i = 0; decoder->cpus && i < decoder->recording->manifest.cpu_count; i++) {
 		blob_free(decoder->cpus[i].unwrapped);
-		free(decoder->cpus[i].guest_syncs.items);
+		guest_syncs_done(&decoder->cpus[i].guest_syncs);
 	}
 	free(decoder->cpus);
 	free(decoder->threads);

@@ -15,10 +15,17 @@ struct guest_syncs {
 		struct pt_clock clock;
 	} * items;
 	size_t count, capacity;
+
+	/* Where no PIP marks guests. */
+	struct time_span host_times;
+	int32_t *vcpus; /* the threads that ran at those PSBs */
+	size_t vcpu_count;
 };
 
 /* Reads all of the trace. Returns 0 or -ENOMEM; a damaged trace has none. */
-int guest_syncs_read(const struct manifest *manifest, const struct recording_cpu *cpu, struct blob *trace,
+int guest_syncs_read(const struct recording *recording, const struct recording_cpu *cpu, struct blob *trace,
 		     struct guest_syncs *syncs);
 /* NULL if there is none at this offset. */
 const struct pt_clock *guest_syncs_find(const struct guest_syncs *syncs, uint64_t offset);
+bool guest_syncs_is_vcpu(const struct guest_syncs *syncs, int32_t tid);
+void guest_syncs_done(struct guest_syncs *syncs);

@@ -1,9 +1,10 @@
 /* The reference decoder: libipt's instruction flow, as flow events. It shares no walking code with ours. */
 #include "client/code.h"
 #include "client/decode/decoder.h"
-#include "client/decode/instruction.h"
-#include "client/decode/pt-clock.h"
+#include "client/decode/instruction-memo.h"
 #include "client/decode/pt-config.h"
+#include "client/decode/pt-guest.h"
+#include "client/decode/pt-host-times.h"
 
 enum { EVENTS_PER_PART = 16384, PSB_PLUS_USUAL = 96, INSTRUCTIONS_WITHOUT_TRACE_MAX = 1 << 20 };
 
@@ -13,7 +14,10 @@ struct reader {
 	struct pt_insn_decoder *libipt;
 	int status; /* libipt's last */
 	bool started;
-	uint64_t base, stop; /* libipt has the trace from one break up to the next */
+	uint64_t base, stop; /* libipt has the trace from one break or guest up to the next */
+	bool stops_at_guest, in_guest;
+	struct guest_syncs unmarked_guests;
+	struct instruction_memo *memo;
 
 	struct flow_part *part;
 	bool out_of_memory;
@@ -30,6 +34,7 @@ struct libipt_decoder {
 	struct decoder decoder;
 	struct recording *recording;
 	struct reader *readers;
+	struct instruction_memo memo;
 };
 
 static struct flow_event *add(struct reader *reader, enum flow_kind kind)
@@ -100,6 +105,7 @@ static void reach(struct reader *reader, uint64_t ip)
 		end_range(reader, ip);
 		add(reader, FLOW_BEGIN)->to = ip;
 		reader->flowing = true;
+		reader->in_guest = false;
 	} else if (range->branch == BRANCH_CONDITIONAL && ip == range->from + range->size) {
 		range->branch = BRANCH_NONE;
 		range->from = ip;
@@ -118,20 +124,25 @@ static void stop_flow(struct reader *reader)
 static void add_gap(struct reader *reader, struct gap gap)
 {
 	stop_flow(reader);
-	add(reader, FLOW_GAP)->gap = gap;
+	if (gap.cause != GAP_GUEST || !reader->in_guest)
+		add(reader, FLOW_GAP)->gap = gap;
+	reader->in_guest = gap.cause == GAP_GUEST;
 }
 
-static void on_instruction(struct reader *reader, const struct pt_insn *insn)
+/* Returns false for one that is newer than libipt, which takes those for plain ones of some length. */
+static bool on_instruction(struct reader *reader, const struct pt_insn *insn)
 {
 	unsigned mode = insn->mode == ptem_32bit ? FLOW_32BIT : insn->mode == ptem_16bit ? FLOW_16BIT : 0;
 	struct instruction instruction = {0};
 	struct flow_event *range = &reader->range;
+	bool plain = insn->iclass == ptic_other || insn->iclass == ptic_ptwrite;
+	int r = instruction_recall(reader->memo, insn->raw, sizeof(insn->raw), mode, &instruction);
 
 	reach(reader, insn->ip);
+	if (r < 0 || instruction.size != insn->size || (plain && instruction.branch != BRANCH_NONE))
+		return false;
 	/* libipt has fewer kinds of branch than we show. */
-	if (insn->iclass != ptic_other && insn->iclass != ptic_ptwrite &&
-	    (instruction_decode(insn->raw, insn->size, mode, &instruction) < 0 ||
-	     instruction.branch == BRANCH_NONE))
+	if (!plain && instruction.branch == BRANCH_NONE)
 		instruction.branch = BRANCH_FAR;
 	range->instructions++;
 	range->flags = (uint8_t)mode;
@@ -139,6 +150,7 @@ static void on_instruction(struct reader *reader, const struct pt_insn *insn)
 	range->size = instruction.branch == BRANCH_NONE ? 0 : insn->size;
 	range->from = insn->ip + insn->size - range->size;
 	reader->in_user_code = !is_kernel_address(reader->recording, insn->ip);
+	return true;
 }
 
 /* libipt has read on by now, but no further than the PSB+ that follows the mark of a cut. */
@@ -147,6 +159,7 @@ static enum gap_cause overflow_cause(const struct reader *reader)
 	uint64_t offset = 0;
 
 	(void)pt_insn_get_offset(reader->libipt, &offset);
+	offset += reader->base;
 	for (uint64_t at = saturating_sub(offset, PSB_PLUS_USUAL); at <= offset; at++)
 		if (pt_cut_before(reader->cpu->trace->data, at) != GAP_NONE)
 			return pt_cut_before(reader->cpu->trace->data, at);
@@ -176,6 +189,10 @@ static void on_event(struct reader *reader, const struct pt_event *event)
 		break;
 	case ptev_enabled:
 		follow_switches(reader);
+		if (guest_syncs_is_vcpu(&reader->unmarked_guests, reader->task.tid)) {
+			reader->status = -pte_not_supported;
+			break;
+		}
 		reach(reader, event->variant.enabled.ip);
 		reader->in_user_code = !is_kernel_address(reader->recording, event->variant.enabled.ip);
 		break;
@@ -230,6 +247,23 @@ static void synchronise(struct reader *reader)
 	read_clock(reader);
 }
 
+static enum gap_cause cause_of(int error)
+{
+	switch (error) {
+	case pte_bad_opc:
+		return GAP_UNKNOWN_PACKET;
+	case pte_bad_packet:
+	case pte_bad_context:
+		return GAP_BAD_PACKET;
+	case pte_bad_insn:
+		return GAP_UNKNOWN_INSTRUCTION;
+	case pte_not_supported: /* our own word for a thread that may be in its guest */
+		return GAP_GUEST;
+	default:
+		return GAP_MISMATCH;
+	}
+}
+
 static void on_error(struct reader *reader)
 {
 	int error = -reader->status;
@@ -238,10 +272,8 @@ static void on_error(struct reader *reader)
 		reach(reader, reader->unreadable.address);
 		add_gap(reader, reader->unreadable);
 	} else {
-		bool packet = error == pte_bad_opc || error == pte_bad_packet || error == pte_bad_context;
-
-		add_gap(reader, (struct gap){.address = reader->range.from,
-					     .cause = packet ? GAP_BAD_PACKET : GAP_MISMATCH});
+		add_gap(reader, (struct gap){.address = error == pte_not_supported ? 0 : reader->range.from,
+					     .cause = cause_of(error)});
 	}
 	synchronise(reader);
 }
@@ -261,11 +293,47 @@ static void step(struct reader *reader)
 
 		read_clock(reader);
 		reader->status = pt_insn_next(reader->libipt, &insn, sizeof(insn));
-		if (insn.iclass != ptic_error)
-			on_instruction(reader, &insn);
+		if (insn.iclass != ptic_error && !on_instruction(reader, &insn))
+			reader->status = -pte_bad_insn;
 		if (reader->status >= 0 && is_spinning(reader))
 			reader->status = -pte_bad_query;
 	}
+}
+
+/* libipt would take a guest's code and time for the host's, so its trace ends where one begins. */
+static int stop_at_guest(struct reader *reader)
+{
+	const struct pt_clock clock = {.manifest = &reader->recording->manifest,
+				       .host_times = reader->unmarked_guests.host_times};
+	const struct blob *trace = reader->cpu->trace;
+	uint64_t offset = 0, sync = 0;
+	struct pt_config config;
+	struct pt_packet packet;
+
+	pt_configure(&config, &clock.manifest->pt, trace->data + reader->base,
+		     MIN(reader->stop, trace->size) - reader->base);
+
+	CLEANUP(pt_pkt_free_decoderp) struct pt_packet_decoder *packets = pt_pkt_alloc_decoder(&config);
+
+	reader->stops_at_guest = false;
+	if (!packets)
+		return -ENOMEM;
+	while (pt_pkt_sync_forward(packets) >= 0) {
+		for (bool in_sync = false; pt_pkt_get_offset(packets, &offset) >= 0 &&
+					   pt_pkt_next(packets, &packet, sizeof(packet)) > 0;) {
+			sync = packet.type == ppt_psb ? offset : sync;
+			in_sync = packet.type == ppt_psb || (in_sync && packet.type != ppt_psbend);
+			if (pt_enters_guest(&packet) ||
+			    (packet.type == ppt_tsc && pt_clock_is_guests(&clock, packet.payload.tsc.tsc))) {
+				reader->stop = reader->base + (in_sync ? sync : offset);
+				reader->stops_at_guest = true;
+				return 0;
+			}
+		}
+		/* Or the search would start from the first of the PSBs that have been read. */
+		(void)pt_pkt_sync_set(packets, sync);
+	}
+	return 0;
 }
 
 static int open_stretch(struct reader *reader, uint64_t base)
@@ -275,6 +343,8 @@ static int open_stretch(struct reader *reader, uint64_t base)
 
 	reader->base = base;
 	reader->stop = recording_break_after(reader->cpu, base);
+	if (stop_at_guest(reader) < 0)
+		return -ENOMEM;
 	pt_configure(&config, &reader->recording->manifest.pt, trace->data + base,
 		     MIN(reader->stop, trace->size) - base);
 	pt_insn_free_decoder(reader->libipt);
@@ -289,13 +359,20 @@ static void pass_breaks(struct reader *reader)
 {
 	while (reader->status == -pte_eos && reader->libipt && reader->stop != UINT64_MAX &&
 	       !reader->out_of_memory) {
-		add_gap(reader, (struct gap){.cause = GAP_LOST_TRACE});
-		if (reader->stop == reader->cpu->trace->size)
+		const struct blob *trace = reader->cpu->trace;
+		uint64_t next = reader->stops_at_guest
+					? pt_find_psb(trace->data, trace->size, reader->stop + 2)
+					: reader->stop;
+
+		add_gap(reader, (struct gap){.cause = reader->stops_at_guest ? GAP_GUEST : GAP_LOST_TRACE});
+		reader->part->totals.decoded_bytes -= next - reader->stop;
+		if (next == trace->size)
 			reader->stop = UINT64_MAX;
-		else if (open_stretch(reader, reader->stop) < 0)
+		else if (open_stretch(reader, next) < 0)
 			reader->out_of_memory = true;
 		else
 			synchronise(reader);
+		reader->part->totals.window.from = reader->part->totals.window.from ?: reader->time;
 	}
 }
 
@@ -311,7 +388,9 @@ static int start(struct reader *reader)
 	}
 	if (!trace->size)
 		return 0;
-	if (open_stretch(reader, 0) < 0)
+	if ((pt_may_hide_guests(&reader->recording->manifest) &&
+	     guest_syncs_read(reader->recording, reader->cpu, trace, &reader->unmarked_guests) < 0) ||
+	    open_stretch(reader, 0) < 0)
 		return -ENOMEM;
 	reader->task = (struct task_id){INT32_MIN, INT32_MIN};
 	synchronise(reader);
@@ -347,8 +426,10 @@ static void libipt_decoder_free(struct decoder *base)
 {
 	struct libipt_decoder *decoder = (struct libipt_decoder *)base;
 
-	for (size_t i = 0; i < decoder->recording->manifest.cpu_count; i++)
+	for (size_t i = 0; i < decoder->recording->manifest.cpu_count; i++) {
 		pt_insn_free_decoder(decoder->readers[i].libipt);
+		guest_syncs_done(&decoder->readers[i].unmarked_guests);
+	}
 	free(decoder->readers);
 	free(decoder);
 }
@@ -386,8 +467,11 @@ int libipt_decoder_new(struct recording *recording, struct decoder **result, str
 	if (!readers)
 		return error_set(error, -ENOMEM, "cannot start decoding: %m");
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++)
-		readers[i] = (struct reader){.recording = recording, .cpu = &recording->cpus[i]};
-	*decoder = (struct libipt_decoder){{&ops}, recording, readers};
+		readers[i] = (struct reader){
+			.recording = recording, .cpu = &recording->cpus[i], .memo = &decoder->memo};
+	decoder->decoder.ops = &ops;
+	decoder->recording = recording;
+	decoder->readers = readers;
 	*result = &TAKE_PTR(decoder)->decoder;
 	return 0;
 }

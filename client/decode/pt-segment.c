@@ -122,11 +122,12 @@ static void lose_flow(struct walker *w, enum gap_cause cause)
 /* Goes to an address that a packet gave. If it cannot be walked, that is the gap from here on. */
 static bool try_address(struct walker *w, const struct step *step, uint64_t address)
 {
-	if (step->flags & STEP_IN_GUEST) {
+	if (!(step->flags & STEP_IN_GUEST) || w->unmarked_guests)
+		walker_follow_switches(w, step->kind == STEP_ENABLE);
+	if ((step->flags & STEP_IN_GUEST) || walker_is_in_unmarked_guest(w, step)) {
 		enter_gap(w, (struct gap){.cause = GAP_GUEST});
 		return false;
 	}
-	walker_follow_switches(w, step->kind == STEP_ENABLE);
 	walker_go_to(w, address, step->mode);
 
 	/* Unless tracing starts here, there is no news in going from one unknown place to another. */
@@ -242,6 +243,8 @@ static void open_segment(struct walker *w, const struct step *sync)
 	w->return_count = 0;
 	w->last_gap = (struct gap){0};
 	w->next_sample = 0;
+	w->vcpu_left_at = 0;
+	w->in_unmarked_guest = w->unmarked_guests && (sync->flags & STEP_IN_GUEST);
 	w->suspect = NULL;
 	w->choices = w->late_taken = w->code_floor = 0;
 	w->verdict = (struct verdict){.step = SIZE_MAX};

@@ -21,6 +21,7 @@ struct parser {
 	uint64_t interrupted_at;
 	uint8_t mode, flags;
 	bool interrupt_flag;
+	bool guest_tsc;                /* the last TSC packet was not the host's */
 	size_t pagings, pagings_after; /* PIP packets since there were that many steps */
 };
 
@@ -119,7 +120,7 @@ static void end_sync(struct parser *p, bool whole)
 
 	sync->time = p->clock.time;
 	sync->mode = p->mode;
-	sync->flags = p->flags | (whole ? 0 : STEP_UNSURE);
+	sync->flags = p->flags | (whole ? 0 : STEP_UNSURE) | (p->guest_tsc ? STEP_IN_GUEST : 0);
 	if (!whole)
 		sync->ip = 0;
 	p->fup_role = FUP_INTERRUPT;
@@ -216,7 +217,10 @@ static bool on_flow_packet(struct parser *p, const struct pt_packet *packet)
 /* Returns 0 or a libipt error. */
 static int on_packet(struct parser *p, const struct pt_packet *packet)
 {
-	if ((p->flags & STEP_IN_GUEST) && (packet->type == ppt_tsc || packet->type == ppt_tma))
+	if (packet->type == ppt_tsc)
+		p->guest_tsc = pt_clock_is_guests(&p->clock, packet->payload.tsc.tsc);
+	if (((p->flags & STEP_IN_GUEST) || p->guest_tsc) &&
+	    (packet->type == ppt_tsc || packet->type == ppt_tma))
 		return 0;
 
 	switch (packet->type) {
@@ -394,6 +398,7 @@ static void read_segment(struct parser *p, size_t end, size_t step_limit)
 	p->offset += PSB_SIZE;
 	p->last_ip = 0;
 	p->mode = p->flags = 0;
+	p->guest_tsc = false;
 	p->fup_role = FUP_SYNC;
 	p->clock_at_psb = p->clock;
 

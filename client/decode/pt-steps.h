@@ -23,7 +23,7 @@ enum step_kind {
 
 #define STEP_LEAVES 1U       /* of STEP_ASYNC: ip is outside the trace, and may be 0 */
 #define STEP_ABORTS 2U       /* of STEP_ASYNC: a transaction aborted */
-#define STEP_IN_GUEST 4U     /* ip is a virtual machine's */
+#define STEP_IN_GUEST 4U     /* ip is a virtual machine's. Without PIPs, only a STEP_SYNC says so. */
 #define STEP_RESUMES 8U      /* of STEP_ENABLE: after an overflow */
 #define STEP_UNSURE 16U      /* of STEP_SYNC: it was cut short, and says nothing about execution */
 #define STEP_FRESH_TSC 32U   /* no other step lies between the last TSC packet and this */

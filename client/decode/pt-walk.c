@@ -473,6 +473,9 @@ enum gap_cause walk_interrupt(struct walker *w, const struct step *step)
 		  leaves || (step->flags & STEP_IN_GUEST) ? 0 : step->ip, step->time);
 	if (!leaves)
 		return arrive(w, step);
+	if (unlikely(w->unmarked_guests) &&
+	    guest_syncs_is_vcpu(w->unmarked_guests, w->cpu->switches[w->state.switch_index].task.tid))
+		w->vcpu_left_at = step->at;
 	end_flow(w, step);
 	return GAP_NONE;
 }

@@ -7,6 +7,7 @@
 
 #include "client/decode/block-graph.h"
 #include "client/decode/decoder.h"
+#include "client/decode/pt-guest.h"
 #include "client/decode/pt-steps.h"
 
 enum {
@@ -99,6 +100,10 @@ struct walker {
 	unsigned next_place;
 	bool task_in_doubt;
 
+	const struct guest_syncs *unmarked_guests; /* NULL unless the trace has guests and no PIPs */
+	uint64_t vcpu_left_at; /* where a thread that runs one was last interrupted in the host's code */
+	bool in_unmarked_guest;
+
 	const struct assumptions *assumptions;
 	struct verdict verdict;
 	const struct mapping *suspect;
@@ -136,6 +141,9 @@ void walker_choose_version(struct walker *walker);
 
 /* Whether the address is in the current process's code, just after a call, and starts no function. */
 bool walker_is_return_address(struct walker *walker, uint64_t address, unsigned mode);
+
+/* Whether a step's address is that of a guest which no PIP marks. It follows walker_follow_switches(). */
+bool walker_is_in_unmarked_guest(struct walker *walker, const struct step *step);
 
 /* A time that all of the segment's instructions ran before. */
 uint64_t walker_horizon(const struct walker *walker);

@@ -79,6 +79,14 @@ pip() {
 	lookback check --json host.lbk | jq -e '.instructions == 3 and [.gaps[].cause] == ["guest"]'
 }
 
+@test "a guest's trace stays one when its exits name the host, and none of the host's code is traced" {
+	local in_guest
+	in_guest=$(pip 1)$(run_at 0x5000)
+	printf %b "$PSB$(pip 0)$PSBEND$in_guest$(pip 0)$PSB$PSBEND$in_guest" >trace
+	lookback import --pt trace --cpu-model 6/85/7 --raw code@5000 -o out.lbk
+	lookback check --json out.lbk | jq -e '.instructions == 6 and .gaps == []'
+}
+
 @test "a host's trace that ends in a guest ends at the host's time" {
 	printf %b "$PSB\\x19$(bytes 7 1000)$(pip 0)$PSBEND$(run_at 0x5000)\\x19$(bytes 7 1700)$(run_at 0x5000)" >trace
 	for _ in 1 2 3; do

@@ -182,8 +182,10 @@ static void *copy_of(const void *data, size_t size)
 static struct recording *make_recording(const struct fixture *fixture, const uint8_t *trace, size_t size)
 {
 	struct fixture_input input = {{.open_object = open_image, .free = free_input}, fixture};
-	struct cpu_info cpus[] = {
-		{.unfrozen = fixture->unfrozen, .streams[STREAM_TRACE] = {true, false, size}}, {.cpu = 1}};
+	struct cpu_info cpus[] = {{.unfrozen = fixture->unfrozen,
+				   .frozen_at = fixture->frozen_at,
+				   .streams[STREAM_TRACE] = {true, false, size}},
+				  {.cpu = 1}};
 	struct manifest manifest = fixture->manifest;
 	struct blob *streams[STREAM_KINDS] = {0};
 	struct buffer journal = {0}, bytes = {0};
@@ -242,7 +244,8 @@ struct decoded decode_bytes(const struct fixture *fixture, const uint8_t *trace,
 
 struct decoded decode_fixture(const struct fixture *fixture)
 {
-	return decode_bytes(fixture, fixture->trace, fixture->size, (struct flow_options){.threads = 1});
+	return decode_bytes(fixture, fixture->trace, fixture->size,
+			    (struct flow_options){.decoder = fixture->decoder, .threads = 1});
 }
 
 void decoded_done(struct decoded *decoded)

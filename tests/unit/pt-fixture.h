@@ -5,7 +5,18 @@
 #include <intel-pt.h>
 #else
 /* Enough for tests to compile; fixture_init() then skips them. */
-enum pt_packet_type { ppt_fup, ppt_ovf, ppt_pip, ppt_tip, ppt_tip_pgd, ppt_tip_pge };
+enum pt_packet_type {
+	ppt_fup,
+	ppt_ovf,
+	ppt_pip,
+	ppt_psb,
+	ppt_psbend,
+	ppt_tma,
+	ppt_tsc,
+	ppt_tip,
+	ppt_tip_pgd,
+	ppt_tip_pge
+};
 enum pt_exec_mode { ptem_64bit };
 struct pt_packet {
 	enum pt_packet_type type;
@@ -13,6 +24,12 @@ struct pt_packet {
 		struct {
 			int cr3, nr;
 		} pip;
+		struct {
+			uint64_t tsc;
+		} tsc;
+		struct {
+			uint16_t ctc, fc;
+		} tma;
 	} payload;
 };
 #endif
@@ -26,6 +43,8 @@ enum { TRACE_ROOM = 1 << 20, TSC_PER_CTC = 100, MTC_PERIOD = 3, NONTURBO_RATIO =
 struct fixture {
 	struct manifest manifest; /* tests adjust it; its strings and CPUs are left NULL */
 	bool unfrozen;
+	uint64_t frozen_at;
+	enum flow_decoder decoder; /* of decode_fixture() */
 	struct buffer journal;
 	struct buffer images[FIXTURE_IMAGES];
 	size_t image_count;

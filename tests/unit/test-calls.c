@@ -292,6 +292,36 @@ TEST(a_guest_is_one_call_and_costs_its_host_no_caller)
 	assert_calls(&f, "<main(deep([guest]())leaf()>)");
 }
 
+TEST(so_it_is_where_only_user_code_is_traced)
+{
+	static const struct task_switch switches[] = {{0, 0, {7, 7}}};
+	CLEANUP(fixture_done) struct fixture f;
+
+	fixture_init(&f);
+	f.manifest.kernel_start = 1ULL << 63;
+	f.manifest.recorder.kernel = false;
+	f.manifest.pt.mtc = true;
+	f.manifest.trigger.time = 2000;
+	f.switches = switches;
+	f.switch_count = 1;
+	fixture_map(&f, 0, 7, MAIN, BODY "\x0f\x05\x90\x90\xc3" PADDING BODY, 48, "main ioctl leaf");
+	put_sync(&f, 1000, MAIN);
+	go(&f, DEEP);
+	put_ip(&f, ppt_tip_pgd, 0);
+	put_ip(&f, ppt_tip_pge, LEAF);
+	PUT(&f, ppt_psb);
+	PUT(&f, ppt_tsc, .tsc = {60 * NSEC_PER_SEC});
+	PUT(&f, ppt_tma, .tma = {11, 0});
+	put_ip(&f, ppt_fup, LEAF);
+	PUT(&f, ppt_psbend);
+	go(&f, MAIN);
+	put_stop(&f, MAIN);
+	put_ip(&f, ppt_tip_pge, DEEP + 2);
+	go(&f, MAIN + FIRST_RETURN);
+	call_leaf(&f, MAIN + RETURNS);
+	assert_calls(&f, "<main(ioctl([kernel]([guest]()[syscall: ioctl]))leaf()>)");
+}
+
 TEST(the_padding_before_a_function_is_that_function)
 {
 	CLEANUP(fixture_done) struct fixture f;
@@ -349,6 +379,7 @@ int main(void)
 		cmocka_unit_test(no_caller_outlives_an_overflow_a_stop_or_a_switch_in_missing_code),
 		cmocka_unit_test(functions_that_keep_jumping_to_each_other_do_not_climb),
 		cmocka_unit_test(a_guest_is_one_call_and_costs_its_host_no_caller),
+		cmocka_unit_test(so_it_is_where_only_user_code_is_traced),
 		cmocka_unit_test(the_padding_before_a_function_is_that_function),
 		cmocka_unit_test(at_the_one_entry_of_fred_and_of_arm64_the_handler_names_the_event),
 		cmocka_unit_test(a_stack_outlasts_a_sleep),

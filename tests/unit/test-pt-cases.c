@@ -406,6 +406,157 @@ TEST(host_code_between_guests_has_the_hosts_time)
 	}
 }
 
+TEST(libipt_takes_neither_code_nor_time_from_a_guest)
+{
+	for (size_t host_segment = 0; host_segment < 3; host_segment++) {
+		FIXTURE(f);
+		uint64_t tsc = HOST_TSC;
+
+		f.decoder = DECODER_LIBIPT;
+		MAP(&f, 0, KERNEL_PID, 0x1000, "\x0f\x01\xc3\xeb\xfb");
+		MAP(&f, 0, KERNEL_PID, 0x7000, "\x74\xfe\xeb\xfc");
+		for (size_t i = 0; i < 3; i++, tsc += GUEST_SEGMENT_TICKS)
+			put_segment_of_kvm(&f, tsc, i != host_segment, 900000001);
+
+		CLEANUP(decoded_done) struct decoded decoded = decode_fixture(&f);
+
+		assert_int_equal(decoded.totals.window.from, HOST_TSC + host_segment * GUEST_SEGMENT_TICKS);
+		assert_int_equal(decoded.totals.window.until, decoded.totals.window.from);
+		assert_flow(&f, host_segment ? "gap:guest begin:1000 1000>0 gap:guest"
+					     : "begin:1000 1000>0 gap:guest");
+	}
+}
+
+TEST(what_libipt_does_not_know_is_a_named_gap)
+{
+	static const char *const instructions[] = {
+		"\xf3\x0f\x01\xca",                             /* eretu */
+		"\xd5\x00\xa1\x00\x10\x00\x00\x00\x00\x00\x00", /* jmpabs */
+		"\xd5\x08\xff\xe0",                             /* jmp *%rax, with REX2 */
+		"\x0f\x04\x90\x90",                             /* none yet */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(instructions); i++) {
+		FIXTURE(f);
+		char code[32] = JMP_RAX;
+		size_t size = i == 1 ? 11 : 4;
+
+		memcpy(mempcpy(code + 2, instructions[i], size), JMP_RAX, 2);
+		f.decoder = DECODER_LIBIPT;
+		fixture_map(&f, 0, KERNEL_PID, 0x1000, code, sizeof(code), NULL);
+		put_sync(&f, 1000, 0x1000);
+		put_ip(&f, ppt_tip, 0x1002);
+		put_ip(&f, ppt_tip, 0x1000);
+		put_ip(&f, ppt_tip, 0x1000);
+		put_sync(&f, 2000, 0x1000);
+		put_ip(&f, ppt_tip, 0x1000);
+		put_ip(&f, ppt_tip, 0x1000);
+		PUT(&f, ppt_mnt);
+		f.trace[f.size - 10] = 0xff;
+		put_sync(&f, 3000, 0x1000);
+		put_stop(&f, 0x1000);
+		assert_flow(&f, "begin:1000 1000>1002 gap:unknown-instruction begin:1000 1000>1000 1000>0 "
+				"gap:unknown-packet begin:1000 1000>0 end");
+	}
+}
+
+#define UPTIME (100 * NSEC_PER_SEC)
+
+/* Thread 7 has its system call at 1000 and a jump back there, and its guest runs at 1004, where it has code
+ * too. */
+static void start_user_trace_of_kvm(struct fixture *f)
+{
+	static const struct task_switch switches[] = {{0, 0, {7, 7}}};
+
+	f->manifest.kernel_start = KERNEL;
+	f->manifest.recorder.kernel = false;
+	f->manifest.recorder.pid = 1;
+	f->manifest.pt.mtc = true;
+	f->switches = switches;
+	f->switch_count = 1;
+	MAP(f, 0, 7, 0x1000, SYSCALL JMP_RAX "\x90\x90\x74\xfc\xeb\xfa");
+}
+
+/* Its TSC may have an offset, and its TMA has none. */
+static void put_user_segment_of_kvm(struct fixture *f, uint64_t tsc, int64_t offset, bool in_user_code)
+{
+	PUT(f, ppt_psb);
+	PUT(f, ppt_tsc, .tsc = {tsc + offset});
+	PUT(f, ppt_tma, .tma = {(uint16_t)(tsc / TSC_PER_CTC), (uint16_t)(tsc % TSC_PER_CTC)});
+	put_mode(f, ptem_64bit);
+	if (in_user_code)
+		put_ip(f, ppt_fup, 0x1005);
+	PUT(f, ppt_psbend);
+	if (!in_user_code)
+		put_ip(f, ppt_tip_pge, 0x1005);
+	for (uint64_t ticks = MTC_TICKS; ticks <= GUEST_SEGMENT_TICKS; ticks += MTC_TICKS) {
+		PUT(f, ppt_mtc, .mtc = {(uint8_t)((tsc + ticks) / MTC_TICKS)});
+		for (int i = 0; i < 100; i++)
+			put_tnt(f, "TNTNTN");
+		if (ticks != GUEST_SEGMENT_TICKS / 2)
+			continue;
+		put_stop(f, 0x1005);
+		put_ip(f, ppt_tip_pge, 0x1002);
+		put_ip(f, ppt_tip, 0x1000);
+		put_ip(f, ppt_tip_pgd, 0);
+		put_ip(f, ppt_tip_pge, 0x1005);
+	}
+}
+
+TEST(a_guest_that_no_pip_marks_is_known_by_its_clock)
+{
+	enum { SEGMENTS = 8 };
+	static const size_t host_segments[] = {0, 5, SEGMENTS - 1, SEGMENTS};
+
+	for (size_t round = 0; round < 4 * ARRAY_SIZE(host_segments); round++) {
+		FIXTURE(f);
+		size_t host_segment = host_segments[round / 4], returns = 0;
+		int64_t offset = round & 1 ? -60000012345 : 70000012345;
+
+		start_user_trace_of_kvm(&f);
+		for (size_t i = 0; i < SEGMENTS; i++) {
+			put_user_segment_of_kvm(&f, UPTIME + i * GUEST_SEGMENT_TICKS,
+						i == host_segment ? 0 : offset,
+						i != host_segment && i != host_segment + 1 && i % 2);
+			if (i + 1 == host_segment || i == host_segment || i % 2)
+				put_stop(&f, 0x1005);
+		}
+		f.manifest.trigger.time = f.frozen_at = UPTIME + (uint64_t)SEGMENTS * GUEST_SEGMENT_TICKS;
+
+		const struct flow_options options = {round & 2 ? DECODER_LIBIPT : DECODER_NATIVE,
+						     .threads = 3};
+		CLEANUP(decoded_done) struct decoded decoded = decode_bytes(&f, f.trace, f.size, options);
+
+		assert_true(count_gaps(&decoded, GAP_GUEST) > 0);
+		assert_int_equal(count_gaps(&decoded, GAP_NONE), count_gaps(&decoded, GAP_GUEST));
+		for (const struct flow_event *e = decoded.events; e < decoded.events + decoded.count; e++) {
+			if (e->time || options.decoder == DECODER_NATIVE)
+				assert_in_range(e->time, UPTIME, f.frozen_at);
+			if (e->kind == FLOW_RANGE)
+				assert_in_range(e->from, 0x1000, 0x1002);
+			if (e->kind == FLOW_RANGE && e->from == 0x1002)
+				assert_int_equal(e->time, UPTIME + returns++ * GUEST_SEGMENT_TICKS +
+								  GUEST_SEGMENT_TICKS / 2);
+		}
+		assert_int_equal(returns, options.decoder == DECODER_NATIVE ? SEGMENTS : 0);
+	}
+}
+
+TEST(a_cpu_that_sleeps_for_long_has_no_guest)
+{
+	FIXTURE(f);
+	start_user_trace_of_kvm(&f);
+	for (uint64_t time = UPTIME; time < 2 * UPTIME; time += UPTIME / 2 + 12345) {
+		put_sync(&f, time, 0);
+		put_ip(&f, ppt_tip_pge, 0x1005);
+		put_tnt(&f, "T");
+		put_stop(&f, 0x1004);
+	}
+	put_tsc(&f, 3 * UPTIME);
+	f.manifest.trigger.time = f.frozen_at = 3 * UPTIME + 1000;
+	assert_flow(&f, "task:7 begin:1005 1006>1004 1004>0 end begin:1005 1006>1004 1004>0 end");
+}
+
 TEST(code_is_read_in_the_mode_that_the_trace_gives)
 {
 	FIXTURE(f);
@@ -546,6 +697,10 @@ int main(void)
 		cmocka_unit_test(an_unknown_instruction_is_a_gap_that_takes_nothing_back),
 		cmocka_unit_test(the_fup_of_an_event_packet_is_no_interrupt),
 		cmocka_unit_test(host_code_between_guests_has_the_hosts_time),
+		cmocka_unit_test(libipt_takes_neither_code_nor_time_from_a_guest),
+		cmocka_unit_test(what_libipt_does_not_know_is_a_named_gap),
+		cmocka_unit_test(a_guest_that_no_pip_marks_is_known_by_its_clock),
+		cmocka_unit_test(a_cpu_that_sleeps_for_long_has_no_guest),
 		cmocka_unit_test(a_loop_of_direct_jumps_cannot_hold_the_decoder),
 		cmocka_unit_test(an_unknown_packet_costs_only_its_segment),
 		cmocka_unit_test(tasks_change_where_the_kernel_switches_them),
