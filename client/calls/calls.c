@@ -16,6 +16,7 @@ struct lane {
 	size_t turn;         /* the switch with which that began to run */
 	size_t next_sample;
 	bool flowing, in_gap, before_trigger;
+	bool in_doubt; /* a gap ended during a task switch, so the stack may be that of the next task */
 	bool in_guest; /* a gap in which the stack stands still, with "[guest]" on top */
 };
 
@@ -135,7 +136,9 @@ static void switch_out(struct calls *calls, struct lane *lane, uint64_t time)
 		leave_guest(stack);
 		lane->in_gap = false;
 	}
-	lane->in_guest = false;
+	if (lane->in_doubt)
+		stack_close(stack);
+	lane->in_guest = lane->in_doubt = false;
 	survivors_forget(&calls->replay);
 	/* Outside the traced code, only the switch records say when it happened. */
 	if (!lane->flowing)
@@ -246,9 +249,10 @@ static void enter_gap(const struct lane *lane, const struct gap *gap)
 	stack_close(lane->stack);
 }
 
-static void leave_gap(const struct lane *lane, const struct flow_event *event)
+static void leave_gap(struct lane *lane, const struct flow_event *event)
 {
-	if (event->time >= end_of_turn(lane))
+	lane->in_doubt = event->time >= end_of_turn(lane);
+	if (lane->in_doubt)
 		survivors_forget(lane->stack->replay);
 	follow_presence(lane->stack, event->to);
 	survivors_leave_gap(lane->stack);

@@ -85,6 +85,9 @@ void survivors_note(struct stack *stack, const struct unfollowed *packets)
 
 	if (!s->pending.top)
 		return;
+	/* The CPU also compresses a return to where the task before made a call, as in the scheduler. */
+	if (stack->running_since >= packets->synced_at)
+		clue.packets.synced_at = 0;
 	if (packets->target) {
 		clue.spot = spot_at(&replay->functions, pid, packets->target, stack->now);
 		clue.mapped_at = stack_mapped_at(stack, packets->target);
@@ -119,6 +122,12 @@ static const struct cut_frame *returning(const struct survivors *s, size_t top)
 	while ((frame->flags & CALL_TAIL) && !frame->apart)
 		frame = &s->frames[frame->parent];
 	return frame;
+}
+
+/* A sample's call chain may skip a function. */
+static bool has_known_return(const struct survivors *s, const struct cut_frame *frame)
+{
+	return !frame->apart && !(frame->parent && (s->frames[frame->parent].flags & CALL_SAMPLED));
 }
 
 /* A call that was resumed may be an inner one of a recursion, which takes its tail calls along when it
@@ -178,10 +187,10 @@ static size_t pass_unknown_return(const struct survivors *s, size_t top, const s
 		const struct cut_frame *frame = returning(s, top);
 
 		if (frame->kind != CALL_SIGNAL &&
-		    (!frame->apart || (clue->spot.at_start && frame->kind == CALL_FUNCTION)))
+		    (has_known_return(s, frame) || (clue->spot.at_start && frame->kind == CALL_FUNCTION)))
 			break;
 		if (*landing == (size_t)(frame - s->frames) &&
-		    (!frame->parent || !returning(s, frame->parent)->apart))
+		    (!frame->parent || has_known_return(s, returning(s, frame->parent))))
 			break;
 		for (; top != frame->parent; top = s->frames[top].parent)
 			*landing = *landing == top ? 0 : *landing;
@@ -222,7 +231,7 @@ static size_t pass_return(const struct survivors *s, size_t top, const struct ca
 				  .is_return = true};
 
 	/* It looked like the top and was not, so this may be another stack altogether. */
-	if (s->frames[top].function == from->function && !returning(s, top)->apart &&
+	if (s->frames[top].function == from->function && has_known_return(s, returning(s, top)) &&
 	    !find_landing(s, top, &clue))
 		return 0;
 	return pass_target(s, top, &clue);
@@ -320,22 +329,32 @@ static void link_lineage(struct replay *replay, struct lineage *lineage)
 static void inherit(struct replay *replay, struct lineage *lineage)
 {
 	const struct cut_frame *frames = replay->survivors.frames, *frame = &frames[lineage->cut_floor];
+	bool apart = frame->apart;
 
-	for (; frame->parent; frame = &frames[frame->parent]) {
-		const struct cut_frame *parent = &frames[frame->parent];
+	for (; frame->parent; apart = apart || frame->apart) {
+		frame = &frames[frame->parent];
 
-		if (frame->apart)
+		const struct function *function = frame->function;
+
+		/* A stack that began in a thunk has it for a floor, in place of the function that it served.
+		 */
+		if (function->role == ROLE_LABEL || function->role == ROLE_STUB ||
+		    function->role == ROLE_PLT) {
+			apart = apart || function->role == ROLE_LABEL;
+			continue;
+		}
+		if (apart)
 			lineage_add_caller(
 				replay, lineage,
-				(struct caller){.function =
-							replay->functions.gaps[parent->function->in_kernel],
+				(struct caller){.function = replay->functions.gaps[function->in_kernel],
 						.flags = CALL_CUT | CALL_RESUMED});
 		lineage_add_caller(replay, lineage,
-				   (struct caller){.function = parent->function,
-						   .flags = parent->flags | CALL_CUT | CALL_RESUMED,
-						   .kind = parent->kind});
+				   (struct caller){.function = function,
+						   .flags = frame->flags | CALL_CUT | CALL_RESUMED,
+						   .kind = frame->kind});
+		apart = false;
 	}
-	lineage->rooted = !frame->apart;
+	lineage->rooted = !apart;
 }
 
 void survivors_inherit(struct replay *replay)

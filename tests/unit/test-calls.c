@@ -205,6 +205,57 @@ TEST(no_caller_outlives_an_overflow_a_stop_or_a_switch_in_missing_code)
 	}
 }
 
+/* Thread 7 sleeps in deep. Thread 8 may have made calls from the same places, and then 7's returns are
+ * compressed. */
+TEST(a_taken_outcome_may_also_end_an_older_call_after_a_task_switch)
+{
+	static const struct task_switch switches[] = {
+		{0, 0, {7, 7}}, {2000, 2000, {8, 8}}, {4000, 4000, {7, 7}}};
+	CLEANUP(fixture_done) struct fixture f;
+
+	start(&f, MAIN);
+	f.switches = switches;
+	f.switch_count = ARRAY_SIZE(switches);
+	go(&f, DEEP);
+	put_sync(&f, 1500, DEEP);
+	put_tsc(&f, 3000);
+	go(&f, LEAF + RETURNS);
+	go(&f, DEEP + FIRST_RETURN);
+	put_tsc(&f, 5000);
+	go(&f, LEAF + RETURNS);
+	go(&f, DEEP + FIRST_RETURN);
+	go(&f, MISSING);
+	put_tnt(&f, "TTTT");
+	put_tsc(&f, 6000);
+	go(&f, LEAF);
+	f.manifest.pt.return_compression = true;
+
+	struct drawing drawing;
+	CLEANUP(freep) char *text = draw(&f, &drawing);
+
+	assert_non_null(strstr(text, "[unknown](>)>)>)<leaf(>)"));
+}
+
+TEST(a_stack_that_begins_during_a_task_switch_is_not_kept_for_the_task_that_leaves)
+{
+	static const struct task_switch switches[] = {
+		{0, 0, {7, 7}}, {2000, 4000, {8, 8}}, {6000, 6000, {7, 7}}};
+	CLEANUP(fixture_done) struct fixture f;
+
+	start(&f, MAIN);
+	f.switches = switches;
+	f.switch_count = ARRAY_SIZE(switches);
+	go(&f, MISSING);
+	put_tsc(&f, 3000);
+	go(&f, DEEP);
+	put_tsc(&f, 5000);
+	go(&f, LEAF);
+	put_tsc(&f, 7000);
+	go(&f, MAIN);
+	go(&f, LEAF);
+	assert_calls(&f, "<main([unknown](>)>)<deep(leaf(>)>)<leaf(main(<main(leaf(>)>)>)>)");
+}
+
 TEST(functions_that_keep_jumping_to_each_other_do_not_climb)
 {
 	CLEANUP(fixture_done) struct fixture f;
@@ -377,6 +428,9 @@ int main(void)
 		cmocka_unit_test(a_function_that_missing_code_calls_stands_apart_from_its_callers),
 		cmocka_unit_test(a_taken_outcome_may_be_the_return_of_a_call_since_the_last_psb),
 		cmocka_unit_test(no_caller_outlives_an_overflow_a_stop_or_a_switch_in_missing_code),
+		cmocka_unit_test(a_taken_outcome_may_also_end_an_older_call_after_a_task_switch),
+		cmocka_unit_test(
+			a_stack_that_begins_during_a_task_switch_is_not_kept_for_the_task_that_leaves),
 		cmocka_unit_test(functions_that_keep_jumping_to_each_other_do_not_climb),
 		cmocka_unit_test(a_guest_is_one_call_and_costs_its_host_no_caller),
 		cmocka_unit_test(so_it_is_where_only_user_code_is_traced),

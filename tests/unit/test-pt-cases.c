@@ -441,7 +441,7 @@ TEST(what_libipt_does_not_know_is_a_named_gap)
 		char code[32] = JMP_RAX;
 		size_t size = i == 1 ? 11 : 4;
 
-		memcpy(mempcpy(code + 2, instructions[i], size), JMP_RAX, 2);
+		memcpy(mempcpy(code + 2, instructions[i], size), JMP_RAX, sizeof(JMP_RAX));
 		f.decoder = DECODER_LIBIPT;
 		fixture_map(&f, 0, KERNEL_PID, 0x1000, code, sizeof(code), NULL);
 		put_sync(&f, 1000, 0x1000);
