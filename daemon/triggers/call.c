@@ -1,10 +1,12 @@
 /* Type=function: it is called. The probe belongs to the CPUs, so it sees every thread, old or new. */
 #include "daemon/triggers/event-rings.h"
 #include "daemon/triggers/probe.h"
+#include "daemon/triggers/tracefs.h"
 
 struct call_watcher {
 	struct watcher base;
 	struct probe probe;
+	struct shared_kprobe kprobe;
 	struct event_rings rings;
 };
 
@@ -16,7 +18,14 @@ static int open_call(struct watcher *base, struct error *error)
 
 	if (r < 0)
 		return r;
-	r = event_rings_open(&watcher->rings, base, probe_event(probe, &probe->plan.sites[0]), "", error);
+
+	struct perf_event_attr event = probe_event(probe, &probe->plan.sites[0]);
+
+	if (!*base->config->program)
+		r = shared_kprobe_define(&watcher->kprobe, base->config->name, base->config->function, &event,
+					 error);
+	if (r >= 0)
+		r = event_rings_open(&watcher->rings, base, event, "", error);
 	return r < 0 ? probe_explain(probe, r, error) : probe_watch(probe, base->poll.fd, error);
 }
 
@@ -25,6 +34,7 @@ static void close_call(struct watcher *base)
 	struct call_watcher *watcher = (struct call_watcher *)base;
 
 	event_rings_close(&watcher->rings, base);
+	shared_kprobe_remove(&watcher->kprobe);
 	probe_done(&watcher->probe);
 }
 

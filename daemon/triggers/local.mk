@@ -10,6 +10,7 @@ libdaemon_a_SOURCES += daemon/triggers/latency-probe.c daemon/triggers/latency-p
 libdaemon_a_SOURCES += daemon/triggers/watch.c daemon/triggers/watch.h daemon/triggers/watcher.h
 libdaemon_a_SOURCES += daemon/triggers/call.c daemon/triggers/log-pattern.c daemon/triggers/pressure.c
 libdaemon_a_SOURCES += daemon/triggers/slow-call.c daemon/triggers/tracepoint.c
+libdaemon_a_SOURCES += daemon/triggers/tracefs.c daemon/triggers/tracefs.h
 libdaemon_a_SOURCES += daemon/triggers/queue.c daemon/triggers/queue.h
 libdaemon_a_SOURCES += daemon/triggers/signal.c daemon/triggers/signal.h
 libdaemon_a_SOURCES += daemon/triggers/crash-origin.c daemon/triggers/crash-origin.h

@@ -1,16 +1,13 @@
 /* Type=tracepoint, and Type=process-crash, which is one tracepoint with a filter. */
 #include <event-parse.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/mount.h>
 
 #include "common/io.h"
 #include "daemon/log.h"
 #include "daemon/triggers/crash-origin.h"
 #include "daemon/triggers/event-rings.h"
-
-#define TRACEFS "/sys/kernel/tracing"
+#include "daemon/triggers/tracefs.h"
 
 struct tracepoint_watcher {
 	struct watcher base;
@@ -19,19 +16,6 @@ struct tracepoint_watcher {
 	struct event_rings rings;
 	int origins_fd; /* of process-crash */
 };
-
-/* Where tracefs is not mounted, a mount that is attached nowhere serves for a moment. */
-static int open_tracefs(void)
-{
-	if (access(TRACEFS "/events", F_OK) == 0 || errno != ENOENT)
-		return open(TRACEFS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	CLEANUP(closep) int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-
-	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-		return -1;
-	return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
-}
 
 static int parse_format(struct tracepoint_watcher *watcher, const struct buffer *format)
 {
@@ -53,12 +37,12 @@ static int watch_event(struct watcher *base, const char *name, const char *filte
 {
 	struct tracepoint_watcher *watcher = (struct tracepoint_watcher *)base;
 	CLEANUP(buffer_done) struct buffer format = {0};
-	CLEANUP(closep) int tracefs = open_tracefs();
+	CLEANUP(closep) int tracefs = tracefs_open(error);
 	int group = (int)strcspn(name, ":");
 	char path[PATH_MAX];
 
 	if (tracefs < 0)
-		return error_set(error, negative_errno(), "cannot read or mount " TRACEFS ": %m");
+		return tracefs;
 	snprintf(path, sizeof(path), "events/%.*s/%s/format", group, name, name + group + 1);
 
 	int r = read_file_at(tracefs, path, MIB, &format);

@@ -182,6 +182,7 @@ assert_healthy() {
 	diff - closed <<-EOF
 		kernel-log yes
 		tracefs yes
+		kprobes yes
 		pressure yes
 		cgroup-pressure yes
 		nobody yes

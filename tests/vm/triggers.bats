@@ -58,6 +58,12 @@ assert_lapped() {
 	assert_shown user-call/snapshot.lbk '.trigger.cause.task | .tid != .pid'
 }
 
+@test "a kernel function has one kprobe for all CPUs, which goes with the daemon" {
+	scenario prompt
+	[[ $(grep -c ' __x64_sys_syncfs+' kprobes) == 1 ]]
+	[[ ! -s kprobes-left ]]
+}
+
 @test "a slow call is in the trace from its start" {
 	scenario prompt
 	for call in 'kernel-slow trouble_sleep msleep' 'user-slow serve_request slow_step'; do

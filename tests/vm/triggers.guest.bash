@@ -110,4 +110,8 @@ scenario_prompt() {
 	keep user-call
 	taskset -c 1 ./incident slow
 	keep user-slow
+	mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
+	cp /sys/kernel/debug/kprobes/list "$OUT/kprobes"
+	stop_daemon
+	cp /sys/kernel/debug/kprobes/list "$OUT/kprobes-left"
 }
