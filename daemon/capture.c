@@ -38,6 +38,7 @@ static bool await_trace(struct plan *plan, const struct capture_request *request
 static struct source_settings settings_for(enum ring_role role, struct source_settings settings)
 {
 	if (role != ROLE_SAMPLES) {
+		settings.tickless = (struct cpu_mask){0};
 		settings.sample_frequency = 0;
 		settings.precise = false;
 	}

@@ -377,13 +377,8 @@ const struct freeze_result *freezer_finish(struct freezer *freezer)
 {
 	pthread_mutex_lock(&freezer->lock);
 	while (freezer->unfinished) {
-		uint64_t wait = give_up_overdue(freezer);
-		struct timespec until;
+		const struct timespec until = deadline_after(give_up_overdue(freezer));
 
-		clock_gettime(CLOCK_MONOTONIC, &until);
-		wait += (uint64_t)until.tv_nsec;
-		until.tv_sec += (time_t)(wait / NSEC_PER_SEC);
-		until.tv_nsec = (long)(wait % NSEC_PER_SEC);
 		pthread_cond_clockwait(&freezer->progress, &freezer->lock, CLOCK_MONOTONIC, &until);
 	}
 	for (size_t i = 0; i < freezer->count; i++) {

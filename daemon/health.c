@@ -44,6 +44,14 @@ static bool trace_is_stalled(const struct ring_set *trace, struct source_cpu *cp
 				  SWITCH_BYTES_PER_STRIDE_BYTE * stride_of(&cpu->ring));
 }
 
+static bool sampler_is_stalled(const struct source *source, const struct source_cpu *cpu)
+{
+	if (cpu_mask_has(&source->settings.tickless, cpu->cpu))
+		return false;
+	/* An idle CPU counts no cycles, and so takes no sample. */
+	return source->attr.type == PERF_TYPE_HARDWARE ? multiplexing_starves(cpu) : !head_of(cpu);
+}
+
 static struct ring_set *intel_pt_of(const struct capture *capture)
 {
 	struct ring_set *trace = capture->sets[ROLE_TRACE];
@@ -58,11 +66,8 @@ bool health_is_stalled(const struct capture *capture, size_t index)
 
 	if (perf_clock_now() - (trace ? &trace->cpus[index] : samples)->started_at < SETTLING_TIME)
 		return false;
-	/* An idle CPU counts no cycles, and so takes no sample. */
-	if (!trace && capture->sets[ROLE_SAMPLES]->source.attr.type == PERF_TYPE_HARDWARE)
-		return multiplexing_starves(samples);
 	if (!trace)
-		return !head_of(samples);
+		return sampler_is_stalled(&capture->sets[ROLE_SAMPLES]->source, samples);
 	return trace_is_stalled(trace, &trace->cpus[index],
 				head_of(&capture->sets[ROLE_SWITCHES]->cpus[index]));
 }

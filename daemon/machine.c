@@ -9,6 +9,7 @@
 #include "common/io.h"
 
 #define CPU_DIRECTORY "/sys/devices/system/cpu"
+#define STACK_SIZE (256 * KIB)
 
 size_t cpu_mask_size(const struct cpu_mask *mask)
 {
@@ -28,6 +29,19 @@ int machine_cpus(const char *list, struct cpu_mask *mask)
 	snprintf(path, sizeof(path), CPU_DIRECTORY "/%s", list);
 	r = read_file_at(AT_FDCWD, path, 64 * KIB, &text);
 	return r < 0 ? r : parse_cpu_list((const char *)text.data, mask);
+}
+
+void machine_leave_tickless_cpus(void)
+{
+	struct cpu_mask allowed = {0}, tickless = {0};
+
+	if (machine_cpus("nohz_full", &tickless) < 0 || !cpu_mask_size(&tickless) ||
+	    sched_getaffinity(0, sizeof(allowed), (cpu_set_t *)&allowed) < 0)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(allowed.words); i++)
+		allowed.words[i] &= ~tickless.words[i];
+	/* It fails if none is left, and then the process was put there on purpose. */
+	sched_setaffinity(0, sizeof(allowed), (cpu_set_t *)&allowed);
 }
 
 bool machine_has_run_guests(void)
@@ -96,7 +110,7 @@ int start_urgent_thread(pthread_t *thread, const char *name, void *(*run)(void *
 	int r;
 
 	pthread_attr_init(&attr);
-	pthread_attr_setstacksize(&attr, 256 * KIB);
+	pthread_attr_setstacksize(&attr, STACK_SIZE);
 	r = pthread_create(thread, &attr, run, argument);
 	pthread_attr_destroy(&attr);
 	if (r)
@@ -104,6 +118,59 @@ int start_urgent_thread(pthread_t *thread, const char *name, void *(*run)(void *
 	pthread_setname_np(*thread, name);
 	pthread_setschedparam(*thread, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
 	return 0;
+}
+
+struct timespec deadline_after(uint64_t wait)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	wait += (uint64_t)now.tv_nsec;
+	return (struct timespec){now.tv_sec + (time_t)(wait / NSEC_PER_SEC), (long)(wait % NSEC_PER_SEC)};
+}
+
+struct visit {
+	int (*function)(void *);
+	void *argument;
+	int result;
+};
+
+static void *pay_visit(void *argument)
+{
+	struct visit *visit = argument;
+
+	visit->result = visit->function(visit->argument);
+	return NULL;
+}
+
+int run_on_cpu(int cpu, uint64_t patience, int (*function)(void *), void *argument)
+{
+	struct visit visit = {function, argument, 0};
+	struct cpu_mask cpus = {0};
+	pthread_attr_t attr;
+	pthread_t thread;
+
+	cpu_mask_add(&cpus, cpu);
+	pthread_attr_init(&attr);
+	pthread_attr_setaffinity_np(&attr, sizeof(cpus), (cpu_set_t *)&cpus);
+	pthread_attr_setstacksize(&attr, STACK_SIZE);
+
+	int r = pthread_create(&thread, &attr, pay_visit, &visit);
+
+	pthread_attr_destroy(&attr);
+	/* A cpuset may forbid it. */
+	if (r)
+		return function(argument);
+
+	const struct timespec until = deadline_after(patience);
+
+	if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &until) == 0)
+		return visit.result;
+	/* A real-time task may never let it run there. */
+	sched_getaffinity(0, sizeof(cpus), (cpu_set_t *)&cpus);
+	pthread_setaffinity_np(thread, sizeof(cpus), (cpu_set_t *)&cpus);
+	pthread_join(thread, NULL);
+	return visit.result;
 }
 
 void init_urgent_mutex(pthread_mutex_t *mutex)

@@ -85,6 +85,8 @@ static int make_request(const struct recorder *recorder, const struct config *co
 	memcpy(settings->cgroup, config->cgroup, sizeof(settings->cgroup));
 	memcpy(settings->address_filter, config->address_filter, sizeof(settings->address_filter));
 	memcpy(settings->sink, config->sink, sizeof(settings->sink));
+	if (!recorder->command.pid && !config->given.cpus)
+		machine_cpus("nohz_full", &settings->tickless);
 	return choose_cpus(recorder, config, &settings->cpus, error);
 }
 

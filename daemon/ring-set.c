@@ -169,6 +169,7 @@ bool ring_set_equal(const struct ring_set *a, const struct ring_set *b)
 
 	return a->ops == b->ops && a->planned_size == b->planned_size &&
 	       memcmp(x->cpus.words, y->cpus.words, sizeof(x->cpus.words)) == 0 && x->command == y->command &&
+	       memcmp(x->tickless.words, y->tickless.words, sizeof(x->tickless.words)) == 0 &&
 	       streq(x->cgroup, y->cgroup) && x->kernel == y->kernel && x->user == y->user &&
 	       x->sample_frequency == y->sample_frequency && x->wait_frequency == y->wait_frequency &&
 	       x->stack_size == y->stack_size && x->precise == y->precise &&

@@ -323,6 +323,7 @@ static int start(struct service *service, char **command, const sigset_t *comman
 	signal(SIGXFSZ, SIG_IGN);
 	log_set_level(recorder->config.log_level);
 	raise_file_limit();
+	machine_leave_tickless_cpus();
 	perf_clock_init();
 
 	r = start_loop(service, error);

@@ -4,18 +4,15 @@
 #include <time.h>
 
 #include "daemon/clock.h"
+#include "daemon/machine.h"
 
 bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadline)
 {
 	uint64_t left = MIN(saturating_sub(deadline, perf_clock_now()), 3600 * NSEC_PER_SEC);
-	struct timespec until;
+	const struct timespec until = deadline_after(left);
 
 	if (!left)
 		return false;
-	clock_gettime(CLOCK_MONOTONIC, &until);
-	left += until.tv_nsec;
-	until.tv_sec += left / NSEC_PER_SEC;
-	until.tv_nsec = left % NSEC_PER_SEC;
 	pthread_cond_clockwait(cond, lock, CLOCK_MONOTONIC, &until);
 	return true;
 }

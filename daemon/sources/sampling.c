@@ -175,6 +175,12 @@ static void switches_layout(uint64_t ring_size, uint64_t sizes[STREAM_KINDS])
 static int sampling_open(struct source *source, struct source_cpu *cpu, uint64_t ring_size,
 			 struct error *error)
 {
+	/* A sample disturbs as a tick does. The ring stays empty, for a crash dump's reader to find. */
+	if (cpu_mask_has(&source->settings.tickless, cpu->cpu)) {
+		ring_copy_done(&cpu->copies[STREAM_SAMPLES]);
+		return open_sampler(source, cpu->cpu, (size_t)getpagesize(), &cpu->ring, error);
+	}
+
 	int r = open_sampler(source, cpu->cpu, ring_size, &cpu->ring, error);
 
 	return r < 0 ? r : source_start(source, cpu, error);
@@ -190,7 +196,8 @@ static int switches_open(struct source *source, struct source_cpu *cpu, uint64_t
 
 static void sampling_copy(const struct source *source, struct source_cpu *cpu, bool frozen UNUSED)
 {
-	ring_copy_records(&cpu->copies[STREAM_SAMPLES], &cpu->ring, source->record_max);
+	if (!cpu_mask_has(&source->settings.tickless, cpu->cpu))
+		ring_copy_records(&cpu->copies[STREAM_SAMPLES], &cpu->ring, source->record_max);
 }
 
 static void switches_copy(const struct source *source, struct source_cpu *cpu, bool frozen UNUSED)
@@ -206,6 +213,20 @@ static uint64_t sampling_tend(const struct source *source, struct source_cpu *cp
 	return LOOK_INTERVAL;
 }
 
+static int warn_of_tickless(const struct source_settings *settings, struct manifest *manifest)
+{
+	size_t count = 0;
+
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++)
+		count += cpu_mask_has(&settings->cpus, cpu) && cpu_mask_has(&settings->tickless, cpu);
+	if (!count)
+		return 0;
+	return manifest_warn(
+		manifest,
+		"no samples are taken on %zu of %zu CPUs, which are nohz_full, unless CPUs= names them",
+		count, cpu_mask_size(&settings->cpus));
+}
+
 static int sampling_describe(const struct source *source, struct manifest *manifest)
 {
 	const struct sampler *sampler = source->private;
@@ -219,6 +240,8 @@ static int sampling_describe(const struct source *source, struct manifest *manif
 	    manifest_warn(manifest,
 			  "Precise=yes has no effect on %zu of %zu CPUs, which cannot take precise samples",
 			  all - precise, all) < 0)
+		return -ENOMEM;
+	if (warn_of_tickless(&source->settings, manifest) < 0)
 		return -ENOMEM;
 	manifest->layouts[STREAM_SAMPLES] = perf_layout_of(&source->attr);
 	manifest->recorder.sample_frequency = (uint32_t)source->settings.sample_frequency;

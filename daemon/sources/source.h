@@ -12,6 +12,7 @@
 /* A plain value. Texts are empty if not set. */
 struct source_settings {
 	struct cpu_mask cpus;
+	struct cpu_mask tickless; /* never interrupted for a sample; some may not be among cpus */
 	pid_t command;
 	char cgroup[PATH_MAX];
 	bool kernel, user;

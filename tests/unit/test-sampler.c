@@ -150,6 +150,14 @@ TEST(guests_stay_left_out_wherever_they_can_be)
 	}
 }
 
+TEST(no_counter_runs_on_a_tickless_cpu)
+{
+	start((struct source_settings){.tickless.words = {0x6}});
+	for (int cpu = 0; cpu < CPUS; cpu++)
+		assert_int_equal(pmu.enabled[cpu], cpu != 1 && cpu != 2);
+	assert_true(startswith(warning(), "no samples are taken on 2 of 300 CPUs"));
+}
+
 /* A second passes on one CPU, of which the event had its counter for so long, and wrote so much. */
 static void pass_second(size_t index, uint64_t running, uint64_t bytes)
 {
@@ -194,6 +202,7 @@ int main(void)
 		PMU_TEST(the_pmu_is_not_reserved_anew_for_each_cpu),
 		PMU_TEST(ibs_is_precise_though_it_cannot_leave_guests_out),
 		PMU_TEST(guests_stay_left_out_wherever_they_can_be),
+		PMU_TEST(no_counter_runs_on_a_tickless_cpu),
 		PMU_TEST(multiplexing_is_reported_while_the_ring_has_samples_from_then),
 		PMU_TEST(a_cpu_is_starved_only_while_it_gets_no_counter_at_all),
 	};
