@@ -111,6 +111,14 @@ void coresight_flow_stop(struct coresight_flow *f)
 	coresight_flow_settle(f);
 }
 
+/* A sink that follows chosen tasks stops whenever one of them leaves its CPU. A cgroup's, which does not,
+ * asks for ids. */
+static bool is_of_one_task(const struct coresight_flow *f)
+{
+	return f->recording->manifest.recorder.scope &&
+	       !(f->fragment->unit->trcconfigr & (TRCCONFIGR_CID | TRCCONFIGR_VMIDOPT));
+}
+
 void coresight_flow_begin(struct coresight_flow *f, const struct trace_fragment *fragment)
 {
 	const struct manifest *manifest = &f->recording->manifest;
@@ -123,11 +131,7 @@ void coresight_flow_begin(struct coresight_flow *f, const struct trace_fragment 
 	f->timed = trace_unit_is_timed(manifest, fragment->unit);
 	f->time = 0;
 	f->names_threads = false;
-	/* A sink that follows chosen tasks stops whenever one of them leaves its CPU. */
-	f->task = manifest->recorder.scope &&
-				  !(fragment->unit->trcconfigr & (TRCCONFIGR_CID | TRCCONFIGR_VMIDOPT))
-			  ? fragment->task
-			  : UNKNOWN;
+	f->task = is_of_one_task(f) ? fragment->task : UNKNOWN;
 }
 
 /* Execution has come to this address. */
@@ -261,7 +265,7 @@ static void take_timestamp(struct coresight_flow *f, uint64_t timestamp)
 
 	f->time = MAX(f->time, fragment->until ? MIN(time, fragment->until) : time);
 	date_waiting_events(f, f->time);
-	if (!f->names_threads && !f->recording->manifest.recorder.scope)
+	if (!f->names_threads && !is_of_one_task(f))
 		f->task = f->cpu->switches[recording_switch_at(f->cpu, f->time)].task;
 }
 

@@ -10,6 +10,7 @@
 #define PMU "cs_etm"
 #define PMU_PATH PMU_DIRECTORY "/" PMU
 #define STOP_WAIT (200 * NSEC_PER_MSEC)
+#define START_WAIT (100 * NSEC_PER_MSEC)
 
 enum { EVENT_MAX = 128, DEVARCH_ETE = 0x5a13, VIRTUAL_COUNTER = 1 };
 
@@ -55,6 +56,33 @@ static int read_unit(int cpu, struct trace_unit *unit, struct error *error)
 	unit->ete = (unit->trcdevarch & 0xffff) == DEVARCH_ETE;
 	unit->counts_cpu_time = read_register(cpu, "ts_source", &clock) >= 0 && clock == VIRTUAL_COUNTER;
 	return 0;
+}
+
+/*
+ * On these cores Linux works around errata of TRBE in ways that assume a ring that is drained. With one that
+ * overwrites, it warns and stops the trace at the first resumption, and at the first wrap.
+ */
+static bool trbe_cannot_overwrite(int cpu)
+{
+	/* Cortex-A710, Cortex-X2, Neoverse N2 and Cobalt 100, without variant and revision. */
+	static const uint32_t cores[] = {0x410fd470, 0x410fd480, 0x410fd490, 0x6d0fd490};
+	uint64_t midr = 0;
+
+	read_u64(&midr, "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1", cpu);
+	for (size_t i = 0; i < ARRAY_SIZE(cores); i++)
+		if ((midr & 0xff0ffff0) == cores[i])
+			return true;
+	return false;
+}
+
+static int check_sink(int cpu, const char *sink, struct error *error)
+{
+	if ((*sink && !startswith(sink, "trbe")) || !trbe_cannot_overwrite(cpu))
+		return 0;
+	return error_set(error, -EOPNOTSUPP,
+			 "the TRBE of CPU %d has errata that rule out a ring that overwrites itself: Sink= "
+			 "can name another sink",
+			 cpu);
 }
 
 /* `contextid` is the bit for wherever this kernel keeps the thread's id. */
@@ -107,7 +135,7 @@ static int coresight_probe(struct source *source, struct error *error)
 	if (!coresight)
 		return error_set(error, -ENOMEM, "%m");
 	for (int cpu = 0; cpu < CPUS_MAX && r == 0; cpu++)
-		if (cpu_mask_has(&settings->cpus, cpu))
+		if (cpu_mask_has(&settings->cpus, cpu) && (r = check_sink(cpu, settings->sink, error)) == 0)
 			r = read_unit(cpu, &coresight->units[coresight->count++].info, error);
 	source->record_max = EVENT_MAX;
 	source->attr = (struct perf_event_attr){
@@ -157,6 +185,17 @@ static uint64_t coresight_tend(const struct source *source, struct source_cpu *c
 	return source->scope.command || source->scope.cgroup_fd >= 0 ? 20 * NSEC_PER_MSEC : 60 * NSEC_PER_SEC;
 }
 
+static int enable_ring(void *ring)
+{
+	return perf_ring_enable(ring);
+}
+
+/* The kernel leaves thread ids out if the task that has the CPU at this moment is in a PID namespace. */
+static int coresight_resume(struct source_cpu *cpu)
+{
+	return run_on_cpu(cpu->cpu, START_WAIT, enable_ring, &cpu->ring);
+}
+
 static int coresight_open(struct source *source, struct source_cpu *cpu, uint64_t ring_size,
 			  struct error *error)
 {
@@ -171,8 +210,8 @@ static int coresight_open(struct source *source, struct source_cpu *cpu, uint64_
 	if (r == -ENOMEM)
 		return error_wrap(error, r, "CPU %d may have no path to %s", cpu->cpu,
 				  *source->settings.sink ? source->settings.sink : "a sink");
-	if (r >= 0)
-		r = source_start(source, cpu, error);
+	if (r >= 0 && !source->scope.command && (r = coresight_resume(cpu)) < 0)
+		return error_set(error, r, "cannot start recording on CPU %d: %m", cpu->cpu);
 	if (r >= 0)
 		look_for_trace_id(source, cpu);
 	return r;
@@ -185,24 +224,13 @@ static int coresight_open(struct source *source, struct source_cpu *cpu, uint64_
 static int coresight_freeze(struct source_cpu *cpu)
 {
 	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-	struct timespec until;
-
-	clock_gettime(CLOCK_MONOTONIC, &until);
-	until.tv_nsec += STOP_WAIT;
-	until.tv_sec += until.tv_nsec / (long)NSEC_PER_SEC;
-	until.tv_nsec %= (long)NSEC_PER_SEC;
-
+	const struct timespec until = deadline_after(STOP_WAIT);
 	bool locked = pthread_mutex_clocklock(&turn, CLOCK_MONOTONIC, &until) == 0;
 	int r = perf_ring_disable(&cpu->ring);
 
 	if (locked)
 		pthread_mutex_unlock(&turn);
 	return r;
-}
-
-static int coresight_resume(struct source_cpu *cpu)
-{
-	return perf_ring_enable(&cpu->ring);
 }
 
 static void coresight_copy(const struct source *source, struct source_cpu *cpu, bool frozen UNUSED)

@@ -55,7 +55,7 @@ for start, end in re.findall(r"INSTR_RANGE.exec range=(\w+):.(\w+)", sys.stdin.r
 }
 
 @test "where a unit leaves out the thread ids that it was asked for, the switches tell the task" {
-	for options in --timestamps '--ete --timestamps'; do
+	for options in --timestamps '--ete --timestamps' '--per-thread --timestamps'; do
 		read -ra words <<<"$options"
 		encode_etm perf trace.data --no-threads "${words[@]}"
 		assert_whole_path trace.data

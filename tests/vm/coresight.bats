@@ -49,3 +49,10 @@ assert_whole_paths() {
 	scenario dynamic_ids
 	assert_whole_paths whole
 }
+
+@test "a TRBE whose errata rule out overwriting is refused, and another sink of that machine is not" {
+	scenario dynamic_ids
+	[[ $(<own-sinks.status) == 1 ]]
+	grep 'the TRBE of CPU 0 has errata' own-sinks.log
+	assert_report whole '.branches > 0'
+}

@@ -60,8 +60,10 @@ scenario_own_sinks() {
 	replay wrapped cpu0:raw0 cpu1:raw1
 }
 
+# The CPUs are Neoverse N2.
 scenario_dynamic_ids() {
-	start_replay trbe=1 "report_id=0x$(grep -m1 ' perf_report_aux_output_id$' /proc/kallsyms | cut -d' ' -f1)"
+	start_replay trbe=1 midr=0x00000000410fd493 "report_id=0x$(grep -m1 ' perf_report_aux_output_id$' /proc/kallsyms | cut -d' ' -f1)"
+	attempt own-sinks --set Source=coresight
 	start_daemon --set Source=coresight --set Trace=user --set Sink=tmc_etr0
 	replay whole shared:dynamic
 }

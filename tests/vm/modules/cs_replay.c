@@ -2,9 +2,11 @@
  * A cs_etm PMU with CoreSight's sysfs layout and rules for the AUX head. It traces nothing: when a sink
  * stops, it hands over the bytes that a test wrote to /sys/kernel/debug/cs_replay/SINK, once.
  */
+#include <linux/cpu.h>
 #include <linux/debugfs.h>
 #include <linux/module.h>
 #include <linux/perf_event.h>
+#include <linux/pid_namespace.h>
 #include <linux/vmalloc.h>
 
 enum { CPUS = 2, SHARED = CPUS, SINKS, REPLAY_MAX = 1 << 20, SHARED_HASH = 0x5eed };
@@ -15,6 +17,13 @@ MODULE_PARM_DESC(trbe, "each CPU has an ETE unit, and by default a sink of its o
 static unsigned long report_id;
 module_param(report_id, ulong, 0);
 MODULE_PARM_DESC(report_id, "the address of perf_report_aux_output_id(), to give CPU n the trace id n + 1");
+static char *midr = "0x00000000410fd4f1";
+module_param(midr, charp, 0);
+MODULE_PARM_DESC(midr, "what the CPUs say that they are");
+static unsigned int starts[CPUS], starts_without_ids[CPUS];
+module_param_array(starts, uint, NULL, 0444);
+module_param_array(starts_without_ids, uint, NULL, 0444);
+MODULE_PARM_DESC(starts_without_ids, "how often the driver would have left thread ids out, on each CPU");
 
 static struct sink {
 	u8 *bytes;
@@ -32,7 +41,7 @@ struct aux {
 static DEFINE_PER_CPU(struct perf_output_handle, handles);
 static struct pmu pmu;
 static struct dentry *folder;
-static struct kobject *cpu_folders[CPUS];
+static struct kobject *cpu_folders[CPUS], *register_folders[CPUS];
 
 static void *setup_aux(struct perf_event *event, void **pages, int count, bool overwrite)
 {
@@ -68,6 +77,8 @@ static void start(struct perf_event *event, int flags __always_unused)
 	if (!aux)
 		return;
 	atomic_inc(&aux->sink->users);
+	starts[event->cpu]++;
+	starts_without_ids[event->cpu] += !task_is_in_init_pid_ns(current);
 	if (report_id && !event->hw.config++)
 		((void (*)(struct perf_event *, u64))report_id)(
 			event, 1ULL << 56 | (u64)(aux->sink - sinks) << 8 | (event->cpu + 1));
@@ -197,6 +208,16 @@ static const struct attribute_group groups[] = {{.name = "format", .attrs = form
 static const struct attribute_group *pmu_groups[] = {&groups[0], &groups[1], NULL};
 static const struct attribute_group *cpu_groups[] = {&groups[2], &groups[3], NULL};
 
+static ssize_t midr_el1_show(struct kobject *kobject __always_unused,
+			     struct kobj_attribute *attribute __always_unused, char *out)
+{
+	return sysfs_emit(out, "%s\n", midr);
+}
+
+static struct kobj_attribute midr_file = __ATTR_RO(midr_el1);
+static struct attribute *identifiers[] = {&midr_file.attr, NULL};
+static const struct attribute_group identification = {.name = "identification", .attrs = identifiers};
+
 static struct pmu pmu = {
 	.module = THIS_MODULE,
 	.capabilities = PERF_PMU_CAP_EXCLUSIVE | PERF_PMU_CAP_ITRACE,
@@ -215,8 +236,10 @@ static struct pmu pmu = {
 static void cs_replay_exit(void)
 {
 	debugfs_remove(folder);
-	for (int cpu = 0; cpu < CPUS; cpu++)
+	for (int cpu = 0; cpu < CPUS; cpu++) {
 		kobject_put(cpu_folders[cpu]);
+		kobject_put(register_folders[cpu]);
+	}
 	perf_pmu_unregister(&pmu);
 	for (int i = 0; i < SINKS; i++)
 		vfree(sinks[i].bytes);
@@ -238,6 +261,11 @@ static int __init cs_replay_init(void)
 	for (int cpu = 0; cpu < CPUS && r == 0; cpu++) {
 		cpu_folders[cpu] = kobject_create_and_add(names[cpu], &pmu.dev->kobj);
 		r = cpu_folders[cpu] ? sysfs_create_groups(cpu_folders[cpu], cpu_groups) : -ENOMEM;
+	}
+	for (int cpu = 0; cpu < CPUS && r == 0; cpu++) {
+		register_folders[cpu] = kobject_create_and_add("regs", &get_cpu_device(cpu)->kobj);
+		r = register_folders[cpu] ? sysfs_create_group(register_folders[cpu], &identification)
+					  : -ENOMEM;
 	}
 	if (r < 0)
 		cs_replay_exit();
