@@ -417,6 +417,30 @@ TEST(at_the_one_entry_of_fred_and_of_arm64_the_handler_names_the_event)
 	assert_shared_entry("main vectors __arm64_sys_read arch_timer_handler_phys",
 			    "<main(vectors(__arm64_sys_read()[syscall: read])"
 			    "vectors(arch_timer_handler_phys()[interrupt: timer interrupt])>)");
+	assert_shared_entry("main vectors __arm64_sys_read el0_undef",
+			    "<main(vectors(__arm64_sys_read()[syscall: read])"
+			    "vectors(el0_undef()[fault: undefined instruction])>)");
+}
+
+/* As in arm64's kernel, the way from the hardened vectors into the middle of the plain ones is a return. */
+TEST(the_hardened_vectors_of_arm64_cost_no_caller)
+{
+	enum { HARDENED = 0x1010, PLAIN = 0x1021, HANDLER = 0x1030 };
+	CLEANUP(fixture_done) struct fixture f;
+
+	fixture_init(&f);
+	f.manifest.pt.return_compression = false;
+	fixture_map(&f, 0, KERNEL_PID, MAIN,
+		    "\x0f\x05\x90\x90\x90" PADDING "\xc3\xcc\xcc\xcc\xcc" PADDING
+		    "\x90\xff\xd0\xf3\x0f\x01\xca\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc" BODY,
+		    64, "main __bp_harden_el1_vectors vectors __arm64_sys_read");
+	put_sync(&f, 1000, MAIN);
+	go(&f, HARDENED);
+	go(&f, PLAIN);
+	go(&f, HANDLER + RETURNS);
+	go(&f, PLAIN + 2);
+	go(&f, MAIN + 2);
+	assert_calls(&f, "<main(__bp_harden_el1_vectors(__arm64_sys_read()[syscall: read])>)");
 }
 
 int main(void)
@@ -436,6 +460,7 @@ int main(void)
 		cmocka_unit_test(so_it_is_where_only_user_code_is_traced),
 		cmocka_unit_test(the_padding_before_a_function_is_that_function),
 		cmocka_unit_test(at_the_one_entry_of_fred_and_of_arm64_the_handler_names_the_event),
+		cmocka_unit_test(the_hardened_vectors_of_arm64_cost_no_caller),
 		cmocka_unit_test(a_stack_outlasts_a_sleep),
 		cmocka_unit_test(a_stack_does_not_outlast_a_turn_on_a_cpu_whose_trace_lacks_it),
 		cmocka_unit_test(nor_a_time_when_it_may_have_run_on_a_cpu_that_was_left_out),
