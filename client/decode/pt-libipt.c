@@ -170,6 +170,9 @@ static void on_event(struct reader *reader, const struct pt_event *event)
 {
 	if (event->has_tsc)
 		set_time(reader, event->tsc);
+	/* From 2.1 on, libipt repeats at each PSB whether tracing is on, ahead of the flow. */
+	if (event->status_update)
+		return;
 
 	switch (event->type) {
 	case ptev_async_branch:
