@@ -45,6 +45,7 @@ enum map_kind {
 	MAP_KIND_MODULE,
 	MAP_KIND_BPF,
 	MAP_KIND_TRAMPOLINE, /* ftrace trampolines and kprobe slots, whose bytes pokes supply */
+	MAP_KIND_THUNKS,     /* a page of the ITS mitigation's indirect branches */
 };
 
 /* The program can write to this code unseen, so a copy may differ from what ran. */

@@ -1,5 +1,7 @@
 #include "common/kernel-part.h"
 
+#include "common/its-thunks.h"
+
 /* Every module has these two, as aliases of functions with names of their own. */
 static int add_module_symbol(struct object_builder *builder, const struct kallsym *symbol)
 {
@@ -8,10 +10,13 @@ static int add_module_symbol(struct object_builder *builder, const struct kallsy
 	return kallsyms_add(builder, symbol);
 }
 
-int kernel_part_add_names(struct object_builder *builder, const struct kernel_part *part)
+int kernel_part_add_names(struct object_builder *builder, const struct kernel_part *part,
+			  const uint8_t *bytes)
 {
 	int r = 0;
 
+	if (part->kind == MAP_KIND_THUNKS && part->size == ITS_PAGE_SIZE && bytes)
+		return its_thunks_add_names(builder, part->start, bytes);
 	if (part->kind != MAP_KIND_MODULE)
 		return object_add_symbol(builder, part->start, part->size, part->name, RANK_GLOBAL);
 	for (size_t i = 0; r >= 0 && i < part->symbol_count; i++)

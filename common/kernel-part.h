@@ -12,8 +12,9 @@ struct kernel_part {
 	size_t symbol_count;
 };
 
-/* Adds a module's symbols, or else the part's own name. */
-int kernel_part_add_names(struct object_builder *builder, const struct kernel_part *part);
+/* Adds a module's symbols, the names of thunks, or else the part's own name. `bytes` may be NULL. */
+int kernel_part_add_names(struct object_builder *builder, const struct kernel_part *part,
+			  const uint8_t *bytes);
 /* Appends a JOURNAL_MAP or a JOURNAL_UNMAP of the part. */
 int kernel_part_journal(const struct kernel_part *part, enum journal_type type, uint64_t time,
 			uint64_t code_id, struct buffer *journal);

@@ -274,7 +274,7 @@ static int put_transient(struct perf_export *export, const struct mapping *mappi
 	const struct object_extent *extents = object ? object_extents(object, &count) : NULL;
 	int r = 0;
 
-	if (map->kind == MAP_KIND_TRAMPOLINE)
+	if (map->kind == MAP_KIND_TRAMPOLINE || map->kind == MAP_KIND_THUNKS)
 		return put_function(export, mapping, code, map->name);
 	for (size_t i = 0; i < count && r >= 0; i++)
 		if (mapped_code_of(map, &extents[i], &code))

@@ -54,7 +54,7 @@ static bool find_change_time(struct inode_walk *walk)
 					    "inode.i_ctime.tv_sec"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
-		if (!kernel_find_members(walk->kernel,
+		if (!kernel_find_members(walk->kernel->types,
 					 (const struct member_query[]){{paths[i], &walk->changed}, {0}}))
 			return true;
 	return false;
@@ -74,7 +74,7 @@ int inodes_look_up(const struct kernel *kernel, struct inode_query *queries, siz
 	};
 	uint64_t head = kernel_address(kernel, "super_blocks");
 
-	if (!count || !head || kernel_find_members(kernel, members) || !find_change_time(&walk))
+	if (!count || !head || kernel_find_members(kernel->types, members) || !find_change_time(&walk))
 		return 0;
 	return vmcore_walk_list(kernel->core, head, FILE_SYSTEMS_MAX, visit_file_system, &walk) == -ENOMEM
 		       ? -ENOMEM

@@ -4,6 +4,7 @@
 #include "client/recover/loaded-code.h"
 #include "client/recover/recovery.h"
 #include "common/cache-file.h"
+#include "common/its-thunks.h"
 #include "common/parse.h"
 #include "common/text.h"
 
@@ -58,13 +59,13 @@ static int64_t add_text(struct kernel_code *code, struct object_builder *builder
 }
 
 static int add_names(const struct kernel_code *code, struct object_builder *builder,
-		     const struct kernel_part *part)
+		     const struct kernel_part *part, const uint8_t *bytes)
 {
 	const struct kernel_symbols *symbols = &code->recovery->kernel->symbols;
 	int r = 0;
 
 	if (part->kind != MAP_KIND_KERNEL)
-		return kernel_part_add_names(builder, part);
+		return kernel_part_add_names(builder, part, bytes);
 	for (size_t i = 0; i < symbols->count && r >= 0; i++)
 		if (symbols->items[i].address - part->start <= part->size)
 			r = kallsyms_add(builder, &symbols->items[i]);
@@ -86,7 +87,7 @@ static int make_image(struct kernel_code *code, const struct kernel_part *part, 
 
 	if (r >= 0 && code->with_text && (found = add_text(code, builder, part, bytes)) < 0)
 		r = (int)found;
-	if (r < 0 || (r = add_names(code, builder, part)) < 0 ||
+	if (r < 0 || (r = add_names(code, builder, part, found == (int64_t)part->size ? bytes : NULL)) < 0 ||
 	    (r = object_builder_finish(builder, &image)) < 0)
 		return r;
 	result->status = !code->with_text ? CODE_NOT_COPIED : found ? CODE_COPIED : CODE_UNREADABLE;
@@ -124,6 +125,42 @@ static const struct journal_map *last_map_at(const struct kernel_code *code, uin
 	return region.mapping ? region.mapping->map : NULL;
 }
 
+static int read_dump(void *core, uint64_t address, void *bytes, size_t size)
+{
+	return vmcore_read(core, address, bytes, size);
+}
+
+/* Those that the recorder had not journalled. They are as old as the text that leads to them. */
+static int add_thunks(struct kernel_code *code, const struct kernel_part *text, const char *owner,
+		      uint64_t since)
+{
+	CLEANUP(its_pages_done) struct its_pages pages = {0};
+	char name[ITS_NAME_SIZE];
+	int r = 0;
+
+	if (code->with_text && code->info.machine == EM_X86_64 && text->size <= TEXT_MAX)
+		r = its_thunks_find(&(struct kernel_memory){read_dump, code->core}, text, &pages);
+	snprintf(name, sizeof(name), "%s" ITS_THUNKS_SUFFIX, owner);
+	for (size_t i = 0; r >= 0 && i < pages.count; i++) {
+		struct kernel_part part = its_thunks_part(name, pages.addresses[i]);
+		uint64_t vacant_since;
+		const struct journal_map *map = last_map_at(code, part.start, &vacant_since);
+
+		if (!map || map->header.time < since)
+			r = add_new_part(code, &part, map ? since : MAX(since, vacant_since));
+	}
+	return r;
+}
+
+/* `map` is the journal's for this text, or NULL if it has none. `owner` is NULL if it cannot have thunks. */
+static int add_text_and_thunks(struct kernel_code *code, const struct kernel_part *part, const char *owner,
+			       const struct journal_map *map, uint64_t since)
+{
+	int r = map ? add_image(code, part, map->code_id) : add_new_part(code, part, since);
+
+	return r < 0 || !owner ? r : add_thunks(code, part, owner, map ? map->header.time : since);
+}
+
 static int add_kernel_proper(struct kernel_code *code)
 {
 	const struct kernel *kernel = code->recovery->kernel;
@@ -134,12 +171,12 @@ static int add_kernel_proper(struct kernel_code *code)
 
 	const struct journal_map *map = last_map_at(code, part.start, &since);
 
-	if (map && map->kind == MAP_KIND_KERNEL && map->code_id) {
-		part.size = map->size;
-		return add_image(code, &part, map->code_id);
-	}
-	part.size = saturating_sub(kernel_address(kernel, "_etext"), part.start);
-	return part.size ? add_new_part(code, &part, history_horizon(code->history)) : 0;
+	if (map && (map->kind != MAP_KIND_KERNEL || !map->code_id))
+		map = NULL;
+	part.size = map ? map->size : saturating_sub(kernel_address(kernel, "_etext"), part.start);
+	return part.size ? add_text_and_thunks(code, &part, ITS_KERNEL_OWNER, map,
+					       history_horizon(code->history))
+			 : 0;
 }
 
 /* 0 if that was before the journal's time, or the recorder had no tracepoints. */
@@ -167,7 +204,7 @@ static int add_listed(void *context, const struct kernel_part *part, const char 
 	bool known = map && map->code_id && streq(map->name, part->name) && map->header.time >= loaded;
 
 	if (known)
-		return add_image(code, part, map->code_id);
+		return add_text_and_thunks(code, part, module, map, 0);
 	/* What has not been reported cannot be dated, and must not take the past of what has. */
 	if (map && !loaded)
 		return 0;
@@ -177,7 +214,7 @@ static int add_listed(void *context, const struct kernel_part *part, const char 
 	    manifest_warn(recovery_manifest(code->recovery), "it is not known when %s was loaded",
 			  part->name) < 0)
 		return -ENOMEM;
-	return add_new_part(code, part, loaded ? loaded : vacant_since);
+	return add_text_and_thunks(code, part, module, NULL, loaded ? loaded : vacant_since);
 }
 
 /* When the journal says that a module's text went, though the recorder had yet to unmap it. Else 0. */
@@ -185,8 +222,8 @@ static uint64_t end_time(const struct kernel_code *code, const struct journal_ma
 {
 	const struct buffer *journal = &code->recovery->parts.journal;
 	const struct journal_header *record;
-	const char *suffix = strstr(map->name, MODULE_INIT_SUFFIX);
-	size_t length = suffix ? (size_t)(suffix - map->name) : strlen(map->name);
+	bool is_init = strstr(map->name, MODULE_INIT_SUFFIX);
+	size_t length = strcspn(map->name, ".");
 
 	for (size_t offset = 0; journal_next(journal->data, journal->size, &offset, &record) > 0;) {
 		const struct journal_module *event = (const struct journal_module *)record;
@@ -194,7 +231,7 @@ static uint64_t end_time(const struct kernel_code *code, const struct journal_ma
 		if (record->type != JOURNAL_MODULE || record->time <= map->header.time)
 			continue;
 		if (event->change == MODULE_INITIALIZED
-			    ? suffix && event->init_function - map->start < map->size
+			    ? is_init && event->init_function - map->start < map->size
 			    : strlen(event->name) == length && !strncmp(event->name, map->name, length))
 			return record->time;
 	}
@@ -226,7 +263,8 @@ static int add_unlisted(void *context, const struct mapping *mapping)
 	    hashmap_get(&code->done, map->code_id))
 		return 0;
 
-	uint64_t ended = map->kind == MAP_KIND_MODULE ? end_time(code, map) : 0;
+	uint64_t ended =
+		map->kind == MAP_KIND_MODULE || map->kind == MAP_KIND_THUNKS ? end_time(code, map) : 0;
 
 	if (ended)
 		return kernel_part_journal(&part, JOURNAL_UNMAP, ended, 0, &code->records);

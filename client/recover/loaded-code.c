@@ -5,7 +5,6 @@
 #include "common/module-event.h"
 
 enum { MODULES_MAX = 8192, PROGRAMS_MAX = 262144, MODULE_SYMBOLS_MAX = 1000000, NAME_SIZE = 512 };
-enum { CORE, INIT, TEXTS };
 
 struct module_walk {
 	const struct kernel *kernel;
@@ -13,7 +12,7 @@ struct module_walk {
 	void *context;
 	uint64_t unformed;
 	struct member node, name, state, table, entries, count, strings;
-	struct member starts[TEXTS], sizes[TEXTS];
+	struct module_text_members texts[MODULE_TEXTS];
 };
 
 struct module_symbols {
@@ -26,41 +25,6 @@ static void module_symbols_done(struct module_symbols *symbols)
 	for (size_t i = 0; i < symbols->count; i++)
 		free((char *)symbols->items[i].name);
 	free(symbols->items);
-}
-
-/* Linux 6.4 replaced the two layouts by an array with one entry for each kind of memory. */
-static bool find_texts(struct module_walk *walk)
-{
-	static const char *const kinds[TEXTS] = {"MOD_TEXT", "MOD_INIT_TEXT"};
-	struct member array, entry, start, size;
-	const struct member_query layouts[] = {
-		{"module.core_layout.base", &walk->starts[CORE]},
-		{"module.core_layout.text_size", &walk->sizes[CORE]},
-		{"module.init_layout.base", &walk->starts[INIT]},
-		{"module.init_layout.text_size", &walk->sizes[INIT]},
-		{0},
-	};
-	const struct member_query memories[] = {
-		{"module.mem", &array},
-		{"module_memory", &entry},
-		{"module_memory.base", &start},
-		{"module_memory.size", &size},
-		{0},
-	};
-
-	if (kernel_find_members(walk->kernel, memories))
-		return !kernel_find_members(walk->kernel, layouts);
-	for (int text = 0; text < TEXTS; text++) {
-		uint64_t index;
-
-		if (!kernel_find_enumerator(walk->kernel, "mod_mem_type", kinds[text], &index))
-			return false;
-		walk->starts[text] =
-			(struct member){array.offset + index * entry.size + start.offset, start.size};
-		walk->sizes[text] =
-			(struct member){array.offset + index * entry.size + size.offset, size.size};
-	}
-	return true;
 }
 
 /* All or none, since a missing name would leave its code to the function before. */
@@ -110,18 +74,20 @@ static int visit_module(void *context, uint64_t node)
 	if (!vmcore_string(kernel->core, module + walk->name.offset, name, sizeof(name)))
 		return -ENODATA;
 	for (int text = 0;
-	     text < TEXTS && r >= 0 && kernel_value(kernel, module, walk->state) != walk->unformed; text++) {
+	     text < MODULE_TEXTS && r >= 0 && kernel_value(kernel, module, walk->state) != walk->unformed;
+	     text++) {
 		CLEANUP(module_symbols_done) struct module_symbols symbols = {0};
 		struct kernel_part part = {
 			.kind = MAP_KIND_MODULE,
 			.name = part_name,
-			.start = kernel_value(kernel, module, walk->starts[text]),
-			.size = kernel_value(kernel, module, walk->sizes[text]),
+			.start = kernel_value(kernel, module, walk->texts[text].start),
+			.size = kernel_value(kernel, module, walk->texts[text].size),
 		};
 
 		if (!part.start || !part.size)
 			continue;
-		snprintf(part_name, sizeof(part_name), "%s%s", name, text == INIT ? MODULE_INIT_SUFFIX : "");
+		snprintf(part_name, sizeof(part_name), "%s%s", name,
+			 text == MODULE_INIT_TEXT ? MODULE_INIT_SUFFIX : "");
 		r = read_symbols(walk, module, &part, &symbols);
 		if (r == -ENOMEM)
 			return r;
@@ -147,8 +113,9 @@ int loaded_modules_walk(const struct kernel *kernel, loaded_code_visitor *visit,
 	};
 	uint64_t head = kernel_address(kernel, "modules");
 
-	if (!head || kernel_find_members(kernel, queries) || !find_texts(&walk) ||
-	    !kernel_find_enumerator(kernel, "module_state", "MODULE_STATE_UNFORMED", &walk.unformed))
+	if (!head || kernel_find_members(kernel->types, queries) ||
+	    !kernel_find_module_texts(kernel->types, walk.texts) ||
+	    !kernel_find_enumerator(kernel->types, "module_state", "MODULE_STATE_UNFORMED", &walk.unformed))
 		return -ENODATA;
 	return vmcore_walk_list(kernel->core, head, MODULES_MAX, visit_module, &walk);
 }
@@ -186,7 +153,7 @@ int loaded_programs_walk(const struct kernel *kernel, loaded_code_visitor *visit
 	};
 	uint64_t head = kernel_address(kernel, "bpf_kallsyms");
 
-	if (!head || kernel_find_members(kernel, queries))
+	if (!head || kernel_find_members(kernel->types, queries))
 		return -ENODATA;
 	return vmcore_walk_list(kernel->core, head, PROGRAMS_MAX, visit_program, &walk);
 }

@@ -26,7 +26,7 @@ static const char *find_layouts(struct walk *walk)
 		{0},
 	};
 
-	return kernel_find_members(walk->kernel, queries);
+	return kernel_find_members(walk->kernel->types, queries);
 }
 
 static int visit_event(void *context, uint64_t node)
@@ -103,7 +103,7 @@ static int find_journal(struct walk *walk, const struct found_recorder *recorder
 		{"xa_node.shift", &walk->shift},     {"xa_node.slots", &walk->slots},
 		{"bpf_array.value", &walk->value},   {0},
 	};
-	const char *absent = kernel_find_members(walk->kernel, queries);
+	const char *absent = kernel_find_members(walk->kernel->types, queries);
 
 	if (absent)
 		return error_set(error, -ENOENT, "the kernel has no %s", absent);

@@ -1,5 +1,6 @@
 #include "client/recover/state-records.h"
 
+#include "common/filter-event.h"
 #include "common/perf-journal.h"
 
 static const struct perf_layout layout = {.sample_type = MODULE_SAMPLE_TYPE & ~PERF_SAMPLE_RAW,
@@ -21,6 +22,11 @@ static int convert_record(const struct perf_event_header *record,
 		return -EBADMSG;
 	if (record->type != PERF_RECORD_SAMPLE)
 		return perf_record_to_journal(&layout, record, journal);
+
+	int r = filter_event_to_journal(record, journal);
+
+	if (r != 0)
+		return r;
 	return module_tracepoints_parse(tracepoints, record, &module) < 0
 		       ? -EBADMSG
 		       : buffer_append(journal, &module, sizeof(module));

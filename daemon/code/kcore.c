@@ -44,6 +44,15 @@ int kcore_read(const struct kcore *kcore, uint64_t address, void *bytes, size_t 
 	return -EFAULT;
 }
 
+uint64_t kcore_value(const struct kcore *kcore, uint64_t structure, struct member member)
+{
+	uint64_t value = 0;
+
+	return kcore_read(kcore, structure + member.offset, &value, MIN(member.size, sizeof(value))) < 0
+		       ? 0
+		       : value;
+}
+
 bool kcore_is_locked_down(void)
 {
 	char levels[64];

@@ -6,6 +6,7 @@
 #include "common/archive.h"
 #include "daemon/clock.h"
 #include "daemon/code/chore.h"
+#include "daemon/code/hidden-bpf.h"
 #include "daemon/code/kernel-generated.h"
 #include "daemon/code/kernel-image.h"
 #include "daemon/code/kernel-modules.h"
@@ -41,6 +42,7 @@ struct kernel_code {
 	enum kernel_need built_for;
 	struct kernel_image *image;
 	const struct kcore *kcore; /* if the image has text */
+	struct its_pages thunks;
 	int symbols_error;
 	_Atomic int kcore_error;
 };
@@ -48,8 +50,12 @@ struct kernel_code {
 static void open_kcore(struct kernel_code *code, enum kernel_need need)
 {
 	struct kernel_copier *copier = &code->copier;
-	int r = need == KERNEL_NEED_TEXT && !copier->kcore ? kcore_open(KCORE_PATH, &copier->kcore) : 0;
+	int r = 0;
 
+	if (need == KERNEL_NEED_TEXT && !copier->kcore && (r = kcore_open(KCORE_PATH, &copier->kcore)) >= 0) {
+		kernel_layout_read(&copier->layout);
+		state_rings_watch_filters(copier->rings, &copier->layout);
+	}
 	code->kcore_error = r;
 	if (r >= 0) {
 		copier->text = need == KERNEL_NEED_TEXT ? CODE_COPIED : CODE_NOT_COPIED;
@@ -113,6 +119,25 @@ static int read_symbols(struct kernel_code *code, const struct orders *taken, st
 	return r;
 }
 
+/* What is left out for want of memory is a gap. */
+static void find_unlisted(struct kernel_code *code, const struct kernel_part *proper,
+			  struct kernel_scan *scan)
+{
+	const struct kernel_copier *copier = &code->copier;
+
+	if (copier->text != CODE_COPIED)
+		return;
+	/* Without the programs, any of them would pass for a filter. Nor is a filter of use if its end goes
+	 * unseen. */
+	if (hidden_bpf_add_programs(copier, scan) >= 0 && state_rings_see_filters(copier->rings))
+		(void)hidden_bpf_add_filters(copier, scan);
+	if (!code->thunks.count)
+		(void)kernel_copier_find_thunks(copier, proper, &code->thunks);
+	for (size_t i = 0; i < code->thunks.count; i++)
+		(void)kernel_scan_add_part(
+			scan, its_thunks_part(ITS_KERNEL_OWNER ITS_THUNKS_SUFFIX, code->thunks.addresses[i]));
+}
+
 static void scan_kernel(struct kernel_code *code, const struct orders *taken)
 {
 	CLEANUP(kernel_scan_done) struct kernel_scan scan = {0};
@@ -135,6 +160,7 @@ static void scan_kernel(struct kernel_code *code, const struct orders *taken)
 	if (taken->announce)
 		kernel_copy_announce(&code->copier, &proper, JOURNAL_MAP, taken->scan_from);
 	kernel_modules_rescan(code->modules, &scan, taken->scan_from);
+	find_unlisted(code, &proper.part, &scan);
 	kernel_generated_rescan(code->generated, &scan, taken->scan_from);
 }
 
@@ -354,6 +380,7 @@ void kernel_code_free(struct kernel_code *code)
 	kernel_modules_free(code->modules);
 	kernel_generated_free(code->generated);
 	kernel_image_free(code->image);
+	its_pages_done(&code->thunks);
 	kcore_free(code->copier.kcore);
 	free(code);
 }

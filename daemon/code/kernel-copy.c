@@ -12,6 +12,19 @@
 
 const struct object_info kernel_object_info = {.machine = MACHINE, .word_size = sizeof(long)};
 
+static int read_kcore(void *kcore, uint64_t address, void *bytes, size_t size)
+{
+	return kcore_read(kcore, address, bytes, size);
+}
+
+int kernel_copier_find_thunks(const struct kernel_copier *copier, const struct kernel_part *text,
+			      struct its_pages *pages)
+{
+	if (copier->text != CODE_COPIED || !copier->layout.has_its_thunks)
+		return 0;
+	return its_thunks_find(&(struct kernel_memory){read_kcore, copier->kcore}, text, pages);
+}
+
 void kernel_copy_read(const struct kernel_copier *copier, struct kernel_copy *copy)
 {
 	size_t size = copy->part.size;
@@ -60,7 +73,7 @@ void kernel_copy_store(const struct kernel_copier *copier, const struct kernel_c
 		r = object_add_extent(builder, EXTENT_CODE, part->start, part->start, copy->bytes,
 				      part->size);
 	if (r >= 0)
-		r = kernel_part_add_names(builder, part);
+		r = kernel_part_add_names(builder, part, copy->bytes);
 	if (r >= 0)
 		r = object_builder_finish(builder, &image);
 	if (r >= 0)

@@ -1,8 +1,10 @@
 /* What it takes to copy and journal a run of code outside the kernel proper. Thread-safe. */
 #pragma once
 
+#include "common/its-thunks.h"
 #include "daemon/code/cache.h"
 #include "daemon/code/kcore.h"
+#include "daemon/code/kernel-layout.h"
 #include "daemon/code/kernel-scan.h"
 #include "daemon/code/live-journal.h"
 #include "daemon/code/state-rings.h"
@@ -12,6 +14,7 @@ struct kernel_copier {
 	struct cache *cache;
 	struct state_rings *rings;
 	struct kcore *kcore;           /* once opened, it stays */
+	struct kernel_layout layout;   /* read when kcore is opened */
 	_Atomic enum code_status text; /* CODE_COPIED if text is to be read from kcore, or else why not */
 };
 
@@ -24,6 +27,10 @@ struct kernel_copy {
 };
 
 extern const struct object_info kernel_object_info;
+
+/* Adds the pages of thunks that this text leads to, if text is read and the kernel has any. */
+int kernel_copier_find_thunks(const struct kernel_copier *copier, const struct kernel_part *text,
+			      struct its_pages *pages);
 
 /* Sets status and bytes. Whether the part was still there is for the caller to prove afterwards. */
 void kernel_copy_read(const struct kernel_copier *copier, struct kernel_copy *copy);

@@ -6,13 +6,17 @@
 
 #include <poll.h>
 
+#include "common/filter-event.h"
 #include "daemon/clock.h"
 #include "daemon/code/chore.h"
 
 #define QUEUE_MAX (512 * KIB)
 /* A trampoline that ftrace calls on its behalf is the target of no poke. */
 #define SETTLE_TIME (20 * NSEC_PER_MSEC)
+/* Any user can compile filters without end. Past a burst, one is copied in this time. */
+#define FILTER_INTERVAL (5 * NSEC_PER_MSEC)
 
+enum { FILTER_BURST = 1000 };
 enum { CHANGES_KEPT = 4096, TARGETS_MAX = 4096, TARGET_NAME_SIZE = 64 };
 enum { BRANCH_SIZE = 5, OPCODE_CALL = 0xe8, OPCODE_JUMP = 0xe9 };
 
@@ -39,6 +43,7 @@ struct kernel_generated {
 	struct change changes[CHANGES_KEPT]; /* the latest, in a ring */
 	size_t change_count;
 	uint64_t forgotten_until;
+	uint64_t filters_paid_until;
 };
 
 static bool is_trampoline(const char *name)
@@ -59,13 +64,15 @@ static void note_change(struct kernel_generated *generated, struct change change
 	*slot = change;
 }
 
-static bool changed_after(const struct kernel_generated *generated, uint64_t address, uint64_t time,
-			  bool only_maps)
+static bool changed_after(const struct kernel_generated *generated, const struct kernel_part *part,
+			  uint64_t time, bool only_maps)
 {
 	for (size_t i = 0; i < MIN(generated->change_count, CHANGES_KEPT); i++) {
 		const struct change *change = &generated->changes[i];
 
-		if (change->time > time && address - change->start < change->size &&
+		if (change->time > time &&
+		    (part->start - change->start < change->size ||
+		     change->start - part->start < part->size) &&
 		    (change->maps || !only_maps))
 			return true;
 	}
@@ -80,7 +87,7 @@ static void read_part(struct kernel_generated *generated, struct kernel_copy *co
 
 	LOCKED(&generated->lock);
 
-	if (changed_after(generated, copy->part.start, time, false) ||
+	if (changed_after(generated, &copy->part, time, false) ||
 	    state_rings_lost_since(generated->copier->rings, time))
 		kernel_copy_discard(copy);
 }
@@ -106,7 +113,7 @@ static void add_target(struct kernel_generated *generated, const struct kernel_c
 	const struct kernel_part *part = &copy->part;
 
 	if (!(is_trampoline(part->name) || is_dispatcher(part->name)) ||
-	    generated->target_count == TARGETS_MAX || changed_after(generated, part->start, time, false) ||
+	    generated->target_count == TARGETS_MAX || changed_after(generated, part, time, false) ||
 	    ARRAY_RESERVE(generated->targets, generated->target_capacity, generated->target_count + 1) < 0)
 		return;
 
@@ -146,13 +153,21 @@ static void enqueue(struct kernel_generated *generated, const struct kernel_copy
 				     strlen(part->name) + 1);
 }
 
+static bool may_copy_filter(struct kernel_generated *generated, uint64_t time)
+{
+	if (generated->filters_paid_until > time + FILTER_BURST * FILTER_INTERVAL)
+		return false;
+	generated->filters_paid_until = MAX(generated->filters_paid_until, time) + FILTER_INTERVAL;
+	return true;
+}
+
 static void notice_map(struct kernel_generated *generated, struct journal_map *map)
 {
 	bool maps = map->header.type == JOURNAL_MAP;
 
 	drop_targets(generated, map->start, map->size, map->header.time);
 	note_change(generated, (struct change){map->header.time, map->start, map->size, maps});
-	if (!maps)
+	if (!maps || (streq(map->name, FILTER_NAME) && !may_copy_filter(generated, map->header.time)))
 		return;
 	map->code_id = live_journal_new_code_id(generated->copier->journal);
 
@@ -275,7 +290,7 @@ static bool announce_found(struct kernel_generated *generated, const struct kern
 {
 	LOCKED(&generated->lock);
 
-	if (changed_after(generated, copy->part.start, time, true))
+	if (changed_after(generated, &copy->part, time, true))
 		return false;
 	drop_targets(generated, copy->part.start, 1, time);
 	add_target(generated, copy, time, true);

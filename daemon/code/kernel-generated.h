@@ -1,4 +1,5 @@
-/* Follows the code that the kernel generates: BPF programs, trampolines and kprobe slots. Thread-safe. */
+/* Follows the code that the kernel generates: BPF programs, filters, trampolines and kprobe slots.
+ * Thread-safe. */
 #pragma once
 
 #include "daemon/code/kernel-copy.h"

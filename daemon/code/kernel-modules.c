@@ -16,8 +16,9 @@ enum stage { STAGE_NOTICED, STAGE_BUSY, STAGE_UNNAMED, STAGE_STORED };
 
 struct text {
 	struct kernel_copy copy;
-	uint64_t until; /* TIME_NEVER while it is there */
-	bool mapped;    /* the journal has its start but not its end */
+	uint64_t max_size; /* if not 0, its end is not known, and it was read as far as this */
+	uint64_t until;    /* TIME_NEVER while it is there */
+	bool mapped;       /* the journal has its start but not its end */
 };
 
 /* One load of a module. */
@@ -27,7 +28,10 @@ struct module {
 	int32_t loader; /* the thread that runs its init function, or 0 */
 	uint64_t loaded, init_function;
 	struct text core, init;
-	char name[MODULE_NAME_SIZE], init_name[MODULE_NAME_SIZE + sizeof(MODULE_INIT_SUFFIX)];
+	struct text *thunks; /* they live as long as the core */
+	size_t thunk_count;
+	char name[MODULE_NAME_SIZE], init_name[MODULE_NAME_SIZE + sizeof(MODULE_INIT_SUFFIX)],
+		thunks_name[ITS_NAME_SIZE];
 };
 
 struct kernel_modules {
@@ -43,6 +47,9 @@ static void module_free(struct module *module)
 {
 	kernel_copy_done(&module->core.copy);
 	kernel_copy_done(&module->init.copy);
+	for (size_t i = 0; i < module->thunk_count; i++)
+		kernel_copy_done(&module->thunks[i].copy);
+	free(module->thunks);
 	free(module);
 }
 
@@ -87,6 +94,7 @@ static struct module *add_module(struct kernel_modules *modules, const char *nam
 	*module = (struct module){.next = modules->list, .loader = loader, .loaded = time};
 	snprintf(module->name, sizeof(module->name), "%s", name);
 	snprintf(module->init_name, sizeof(module->init_name), "%s" MODULE_INIT_SUFFIX, module->name);
+	snprintf(module->thunks_name, sizeof(module->thunks_name), "%s" ITS_THUNKS_SUFFIX, module->name);
 	module->core = new_text(modules, module->name);
 	module->init = new_text(modules, module->init_name);
 	modules->list = module;
@@ -107,6 +115,8 @@ static void end_module(const struct kernel_modules *modules, struct module *modu
 {
 	end_text(modules, &module->core, MAX(time, module->loaded));
 	end_text(modules, &module->init, MAX(time, module->loaded));
+	for (size_t i = 0; i < module->thunk_count; i++)
+		end_text(modules, &module->thunks[i], module->core.until);
 }
 
 static void begin_text(const struct kernel_modules *modules, const struct module *module, struct text *text)
@@ -143,13 +153,45 @@ void kernel_modules_notice(struct kernel_modules *modules, const struct journal_
 	forget_finished(modules);
 }
 
-static void read_text(const struct kernel_copier *copier, const struct module_text *place,
-		      struct kernel_copy *copy)
+/* Text may be followed at once by another module's, so only the kernel's own structure tells where it ends.
+ */
+static void read_text(const struct kernel_copier *copier, const struct module_layout *layout, int which,
+		      struct text *text)
 {
-	copy->part.start = place->start;
-	copy->part.size = place->max_size;
-	kernel_copy_read(copier, copy);
-	copy->part.size = copy->bytes ? module_text_size(place, copy->bytes) : place->min_size;
+	const struct module_text *place = which == MODULE_CORE_TEXT ? &layout->core : &layout->init;
+	const struct module_text_members *members = &copier->layout.module_texts[which];
+	uint64_t size = 0;
+
+	if (copier->text == CODE_COPIED && members->start.size &&
+	    kcore_value(copier->kcore, layout->structure, members->start) == place->start)
+		size = MIN(kcore_value(copier->kcore, layout->structure, members->size), place->max_size);
+	text->max_size = size ? 0 : place->max_size;
+	text->copy.part.start = place->start;
+	text->copy.part.size = size ? size : place->max_size;
+	kernel_copy_read(copier, &text->copy);
+	text->copy.part.size = size ? size : place->min_size;
+}
+
+static void read_thunks(struct kernel_modules *modules, struct module *module)
+{
+	CLEANUP(its_pages_done) struct its_pages pages = {0};
+	const struct kernel_copier *copier = modules->copier;
+
+	(void)kernel_copier_find_thunks(copier, &module->core.copy.part, &pages);
+	(void)kernel_copier_find_thunks(copier, &module->init.copy.part, &pages);
+
+	struct text *thunks = pages.count ? calloc(pages.count, sizeof(*thunks)) : NULL;
+
+	for (size_t i = 0; thunks && i < pages.count; i++) {
+		thunks[i] = new_text(modules, NULL);
+		thunks[i].copy.part = its_thunks_part(module->thunks_name, pages.addresses[i]);
+		kernel_copy_read(copier, &thunks[i].copy);
+	}
+
+	LOCKED(&modules->lock);
+
+	module->thunks = thunks;
+	module->thunk_count = thunks ? pages.count : 0;
 }
 
 /* A mapping of no size still names the module in a snapshot's warnings. Its init function has a known place.
@@ -160,6 +202,8 @@ static void begin_unlocated(const struct kernel_modules *modules, struct module 
 	module->core.copy.part.size = module->init.copy.part.size = 0;
 	kernel_copy_done(&module->core.copy);
 	kernel_copy_done(&module->init.copy);
+	while (module->thunk_count)
+		kernel_copy_done(&module->thunks[--module->thunk_count].copy);
 	begin_text(modules, module, &module->core);
 	if (!module->init_function || why != CODE_GONE)
 		return;
@@ -177,13 +221,14 @@ static void locate_and_read(struct kernel_modules *modules, struct module *modul
 	int r = module_layout_read(module->name, &layout);
 
 	if (layout.init.start && module->loader)
-		read_text(copier, &layout.init, &module->init.copy);
+		read_text(copier, &layout, MODULE_INIT_TEXT, &module->init);
 
 	enum module_state state = module_state_read(module->name);
 	bool coming = state == MODULE_COMING;
 
 	if (layout.core.start)
-		read_text(copier, &layout.core, &module->core.copy);
+		read_text(copier, &layout, MODULE_CORE_TEXT, &module->core);
+	read_thunks(modules, module);
 	state_rings_drain(copier->rings);
 
 	LOCKED(&modules->lock);
@@ -201,6 +246,8 @@ static void locate_and_read(struct kernel_modules *modules, struct module *modul
 	}
 	if (layout.core.start)
 		begin_text(modules, module, &module->core);
+	for (size_t i = 0; i < module->thunk_count; i++)
+		begin_text(modules, module, &module->thunks[i]);
 	if (!coming) {
 		kernel_copy_discard(&module->init.copy);
 		module->init.copy.part.size = MIN(module->init.copy.part.size, layout.init.min_size);
@@ -212,17 +259,12 @@ static void locate_and_read(struct kernel_modules *modules, struct module *modul
 		begin_text(modules, module, &module->init);
 }
 
-/* Without bytes to go by, the text reaches as far as its symbols. */
+/* Where its end is not known, the text reaches as far as its symbols. */
 static void extend_to_symbols(struct kernel_modules *modules, struct module *module,
 			      const struct kernel_scan *scan)
 {
 	struct kernel_part *part = &module->core.copy.part;
-	struct module_layout layout;
-
-	if (module->core.copy.bytes || module_layout_read(module->name, &layout) < 0)
-		return;
-
-	struct kernel_part widest = {.start = part->start, .size = layout.core.max_size};
+	struct kernel_part widest = {.start = part->start, .size = module->core.max_size};
 
 	kernel_scan_find_symbols(scan, module->name, &widest);
 	if (!widest.symbol_count)
@@ -233,7 +275,7 @@ static void extend_to_symbols(struct kernel_modules *modules, struct module *mod
 	LOCKED(&modules->lock);
 
 	if (module->core.mapped && size > part->size) {
-		part->size = size;
+		part->size = MIN(size, widest.size);
 		begin_text(modules, module, &module->core);
 	}
 }
@@ -255,6 +297,10 @@ static void store(struct kernel_modules *modules, struct module *module, const s
 		if (copies[i]->part.size || copies[i]->status != CODE_COPIED)
 			kernel_copy_store(modules->copier, copies[i]);
 		kernel_copy_done(copies[i]);
+	}
+	for (size_t i = 0; i < module->thunk_count; i++) {
+		kernel_copy_store(modules->copier, &module->thunks[i].copy);
+		kernel_copy_done(&module->thunks[i].copy);
 	}
 
 	LOCKED(&modules->lock);

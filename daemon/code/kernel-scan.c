@@ -57,6 +57,14 @@ static int read_kallsyms(struct kernel_scan *scan)
 	return -EFBIG;
 }
 
+static void note_variable(struct kernel_scan *scan, const struct kallsym *symbol)
+{
+	if (streq(symbol->name, "bpf_kallsyms"))
+		scan->bpf_symbols = symbol->address;
+	else if (streq(symbol->name, "pack_list"))
+		scan->bpf_packs = symbol->address;
+}
+
 static int read_symbols(struct kernel_scan *scan, struct object_builder *builder)
 {
 	int r = read_kallsyms(scan);
@@ -71,8 +79,10 @@ static int read_symbols(struct kernel_scan *scan, struct object_builder *builder
 	if (!scan->text_start || scan->text_end <= scan->text_start)
 		return -EACCES;
 	while (r >= 0 && kallsyms_next(&cursor, &symbol)) {
-		if (!symbol.module) {
-			if (builder && symbol.address >= scan->text_start && symbol.address <= scan->text_end)
+		if (!symbol.module && symbol.address > scan->text_end) {
+			note_variable(scan, &symbol);
+		} else if (!symbol.module) {
+			if (builder && symbol.address >= scan->text_start)
 				r = kallsyms_add(builder, &symbol);
 		} else if (strchr("tTwW", symbol.type)) {
 			r = ARRAY_RESERVE(scan->symbols, scan->symbol_capacity, scan->symbol_count + 1);
@@ -127,6 +137,16 @@ static struct kernel_part part_at(const struct kernel_scan *scan, size_t index,
 	return part;
 }
 
+int kernel_scan_add_part(struct kernel_scan *scan, struct kernel_part part)
+{
+	if (ARRAY_RESERVE(scan->parts, scan->part_capacity, scan->part_count + 1) < 0 ||
+	    ARRAY_RESERVE(scan->names, scan->name_capacity, scan->name_count + 1) < 0 ||
+	    !(part.name = scan->names[scan->name_count++] = strdup(part.name)))
+		return -ENOMEM;
+	scan->parts[scan->part_count++] = part;
+	return 0;
+}
+
 int kernel_scan_read(struct kernel_scan *scan, struct object_builder *builder)
 {
 	CLEANUP(hashmap_done) struct hashmap bpf_sizes = {0};
@@ -141,11 +161,8 @@ int kernel_scan_read(struct kernel_scan *scan, struct object_builder *builder)
 	for (size_t i = 0; i < scan->symbol_count; i++) {
 		struct kernel_part part = part_at(scan, i, &bpf_sizes);
 
-		if (!part.size)
-			continue;
-		if (ARRAY_RESERVE(scan->parts, scan->part_capacity, scan->part_count + 1) < 0)
+		if (part.size && kernel_scan_add_part(scan, part) < 0)
 			return -ENOMEM;
-		scan->parts[scan->part_count++] = part;
 	}
 	return 0;
 }
@@ -169,5 +186,8 @@ void kernel_scan_done(struct kernel_scan *scan)
 	buffer_done(&scan->kallsyms);
 	free(scan->symbols);
 	free(scan->parts);
+	for (size_t i = 0; i < scan->name_count; i++)
+		free(scan->names[i]);
+	free(scan->names);
 	*scan = (struct kernel_scan){0};
 }

@@ -31,3 +31,6 @@ libdaemon_a_SOURCES += daemon/code/kernel-generated.c daemon/code/kernel-generat
 libdaemon_a_SOURCES += daemon/code/kernel-modules.c daemon/code/kernel-modules.h
 libdaemon_a_SOURCES += daemon/code/module-layout.c daemon/code/module-layout.h
 libdaemon_a_SOURCES += daemon/code/module-watch.c daemon/code/module-watch.h
+libdaemon_a_SOURCES += daemon/code/kernel-layout.c daemon/code/kernel-layout.h
+libdaemon_a_SOURCES += daemon/code/filter-watch.c daemon/code/filter-watch.h
+libdaemon_a_SOURCES += daemon/code/hidden-bpf.c daemon/code/hidden-bpf.h

@@ -6,7 +6,7 @@
 
 #include "common/io.h"
 
-enum role { ROLE_DATA, ROLE_TEXT, ROLE_INIT_TEXT };
+enum role { ROLE_DATA, ROLE_STRUCTURE, ROLE_TEXT, ROLE_INIT_TEXT };
 
 struct section {
 	uint64_t address;
@@ -20,7 +20,7 @@ static enum role role_of(const char *name)
 	for (size_t i = 0; i < ARRAY_SIZE(text); i++)
 		if (fnmatch(text[i], name, 0) == 0)
 			return startswith(name, ".init") ? ROLE_INIT_TEXT : ROLE_TEXT;
-	return ROLE_DATA;
+	return streq(name, ".gnu.linkonce.this_module") ? ROLE_STRUCTURE : ROLE_DATA;
 }
 
 static int read_sections(const char *module, struct buffer *sections)
@@ -90,18 +90,11 @@ int module_layout_read(const char *name, struct module_layout *layout)
 		return r;
 	layout->core = find_text(&sections, ROLE_TEXT, core_size);
 	layout->init = find_text(&sections, ROLE_INIT_TEXT, init_size);
+	for (const struct section *section = (const void *)sections.data;
+	     (uint8_t *)section < sections.data + sections.size; section++)
+		if (section->role == ROLE_STRUCTURE)
+			layout->structure = section->address;
 	return 0;
-}
-
-/* Where text is an allocation of its own, a hole or padding follows it. */
-uint64_t module_text_size(const struct module_text *text, const uint8_t *bytes)
-{
-	uint64_t page_size = getpagesize(), size = text->min_size;
-
-	while (size + page_size <= text->max_size &&
-	       memcmp(bytes + size, bytes + size + 1, page_size - 1) != 0)
-		size += page_size;
-	return size;
 }
 
 enum module_state module_state_read(const char *name)

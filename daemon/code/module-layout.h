@@ -11,12 +11,11 @@ struct module_text {
 
 struct module_layout {
 	struct module_text core, init; /* init is where that text was, if it has been freed */
+	uint64_t structure;            /* the address of its struct module */
 };
 
 /* -ENOENT if there is no such module, -EACCES if its addresses are hidden. */
 int module_layout_read(const char *name, struct module_layout *layout);
-/* The size of the text, given the max_size bytes at its start. */
-uint64_t module_text_size(const struct module_text *text, const uint8_t *bytes);
 
 /* It is coming until its init function has returned, and going from before its end is reported. */
 enum module_state { MODULE_COMING, MODULE_LIVE, MODULE_GOING };

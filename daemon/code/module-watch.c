@@ -47,27 +47,32 @@ int module_tracepoints_find(struct module_tracepoints *points)
 	return 0;
 }
 
+int state_event_open(uint32_t type, uint64_t config, int cpu, int ring_fd, int *fd)
+{
+	struct perf_event_attr attr = {
+		.type = type,
+		.size = sizeof(attr),
+		.config = config,
+		.sample_period = 1,
+		.sample_type = MODULE_SAMPLE_TYPE,
+		.sample_id_all = 1,
+		.wakeup_events = 1,
+	};
+
+	perf_clock_apply(&attr);
+	*fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	return *fd < 0 || ioctl(*fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd) < 0 ? negative_errno() : 0;
+}
+
 int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, int ring_fd,
 			      int fds[MODULE_CHANGES])
 {
-	/* Backwards, so that no load is seen whose end could be missed. */
-	for (int i = MODULE_CHANGES - 1; i >= 0; i--) {
-		struct perf_event_attr attr = {
-			.type = PERF_TYPE_TRACEPOINT,
-			.size = sizeof(attr),
-			.config = points->of[i].id,
-			.sample_period = 1,
-			.sample_type = MODULE_SAMPLE_TYPE,
-			.sample_id_all = 1,
-			.wakeup_events = 1,
-		};
+	int r = 0;
 
-		perf_clock_apply(&attr);
-		fds[i] = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-		if (fds[i] < 0 || ioctl(fds[i], PERF_EVENT_IOC_SET_OUTPUT, ring_fd) < 0)
-			return negative_errno();
-	}
-	return 0;
+	/* Backwards, so that no load is seen whose end could be missed. */
+	for (int i = MODULE_CHANGES - 1; r >= 0 && i >= 0; i--)
+		r = state_event_open(PERF_TYPE_TRACEPOINT, points->of[i].id, cpu, ring_fd, &fds[i]);
+	return r;
 }
 
 static int append_uevent(const char *message, struct buffer *events)

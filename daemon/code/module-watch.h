@@ -3,8 +3,12 @@
 
 #include "common/module-event.h"
 
+/* Opens an event whose samples go to a forward ring of its CPU. The descriptor is the caller's, also on
+ * failure. */
+int state_event_open(uint32_t type, uint64_t config, int cpu, int ring_fd, int *fd);
+
 int module_tracepoints_find(struct module_tracepoints *points);
-/* Sends a CPU's events to a forward ring of that CPU. The descriptors are the caller's, also on failure. */
+/* The same for each of the tracepoints. */
 int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, int ring_fd,
 			      int fds[MODULE_CHANGES]);
 

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include "common/filter-event.h"
 #include "common/io.h"
 #include "common/parse.h"
 #include "common/perf-journal.h"
@@ -46,9 +47,11 @@ struct state_rings {
 	uint64_t lost;
 	_Atomic uint64_t loss_found_at;
 	const char *_Atomic module_source;
+	_Atomic bool sees_filters;
 
 	pthread_mutex_t lock;
 	struct module_tracepoints tracepoints;
+	struct filter_watch filters;
 	int uevent_fd;
 	uint64_t uevents_read_at;
 	struct buffer module_events;
@@ -69,16 +72,24 @@ static const struct perf_event_header *record_at(struct state_rings *rings, cons
 	return (const void *)rings->joined;
 }
 
+static bool take_sample(struct state_rings *rings, const struct perf_event_header *sample)
+{
+	struct journal_module event;
+	int r = filter_event_to_journal(sample, &rings->batch);
+
+	if (r != 0)
+		return r > 0;
+	return module_tracepoints_parse(&rings->tracepoints, sample, &event) >= 0 &&
+	       buffer_append(&rings->module_events, &event, sizeof(event)) >= 0 &&
+	       buffer_append(&rings->batch, &event, sizeof(event)) >= 0;
+}
+
 /* Returns false if this record shows, or causes, a loss that was not known. */
 static bool take_record(struct state_rings *rings, struct state_ring *ring,
 			const struct perf_event_header *record)
 {
-	struct journal_module event;
-
 	if (record->type == PERF_RECORD_SAMPLE)
-		return module_tracepoints_parse(&rings->tracepoints, record, &event) >= 0 &&
-		       buffer_append(&rings->module_events, &event, sizeof(event)) >= 0 &&
-		       buffer_append(&rings->batch, &event, sizeof(event)) >= 0;
+		return take_sample(rings, record);
 	if (record->type != PERF_RECORD_LOST)
 		return perf_record_to_journal(&rings->layout, record, &rings->batch) >= 0;
 
@@ -355,6 +366,7 @@ int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *
 		return error_set(error, -ENOMEM, "cannot open the state rings: %m");
 	rings->sink = *sink;
 	rings->uevent_fd = -1;
+	rings->filters = (struct filter_watch)FILTER_WATCH_INIT;
 	pthread_mutex_init(&rings->lock, NULL);
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	rings->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -381,6 +393,7 @@ void state_rings_free(struct state_rings *rings)
 	if (rings->stop_fd >= 0)
 		eventfd_write(rings->stop_fd, 1);
 	chore_stop(&rings->drainer);
+	filter_watch_close(&rings->filters);
 	close_rings_from(rings, 0);
 	closep(&rings->epoll_fd);
 	closep(&rings->stop_fd);
@@ -391,11 +404,14 @@ void state_rings_free(struct state_rings *rings)
 	free(rings);
 }
 
+static bool see_whole_machine(const struct state_rings *rings)
+{
+	return rings->count && rings->rings[rings->count - 1].machine_wide;
+}
+
 static bool watch_tracepoints(struct state_rings *rings)
 {
-	int r = rings->count && rings->rings[rings->count - 1].machine_wide
-			? module_tracepoints_find(&rings->tracepoints)
-			: -EPERM;
+	int r = see_whole_machine(rings) ? module_tracepoints_find(&rings->tracepoints) : -EPERM;
 
 	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
 		if (ring->machine_wide)
@@ -431,6 +447,29 @@ void state_rings_watch_modules(struct state_rings *rings)
 		log_warning("modules are not followed: neither their tracepoints nor uevents can be had");
 }
 
+void state_rings_watch_filters(struct state_rings *rings, const struct kernel_layout *layout)
+{
+	LOCKED(&rings->lock);
+	int r = see_whole_machine(rings) ? filter_watch_open(&rings->filters) : -EPERM;
+
+	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
+		if (ring->machine_wide)
+			r = filter_watch_add_cpu(&rings->filters, ring->cpu, ring->perf.fd);
+	if (r >= 0)
+		r = filter_watch_start(&rings->filters, layout);
+	rings->sees_filters = r >= 0;
+	if (r >= 0)
+		return;
+	filter_watch_close(&rings->filters);
+	log_warning("seccomp and socket filters will not decode: that takes kprobes, BTF and Linux 5.19 (%s)",
+		    strerror(-r));
+}
+
+bool state_rings_see_filters(const struct state_rings *rings)
+{
+	return rings->sees_filters;
+}
+
 static bool has_ring(const struct state_rings *rings, int cpu)
 {
 	for (size_t i = 0; i < rings->count; i++)
@@ -448,6 +487,9 @@ static int add_cpu(struct state_rings *rings, int cpu, struct error *error)
 	    (r = module_tracepoints_attach(&rings->tracepoints, cpu, rings->rings[known].perf.fd,
 					   rings->rings[known].module_fds)) < 0)
 		error_set(error, r, "cannot follow modules on CPU %d: %m", cpu);
+	if (r >= 0 && rings->sees_filters &&
+	    (r = filter_watch_add_cpu(&rings->filters, cpu, rings->rings[known].perf.fd)) < 0)
+		error_set(error, r, "cannot follow filters on CPU %d: %m", cpu);
 	if (r < 0)
 		close_rings_from(rings, known);
 	return r;

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/ring-mark.h"
+#include "daemon/code/filter-watch.h"
 #include "daemon/code/module-watch.h"
 #include "daemon/machine.h"
 
@@ -37,6 +38,10 @@ int state_rings_follow_cpus(struct state_rings *rings, const struct cpu_change *
 void state_rings_watch_modules(struct state_rings *rings);
 /* That means, "tracepoints" or "uevents"; NULL if there is none. */
 const char *state_rings_module_source(const struct state_rings *rings);
+
+/* From now on, the records tell of classic BPF too, if this kernel can be probed for it. Call it once. */
+void state_rings_watch_filters(struct state_rings *rings, const struct kernel_layout *layout);
+bool state_rings_see_filters(const struct state_rings *rings);
 
 /* When it returns, the sink has been told of all that was written or dropped before the call. */
 void state_rings_drain(struct state_rings *rings);

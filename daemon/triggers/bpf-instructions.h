@@ -3,9 +3,10 @@
 
 #include <linux/bpf.h>
 #include <stddef.h>
-#include <stdint.h>
 
-enum { R0, R1, R2, R3, R4, FRAME = 10 };
+#include "common/util.h"
+
+enum { R0, R1, R2, R3, R4, R5, FRAME = 10 };
 
 /* A program's stack is the struct frame of its file. */
 #define AT(member) ((int)offsetof(struct frame, member) - (int)sizeof(struct frame))
@@ -31,3 +32,25 @@ enum { R0, R1, R2, R3, R4, FRAME = 10 };
 #define UNLESS_ZERO(tested) INSTRUCTION(BPF_JMP | BPF_JNE | BPF_K, tested, 0, 0, 0)
 #define IF(comparison, left, right) INSTRUCTION(BPF_JMP | BPF_##comparison | BPF_X, left, right, 0, 0)
 #define ALWAYS INSTRUCTION(BPF_JMP | BPF_JA, 0, 0, 0, 0)
+#define EXIT INSTRUCTION(BPF_JMP | BPF_EXIT, 0, 0, 0, 0)
+
+struct listing {
+	struct bpf_insn code[256];
+	size_t count;
+};
+
+/* Returns the index of the last one, which if it is a jump is for land(). */
+static inline size_t emit(struct listing *listing, const struct bpf_insn *code, size_t count)
+{
+	memcpy(listing->code + listing->count, code, count * sizeof(*code));
+	listing->count += count;
+	return listing->count - 1;
+}
+#define EMIT(listing, ...)                                                                                   \
+	emit(listing, (const struct bpf_insn[]){__VA_ARGS__}, ARRAY_SIZE(((struct bpf_insn[]){__VA_ARGS__})))
+
+/* Makes a jump lead to the instruction that is emitted next. */
+static inline void land(struct listing *listing, size_t jump)
+{
+	listing->code[jump].off = (int16_t)(listing->count - jump - 1);
+}

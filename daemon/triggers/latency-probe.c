@@ -39,27 +39,6 @@ struct frame {
 
 #define ON_CALLS(probe, helper) SET_MAP(R1, (probe)->calls), SET_ADDRESS(R2, key), HELPER(helper)
 
-struct listing {
-	struct bpf_insn code[256];
-	size_t count;
-};
-
-/* Returns the index of the last one, which if it is a jump is for land(). */
-static size_t emit(struct listing *listing, const struct bpf_insn *code, size_t count)
-{
-	memcpy(listing->code + listing->count, code, count * sizeof(*code));
-	listing->count += count;
-	return listing->count - 1;
-}
-#define EMIT(listing, ...)                                                                                   \
-	emit(listing, (const struct bpf_insn[]){__VA_ARGS__}, ARRAY_SIZE(((struct bpf_insn[]){__VA_ARGS__})))
-
-/* Makes a jump lead to the instruction that is emitted next. */
-static void land(struct listing *listing, size_t jump)
-{
-	listing->code[jump].off = (int16_t)(listing->count - jump - 1);
-}
-
 /* popped is by how much the stack pointer has risen since the entry. */
 static void emit_key(struct listing *listing, enum call_key key, int popped)
 {
@@ -161,7 +140,7 @@ static int load_program(const struct latency_probe *probe, unsigned roles)
 	else if (roles & (PROBE_RETURN | PROBE_RETURN_SITE | PROBE_LAST_SIGHT))
 		emit_exit(&listing, probe, !(roles & PROBE_LAST_SIGHT));
 	/* With 0, so that the perf event records nothing. */
-	EMIT(&listing, SET(R0, 0), INSTRUCTION(BPF_JMP | BPF_EXIT, 0, 0, 0, 0));
+	EMIT(&listing, SET(R0, 0), EXIT);
 	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "lookback_timing", "", listing.code, listing.count,
 			     &options);
 }

@@ -77,3 +77,16 @@ change_bpf_trampoline() {
 change_bpf_dispatcher() {
 	run_bpf_work dispatcher
 }
+
+# The second process's filters take the place of the first's.
+change_filters() {
+	local name
+	for name in first second-and-longer; do
+		filtered-work "$name" /dev/pts 3 >/dev/null &
+		wait_until grep -q '^State:.T' "/proc/$!/status"
+		let_recorder_copy
+		kill -CONT $!
+		wait $!
+		let_recorder_copy
+	done
+}

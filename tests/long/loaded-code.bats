@@ -33,6 +33,15 @@ load ../lib/window-verdicts
 	assert_some_branch 'from_name == "bpf_dispatcher_xdp" && to_name ~ /_second_filter$/'
 }
 
+@test "filters that come and go decode, and so do the next at their address" {
+	enter_window loaded filters
+	assert_gaps
+	assert_exact
+	assert_some_branch 'comm == "first" && to_name == "bpf_filter"'
+	assert_some_branch 'comm ~ /^second/ && to_name == "bpf_filter"'
+	assert_entered bpf_arch_text_invalidate
+}
+
 @test "without tracefs, modules are followed by uevents" {
 	enter_window uevents module
 	jq -e '.code.modules == "uevents"' ../status.json

@@ -12,6 +12,7 @@ scenario_loaded() {
 	cp module-addresses "$OUT"
 	in_window trampoline change_bpf_trampoline
 	in_window dispatcher change_bpf_dispatcher
+	in_window filters change_filters
 }
 
 load_and_run_successor() {
