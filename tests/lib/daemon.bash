@@ -97,6 +97,7 @@ stop_workloads() {
 	local pid
 	for pid in "${WORKLOAD_PIDS[@]}"; do
 		kill "$pid" 2>/dev/null || true
+		kill -CONT "$pid" 2>/dev/null || true
 		wait "$pid" 2>/dev/null || true
 	done
 	WORKLOAD_PIDS=()

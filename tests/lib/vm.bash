@@ -4,9 +4,13 @@
 # shellcheck source=common.bash
 source "$(dirname "${BASH_SOURCE[0]}")/common.bash"
 
-VM_KERNEL=${VM_KERNEL:-6.1}
-VM_MITIGATION=${VM_MITIGATION:-retpolines}
-VM_RESULTS=${VM_KEEP:-$BATS_RUN_TMPDIR/vm}/$VM_KERNEL-$VM_MITIGATION
+# choose_machine KERNEL MITIGATION: for the rest of this test.
+choose_machine() {
+	VM_KERNEL=$1 VM_MITIGATION=$2 VM_RESULTS=${VM_KEEP:-$BATS_RUN_TMPDIR/vm}/$1-$2
+}
+
+choose_machine "${VM_KERNEL:-6.1}" "${VM_MITIGATION:-retpolines}"
+VM_FOLDER=$BATS_TEST_DIRNAME
 VM_NAME=$(basename "$BATS_TEST_FILENAME" .bats)
 CROSS_BUILD=$(realpath -m "${CROSS_BUILD:-$SOURCE_ROOT/build-arm64}")
 
@@ -20,7 +24,7 @@ crashes_kernel() {
 
 # Lists this file's guest half, and those of the other files in $VM_FILES that can share its boot.
 guest_files() {
-	local own=$BATS_TEST_DIRNAME/$VM_NAME.guest.bash file
+	local own=$VM_FOLDER/$VM_NAME.guest.bash file
 	echo "$own"
 	! crashes_kernel "$own" || return 0
 	while read -r file; do
@@ -47,8 +51,9 @@ prepare_scenarios() {
 # A guest that dies fails the scenarios that it did not finish, and no others.
 boot_machine() {
 	local files options file command log=$VM_RESULTS/$VM_NAME/boot.log
-	build_modules
 	mapfile -t files < <(guest_files)
+	mkdir -p "$VM_RESULTS"
+	(($(cat "${files[@]}" | grep -cx '# modules: none') == ${#files[@]})) || build_modules
 	read -ra options <<<"$(machine_options "${files[0]}")"
 	for file in "${files[@]}"; do
 		mkdir "$VM_RESULTS/$(basename "$file" .guest.bash)"
@@ -100,7 +105,7 @@ scenario_of() {
 }
 
 teardown_file() {
-	[[ ${VM_KEEP-} ]] || rm -rf "${VM_RESULTS:?}/$VM_NAME"/*/truth
+	[[ ${VM_KEEP-} ]] || rm -rf "${VM_RESULTS%/*}"/*/"$VM_NAME"/*/truth
 }
 
 # decode SNAPSHOT COMMAND [ARG...]: runs lookback in the snapshot's folder, which holds nothing else.

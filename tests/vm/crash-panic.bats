@@ -1,16 +1,15 @@
 #!/usr/bin/env bats
-# A panic, and its dump as Debian's kdump-tools writes it.
+# Sandboxed servers, then a panic, and its dump as Debian's kdump-tools writes it.
 # shellcheck disable=SC2016 # jq's variables
-load ../lib/crash
+load ../lib/server-verdicts
 
-@test "the snapshot from a flattened dump of level 31 is exact on both CPUs" {
-	scenario sysrq
+@test "rotated snapshots and that of a panic are exact, through filters and modules" {
+	assert_exact_server "$VM_KERNEL" "$VM_MITIGATION"
 	[[ $(head -c 12 flattened) == makedumpfile ]]
-	recover flattened --cache cache
-	((status == 0))
-	[[ -z $output ]]
-	assert_full_rings "$RECOVERED" '.gaps == []' '.warnings == []' 'all(.cpus[]; .samples > 100)'
-	judge_branches "$RECOVERED"
+}
+
+@test "so they are on the newest kernel with ITS thunks" {
+	assert_exact_server newest its
 }
 
 @test "show gives the panic, its CPU and time, and the way from the shell's write()" {
@@ -18,7 +17,7 @@ load ../lib/crash
 	recover flattened --cache cache
 	assert_show "$RECOVERED" '.trigger.kind == "kernel-crash"' \
 		'.crash == {message: "Kernel panic - not syncing: sysrq triggered crash", cpu: 1, fault: null}' \
-		'[.cpus[].task.comm] == ["mixed-work", "bash"]' \
+		'[.cpus[].task.comm] | IN(["old", "bash"], ["younger", "bash"])' \
 		'$path[-2:] == ["sysrq_handle_crash", "panic"]' \
 		'$path | map(select(test("^(echo_builtin|write|vfs_write|write_sysrq_trigger)$"))) ==
 			["echo_builtin", "write", "vfs_write", "write_sysrq_trigger"]' \

@@ -10,7 +10,7 @@ load ../lib/vm
 }
 
 @test "the machine takes its liberties" {
-	[[ ${PTVM_LIBERTIES:-0} != 0 ]] || skip "they are turned off"
+	[[ ${PTVM_LIBERTIES:-1} != 0 ]] || skip "they are turned off"
 	scenario perf
 	perf script -f -i data -D --itrace=e 2>/dev/null | grep -E '^\.  [0-9a-f]{8}:' >"$BATS_TEST_TMPDIR/packets"
 	# A long TNT, a PAD, and a TIP in each of its five forms.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# machine: --overflow 8192 --liberties 1
+# machine: --overflow 8192
 
 scenario_overflows() {
 	trace_mixed_work

@@ -2,7 +2,7 @@
  * A QEMU plugin that gives each emulated CPU an Intel PT unit: it answers CPUID and the
  * trace MSRs, and reports the guest's branches and interrupts to the encoder.
  *
- * Arguments: truth=DIR, overflow=BYTES, liberties=SEED. See docs/test-machine.md.
+ * Arguments: truth=DIR, overflow=BYTES, liberties=SEED, eibrs=on. See docs/test-machine.md.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +12,10 @@
 #include "qemu.h"
 
 enum { MAX_CPUS = 64, VECTORS = 256, NO_VECTOR = -1, LINUX_USER32_CS = 0x23, MSR_PLATFORM_INFO = 0xce };
+enum { MSR_ARCH_CAPABILITIES = 0x10a };
 
+/* A Cascade Lake's: RDCL_NO, IBRS_ALL, SKIP_L1DFL_VMENTRY and MDS_NO. */
+#define ARCH_CAPABILITIES 0x2b
 #define LINUX_IDT 0xfffffe0000000000ULL
 #define VECTORS_WITH_ERROR_CODE (1U << 8 | 0x1fU << 10 | 1U << 17 | 1U << 21 | 3U << 29)
 
@@ -39,6 +42,7 @@ struct vcpu {
 static struct vcpu vcpus[MAX_CPUS];
 static const char *truth_dir;
 static uint64_t overflow_period, liberties;
+static bool enhanced_ibrs;
 static uint64_t handlers[VECTORS];
 static unsigned idt_generation;
 
@@ -67,6 +71,8 @@ static void set_cpuid(struct vcpu *v, uint32_t eax, uint32_t ebx, uint32_t ecx)
 
 static void answer_cpuid(struct vcpu *v)
 {
+	if (v->leaf == 7 && v->subleaf == 0 && enhanced_ibrs)
+		set_reg(v, RDX, get_reg(v, RDX) | 1U << 26 | 1U << 29); /* IBRS and ARCH_CAPABILITIES */
 	if (v->leaf == 7 && v->subleaf == 0)
 		set_reg(v, RBX, get_reg(v, RBX) | 1U << 25); /* Intel PT */
 	else if (v->leaf == 0x14 && v->subleaf == 0)
@@ -82,8 +88,10 @@ static void answer_cpuid(struct vcpu *v)
 static void answer_rdmsr(struct vcpu *v)
 {
 	uint32_t msr = get_reg(v, RCX);
-	uint64_t platform_info = BUS_RATIO << 8;
-	const uint64_t *value = msr == MSR_PLATFORM_INFO ? &platform_info : encoder_msr(&v->encoder, msr);
+	uint64_t platform_info = BUS_RATIO << 8, capabilities = enhanced_ibrs ? ARCH_CAPABILITIES : 0;
+	const uint64_t *value = msr == MSR_PLATFORM_INFO       ? &platform_info
+				: msr == MSR_ARCH_CAPABILITIES ? &capabilities
+							       : encoder_msr(&v->encoder, msr);
 
 	if (!value)
 		return;
@@ -378,6 +386,8 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 			overflow_period = strtoull(strchr(argv[i], '=') + 1, NULL, 0);
 		} else if (g_str_has_prefix(argv[i], "liberties=")) {
 			liberties = strtoull(strchr(argv[i], '=') + 1, NULL, 0);
+		} else if (g_str_equal(argv[i], "eibrs=on")) {
+			enhanced_ibrs = true;
 		} else {
 			fprintf(stderr, "ptvm: unknown plugin argument %s\n", argv[i]);
 			return -1;
