@@ -25,6 +25,13 @@ static enum role top_role(const struct stack *stack)
 	return stack->top->call.function->role;
 }
 
+/* No stack begins in one: it would stay there as the caller of the function that it leads to. */
+static bool is_thunk(const struct function *function)
+{
+	return function->role == ROLE_STUB ||
+	       (function->role == ROLE_LABEL && strstr(function->label, "_thunk"));
+}
+
 static bool enters_kernel(const struct stack_frame *frame)
 {
 	return frame->call.kind != CALL_FUNCTION && frame->call.kind != CALL_SIGNAL;
@@ -302,7 +309,12 @@ static void return_to_kernel(struct stack *stack, uint64_t to)
 	while (entry != stack->floor && !enters_kernel(entry))
 		entry = entry->below;
 	if (entry == stack->floor) {
-		stack_reveal(stack, locate(stack, to).function, to);
+		const struct function *function = locate(stack, to).function;
+
+		if (is_thunk(function))
+			stack_finish(stack);
+		else
+			stack_reveal(stack, function, to);
 		return;
 	}
 
@@ -363,7 +375,7 @@ void follow_branch(struct stack *stack, const struct flow_event *range)
 
 void follow_presence(struct stack *stack, uint64_t address)
 {
-	if (!stack->top)
+	if (!stack->top && !is_thunk(locate(stack, address).function))
 		stack_open(stack, locate(stack, address).function, false);
 }
 
@@ -420,7 +432,8 @@ void follow_arrival(struct stack *stack, uint64_t address)
 	struct spot target = locate(stack, address);
 
 	if (!stack->top) {
-		stack_open(stack, target.function, function_kind(target.function) != CALL_FUNCTION);
+		if (!is_thunk(target.function))
+			stack_open(stack, target.function, function_kind(target.function) != CALL_FUNCTION);
 		return;
 	}
 	if (stack->adrift)

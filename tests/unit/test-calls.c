@@ -386,6 +386,25 @@ TEST(the_padding_before_a_function_is_that_function)
 	assert_calls(&f, "<main(leaf()>)");
 }
 
+TEST(no_stack_begins_in_a_thunk)
+{
+	enum { THUNK = 0x1010, HANDLER = 0x1030 };
+
+	for (int interrupted = 0; interrupted < 2; interrupted++) {
+		CLEANUP(fixture_done) struct fixture f;
+
+		fixture_init(&f);
+		f.manifest.pt.return_compression = false;
+		fixture_map(&f, 0, KERNEL_PID, MAIN, BODY JUMPER BODY "\x48\xcf", 50,
+			    "main __x86_indirect_its_thunk_rax leaf handler");
+		put_sync(&f, 1000, interrupted ? HANDLER : THUNK);
+		if (interrupted)
+			go(&f, THUNK);
+		call_leaf(&f, MAIN + FIRST_RETURN);
+		assert_calls(&f, interrupted ? "<handler()<main(<leaf()>)" : "<main(<leaf()>)");
+	}
+}
+
 /* main makes a system call and is then interrupted. The entry calls a handler, and returns by ERETU. */
 static void assert_shared_entry(const char *names, const char *expected)
 {
@@ -459,6 +478,7 @@ int main(void)
 		cmocka_unit_test(a_guest_is_one_call_and_costs_its_host_no_caller),
 		cmocka_unit_test(so_it_is_where_only_user_code_is_traced),
 		cmocka_unit_test(the_padding_before_a_function_is_that_function),
+		cmocka_unit_test(no_stack_begins_in_a_thunk),
 		cmocka_unit_test(at_the_one_entry_of_fred_and_of_arm64_the_handler_names_the_event),
 		cmocka_unit_test(the_hardened_vectors_of_arm64_cost_no_caller),
 		cmocka_unit_test(a_stack_outlasts_a_sleep),
