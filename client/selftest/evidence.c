@@ -5,6 +5,7 @@
 #include "client/export/trim.h"
 #include "common/hashmap.h"
 #include "common/io.h"
+#include "common/its-thunks.h"
 #include "common/text.h"
 
 #define SUFFIX ".lbk"
@@ -30,13 +31,13 @@ static void sieve_done(struct sieve *sieve)
 static bool keeps_map(const struct sieve *sieve, const struct journal_map *map)
 {
 	if (map->pid == KERNEL_PID)
-		return map->kind == MAP_KIND_KERNEL;
+		return map->kind == MAP_KIND_KERNEL || map->kind == MAP_KIND_THUNKS;
 	return map->pid == sieve->account->pid && sieve->account->path_address - map->start < map->size;
 }
 
 static int note_map(struct sieve *sieve, const struct journal_map *map)
 {
-	if (map->pid == KERNEL_PID) {
+	if (map->kind == MAP_KIND_KERNEL) {
 		sieve->kernel_start = MIN(sieve->kernel_start, map->start);
 		sieve->kernel_end = MAX(sieve->kernel_end, map->start + map->size);
 	}
@@ -56,7 +57,10 @@ static int sift_task(struct sieve *sieve, const struct journal_task *task)
 
 static int sift_map(struct sieve *sieve, const struct journal_map *map)
 {
-	const char *name = map->pid == KERNEL_PID ? map->name : PROGRAM;
+	/* A page of thunks is named after its module. */
+	const char *name = map->kind == MAP_KIND_KERNEL   ? map->name
+			   : map->kind == MAP_KIND_THUNKS ? ITS_THUNKS_SUFFIX
+							  : PROGRAM;
 	struct journal_map sifted = *map;
 
 	if (!keeps_map(sieve, map))

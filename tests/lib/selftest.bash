@@ -36,7 +36,7 @@ with_secrets() {
 assert_fit_to_send() {
 	assert_nowhere "$SECRET" "$1"
 	tar -xOf "$1" manifest.json | jq -e '.host == null and .boot_id == null and .trigger.detail == null'
-	[[ $(tar -tf "$1" | grep -c ^code/) == [12] ]]
+	(($(tar -tf "$1" | grep -c ^code/) <= 2 + $(tar -xOf "$1" journal | grep -aoF .its_thunks | wc -l)))
 	[[ $(tar -xOf "$1" journal | grep -acE '/(usr|lib|tmp|dev)/|\.so\b') == 0 ]]
 	lookback dump "$1" --samples --json | jq -se 'length > 0 and all(.task.comm == "lookback")'
 }
