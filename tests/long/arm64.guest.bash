@@ -51,6 +51,8 @@ scenario_dwarf() {
 # QEMU's counter goes on while a CPU is idle. One that leaves out the kernel stops then, as a real one does.
 scenario_tenth() {
 	local code
+	# The CPUs take turns on one clock, so while both are busy, each loses samples.
+	leave_cpu1_quiet
 	for code in both user; do
 		start_sampling --set "Trace=$code" --set Precise=yes --set SampleFrequency=499
 		taskset -c 1 part-time 5
