@@ -130,9 +130,10 @@ flip() {
 	local closed
 	exec {closed}> >(:)
 	wait $!
-	lookback dump --samples "$FILE" 1>&"$closed" 2>errors
+	# Other processes may run libraries that have been upgraded since, which brings a warning.
+	lookback dump --samples --pid "$HOT_PID" "$FILE" 1>&"$closed" 2>errors
 	[[ ! -s errors ]]
-	run -1 bash -c "lookback dump --samples ${FILE@Q} >/dev/full"
+	run -1 bash -c "lookback dump --samples --pid $HOT_PID ${FILE@Q} >/dev/full"
 	[[ $output == "lookback: cannot write to standard output: No space left on device" ]]
 }
 
