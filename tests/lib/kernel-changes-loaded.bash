@@ -60,6 +60,13 @@ change_early_module_code() {
 	rmmod successor
 }
 
+change_sparse_module() {
+	insmod "$MODULES/sparse.ko"
+	set_parameter sparse run 1
+	let_recorder_copy
+	rmmod sparse
+}
+
 run_bpf_work() {
 	mkfifo bpf-lines
 	# shellcheck disable=SC2094 # it is a pipe

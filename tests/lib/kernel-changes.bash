@@ -35,18 +35,18 @@ change_ftrace() {
 	exercise_kernel
 }
 
-# Defines the event kprobes/inside on an instruction early in pipe_write, past ftrace's own site.
+# define_kprobe FUNCTION: adds to the event kprobes/inside an instruction early in it, past ftrace's own site.
 define_kprobe() {
 	local offset
 	for offset in {10..24}; do
-		{ echo "p:inside pipe_write+$offset" >"$TRACING/kprobe_events"; } 2>/dev/null && return
+		{ echo "p:inside $1+$offset" >>"$TRACING/kprobe_events"; } 2>/dev/null && return
 	done
 	return 1
 }
 
 change_kprobe() {
 	echo 0 >/proc/sys/debug/kprobes-optimization
-	define_kprobe
+	define_kprobe pipe_write
 	echo 1 >"$TRACING/events/kprobes/inside/enable"
 	exercise_kernel
 	echo 0 >"$TRACING/events/kprobes/inside/enable"
@@ -61,7 +61,11 @@ kprobe_is_optimised() {
 }
 
 change_optimised_kprobe() {
-	define_kprobe
+	local function
+	# Whether a function's probes can be optimised differs from build to build.
+	for function in pipe_write ksys_write ksys_read __x64_sys_write __x64_sys_read; do
+		define_kprobe "$function"
+	done
 	echo 'r:optimised arch_optimize_kprobes' >>"$TRACING/kprobe_events"
 	echo 1 >"$TRACING/events/kprobes/optimised/enable"
 	echo 1 >"$TRACING/events/kprobes/inside/enable"

@@ -18,6 +18,13 @@ load ../lib/window-verdicts
 	assert_entered looper_init looper_step looper_detour looper_exit successor_step free_module
 }
 
+@test "a module's text is whole past a blank page and its last symbol" {
+	enter_window loaded sparse
+	assert_gaps
+	assert_exact
+	assert_some_branch 'from_name == "sparse_run" && to_name ~ /^(__pfx_)?kstrtouint$/'
+}
+
 @test "a BPF program and its trampoline that come and go decode" {
 	enter_window loaded trampoline
 	assert_gaps

@@ -10,6 +10,7 @@ scenario_loaded() {
 	rmmod looper
 	in_window module change_module
 	cp module-addresses "$OUT"
+	in_window sparse change_sparse_module
 	in_window trampoline change_bpf_trampoline
 	in_window dispatcher change_bpf_dispatcher
 	in_window filters change_filters

@@ -8,20 +8,27 @@ host_suite() {
 	sed -n 's/^VERSION_CODENAME=//p' /etc/os-release
 }
 
-debian_mirror() {
+# mirror_labelled LABEL
+mirror_labelled() {
 	# shellcheck disable=SC2016 # apt's own syntax
-	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p | grep . ||
-		die "apt knows no Debian mirror; try apt-get update"
+	apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sed -n 1p
+}
+
+debian_mirror() {
+	mirror_labelled Debian | grep . || die "apt knows no Debian mirror; try apt-get update"
 }
 
 # configure_apt TARGET DIR: apt is to take this machine for an empty one of that release.
 configure_apt() {
 	local suite=${1%/*} arch=${1#*/} mirror
+	local release=${suite%-backports}
 	mirror=$(debian_mirror) || exit
 	mkdir -p "$2"/{state/lists,cache/archives}/partial "$2/none"
 	touch "$2/state/status"
-	printf '%s\n' "$suite" "${suite%-backports}" | uniq |
-		sed "s|.*|deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror & main|" >"$2/sources.list"
+	{
+		printf '%s\n' "$mirror $suite" "$mirror $release" | uniq
+		mirror_labelled Debian-Security | sed "s/\$/ $release-security/"
+	} | sed 's|.*|deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] & main|' >"$2/sources.list"
 	# The hooks would act on this machine's own state.
 	cat >"$2/apt.conf" <<-CONF
 		#clear APT::Architectures;
@@ -30,7 +37,7 @@ configure_apt() {
 		#clear APT::Update::Post-Invoke-Success;
 		APT::Architecture "$arch";
 		APT::Architectures { "$arch"; };
-		APT::Default-Release "$suite";
+		APT::Default-Release "/^$suite(-security)?\$/";
 		APT::Sandbox::User "$(id -un)";
 		Acquire::Languages "none";
 		Acquire::GzipIndexes "false";

@@ -42,7 +42,7 @@ STEP(trouble_sleep)
 STEP(trouble_vmx)
 {
 	/* Newer kernels export it to KVM alone. */
-	struct kprobe lookup = { .symbol_name = "intel_pt_handle_vmx", .flags = KPROBE_FLAG_DISABLED };
+	struct kprobe lookup = {.symbol_name = "intel_pt_handle_vmx", .flags = KPROBE_FLAG_DISABLED};
 	void (*handle_vmx)(int on);
 	u64 control;
 
@@ -51,12 +51,12 @@ STEP(trouble_vmx)
 	handle_vmx = (void *)lookup.addr;
 	unregister_kprobe(&lookup);
 
-	local_irq_disable();
+	native_irq_disable();
 	handle_vmx(milliseconds != 0);
 	control = __rdmsr(MSR_IA32_RTIT_CTL);
 	if (milliseconds)
 		native_wrmsr(MSR_IA32_RTIT_CTL, (u32)(control & ~RTIT_CTL_TRACEEN), (u32)(control >> 32));
-	local_irq_enable();
+	native_irq_enable();
 }
 
 static noinline __noclone int trouble_caller(const char *text, const struct kernel_param *parameter)
