@@ -203,13 +203,23 @@ static json_t *mostly_in_json(const struct view *view UNUSED, const struct profi
 	return json_pack("{s:o}", "mostly_in", text_json(mostly_in(row->largest)));
 }
 
+/* Several handlers give one name, such as __x64_sys_read and __ia32_sys_read. */
+static const char *tallied_name(const struct tally *tally, const char *name)
+{
+	for (size_t i = 0; i < tally->count; i++)
+		if (streq(tally->rows[i].name, name))
+			return tally->rows[i].name;
+	return name;
+}
+
 static int print_syscalls(const struct view *view, const struct profile *profile)
 {
 	CLEANUP(tally_done) struct tally tally = {0};
 
 	for (const struct profile_node *node = &profile->root; node;
 	     node = profile_next(node, !syscall_name(node)))
-		if (syscall_name(node) && tally_add(&tally, syscall_name(node), node, TOTAL) < 0)
+		if (syscall_name(node) &&
+		    tally_add(&tally, tallied_name(&tally, syscall_name(node)), node, TOTAL) < 0)
 			return -ENOMEM;
 	tally_sort(&tally);
 

@@ -49,7 +49,7 @@ fill_rings() {
 }
 
 # The machine records the truth for tracing that starts after record_truth and before keep_truth, which puts
-# it in $OUT/truth. So call keep_truth just before the last trigger: the freeze ends the truth.
+# it in $OUT/truth. So call keep_truth before the last trigger: the freeze ends the truth.
 record_truth() {
 	mkdir /out/truth
 }
@@ -86,8 +86,8 @@ snapshot_by_signal() {
 trace_mixed_work() {
 	record_truth
 	start_tracing "$@"
-	fill_rings
 	keep_truth
+	fill_rings
 	snapshot_by_signal full
 }
 

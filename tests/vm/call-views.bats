@@ -37,9 +37,9 @@ calls_in_tree() {
 
 @test "the samples before the trace show the workload and its system calls" {
 	decode 3 calls --samples --comm mixed-work --json mixed_round | jq -e '
-		.from == "samples" and .samples > 0 and .threads == [{comm: "mixed-work", samples}]'
+		.from == "samples" and .samples > 0 and .threads == [{comm: "mixed-work", samples, share, estimate}]'
 	decode 3 calls --samples --syscalls --json | jq -e '.busy_samples as $busy | .syscalls |
-		any(.[]; .syscall == "execve") and (map(.samples) | add) <= $busy'
+		any(.[]; .syscall == "execve") and (map(.samples) | add) <= $busy and length == (unique_by(.syscall) | length)'
 }
 
 # With so many CPUs the events are packed, and the lines go to a temporary file.

@@ -32,7 +32,7 @@ load ../lib/server-verdicts
 @test "without the code cache, programs are named gaps and the kernel decodes" {
 	scenario sysrq
 	recover flattened --cache "$BATS_TEST_TMPDIR"
-	[[ $output == *'/bash is missing: it was not in the code cache after the crash'* ]]
+	[[ $output == *'/libc.so.6 is missing: it was not in the code cache after the crash'* ]]
 	assert_report "$RECOVERED" '.gaps | length > 0 and all(.cause == "no-code")'
 	assert_show "$RECOVERED" '$path[-2:] == ["sysrq_handle_crash", "panic"]'
 }

@@ -6,8 +6,8 @@ scenario_five_snapshots() {
 	start_tracing
 	start_workload bash -c 'echo ready; while :; do ls /etc >/dev/null; mixed-work 20; sleep 0.2; done'
 	for n in 1 2 3 4 5; do
-		fill_rings
 		((n < 5)) || keep_truth
+		fill_rings
 		snapshot_by_signal "$n"
 	done
 }
