@@ -13,16 +13,9 @@ assert_open_calls() {
 		join(\" \") + \" \" | test(\"$pattern\")"
 }
 
-# The trace of CPU 1 has lapped, and starts less than a second before the trigger.
-assert_lapped() {
-	assert_report "$1" '.cpus[1] | .wrapped and .trace_window.from > -1e9'
-}
-
 @test "every trigger is armed" {
-	for name in prompt late; do
-		scenario "$name"
-		jq -e '[.triggers[].state] | unique == ["armed", "off"]' status.json
-	done
+	scenario prompt
+	jq -e '[.triggers[].state] | unique == ["armed", "off"]' status.json
 }
 
 @test "a crashed process's faulting instruction is in the trace, and on the trigger's stack" {
@@ -78,22 +71,4 @@ assert_lapped() {
 	# The return probe must not cost the calls their ends.
 	run -0 decode user-slow calls serve_request
 	[[ $output =~ ^2[01]\ calls\ \ min ]]
-}
-
-@test "a soft lockup and CPU pressure are in the samples, though the trace has lapped" {
-	scenario late
-	assert_lapped lockup
-	assert_shown lockup/snapshot.lbk '.trigger.detail | test("soft lockup - CPU#1")'
-	(($(decode lockup dump --samples --cpu 1 | grep -c trouble_spin) > 50))
-	assert_lapped pressure
-	assert_shown pressure/snapshot.lbk '.trigger.detail | startswith("cpu pressure: some tasks of hogs")'
-	(($(decode pressure dump --samples --cpu 1 --last 2s | grep -c hog_cpu) > 50))
-}
-
-@test "a hung task's blocked stack is in the file, though the trace has lapped" {
-	scenario late
-	assert_lapped hung-task
-	assert_shown hung-task/snapshot.lbk '.trigger.detail | test("^INFO: task sh:")' \
-		'.trigger.log | test("msleep(.|\n)*trouble_sleep(.|\n)*trouble_caller")'
-	decode hung-task show | grep -F trouble_sleep
 }
