@@ -14,15 +14,16 @@ ARFLAGS = cr
 COMMON_LIBS = libcommon.a $(ZSTD_LIBS) $(JANSSON_LIBS) $(CRYPTO_LIBS) $(XXHASH_LIBS) $(ELF_LIBS)
 DAEMON_LIBS = libdaemon.a $(COMMON_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(BPF_LIBS) $(TRACEEVENT_LIBS) \
 	$(DW_LIBS) $(ZYDIS_LIBS)
-CLIENT_LIBS = libclient.a $(COMMON_LIBS) $(DW_LIBS) $(IPT_LIBS) $(ZYDIS_LIBS) \
+CLIENT_LIBS = libclient.a liblookback.a libclient.a liblookback.a libclient.a liblookback.a $(COMMON_LIBS) $(DW_LIBS) $(IPT_LIBS) $(ZYDIS_LIBS) \
 	$(IBERTY_LIBS) $(LZMA_LIBS) $(KDUMPFILE_LIBS) $(BPF_LIBS)
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
 check_PROGRAMS =
-noinst_LIBRARIES = libcommon.a libdaemon.a libclient.a
+noinst_LIBRARIES = libcommon.a liblookback.a libclient.a libdaemon.a
 libcommon_a_SOURCES =
 libdaemon_a_SOURCES =
+liblookback_a_SOURCES =
 libclient_a_SOURCES =
 EXTRA_DIST = .ci .clang-format .clang-tidy .gitignore docs
 # By name, because a package build leaves its work in that folder.
@@ -36,17 +37,10 @@ dist-hook:
 	cd "$(distdir)" && rm -f $(check_PROGRAMS)
 
 include common/local.mk
-include common/ini/local.mk
-include daemon/local.mk
-include daemon/code/local.mk
-include daemon/gateway/local.mk
-include daemon/triggers/local.mk
+include lib/local.mk
 include client/local.mk
-include client/calls/local.mk
-include client/decode/local.mk
-include client/recover/local.mk
-include client/selftest/local.mk
-include client/unwind/local.mk
+include daemon/local.mk
+include gateway/local.mk
 include install.mk
 include man/local.mk
 include tests/local.mk

@@ -1,7 +1,7 @@
 AC_INIT([Lookback], [1.0.0], [], [lookback])
 AC_SUBST([RELEASE_DATE], [2026-12-25])
 AC_CONFIG_AUX_DIR([build-aux])
-AC_CONFIG_SRCDIR([common/util.h])
+AC_CONFIG_SRCDIR([common/base/util.h])
 AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects dist-xz no-dist-gzip tar-ustar -Wall])
 AM_SILENT_RULES([yes])

@@ -1,7 +1,7 @@
 #include "client/cli-table.h"
 
-#include "client/export/export.h"
-#include "common/disk-space.h"
+#include "common/base/disk-space.h"
+#include "lib/export/export.h"
 
 enum { THREADS_MAX = 1024 };
 

@@ -4,8 +4,8 @@
 #include <stdarg.h>
 
 #include "client/cli-table.h"
-#include "client/progress.h"
-#include "common/text.h"
+#include "client/tty/progress.h"
+#include "common/base/text.h"
 
 static PRINTF_LIKE(1, 0) void report(const char *format, va_list arguments)
 {

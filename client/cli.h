@@ -1,9 +1,9 @@
 /* The command line of `lookback`, parsed, and the commands that it can name. */
 #pragma once
 
-#include "client/decode/flow.h"
-#include "common/parse.h"
-#include "common/snapshot-name.h"
+#include "common/base/parse.h"
+#include "common/format/snapshot-name.h"
+#include "lib/trace/flow.h"
 
 /* EXIT_SUCCESS: done. EXIT_FAILURE: failed, or the file is damaged. */
 enum { EXIT_USAGE = 2 };

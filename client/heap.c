@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 /*
  * Left alone, malloc maps and unmaps each large array as it grows, and every thread's heap grows by a system

@@ -1,8 +1,8 @@
 #include <sysexits.h>
 
 #include "client/cli-table.h"
-#include "client/output.h"
 #include "client/selftest/workload.h"
+#include "client/tty/output.h"
 
 static struct cli cli;
 

@@ -4,11 +4,11 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
-#include "client/input/local-file.h"
-#include "client/input/snapshot.h"
-#include "client/shortage.h"
-#include "common/archive.h"
-#include "common/io.h"
+#include "common/base/io.h"
+#include "common/format/archive/archive.h"
+#include "lib/input/snapshot.h"
+#include "lib/model/local-file.h"
+#include "lib/model/shortage.h"
 
 /* Returns 0 for a file that may be replaced, or else -EEXIST, or why that cannot be told. */
 static int check_content(int fd, const char *path, bool for_import, struct error *error)

@@ -1,7 +1,7 @@
 /* The file that -o names. It appears whole or not at all, and only its owner may read it. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* All zeros is a closed file. Write through `stream` or `fd`, not both. */
 struct out_file {

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "common/io.h"
-#include "daemon/code/proc-scan.h"
+#include "common/base/io.h"
+#include "daemon/sys/proc-scan.h"
 
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL = 128 };
 

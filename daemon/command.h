@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "daemon/config.h"
-#include "daemon/snapshot.h"
+#include "daemon/config/config.h"
+#include "daemon/snapshot/snapshot.h"
 
 struct command {
 	pid_t pid;  /* 0 if there is none, or no longer */

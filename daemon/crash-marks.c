@@ -3,9 +3,9 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include "daemon/clock.h"
-#include "daemon/log.h"
 #include "daemon/recorder.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/log.h"
 
 #define SINK_KEEPS_TRACE "CoreSight's sinks hand their trace over only when they stop"
 

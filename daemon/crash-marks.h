@@ -1,7 +1,7 @@
 /* Keeps the rings marked for the reader of a crash dump, and knows what a dump would lack. */
 #pragma once
 
-#include "common/ring-mark.h"
+#include "common/format/ring-mark.h"
 
 struct recorder;
 

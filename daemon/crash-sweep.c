@@ -10,11 +10,11 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "common/archive.h"
-#include "common/io.h"
-#include "common/manifest.h"
-#include "daemon/hook.h"
-#include "daemon/log.h"
+#include "common/base/io.h"
+#include "common/format/archive/archive.h"
+#include "common/format/manifest.h"
+#include "daemon/snapshot/hook.h"
+#include "daemon/sys/log.h"
 
 /* In the store: a line for each dump that has been read, by what moving the dump does not change. */
 #define LEDGER_NAME ".recovered"

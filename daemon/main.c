@@ -1,7 +1,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/code/tracker.h"
 #include "daemon/crash-sweep.h"
 #include "daemon/service.h"

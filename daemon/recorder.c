@@ -1,8 +1,8 @@
 #include "daemon/recorder.h"
 
-#include "daemon/code/doorbell.h"
-#include "daemon/log.h"
-#include "daemon/machine.h"
+#include "daemon/sideband/doorbell.h"
+#include "daemon/sys/log.h"
+#include "daemon/sys/machine.h"
 
 /* A healthy CPU answers in microseconds, but a hypervisor may keep one waiting for far longer. */
 #define ANSWER_TIMEOUT NSEC_PER_SEC

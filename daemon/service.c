@@ -3,17 +3,17 @@
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
-#include "common/io.h"
-#include "common/text.h"
-#include "daemon/api.h"
-#include "daemon/clock.h"
-#include "daemon/hook.h"
-#include "daemon/log.h"
-#include "daemon/machine.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
+#include "daemon/api/api.h"
+#include "daemon/reconfigure.h"
 #include "daemon/recorder.h"
+#include "daemon/snapshot/hook.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/log.h"
+#include "daemon/sys/machine.h"
 #include "daemon/triggers/automatic.h"
 #include "daemon/triggers/signal.h"
-#include "daemon/upkeep.h"
 
 struct service {
 	const struct config_origin *origin;

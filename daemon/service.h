@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 /* The signals that must be blocked before it runs. */
 void service_signals(sigset_t *signals);

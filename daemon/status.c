@@ -1,9 +1,9 @@
 /* What the recorder says about itself, in the log and to `status`. */
-#include "common/text.h"
-#include "daemon/health.h"
-#include "daemon/log.h"
-#include "daemon/machine.h"
+#include "common/base/text.h"
 #include "daemon/recorder.h"
+#include "daemon/snapshot/health.h"
+#include "daemon/sys/log.h"
+#include "daemon/sys/machine.h"
 
 /* The manifest has the fields already, and a snapshot then says the same as `status`. */
 static int describe(const struct recorder *recorder, struct manifest *manifest)

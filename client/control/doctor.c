@@ -2,7 +2,7 @@
 #include "client/cli.h"
 #include "client/control/probes.h"
 #include "client/control/request.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 static const char *const verdict_names[] = {"ok", "limited", "failed"};
 

@@ -3,9 +3,9 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
-#include "common/archive.h"
-#include "common/io.h"
-#include "common/snapshot-name.h"
+#include "common/base/io.h"
+#include "common/format/archive/archive.h"
+#include "common/format/snapshot-name.h"
 
 static bool is_folder(const char *path)
 {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "client/control/request.h"
-#include "common/io.h"
+#include "common/base/io.h"
 
 /* Of what is kept in memory. Many hosts may answer at once, and none is trusted. */
 #define ANSWER_MAX (256 * MIB)

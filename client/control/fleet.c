@@ -6,8 +6,8 @@
 #include "client/control/download.h"
 #include "client/control/exchange.h"
 #include "client/control/request.h"
-#include "common/io.h"
-#include "common/text.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
 
 #define DEFAULT_TIMEOUT (300 * NSEC_PER_SEC)
 

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "client/cli.h"
-#include "common/address.h"
+#include "common/base/address.h"
 
 struct host {
 	char name[ADDRESS_HOST_MAX + sizeof("[]:65535")]; /* as it was typed, and safe to print */

@@ -3,7 +3,7 @@
 
 #include <curl/curl.h>
 
-#include "client/library.h"
+#include "common/base/library.h"
 
 // clang-format off
 #define LIBCURL_FUNCTIONS(F) \

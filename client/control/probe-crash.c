@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "client/control/probes.h"
-#include "common/io.h"
+#include "common/base/io.h"
 
 #define UNIT "lookback-recover.service"
 

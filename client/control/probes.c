@@ -15,8 +15,8 @@
 #endif
 
 #include "client/control/request.h"
-#include "common/io.h"
-#include "common/text.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
 
 #define CS_ETM "/sys/bus/event_source/devices/cs_etm"
 #define INTEL_PT "/sys/bus/event_source/devices/intel_pt"

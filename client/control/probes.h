@@ -1,7 +1,7 @@
 /* What this machine lets this user record, found by trying it. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 enum verdict {
 	VERDICT_OK,

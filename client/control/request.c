@@ -1,8 +1,8 @@
 #include "client/control/request.h"
 
 #include "client/control/exchange.h"
-#include "client/output.h"
-#include "common/text.h"
+#include "client/tty/output.h"
+#include "common/base/text.h"
 
 static int perform(struct exchange *exchange, json_t **answer, struct error *error)
 {

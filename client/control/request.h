@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Both return -ECONNREFUSED if no daemon listens. The answer is an object, and the caller's. */
 int request_get(const char *socket, const char *route, json_t **answer, struct error *error);

@@ -6,8 +6,8 @@
 #include "client/control/query.h"
 #include "client/control/request.h"
 #include "client/out-file.h"
-#include "common/snapshot-name.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/format/snapshot-name.h"
 
 #define TERMINAL_REFUSAL "a snapshot is not for a terminal: redirect the output, or use -o FILE"
 

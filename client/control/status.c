@@ -5,8 +5,8 @@
 #include "client/cli.h"
 #include "client/control/query.h"
 #include "client/control/request.h"
-#include "client/output.h"
-#include "common/text.h"
+#include "client/tty/output.h"
+#include "common/base/text.h"
 
 static PRINTF_LIKE(2, 3) void print_row(const char *label, const char *format, ...)
 {

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 
-#include "client/export/trim.h"
-#include "common/hashmap.h"
-#include "common/io.h"
-#include "common/its-thunks.h"
-#include "common/text.h"
+#include "common/base/hashmap.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
+#include "common/elf/its-thunks.h"
+#include "lib/export/trim/trim.h"
 
 #define SUFFIX ".lbk"
 #define PROGRAM "lookback"

@@ -4,9 +4,9 @@
 
 #include <limits.h>
 
-#include "client/export/snapshot-writer.h"
 #include "client/selftest/workload.h"
-#include "client/views/view.h"
+#include "common/format/snapshot-writer.h"
+#include "lib/analysis/view.h"
 
 /* The view is narrowed to the workload. Fills empty parts, which must not be written after a failure. */
 int evidence_take(struct view *view, const struct workload_account *account, struct snapshot_parts *parts);

@@ -3,7 +3,7 @@
 
 #include "client/selftest/known-path.h"
 #include "client/selftest/workload.h"
-#include "client/views/view.h"
+#include "lib/analysis/view.h"
 
 enum { GAP_CAUSES = GAP_MISMATCH + 1 };
 

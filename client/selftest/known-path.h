@@ -1,8 +1,8 @@
 /* The path that the workload takes, as a string of edges, and how far a decoded one differs from it. */
 #pragma once
 
-#include "client/decode/flow.h"
 #include "client/selftest/workload-code.h"
+#include "lib/trace/flow.h"
 
 #define EDGE_NAME(name, kind, from, to) EDGE_##name,
 enum edge {

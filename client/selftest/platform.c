@@ -3,8 +3,8 @@
 #include <glob.h>
 #include <sys/utsname.h>
 
-#include "common/io.h"
-#include "common/text.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
 
 static bool identifies_model(const char *key)
 {

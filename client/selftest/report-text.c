@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "client/control/request.h"
-#include "client/output.h"
 #include "client/selftest/report.h"
-#include "common/text.h"
+#include "client/tty/output.h"
+#include "common/base/text.h"
 
 #define LABEL "%-13s"
 

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "client/control/request.h"
-#include "client/output.h"
 #include "client/selftest/platform.h"
-#include "common/text.h"
+#include "client/tty/output.h"
+#include "common/base/text.h"
 
 /* Some samples fall outside the loop: in its callee, and in reading the clock. */
 enum { SAMPLES_NEEDED_ONE_IN = 3 };

@@ -7,8 +7,8 @@
 #include "client/selftest/evidence.h"
 #include "client/selftest/report.h"
 #include "client/selftest/session.h"
-#include "common/io.h"
-#include "common/text.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
 
 #define CONTAINER_REMEDY                                                                                     \
 	"it needs CAP_SYS_ADMIN, a kernel with CONFIG_PERF_EVENTS, and no seccomp filter against "           \

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "common/io.h"
+#include "common/base/io.h"
 
 #define RECORDER "lookbackd"
 

@@ -9,7 +9,7 @@
 #include <time.h>
 
 #include "client/selftest/known-path.h"
-#include "common/parse.h"
+#include "common/base/parse.h"
 
 #define SPIN_TIME (250 * NSEC_PER_MSEC)
 /* SPIN_ROUNDS take less than this, even under emulation. */

@@ -2,7 +2,7 @@
  * input. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define WORKLOAD_ARGUMENT "--selftest-workload"
 #define WORKLOAD_SLEEP (20 * NSEC_PER_MSEC)

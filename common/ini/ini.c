@@ -5,8 +5,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "common/base/io.h"
 #include "common/ini/joined-lines.h"
-#include "common/io.h"
 
 #define BLANKS " \t"
 #define COMMENT_MARKS "#;"

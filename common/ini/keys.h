@@ -1,7 +1,7 @@
 /* Tables of keys, and the kinds of value that several sections have. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define TIB (1024 * GIB)
 #define DAY (86400 * NSEC_PER_SEC)

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct words {
 	char text[PATH_MAX]; /* each ends in a NUL */

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "common/io.h"
-#include "common/text.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
 #include "daemon/api/worker.h"
 
 enum { READINGS_MAX = 32, CHUNK_SIZE = 128 * 1024 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/api/server.h"
-#include "daemon/store.h"
+#include "daemon/snapshot/store.h"
 
 struct files;
 

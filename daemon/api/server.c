@@ -7,9 +7,9 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
-#include "common/io.h"
-#include "common/snapshot-name.h"
-#include "daemon/log.h"
+#include "common/base/io.h"
+#include "common/format/snapshot-name.h"
+#include "daemon/sys/log.h"
 
 enum { SOCKET_MODE = 0660, CONNECTIONS_MAX = 128, GROUP_ENTRY_MAX = 1024 * 1024 };
 

@@ -1,7 +1,7 @@
 /* The control API's Unix socket: the service manager's if it passed one, else our own. */
 #pragma once
 
-#include "daemon/api/http.h"
+#include "common/http/http.h"
 
 struct server;
 

@@ -4,7 +4,7 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 struct job {
 	void (*run)(struct job *job);  /* on the thread */

@@ -5,15 +5,15 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "common/archive.h"
-#include "common/cache-file.h"
-#include "common/hashmap.h"
-#include "common/io.h"
-#include "common/parse.h"
-#include "common/text.h"
-#include "daemon/clock.h"
-#include "daemon/code/chore.h"
-#include "daemon/log.h"
+#include "common/base/hashmap.h"
+#include "common/base/io.h"
+#include "common/base/parse.h"
+#include "common/base/text.h"
+#include "common/format/archive/archive.h"
+#include "common/format/cache-file.h"
+#include "daemon/sys/background-job.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/log.h"
 
 #define PARTIAL_SUFFIX ".tmp"
 /* Finding out what is mapped means replaying the journal, so the answer is used for this long. */

@@ -1,5 +1,5 @@
 /*
- * The code cache: a folder with one file (common/cache-file.h) for each object image, within a budget.
+ * The code cache: a folder with one file (common/format/cache-file.h) for each object image, within a budget.
  * While the disk has no room to spare, new images stay in memory, so that snapshots still get their code.
  * Thread-safe. Only cache_status() and cache_set_limits() never wait for the disk.
  */
@@ -7,9 +7,9 @@
 
 #include <jansson.h>
 
-#include "common/digest.h"
-#include "common/disk-space.h"
-#include "common/error.h"
+#include "common/base/disk-space.h"
+#include "common/base/error.h"
+#include "common/format/digest.h"
 
 enum { CACHE_LEVEL = 3 }; /* of compression */
 

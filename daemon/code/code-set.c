@@ -1,12 +1,12 @@
 #include "daemon/code/code-set.h"
 
-#include "common/hashmap.h"
-#include "common/missing-code.h"
-#include "common/text.h"
-#include "daemon/clock.h"
-#include "daemon/code/amendments.h"
+#include "common/base/hashmap.h"
+#include "common/base/text.h"
+#include "common/format/missing-code.h"
 #include "daemon/code/journal-budget.h"
-#include "daemon/log.h"
+#include "daemon/code/late-capture.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/log.h"
 
 struct code_set {
 	struct cache *cache;

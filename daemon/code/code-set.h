@@ -1,10 +1,10 @@
 /* Chooses and gathers the journal and the objects of one snapshot. */
 #pragma once
 
-#include "daemon/code/kernel-code.h"
-#include "daemon/code/state-rings.h"
+#include "daemon/code/kernel/code.h"
 #include "daemon/code/tracker.h"
-#include "daemon/code/user-code.h"
+#include "daemon/code/user/code.h"
+#include "daemon/sideband/rings.h"
 
 struct code_sources {
 	struct live_journal *journal;

@@ -1,6 +1,6 @@
 #include "daemon/code/journal-budget.h"
 
-#include "common/hashmap.h"
+#include "common/base/hashmap.h"
 
 /* Each leaves a quarter of the time that the one before left. */
 enum { HORIZON_MOVES = 6 };

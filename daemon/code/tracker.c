@@ -2,10 +2,10 @@
 
 #include <malloc.h>
 
-#include "daemon/clock.h"
-#include "daemon/code/chore.h"
 #include "daemon/code/code-set.h"
-#include "daemon/code/proc-scan.h"
+#include "daemon/sys/background-job.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/proc-scan.h"
 
 #define RESCAN_REST_MIN (100 * NSEC_PER_MSEC)
 

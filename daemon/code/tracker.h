@@ -6,10 +6,10 @@
 
 #include <jansson.h>
 
-#include "common/archive.h"
-#include "common/code-uses.h"
-#include "common/ring-mark.h"
-#include "daemon/machine.h"
+#include "common/format/archive/archive.h"
+#include "common/format/journal/code-uses.h"
+#include "common/format/ring-mark.h"
+#include "daemon/sys/machine.h"
 
 struct tracker_settings {
 	const char *cache;     /* folder */

@@ -1,8 +1,8 @@
 #include "daemon/triggers/automatic.h"
 
-#include "common/text.h"
-#include "daemon/clock.h"
-#include "daemon/log.h"
+#include "common/base/text.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/log.h"
 #include "daemon/triggers/watch.h"
 
 #define ARMING_WAIT (10 * NSEC_PER_SEC)

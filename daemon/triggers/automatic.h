@@ -2,7 +2,7 @@
  * loop. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/triggers/queue.h"
 
 struct automatic_triggers;

@@ -1,7 +1,7 @@
 /* Type=function: it is called. The probe belongs to the CPUs, so it sees every thread, old or new. */
+#include "daemon/sys/tracefs.h"
 #include "daemon/triggers/event-rings.h"
 #include "daemon/triggers/probe.h"
-#include "daemon/triggers/tracefs.h"
 
 struct call_watcher {
 	struct watcher base;

@@ -6,8 +6,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "common/io.h"
-#include "daemon/triggers/bpf-instructions.h"
+#include "common/base/io.h"
+#include "daemon/sys/bpf-instructions.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
 

@@ -3,9 +3,9 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
-#include "common/io.h"
-#include "daemon/machine.h"
-#include "daemon/sources/stacks.h"
+#include "common/base/io.h"
+#include "daemon/rings/stacks.h"
+#include "daemon/sys/machine.h"
 
 #define RING_SIZE (16 * KIB)
 

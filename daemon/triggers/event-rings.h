@@ -1,7 +1,7 @@
 /* A perf event on every online CPU, each occurrence of which comes with its task and stack. */
 #pragma once
 
-#include "daemon/perf-ring.h"
+#include "daemon/sys/perf-ring.h"
 #include "daemon/triggers/watcher.h"
 
 /* All zeros until it is opened. */

@@ -3,7 +3,7 @@
 #include <asm/ptrace.h>
 #include <bpf/bpf.h>
 
-#include "daemon/triggers/bpf-instructions.h"
+#include "daemon/sys/bpf-instructions.h"
 
 /* A program's context is the task's registers, of which the general ones come first. */
 #if defined(__aarch64__)

@@ -1,8 +1,8 @@
 /* Type=kernel-log: a message matches a pattern. */
 #include <regex.h>
 
-#include "daemon/clock.h"
-#include "daemon/kernel-log.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/kernel-log.h"
 #include "daemon/triggers/watcher.h"
 
 /* Then the thread sees to its other duties, and comes back. */

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "common/text.h"
-#include "daemon/clock.h"
-#include "daemon/machine.h"
+#include "common/base/text.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/machine.h"
 #include "daemon/triggers/watcher.h"
 
 static int open_pressure(struct watcher *watcher, struct error *error)

@@ -1,7 +1,7 @@
 /* What the placing of probes must know about one instruction, of x86 or arm64. */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 enum probe_instruction_kind {
 	INSTRUCTION_PLAIN,

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 enum { PROBE_SITES_MAX = 64, PROBE_FUNCTION_MAX = 1023 };
 

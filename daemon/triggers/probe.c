@@ -2,9 +2,9 @@
 
 #include <elf.h>
 
-#include "common/io.h"
-#include "daemon/code/helper.h"
-#include "daemon/sources/pmu.h"
+#include "common/base/io.h"
+#include "daemon/code/user/helper.h"
+#include "daemon/sys/pmu.h"
 
 static bool is_native(unsigned machine)
 {

@@ -3,7 +3,7 @@
 
 #include <linux/perf_event.h>
 
-#include "daemon/triggers/config.h"
+#include "daemon/config/triggers.h"
 #include "daemon/triggers/probe-plan.h"
 #include "daemon/triggers/probed-file.h"
 

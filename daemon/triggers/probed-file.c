@@ -8,7 +8,7 @@
 #include <sys/signalfd.h>
 #include <sys/vfs.h>
 
-#include "daemon/code/mapped-file.h"
+#include "daemon/code/user/mapped-file.h"
 
 #define LEASE_SIGNAL SIGURG
 

@@ -6,7 +6,7 @@
 
 #include <sys/stat.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct probed_file {
 	int fd, signals_fd, mounts_fd;

@@ -3,8 +3,8 @@
 
 #include <elfutils/libdw.h>
 
-#include "common/elf-reader.h"
-#include "common/error.h"
+#include "common/base/error.h"
+#include "common/elf/reader.h"
 
 /* A run of code: a function, or a part that the compiler has moved out of one. */
 struct function_part {

@@ -2,9 +2,9 @@
 
 #include <sys/eventfd.h>
 
-#include "common/io.h"
-#include "daemon/clock.h"
-#include "daemon/machine.h"
+#include "common/base/io.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/machine.h"
 
 struct trigger_queue {
 	const struct snapshot_context *context;

@@ -6,7 +6,7 @@
 
 #include <event2/event.h>
 
-#include "daemon/snapshot.h"
+#include "daemon/snapshot/snapshot.h"
 
 enum { QUEUE_JOBS_MAX = 16, QUEUE_INCIDENTS_MAX = 64, QUEUE_WAITERS_MAX = 256 };
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 enum { PROGRAM_NAME_SIZE = 16, BURSTS_OF_A_USER = 3, BURSTS_OF_THE_MACHINE = 10, ALLOWANCES_MAX = 256 };
 

@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "daemon/log.h"
-#include "daemon/machine.h"
+#include "daemon/sys/log.h"
+#include "daemon/sys/machine.h"
 
 struct signal_trigger {
 	struct trigger_queue *queue;

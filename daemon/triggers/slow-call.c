@@ -4,8 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "common/text.h"
-#include "daemon/clock.h"
+#include "common/base/text.h"
+#include "daemon/sys/clock.h"
 #include "daemon/triggers/event-rings.h"
 #include "daemon/triggers/latency-probe.h"
 #include "daemon/triggers/probe.h"

@@ -3,11 +3,11 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "common/io.h"
-#include "daemon/log.h"
+#include "common/base/io.h"
+#include "daemon/sys/log.h"
+#include "daemon/sys/tracefs.h"
 #include "daemon/triggers/crash-origin.h"
 #include "daemon/triggers/event-rings.h"
-#include "daemon/triggers/tracefs.h"
 
 struct tracepoint_watcher {
 	struct watcher base;

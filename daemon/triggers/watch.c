@@ -2,10 +2,10 @@
 
 #include <sys/eventfd.h>
 
-#include "daemon/clock.h"
-#include "daemon/code/chore.h"
-#include "daemon/log.h"
-#include "daemon/machine.h"
+#include "daemon/sys/background-job.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/log.h"
+#include "daemon/sys/machine.h"
 #include "daemon/triggers/watcher.h"
 
 #define HOLD_OFF NSEC_PER_SEC

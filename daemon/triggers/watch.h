@@ -1,7 +1,7 @@
 /* One automatic trigger: the thread that runs its watcher, its rate limit and its delay. */
 #pragma once
 
-#include "daemon/triggers/config.h"
+#include "daemon/config/triggers.h"
 #include "daemon/triggers/queue.h"
 
 enum watch_state { WATCH_OFF, WATCH_ARMING, WATCH_ARMED, WATCH_RESTING, WATCH_FAILED };

@@ -4,8 +4,8 @@
 
 #include <poll.h>
 
-#include "daemon/snapshot.h"
-#include "daemon/triggers/config.h"
+#include "daemon/config/triggers.h"
+#include "daemon/snapshot/snapshot.h"
 
 /* The start of each kind's own structure. */
 struct watcher {

@@ -4,9 +4,9 @@
  */
 #include <err.h>
 
-#include "common/archive.h"
-#include "common/manifest.h"
-#include "common/perf-record.h"
+#include "common/format/archive/archive.h"
+#include "common/format/manifest.h"
+#include "common/format/perf-record.h"
 
 enum { TID_STEP = 10000 };
 

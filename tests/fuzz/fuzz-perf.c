@@ -1,5 +1,5 @@
 /* A perf.data file, in file or pipe mode. */
-#include "common/io.h"
+#include "common/base/io.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 /* Intel PT with its code, through the decoder, the packet listing and the call replay. */
 #include "tests/unit/pt-fixture.h"
 
-#include "client/decode/packet-dump.h"
+#include "lib/trace/pt/packet-dump.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { PID = 7, FUNCTION_SIZE = 24 };

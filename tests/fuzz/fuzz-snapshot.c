@@ -1,6 +1,6 @@
 /* A snapshot as it is, or as bare members, which are packed here so that mutations get past the checksums. */
-#include "common/archive.h"
-#include "common/io.h"
+#include "common/base/io.h"
+#include "common/format/archive/archive.h"
 #include "tests/fuzz/fuzz.h"
 
 static const uint8_t *find(const uint8_t *from, const uint8_t *end, const char *text)

@@ -2,9 +2,9 @@
 
 #include <sys/mman.h>
 
-#include "client/calls/calls.h"
 #include "client/cli-table.h"
-#include "client/input/local-file.h"
+#include "lib/calls/calls.h"
+#include "lib/model/local-file.h"
 
 #define SYMFS "seeds/symfs"
 

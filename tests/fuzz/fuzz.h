@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "client/decode/flow.h"
+#include "lib/trace/flow.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,7 +2,7 @@
 #include "tests/unit/pt-random-cpu.h"
 #include "tests/unit/scratch.h"
 
-#include "common/archive.h"
+#include "common/format/archive/archive.h"
 #include "tests/fuzz/fuzz.h"
 
 /* A larger seed would take most of the time, if it came once for each command. */

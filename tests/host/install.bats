@@ -112,7 +112,7 @@ sorted() {
 	names lookbackd.8 "${options[@]}"
 	mapfile -t keys < <(sed -n 's/^#\([A-Z][A-Za-z]*\)=.*/\1/p' "$SOURCE_ROOT/conf/lookbackd.conf")
 	names lookbackd.conf.5 "${keys[@]}"
-	mapfile -t keys < <(sed -n 's/^	{"\([A-Z][A-Za-z]*\)", ".*/\1/p' "$SOURCE_ROOT/daemon/triggers/config.c")
+	mapfile -t keys < <(sed -n 's/^	{"\([A-Z][A-Za-z]*\)", ".*/\1/p' "$SOURCE_ROOT/daemon/config/triggers.c")
 	names lookbackd.conf.5 "${keys[@]}"
 	mapfile -t keys < <(sed -n 's/^#\([A-Z][A-Za-z]*\)=.*/\1/p' "$SOURCE_ROOT/conf/gateway.conf")
 	names lookback-gateway.8 "${keys[@]}"

@@ -115,7 +115,7 @@ has_left_nothing() {
 @test "on arm64, the workload takes the path that is expected of it" {
 	hash aarch64-linux-gnu-gcc qemu-aarch64 || cannot_run "no arm64 compiler or qemu-user"
 	aarch64-linux-gnu-gcc -static -no-pie -D_GNU_SOURCE -I "$SOURCE_ROOT" -idirafter /usr/include -o arm-path \
-		"$SOURCE_ROOT"/{tests/data/arm-path.c,client/selftest/{known-path.c,workload.c,workload-code.S},common/{util,error}.c}
+		"$SOURCE_ROOT"/{tests/data/arm-path.c,client/selftest/{known-path.c,workload.c,workload-code.S},common/base/{util,error}.c}
 	QEMU_SINGLESTEP=1 QEMU_ONE_INSN_PER_TB=1 qemu-aarch64 -d exec,nochain -D log arm-path take
 	# The log does not show page faults.
 	run -0 qemu-aarch64 arm-path compare < <(grep ^Trace log | cut -d/ -f2)

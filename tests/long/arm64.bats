@@ -163,7 +163,7 @@ is_timed_unharmed() {
 	local patterns pattern
 	scenario defaults
 	mapfile -t patterns < <(sed -n '/\/\* arm64 \*\//,/{0}/ s/^\s*{"\([^"]*\)".*/\1/p' \
-		"$SOURCE_ROOT/client/calls/functions.c" | sed 's/\*/.*/g')
+		"$SOURCE_ROOT/lib/calls/functions.c" | sed 's/\*/.*/g')
 	((${#patterns[@]} > 20))
 	for pattern in "${patterns[@]}"; do
 		# Linux 6.1 has one function for all debug exceptions, and later ones have one for each.

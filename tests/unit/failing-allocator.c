@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 static bool fails(void)
 {

@@ -3,7 +3,7 @@
 
 #include "tests/unit/test.h"
 
-#include "common/history.h"
+#include "common/format/journal/history.h"
 
 static inline void *add_record(struct buffer *journal, const void *fixed, size_t fixed_size, const void *tail,
 			       size_t tail_size)

@@ -4,8 +4,8 @@
  * only the address changes, and the other registers, the stack and the call chain stay the interrupt's.
  * With no-chain they lose that chain, which perf does not record beside a stack.
  */
-#include "common/archive.h"
-#include "common/manifest.h"
+#include "common/format/archive/archive.h"
+#include "common/format/manifest.h"
 
 /* In perf's numbering. */
 enum { X86_IP = 8 };

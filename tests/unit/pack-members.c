@@ -2,8 +2,8 @@
 #include <err.h>
 #include <fcntl.h>
 
-#include "common/archive.h"
-#include "common/io.h"
+#include "common/base/io.h"
+#include "common/format/archive/archive.h"
 
 int main(int argc, char **argv)
 {

@@ -36,7 +36,7 @@ struct pt_packet {
 
 #include "tests/unit/journal-builder.h"
 
-#include "client/decode/flow.h"
+#include "lib/trace/flow.h"
 
 enum { TRACE_ROOM = 1 << 20, TSC_PER_CTC = 100, MTC_PERIOD = 3, NONTURBO_RATIO = 24, FIXTURE_IMAGES = 8 };
 

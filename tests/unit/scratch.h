@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 
-#include "common/io.h"
+#include "common/base/io.h"
 #include "tests/unit/test.h"
 
 static inline int scratch_remove_one(const char *path, const struct stat *status UNUSED, int type UNUSED,

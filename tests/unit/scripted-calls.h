@@ -6,7 +6,7 @@
 
 #include "tests/unit/test.h"
 
-#include "client/calls/calls.h"
+#include "lib/calls/calls.h"
 
 /* The build names the file, so that the test runs from any folder. */
 #ifndef SNAPSHOT

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "common/io.h"
-#include "daemon/api.h"
+#include "common/base/io.h"
+#include "daemon/api/api.h"
 
 #define STATUS "GET /v1/status HTTP/1.1\r\n\r\n"
 #define SNAPSHOT "POST /v1/snapshots HTTP/1.1\r\n\r\n"

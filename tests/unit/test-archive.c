@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "common/archive-format.h"
-#include "common/io.h"
+#include "common/base/io.h"
+#include "common/format/archive/format.h"
 
 static const struct {
 	const char *name;

@@ -1,9 +1,9 @@
 #include <sys/stat.h>
 
-#include "common/text.h"
-#include "daemon/clock.h"
+#include "common/base/text.h"
 #include "daemon/code/cache.h"
-#include "daemon/code/file-memos.h"
+#include "daemon/code/user/file-memos.h"
+#include "daemon/sys/clock.h"
 #include "tests/unit/scratch.h"
 
 /* Random bytes do not compress, so each image takes three blocks and three images fit. */

@@ -1,5 +1,5 @@
 /* What is left of a call chain that has a program's data in it. */
-#include "common/call-chain.h"
+#include "common/format/journal/call-chain.h"
 #include "tests/unit/journal-builder.h"
 
 #define USER ((uint64_t)PERF_CONTEXT_USER)

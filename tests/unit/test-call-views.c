@@ -1,7 +1,7 @@
 /* The exact output of `tree` and `calls`, on calls whose times can be added up by eye. */
 #include "tests/unit/scripted-calls.h"
 
-#include "client/views/near-names.h"
+#include "lib/analysis/near-names.h"
 
 static void timer_interrupt(uint64_t time)
 {

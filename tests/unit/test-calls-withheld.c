@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-#include "client/calls/calls.h"
+#include "lib/calls/calls.h"
 
 enum { BASE = 0x1000, FUNCTION_SIZE = 16, PID = 7, STEPS = 6000, TICK = 1000, RETURNS_KEPT = 64 };
 /* Function 0 is the root. Those from HANDLER on run only in interrupts. */

@@ -1,7 +1,7 @@
 /* Stacks across gaps, the start of the window, and time that a thread spent elsewhere. */
 #include "tests/unit/pt-fixture.h"
 
-#include "client/calls/calls.h"
+#include "lib/calls/calls.h"
 
 #define PADDING "\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc"
 /* Two calls through a register, and a return. */

@@ -1,8 +1,8 @@
 /* Code and names by process, address and time. */
 #include "tests/unit/journal-builder.h"
 
-#include "client/symbols.h"
-#include "client/views/range-walk.h"
+#include "lib/symbols/symbols.h"
+#include "lib/trace/range-walk.h"
 
 #define KERNEL 0xffffffff81000000
 

@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 #include <syslog.h>
 
+#include "common/base/io.h"
 #include "common/ini/words.h"
-#include "common/io.h"
-#include "daemon/config.h"
-#include "daemon/store.h"
+#include "daemon/config/config.h"
+#include "daemon/snapshot/store.h"
 
 /* The build names the file, so that the test runs from any folder. */
 #ifndef SHIPPED_CONFIG

@@ -1,7 +1,7 @@
 /* What a loss in a sink means for each CPU that shares it. */
 #include "tests/unit/test.h"
 
-#include "client/decode/coresight-sort.h"
+#include "lib/trace/coresight/sort.h"
 
 enum { FRAME_SIZE = 16, CPUS = 2, FIRST_ID = 16 };
 

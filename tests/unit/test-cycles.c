@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "daemon/sources/cycles.h"
+#include "daemon/rings/cycles.h"
 #include "tests/unit/scratch.h"
 
 static void add_pmu(const char *name, const char *type, const char *cpus)

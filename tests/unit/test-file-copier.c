@@ -1,9 +1,9 @@
 /* When a file is read whose programs have gone. /dev/shm stands for a mount that can be unmounted. */
 #include <elf.h>
 
-#include "daemon/clock.h"
-#include "daemon/code/file-copier.h"
 #include "daemon/code/tracker.h"
+#include "daemon/code/user/file-copier.h"
+#include "daemon/sys/clock.h"
 #include "tests/unit/scratch.h"
 #include "tests/unit/test.h"
 

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
-#include "daemon/clock.h"
+#include "daemon/sys/clock.h"
 #include "daemon/triggers/queue.h"
 
 enum { CPUS = 256, DEAF_CPU = 41, HANG_SECONDS = 120 };

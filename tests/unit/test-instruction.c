@@ -1,7 +1,7 @@
 /* Instructions that are newer than Zydis 4.0, with the lengths that Intel's manuals give them. */
 #include "tests/unit/test.h"
 
-#include "client/decode/instruction.h"
+#include "lib/trace/instruction.h"
 
 #define CODE(text) (const uint8_t *)(text), sizeof(text) - 1
 

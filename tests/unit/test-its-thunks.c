@@ -1,4 +1,4 @@
-#include "common/its-thunks.h"
+#include "common/elf/its-thunks.h"
 #include "tests/unit/test.h"
 
 #define TEXT 0xffffffff81000000

@@ -1,5 +1,5 @@
-#include "common/filter-event.h"
-#include "daemon/code/kernel-generated.h"
+#include "common/elf/filter-event.h"
+#include "daemon/code/kernel/generated.h"
 #include "tests/unit/test.h"
 
 static void on_reset(void *context UNUSED)

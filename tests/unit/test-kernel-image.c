@@ -2,8 +2,8 @@
 #include <xxhash.h>
 #include <zstd.h>
 
-#include "common/archive.h"
-#include "daemon/code/kernel-image.h"
+#include "common/format/archive/archive.h"
+#include "daemon/code/kernel/image.h"
 #include "tests/unit/scratch.h"
 
 #define START 0xffffffff81000000

@@ -1,7 +1,7 @@
 #include <fcntl.h>
 
-#include "common/io.h"
-#include "daemon/code/kernel-notes.h"
+#include "common/base/io.h"
+#include "daemon/code/kernel/notes.h"
 #include "tests/unit/test.h"
 
 TEST(the_build_id_is_that_of_the_running_kernel)

@@ -4,9 +4,9 @@
  */
 #include "tests/unit/scratch.h"
 
-#include "client/recording.h"
-#include "common/archive-format.h"
-#include "common/object-format.h"
+#include "common/format/archive/format.h"
+#include "common/format/object-format.h"
+#include "lib/model/recording.h"
 
 #define MANIFEST_START "{\"format\": \"lookback\", \"version\": 1, \"trace_format\": \"none\", \"cpus\": ["
 

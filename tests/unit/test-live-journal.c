@@ -1,6 +1,6 @@
-#include "common/history.h"
-#include "daemon/clock.h"
-#include "daemon/code/live-journal.h"
+#include "common/format/journal/history.h"
+#include "daemon/sideband/live-journal.h"
+#include "daemon/sys/clock.h"
 #include "tests/unit/test.h"
 
 enum { RESIDENT = 7, RESTLESS = 100, ADDRESS = 0x1000 };

@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "common/manifest.h"
+#include "common/format/manifest.h"
 
 #define START "{\"format\":\"lookback\",\"version\":1,\"trace_format\":\"none\","
 

@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <link.h>
 
-#include "common/elf-image.h"
-#include "common/io.h"
-#include "common/kallsyms.h"
+#include "common/base/io.h"
+#include "common/elf/image.h"
+#include "common/elf/kallsyms.h"
 
 static struct object *open_image(struct buffer *image)
 {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "client/output.h"
+#include "client/tty/output.h"
 
 TEST(numbers_read_as_printf_writes_them)
 {

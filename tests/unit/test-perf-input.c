@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
-#include "client/input/perf-file.h"
+#include "lib/input/perf/file.h"
 #include "tests/unit/pt-fixture.h"
 #include "tests/unit/scratch.h"
 

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-#include "common/perf-journal.h"
+#include "common/format/journal/perf-journal.h"
 
 #define PAIR(low, high) ((uint32_t)(low) | (uint64_t)(high) << 32)
 #define WORDS(...) (const uint64_t[]){__VA_ARGS__}, sizeof((const uint64_t[]){__VA_ARGS__})

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "daemon/code/proc-scan.h"
-#include "daemon/code/process-memory.h"
+#include "daemon/code/user/process-memory.h"
+#include "daemon/sys/proc-scan.h"
 #include "tests/unit/test.h"
 
 enum { PAGES = 8, ALL = PROT_READ | PROT_WRITE | PROT_EXEC };

@@ -1,8 +1,8 @@
 /* Both decoders, against what a random program really did. */
 #include "tests/unit/pt-random-cpu.h"
 
-#include "client/decode/outline.h"
-#include "client/decode/pt-packets.h"
+#include "lib/trace/outline.h"
+#include "lib/trace/pt/packets.h"
 
 #define FIRST_TSC 123456789012ULL
 

@@ -1,10 +1,10 @@
 /* The parts of crash recovery that need no dump: rings as a dump may leave them, the log, and the marks. */
 #include "tests/unit/pt-fixture.h"
 
-#include "client/decode/pt-packets.h"
-#include "client/recover/kernel-log.h"
-#include "client/recover/state-records.h"
-#include "client/recover/trace-ring.h"
+#include "lib/input/vmcore/kernel-log.h"
+#include "lib/input/vmcore/sideband-records.h"
+#include "lib/input/vmcore/trace-ring.h"
+#include "lib/trace/pt/packets.h"
 
 enum { PAGE = 256, PAGES = 16, RING = PAGE * PAGES, SEGMENT_TIME = 1000 };
 

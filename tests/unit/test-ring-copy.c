@@ -1,7 +1,7 @@
 #include "tests/unit/test.h"
 
-#include "common/perf-record.h"
-#include "daemon/sources/ring-copy.h"
+#include "common/format/perf-record.h"
+#include "daemon/rings/ring-copy.h"
 
 enum { RING = 4096 };
 

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "daemon/rotation.h"
+#include "daemon/snapshot/rotation.h"
 
 enum { SIZE = 10, FILES_MAX = 64 };
 

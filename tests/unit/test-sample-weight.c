@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 
 #include "client/cli-table.h"
-#include "client/export/perf-records.h"
-#include "common/archive.h"
+#include "common/format/archive/archive.h"
+#include "lib/model/perf-records.h"
 
 enum { HOG = 7, TENTH = 8, CODE = 0x4000, FREQUENCY = 100, SLOTS = 200 };
 

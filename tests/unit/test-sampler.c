@@ -1,7 +1,7 @@
 /* How the sampler uses a PMU, on a model of what the kernel does with one. */
 #include "tests/unit/test.h"
 
-#include "daemon/ring-set.h"
+#include "daemon/rings/ring-set.h"
 
 enum { CPUS = 300, FREQUENCY = 99, RING_SIZE = 4096 };
 

@@ -4,13 +4,13 @@
 
 #include <inttypes.h>
 
-#include "client/calls/calls.h"
-#include "client/decode/flow-pack.h"
-#include "client/decode/instruction-memo.h"
-#include "client/decode/pt-clock.h"
-#include "client/decode/pt-packets.h"
-#include "client/decode/pt-steps.h"
-#include "common/kallsyms.h"
+#include "common/elf/kallsyms.h"
+#include "lib/calls/calls.h"
+#include "lib/trace/flow-pack.h"
+#include "lib/trace/pt/clock.h"
+#include "lib/trace/pt/instruction-memo.h"
+#include "lib/trace/pt/packets.h"
+#include "lib/trace/pt/steps.h"
 
 TEST(a_remembered_instruction_is_the_decoded_one)
 {

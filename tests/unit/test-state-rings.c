@@ -3,9 +3,9 @@
 #include <stdatomic.h>
 #include <sys/prctl.h>
 
-#include "common/journal.h"
-#include "daemon/clock.h"
-#include "daemon/code/state-rings.h"
+#include "common/format/journal/journal.h"
+#include "daemon/sideband/rings.h"
+#include "daemon/sys/clock.h"
 #include "tests/unit/test.h"
 
 static atomic_int newest_mark;

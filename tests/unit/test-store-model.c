@@ -1,8 +1,8 @@
 /* The real store, on a disk that others fill and empty, against what docs/store.md promises. */
 #include <sys/xattr.h>
 
-#include "daemon/log.h"
-#include "daemon/store.h"
+#include "daemon/snapshot/store.h"
+#include "daemon/sys/log.h"
 #include "tests/unit/scratch.h"
 
 enum { BLOCK = 4096, DISK_BLOCKS = 120, SIZE_MAX_BLOCKS = 4, ROUNDS = 120, STEPS = 120 };

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "common/io.h"
-#include "daemon/store.h"
+#include "common/base/io.h"
+#include "daemon/snapshot/store.h"
 
 #define NOON 1798200000ULL
 #define STAMP "20261225T120000Z"

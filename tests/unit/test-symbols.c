@@ -2,8 +2,8 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 
-#include "client/debug-lines.h"
-#include "client/demangle.h"
+#include "lib/symbols/debug-lines.h"
+#include "lib/symbols/demangle.h"
 #include "tests/unit/test.h"
 
 #define SELF "/proc/self/exe"

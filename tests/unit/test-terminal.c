@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <time.h>
 
-#include "client/progress.h"
-#include "client/terminal.h"
+#include "client/tty/progress.h"
+#include "client/tty/terminal.h"
 
 #define FITTED(text, columns) terminal_fit((char[64]){text}, columns)
 

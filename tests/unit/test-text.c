@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 
-#include "common/io.h"
-#include "common/parse.h"
-#include "common/text.h"
+#include "common/base/io.h"
+#include "common/base/parse.h"
+#include "common/base/text.h"
 
 TEST(hostile_names_stay_text)
 {

@@ -9,13 +9,13 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "common/digest.h"
-#include "common/io.h"
-#include "common/object.h"
-#include "common/text.h"
-#include "daemon/clock.h"
-#include "daemon/code/file-copier.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
+#include "common/format/digest.h"
+#include "common/format/object.h"
 #include "daemon/code/tracker.h"
+#include "daemon/code/user/file-copier.h"
+#include "daemon/sys/clock.h"
 #include "tests/unit/scratch.h"
 #include "tests/unit/test.h"
 

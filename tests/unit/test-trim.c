@@ -4,8 +4,8 @@
 #include "tests/unit/pt-fixture.h"
 #include "tests/unit/scratch.h"
 
-#include "client/export/export.h"
-#include "client/export/trim.h"
+#include "lib/export/export.h"
+#include "lib/export/trim/trim.h"
 
 enum { LOOP = 0x1000, CHOSEN = 7, OTHER = 8 };
 

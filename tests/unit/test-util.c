@@ -2,9 +2,9 @@
 
 #include <sched.h>
 
-#include "common/error.h"
-#include "common/hashmap.h"
-#include "common/pipeline.h"
+#include "common/base/error.h"
+#include "common/base/hashmap.h"
+#include "common/base/pipeline.h"
 
 TEST(hashmap_agrees_with_an_array)
 {

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "client/cli-table.h"
-#include "common/archive.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/format/archive/archive.h"
 
 enum { PID = 7, BASE = 0x4000, TRIGGER = 5000 };
 

@@ -1,7 +1,7 @@
 /* Reading a compressed dump that lacks some pages, and has more of them than libkdumpfile caches. */
 #include "tests/unit/scratch.h"
 
-#include "client/recover/vmcore.h"
+#include "lib/input/vmcore/vmcore.h"
 
 #define LINEAR UINT64_C(0xffff888000000000)
 #define INFO "OSRELEASE=6.1.0\nPAGESIZE=4096\nNUMBER(phys_base)=0\nNUMBER(pgtable_l5_enabled)=0\n"

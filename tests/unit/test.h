@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 #define TEST(name) static void name(void **state UNUSED)
 

@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "common/io.h"
+#include "common/base/io.h"
 #include "daemon/triggers/probe-plan.h"
 
 static void print_plan(const char *function, const struct probe_plan *plan)

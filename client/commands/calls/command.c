@@ -1,0 +1,45 @@
+/* `lookback calls`: tells FILE from FUNCTION, and chooses the form. */
+#include "client/commands/calls/command.h"
+
+#include "lib/analysis/sampled.h"
+#include "lib/analysis/waits.h"
+
+static int print_calls(struct view *view)
+{
+	CLEANUP(calls_freep) struct calls *calls = NULL;
+
+	if (view->cli->waits)
+		return waits_command(view);
+	if (call_view_is_sampled(view))
+		return sampled_calls(view);
+
+	int r = call_view_open(view, &calls);
+
+	if (r < 0)
+		return r;
+	if (view->cli->function)
+		return calls_of_one(view, calls);
+	return view->cli->syscalls ? calls_syscalls(view, calls) : calls_by_function(view, calls);
+}
+
+/* A mistyped path should be reported as one. */
+static bool names_file(const char *word)
+{
+	const char *suffix = strrchr(word, '.');
+
+	return access(word, F_OK) == 0 || streq(word, "-") || (suffix && streq(suffix, ".lbk")) ||
+	       (strchr(word, '/') && !strstr(word, "operator/"));
+}
+
+int command_calls(const struct cli *cli)
+{
+	struct cli own = *cli;
+
+	if (own.argument && !own.function && !names_file(own.argument))
+		own.function = TAKE_PTR(own.argument);
+	if (own.function && !*own.function)
+		return cli_usage_error(cli, "FUNCTION is empty");
+	if (own.waits && own.syscalls)
+		return cli_usage_error(cli, "--waits does not go with --syscalls");
+	return view_run(&own, print_calls);
+}

@@ -1,0 +1,96 @@
+#include "client/commands/cause.h"
+
+#include <inttypes.h>
+
+#include "client/commands/json.h"
+#include "client/tty/terminal.h"
+#include "common/base/text.h"
+#include "lib/analysis/hot-stacks.h"
+
+enum { FRAMES_SHOWN = 40, LOG_LINES_SHOWN = 60 };
+
+static void print_stack(const struct view *view, const struct perf_sample *sample)
+{
+	struct frame frames[FRAMES_MAX];
+	size_t count = sample->chain_count ? sound_frames(view, sample, frames) : 0;
+
+	if (count > FRAMES_SHOWN)
+		terminal_line("  (%zu outer calls)", count - FRAMES_SHOWN);
+	for (size_t i = MIN(count, (size_t)FRAMES_SHOWN); i-- > 0;) {
+		const struct place *place = &frames[i].place;
+
+		if (frames[i].is_cut)
+			terminal_line("  %s", place->label->text);
+		else if (!place->mapping)
+			terminal_line("  0x%" PRIx64 " (no known code)", frames[i].address);
+		else if (place->mapping->map->kind == MAP_KIND_KERNEL || *place->label->text == '[')
+			terminal_line("  %s+0x%" PRIx64, place->label->text, place->offset);
+		else
+			terminal_line("  %s+0x%" PRIx64 " [%s]", place->label->text, place->offset,
+				      TEXT(basename(place->mapping->map->name)));
+	}
+}
+
+static void print_task(const struct view *view)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+	struct perf_sample sample = manifest_cause_sample(manifest);
+	uint64_t since = manifest->cause.since;
+	struct task_name name;
+
+	view_wants_sample(view, &sample, &name);
+	terminal_line("\n%s%s fired%s in %s on cpu%d%s%s%s", terminal_style(STYLE_BOLD),
+		      TEXT(manifest->trigger.name ?: "?"), terminal_style(STYLE_PLAIN), name.text,
+		      manifest->cause.cpu, since ? ", for a call that began at " : "",
+		      since ? TEXT_DURATION(view_time(view, since)) : "", sample.chain_count ? ":" : "");
+	print_stack(view, &sample);
+}
+
+static void print_log(const char *log)
+{
+	terminal_line("\n%sthe kernel's log%s from there:", terminal_style(STYLE_BOLD),
+		      terminal_style(STYLE_PLAIN));
+	for (int shown = 0; *log && shown < LOG_LINES_SHOWN; shown++) {
+		size_t length = strcspn(log, "\n");
+		char line[1024];
+
+		snprintf(line, sizeof(line), "%.*s", (int)MIN(length, sizeof(line)), log);
+		terminal_line("  %s", TEXT(line));
+		log += length + (log[length] != '\0');
+	}
+	if (*log)
+		terminal_line("  (--json has the rest)");
+}
+
+void cause_print(const struct view *view)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+
+	if (manifest->cause.has_task)
+		print_task(view);
+	if (manifest->trigger.log)
+		print_log(manifest->trigger.log);
+}
+
+static json_t *cause_json(const struct view *view)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+	struct perf_sample sample = manifest_cause_sample(manifest);
+	struct task_name name;
+
+	if (!manifest->cause.has_task)
+		return json_null();
+	view_wants_sample(view, &sample, &name);
+	return json_pack("{s:o, s:i, s:o, s:o}", "task", task_json(&name), "cpu", manifest->cause.cpu,
+			 "since", time_json(view, manifest->cause.since), "stack",
+			 sample.chain_count ? stack_json(view, &sample) : json_array());
+}
+
+void cause_add_json(const struct view *view, json_t *trigger)
+{
+	const struct manifest *manifest = &view->recording->manifest;
+
+	json_object_set_new(trigger, "name", text_json(manifest->trigger.name));
+	json_object_set_new(trigger, "log", text_json(manifest->trigger.log));
+	json_object_set_new(trigger, "cause", cause_json(view));
+}

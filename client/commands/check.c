@@ -1,0 +1,122 @@
+/* `lookback check`: decode everything, count, and list the gaps. */
+#include <inttypes.h>
+
+#include "client/commands/json.h"
+#include "client/tty/output.h"
+#include "common/base/text.h"
+#include "lib/analysis/summary.h"
+
+/* Whether the recorder stopped the trace for this snapshot, and started it again. */
+static bool was_paused(const struct cpu_info *cpu)
+{
+	return cpu->streams[STREAM_TRACE].present && cpu->frozen_at && cpu->resumed_at >= cpu->frozen_at;
+}
+
+static int64_t untraced_time(const struct cpu_info *cpu)
+{
+	return (int64_t)(cpu->resumed_at - cpu->frozen_at);
+}
+
+static json_t *cpu_json(const struct survey *survey, size_t index)
+{
+	const struct view *view = survey->view;
+	const struct recording_cpu *cpu = &view->recording->cpus[index];
+	const struct stream_info *trace = &cpu->info->streams[STREAM_TRACE];
+	const struct flow_totals *totals = &survey->totals[index];
+
+	// clang-format off
+	return json_pack("{s:i, s:I, s:I, s:I, s:b, s:b, s:I, s:I, s:I, s:o, s:o, s:o, s:o}",
+		"cpu", cpu->info->cpu,
+		"trace_bytes", (json_int_t)trace->size,
+		"first_sync", (json_int_t)totals->first_sync,
+		"decoded_bytes", (json_int_t)totals->decoded_bytes,
+		"wrapped", trace->wrapped,
+		"unfrozen", cpu->info->unfrozen,
+		"instructions", (json_int_t)totals->instructions,
+		"branches", (json_int_t)totals->branches,
+		"samples", (json_int_t)cpu->sample_count + cpu->samples_left_out,
+		"trace_window", span_json(view, survey_window(survey, index, STREAM_TRACE)),
+		"sample_window", span_json(view, survey_window(survey, index, STREAM_SAMPLES)),
+		"freeze_delay", time_json(view, was_paused(cpu->info) ? cpu->info->frozen_at : 0),
+		"untraced", was_paused(cpu->info) ? json_integer(untraced_time(cpu->info)) : json_null());
+	// clang-format on
+}
+
+static int print_json(const struct survey *survey)
+{
+	json_t *cpus = json_array();
+
+	for (size_t i = 0; i < survey->view->recording->manifest.cpu_count; i++)
+		if (survey->view->cpus[i])
+			cpus = array_with(cpus, cpu_json(survey, i));
+
+	json_t *result = json_pack("{s:I, s:I, s:I, s:o}", "instructions", (json_int_t)survey->instructions,
+				   "branches", (json_int_t)survey->branches, "samples",
+				   (json_int_t)survey->samples, "cpus", cpus);
+
+	return output_json(survey_add_findings(survey, result), false);
+}
+
+static void print_window(const struct survey *survey, size_t index, enum stream_kind kind)
+{
+	struct time_span span = survey_window(survey, index, kind);
+
+	if (span.from)
+		printf(" in %s", TEXT_DURATION((int64_t)(span.until - span.from)));
+}
+
+static void print_cpu(const struct survey *survey, size_t index)
+{
+	const struct recording_cpu *cpu = &survey->view->recording->cpus[index];
+	const struct stream_info *trace = &cpu->info->streams[STREAM_TRACE];
+	const struct flow_totals *totals = &survey->totals[index];
+
+	printf("cpu%d: ", cpu->info->cpu);
+	if (trace->present) {
+		printf("%" PRIu64 " instructions and %" PRIu64 " branches", totals->instructions,
+		       totals->branches);
+		print_window(survey, index, STREAM_TRACE);
+		printf(" (%s of %s decoded); ", TEXT_SIZE(totals->decoded_bytes), TEXT_SIZE(trace->size));
+	}
+	printf("%zu sample%s", cpu->sample_count + cpu->samples_left_out,
+	       plural(cpu->sample_count + cpu->samples_left_out));
+	print_window(survey, index, STREAM_SAMPLES);
+	putchar('\n');
+}
+
+static int print_text(const struct survey *survey)
+{
+	const struct recording *recording = survey->view->recording;
+
+	for (size_t i = 0; i < recording->manifest.cpu_count; i++)
+		if (survey->view->cpus[i])
+			print_cpu(survey, i);
+
+	int r = survey_print_findings(survey, SIZE_MAX);
+
+	printf("%s: %" PRIu64 " instructions, %" PRIu64 " branches, %" PRIu64 " sample%s, %zu gap%s, %" PRIu64
+	       " error%s\n",
+	       recording->damage_count ? "damaged"
+	       : survey->errors        ? "failed"
+				       : "ok",
+	       survey->instructions, survey->branches, survey->samples, plural(survey->samples),
+	       survey->gap_count, plural(survey->gap_count), survey->errors, plural(survey->errors));
+	return r;
+}
+
+static int check(struct view *view)
+{
+	CLEANUP(survey_done) struct survey survey = {0};
+	int r = survey_take(view, &survey);
+
+	if (r >= 0)
+		r = view->cli->json ? print_json(&survey) : print_text(&survey);
+	if (r < 0)
+		return r;
+	return survey.errors ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int command_check(const struct cli *cli)
+{
+	return view_run_without_stacks(cli, check);
+}

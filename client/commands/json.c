@@ -1,0 +1,98 @@
+#include "client/commands/json.h"
+
+#include <inttypes.h>
+
+#include "common/base/text.h"
+
+json_t *array_with(json_t *array, json_t *element)
+{
+	if (json_array_append_new(array, element) == 0)
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
+json_t *object_with(json_t *object, json_t *fields)
+{
+	if (json_object_update_new(object, fields) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+json_t *address_json(uint64_t address)
+{
+	return address ? json_sprintf("0x%" PRIx64, address) : json_null();
+}
+
+json_t *time_json(const struct view *view, uint64_t time)
+{
+	return time ? json_integer(view_time(view, time)) : json_null();
+}
+
+json_t *span_json(const struct view *view, struct time_span span)
+{
+	if (!span.from || span.from > span.until)
+		return json_null();
+	return json_pack("{s:o, s:o}", "from", time_json(view, span.from), "until",
+			 time_json(view, span.until));
+}
+
+json_t *task_json(const struct task_name *name)
+{
+	if (name->task.tid < 0)
+		return json_null();
+	return json_pack("{s:i, s:i, s:o}", "pid", name->task.pid, "tid", name->task.tid, "comm",
+			 text_json(name->comm));
+}
+
+static json_t *object_json(const struct mapping *mapping)
+{
+	return text_json(mapping ? mapping->map->name : NULL);
+}
+
+json_t *place_json(uint64_t address, const struct place *place)
+{
+	if (!address)
+		return json_null();
+	return json_pack("{s:o, s:o, s:o, s:o, s:o}", "address", address_json(address), "object",
+			 object_json(place->mapping), "symbol", text_json(place->symbol), "demangled",
+			 text_json(place->label->signature), "offset",
+			 place->mapping ? json_integer((json_int_t)place->offset) : json_null());
+}
+
+json_t *source_json(struct source_line line)
+{
+	return line.file ? json_pack("{s:o, s:i}", "file", text_json(line.file), "line", line.number)
+			 : json_null();
+}
+
+json_t *stack_json(const struct view *view, const struct perf_sample *sample)
+{
+	struct frame frames[FRAMES_MAX];
+	size_t count = symbolize_sample(view->symbolizer, sample, frames);
+	json_t *stack = json_array();
+
+	for (size_t i = 0; i < count && !frames[i].is_cut; i++)
+		stack = array_with(stack, place_json(frames[i].address, &frames[i].place));
+	return stack;
+}
+
+json_t *gap_json(const struct view *view, int cpu, uint64_t time, const struct gap *gap)
+{
+	char detail[LABEL_MAX];
+
+	return json_pack("{s:i, s:o, s:s, s:b, s:o, s:o, s:o}", "cpu", cpu, "time", time_json(view, time),
+			 "cause", gap_cause_name(gap->cause), "error", gap_is_error(gap->cause), "address",
+			 address_json(gap->address), "object", object_json(gap->mapping), "detail",
+			 text_json(gap_describe(gap, detail, sizeof(detail))));
+}
+
+json_t *texts_json(char *const *texts, size_t count)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < count; i++)
+		array = array_with(array, text_json(texts[i]));
+	return array;
+}

@@ -1,0 +1,84 @@
+/* Who ran where, from the switch records, and the interrupts, from the trace.  */
+#pragma once
+
+#include "lib/analysis/summary.h"
+#include "lib/calls/calls.h"
+
+/* A task on a CPU, from one switch or change of name to the next. */
+struct timeline_run {
+	struct time_span span;
+	struct task_id task;
+	const char *comm;
+	size_t cpu_index;
+	bool wanted;                      /* by --pid and --comm */
+	const struct timeline_task *part; /* of which sum; NULL unless it is wanted and known */
+};
+
+struct timeline_interrupt {
+	uint64_t start,
+		duration; /* without nested ones, and without the time that its task was switched out */
+	const char *name;
+	const struct function *hit; /* may be NULL */
+	struct task_id task;
+	size_t cpu_index;
+	bool cut; /* by the window or a gap, so that it took longer */
+};
+
+struct timeline_task {
+	const struct timeline_run *longest;
+	uint64_t time, traced_time, runs, threads;
+	char letter; /* the chart's, or 0 */
+};
+
+/* The interrupts of one name. */
+struct timeline_source {
+	const struct timeline_interrupt *longest;
+	uint64_t time, count;
+};
+
+struct timeline_cpu {
+	struct time_span switched, traced; /* what switch records and trace cover; `from` is 0 if nothing */
+	uint64_t busy;
+	size_t first_run, run_count, first_interrupt, interrupt_count;
+};
+
+struct timeline {
+	struct view *view;
+	struct time_span bounds;
+	struct survey survey;
+	struct calls *calls;
+	struct timeline_cpu *cpus;         /* by index in the recording */
+	struct time_span switched, traced; /* what any chosen CPU covers */
+
+	/* By CPU, and then by time. */
+	struct timeline_run *runs;
+	size_t run_count, run_capacity;
+	struct timeline_interrupt *interrupts;
+	size_t interrupt_count, interrupt_capacity;
+
+	/* The most time first. */
+	struct timeline_task *tasks;
+	size_t task_count;
+	struct timeline_source *sources;
+	size_t source_count;
+};
+
+/*
+ * From --last up to `until`. With by_name, threads of one name are summed as one task. timeline_done() is
+ * needed after a failure too.
+ */
+int timeline_build(struct view *view, bool by_name, uint64_t until, struct timeline *timeline);
+void timeline_done(struct timeline *timeline);
+
+void timeline_print_charts(const struct timeline *timeline);
+
+static inline uint64_t span_length(struct time_span span)
+{
+	return saturating_sub(span.until, span.from);
+}
+
+/* Its length is 0 if they do not overlap. */
+static inline struct time_span span_overlap(struct time_span a, struct time_span b)
+{
+	return (struct time_span){MAX(a.from, b.from), MIN(a.until, b.until)};
+}

@@ -1,0 +1,91 @@
+/* `lookback tree` from samples: their stacks merged for each thread name, the hottest branch first. */
+#include <inttypes.h>
+
+#include "client/tty/output.h"
+#include "client/tty/terminal.h"
+#include "common/base/text.h"
+#include "lib/analysis/sampled.h"
+#include "lib/analysis/tree.h"
+
+enum { FIGURE_COLUMNS = 28 };
+
+struct walk {
+	const struct view *view;
+	const struct profile *profile;
+	const char *comm;
+};
+
+static int compare_heat(const void *a, const void *b)
+{
+	const struct profile_node *x = *(const struct profile_node *const *)a;
+	const struct profile_node *y = *(const struct profile_node *const *)b;
+
+	return x->total != y->total ? COMPARE(y->total, x->total) : strcmp(x->name->text, y->name->text);
+}
+
+static int print_function(const struct walk *walk, const struct profile_node *node, unsigned depth)
+{
+	char indent[256];
+
+	if (walk->view->cli->json)
+		return output_json(json_pack("{s:s, s:o, s:i, s:o, s:I, s:I, s:f, s:o}", "type", "samples",
+					     "comm", text_json(walk->comm), "depth", depth, "function",
+					     text_json(node->name->text), "samples",
+					     (json_int_t)node->samples, "self_samples",
+					     (json_int_t)node->self_samples, "share",
+					     sampled_share(walk->profile, node->total), "estimate",
+					     sampled_time_json(walk->view, node->total)),
+				   true);
+	*tree_put_indent(indent, depth, FIGURE_COLUMNS) = '\0';
+	terminal_line("%9s %5.1f%% %9" PRIu64 "  %s%s", SAMPLED_TIME(walk->view, node->total),
+		      sampled_percent(walk->profile, node->total), node->samples, indent, node->name->text);
+	return 0;
+}
+
+static void start_thread(struct walk *walk, const struct profile_node *node)
+{
+	walk->comm = node->name->text;
+	if (walk->view->cli->json)
+		return;
+	putchar('\n');
+	terminal_line("%s%s%s", STYLED(STYLE_BOLD, walk->comm));
+	terminal_line("    total          samples");
+}
+
+/* Threads are level 0. The recursion is bounded by FRAMES_MAX. */
+static int print_children(struct walk *walk, const struct profile_node *parent, unsigned level)
+{
+	CLEANUP(freep) const struct profile_node **children = NULL;
+	size_t count = 0, capacity = 0;
+	int r = 0;
+
+	if (!parent->child || (walk->view->cli->depth && level > walk->view->cli->depth))
+		return 0;
+	for (const struct profile_node *child = parent->child; child; child = child->sibling) {
+		if (ARRAY_RESERVE(children, capacity, count + 1) < 0)
+			return -ENOMEM;
+		children[count++] = child;
+	}
+	qsort(children, count, sizeof(*children), compare_heat);
+	for (size_t i = 0; i < count && r >= 0 && !output_failed(); i++) {
+		if (level)
+			r = print_function(walk, children[i], level - 1);
+		else
+			start_thread(walk, children[i]);
+		if (r >= 0)
+			r = print_children(walk, children[i], level + 1);
+	}
+	return r;
+}
+
+int sampled_tree(struct view *view)
+{
+	CLEANUP(profile_done) struct profile profile = {0};
+	int r = sampled_profile(view, &profile);
+
+	if (r < 0)
+		return r;
+	if (!view->cli->json)
+		sampled_print_heading(view, &profile);
+	return print_children(&(struct walk){view, &profile, NULL}, &profile.root, 0);
+}

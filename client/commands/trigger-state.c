@@ -1,0 +1,301 @@
+/* Each CPU at the trigger, as text and as JSON. */
+#include <inttypes.h>
+
+#include "client/commands/json.h"
+#include "client/tty/terminal.h"
+#include "common/base/text.h"
+#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/trigger-state.h"
+
+#define SAMPLED_MARK "~"
+
+enum { STACK_COLUMNS_MIN = 72, STACK_INDENT = 6 };
+
+struct line {
+	const struct view *view;
+	size_t columns;
+	bool marked; /* some line has had a SAMPLED_MARK */
+};
+
+static void add(struct line *line, enum style style, const char *text)
+{
+	bool plain = style == STYLE_PLAIN;
+
+	printf("%s%s%s", plain ? "" : terminal_style(style), text, plain ? "" : terminal_style(STYLE_PLAIN));
+	line->columns += terminal_columns(text);
+}
+
+static void add_time(struct line *line, const char *before, uint64_t time, const char *after)
+{
+	add(line, STYLE_PLAIN, before);
+	add(line, STYLE_PLAIN, TEXT_DURATION(view_time(line->view, time)));
+	add(line, STYLE_PLAIN, after);
+}
+
+/* A stack that would be left with little room goes on a line of its own. */
+static int add_stack(struct line *line, const char *separator, const char *const *names, size_t count)
+{
+	CLEANUP(freep) char *whole = terminal_stack(names, count, TERMINAL_UNLIMITED);
+
+	if (!whole)
+		return -ENOMEM;
+	if (line->columns + strlen(separator) + MIN(terminal_columns(whole), (size_t)STACK_COLUMNS_MIN) >
+	    terminal_width()) {
+		printf("\n%*s", STACK_INDENT, "");
+		line->columns = STACK_INDENT;
+	} else {
+		add(line, STYLE_PLAIN, separator);
+	}
+
+	CLEANUP(freep) char *text = terminal_stack(names, count, terminal_room(line->columns));
+
+	if (!text)
+		return -ENOMEM;
+	line->marked |= startswith(text, SAMPLED_MARK) || strstr(text, "> " SAMPLED_MARK);
+	add(line, STYLE_PLAIN, text);
+	return 0;
+}
+
+static int add_calls(struct line *line, const char *separator, const struct call *calls, size_t count,
+		     bool callers_unknown)
+{
+	size_t used = 0, size = 1;
+
+	for (size_t i = 0; i < count; i++)
+		size += calls[i].flags & CALL_SAMPLED ? calls[i].function->length + sizeof(SAMPLED_MARK) : 0;
+
+	CLEANUP(freep) const char **names = calloc(count + 1, sizeof(*names));
+	CLEANUP(freep) char *marked = malloc(size);
+	char *at = marked;
+
+	if (!names || !marked)
+		return -ENOMEM;
+	if (callers_unknown)
+		names[used++] = "(callers unknown)";
+	for (const struct call *call = calls; call < calls + count; call++) {
+		names[used++] = call->flags & CALL_SAMPLED ? at : call->function->label;
+		if (call->flags & CALL_SAMPLED)
+			at = stpcpy(stpcpy(at, SAMPLED_MARK), call->function->label) + 1;
+	}
+	return add_stack(line, separator, names, used);
+}
+
+static int add_sample(struct line *line, const struct sighting *sighting)
+{
+	struct frame frames[FRAMES_MAX];
+	const char *names[FRAMES_MAX];
+	size_t count = sound_frames(line->view, sighting->sample, frames);
+
+	for (size_t i = 0; i < count; i++)
+		names[count - 1 - i] = frames[i].place.label->text;
+	add_time(line, "  (sampled at ", sighting->sample->origin.time, "");
+	if (sighting->sampled_task.task.tid != sighting->task.task.tid) {
+		add(line, STYLE_PLAIN, ", in ");
+		add(line, STYLE_PLAIN, sighting->sampled_task.text);
+	}
+	add(line, STYLE_PLAIN, ")");
+	return add_stack(line, " ", names, count);
+}
+
+static const struct place *place_of(const struct view *view, const struct trace_position *position)
+{
+	return symbolize(view->symbolizer, position->task.pid, position->address, position->time);
+}
+
+static int add_place(struct line *line, const struct trace_position *position)
+{
+	const struct place *place = place_of(line->view, position);
+	bool left = position->state == POSITION_LEFT;
+	char text[LABEL_MAX + 96], *at = stpcpy(text, left ? "left the trace in " : "");
+
+	if (place->mapping)
+		at += sprintf(at, "%.*s+0x%" PRIx64, LABEL_MAX, place->label->text, place->offset);
+	else
+		at += sprintf(at, "%" PRIx64, position->address);
+	if (left)
+		sprintf(at, " at %s", TEXT_DURATION(view_time(line->view, position->time)));
+	return add_stack(line, "  ", (const char *[]){text}, 1);
+}
+
+static int add_position(struct line *line, const struct moment *moment)
+{
+	const struct trace_position *position = moment->position;
+	const struct sighting *now = &moment->now;
+	bool left = position && position->state == POSITION_LEFT;
+
+	if (now->stack.depth && left)
+		add_time(line, "  (left the trace at ", position->time, ")");
+	if (now->stack.depth)
+		return add_calls(line, left ? " " : "  ", now->stack.calls, now->stack.depth,
+				 now->stack.callers_unknown);
+	if (position)
+		return add_place(line, position);
+	return now->sample && now->sampled_task.task.tid != 0 ? add_sample(line, now) : 0;
+}
+
+/* The idle loop is of no interest, but an interrupt that it takes is. */
+static int add_idle(struct line *line, const struct moment *moment)
+{
+	const struct sighting *now = &moment->now;
+
+	add(line, STYLE_DIM, "idle");
+	if (moment->since)
+		add_time(line, " since ", moment->since, "");
+	for (size_t i = 0; i < now->stack.depth; i++)
+		if (now->stack.calls[i].kind == CALL_INTERRUPT)
+			return add_calls(line, ", in ", now->stack.calls + i, now->stack.depth - i, false);
+	return 0;
+}
+
+/* Every task stops in the same few functions, which would crowd out those that say why. */
+static size_t depth_outside_scheduler(const struct sighting *sighting)
+{
+	for (size_t depth = sighting->stack.depth; depth > 1; depth--) {
+		const struct function *function = sighting->stack.calls[depth - 1].function;
+
+		if (function->in_kernel && streq(function->label, "__schedule"))
+			return depth - 1;
+	}
+	return sighting->stack.depth;
+}
+
+static int add_displaced(struct line *line, const struct moment *moment, int indent)
+{
+	const struct sighting *before = &moment->before;
+
+	putchar('\n');
+	line->columns = (size_t)printf("%*s  ", indent, "before it");
+	add(line, STYLE_BOLD, before->task.text);
+	add_time(line, " until ", moment->ran.until, moment->idle_between ? ", then idle" : "");
+	if (before->stack.depth)
+		return add_calls(line, "  ", before->stack.calls, depth_outside_scheduler(before),
+				 before->stack.callers_unknown);
+	return before->sample ? add_sample(line, before) : 0;
+}
+
+static int print_cpu(const struct survey *survey, size_t index, const struct moment *moment,
+		     struct line *line)
+{
+	const struct view *view = survey->view;
+	const struct manifest *manifest = &view->recording->manifest;
+	const struct task_name *task = &moment->now.task;
+	int digits = snprintf(NULL, 0, "%d", manifest->cpus[manifest->cpu_count - 1].cpu);
+	int64_t covered = view_reach(
+		view, survey_window(survey, index, view_has_trace(view) ? STREAM_TRACE : STREAM_SAMPLES));
+	int indent = printf("cpu%-*d  %8s", digits, manifest->cpus[index].cpu,
+			    covered ? TEXT_DURATION(covered) : "-");
+
+	line->columns = (size_t)indent;
+	add(line, STYLE_PLAIN, "  ");
+	if (manifest->cpus[index].unfrozen)
+		add(line, STYLE_BAD, "(did not stop)  ");
+	if (task->task.tid != 0)
+		add(line, moment->recorder ? STYLE_PLAIN : STYLE_BOLD,
+		    task->task.tid > 0 ? task->text : "no recorded task");
+	if (moment->recorder)
+		add(line, STYLE_PLAIN, " (the recorder)");
+
+	int r = task->task.tid == 0 ? add_idle(line, moment) : add_position(line, moment);
+
+	if (r >= 0 && moment->ran.until)
+		r = add_displaced(line, moment, indent);
+	putchar('\n');
+	return r;
+}
+
+int moments_print(const struct survey *survey, const struct moments *moments)
+{
+	struct line line = {.view = survey->view};
+	int r = 0;
+
+	for (size_t i = 0; r >= 0 && i < survey->view->recording->manifest.cpu_count; i++)
+		if (survey->view->cpus[i])
+			r = print_cpu(survey, i, &moments->cpus[i], &line);
+	if (line.marked)
+		terminal_line("%s%s%s",
+			      STYLED(STYLE_DIM, SAMPLED_MARK " marks a caller that only a sample shows"));
+	return r;
+}
+
+static json_t *position_json(const struct view *view, const struct trace_position *position)
+{
+	if (!position)
+		return json_null();
+	return json_pack("{s:o, s:b, s:o}", "time", time_json(view, position->time), "left",
+			 position->state == POSITION_LEFT, "place",
+			 place_json(position->address, place_of(view, position)));
+}
+
+static json_t *sample_json(const struct view *view, const struct sighting *sighting)
+{
+	if (!sighting->sample)
+		return json_null();
+	return json_pack("{s:o, s:o, s:o}", "time", time_json(view, sighting->sample->origin.time), "task",
+			 task_json(&sighting->sampled_task), "stack", stack_json(view, sighting->sample));
+}
+
+static json_t *open_call_json(const struct view *view, const struct call *call)
+{
+	const struct function *function = call->function;
+
+	// clang-format off
+	return json_pack("{s:o, s:o, s:o, s:s, s:o, s:b}",
+		"function", text_json(function->label),
+		"symbol", text_json(function->symbol),
+		"object", text_json(function->mapping ? function->mapping->map->name : NULL),
+		"kind", call_kind_name(call->kind),
+		"start", time_json(view, call->flags & CALL_ENTERED_BEFORE ? 0 : call->start),
+		"sampled", !!(call->flags & CALL_SAMPLED));
+	// clang-format on
+}
+
+static json_t *call_stack_json(const struct view *view, const struct sighting *sighting)
+{
+	if (!sighting->stack.depth)
+		return json_null();
+
+	json_t *calls = json_array();
+
+	for (size_t i = sighting->stack.depth; i-- > 0;)
+		calls = array_with(calls, open_call_json(view, &sighting->stack.calls[i]));
+	return json_pack("{s:o, s:b}", "calls", calls, "callers_unknown", sighting->stack.callers_unknown);
+}
+
+static json_t *displaced_json(const struct view *view, const struct moment *moment)
+{
+	if (!moment->ran.until)
+		return json_null();
+	return json_pack("{s:o, s:o, s:o, s:o}", "task", task_json(&moment->before.task), "until",
+			 time_json(view, moment->ran.until), "call_stack",
+			 call_stack_json(view, &moment->before), "sampled",
+			 sample_json(view, &moment->before));
+}
+
+json_t *moments_json(const struct survey *survey, const struct moments *moments)
+{
+	const struct view *view = survey->view;
+	const struct manifest *manifest = &view->recording->manifest;
+	json_t *cpus = json_array();
+
+	for (size_t i = 0; i < manifest->cpu_count; i++) {
+		const struct moment *moment = &moments->cpus[i];
+
+		if (!view->cpus[i])
+			continue;
+		// clang-format off
+		cpus = array_with(cpus, json_pack("{s:i, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
+			"cpu", manifest->cpus[i].cpu,
+			"unfrozen", manifest->cpus[i].unfrozen,
+			"trace_window", span_json(view, survey_window(survey, i, STREAM_TRACE)),
+			"sample_window", span_json(view, survey_window(survey, i, STREAM_SAMPLES)),
+			"task", task_json(&moment->now.task),
+			"since", time_json(view, moment->since),
+			"traced", position_json(view, moment->position),
+			"sampled", sample_json(view, &moment->now),
+			"call_stack", call_stack_json(view, &moment->now),
+			"recorder", moment->recorder,
+			"before", displaced_json(view, moment)));
+		// clang-format on
+	}
+	return cpus;
+}

@@ -1,8 +1,0 @@
-/* Thins a part of DETAIL_CALLS out to DETAIL_OUTLINE. */
-#pragma once
-
-#include "client/decode/decoder.h"
-
-void flow_part_outline(struct flow_part *part, const struct recording_cpu *cpu, uint64_t trigger);
-/* The time of the first sample after this one, or TIME_NEVER. No call across it is left out. */
-uint64_t next_sample_time(const struct recording_cpu *cpu, uint64_t time);

@@ -1,0 +1,50 @@
+#include "common/base/parallel.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+struct row {
+	int (*job)(void *context, size_t index);
+	void *context;
+	size_t count;
+	atomic_size_t next;
+	atomic_int result;
+};
+
+unsigned choose_threads(unsigned wanted)
+{
+	cpu_set_t allowed;
+
+	if (!wanted)
+		wanted = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed)
+									      : THREADS_MAX;
+	return MIN(wanted, THREADS_MAX);
+}
+
+static void *work(void *argument)
+{
+	struct row *row = argument;
+
+	for (size_t index; !row->result && (index = row->next++) < row->count;) {
+		int r = row->job(row->context, index);
+
+		if (r < 0)
+			row->result = r;
+	}
+	return NULL;
+}
+
+int run_side_by_side(unsigned threads, size_t count, int (*job)(void *context, size_t index), void *context)
+{
+	struct row row = {.job = job, .context = context, .count = count};
+	size_t wanted = MIN((size_t)choose_threads(threads), count), started = 0;
+	pthread_t helpers[THREADS_MAX];
+
+	while (started + 1 < wanted && pthread_create(&helpers[started], NULL, work, &row) == 0)
+		started++;
+	work(&row);
+	while (started)
+		pthread_join(helpers[--started], NULL);
+	return row.result;
+}

@@ -1,0 +1,67 @@
+#include "common/format/cache-file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include "common/base/io.h"
+#include "common/base/text.h"
+#include "common/format/archive/archive.h"
+
+struct cache_seal cache_seal_of(uint64_t frames_checksum, const struct digest *digest)
+{
+	return (struct cache_seal){ZSTD_MAGIC_SKIPPABLE_START, sizeof(uint64_t),
+				   XXH3_64bits_withSeed(digest, sizeof(*digest), frames_checksum)};
+}
+
+int cache_seal_check(int fd, uint64_t frames_size, uint64_t frames_checksum, const struct digest *digest)
+{
+	struct cache_seal found, expected = cache_seal_of(frames_checksum, digest);
+	int r = pread_all(fd, &found, sizeof(found), frames_size);
+
+	return r < 0 ? r : memcmp(&found, &expected, sizeof(found)) == 0 ? 0 : -EBADMSG;
+}
+
+const char *cache_file_path(char out[static PATH_MAX], const char *folder, const struct digest *digest,
+			    const char *suffix)
+{
+	char hex[2 * DIGEST_SIZE + 1];
+
+	snprintf(out, PATH_MAX, "%s/%s%s", folder, text_hex(hex, digest->bytes, DIGEST_SIZE), suffix);
+	return out;
+}
+
+int cache_file_open(const char *folder, const struct digest *digest)
+{
+	char path[PATH_MAX];
+	int fd = open(cache_file_path(path, folder, digest, CACHE_FILE_SUFFIX),
+		      O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+
+	return fd < 0 ? negative_errno() : fd;
+}
+
+int cache_file_read(const char *folder, const struct digest *digest, struct buffer *frames)
+{
+	CLEANUP(closep) int fd = cache_file_open(folder, digest);
+	struct stat status;
+
+	if (fd < 0)
+		return fd;
+	if (fstat(fd, &status) < 0)
+		return negative_errno();
+	if ((uint64_t)status.st_size <= sizeof(struct cache_seal) ||
+	    (uint64_t)status.st_size > ARCHIVE_MEMBER_MAX)
+		return -EBADMSG;
+
+	size_t size = (size_t)status.st_size - sizeof(struct cache_seal);
+	CLEANUP(freep) uint8_t *data = malloc(size);
+	int r = data ? pread_all(fd, data, size, 0) : -ENOMEM;
+
+	if (r >= 0)
+		r = cache_seal_check(fd, size, XXH3_64bits(data, size), digest);
+	if (r < 0)
+		return r;
+	*frames = (struct buffer){TAKE_PTR(data), size, size};
+	return 0;
+}

@@ -1,0 +1,184 @@
+/* What the parts of history share. Spaces, changes and names are numbered from 1; 0 is none. */
+#pragma once
+
+#include "common/base/hashmap.h"
+#include "common/base/range-map.h"
+#include "common/format/journal/history.h"
+
+enum {
+	KERNEL_SPACE = 1,
+	/* A space's whole layout is kept once in this many changes; a lookup replays the rest. */
+	CHECKPOINT_INTERVAL = 16,
+	/* Pokes are indexed in aligned cells, so that a large one does not slow the search for others. */
+	POKE_CELL = 16,
+};
+
+/* Says that from `time` on, `number` is the one for `id`. */
+struct moment {
+	uint64_t time;
+	int32_t id;
+	uint32_t number;
+};
+
+/* Sorted by id, then time, once the history is built. */
+struct timeline {
+	struct moment *moments;
+	size_t count;
+};
+
+/* One incarnation of an address space. */
+struct space {
+	const struct journal_task *origin; /* NULL if a map started it */
+	struct time_span life;
+	uint64_t vouched; /* see vouched_at(); 0 if no record ever said that it was empty */
+	int32_t pid;
+	uint32_t parent, change_count;
+	struct range_map layout; /* of change numbers, after the last change */
+};
+
+/* A MAP or an UNMAP. */
+struct change {
+	struct mapping mapping;
+	uint64_t bytes_left; /* kernel only */
+	uint32_t space;
+	struct range_map before; /* only at a checkpoint */
+};
+
+/* Lost spans that overlap, as one. */
+struct loss {
+	struct time_span span;
+	uint64_t last_start;
+};
+
+/* The part of a poke that lies in one cell. Parts with the same start and size make a site. */
+struct poke_part {
+	uint64_t start;
+	uint32_t size, record;
+};
+
+struct record_list {
+	const struct journal_header **records;
+	size_t count, capacity;
+};
+
+struct history {
+	bool damaged;
+	uint64_t horizon, seed;
+	struct record_list events;       /* in the order of replay; none of those in the next lists */
+	struct record_list lost, paused; /* those that hold, by CPU and time */
+	struct hashmap codes;
+
+	struct space *spaces;
+	struct change *changes;
+	const char **names;
+	size_t space_count, change_count, name_count;
+	struct timeline spaces_by_pid, changes_by_space, names_by_tid;
+	struct range_pool pool;
+
+	struct loss *losses;
+	size_t loss_count;
+	struct time_span *pauses; /* one for each of `paused` */
+	struct poke_part *parts;  /* by start, size and time */
+	size_t part_count, part_capacity;
+};
+
+/* What losses and the horizon do to answers, over a stretch of time. */
+struct trust {
+	struct time_span span;
+	enum doubt doubt; /* of everything */
+	uint64_t floor;   /* what was vouched for earlier is in doubt */
+	bool loss_ahead;
+};
+
+/* The first index below count for which the condition on `index` fails. It must hold for all before. */
+#define PARTITION_POINT(index, count, condition)                                                             \
+	({                                                                                                   \
+		size_t low_ = 0, high_ = (count);                                                            \
+		while (low_ < high_) {                                                                       \
+			size_t index = low_ + (high_ - low_) / 2; /* NOLINT(bugprone-macro-parentheses) */   \
+			if (condition)                                                                       \
+				low_ = (index) + 1;                                                          \
+			else                                                                                 \
+				high_ = (index);                                                             \
+		}                                                                                            \
+		low_;                                                                                        \
+	})
+
+/* One more than the time, which leaves 0 for "never". */
+static inline uint64_t vouched_at(uint64_t time)
+{
+	return saturating_add(time, 1);
+}
+
+/* Keeps a file from choosing ids that collide in a hashmap. */
+static inline uint64_t history_key(const struct history *history, uint64_t id)
+{
+	return id * (history->seed | 1);
+}
+
+static inline bool is_kernel_proper(const struct journal_map *map)
+{
+	return map->header.type == JOURNAL_MAP && map->pid == KERNEL_PID && map->kind == MAP_KIND_KERNEL;
+}
+
+/* The kernel proper was there all along, whenever it was noted. */
+static inline uint64_t replay_time(const struct journal_header *record)
+{
+	return record->type == JOURNAL_MAP && is_kernel_proper((const void *)record) ? 0 : record->time;
+}
+
+static inline bool is_task(const struct journal_header *record)
+{
+	return record->type >= JOURNAL_PROCESS && record->type <= JOURNAL_EXIT;
+}
+
+static inline bool is_change(const struct journal_header *record)
+{
+	return record->type == JOURNAL_MAP || record->type == JOURNAL_UNMAP;
+}
+
+static inline bool starts_space(const struct journal_task *task)
+{
+	if (task->pid == KERNEL_PID)
+		return false;
+	if (task->header.type == JOURNAL_FORK)
+		return task->pid == task->tid && task->pid != task->parent_pid;
+	return task->header.type == JOURNAL_PROCESS || task->header.type == JOURNAL_EXEC;
+}
+
+/* Whichever thread calls exec goes on as the leader. */
+static inline int32_t tid_of(const struct journal_task *task)
+{
+	return starts_space(task) ? task->pid : task->tid;
+}
+
+/* The addresses that a change covers; its value is 0 for an UNMAP. */
+static inline struct range change_range(const struct history *history, uint32_t number)
+{
+	const struct journal_map *map = history->changes[number].mapping.map;
+
+	return (struct range){map->start, saturating_add(map->start, map->size),
+			      map->header.type == JOURNAL_MAP ? number : 0};
+}
+
+static inline void span_narrow(struct time_span *span, uint64_t from, uint64_t until)
+{
+	span->from = MAX(span->from, from);
+	span->until = MIN(span->until, until);
+}
+
+/* The id's last moment up to `time`, or NULL. Narrows *span to when that is the answer. */
+const struct moment *timeline_find(const struct timeline *timeline, int32_t id, uint64_t time,
+				   struct time_span *span);
+
+/* What the kernel had at an address, in doubt or not; or NULL. */
+const struct mapping *history_kernel_mapping(const struct history *history, uint64_t address, uint64_t time);
+
+int history_index_spans(struct history *history);
+struct trust history_trust(const struct history *history, uint64_t time);
+/* The last loss that began by `time`, or NULL. */
+const struct loss *history_last_loss(const struct history *history, uint64_t time);
+
+int history_index_pokes(struct history *history);
+/* Where the site that starts at this part ends. */
+size_t history_site_end(const struct history *history, size_t part);

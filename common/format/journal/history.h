@@ -1,0 +1,94 @@
+/* The journal, replayed: what was mapped where and when, and who was called what. Read-only once built. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/format/journal/journal.h"
+
+struct time_span {
+	uint64_t from, until; /* until is excluded */
+};
+
+struct mapping {
+	const struct journal_map *map;
+	const struct journal_code *code; /* NULL if the journal has none */
+	uint64_t until;                  /* kernel code only: when it was unmapped or replaced */
+};
+
+enum doubt {
+	DOUBT_NONE,
+	DOUBT_BEFORE_HORIZON,
+	DOUBT_LOST_RECORDS, /* the mapping may have changed unseen */
+	DOUBT_LOST_POKES,   /* kernel code before a loss: the mapping and its names hold, its bytes may not */
+};
+
+/* An answer, and a stretch of addresses and time for which it is the same. */
+struct region {
+	uint64_t start, end;
+	struct time_span span;
+	const struct mapping *mapping; /* NULL if none is known */
+	enum doubt doubt;
+};
+
+struct history;
+
+/* Borrows the journal. If a record is damaged it keeps what came before, and history_damaged() is true. */
+int history_new(const void *journal, size_t size, struct history **history);
+/* Serves history_compact(), but finds no mappings: what finding needs can take several times the journal's
+ * size. */
+int history_new_for_compaction(const void *journal, size_t size, struct history **history);
+bool history_damaged(const struct history *history);
+uint64_t history_horizon(const struct history *history);
+void history_free(struct history *history);
+DEFINE_CLEANUP(struct history *, history_free)
+
+/*
+ * Follows fork, exec and the reuse of pids. pid may be KERNEL_PID. The region of a mapping is the whole piece
+ * of it that is left. Bytes may be trusted under DOUBT_NONE only.
+ *
+ * There is no mapping before the horizon or inside a lost span, but for the kernel proper, which is there at
+ * all times and so keeps its names: under DOUBT_BEFORE_HORIZON and DOUBT_LOST_POKES respectively. After a
+ * lost span, DOUBT_LOST_RECORDS stays on each address space that no PROCESS or EXEC has restarted since the
+ * span began, on its forks, and on other kernel code that has not been mapped since then.
+ */
+void history_find(const struct history *history, int32_t pid, uint64_t address, uint64_t time,
+		  struct region *region);
+
+/*
+ * Calls visit at least once for each mapping that pid had at some time in span, in doubt or not, until it
+ * returns non-zero. Returns that value, or 0.
+ */
+int history_mappings(const struct history *history, int32_t pid, struct time_span span,
+		     int (*visit)(void *context, const struct mapping *mapping), void *context);
+
+/* When pid had the address space that it has at `time`. Only an exec, a scan or a new owner ends that. */
+struct time_span history_life(const struct history *history, int32_t pid, uint64_t time);
+/* Whether the map is known to be of the program that an exec started, which is the first to be mapped. */
+bool history_is_executable(const struct history *history, const struct journal_map *map);
+
+/*
+ * A thread's name at a time, also after its exit record; NULL if unknown, or if lost records may hide a reuse
+ * of the tid. span, if given, is when that holds.
+ */
+const char *history_comm(const struct history *history, int32_t tid, uint64_t time, struct time_span *span);
+
+/*
+ * Turns bytes copied from kernel code at any time in the mapping's life into those that were there at
+ * `time`: a byte takes its value from the last poke up to then, else from the first one after. known[i]
+ * says whether bytes[i] is code, on entry and on return. Narrows *span to where the result is the same.
+ * Returns whether any poke, at any time in the mapping's life, touches the range.
+ */
+bool history_patch(const struct history *history, const struct mapping *mapping, uint64_t time,
+		   uint64_t address, uint8_t *bytes, bool *known, size_t size, struct time_span *span);
+
+/* When a CPU's trace was off, in order. */
+const struct time_span *history_pauses(const struct history *history, int cpu, size_t *count);
+
+/*
+ * Writes a journal that gives the same answers from `since` on, and has its horizon there: the tasks and
+ * mappings alive then, the pokes still needed for code other than the kernel proper (which is read anew
+ * for each snapshot), the code records referred to, and all that came later. A thread counts as alive for a
+ * second after its exit record. A code record from before `since` goes with the last map that refers to it.
+ * Maps inherited from an address space that has ended get a pid that no process can have.
+ * It appends to `journal`, which must not be the one that the history borrows.
+ */
+int history_compact(const struct history *history, uint64_t since, struct buffer *journal);

@@ -1,0 +1,592 @@
+#include "common/format/manifest.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "common/base/parse.h"
+#include "common/base/text.h"
+#include "common/format/snapshot-name.h"
+
+#define FORMAT_NAME "lookback"
+
+enum field_type {
+	FIELD_TEXT,
+	FIELD_BOOL,
+	FIELD_NUMBER,  /* unsigned, and below 2^53 */
+	FIELD_INT,     /* an int that is never negative */
+	FIELD_DECIMAL, /* a 64-bit value in a string */
+	FIELD_HEX,
+};
+
+/* Tables of these, which end in an empty one, drive both writing and parsing. */
+struct field {
+	const char *key;
+	enum field_type type;
+	size_t offset, size;
+};
+
+#define FIELD(parent, member, key, type)                                                                     \
+	{                                                                                                    \
+		key, FIELD_##type, offsetof(parent, member), sizeof(((parent *)0)->member)                   \
+	}
+#define TOP(member, type) FIELD(struct manifest, member, #member, type)
+#define TRIGGER(member, type) FIELD(struct manifest, trigger.member, #member, type)
+#define RECORDER(member, type) FIELD(struct manifest, recorder.member, #member, type)
+#define PT(member, type) FIELD(struct manifest, pt.member, #member, type)
+#define TSC(member, type) FIELD(struct manifest, tsc.member, #member, type)
+#define CRASH(member, type) FIELD(struct manifest, crash.member, #member, type)
+#define CAUSE(member, type) FIELD(struct manifest, cause.member, #member, type)
+#define TRIMMED(member, type) FIELD(struct manifest, trimmed.member, #member, type)
+#define LAYOUT(member, type) FIELD(struct perf_layout, member, #member, type)
+#define CPU(member, type) FIELD(struct cpu_info, member, #member, type)
+#define UNIT(member, type) FIELD(struct trace_unit, member, #member, type)
+#define STREAM(member, type) FIELD(struct stream_info, member, #member, type)
+
+static const struct field top_fields[] = {
+	TOP(writer, TEXT),
+	TOP(host, TEXT),
+	TOP(kernel_release, TEXT),
+	TOP(architecture, TEXT),
+	TOP(boot_id, TEXT),
+	TOP(kernel_start, HEX),
+	{0},
+};
+
+static const struct field trigger_fields[] = {
+	TRIGGER(kind, TEXT),         TRIGGER(reason, TEXT), TRIGGER(detail, TEXT), TRIGGER(time, DECIMAL),
+	TRIGGER(wall_time, DECIMAL), TRIGGER(name, TEXT),   TRIGGER(log, TEXT),    {0},
+};
+
+static const struct field cause_fields[] = {
+	CAUSE(has_task, BOOL),
+	CAUSE(pid, INT),
+	CAUSE(tid, INT),
+	CAUSE(cpu, INT),
+	CAUSE(since, DECIMAL),
+	CAUSE(link, HEX),
+	{0},
+};
+
+static const struct field address_field = {"chain", FIELD_HEX, 0, sizeof(uint64_t)};
+
+static const struct field recorder_fields[] = {
+	RECORDER(source, TEXT),
+	RECORDER(why, TEXT),
+	RECORDER(scope, TEXT),
+	RECORDER(filter, TEXT),
+	RECORDER(sampler, TEXT),
+	RECORDER(sample_frequency, NUMBER),
+	RECORDER(wait_frequency, NUMBER),
+	RECORDER(fixed_period, BOOL),
+	RECORDER(guests_left_out, BOOL),
+	RECORDER(precise, BOOL),
+	RECORDER(kernel, BOOL),
+	RECORDER(user, BOOL),
+	RECORDER(pid, INT),
+	RECORDER(cpus_left_out, BOOL),
+	{0},
+};
+
+static const struct field pt_fields[] = {
+	PT(family, NUMBER),
+	PT(model, NUMBER),
+	PT(stepping, NUMBER),
+	PT(config, HEX),
+	PT(tsc, BOOL),
+	PT(mtc, BOOL),
+	PT(cyc, BOOL),
+	PT(return_compression, BOOL),
+	PT(mtc_period, NUMBER),
+	PT(tsc_ctc_numerator, NUMBER),
+	PT(tsc_ctc_denominator, NUMBER),
+	PT(nonturbo_ratio, NUMBER),
+	{0},
+};
+
+static const struct field unit_fields[] = {
+	UNIT(cpu, INT),
+	UNIT(ete, BOOL),
+	UNIT(counts_cpu_time, BOOL),
+	UNIT(trace_id, NUMBER),
+	UNIT(sink, HEX),
+	UNIT(trcconfigr, HEX),
+	UNIT(trcidr0, HEX),
+	UNIT(trcidr1, HEX),
+	UNIT(trcidr2, HEX),
+	UNIT(trcidr8, HEX),
+	UNIT(trcauthstatus, HEX),
+	UNIT(trcdevarch, HEX),
+	{0},
+};
+
+static const struct field range_fields[] = {
+	FIELD(struct pt_range, start, "start", HEX), FIELD(struct pt_range, end, "end", HEX), {0}};
+
+static const struct field tsc_fields[] = {
+	TSC(zero, DECIMAL), TSC(mult, NUMBER), TSC(shift, NUMBER), TSC(reference, DECIMAL), {0},
+};
+
+static const struct field crash_fields[] = {
+	CRASH(message, TEXT), CRASH(cpu_known, BOOL), CRASH(cpu, INT), {0}};
+
+static const struct field trimmed_fields[] = {
+	TRIMMED(code, BOOL),    TRIMMED(cpus, BOOL),     TRIMMED(tasks, BOOL),
+	TRIMMED(from, DECIMAL), TRIMMED(until, DECIMAL), {0},
+};
+
+static const struct field layout_fields[] = {
+	LAYOUT(sample_type, HEX),
+	LAYOUT(read_format, HEX),
+	LAYOUT(branch_sample_type, HEX),
+	LAYOUT(regs_user, HEX),
+	LAYOUT(regs_intr, HEX),
+	LAYOUT(sample_id_all, BOOL),
+	{0},
+};
+
+static const struct field cpu_fields[] = {
+	CPU(cpu, INT),
+	CPU(unfrozen, BOOL),
+	CPU(started_at, DECIMAL),
+	CPU(frozen_at, DECIMAL),
+	CPU(resumed_at, DECIMAL),
+	CPU(kvm_from, DECIMAL),
+	CPU(kvm_until, DECIMAL),
+	CPU(trace_head, DECIMAL),
+	CPU(cycle_rate, DECIMAL),
+	CPU(sampled_from, DECIMAL),
+	{0},
+};
+
+static const struct field stream_fields[] = {STREAM(size, NUMBER), STREAM(wrapped, BOOL), {0}};
+
+static const struct section {
+	const char *key;
+	const struct field *fields;
+} sections[] = {{"trigger", trigger_fields}, {"recorder", recorder_fields}, {"tsc", tsc_fields},
+		{"crash", crash_fields},     {"trimmed", trimmed_fields},   {"intel_pt", pt_fields},
+		{"cause", cause_fields}};
+
+static const char *const stream_names[STREAM_KINDS] = {"trace", "events", "samples", "switches", "waits"};
+static const char *const trace_format_names[] = {
+	[TRACE_NONE] = "none", [TRACE_INTEL_PT] = "intel_pt", [TRACE_CORESIGHT] = "coresight"};
+
+const char *trace_format_name(enum trace_format format)
+{
+	return trace_format_names[format];
+}
+
+const char *stream_member(char out[static 32], int cpu, enum stream_kind kind)
+{
+	snprintf(out, 32, "cpu%d/%s", cpu, stream_names[kind]);
+	return out;
+}
+
+int manifest_warn(struct manifest *manifest, const char *format, ...)
+{
+	char **grown = reallocarray(manifest->warnings, manifest->warning_count + 1, sizeof(*grown));
+	va_list arguments;
+	int r;
+
+	if (!grown)
+		return -ENOMEM;
+	manifest->warnings = grown;
+	va_start(arguments, format);
+	r = vasprintf(&grown[manifest->warning_count], format, arguments);
+	va_end(arguments);
+	if (r < 0)
+		return -ENOMEM;
+	manifest->warning_count++;
+	return 0;
+}
+
+/* Each takes over both values and returns the first, or NULL if either is NULL or memory runs out. */
+static json_t *with(json_t *object, const char *key, json_t *value)
+{
+	if (json_object_set_new(object, key, value) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+static json_t *with_item(json_t *array, json_t *value)
+{
+	if (json_array_append_new(array, value) == 0)
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
+static json_t *field_to_json(const struct field *field, const void *place)
+{
+	uint64_t value = 0;
+
+	memcpy(&value, place, field->size);
+	switch (field->type) {
+	case FIELD_TEXT:
+		return text_json(*(char *const *)place);
+	case FIELD_BOOL:
+		return json_boolean(value);
+	case FIELD_INT:
+		return json_integer(*(const int *)place);
+	case FIELD_DECIMAL:
+		return json_sprintf("%" PRIu64, value);
+	case FIELD_HEX:
+		return json_sprintf("0x%" PRIx64, value);
+	default:
+		return json_integer((json_int_t)value);
+	}
+}
+
+static json_t *with_fields(json_t *object, const struct field *fields, const void *base)
+{
+	for (const struct field *field = fields; field->key; field++)
+		object = with(object, field->key, field_to_json(field, (const char *)base + field->offset));
+	return object;
+}
+
+static json_t *cpu_to_json(const struct cpu_info *cpu)
+{
+	json_t *streams = json_object();
+
+	for (int kind = 0; kind < STREAM_KINDS; kind++)
+		if (cpu->streams[kind].present)
+			streams = with(streams, stream_names[kind],
+				       with_fields(json_object(), stream_fields, &cpu->streams[kind]));
+	return with(with_fields(json_object(), cpu_fields, cpu), "streams", streams);
+}
+
+static json_t *ranges_to_json(const struct pt_info *pt)
+{
+	json_t *ranges = json_array();
+
+	for (size_t i = 0; i < pt->range_count; i++)
+		ranges = with_item(ranges, with_fields(json_object(), range_fields, &pt->ranges[i]));
+	return ranges;
+}
+
+static json_t *units_to_json(const struct manifest *manifest)
+{
+	json_t *units = json_array();
+
+	for (size_t i = 0; i < manifest->unit_count; i++)
+		units = with_item(units, with_fields(json_object(), unit_fields, &manifest->units[i]));
+	return units;
+}
+
+static json_t *chain_to_json(const struct trigger_cause *cause)
+{
+	json_t *chain = json_array();
+
+	for (size_t i = 0; i < cause->chain_count; i++)
+		chain = with_item(chain, field_to_json(&address_field, &cause->chain[i]));
+	return chain;
+}
+
+struct perf_sample manifest_cause_sample(const struct manifest *manifest)
+{
+	const struct trigger_cause *cause = &manifest->cause;
+	struct perf_sample sample = {
+		.origin = {.time = manifest->trigger.time,
+			   .pid = cause->pid,
+			   .tid = cause->tid,
+			   .cpu = cause->cpu},
+		.chain = cause->chain,
+		.chain_count = cause->chain_count,
+		.regs_abi = PERF_SAMPLE_REGS_ABI_64,
+		.regs_mask = REGS_LINK,
+		.regs = &cause->link,
+	};
+
+	for (size_t i = 0; i < cause->chain_count && !sample.ip; i++)
+		if (cause->chain[i] < (uint64_t)PERF_CONTEXT_MAX)
+			sample.ip = cause->chain[i];
+	return sample;
+}
+
+bool manifest_is_of_crash(const struct manifest *manifest)
+{
+	return manifest->trigger.kind && streq(manifest->trigger.kind, KERNEL_CRASH);
+}
+
+static bool has_section(const struct manifest *manifest, const struct section *section)
+{
+	if (section->fields == crash_fields)
+		return manifest_is_of_crash(manifest);
+	if (section->fields == cause_fields)
+		return manifest->cause.has_task;
+	if (section->fields == trimmed_fields)
+		return manifest->trimmed.code;
+	return section->fields != pt_fields || manifest->trace_format == TRACE_INTEL_PT;
+}
+
+json_t *manifest_to_json(const struct manifest *manifest)
+{
+	json_t *root = json_pack("{s:s, s:i}", "format", FORMAT_NAME, "version", FORMAT_VERSION);
+	json_t *layouts = json_object(), *cpus = json_array(), *warnings = json_array();
+
+	root = with_fields(root, top_fields, manifest);
+	root = with(root, "trace_format", json_string(trace_format_names[manifest->trace_format]));
+	for (const struct section *section = sections; section < sections + ARRAY_SIZE(sections); section++)
+		if (has_section(manifest, section))
+			root = with(root, section->key,
+				    with_fields(json_object(), section->fields, manifest));
+	if (manifest->trace_format == TRACE_CORESIGHT)
+		root = with(root, "coresight", units_to_json(manifest));
+	if (manifest->cause.has_task)
+		root = with(root, "cause",
+			    with(json_incref(json_object_get(root, "cause")), "chain",
+				 chain_to_json(&manifest->cause)));
+	if (manifest->pt.range_count)
+		root = with(root, "ranges", ranges_to_json(&manifest->pt));
+	for (int kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++)
+		layouts = with(layouts, stream_names[kind],
+			       with_fields(json_object(), layout_fields, &manifest->layouts[kind]));
+	for (size_t i = 0; i < manifest->cpu_count; i++)
+		cpus = with_item(cpus, cpu_to_json(&manifest->cpus[i]));
+	for (size_t i = 0; i < manifest->warning_count; i++)
+		warnings = with_item(warnings, text_json(manifest->warnings[i]));
+	return with(with(with(root, "layouts", layouts), "cpus", cpus), "warnings", warnings);
+}
+
+static int parse_field(const struct field *field, const json_t *json, void *place)
+{
+	uint64_t value = 0,
+		 largest = field->type == FIELD_INT ? INT32_MAX : UINT64_MAX >> (64 - 8 * field->size);
+	bool valid;
+
+	switch (field->type) {
+	case FIELD_TEXT:
+		if (!json_is_string(json))
+			return -EBADMSG;
+		return (*(char **)place = strdup(json_string_value(json))) ? 0 : -ENOMEM;
+	case FIELD_BOOL:
+		valid = json_is_boolean(json);
+		value = json_is_true(json);
+		break;
+	case FIELD_DECIMAL:
+	case FIELD_HEX:
+		valid = json_is_string(json) && parse_u64(json_string_value(json), &value) == 0;
+		break;
+	default:
+		valid = json_is_integer(json) && json_integer_value(json) >= 0;
+		value = json_integer_value(json);
+	}
+	if (!valid || value > largest)
+		return -EBADMSG;
+	memcpy(place, &value, field->size);
+	return 0;
+}
+
+/* What is absent or null stays zero, and unknown keys are ignored. */
+static int parse_fields(const json_t *object, const char *where, const struct field *fields, void *base,
+			struct error *error)
+{
+	if (object && !json_is_object(object))
+		return error_set(error, -EBADMSG, "\"%s\" is not an object", where);
+	for (const struct field *field = fields; field->key; field++) {
+		const json_t *json = json_object_get(object, field->key);
+		int r = json && !json_is_null(json) ? parse_field(field, json, (char *)base + field->offset)
+						    : 0;
+
+		if (r == -EBADMSG)
+			return error_set(error, r, "\"%s%s%s\" has a bad value", where, *where ? "." : "",
+					 field->key);
+		if (r < 0)
+			return error_set(error, r, "%m");
+	}
+	return 0;
+}
+
+static int parse_cpu(const json_t *json, struct cpu_info *cpu, struct error *error)
+{
+	const json_t *streams = json_object_get(json, "streams");
+	int r = parse_fields(json, "cpus", cpu_fields, cpu, error);
+
+	if (r == 0 && streams && !json_is_object(streams))
+		return error_set(error, -EBADMSG, "\"streams\" is not an object");
+	for (int kind = 0; r == 0 && kind < STREAM_KINDS; kind++) {
+		const json_t *stream = json_object_get(streams, stream_names[kind]);
+
+		cpu->streams[kind].present = stream != NULL;
+		r = parse_fields(stream, stream_names[kind], stream_fields, &cpu->streams[kind], error);
+	}
+	return r;
+}
+
+static int parse_cpus(const json_t *list, struct manifest *manifest, struct error *error)
+{
+	size_t count = json_array_size(list);
+
+	if (!json_is_array(list) || count > CPUS_MAX)
+		return error_set(error, -EBADMSG, "\"cpus\" is not a list of at most %d CPUs", CPUS_MAX);
+	if (!(manifest->cpus = calloc(count + 1, sizeof(*manifest->cpus))))
+		return error_set(error, -ENOMEM, "%m");
+	for (size_t i = 0; i < count; i++) {
+		struct cpu_info *cpu = &manifest->cpus[manifest->cpu_count++];
+		int r = parse_cpu(json_array_get(list, i), cpu, error);
+
+		if (r < 0)
+			return r;
+		if (cpu->cpu >= CPUS_MAX || (i && cpu->cpu <= cpu[-1].cpu))
+			return error_set(error, -EBADMSG, "CPU %d is out of order or of range", cpu->cpu);
+	}
+	return 0;
+}
+
+static int parse_ranges(const json_t *list, struct pt_info *pt, struct error *error)
+{
+	int r = 0;
+
+	if (list && (!json_is_array(list) || json_array_size(list) > ARRAY_SIZE(pt->ranges)))
+		return error_set(error, -EBADMSG, "\"ranges\" is not a list of at most %zu",
+				 ARRAY_SIZE(pt->ranges));
+	for (; r == 0 && pt->range_count < json_array_size(list); pt->range_count++)
+		r = parse_fields(json_array_get(list, pt->range_count), "ranges", range_fields,
+				 &pt->ranges[pt->range_count], error);
+	return r;
+}
+
+static int parse_chain(const json_t *list, struct trigger_cause *cause, struct error *error)
+{
+	if (list && (!json_is_array(list) || json_array_size(list) > ARRAY_SIZE(cause->chain)))
+		return error_set(error, -EBADMSG, "\"cause.chain\" is not a list of at most %zu",
+				 ARRAY_SIZE(cause->chain));
+	for (size_t i = 0; i < json_array_size(list); i++)
+		if (parse_field(&address_field, json_array_get(list, i),
+				&cause->chain[cause->chain_count++]) < 0)
+			return error_set(error, -EBADMSG, "\"cause.chain\" has a bad value");
+	return 0;
+}
+
+static int parse_units(const json_t *list, struct manifest *manifest, struct error *error)
+{
+	size_t count = json_array_size(list);
+	int r = 0;
+
+	if (!list)
+		return 0;
+	if (!count || count > CPUS_MAX)
+		return error_set(error, -EBADMSG, "\"coresight\" is not a list of 1 to %d trace units",
+				 CPUS_MAX);
+	if (!(manifest->units = calloc(count, sizeof(*manifest->units))))
+		return error_set(error, -ENOMEM, "%m");
+	for (; r == 0 && manifest->unit_count < count; manifest->unit_count++)
+		r = parse_fields(json_array_get(list, manifest->unit_count), "coresight", unit_fields,
+				 &manifest->units[manifest->unit_count], error);
+	return r;
+}
+
+static int parse_warnings(const json_t *list, struct manifest *manifest, struct error *error)
+{
+	if (list && !json_is_array(list))
+		return error_set(error, -EBADMSG, "\"warnings\" is not a list");
+	if (!(manifest->warnings = calloc(json_array_size(list) + 1, sizeof(*manifest->warnings))))
+		return error_set(error, -ENOMEM, "%m");
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const char *text = json_string_value(json_array_get(list, i));
+
+		if (!text)
+			return error_set(error, -EBADMSG, "a warning is not a string");
+		if (!(manifest->warnings[manifest->warning_count++] = strdup(text)))
+			return error_set(error, -ENOMEM, "%m");
+	}
+	return 0;
+}
+
+static int parse_trace_format(const json_t *root, struct manifest *manifest, struct error *error)
+{
+	const char *name = json_string_value(json_object_get(root, "trace_format"));
+
+	for (size_t i = 0; name && i < ARRAY_SIZE(trace_format_names); i++) {
+		if (!streq(name, trace_format_names[i]))
+			continue;
+		if (i != TRACE_NONE && !json_object_get(root, name))
+			return error_set(error, -EBADMSG, "\"%s\" is missing", name);
+		manifest->trace_format = i;
+		return 0;
+	}
+	return error_set(error, -EBADMSG, "\"trace_format\" has a bad value");
+}
+
+static int parse_body(const json_t *root, struct manifest *manifest, struct error *error)
+{
+	const json_t *layouts = json_object_get(root, "layouts");
+	int r = parse_fields(root, "", top_fields, manifest, error);
+
+	for (const struct section *s = sections; r == 0 && s < sections + ARRAY_SIZE(sections); s++)
+		r = parse_fields(json_object_get(root, s->key), s->key, s->fields, manifest, error);
+	for (int kind = STREAM_EVENTS; r == 0 && kind < STREAM_KINDS; kind++)
+		r = parse_fields(json_object_get(layouts, stream_names[kind]), stream_names[kind],
+				 layout_fields, &manifest->layouts[kind], error);
+	if (r < 0 || (r = parse_trace_format(root, manifest, error)) < 0 ||
+	    (r = parse_ranges(json_object_get(root, "ranges"), &manifest->pt, error)) < 0 ||
+	    (r = parse_chain(json_object_get(json_object_get(root, "cause"), "chain"), &manifest->cause,
+			     error)) < 0 ||
+	    (r = parse_units(json_object_get(root, "coresight"), manifest, error)) < 0 ||
+	    (r = parse_cpus(json_object_get(root, "cpus"), manifest, error)) < 0)
+		return r;
+	/* Decoders shift by these. */
+	if (manifest->tsc.shift > 63 || manifest->pt.mtc_period > 15)
+		return error_set(error, -EBADMSG, "\"tsc.shift\" or \"intel_pt.mtc_period\" is out of range");
+	return parse_warnings(json_object_get(root, "warnings"), manifest, error);
+}
+
+/* Returns it. */
+static int check_version(const json_t *root, struct error *error)
+{
+	const char *format = json_string_value(json_object_get(root, "format"));
+	json_int_t version = json_integer_value(json_object_get(root, "version"));
+
+	if (!format || !streq(format, FORMAT_NAME) || version < 1)
+		return error_set(error, -EBADMSG, MANIFEST_MEMBER " is not that of a Lookback snapshot");
+	if (version > FORMAT_VERSION)
+		return error_set(error, -EPROTONOSUPPORT,
+				 "the snapshot has format version %lld, which is newer than version %d that "
+				 "this program reads: upgrade Lookback",
+				 version, FORMAT_VERSION);
+	return (int)version;
+}
+
+int manifest_parse(const char *text, size_t size, struct manifest *manifest, struct error *error)
+{
+	CLEANUP(manifest_done) struct manifest parsed = {0};
+	json_auto_t *root = NULL;
+	json_error_t syntax;
+	int r;
+
+	if (size > MANIFEST_SIZE_MAX)
+		return error_set(error, -EFBIG, MANIFEST_MEMBER " is larger than %s",
+				 TEXT_SIZE(MANIFEST_SIZE_MAX));
+	if (!(root = json_loadb(text, size, JSON_REJECT_DUPLICATES, &syntax)))
+		return error_set(error, -EBADMSG, MANIFEST_MEMBER ", line %d: %s", syntax.line,
+				 TEXT(syntax.text));
+	if ((r = check_version(root, error)) < 0)
+		return r;
+	parsed.version = r;
+	if ((r = parse_body(root, &parsed, error)) < 0)
+		return error_wrap(error, r, MANIFEST_MEMBER);
+	*manifest = parsed;
+	parsed = (struct manifest){0};
+	return 0;
+}
+
+static void free_texts(const struct field *fields, struct manifest *manifest)
+{
+	for (const struct field *field = fields; field->key; field++)
+		if (field->type == FIELD_TEXT)
+			freep((char *)manifest + field->offset);
+}
+
+void manifest_done(struct manifest *manifest)
+{
+	free_texts(top_fields, manifest);
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
+		free_texts(sections[i].fields, manifest);
+	for (size_t i = 0; i < manifest->warning_count; i++)
+		free(manifest->warnings[i]);
+	free(manifest->warnings);
+	free(manifest->units);
+	free(manifest->cpus);
+	*manifest = (struct manifest){0};
+}

@@ -1,0 +1,44 @@
+/* Copies what processes map, in the background, and journals what became of it. Thread-safe. */
+#pragma once
+
+#include "daemon/code/cache.h"
+#include "daemon/code/user/memory-copier.h"
+#include "daemon/sideband/live-journal.h"
+
+/* The order in which files are copied. */
+enum urgency {
+	URGENCY_SNAPSHOT, /* a snapshot waits for it */
+	URGENCY_NEW,      /* just mapped, perhaps by a process that is about to exit */
+	URGENCY_SCANNED,
+	URGENCIES,
+};
+
+struct user_code;
+
+int user_code_new(struct live_journal *journal, struct cache *cache, uint64_t object_max,
+		  struct user_code **result);
+void user_code_free(struct user_code *code);
+/* Also trims the cache, in the background. */
+void user_code_set_limit(struct user_code *code, uint64_t object_max);
+
+/* Gives the user mappings among these records their code ids, and queues the files. Waits for no disk. */
+void user_code_notice(struct user_code *code, struct buffer *records, enum urgency urgency);
+
+/*
+ * Puts a mapping that pid had first in the queue, for another try if it has had one. `had` is the image that
+ * an earlier try gave, if any.
+ */
+void user_code_demand(struct user_code *code, const struct journal_map *map, int32_t pid,
+		      const struct digest *had);
+/* Waits until all that was demanded has its code record, or the deadline. */
+void user_code_wait(struct user_code *code, uint64_t deadline);
+/*
+ * Has the thread call a function as soon as it is done with the file in hand, and waits for that; or not at
+ * all, if the deadline comes first. The helper's steps end at the deadline too.
+ */
+void user_code_lend(struct user_code *code, uint64_t deadline,
+		    void (*run)(void *context, struct workbench *bench), void *context);
+/* Raises the priority of copying, until the matching call with false. */
+void user_code_hurry(struct user_code *code, bool hurry);
+
+json_t *user_code_status(struct user_code *code);

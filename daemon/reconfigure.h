@@ -1,0 +1,34 @@
+/*
+ * Changes the rings between snapshots: for a reload, a pause, CPUs that go and come, and a PMU that has
+ * become free. All of it runs on the event loop.
+ */
+#pragma once
+
+#include "daemon/api/api.h"
+#include "daemon/recorder.h"
+#include "daemon/triggers/queue.h"
+
+struct upkeep_handlers {
+	/* With no snapshot under way. Calls recorder_reload(). */
+	void (*reload)(void *context);
+	void (*cpus_changed)(void *context);
+	/* Nothing is recorded any more, and trying again has not helped. */
+	void (*lost)(void *context);
+	void *context;
+};
+
+struct upkeep;
+
+/* Before the recorder starts, so that no CPU comes unseen. */
+int upkeep_new(struct event_base *base, struct recorder *recorder, struct trigger_queue *queue,
+	       const struct upkeep_handlers *handlers, struct upkeep **upkeep);
+void upkeep_free(struct upkeep *upkeep);
+
+/* Does what is due, unless a snapshot is under way. Call it after the start, and after each snapshot. */
+void upkeep_advance(struct upkeep *upkeep);
+void upkeep_reload(struct upkeep *upkeep);
+/* duration is in ns, and 0 for no end. The request is answered once it is done, unless this fails. */
+int upkeep_pause(struct upkeep *upkeep, bool paused, uint64_t duration, struct api_request *request,
+		 struct error *error);
+/* Adds "paused" and "resumes_in_ms" to the recorder's status. */
+void upkeep_describe(const struct upkeep *upkeep, json_t *status);

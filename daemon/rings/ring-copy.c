@@ -1,0 +1,122 @@
+#include "daemon/rings/ring-copy.h"
+
+#include <linux/mempolicy.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "common/format/perf-record.h"
+
+static void prefer_node(void *memory, size_t size, int node)
+{
+	unsigned long nodes[1024 / 64] = {0};
+
+	if (node < 0 || node >= 1024)
+		return;
+	nodes[node / 64] = 1UL << (node % 64);
+	syscall(SYS_mbind, memory, size, MPOL_PREFERRED, nodes, 1024 + 1, 0);
+}
+
+int ring_copy_init(struct ring_copy *copy, size_t capacity, int node)
+{
+	void *memory = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return negative_errno();
+	/* These only keep the pause short: no remote node, no copy-on-write after a fork, no swap. */
+	prefer_node(memory, capacity, node);
+	madvise(memory, capacity, MADV_DONTFORK);
+	memset(memory, 0, capacity);
+	mlock(memory, capacity);
+	*copy = (struct ring_copy){.memory = memory, .capacity = capacity};
+	return 0;
+}
+
+void ring_copy_done(struct ring_copy *copy)
+{
+	if (copy->memory)
+		munmap(copy->memory, copy->capacity);
+	*copy = (struct ring_copy){0};
+}
+
+void ring_copy_trace(struct ring_copy *copy, const uint8_t *ring, uint64_t head)
+{
+	size_t newer = head & (copy->capacity - 1);
+
+	copy->backward = false;
+	copy->head = head;
+	copy->older = copy->capacity - newer;
+	memcpy(copy->memory, ring + newer, copy->older);
+	memcpy(copy->memory + copy->older, ring, newer);
+}
+
+void ring_copy_unfrozen(struct ring_copy *copy, const uint8_t *ring)
+{
+	copy->backward = false;
+	copy->older = 0;
+	memcpy(copy->memory, ring, copy->capacity);
+}
+
+/* Pausing the ring would lose records, so what the kernel overwrites meanwhile is discarded instead. */
+void ring_copy_records(struct ring_copy *copy, const struct perf_ring *ring, size_t record_max)
+{
+	uint64_t before = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE), after;
+
+	memcpy(copy->memory, ring->data, copy->capacity);
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	after = __atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED);
+
+	copy->backward = true;
+	copy->layout = ring->layout;
+	copy->head = before;
+	copy->valid = saturating_sub(copy->capacity, before - after + WRITERS_IN_FLIGHT * record_max);
+}
+
+static int settle_records(struct ring_copy *copy)
+{
+	CLEANUP(buffer_done) struct buffer records = {0};
+
+	perf_mend_backward(&copy->layout, copy->memory, copy->capacity, copy->head, copy->valid);
+
+	int r = perf_unroll_backward(copy->memory, copy->capacity, copy->head, copy->valid, &records,
+				     &copy->wrapped);
+
+	if (r < 0)
+		return r;
+	if (records.size)
+		memcpy(copy->memory, records.data, records.size);
+	copy->data = copy->memory;
+	copy->size = records.size;
+	return 0;
+}
+
+int ring_copy_settle(struct ring_copy *copy)
+{
+	size_t unwritten = 0;
+
+	if (copy->backward)
+		return settle_records(copy);
+	/* The hardware counts no laps. A ring starts as zeros, so anything else past the head shows one. */
+	while (unwritten < copy->older && !copy->memory[unwritten])
+		unwritten++;
+	copy->wrapped = unwritten < copy->older;
+	copy->data = copy->memory + unwritten;
+	copy->size = copy->capacity - unwritten;
+	return 0;
+}
+
+void ring_copy_trim(struct ring_copy *copy, uint64_t limit)
+{
+	const struct perf_event_header *record;
+	size_t cut = 0;
+
+	if (copy->size <= limit)
+		return;
+	if (!copy->backward)
+		cut = copy->size - limit;
+	while (copy->size - cut > limit)
+		if (perf_record_next(copy->data, copy->size, &cut, &record) <= 0)
+			cut = copy->size;
+	copy->data += cut;
+	copy->size -= cut;
+	copy->wrapped = true;
+}

@@ -1,0 +1,188 @@
+#include "daemon/rings/ring-set.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "common/base/text.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/machine.h"
+
+static int try_cgroup(const char *root, const char *name)
+{
+	CLEANUP(closep) int fd = -1;
+	char path[PATH_MAX + 32];
+	struct statfs fs;
+
+	snprintf(path, sizeof(path), "%s/%s", root, name);
+	fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 || fstatfs(fd, &fs) < 0 ||
+	    (fs.f_type != CGROUP2_SUPER_MAGIC && fs.f_type != CGROUP_SUPER_MAGIC))
+		return -1;
+	return take_fd(&fd);
+}
+
+/* The name is as /proc/PID/cgroup and systemd give it, or else a full path. */
+static int open_cgroup(const char *name)
+{
+	int fd = try_cgroup(CGROUP_ROOT, name);
+
+	return fd >= 0 ? fd : try_cgroup("", name);
+}
+
+int ring_set_new(const struct source_ops *ops, const struct source_settings *settings, struct ring_set **set,
+		 struct error *error)
+{
+	CLEANUP(ring_set_freep) struct ring_set *new = calloc(1, sizeof(*new));
+	int r;
+
+	if (!new)
+		return error_set(error, -ENOMEM, "%m");
+	new->ops = ops;
+	new->cpu_count = cpu_mask_size(&settings->cpus);
+	new->source.settings = *settings;
+	new->source.scope = (struct scope){.command = settings->command, .cgroup_fd = -1};
+	if (*settings->cgroup && (new->source.scope.cgroup_fd = open_cgroup(settings->cgroup)) < 0)
+		return error_set(error, -EINVAL, "there is no cgroup %s under " CGROUP_ROOT,
+				 settings->cgroup);
+	r = ops->probe(&new->source, error);
+	if (r < 0)
+		return r;
+	*set = TAKE_PTR(new);
+	return 0;
+}
+
+static int open_cpu(struct ring_set *set, struct source_cpu *cpu, struct error *error)
+{
+	uint64_t sizes[STREAM_KINDS] = {0};
+	int node = machine_node_of(cpu->cpu);
+
+	set->ops->layout(set->ring_size, sizes);
+	for (int kind = 0; kind < STREAM_KINDS; kind++) {
+		int r = sizes[kind] ? ring_copy_init(&cpu->copies[kind], sizes[kind], node) : 0;
+
+		if (r < 0)
+			return error_set(error, r, "cannot allocate %s for CPU %d: %m",
+					 TEXT_SIZE(sizes[kind]), cpu->cpu);
+	}
+	cpu->started_at = perf_clock_now();
+	return set->ops->open(&set->source, cpu, set->ring_size, error);
+}
+
+static int start_tending(struct ring_set *set, struct error *error)
+{
+	int r = tender_start(&set->tender, set->ops, &set->source, set->cpus, set->cpu_count);
+
+	return r < 0 ? error_set(error, r, "cannot start a thread: %m") : 0;
+}
+
+int ring_set_open(struct ring_set *set, struct error *error)
+{
+	size_t count = 0;
+	int r = 0;
+
+	set->cpus = calloc(set->cpu_count, sizeof(*set->cpus));
+	if (!set->cpus)
+		return error_set(error, -ENOMEM, "%m");
+	for (int cpu = 0; cpu < CPUS_MAX && r == 0; cpu++) {
+		if (!cpu_mask_has(&set->source.settings.cpus, cpu))
+			continue;
+		set->cpus[count].cpu = cpu;
+		r = open_cpu(set, &set->cpus[count++], error);
+	}
+	if (r == 0)
+		r = start_tending(set, error);
+	if (r < 0)
+		ring_set_close(set);
+	return r;
+}
+
+static void close_cpu(const struct ring_set *set, struct source_cpu *cpu)
+{
+	set->ops->close(cpu);
+	for (int kind = 0; kind < STREAM_KINDS; kind++)
+		ring_copy_done(&cpu->copies[kind]);
+}
+
+int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, const struct cpu_mask *stale)
+{
+	struct source_cpu *changed = calloc(cpu_mask_size(cpus), sizeof(*changed));
+	CLEANUP(freep) struct source_cpu *before = changed ? set->cpus : NULL;
+	size_t count = 0, next = 0;
+	int r = 0;
+
+	if (!changed)
+		return -ENOMEM;
+	tender_stop(&set->tender);
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
+		struct source_cpu *old =
+			next < set->cpu_count && before[next].cpu == cpu ? &before[next++] : NULL;
+		bool wanted = cpu_mask_has(cpus, cpu);
+
+		if (old && wanted && !cpu_mask_has(stale, cpu)) {
+			changed[count++] = *old;
+			continue;
+		}
+		if (old)
+			close_cpu(set, old);
+		if (wanted && r == 0) {
+			changed[count].cpu = cpu;
+			r = open_cpu(set, &changed[count++], NULL);
+		}
+	}
+	set->cpus = changed;
+	set->cpu_count = count;
+	set->source.settings.cpus = *cpus;
+	return r == 0 ? start_tending(set, NULL) : r;
+}
+
+bool ring_set_is_taken(const struct ring_set *set)
+{
+	for (int cpu = 0; cpu < CPUS_MAX; cpu++)
+		if (cpu_mask_has(&set->source.settings.cpus, cpu) &&
+		    perf_event_try(set->source.attr, &set->source.scope, cpu) == -EBUSY)
+			return true;
+	return false;
+}
+
+void ring_set_close(struct ring_set *set)
+{
+	tender_stop(&set->tender);
+	for (size_t i = 0; set->cpus && i < set->cpu_count; i++)
+		close_cpu(set, &set->cpus[i]);
+	free(TAKE_PTR(set->cpus));
+}
+
+void ring_set_free(struct ring_set *set)
+{
+	if (!set)
+		return;
+	ring_set_close(set);
+	closep(&set->source.scope.cgroup_fd);
+	free(set->source.private);
+	free(set);
+}
+
+bool ring_set_equal(const struct ring_set *a, const struct ring_set *b)
+{
+	const struct source_settings *x = &a->source.settings, *y = &b->source.settings;
+
+	return a->ops == b->ops && a->planned_size == b->planned_size &&
+	       memcmp(x->cpus.words, y->cpus.words, sizeof(x->cpus.words)) == 0 && x->command == y->command &&
+	       memcmp(x->tickless.words, y->tickless.words, sizeof(x->tickless.words)) == 0 &&
+	       streq(x->cgroup, y->cgroup) && x->kernel == y->kernel && x->user == y->user &&
+	       x->sample_frequency == y->sample_frequency && x->wait_frequency == y->wait_frequency &&
+	       x->stack_size == y->stack_size && x->precise == y->precise &&
+	       x->return_compression == y->return_compression && x->cycle_accurate == y->cycle_accurate &&
+	       streq(x->address_filter, y->address_filter) && streq(x->sink, y->sink);
+}
+
+uint64_t ring_set_memory(const struct ring_set *set)
+{
+	uint64_t sizes[STREAM_KINDS] = {0}, total = (uint64_t)getpagesize();
+
+	set->ops->layout(set->ring_size, sizes);
+	for (int kind = 0; kind < STREAM_KINDS; kind++)
+		total += 2 * sizes[kind];
+	return total * set->cpu_count;
+}

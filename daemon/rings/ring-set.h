@@ -1,0 +1,38 @@
+/* One source on all recorded CPUs, with the memory that its rings are copied to. */
+#pragma once
+
+#include "daemon/rings/wait-rate.h"
+
+enum ring_role { ROLE_TRACE, ROLE_SAMPLES, ROLE_SWITCHES, ROLE_WAITS, ROLES };
+
+struct ring_set {
+	const struct source_ops *ops;
+	struct source source;
+	uint64_t planned_size; /* what MemoryMax allows */
+	uint64_t ring_size;    /* less, if the kernel would not give that */
+	struct error shortage; /* why not */
+	size_t cpu_count;
+	struct source_cpu *cpus; /* in ascending order; NULL unless it is open */
+	struct tender tender;
+};
+
+/* Probes the source, and opens nothing. */
+int ring_set_new(const struct source_ops *ops, const struct source_settings *settings, struct ring_set **set,
+		 struct error *error);
+/* Starts recording, at ring_size, on all CPUs or none. */
+int ring_set_open(struct ring_set *set, struct error *error);
+/*
+ * Has an open set record these CPUs. Those that it has keep their history, unless they are stale. After a
+ * failure it can only be closed.
+ */
+int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, const struct cpu_mask *stale);
+/* Whether another program has the PMU of a set that is not open. */
+bool ring_set_is_taken(const struct ring_set *set);
+void ring_set_close(struct ring_set *set);
+void ring_set_free(struct ring_set *set);
+DEFINE_CLEANUP(struct ring_set *, ring_set_free)
+
+/* Whether both would record the same, given the same room. */
+bool ring_set_equal(const struct ring_set *a, const struct ring_set *b);
+/* Bytes of rings and copies, on all CPUs, at ring_size. */
+uint64_t ring_set_memory(const struct ring_set *set);

@@ -1,0 +1,129 @@
+#include "daemon/sideband/filter-watch.h"
+
+#include <asm/ptrace.h>
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "common/base/io.h"
+#include "common/elf/filter-event.h"
+#include "daemon/sideband/module-watch.h"
+#include "daemon/sys/bpf-instructions.h"
+#include "daemon/sys/pmu.h"
+
+#if defined(__aarch64__)
+#define RESULT offsetof(struct user_pt_regs, regs[0])
+#define FIRST_ARGUMENT offsetof(struct user_pt_regs, regs[0])
+#define SECOND_ARGUMENT offsetof(struct user_pt_regs, regs[1])
+#else
+#define RESULT offsetof(struct pt_regs, rax)
+#define FIRST_ARGUMENT offsetof(struct pt_regs, rdi)
+#define SECOND_ARGUMENT offsetof(struct pt_regs, rsi)
+#endif
+
+enum { CONTEXT = 6 };
+
+struct frame {
+	struct filter_event event;
+	uint64_t program_type;
+};
+
+/* Copies a member of the struct bpf_prog that was returned to the frame. */
+#define READ_RESULT(to, member)                                                                              \
+	CLEAR(FRAME, AT(to)), SET_ADDRESS(R1, to), SET(R2, (member).size), LOAD(R3, CONTEXT, RESULT),        \
+		WITH_VALUE(ADD, R3, (member).offset), HELPER(probe_read_kernel)
+
+static void emit_output(struct listing *listing, const struct filter_watch *watch, enum journal_type type)
+{
+	EMIT(listing, SET(R0, 0), STORE_HALF(FRAME, AT(event.tracepoint), R0), SET(R0, type),
+	     STORE_HALF(FRAME, AT(event.type), R0), WITH_REGISTER(MOV, R1, CONTEXT),
+	     SET_MAP(R2, watch->outputs), SET_WIDE(R3, 0, BPF_F_CURRENT_CPU), SET_ADDRESS(R4, event),
+	     SET(R5, sizeof(struct filter_event)), HELPER(perf_event_output));
+}
+
+/* Only a classic program has no type. The others have records of the kernel's own. */
+static void emit_compiled(struct listing *listing, const struct filter_watch *watch,
+			  const struct kernel_layout *layout)
+{
+	size_t typed = EMIT(listing, WITH_REGISTER(MOV, CONTEXT, R1),
+			    READ_RESULT(program_type, layout->bpf_program.type),
+			    LOAD(R0, FRAME, AT(program_type)), UNLESS_ZERO(R0));
+	size_t interpreted = EMIT(listing, READ_RESULT(event.size, layout->bpf_program.size),
+				  LOAD(R0, FRAME, AT(event.size)), IF_ZERO(R0));
+
+	EMIT(listing, READ_RESULT(event.start, layout->bpf_program.entry));
+	emit_output(listing, watch, JOURNAL_MAP);
+	land(listing, typed);
+	land(listing, interpreted);
+}
+
+static void emit_freed(struct listing *listing, const struct filter_watch *watch)
+{
+	EMIT(listing, WITH_REGISTER(MOV, CONTEXT, R1), LOAD(R0, CONTEXT, FIRST_ARGUMENT),
+	     STORE(FRAME, AT(event.start), R0), LOAD(R0, CONTEXT, SECOND_ARGUMENT),
+	     STORE(FRAME, AT(event.size), R0));
+	emit_output(listing, watch, JOURNAL_UNMAP);
+}
+
+/* A probe's program runs on every CPU, whichever its event is on. */
+static int attach(struct listing *listing, const char *function, bool at_return, int *fd)
+{
+	struct perf_event_attr attr = {.size = sizeof(attr), .config1 = (uintptr_t)function};
+	uint64_t type = 0;
+	int r = read_u64(&type, PMU_DIRECTORY "/kprobe/type");
+
+	if (r < 0 || (r = pmu_set_field("kprobe", "retprobe", at_return, &attr, NULL)) < 0)
+		return r;
+	attr.type = (uint32_t)type;
+	EMIT(listing, SET(R0, 0), EXIT);
+
+	/* The kernel keeps both helpers for programs that declare this licence. */
+	CLEANUP(closep)
+	int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, "lookback_filter", "GPL", listing->code,
+				    listing->count, NULL);
+
+	if (program < 0)
+		return program;
+	*fd = (int)syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+	return *fd < 0 || ioctl(*fd, PERF_EVENT_IOC_SET_BPF, program) < 0 ? negative_errno() : 0;
+}
+
+int filter_watch_start(struct filter_watch *watch, const struct kernel_layout *layout)
+{
+	struct listing compiled = {0}, freed = {0};
+
+	if (!layout->bpf_program.entry.size)
+		return -EOPNOTSUPP;
+	emit_compiled(&compiled, watch, layout);
+	emit_freed(&freed, watch);
+
+	/* In this order, so that no filter is seen whose end could be missed. */
+	int r = attach(&freed, "bpf_arch_text_invalidate", false, &watch->free_probe);
+
+	return r < 0 ? r : attach(&compiled, "bpf_prog_select_runtime", true, &watch->compile_probe);
+}
+
+int filter_watch_open(struct filter_watch *watch)
+{
+	watch->outputs = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "lookback_filter", sizeof(int),
+					sizeof(int), (uint32_t)libbpf_num_possible_cpus(), NULL);
+	return MIN(watch->outputs, 0);
+}
+
+int filter_watch_add_cpu(const struct filter_watch *watch, int cpu, int ring_fd)
+{
+	/* The map keeps the event open. */
+	CLEANUP(closep) int fd = -1;
+	int r = state_event_open(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_BPF_OUTPUT, cpu, ring_fd, &fd);
+
+	return r < 0 ? r : bpf_map_update_elem(watch->outputs, &cpu, &fd, BPF_ANY);
+}
+
+void filter_watch_close(struct filter_watch *watch)
+{
+	closep(&watch->compile_probe);
+	closep(&watch->free_probe);
+	closep(&watch->outputs);
+}

@@ -1,0 +1,49 @@
+#include "daemon/sideband/kernel-layout.h"
+
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+
+#include "common/base/io.h"
+
+static bool mitigation_says(const char *vulnerability, const char *word)
+{
+	char line[256];
+
+	return read_line(line, sizeof(line), "/sys/devices/system/cpu/vulnerabilities/%s", vulnerability) >=
+		       0 &&
+	       strstr(line, word);
+}
+
+void kernel_layout_read(struct kernel_layout *layout)
+{
+	const struct member_query symbols[] = {
+		{"bpf_ksym.lnode", &layout->bpf_symbol.node},
+		{"bpf_ksym.name", &layout->bpf_symbol.name},
+		{"bpf_ksym.start", &layout->bpf_symbol.start},
+		{"bpf_ksym.end", &layout->bpf_symbol.end},
+		{0},
+	};
+	const struct member_query programs[] = {
+		{"bpf_prog.type", &layout->bpf_program.type},
+		{"bpf_prog.bpf_func", &layout->bpf_program.entry},
+		{"bpf_prog.jited_len", &layout->bpf_program.size},
+		{"bpf_prog_pack.list", &layout->bpf_program.pack_node},
+		{"bpf_prog_pack.ptr", &layout->bpf_program.pack_memory},
+		{0},
+	};
+
+	libbpf_set_print(NULL);
+
+	struct btf *types = btf__parse_raw("/sys/kernel/btf/vmlinux");
+
+	/* Retpolines leave no indirect branch to need one. */
+	layout->has_its_thunks = mitigation_says("indirect_target_selection", "thunks") &&
+				 !mitigation_says("spectre_v2", "Retpolines");
+	if (!kernel_find_module_texts(types, layout->module_texts))
+		memset(layout->module_texts, 0, sizeof(layout->module_texts));
+	if (kernel_find_members(types, symbols))
+		memset(&layout->bpf_symbol, 0, sizeof(layout->bpf_symbol));
+	if (kernel_find_members(types, programs))
+		memset(&layout->bpf_program, 0, sizeof(layout->bpf_program));
+	btf__free(types);
+}

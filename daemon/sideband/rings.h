@@ -1,0 +1,57 @@
+/* The rings in which the kernel reports mappings, tasks, text pokes and symbols, and the draining thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/base/error.h"
+#include "common/format/ring-mark.h"
+#include "daemon/sideband/filter-watch.h"
+#include "daemon/sideband/module-watch.h"
+#include "daemon/sys/machine.h"
+
+/* While records keep being lost, whoever rescans rests this many times as long as it worked. */
+enum { RESCAN_REST_FACTOR = 9 };
+
+/* Called from any thread that drains, one call at a time. */
+struct state_sink {
+	/* Journal records, which it may change. The kernel gets their room back when it returns. */
+	void (*records)(void *context, struct buffer *records);
+	/* Records from `since` on may have been dropped. */
+	void (*lost)(void *context, uint64_t since);
+	/* In order of time. */
+	void (*module)(void *context, const struct journal_module *event);
+	void *context;
+};
+
+struct state_rings;
+
+/* Opens and enables a ring on every online CPU. command and ring_size are as in tracker_settings. */
+int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *sink,
+		    struct state_rings **result, struct error *error);
+void state_rings_free(struct state_rings *rings);
+DEFINE_CLEANUP(struct state_rings *, state_rings_free)
+
+/* Not for a command. After a failure, some online CPU has no ring until it is called again. */
+int state_rings_follow_cpus(struct state_rings *rings, const struct cpu_change *change, struct error *error);
+
+/* From now on, tells the sink of modules too, by the best means there is. A second call does nothing. */
+void state_rings_watch_modules(struct state_rings *rings);
+/* That means, "tracepoints" or "uevents"; NULL if there is none. */
+const char *state_rings_module_source(const struct state_rings *rings);
+
+/* From now on, the records tell of classic BPF too, if this kernel can be probed for it. Call it once. */
+void state_rings_watch_filters(struct state_rings *rings, const struct kernel_layout *layout);
+bool state_rings_see_filters(const struct state_rings *rings);
+
+/* When it returns, the sink has been told of all that was written or dropped before the call. */
+void state_rings_drain(struct state_rings *rings);
+/* Whether every change to kernel text is reported. */
+bool state_rings_see_pokes(const struct state_rings *rings);
+/* Whether a drain since this time has found that records were lost. */
+bool state_rings_lost_since(const struct state_rings *rings, uint64_t time);
+/* As many as the kernel has owned up to. */
+uint64_t state_rings_lost(const struct state_rings *rings);
+
+/* For a crash dump's reader. Neither waits for a drain. */
+void state_rings_describe(const struct state_rings *rings, struct recorder_facts *facts);
+int state_rings_mark(struct state_rings *rings, const struct ring_mark *template);

@@ -1,0 +1,51 @@
+/* All the rings that the daemon records into: which sources, how large, and the threads that freeze them. */
+#pragma once
+
+#include "daemon/rings/freeze.h"
+
+struct capture_request {
+	const struct source_ops *sources[ROLES]; /* those of the trace and the waits may be NULL */
+	bool trace_required;                     /* else sampling goes on alone if the trace cannot be had */
+	bool waits_required; /* else they are left out beside a trace, or if they cannot be had */
+	bool waits_wanted;   /* not even beside a trace, but they need not be had */
+	const char *why;     /* there is no source of trace */
+	struct source_settings settings;
+	uint64_t ring_size;      /* of the trace */
+	uint64_t memory_max;     /* in all */
+	uint64_t memory_taken;   /* of that, by the journal and the state rings */
+	uint64_t answer_timeout; /* ns that a CPU may take to stop or start */
+};
+
+/* All zeros is a capture that records nothing. */
+struct capture {
+	struct ring_set *sets[ROLES];
+	struct freezer *freezer;
+	uint64_t wanted[ROLES];   /* the ring sizes, were memory no object */
+	uint64_t memory;          /* what counts against memory_max */
+	struct ring_set *awaited; /* a trace whose PMU another program has; not open */
+	struct error why;         /* there is no trace */
+};
+
+/*
+ * Starts recording, or changes what is recorded; never during a snapshot. Rings whose settings stay the
+ * same keep their history. A failure usually changes nothing; if it leaves no freezer, some rings are
+ * closed and the capture must be configured again.
+ */
+int capture_configure(struct capture *capture, const struct capture_request *request, struct error *error);
+/* Likewise, where only the request's CPUs have changed. Those in stale have been offline, and start afresh.
+ */
+int capture_follow_cpus(struct capture *capture, const struct capture_request *request,
+			const struct cpu_mask *stale, struct error *error);
+/* Leaves everything to the process's exit while a CPU does not answer. */
+void capture_done(struct capture *capture);
+
+/* Fills in the manifest's recorder, formats and layouts, and warns of rings that are smaller than wanted. */
+int capture_describe(const struct capture *capture, struct manifest *manifest);
+
+static inline size_t capture_cpu_count(const struct capture *capture)
+{
+	return capture->sets[ROLE_SAMPLES]->cpu_count;
+}
+
+/* index counts the recorded CPUs. NULL if no source fills that stream. */
+struct ring_copy *capture_copy(const struct capture *capture, size_t index, enum stream_kind kind);

@@ -1,0 +1,415 @@
+#include "daemon/snapshot/snapshot.h"
+
+#include <sys/utsname.h>
+
+#include "common/base/io.h"
+#include "common/base/text.h"
+#include "common/format/journal/call-chain.h"
+#include "daemon/snapshot/health.h"
+#include "daemon/sys/clock.h"
+#include "daemon/sys/kernel-log.h"
+#include "daemon/sys/machine.h"
+
+struct snapshot {
+	const struct snapshot_context *context;
+	const struct trigger *trigger;
+	const struct freeze_result *results;
+	const char *log;
+	uint64_t copied_at;
+	bool cut_to_fit;
+	struct manifest manifest;
+	struct code_set *code;
+};
+
+static size_t stream_count(const struct capture *capture)
+{
+	return capture_cpu_count(capture) * STREAM_KINDS;
+}
+
+/* All CPUs' copies in one row. NULL where no source fills the stream. */
+static struct ring_copy *stream_at(const struct capture *capture, size_t position)
+{
+	return capture_copy(capture, position / STREAM_KINDS, position % STREAM_KINDS);
+}
+
+static int settle_rings(const struct capture *capture, const struct trigger *trigger)
+{
+	bool all_cpus = !cpu_mask_size(&trigger->peek.cpus);
+
+	for (size_t i = 0; i < stream_count(capture); i++) {
+		int cpu = capture->sets[ROLE_SAMPLES]->cpus[i / STREAM_KINDS].cpu;
+		struct ring_copy *copy = stream_at(capture, i);
+		int r = copy ? ring_copy_settle(copy) : 0;
+
+		if (r < 0)
+			return r;
+		if (copy && !all_cpus && !cpu_mask_has(&trigger->peek.cpus, cpu))
+			ring_copy_trim(copy, 0);
+		else if (copy && trigger->size)
+			ring_copy_trim(copy, trigger->size);
+	}
+	return 0;
+}
+
+static uint64_t rings_size(const struct capture *capture, uint64_t limit_each)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < stream_count(capture); i++) {
+		const struct ring_copy *copy = stream_at(capture, i);
+
+		total += copy ? MIN(copy->size, limit_each) : 0;
+	}
+	return total;
+}
+
+/* The largest rings lose their oldest data first. Returns whether anything was cut. */
+static bool fit_rings(const struct capture *capture, uint64_t room)
+{
+	uint64_t limit = ARCHIVE_MEMBER_MAX;
+
+	if (rings_size(capture, limit) <= room)
+		return false;
+	while (rings_size(capture, limit) > room)
+		limit = limit * 3 / 4;
+	for (size_t i = 0; i < stream_count(capture); i++)
+		if (stream_at(capture, i))
+			ring_copy_trim(stream_at(capture, i), limit);
+	return true;
+}
+
+static void note_pauses(const struct snapshot *snapshot)
+{
+	const struct snapshot_context *context = snapshot->context;
+
+	for (size_t i = 0; i < capture_cpu_count(context->capture); i++) {
+		const struct freeze_result *result = &snapshot->results[i];
+		int cpu = context->capture->sets[ROLE_SAMPLES]->cpus[i].cpu;
+
+		if (result->late_pause.until)
+			tracker_note_pause(context->tracker, cpu, result->late_pause);
+		if (result->pause.until)
+			tracker_note_pause(context->tracker, cpu, result->pause);
+	}
+}
+
+struct text_field {
+	char **field;
+	const char *text;
+};
+
+static int set_texts(const struct text_field *texts, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (texts[i].text && *texts[i].text && !(*texts[i].field = strdup(texts[i].text)))
+			return -ENOMEM;
+	return 0;
+}
+
+static int describe_trigger(const struct snapshot *snapshot, struct manifest *manifest)
+{
+	const struct trigger *trigger = snapshot->trigger;
+	const struct text_field texts[] = {
+		{&manifest->trigger.kind, trigger->kind},     {&manifest->trigger.reason, trigger->reason},
+		{&manifest->trigger.detail, trigger->detail}, {&manifest->trigger.name, trigger->name},
+		{&manifest->trigger.log, snapshot->log},
+	};
+
+	manifest->cause = trigger->cause;
+	manifest->trigger.time = trigger->time;
+	manifest->trigger.wall_time = trigger->wall_time;
+	return set_texts(texts, ARRAY_SIZE(texts));
+}
+
+static int describe_cpus(const struct snapshot *snapshot, struct manifest *manifest)
+{
+	const struct capture *capture = snapshot->context->capture;
+	const struct ring_set *set = capture->sets[capture->sets[ROLE_TRACE] ? ROLE_TRACE : ROLE_SAMPLES];
+	int r = 0;
+
+	manifest->cpus = calloc(set->cpu_count, sizeof(*manifest->cpus));
+	if (!manifest->cpus)
+		return -ENOMEM;
+	manifest->cpu_count = set->cpu_count;
+	for (size_t i = 0; i < set->cpu_count && r >= 0; i++) {
+		struct cpu_info *cpu = &manifest->cpus[i];
+
+		*cpu = (struct cpu_info){
+			.cpu = set->cpus[i].cpu,
+			.unfrozen = snapshot->results[i].unfrozen,
+			.started_at = set->cpus[i].started_at,
+			.frozen_at = snapshot->results[i].frozen_at,
+			.resumed_at = snapshot->results[i].resumed_at,
+		};
+		for (int kind = 0; kind < STREAM_KINDS; kind++) {
+			const struct ring_copy *copy = capture_copy(capture, i, kind);
+
+			if (copy)
+				cpu->streams[kind] = (struct stream_info){true, copy->wrapped, copy->size};
+		}
+		if (manifest->trace_format == TRACE_CORESIGHT)
+			cpu->trace_head = capture_copy(capture, i, STREAM_TRACE)->head;
+		if (cpu->unfrozen)
+			r = manifest_warn(manifest, "CPU %d did not answer, so its trace was saved unfrozen",
+					  cpu->cpu);
+		if (r >= 0)
+			r = health_describe_cpu(capture, i, cpu, manifest);
+	}
+	return r;
+}
+
+/* The scheduler moves no task to an isolated CPU by itself. */
+static bool leaves_cpus_out(const struct ring_set *set)
+{
+	struct cpu_mask online = {0}, covered = {0};
+
+	machine_cpus("online", &online);
+	machine_cpus("isolated", &covered);
+	for (size_t i = 0; i < set->cpu_count; i++)
+		cpu_mask_add(&covered, set->cpus[i].cpu);
+	for (size_t i = 0; i < ARRAY_SIZE(online.words); i++)
+		if (online.words[i] & ~covered.words[i])
+			return true;
+	return false;
+}
+
+int snapshot_describe_recorder(const struct snapshot_context *context, struct manifest *manifest)
+{
+	struct utsname names = {0};
+	char boot_id[64] = "";
+	const struct text_field texts[] = {
+		{&manifest->writer, "lookbackd " PACKAGE_VERSION},
+		{&manifest->host, names.nodename},
+		{&manifest->kernel_release, names.release},
+		{&manifest->architecture, names.machine},
+		{&manifest->boot_id, boot_id},
+		{&manifest->recorder.scope, context->scope},
+	};
+
+	uname(&names);
+	read_line(boot_id, sizeof(boot_id), "/proc/sys/kernel/random/boot_id");
+	manifest->kernel_start = 1ULL << 63;
+	manifest->recorder.pid = getpid();
+	manifest->recorder.cpus_left_out = leaves_cpus_out(context->capture->sets[ROLE_SAMPLES]);
+	perf_clock_tsc(&manifest->tsc);
+
+	int r = set_texts(texts, ARRAY_SIZE(texts));
+
+	return r < 0 ? r : capture_describe(context->capture, manifest);
+}
+
+static int describe(struct snapshot *snapshot)
+{
+	struct manifest *manifest = &snapshot->manifest;
+	int r = snapshot_describe_recorder(snapshot->context, manifest);
+
+	if (r >= 0)
+		r = describe_trigger(snapshot, manifest);
+	if (r >= 0)
+		r = describe_cpus(snapshot, manifest);
+	if (r >= 0 && snapshot->cut_to_fit)
+		r = manifest_warn(manifest, "the oldest part of the rings was left out to fit MaxSnapshot=%s",
+				  TEXT_SIZE(snapshot->context->max_snapshot));
+	return r;
+}
+
+static int find_uses(const struct snapshot *snapshot, struct code_uses *uses)
+{
+	const struct capture *capture = snapshot->context->capture;
+	const struct ring_set *traces = capture->sets[ROLE_TRACE];
+	const struct manifest *manifest = &snapshot->manifest;
+	int r = 0;
+
+	uses->window =
+		(struct time_span){MIN(manifest->trigger.time, snapshot->copied_at), snapshot->copied_at};
+	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
+		struct cpu_streams streams = {0};
+		const struct stream_bytes *trace = &streams.of[STREAM_TRACE];
+
+		for (int kind = 0; kind < STREAM_KINDS; kind++) {
+			const struct ring_copy *copy = capture_copy(capture, i, kind);
+
+			if (copy)
+				streams.of[kind] = (struct stream_bytes){copy->data, copy->size};
+		}
+		if (trace->size && traces->ops->trace_start && !manifest->cpus[i].unfrozen)
+			streams.trace_start = traces->ops->trace_start(trace->data, trace->size);
+		r = code_uses_add_cpu(uses, manifest, i, &streams);
+	}
+	return r < 0 ? r : code_uses_add_cause(uses, manifest);
+}
+
+static int sift_chains(struct snapshot *snapshot)
+{
+	const struct buffer *journal = code_set_journal(snapshot->code);
+	struct manifest *manifest = &snapshot->manifest;
+	CLEANUP(history_freep) struct history *history = NULL;
+	int r = history_new(journal->data, journal->size, &history);
+	struct chain_sieve sieve = {.history = history};
+
+	if (r < 0)
+		return r;
+	chain_sift_cause(&sieve, manifest);
+	for (size_t i = 0; i < stream_count(snapshot->context->capture); i++) {
+		struct ring_copy *copy = stream_at(snapshot->context->capture, i);
+		enum stream_kind kind = i % STREAM_KINDS;
+
+		if (!copy || !stream_has_samples(kind))
+			continue;
+		copy->size = chain_sift_records(&sieve, &manifest->layouts[kind], copy->data, copy->size);
+		manifest->cpus[i / STREAM_KINDS].streams[kind].size = copy->size;
+	}
+	return 0;
+}
+
+static int write_manifest(const struct manifest *manifest, struct archive_writer *writer)
+{
+	json_t *json = manifest_to_json(manifest);
+	CLEANUP(freep) char *text = json ? text_json_dumps(json, JSON_INDENT(1)) : NULL;
+
+	json_decref(json);
+	return text ? archive_add(writer, MANIFEST_MEMBER, text, strlen(text)) : -ENOMEM;
+}
+
+static int write_rings(const struct snapshot *snapshot, struct archive_writer *writer)
+{
+	const struct capture *capture = snapshot->context->capture;
+	char name[32];
+	int r = 0;
+
+	for (size_t i = 0; i < stream_count(capture) && r >= 0; i++) {
+		const struct ring_copy *copy = stream_at(capture, i);
+		int cpu = snapshot->manifest.cpus[i / STREAM_KINDS].cpu;
+
+		if (copy)
+			r = archive_add(writer, stream_member(name, cpu, i % STREAM_KINDS), copy->data,
+					copy->size);
+	}
+	return r;
+}
+
+static int write_file(void *argument, int fd, uint64_t *size, struct error *error)
+{
+	const struct snapshot *snapshot = argument;
+	const struct buffer *journal = code_set_journal(snapshot->code);
+	uint64_t limit = snapshot->context->max_snapshot;
+	CLEANUP(archive_writer_freep) struct archive_writer *writer = NULL;
+	int r = archive_writer_new(fd, snapshot->trigger->wall_time / NSEC_PER_SEC, &writer);
+
+	if (r >= 0)
+		r = write_manifest(&snapshot->manifest, writer);
+	if (r >= 0)
+		r = archive_add(writer, JOURNAL_MEMBER, journal->data, journal->size);
+	if (r >= 0)
+		r = write_rings(snapshot, writer);
+	if (r >= 0)
+		r = code_set_write_objects(snapshot->code, writer);
+	if (r >= 0)
+		r = archive_finish(writer);
+	if (r < 0)
+		return error_set(error, r, "%m");
+	*size = archive_written(writer);
+	if (limit && *size > limit)
+		return error_set(error, -EMSGSIZE, "it would take %s, and MaxSnapshot is %s",
+				 TEXT_SIZE(*size), TEXT_SIZE(limit));
+	return 0;
+}
+
+static int write_peek(struct snapshot *snapshot, uint64_t *size, struct error *error)
+{
+	int fd = snapshot->trigger->peek.fd;
+
+	/* An earlier attempt may have been too large. */
+	if (ftruncate(fd, 0) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+		return error_set(error, negative_errno(), "%m");
+	return write_file(snapshot, fd, size, error);
+}
+
+static void snapshot_done(struct snapshot *snapshot)
+{
+	code_set_free(snapshot->code);
+	manifest_done(&snapshot->manifest);
+}
+
+static int save_attempt(const struct snapshot *base, uint64_t code_room, uint64_t journal_room,
+			struct stored_file *file, struct error *error)
+{
+	CLEANUP(snapshot_done) struct snapshot snapshot = *base;
+	const struct snapshot_context *context = snapshot.context;
+	CLEANUP(code_uses_done) struct code_uses uses = {0};
+	int r = describe(&snapshot);
+
+	if (r >= 0)
+		r = find_uses(&snapshot, &uses);
+	if (r < 0)
+		return error_set(error, r, "cannot describe the snapshot: %m");
+
+	const struct code_request request = {
+		.window = uses.window,
+		.uses = uses.items,
+		.use_count = uses.count,
+		.deadline = snapshot.copied_at + context->code_wait,
+		.size_limit = code_room,
+		.journal_limit = journal_room,
+	};
+
+	r = tracker_collect(context->tracker, &request, &snapshot.manifest, &snapshot.code, error);
+	if (r < 0)
+		return r;
+	r = sift_chains(&snapshot);
+	if (r < 0)
+		return error_set(error, r, "cannot check the call chains: %m");
+	if (snapshot.trigger->peek.wanted)
+		return write_peek(&snapshot, &file->size, error);
+	return store_write(context->store,
+			   &(struct store_request){
+				   .host = snapshot.manifest.host ? snapshot.manifest.host : "",
+				   .reason = snapshot.trigger->reason,
+				   .wall_time = snapshot.trigger->wall_time,
+				   .share = snapshot.trigger->share,
+				   .incident = {snapshot.trigger->incident, snapshot.trigger->origin.user},
+				   .write = write_file,
+				   .context = &snapshot,
+			   },
+			   file, error);
+}
+
+/*
+ * How well the rings and the journal compress is known only afterwards, so the first attempt is hopeful.
+ * The shares are in eighths of MaxSnapshot; that of the rings is before compression.
+ */
+static int save_within_limit(struct snapshot *snapshot, struct stored_file *file, struct error *error)
+{
+	static const struct {
+		unsigned rings, code, journal;
+	} shares[] = {{24, 7, 6}, {4, 3, 4}, {1, 1, 3}};
+	uint64_t eighth = MIN(snapshot->context->max_snapshot / 8, UINT64_MAX / 24);
+	int r = -EMSGSIZE;
+
+	for (size_t i = 0; i < ARRAY_SIZE(shares) && r == -EMSGSIZE; i++) {
+		snapshot->cut_to_fit |= fit_rings(snapshot->context->capture, eighth * shares[i].rings);
+		r = save_attempt(snapshot, eighth * shares[i].code, eighth * shares[i].journal, file, error);
+	}
+	return r;
+}
+
+int snapshot_save(const struct snapshot_context *context, const struct trigger *trigger,
+		  struct stored_file *file, struct error *error)
+{
+	struct snapshot snapshot = {.context = context, .trigger = trigger};
+	int r;
+
+	snapshot.results = freezer_finish(context->capture->freezer);
+	snapshot.copied_at = perf_clock_now();
+	note_pauses(&snapshot);
+	r = settle_rings(context->capture, trigger);
+	if (r < 0)
+		return error_set(error, r, "cannot put the rings in order: %m");
+
+	CLEANUP(freep) char *log = trigger->logged ? kernel_log_report(trigger->log_sequence) : NULL;
+
+	snapshot.log = log;
+	if (context->max_snapshot)
+		return save_within_limit(&snapshot, file, error);
+	return save_attempt(&snapshot, UINT64_MAX, 0, file, error);
+}

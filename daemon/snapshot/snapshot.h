@@ -1,0 +1,46 @@
+/* From a round of the freezer to a file in the store. */
+#pragma once
+
+#include "daemon/code/tracker.h"
+#include "daemon/config/triggers.h"
+#include "daemon/snapshot/capture.h"
+#include "daemon/snapshot/peek.h"
+#include "daemon/snapshot/store.h"
+#include "daemon/triggers/rate-limit.h"
+
+struct trigger {
+	char kind[16];    /* "signal", "request", "exit", "crash" */
+	char reason[256]; /* for the file's name */
+	char detail[512];
+	uint64_t size; /* the most to keep of each ring; 0 for all */
+	uint64_t time, wall_time;
+	struct peek peek;
+
+	/* Of an automatic one. */
+	char name[TRIGGER_NAME_MAX + 1];
+	struct quota share;
+	struct event_origin origin;
+	uint64_t incident;
+	struct trigger_cause cause;
+	bool logged; /* it is the kernel's message with this number */
+	uint64_t log_sequence;
+};
+
+/* What snapshots are made from. */
+struct snapshot_context {
+	struct capture *capture;
+	struct tracker *tracker;
+	struct store *store;
+	const char *scope;     /* the command or cgroup; NULL for the whole machine */
+	uint64_t code_wait;    /* for how long it waits for code that is still being copied */
+	uint64_t max_snapshot; /* 0 for no limit */
+};
+
+/* Fills in all of an empty manifest that does not depend on the occasion. */
+int snapshot_describe_recorder(const struct snapshot_context *context, struct manifest *manifest);
+/*
+ * Finishes the round that freezer_begin() started, whatever else fails, and writes it. It takes long. Of a
+ * peek, `file` gets only the size.
+ */
+int snapshot_save(const struct snapshot_context *context, const struct trigger *trigger,
+		  struct stored_file *file, struct error *error);

@@ -1,0 +1,44 @@
+/* A thread that runs one function whenever it is woken, and otherwise costs nothing. */
+#pragma once
+
+#include <pthread.h>
+
+#include "common/base/util.h"
+
+struct chore {
+	pthread_t thread;
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	void (*run)(void *context);
+	void *context;
+	uint64_t requested, completed;
+	unsigned waiters;
+	bool started, stopping;
+};
+
+/* The thread takes no signals. */
+int chore_start(struct chore *chore, const char *name, void (*run)(void *context), void *context);
+/* Has the function run once more, from its start. */
+void chore_wake(struct chore *chore);
+/* Wakes it and waits for that run to end. Returns false if the deadline, on the perf clock, came first. */
+bool chore_flush(struct chore *chore, uint64_t deadline);
+/* For the function: holds off for a while, or until somebody flushes or stops the chore. */
+void chore_rest(struct chore *chore, uint64_t duration);
+bool chore_busy(struct chore *chore);
+bool chore_stopping(struct chore *chore);
+/* Waits for the function to return. Waking a stopped chore does nothing, and so does stopping it again. */
+void chore_stop(struct chore *chore);
+
+/* Returns false once the deadline, on the perf clock, has passed. */
+bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadline);
+
+static inline pthread_mutex_t *mutex_acquire(pthread_mutex_t *lock)
+{
+	pthread_mutex_lock(lock);
+	return lock;
+}
+
+DEFINE_CLEANUP(pthread_mutex_t *, pthread_mutex_unlock)
+
+/* Holds a mutex to the end of the block. */
+#define LOCKED(lock) CLEANUP(pthread_mutex_unlockp) UNUSED pthread_mutex_t *locked_ = mutex_acquire(lock)

@@ -1,0 +1,21 @@
+/*
+ * The perf clock, on which every record, trace and trigger is dated. It is the kernel's default where the
+ * TSC, or Arm's virtual counter, converts to that, as hardware trace needs, and CLOCK_MONOTONIC elsewhere.
+ * Thread-safe after init.
+ */
+#pragma once
+
+#include "common/format/manifest.h"
+
+/* Chooses the clock. Call it once, before any event is opened. */
+void perf_clock_init(void);
+/* Makes an event use it. */
+void perf_clock_apply(struct perf_event_attr *attr);
+uint64_t perf_clock_now(void);
+/* Wall-clock time, in ns since the epoch, of a recent instant. */
+uint64_t perf_clock_to_wall(uint64_t time);
+/* A recent instant on another clock: CLOCK_MONOTONIC, or that of the kernel's scheduler and log. */
+uint64_t perf_clock_from_monotonic(uint64_t time);
+uint64_t perf_clock_from_scheduler(uint64_t time);
+/* Returns false if the TSC does not convert to this clock. */
+bool perf_clock_tsc(struct tsc_conversion *conversion);

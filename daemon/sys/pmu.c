@@ -1,0 +1,53 @@
+#include "daemon/sys/pmu.h"
+
+#include <inttypes.h>
+
+#include "common/base/io.h"
+#include "common/base/parse.h"
+
+uint64_t pmu_capability(const char *pmu, const char *name)
+{
+	char line[32];
+
+	if (read_line(line, sizeof(line), PMU_DIRECTORY "/%s/caps/%s", pmu, name) < 0)
+		return 0;
+	return strtoull(line, NULL, 16);
+}
+
+/* A format reads "config:14-17" or "config1:0,4-5". */
+static int set_bits(const char *format, uint64_t value, struct perf_event_attr *attr)
+{
+	const char *list;
+	struct cpu_mask bits;
+	__u64 *word;
+
+	if ((list = startswith(format, "config:")))
+		word = &attr->config;
+	else if ((list = startswith(format, "config1:")))
+		word = &attr->config1;
+	else if ((list = startswith(format, "config2:")))
+		word = &attr->config2;
+	else
+		return -EINVAL;
+	if (parse_cpu_list(list, &bits) < 0)
+		return -EINVAL;
+	for (int bit = 0; bit < 64; bit++) {
+		if (!cpu_mask_has(&bits, bit))
+			continue;
+		*word |= (value & 1) << bit;
+		value >>= 1;
+	}
+	return value ? -ERANGE : 0;
+}
+
+int pmu_set_field(const char *pmu, const char *name, uint64_t value, struct perf_event_attr *attr,
+		  struct error *error)
+{
+	char format[128];
+
+	if (read_line(format, sizeof(format), PMU_DIRECTORY "/%s/format/%s", pmu, name) < 0 ||
+	    set_bits(format, value, attr) < 0)
+		return error_set(error, -EOPNOTSUPP, "the kernel's %s driver does not take %s=%" PRIu64, pmu,
+				 name, value);
+	return 0;
+}

@@ -1,0 +1,14 @@
+/* What a PMU says about itself in sysfs. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "common/base/error.h"
+
+#define PMU_DIRECTORY "/sys/bus/event_source/devices"
+
+/* The value of caps/NAME; 0 if there is none. */
+uint64_t pmu_capability(const char *pmu, const char *name);
+/* Puts value where format/NAME says. -EOPNOTSUPP if there is no such field, or the value does not fit. */
+int pmu_set_field(const char *pmu, const char *name, uint64_t value, struct perf_event_attr *attr,
+		  struct error *error);

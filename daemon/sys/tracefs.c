@@ -1,0 +1,88 @@
+#include "daemon/sys/tracefs.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mount.h>
+#include <xxhash.h>
+
+#include "common/base/io.h"
+
+#define TRACEFS "/sys/kernel/tracing"
+
+/* Where tracefs is not mounted, a mount that is attached nowhere serves for a moment. */
+static int open_or_mount(void)
+{
+	if (access(TRACEFS "/events", F_OK) == 0 || errno != ENOENT)
+		return open(TRACEFS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	CLEANUP(closep) int context = fsopen("tracefs", FSOPEN_CLOEXEC);
+
+	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -1;
+	return fsmount(context, FSMOUNT_CLOEXEC, 0);
+}
+
+int tracefs_open(struct error *error)
+{
+	int fd = open_or_mount();
+
+	return fd < 0 ? error_set(error, negative_errno(), "cannot read or mount " TRACEFS ": %m") : fd;
+}
+
+/* Never with O_TRUNC, which would remove everyone's. */
+static int open_kprobe_events(int tracefs)
+{
+	return openat(tracefs, "kprobe_events", O_WRONLY | O_APPEND | O_CLOEXEC);
+}
+
+/* Anything else would be read as an address, an offset, an argument or another command. */
+static bool is_symbol(const char *text)
+{
+	if (isdigit((unsigned char)*text))
+		return false;
+	while (isalnum((unsigned char)*text) || (*text && strchr("_.:$", *text)))
+		text++;
+	return !*text;
+}
+
+int shared_kprobe_define(struct shared_kprobe *kprobe, const char *owner, const char *function,
+			 struct perf_event_attr *event, struct error *error)
+{
+	CLEANUP(closep) int tracefs = tracefs_open(error), events = -1;
+	CLEANUP(buffer_done) struct buffer id = {0};
+	char path[64];
+
+	if (tracefs < 0)
+		return tracefs;
+	if (!is_symbol(function))
+		return error_set(error, -EINVAL, "that is no symbol");
+	if ((events = open_kprobe_events(tracefs)) < 0)
+		return error_set(error, negative_errno(), "cannot write to " TRACEFS "/kprobe_events: %m");
+	snprintf(kprobe->name, sizeof(kprobe->name), "lookback/p%016" PRIx64,
+		 XXH3_64bits_withSeed(function, strlen(function), XXH3_64bits(owner, strlen(owner))));
+	dprintf(events, "-:%s\n", kprobe->name);
+	/* It exists still if another recorder is using it. */
+	if (dprintf(events, "p:%s %s\n", kprobe->name, function) < 0 && errno != EEXIST)
+		return error_set(error, negative_errno(), "%m");
+	snprintf(path, sizeof(path), "events/%s/id", kprobe->name);
+
+	int r = read_file_at(tracefs, path, KIB, &id);
+
+	if (r < 0)
+		return error_set(error, r, "%m");
+	*event = (struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
+					  .config = strtoull((const char *)id.data, NULL, 10)};
+	return 0;
+}
+
+void shared_kprobe_remove(struct shared_kprobe *kprobe)
+{
+	if (!*kprobe->name)
+		return;
+
+	CLEANUP(closep) int tracefs = tracefs_open(NULL), events = open_kprobe_events(tracefs);
+
+	dprintf(events, "-:%s\n", kprobe->name);
+	*kprobe = (struct shared_kprobe){0};
+}

@@ -1,0 +1,22 @@
+/* How the CPU that crashed the kernel got there: its open calls, and its last branches before a fault. */
+#pragma once
+
+#include "lib/analysis/trigger-state.h"
+
+enum { CRASH_BRANCHES = 8 };
+
+struct crash_path {
+	const struct view *view;
+	const struct sighting *sighting; /* NULL if the file is of no crash, or lacks that CPU */
+	const struct call *fault;        /* NULL unless the kernel died of one */
+	struct flow_event arrival;       /* the fault's own branch; its `to` is 0 if it was not found */
+	struct flow_event branches[CRASH_BRANCHES]; /* before that, oldest first */
+	size_t branch_count;
+};
+
+/* Takes the calls that only report the crash off that CPU's stack in `moments`, which must outlive the path.
+ */
+int crash_path_find(struct view *view, struct moments *moments, struct crash_path *path);
+void crash_path_print(const struct crash_path *path);
+/* null if the file is of no crash. */
+json_t *crash_path_json(const struct crash_path *path);

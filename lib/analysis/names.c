@@ -1,0 +1,64 @@
+#include "lib/analysis/names.h"
+
+#include <xxhash.h>
+
+#include "common/base/text.h"
+#include "lib/analysis/call-view.h"
+
+struct name *names_text(struct names *names, enum name_kind kind, const char *text)
+{
+	size_t length = strlen(text);
+	uint64_t key = XXH3_64bits_withSeed(text, length, kind);
+	struct name *name;
+
+	while ((name = hashmap_get(&names->by_text, key)) && (name->kind != kind || !streq(name->text, text)))
+		key++;
+	if (name)
+		return name;
+	name = malloc(sizeof(*name) + length + 1);
+	if (!name)
+		return NULL;
+	*name = (struct name){.id = names->by_text.count + 1, .kind = kind, .length = length};
+	memcpy(name->text, text, length + 1);
+	if (hashmap_put(&names->by_text, key, name) == 0)
+		return name;
+	free(name);
+	return NULL;
+}
+
+/* For a text that stays at its address, which saves reading it again. */
+static struct name *by_address(struct names *names, enum name_kind kind, const char *text)
+{
+	uint64_t key = (uintptr_t)text * NAME_KINDS + kind;
+	struct name *name = hashmap_get(&names->by_label, key);
+
+	if (name)
+		return name;
+	name = names_text(names, kind, text);
+	return name && hashmap_put(&names->by_label, key, name) == 0 ? name : NULL;
+}
+
+struct name *names_call(struct names *names, const struct call *call)
+{
+	enum name_kind kind = call->function->in_kernel ? NAME_KERNEL : NAME_USER;
+
+	return by_address(names, call_kind_interrupts(call->kind) ? NAME_INTERRUPT : kind,
+			  call->function->label);
+}
+
+struct name *names_frame(struct names *names, const struct recording *recording, const struct frame *frame)
+{
+	return by_address(names, frame->address >= recording->manifest.kernel_start ? NAME_KERNEL : NAME_USER,
+			  frame->place.label->text);
+}
+
+struct name *names_thread(struct names *names, const char *comm)
+{
+	return names_text(names, NAME_THREAD, comm && *comm ? TEXT(comm) : "?");
+}
+
+void names_done(struct names *names)
+{
+	hashmap_done_free(&names->by_text);
+	hashmap_done(&names->by_label);
+}

@@ -1,0 +1,52 @@
+#include "lib/analysis/sampled.h"
+
+#include <inttypes.h>
+
+#include "client/tty/output.h"
+#include "client/tty/terminal.h"
+#include "common/base/text.h"
+#include "lib/analysis/call-view.h"
+#include "lib/analysis/hot-stacks.h"
+#include "lib/model/sample-weight.h"
+
+int sampled_profile(const struct view *view, struct profile *profile)
+{
+	int r = profile_add_samples(profile, view);
+
+	return r < 0 ? r : profile_finish(profile);
+}
+
+const char *sampled_time_text(char out[static 40], const struct view *view, uint64_t weight)
+{
+	if (weight && view->recording->sample_unit == UNIT_NANOSECONDS)
+		snprintf(out, 40, "~%s", TEXT_DURATION((int64_t)weight));
+	else
+		snprintf(out, 40, "%s", weight ? "?" : "-");
+	return out;
+}
+
+json_t *sampled_time_json(const struct view *view, uint64_t weight)
+{
+	return view->recording->sample_unit == UNIT_NANOSECONDS ? json_integer((json_int_t)weight)
+								: json_null();
+}
+
+void sampled_print_heading(const struct view *view, const struct profile *profile)
+{
+	static const char *const measures[] = {[UNIT_EVENTS] = "shares of an event that is no clock",
+					       [UNIT_CYCLES] = "shares of cycles, whose time is not known",
+					       [UNIT_NANOSECONDS] = "CPU time only"};
+	const struct manifest *manifest = &view->recording->manifest;
+	uint64_t count = profile->root.samples;
+	const char *window = SHARES_SINCE(view);
+	char rate[32] = "";
+
+	if (sampler_is_clock(manifest) && manifest->recorder.sample_frequency)
+		snprintf(rate, sizeof(rate), " at %" PRIu32 " Hz", manifest->recorder.sample_frequency);
+	if (count)
+		terminal_line("%sestimates from %" PRIu64 " busy sample%s%s%s: %s, and no single calls%s",
+			      terminal_style(STYLE_WARNING), count, plural(count), rate, window,
+			      measures[view->recording->sample_unit], terminal_style(STYLE_PLAIN));
+	else
+		terminal_line("no busy samples%s%s", window, call_view_filter_note(view));
+}

@@ -1,0 +1,39 @@
+/* `lookback tree`: a thread's lines are gathered first, since a call's duration comes before its callees. */
+#pragma once
+
+#include "common/base/hashmap.h"
+#include "lib/analysis/call-view.h"
+#include "lib/analysis/tree-lines.h"
+
+/* The tree of one thread. It has at least one line. */
+struct tree_section {
+	const struct task_name *name; /* NULL for gaps that belong to no thread that is shown */
+	bool callers_unknown;
+	struct tree_lines *lines;
+};
+
+/* Uses the lines up. */
+int tree_print(struct view *view, const struct tree_section *sections, size_t count);
+
+static inline bool tree_line_is_shown(const struct tree_line *line)
+{
+	return line->type != LINE_OFF_CPU || line->duration;
+}
+
+/* `cpu` is that of its first line. */
+void tree_print_heading(const struct tree_section *section, int cpu);
+/* Appends the lines. Returns 0 or -ENOMEM. */
+int tree_format_text(const struct view *view, const struct tree_piece *piece, struct buffer *text);
+
+struct tree_json {
+	const struct view *view;
+	struct hashmap quoted; /* JSON strings, by the address of their text */
+	char *task;            /* that of the section */
+};
+
+int tree_json_begin(struct tree_json *printer, const struct tree_section *section);
+int tree_json_print(struct tree_json *printer, const struct tree_piece *piece);
+void tree_json_done(struct tree_json *printer);
+
+/* Two spaces for each level, as far as the line has room after `used` columns, and then the depth itself. */
+char *tree_put_indent(char *at, unsigned depth, size_t used);

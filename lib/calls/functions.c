@@ -1,0 +1,331 @@
+#include "lib/calls/functions.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "lib/calls/function-bounds.h"
+
+enum { CACHE_BITS = 15, EVENT_MAX = 64, PADDING_MAX = 64 };
+
+struct known_function {
+	struct function function;
+	const void *owner; /* its symbol, or else its object's label */
+	uint64_t start;    /* in that object, for one without a symbol */
+	struct known_function *same_key;
+	char event[EVENT_MAX];
+	char label[];
+};
+
+struct cached_spot {
+	uint64_t address;
+	int32_t pid;
+	struct time_span span;
+	struct spot spot;
+};
+
+/* The first that matches holds. Without an event of its own, one is made of what the last star matched. */
+static const struct rule {
+	const char *pattern;
+	enum role role;
+	const char *event;
+} kernel_rules[] =
+	{
+		{"*_return_thunk", ROLE_LABEL, NULL},
+		{"__x86_return_skl", ROLE_LABEL, NULL},
+		{"srso_*", ROLE_LABEL, NULL},
+		{"__x86_indirect_*thunk*", ROLE_STUB, NULL},
+		{"__SCT__*", ROLE_STUB, NULL},
+		{"__switch_to", ROLE_LABEL, NULL},
+		{"*restore_regs_and_return_to_*", ROLE_LABEL, NULL},
+		{"native_iret", ROLE_LABEL, NULL},
+		{"native_irq_return_*", ROLE_LABEL, NULL},
+		{"common_interrupt_return", ROLE_LABEL, NULL},
+		{"error_return", ROLE_LABEL, NULL},
+		{"kprobe_*insn_page", ROLE_LABEL, NULL},
+		{"clear_bhb_loop", ROLE_LOCAL_CALLS, NULL},
+		{"entry_SYS[CE]*", ROLE_SYSCALL_ENTRY, "syscall"},
+		{"entry_INT80_*", ROLE_SYSCALL_ENTRY, "syscall"},
+		{"asm_int80_emulation", ROLE_SYSCALL_ENTRY, "syscall"},
+		{"asm_sysvec_apic_timer_interrupt", ROLE_INTERRUPT_ENTRY, "timer interrupt"},
+		{"asm_sysvec_*", ROLE_INTERRUPT_ENTRY, NULL},
+		{"asm_common_interrupt", ROLE_INTERRUPT_ENTRY, "device interrupt"},
+		{"irq_entries_start", ROLE_INTERRUPT_ENTRY, "device interrupt"},
+		{"asm_spurious_interrupt", ROLE_INTERRUPT_ENTRY, "spurious interrupt"},
+		{"spurious_entries_start", ROLE_INTERRUPT_ENTRY, "spurious interrupt"},
+		{"asm_exc_nmi", ROLE_INTERRUPT_ENTRY, "NMI"},
+		{"asm_exc_int3", ROLE_FAULT_ENTRY, "breakpoint"},
+		{"asm_exc_*", ROLE_FAULT_ENTRY, NULL},
+		{"asm_fred_entrypoint_*", ROLE_SHARED_ENTRY, "syscall"},
+		{"asm_fred_exit_user", ROLE_LABEL, NULL},
+		{"fred_sysvec_apic_timer_interrupt", ROLE_INTERRUPT_HANDLER, "timer interrupt"},
+		{"fred_sysvec_*", ROLE_INTERRUPT_HANDLER, NULL},
+		{"common_interrupt", ROLE_INTERRUPT_HANDLER, "device interrupt"},
+		{"fred_exc_nmi", ROLE_INTERRUPT_HANDLER, "NMI"},
+		{"exc_int3", ROLE_FAULT_HANDLER, "breakpoint"},
+		{"exc_*", ROLE_FAULT_HANDLER, NULL},
+		{"__x64_sys_*", ROLE_SYSCALL_HANDLER, NULL},
+		{"__ia32_sys_*", ROLE_SYSCALL_HANDLER, NULL},
+		{"__ia32_compat_sys_*", ROLE_SYSCALL_HANDLER, NULL},
+		{"__do_sys_*", ROLE_SYSCALL_HANDLER, NULL},
+		{"__do_compat_sys_*", ROLE_SYSCALL_HANDLER, NULL},
+		{"__schedule", ROLE_SCHEDULER, NULL},
+		{"do_task_dead", ROLE_EXIT, NULL},
+		{"ret_from_fork*", ROLE_TASK_START, NULL},
+		{"secondary_startup_64*", ROLE_ROOT, NULL},
+		{"common_startup_64", ROLE_ROOT, NULL},
+		/* arm64 */
+		{"vectors", ROLE_SHARED_ENTRY, "syscall"},
+		{"__bp_harden_el1_vectors", ROLE_SHARED_ENTRY, "syscall"},
+		{"ret_to_user", ROLE_LABEL, NULL},
+		{"ret_to_kernel", ROLE_LABEL, NULL},
+		{"el[01][ht]_*_[fi][ir]q_handler", ROLE_INTERRUPT_HANDLER, "device interrupt"},
+		{"arch_timer_*handler*", ROLE_INTERRUPT_HANDLER, "timer interrupt"},
+		{"ipi_handler", ROLE_INTERRUPT_HANDLER, "inter-processor interrupt"},
+		{"armpmu_dispatch_irq", ROLE_INTERRUPT_HANDLER, "PMU interrupt"},
+		{"do_mem_abort", ROLE_FAULT_HANDLER, "page fault"},
+		{"el[01]_undef", ROLE_FAULT_HANDLER, "undefined instruction"},
+		{"el[01]_dbg", ROLE_FAULT_HANDLER, "breakpoint"},
+		{"el[01]_br[ek]*", ROLE_FAULT_HANDLER, "breakpoint"},
+		{"el[01]_softstp", ROLE_FAULT_HANDLER, "single step"},
+		{"el[01]_watchpt", ROLE_FAULT_HANDLER, "watchpoint"},
+		{"el0_*_acc", ROLE_FAULT_HANDLER, "vector register access"},
+		{"el0_fpsimd_exc", ROLE_FAULT_HANDLER, "floating-point exception"},
+		{"el0_sys", ROLE_FAULT_HANDLER, "system register access"},
+		{"el[01]_pc", ROLE_FAULT_HANDLER, "misaligned instruction"},
+		{"el0_sp", ROLE_FAULT_HANDLER, "misaligned stack"},
+		{"el[01]_bti", ROLE_FAULT_HANDLER, "bad branch target"},
+		{"el[01]_fpac", ROLE_FAULT_HANDLER, "bad pointer signature"},
+		{"el[01][ht]_*_error_handler", ROLE_FAULT_HANDLER, "system error"},
+		{"__arm64_sys_*", ROLE_SYSCALL_HANDLER, NULL},
+		{"__arm64_compat_sys_*", ROLE_SYSCALL_HANDLER, NULL},
+		{"__secondary_switched", ROLE_ROOT, NULL},
+		{"__primary_switched", ROLE_ROOT, NULL},
+		{0},
+},
+  user_rules[] = {
+	  {"*@plt", ROLE_PLT, NULL},
+	  {"__x86_return_thunk", ROLE_LABEL, NULL},
+	  {"__x86_indirect_thunk*", ROLE_STUB, NULL},
+	  {"*setjmp", ROLE_SETJMP, NULL},
+	  {"*longjmp*", ROLE_UNWINDER, NULL},
+	  {"_Unwind_RaiseException", ROLE_UNWINDER, NULL},
+	  {"_Unwind_Resume*", ROLE_UNWINDER, NULL},
+	  {"_Unwind_ForcedUnwind", ROLE_UNWINDER, NULL},
+	  {"swapcontext", ROLE_SWAP_CONTEXT, NULL},
+	  {"setcontext", ROLE_SET_CONTEXT, NULL},
+	  {"_[eE]xit", ROLE_EXIT, NULL},
+	  {"_start", ROLE_ROOT, NULL},
+	  {0},
+};
+
+static void classify(const struct functions *functions, struct known_function *known)
+{
+	const struct rule *rule = known->function.in_kernel ? kernel_rules : user_rules;
+
+	while (rule->pattern && fnmatch(rule->pattern, known->label, 0) != 0)
+		rule++;
+	/* Only on x86 is it jumped to; arm64 calls it like any other. */
+	if (!rule->pattern || (streq(known->label, "__switch_to") &&
+			       functions->recording->manifest.trace_format == TRACE_CORESIGHT))
+		return;
+	known->function.role = rule->role;
+	if (rule->event) {
+		snprintf(known->event, EVENT_MAX, "%s", rule->event);
+	} else if (rule->role >= ROLE_SYSCALL_ENTRY && rule->role <= ROLE_SYSCALL_HANDLER) {
+		snprintf(known->event, EVENT_MAX, "%s%s", known->label + strlen(rule->pattern) - 1,
+			 rule->role == ROLE_INTERRUPT_ENTRY || rule->role == ROLE_INTERRUPT_HANDLER
+				 ? " interrupt"
+				 : "");
+		for (char *at = known->event; rule->role != ROLE_SYSCALL_HANDLER && *at; at++)
+			*at = *at == '_' ? ' ' : *at;
+	}
+}
+
+/* A start of UINT64_MAX stands for none. */
+static const struct function *intern(struct functions *functions, const struct place *place,
+				     const char *label, uint64_t start, bool in_kernel)
+{
+	const void *owner = place->symbol ? place->symbol : label;
+	uint64_t key = (uintptr_t)owner + start * 0x10001;
+	struct known_function *first = hashmap_get(&functions->by_key, key), *known;
+
+	for (known = first; known; known = known->same_key)
+		if (known->owner == owner && known->start == start)
+			return &known->function;
+
+	size_t room = strlen(label) + 20;
+
+	known = calloc(1, sizeof(*known) + room);
+	if (!known || ARRAY_RESERVE(functions->all, functions->capacity, functions->count + 1) < 0 ||
+	    hashmap_put(&functions->by_key, key, known) < 0) {
+		free(known);
+		functions->out_of_memory = true;
+		return functions->untraced_kernel;
+	}
+	*known = (struct known_function){
+		.function = {.index = functions->count,
+			     .symbol = place->symbol,
+			     .mapping = place->mapping,
+			     .in_kernel = in_kernel},
+		.owner = owner,
+		.start = start,
+		.same_key = first,
+	};
+	known->function.label = known->label;
+	known->function.length =
+		(size_t)(start == UINT64_MAX ? snprintf(known->label, room, "%s", label)
+					     : snprintf(known->label, room, "%s+0x%" PRIx64, label, start));
+	if (place->symbol)
+		classify(functions, known);
+	else if (start == UINT64_MAX)
+		known->function.role = ROLE_ANONYMOUS;
+	functions->all[functions->count++] = known;
+	return &known->function;
+}
+
+/* Each mapping has a label of its own, and one object's functions must be the same in all of them. */
+static const char *shared_label(struct functions *functions, const struct code_region *code,
+				const struct place *place)
+{
+	const char *label = code->object ? hashmap_get(&functions->labels, (uintptr_t)code->object) : NULL;
+
+	if (!label && code->object &&
+	    hashmap_put(&functions->labels, (uintptr_t)code->object, (void *)place->label->text) < 0)
+		functions->out_of_memory = true;
+	return label ? label : place->label->text;
+}
+
+/* The address of the function that a ".cold" part belongs to, or 0. */
+static uint64_t warm_part(const struct code_region *code, const char *symbol, const char *suffix)
+{
+	CLEANUP(freep) char *name = strndup(symbol, (size_t)(suffix - symbol));
+	const struct object_symbol *warm =
+		name && code->object ? object_symbol_named(code->object, name) : NULL;
+
+	return warm ? warm->offset + code->bias : 0;
+}
+
+static struct spot find_spot(struct functions *functions, int32_t pid, uint64_t address, uint64_t time,
+			     const struct code_region *code, bool called)
+{
+	struct place place = *symbolize(functions->symbolizer, pid, address, time);
+	bool in_kernel = is_kernel_address(functions->recording, address);
+
+	/* With retbleed=stuff, calls go to the padding before a function, and run on into it. */
+	while (in_kernel && place.symbol && startswith(place.symbol, PADDING_PREFIX) &&
+	       place.offset < PADDING_MAX)
+		place = *symbolize(functions->symbolizer, pid, ++address, time);
+	if (place.symbol) {
+		const char *cold = strstr(place.symbol, ".cold");
+		const struct function *part =
+			intern(functions, &place, place.label->text, UINT64_MAX, in_kernel);
+
+		if (!cold)
+			return (struct spot){part, place.offset == 0};
+
+		const struct function *whole = hashmap_get(&functions->wholes, part->index);
+		uint64_t warm = whole ? 0 : warm_part(code, place.symbol, cold);
+
+		if (warm)
+			place = *symbolize(functions->symbolizer, pid, warm, time);
+		if (!whole)
+			whole = place.symbol
+					? intern(functions, &place, place.label->text, UINT64_MAX, in_kernel)
+					: part;
+		if (hashmap_put(&functions->wholes, part->index, (void *)whole) < 0)
+			functions->out_of_memory = true;
+		return (struct spot){whole, false};
+	}
+
+	uint64_t offset = address - code->bias, start = UINT64_MAX;
+
+	if (called && place.mapping)
+		start = place.offset;
+	else if (code->object && function_start(code->object, offset, &start))
+		start = place.offset - (offset - start);
+	return (struct spot){
+		intern(functions, &place, shared_label(functions, code, &place), start, in_kernel),
+		start == place.offset};
+}
+
+struct spot spot_at(struct functions *functions, int32_t pid, uint64_t address, uint64_t time)
+{
+	if (is_kernel_address(functions->recording, address))
+		pid = KERNEL_PID;
+
+	uint64_t hash = (address + ((uint64_t)pid << 40)) * 0x9e3779b97f4a7c15;
+	struct cached_spot *slot = &functions->cache[hash >> (64 - CACHE_BITS)];
+
+	if (unlikely(slot->address != address || slot->pid != pid || time < slot->span.from ||
+		     time >= slot->span.until)) {
+		struct code_region code = *symbolizer_code(functions->symbolizer, pid, address, time);
+
+		*slot = (struct cached_spot){address, pid, code.region.span,
+					     find_spot(functions, pid, address, time, &code, false)};
+	}
+	return slot->spot;
+}
+
+const struct function *function_called(struct functions *functions, int32_t pid, uint64_t address,
+				       uint64_t time)
+{
+	struct spot spot = spot_at(functions, pid, address, time);
+
+	if (spot.at_start || spot.function->symbol)
+		return spot.function;
+
+	struct code_region code = *symbolizer_code(functions->symbolizer, pid, address, time);
+
+	return find_spot(functions, pid, address, time, &code, true).function;
+}
+
+const struct function *function_by_index(const struct functions *functions, size_t index)
+{
+	return &functions->all[index]->function;
+}
+
+const char *function_event(const struct function *function)
+{
+	const char *event = ((const struct known_function *)function)->event;
+
+	return *event ? event : NULL;
+}
+
+enum call_kind function_kind(const struct function *function)
+{
+	switch (function->role) {
+	case ROLE_SYSCALL_ENTRY:
+		return CALL_SYSCALL;
+	case ROLE_INTERRUPT_ENTRY:
+		return CALL_INTERRUPT;
+	case ROLE_FAULT_ENTRY:
+		return CALL_FAULT;
+	default:
+		return CALL_FUNCTION;
+	}
+}
+
+int functions_init(struct functions *functions, struct recording *recording, struct symbolizer *symbolizer)
+{
+	/* A label's address is what tells it from another. */
+	static const char gap_labels[2][sizeof("[gap]")] = {"[gap]", "[gap]"};
+
+	*functions = (struct functions){.recording = recording, .symbolizer = symbolizer};
+	functions->cache = calloc(1U << CACHE_BITS, sizeof(*functions->cache));
+	functions->untraced_kernel = intern(functions, &(struct place){0}, "[kernel]", UINT64_MAX, true);
+	functions->guest = intern(functions, &(struct place){0}, "[guest]", UINT64_MAX, true);
+	for (size_t i = 0; i < ARRAY_SIZE(gap_labels); i++)
+		functions->gaps[i] = intern(functions, &(struct place){0}, gap_labels[i], UINT64_MAX, i);
+	return functions->cache && !functions->out_of_memory ? 0 : -ENOMEM;
+}
+
+void functions_done(struct functions *functions)
+{
+	for (size_t i = 0; i < functions->count; i++)
+		free(functions->all[i]);
+	free(functions->all);
+	free(functions->cache);
+	hashmap_done(&functions->by_key);
+	hashmap_done(&functions->labels);
+	hashmap_done(&functions->wholes);
+}

@@ -1,0 +1,62 @@
+/* Which function an address is in, and what part that function plays in calls. */
+#pragma once
+
+#include "common/base/hashmap.h"
+#include "lib/calls/calls.h"
+
+enum role {
+	ROLE_PLAIN,
+	ROLE_ANONYMOUS,   /* stands for all the code of an object whose bounds nothing gives */
+	ROLE_LABEL,       /* going there is no call: return thunks, and parts of the kernel's entry code */
+	ROLE_STUB,        /* only passes a branch on: retpolines, static call trampolines */
+	ROLE_PLT,         /* likewise, but perhaps through the lazy resolver */
+	ROLE_LOCAL_CALLS, /* calls and returns within itself */
+	ROLE_SYSCALL_ENTRY,
+	ROLE_INTERRUPT_ENTRY,
+	ROLE_FAULT_ENTRY,
+	ROLE_SHARED_ENTRY, /* of all three, with FRED and on arm64: a handler then tells which it was */
+	ROLE_INTERRUPT_HANDLER,
+	ROLE_FAULT_HANDLER,
+	ROLE_SYSCALL_HANDLER,
+	ROLE_SCHEDULER,
+	ROLE_TASK_START, /* where a new task first runs */
+	ROLE_EXIT,
+	ROLE_ROOT, /* has no caller */
+	ROLE_SETJMP,
+	ROLE_UNWINDER,     /* leaves by a jump to one of its callers */
+	ROLE_SWAP_CONTEXT, /* returns on another stack */
+	ROLE_SET_CONTEXT,  /* likewise, for good */
+};
+
+struct spot {
+	const struct function *function;
+	bool at_start;
+};
+
+struct functions {
+	struct recording *recording;
+	struct symbolizer *symbolizer;
+	struct known_function **all;
+	size_t count, capacity;
+	struct hashmap by_key;
+	struct hashmap labels; /* by object */
+	struct hashmap wholes; /* by the index of a cold part */
+	struct cached_spot *cache;
+	const struct function *untraced_kernel, *guest;
+	const struct function *gaps[2]; /* by in_kernel: for the calls, if any, that were made in a gap */
+	bool out_of_memory;             /* answers since then are untraced_kernel */
+};
+
+int functions_init(struct functions *functions, struct recording *recording, struct symbolizer *symbolizer);
+void functions_done(struct functions *functions);
+
+struct spot spot_at(struct functions *functions, int32_t pid, uint64_t address, uint64_t time);
+/* For the target of a call, which starts a function even where nothing else says so. */
+const struct function *function_called(struct functions *functions, int32_t pid, uint64_t address,
+				       uint64_t time);
+const struct function *function_by_index(const struct functions *functions, size_t index);
+
+/* Of the kernel's entry points and handlers: "page fault", "execve". Else NULL. */
+const char *function_event(const struct function *function);
+/* What a call of it is, if that is all that is known. */
+enum call_kind function_kind(const struct function *function);

@@ -1,0 +1,13 @@
+/* What each kind of branch does to a stack. docs/call-rules.md gives the reasons. */
+#pragma once
+
+#include "lib/calls/stack.h"
+
+/* Makes sure that there is a stack, for execution that is at this address. */
+void follow_presence(struct stack *stack, uint64_t address);
+/* A range that has a stack, and a branch with both ends in the trace. */
+void follow_branch(struct stack *stack, const struct flow_event *range);
+/* The range's branch left the trace, for `to` if that is not 0. */
+void follow_departure(struct stack *stack, const struct flow_event *range, uint64_t to);
+/* Execution came into the trace here, with nothing missed that is ever traced. */
+void follow_arrival(struct stack *stack, uint64_t address);

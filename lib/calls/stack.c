@@ -1,0 +1,456 @@
+#include "lib/calls/stack.h"
+
+static bool is_learning(const struct stack *stack)
+{
+	return stack->replay->learning;
+}
+
+/* The handler tells which system call it is. */
+static void name_syscall(const struct call *handler)
+{
+	for (struct call *call = handler->parent; call; call = call->parent) {
+		if (call->kind == CALL_SYSCALL && call->event == function_event(call->function))
+			call->event = function_event(handler->function);
+		if (call->kind != CALL_FUNCTION)
+			return;
+	}
+}
+
+/* Where all events come in at one place, the handler tells which it is. */
+static void name_shared_entry(const struct call *handler)
+{
+	struct call *call = handler->parent;
+
+	while (call && call->kind == CALL_FUNCTION)
+		call = call->parent;
+	if (!call || call->function->role != ROLE_SHARED_ENTRY || call->kind != CALL_INTERRUPT)
+		return;
+	call->event = function_event(handler->function);
+	if (handler->function->role == ROLE_FAULT_HANDLER)
+		call->kind = CALL_FAULT;
+}
+
+static const char *event_of(const struct call *parent, const struct function *function, enum call_kind kind)
+{
+	if (kind == CALL_FUNCTION)
+		return NULL;
+	if (kind == CALL_SIGNAL)
+		return "signal";
+	if (function_kind(function) == kind || (function->role == ROLE_SHARED_ENTRY && kind == CALL_SYSCALL))
+		return function_event(function);
+	if (kind != CALL_SYSCALL)
+		return "interrupt or fault";
+	/* Where the kernel is not traced, the wrapper in the C library is the best name there is. */
+	return parent && parent->function->symbol ? parent->function->label : "syscall";
+}
+
+static inline void name_event(const struct call *call)
+{
+	enum role role = call->function->role;
+
+	if (unlikely(role == ROLE_SYSCALL_HANDLER))
+		name_syscall(call);
+	else if (unlikely(role == ROLE_INTERRUPT_HANDLER || role == ROLE_FAULT_HANDLER))
+		name_shared_entry(call);
+}
+
+static void enter(struct stack *stack, const struct function *function, enum call_kind kind, unsigned flags,
+		  uint64_t return_address, bool hidden)
+{
+	struct replay *replay = stack->replay;
+	struct stack_frame *frame = replay->spare ? replay->spare : malloc(sizeof(*frame));
+	struct call *parent = stack->thread.top;
+
+	if (!frame) {
+		replay_note(replay, -ENOMEM);
+		return;
+	}
+	replay->spare = replay->spare ? frame->below : NULL;
+	/* Field by field, or compilers clear it first with a slow string instruction. */
+	frame->call.function = function;
+	frame->call.parent = parent;
+	frame->call.serial = frame->call.end = 0;
+	frame->call.start = stack->now;
+	frame->call.depth = parent ? parent->depth + 1 : 0;
+	frame->call.cpu = stack->thread.cpu;
+	frame->call.kind = kind;
+	frame->call.flags = flags;
+	frame->call.event = event_of(parent, function, kind);
+	frame->call.off_cpu = stack->off_cpu;
+	frame->call.interrupted = stack->interrupted;
+	frame->call.idle = stack->idle;
+	frame->call.data = NULL;
+	frame->below = stack->top;
+	frame->return_address = return_address;
+	frame->landing = 0;
+	frame->hidden = hidden;
+	frame->resolution = RESOLUTION_NONE;
+	stack->top = frame;
+	if (hidden)
+		return;
+	frame->call.serial = ++replay->serial;
+	stack->thread.top = &frame->call;
+	name_event(&frame->call);
+	if (replay->visitor && replay->visitor->enter && replay->result == 0)
+		replay_note(replay,
+			    replay->visitor->enter(replay->visitor->context, &stack->thread, &frame->call));
+}
+
+static void leave(struct stack *stack, unsigned flags)
+{
+	struct replay *replay = stack->replay;
+	struct stack_frame *frame = stack->top;
+	struct call *call = &frame->call;
+
+	if (!frame->hidden) {
+		call->flags |= flags;
+		call->end = stack->now;
+		call->off_cpu = stack->off_cpu - call->off_cpu;
+		call->interrupted = stack->interrupted - call->interrupted;
+		call->idle = stack->idle - call->idle;
+		if (call->kind == CALL_INTERRUPT || call->kind == CALL_FAULT)
+			stack->interrupted += call_own_time(call);
+		if (replay->visitor && replay->visitor->leave && replay->result == 0)
+			replay_note(replay,
+				    replay->visitor->leave(replay->visitor->context, &stack->thread, call));
+		stack->thread.top = call->parent;
+	}
+	stack->top = frame->below;
+	frame->below = replay->spare;
+	replay->spare = frame;
+}
+
+void stack_close(struct stack *stack)
+{
+	while (stack->top)
+		leave(stack, CALL_UNFINISHED);
+	stack->floor = NULL;
+	stack->height = 0;
+	stack->adrift = stack->leaving_handler = false;
+}
+
+static void set_floor(struct stack *stack)
+{
+	stack->floor = stack->top;
+	stack->height = 1;
+}
+
+/* The first replay knows only the floor. */
+static void enter_lineage(struct stack *stack, size_t index, size_t revealed, unsigned flags)
+{
+	const struct lineage *lineage = &stack->replay->lineages[index];
+
+	stack->lineage = index;
+	stack->revealed = revealed;
+	stack->opened_at = stack->now;
+	stack->thread.callers_unknown = !lineage->rooted;
+	for (size_t i = is_learning(stack) ? revealed + 1 : lineage->count; i-- > revealed;) {
+		const struct caller *caller = &lineage->callers[i];
+
+		enter(stack, caller->function, caller->kind, caller->flags | flags, 0, false);
+	}
+	set_floor(stack);
+}
+
+bool lineage_add_caller(struct replay *replay, struct lineage *lineage, struct caller caller)
+{
+	if (ARRAY_RESERVE(lineage->callers, lineage->capacity, lineage->count + 1) < 0) {
+		replay_note(replay, -ENOMEM);
+		return false;
+	}
+	lineage->callers[lineage->count++] = caller;
+	return true;
+}
+
+static bool add_caller(struct replay *replay, struct lineage *lineage, const struct function *function,
+		       unsigned flags)
+{
+	lineage->rooted =
+		function->role == ROLE_ROOT || !(flags & CALL_ENTERED_BEFORE) || (flags & CALL_SAMPLED);
+	return lineage_add_caller(
+		replay, lineage,
+		(struct caller){.function = function, .flags = flags, .kind = function_kind(function)});
+}
+
+/* Replays can differ only if the first was of an outline, or if the file changes under us. */
+static bool was_learnt(struct replay *replay, size_t lineage, size_t place, const struct function *function,
+		       unsigned flags)
+{
+	bool same = lineage < replay->lineage_count && place < replay->lineages[lineage].count;
+
+	if (same && replay->outlined)
+		same = replay->lineages[lineage].callers[place].function == function &&
+		       (replay->lineages[lineage].callers[place].flags & ~CALL_RESUMED) == flags;
+	replay->findings++;
+	replay_note(replay, same ? 0 : replay->outlined ? -ESTALE : -EBADMSG);
+	return same;
+}
+
+void stack_open(struct stack *stack, const struct function *function, bool entered)
+{
+	struct replay *replay = stack->replay;
+
+	stack_close(stack);
+	if (is_learning(stack)) {
+		replay_note(replay, ARRAY_RESERVE(replay->lineages, replay->lineage_capacity,
+						  replay->lineage_count + 1));
+		if (replay->result < 0)
+			return;
+		replay->lineages[replay->lineage_count] = (struct lineage){0};
+		if (!add_caller(replay, &replay->lineages[replay->lineage_count++], function,
+				entered ? 0 : CALL_ENTERED_BEFORE))
+			return;
+	}
+	if (was_learnt(replay, replay->next_lineage, 0, function, entered ? 0 : CALL_ENTERED_BEFORE))
+		enter_lineage(stack, replay->next_lineage++, 0, 0);
+}
+
+static bool is_marker(uint64_t entry)
+{
+	return entry >= (uint64_t)PERF_CONTEXT_MAX;
+}
+
+/* The next address in a lineage's sample, or 0. */
+static uint64_t next_sampled_caller(struct lineage *lineage)
+{
+	while (lineage->sample && lineage->next_in_chain < lineage->sample->chain_count) {
+		uint64_t entry = lineage->sample->chain[lineage->next_in_chain++];
+
+		if (!is_marker(entry))
+			return entry;
+	}
+	return 0;
+}
+
+uint64_t stack_mapped_at(const struct stack *stack, uint64_t address)
+{
+	const struct mapping *mapping = symbolizer_code(stack->replay->functions.symbolizer,
+							stack->thread.name.task.pid, address, stack->now)
+						->region.mapping;
+
+	return mapping ? mapping->map->header.time : 0;
+}
+
+void stack_reveal(struct stack *stack, const struct function *function, uint64_t address)
+{
+	struct lineage *lineage = &stack->replay->lineages[stack->lineage];
+
+	stack_unwind_to(stack, stack->floor);
+	leave(stack, 0);
+	if (++stack->revealed == DEPTH_MAX) {
+		stack_open(stack, function, false);
+		return;
+	}
+	if (is_learning(stack)) {
+		if (next_sampled_caller(lineage) != address)
+			lineage->sample = NULL;
+		if (add_caller(stack->replay, lineage, function, CALL_ENTERED_BEFORE)) {
+			lineage->callers[lineage->count - 1].address = address;
+			lineage->callers[lineage->count - 1].mapped_at = stack_mapped_at(stack, address);
+		}
+		enter(stack, function, function_kind(function), CALL_ENTERED_BEFORE, 0, false);
+		/* As in later replays, since the rule for an exec goes by it. */
+		if (stack->top)
+			stack->top->call.start = stack->opened_at;
+	}
+	if (was_learnt(stack->replay, stack->lineage, stack->revealed, function, CALL_ENTERED_BEFORE))
+		set_floor(stack);
+	else
+		stack_close(stack);
+}
+
+void stack_push(struct stack *stack, const struct function *function, enum call_kind kind, unsigned flags,
+		uint64_t return_address)
+{
+	if (unlikely(stack->height == DEPTH_MAX)) {
+		stack_open(stack, function, false);
+		return;
+	}
+	stack->height++;
+	enter(stack, function, kind, flags, return_address,
+	      kind == CALL_FUNCTION &&
+		      (stack->top->hidden || function->role == ROLE_STUB || function->role == ROLE_PLT));
+}
+
+void stack_unwind_to(struct stack *stack, const struct stack_frame *frame)
+{
+	for (; stack->top != frame; stack->height--)
+		leave(stack, 0);
+}
+
+void stack_finish(struct stack *stack)
+{
+	stack_unwind_to(stack, stack->floor);
+	leave(stack, 0);
+	stack_close(stack);
+}
+
+static void forget_parked(struct stack *stack, size_t index)
+{
+	free(stack->parked[index].frames);
+	memmove(&stack->parked[index], &stack->parked[index + 1],
+		(--stack->parked_count - index) * sizeof(*stack->parked));
+}
+
+void stack_park(struct stack *stack)
+{
+	struct parked parked = {stack->top->return_address, stack->lineage, stack->revealed, NULL,
+				stack->height - 1};
+
+	if (stack->top != stack->floor) {
+		stack_unwind_to(stack, stack->top->below);
+		if (stack->parked_count == PARKED_MAX)
+			forget_parked(stack, 0);
+		parked.frames = calloc(parked.count, sizeof(*parked.frames));
+		if (!parked.frames ||
+		    ARRAY_RESERVE(stack->parked, stack->parked_capacity, stack->parked_count + 1) < 0) {
+			free(parked.frames);
+			replay_note(stack->replay, -ENOMEM);
+			return;
+		}
+
+		const struct stack_frame *frame = stack->top;
+
+		for (size_t i = parked.count; i-- > 0; frame = frame->below)
+			parked.frames[i] = *frame;
+		stack->parked[stack->parked_count++] = parked;
+	}
+	stack_close(stack);
+}
+
+/* Whether it makes no difference which of the two is taken up. */
+static bool look_alike(const struct replay *replay, const struct parked *a, const struct parked *b)
+{
+	if (a->count != b->count || a->revealed || b->revealed ||
+	    (replay->lineages[a->lineage].callers[0].flags | replay->lineages[b->lineage].callers[0].flags))
+		return false;
+	for (size_t i = 0; i < a->count; i++)
+		if (a->frames[i].call.function != b->frames[i].call.function ||
+		    a->frames[i].return_address != b->frames[i].return_address)
+			return false;
+	return true;
+}
+
+bool stack_resume(struct stack *stack, uint64_t address, size_t count)
+{
+	size_t chosen = SIZE_MAX;
+	bool clear = true;
+
+	for (size_t i = 0; i < count; i++) {
+		if (stack->parked[i].resume_at != address)
+			continue;
+		if (chosen == SIZE_MAX)
+			chosen = i;
+		else
+			clear = clear && look_alike(stack->replay, &stack->parked[chosen], &stack->parked[i]);
+	}
+	/* One of them runs from now on, so none can be trusted later. */
+	for (size_t i = count; !clear && i-- > 0;)
+		if (stack->parked[i].resume_at == address)
+			forget_parked(stack, i);
+	if (chosen == SIZE_MAX || !clear)
+		return false;
+
+	const struct parked *parked = &stack->parked[chosen];
+
+	enter_lineage(stack, parked->lineage, parked->revealed, CALL_ENTERED_BEFORE);
+	for (size_t i = 0; i < parked->count && stack->replay->result == 0; i++) {
+		const struct stack_frame *frame = &parked->frames[i];
+
+		if (i > 0)
+			stack_push(stack, frame->call.function, frame->call.kind,
+				   frame->call.flags | CALL_ENTERED_BEFORE, frame->return_address);
+		stack->top->landing = frame->landing;
+	}
+	forget_parked(stack, chosen);
+	return true;
+}
+
+void stack_take_sample(struct stack *stack, const struct perf_sample *sample)
+{
+	struct lineage *lineage = &stack->replay->lineages[stack->lineage];
+	uint64_t anchor = 0;
+	size_t repeats = 0;
+
+	if (lineage->sample)
+		return;
+	/* The outermost return address leads into the floor, so what follows it in the chain called that. */
+	for (const struct stack_frame *frame = stack->top; frame != stack->floor; frame = frame->below)
+		anchor = frame->return_address ? frame->return_address : anchor;
+	for (const struct stack_frame *frame = stack->top; frame != stack->floor; frame = frame->below)
+		repeats += anchor && frame->return_address == anchor;
+	for (size_t i = 0; repeats && i < sample->chain_count; i++) {
+		if (sample->chain[i] == anchor && --repeats == 0) {
+			lineage->sample = sample;
+			lineage->next_in_chain = i + 1;
+		}
+	}
+}
+
+void lineages_complete(struct replay *replay)
+{
+	for (struct lineage *lineage = replay->lineages; lineage < replay->lineages + replay->lineage_count;
+	     lineage++) {
+		bool complete = lineage->rooted;
+
+		for (uint64_t address; !complete && (address = next_sampled_caller(lineage));) {
+			const struct perf_origin *origin = &lineage->sample->origin;
+			const struct function *function =
+				spot_at(&replay->functions, origin->pid, address - 1, origin->time).function;
+
+			/* A chain of frame pointers that leaves the code has gone astray. */
+			complete = !function->mapping ||
+				   !add_caller(replay, lineage, function, CALL_SAMPLED | CALL_CUT);
+		}
+	}
+}
+
+int lineage_add_callers(const struct replay *replay, struct call_copies *copies)
+{
+	const struct lineage *lineage = &replay->lineages[copies->lineage];
+	size_t count = lineage->count - copies->revealed - 1;
+
+	if (ARRAY_RESERVE(copies->calls, copies->capacity, copies->depth + count) < 0)
+		return -ENOMEM;
+	memmove(copies->calls + count, copies->calls, copies->depth * sizeof(*copies->calls));
+	copies->depth += count;
+	copies->callers_unknown = !lineage->rooted;
+	for (size_t i = 0; i < copies->depth; i++) {
+		struct call *call = &copies->calls[i];
+
+		if (i < count) {
+			const struct caller *caller = &lineage->callers[lineage->count - 1 - i];
+
+			*call = (struct call){
+				.function = caller->function, .kind = caller->kind, .flags = caller->flags};
+			call->event = event_of(i ? call - 1 : NULL, caller->function, call->kind);
+		}
+		call->parent = i ? call - 1 : NULL;
+		call->depth = (unsigned)i;
+		name_event(call);
+	}
+	return 0;
+}
+
+void stack_done(struct stack *stack)
+{
+	stack_close(stack);
+	while (stack->parked_count)
+		forget_parked(stack, stack->parked_count - 1);
+	free(stack->parked);
+}
+
+void replay_done(struct replay *replay)
+{
+	for (size_t i = 0; i < replay->lineage_count; i++)
+		free(replay->lineages[i].callers);
+	free(replay->lineages);
+	survivors_done(&replay->survivors);
+	while (replay->spare) {
+		struct stack_frame *frame = replay->spare;
+
+		replay->spare = frame->below;
+		free(frame);
+	}
+	functions_done(&replay->functions);
+}

@@ -1,0 +1,127 @@
+/*
+ * A thread's stack of calls, and their times. A stack that starts in the middle of things has callers that
+ * only later returns reveal. The first replay notes them, and later replays put them underneath from the
+ * start. The rules never look beneath the `floor`, so that every replay decides alike.
+ */
+#pragma once
+
+#include "lib/calls/survivors.h"
+
+/* Beyond these, a stack starts afresh. */
+enum { DEPTH_MAX = 8192, PARKED_MAX = 256 };
+
+/* How far a call through the PLT has got. */
+enum resolution { RESOLUTION_NONE, RESOLUTION_PENDING, RESOLUTION_RUNNING };
+
+struct stack_frame {
+	struct call call; /* until it is left, its three times hold the thread's totals at its start */
+	struct stack_frame *below;
+	uint64_t return_address; /* 0 for a tail call, and where it is not known */
+	uint64_t landing;        /* where its last setjmp() returned to */
+	bool hidden;             /* a stub, or something that a stub called */
+	uint8_t resolution;
+};
+
+struct caller {
+	const struct function *function;
+	uint64_t address,
+		mapped_at; /* if a return revealed it: where that went, and since when that was code */
+	uint8_t flags, kind;
+};
+
+/* One unbroken life of a stack. */
+struct lineage {
+	struct caller *callers; /* innermost first: where it started, then each that was revealed, sampled or
+				   inherited */
+	size_t count, capacity;
+	bool rooted; /* the outermost has no caller */
+
+	/* A sample's call chain, from the next caller on. */
+	const struct perf_sample *sample;
+	size_t next_in_chain;
+
+	struct crossing crossing; /* the gap that it follows */
+	size_t cut_floor;         /* its last floor, among the survivors' frames; else 0 */
+};
+
+/* The stack of a context that swapcontext() left. */
+struct parked {
+	uint64_t resume_at;
+	size_t lineage, revealed;
+	struct stack_frame *frames; /* outermost first, the floor too */
+	size_t count;
+};
+
+struct replay;
+
+struct stack {
+	struct thread thread;
+	struct replay *replay;
+	struct stack_frame *top, *floor; /* NULL if there is no stack */
+	size_t height;                   /* from the floor up */
+	size_t lineage, revealed;        /* the floor is that lineage's callers[revealed] */
+	uint64_t now, off_cpu, interrupted, idle;
+	bool adrift;          /* tracing resumed somewhere inside the top's callees */
+	bool leaving_handler; /* a signal handler has returned, so the next system call restores its context
+			       */
+	struct parked *parked;
+	size_t parked_count, parked_capacity;
+
+	uint64_t opened_at, running_since, stopped_at;
+};
+
+/* What outlasts one thread's stack. */
+struct replay {
+	struct recording *recording;
+	struct functions functions;
+	const struct call_visitor *visitor; /* may be NULL */
+	bool learning;                      /* in the first replay */
+	struct lineage *lineages;
+	size_t lineage_count, lineage_capacity, next_lineage;
+	struct survivors survivors;
+	struct stack_frame *spare;
+	bool outlined; /* the first was of an outline */
+	uint64_t serial;
+	uint64_t findings,
+		first_findings; /* stacks opened and callers revealed: in this replay, and in the first */
+	int result;             /* the first failure */
+};
+
+static inline void replay_note(struct replay *replay, int result)
+{
+	if (unlikely(result < 0) && replay->result == 0)
+		replay->result = result;
+}
+
+/* Ends the stack, if there is one, with every call unfinished. */
+void stack_close(struct stack *stack);
+/* Likewise, and starts another in this function. `entered` says that it has just been. */
+void stack_open(struct stack *stack, const struct function *function, bool entered);
+/* The floor has returned to an address in this function. */
+void stack_reveal(struct stack *stack, const struct function *function, uint64_t address);
+void stack_push(struct stack *stack, const struct function *function, enum call_kind kind, unsigned flags,
+		uint64_t return_address);
+/* Leaves every call above this one, which is the floor or higher. */
+void stack_unwind_to(struct stack *stack, const struct stack_frame *frame);
+/* Leaves every call down to the floor, and that too: nothing that is traced lies beneath. */
+void stack_finish(struct stack *stack);
+
+/* Since when the code at an address of the thread has been mapped; 0 if none is. */
+uint64_t stack_mapped_at(const struct stack *stack, uint64_t address);
+
+/* Keeps the stack beneath the top for the return that it waits for, and closes it. */
+void stack_park(struct stack *stack);
+/* Takes up the one of the `count` oldest parked stacks that waits for this return, if it is clear which. */
+bool stack_resume(struct stack *stack, uint64_t address, size_t count);
+
+/* Learns the callers of the floor from a sample of this instant, if that can be lined up with the stack. */
+void stack_take_sample(struct stack *stack, const struct perf_sample *sample);
+/* After the first replay: adds the callers that only samples show. */
+void lineages_complete(struct replay *replay);
+
+bool lineage_add_caller(struct replay *replay, struct lineage *lineage, struct caller caller);
+/* As calls_add_callers(). */
+int lineage_add_callers(const struct replay *replay, struct call_copies *copies);
+
+void stack_done(struct stack *stack);
+void replay_done(struct replay *replay);

@@ -1,0 +1,26 @@
+#include "lib/export/other-tasks.h"
+
+static int hide_text(char **text)
+{
+	if (!*text || !**text)
+		return 0;
+	free(*text);
+	*text = strdup("(trimmed)");
+	return *text ? 0 : -ENOMEM;
+}
+
+int hide_other_tasks(struct manifest *manifest)
+{
+	size_t count = manifest->warning_count;
+
+	while (manifest->warning_count)
+		free(manifest->warnings[--manifest->warning_count]);
+	free(TAKE_PTR(manifest->trigger.detail));
+	free(TAKE_PTR(manifest->trigger.log));
+	if (hide_text(&manifest->recorder.scope) < 0 || hide_text(&manifest->recorder.filter) < 0 ||
+	    hide_text(&manifest->crash.message) < 0)
+		return -ENOMEM;
+	if (!count)
+		return 0;
+	return manifest_warn(manifest, "the original has warnings, which may name other tasks");
+}

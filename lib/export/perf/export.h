@@ -1,0 +1,58 @@
+/*
+ * `lookback export --format perf`: a folder as `perf record --kcore` writes it. perf.c makes the folder,
+ * perf-data.c its `data`, perf-kernel.c its kcore_dir, and perf-user.c the ELF files of user code.
+ */
+#pragma once
+
+#include "common/base/hashmap.h"
+#include "lib/model/perf-records.h"
+#include "lib/trace/pt/pieces.h"
+
+#define SYMFS_FOLDER "symfs"
+
+enum { EVENT_ID_SIDEBAND = 1, EVENT_ID_TRACE, EVENT_ID_SAMPLES };
+
+struct perf_export {
+	struct recording *recording;
+	const bool *cpus;         /* by index in the recording: which to export */
+	struct pt_pieces *traces; /* by the same index */
+	uint64_t start;           /* of the oldest trace or sample */
+	int folder;
+	struct buffer records;
+	struct record_writer sideband; /* appends to `records` */
+};
+
+/* perf orders records by time, and takes those with time 0 first: the state at the start. */
+static inline struct record_origin export_origin(const struct perf_export *export, struct task_id task,
+						 uint64_t time)
+{
+	return (struct record_origin){task, time <= export->start ? 0 : time, 0};
+}
+
+/* Each writes its files, and adds its records. */
+int perf_export_kernel(struct perf_export *export);
+int perf_export_tasks(struct perf_export *export);
+/* Last. */
+int perf_export_data(struct perf_export *export);
+
+/* Makes a new file, never through a link, from the buffers in turn. */
+int perf_export_file(int folder, const char *name, const struct buffer *parts, size_t count);
+
+struct mapping_list {
+	const struct mapping **items;
+	size_t count, capacity;
+};
+
+/* Fills an empty list with what a process had mapped in the span, in the order in which it was mapped. */
+int mapping_list_read(const struct history *history, int32_t pid, struct time_span span,
+		      struct mapping_list *list);
+void mapping_list_done(struct mapping_list *list);
+
+/* The part of an extent of code that a map shows. Returns false if there is none. */
+struct mapped_code {
+	uint64_t address, size;
+	uint64_t offset; /* in the object */
+};
+
+bool mapped_code_of(const struct journal_map *map, const struct object_extent *extent,
+		    struct mapped_code *code);

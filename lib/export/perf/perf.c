@@ -1,0 +1,196 @@
+/* The folder of a perf export, which appears whole or not at all, and what its parts share. */
+#include <fcntl.h>
+#include <ftw.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "common/base/io.h"
+#include "lib/export/export.h"
+#include "lib/export/perf/export.h"
+#include "lib/export/trim/trim.h"
+#include "lib/input/snapshot.h"
+#include "lib/model/private-data.h"
+#include "lib/trace/pt/packets.h"
+
+int perf_export_file(int folder, const char *name, const struct buffer *parts, size_t count)
+{
+	CLEANUP(closep) int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	int r = fd < 0 ? negative_errno() : 0;
+
+	for (size_t i = 0; i < count && r >= 0; i++)
+		r = write_all(fd, parts[i].data, parts[i].size);
+	return r >= 0 && close(take_fd(&fd)) < 0 ? negative_errno() : r;
+}
+
+static int list_mapping(void *context, const struct mapping *mapping)
+{
+	struct mapping_list *list = context;
+
+	if (ARRAY_RESERVE(list->items, list->capacity, list->count + 1) < 0)
+		return -ENOMEM;
+	list->items[list->count++] = mapping;
+	return 0;
+}
+
+/* A history keeps its mappings in one array, in the order of replay. */
+static int compare_mappings(const void *a, const void *b)
+{
+	return COMPARE(*(const struct mapping *const *)a, *(const struct mapping *const *)b);
+}
+
+int mapping_list_read(const struct history *history, int32_t pid, struct time_span span,
+		      struct mapping_list *list)
+{
+	int r = history_mappings(history, pid, span, list_mapping, list);
+	size_t kept = 0;
+
+	if (r < 0 || !list->count)
+		return r;
+	qsort(list->items, list->count, sizeof(const struct mapping *), compare_mappings);
+	for (size_t i = 0; i < list->count; i++)
+		if (!kept || list->items[i] != list->items[kept - 1])
+			list->items[kept++] = list->items[i];
+	list->count = kept;
+	return 0;
+}
+
+void mapping_list_done(struct mapping_list *list)
+{
+	free(list->items);
+}
+
+bool mapped_code_of(const struct journal_map *map, const struct object_extent *extent,
+		    struct mapped_code *code)
+{
+	uint64_t from = MAX(extent->offset, map->offset);
+	uint64_t until = MIN(extent->offset + extent->size, saturating_add(map->offset, map->size));
+
+	if (extent->kind != EXTENT_CODE || from >= until)
+		return false;
+	*code = (struct mapped_code){map->start + (from - map->offset), until - from, from};
+	return range_fits(code->address, code->size, UINT64_MAX);
+}
+
+static void export_done(struct perf_export *export)
+{
+	for (size_t i = 0; export->traces && i < export->recording->manifest.cpu_count; i++)
+		pt_pieces_done(&export->traces[i]);
+	free(export->traces);
+	buffer_done(&export->records);
+	closep(&export->folder);
+}
+
+static int read_traces(struct perf_export *export, bool with_trace)
+{
+	const struct recording *recording = export->recording;
+
+	export->start = TIME_NEVER;
+	export->traces = calloc(recording->manifest.cpu_count + 1, sizeof(*export->traces));
+	if (!export->traces)
+		return -ENOMEM;
+	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
+		const struct recording_cpu *cpu = &recording->cpus[i];
+		int r;
+
+		if (export->cpus && !export->cpus[i])
+			continue;
+		if (with_trace && (r = pt_pieces_read(recording, cpu, &export->traces[i])) < 0)
+			return r;
+		if (export->traces[i].count)
+			export->start = MIN(export->start, export->traces[i].items[0].time);
+		if (cpu->sample_count)
+			export->start = MIN(export->start, cpu->samples[0].origin.time);
+	}
+	/* Untimed code is taken as it was at the trigger. */
+	if (!export->start || export->start == TIME_NEVER)
+		export->start = recording->manifest.trigger.time;
+	return 0;
+}
+
+static int fill_folder(struct recording *recording, const bool *cpus, bool with_trace, const char *path)
+{
+	CLEANUP(export_done) struct perf_export export = {.recording = recording, .cpus = cpus};
+	int r;
+
+	export.sideband = (struct record_writer){.out = &export.records, .id = EVENT_ID_SIDEBAND};
+	export.folder = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (export.folder < 0)
+		return negative_errno();
+	if ((r = read_traces(&export, with_trace)) < 0 || (r = perf_export_kernel(&export)) < 0 ||
+	    (r = perf_export_tasks(&export)) < 0)
+		return r;
+	return perf_export_data(&export);
+}
+
+static int remove_entry(const char *path, const struct stat *status UNUSED, int type UNUSED,
+			struct FTW *place UNUSED)
+{
+	return remove(path);
+}
+
+static int make_folder(struct view *view, struct recording *recording, const bool *cpus)
+{
+	const char *output = view->cli->output;
+	size_t length = strlen(output);
+	CLEANUP(freep) char *partial = NULL;
+	bool with_trace = !call_view_is_sampled(view);
+	int r = with_trace ? pt_require_libipt(recording->manifest.trace_format, &view->error) : 0;
+
+	if (r < 0)
+		return r;
+	while (length > 1 && output[length - 1] == '/')
+		length--;
+	if (asprintf(&partial, "%.*s.partial-XXXXXX", (int)length, output) < 0) {
+		partial = NULL;
+		return -ENOMEM;
+	}
+	if (!mkdtemp(partial))
+		return error_set(&view->error, negative_errno(), "cannot create %s: %m", output);
+
+	r = fill_folder(recording, cpus, with_trace, partial);
+	if (r >= 0)
+		r = view_check(view);
+	/* This takes the place of an empty folder, and of nothing else. */
+	if (r >= 0 && rename(partial, output) < 0)
+		r = negative_errno();
+	if (r >= 0)
+		return 0;
+	nftw(partial, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	return error_set(&view->error, r, "cannot write %s: %m", output);
+}
+
+/* perf could not apply the filters to a trace as the views do, so it gets a trimmed one. */
+static int open_trimmed(struct view *view, struct recording **trimmed)
+{
+	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
+	CLEANUP(closep) int fd = memfd_create("trimmed", MFD_CLOEXEC);
+	int r = fd < 0 ? negative_errno() : trim_view(view, &parts);
+
+	if (r >= 0)
+		r = snapshot_write(&parts, fd, &view->error);
+	return r < 0 ? r
+		     : snapshot_input_open(take_fd(&fd), &(struct recording_options){0}, trimmed,
+					   &view->error);
+}
+
+int export_perf(struct view *view)
+{
+	CLEANUP(recording_freep) struct recording *trimmed = NULL;
+	const char *output = view->cli->output;
+	int r = 0;
+
+	if (view->recording->manifest.trace_format == TRACE_CORESIGHT && !call_view_is_sampled(view))
+		return error_set(
+			&view->error, -EOPNOTSUPP,
+			"a CoreSight trace cannot be written for perf; with --samples, its samples can");
+	if (view_chooses_tasks(view) || view->since || view->until != TIME_NEVER ||
+	    private_data_find(view->recording).stack_as_code)
+		r = open_trimmed(view, &trimmed);
+	if (r >= 0)
+		r = trimmed ? make_folder(view, trimmed, NULL)
+			    : make_folder(view, view->recording, view->cpus);
+	if (r >= 0)
+		cli_warn("read it with: perf script -i %s --symfs %s/" SYMFS_FOLDER "%s", output, output,
+			 call_view_is_sampled(view) ? "" : " --itrace=be");
+	return r;
+}

@@ -1,0 +1,336 @@
+/* A timeline for Perfetto: each thread's calls or samples, and tracks for each CPU. */
+#include "common/base/text.h"
+#include "lib/analysis/headline.h"
+#include "lib/analysis/hot-stacks.h"
+#include "lib/export/activity.h"
+#include "lib/export/export.h"
+#include "lib/export/track-writer.h"
+#include "lib/model/sample-weight.h"
+
+/* Perfetto drops the start of a slice below 512 others, and then gives its end to the wrong one. */
+enum { DEPTH_MAX = 500 };
+
+enum cpu_track { CPU_TASKS, CPU_INTERRUPTS, CPU_COVERAGE, CPU_CALLS, CPU_TRACKS };
+
+struct task_track {
+	uint64_t track;
+	const char *comm;
+};
+
+struct exporter {
+	struct view *view;
+	struct track_writer writer;
+	struct names names;
+	struct hashmap tasks, processes; /* of struct task_track */
+	struct task_track nowhere;       /* in place of one for which memory ran out */
+	uint64_t machine;                /* the parent of the CPUs' tracks */
+	uint64_t *waited;                /* by thread index: its time off the CPU since the view began */
+};
+
+static const char *task_comm(const struct task_name *task)
+{
+	return task->comm ? task->comm : "?";
+}
+
+static void exporter_done(struct exporter *exporter)
+{
+	names_done(&exporter->names);
+	hashmap_done_free(&exporter->tasks);
+	hashmap_done_free(&exporter->processes);
+	free(exporter->waited);
+}
+
+static struct task_track *get_track(struct exporter *exporter, struct hashmap *map, uint64_t key)
+{
+	struct task_track *found = hashmap_get(map, key);
+
+	if (found)
+		return found;
+	found = calloc(1, sizeof(*found));
+	if (found && hashmap_put(map, key, found) == 0)
+		return found;
+	free(found);
+	exporter->writer.failure = -ENOMEM;
+	return &exporter->nowhere;
+}
+
+static uint64_t add_cpu_track(struct exporter *exporter, int cpu, enum cpu_track kind, const char *what)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "cpu%d %s", cpu, what);
+	return track_add(&exporter->writer, exporter->machine, (unsigned)(cpu + 1) * CPU_TRACKS + kind, name);
+}
+
+/* By the name that it has at the trigger. */
+static void describe_process(struct exporter *exporter, int32_t pid, const struct task_name *task)
+{
+	const struct recording *recording = exporter->view->recording;
+	struct task_track *process = get_track(exporter, &exporter->processes, (uint32_t)pid);
+	struct task_name leader;
+
+	if (process->track)
+		return;
+	task_name_at(recording, (struct task_id){pid, pid}, recording->manifest.trigger.time, &leader);
+	if (!leader.comm || !view_wants_task(exporter->view, &leader))
+		leader = *task;
+	process->track = track_add_process(&exporter->writer, pid, task_comm(&leader));
+}
+
+/* Idle and unknown tasks have no ids to go by, so their tracks are their CPU's. */
+static struct task_track *track_of(struct exporter *exporter, const struct task_name *task, int cpu)
+{
+	struct task_id id = {task->task.pid > 0 ? task->task.pid : task->task.tid, task->task.tid};
+	uint64_t key = (uint64_t)(uint32_t)id.tid << 32 | (uint32_t)(id.tid > 0 ? id.pid : cpu);
+	struct task_track *found = get_track(exporter, &exporter->tasks, key);
+
+	if (id.tid <= 0 && !found->track) {
+		found->track = add_cpu_track(exporter, cpu, CPU_CALLS, id.tid ? "unknown task" : "idle");
+	} else if (id.tid > 0 && (!found->track || (task->comm && found->comm != task->comm))) {
+		describe_process(exporter, id.pid, task);
+		found->track = track_name_thread(&exporter->writer, found->track, id, task_comm(task));
+		found->comm = task->comm;
+	}
+	return found;
+}
+
+static void write_slice(struct exporter *exporter, uint64_t track, struct time_span span, struct name *name)
+{
+	track_write(&exporter->writer, &(struct track_event){track, span.from, SLICE_BEGIN, .name = name});
+	track_write(&exporter->writer, &(struct track_event){track, span.until, .type = SLICE_END});
+}
+
+static struct name *stretch_name(struct exporter *exporter, const struct stretch *stretch)
+{
+	char text[STRETCH_TEXT_MAX];
+
+	return names_text(&exporter->names, stretch->name->kind, stretch_text(stretch, text));
+}
+
+static void write_lane(struct exporter *exporter, uint64_t track, const struct lane *lane)
+{
+	for (size_t i = 0; i < lane->count; i++)
+		write_slice(exporter, track, lane->stretches[i].span,
+			    stretch_name(exporter, &lane->stretches[i]));
+}
+
+static void write_cpu(struct exporter *exporter, const struct cpu_activity *cpu)
+{
+	struct name *covered = names_text(&exporter->names, NAME_NOTE,
+					  call_view_is_sampled(exporter->view) ? "sampled" : "traced");
+
+	write_lane(exporter, add_cpu_track(exporter, cpu->cpu, CPU_TASKS, "tasks"), &cpu->lanes[LANE_TASKS]);
+	write_lane(exporter, add_cpu_track(exporter, cpu->cpu, CPU_INTERRUPTS, "interrupts"),
+		   &cpu->lanes[LANE_INTERRUPTS]);
+	if (!cpu->window.until)
+		return;
+
+	uint64_t coverage = add_cpu_track(exporter, cpu->cpu, CPU_COVERAGE, "coverage");
+
+	track_write(&exporter->writer,
+		    &(struct track_event){coverage, cpu->window.from, SLICE_BEGIN, .name = covered});
+	write_lane(exporter, coverage, &cpu->lanes[LANE_GAPS]);
+	track_write(&exporter->writer, &(struct track_event){coverage, cpu->window.until, .type = SLICE_END});
+}
+
+static void write_trigger(struct exporter *exporter, const struct survey *survey)
+{
+	const struct manifest *manifest = &exporter->view->recording->manifest;
+	char trigger[HEADLINE_MAX], trust[HEADLINE_MAX];
+	const struct track_note notes[] = {
+		{"trigger", .text = headline_trigger(manifest, trigger)},
+		{"trust", .text = headline_trust(survey, trust)},
+	};
+
+	track_write(&exporter->writer,
+		    &(struct track_event){track_add(&exporter->writer, exporter->machine, 0, "trigger"),
+					  manifest->trigger.time, INSTANT,
+					  names_text(&exporter->names, NAME_NOTE, "trigger"), notes,
+					  ARRAY_SIZE(notes)});
+}
+
+static void begin_call(struct exporter *exporter, const struct thread *thread, struct task_track *track,
+		       struct call *call)
+{
+	uint64_t start = MAX(call->start, exporter->view->since);
+	struct track_note notes[TRACK_NOTES_MAX];
+	size_t count = 0;
+
+	if (call->flags & CALL_ENTERED_BEFORE || start > call->start)
+		notes[count++] = (struct track_note){.key = "entered_before"};
+	if (call->flags & CALL_SAMPLED)
+		notes[count++] = (struct track_note){.key = "sampled"};
+	if (call->flags & CALL_TAIL)
+		notes[count++] = (struct track_note){.key = "tail_call"};
+	if (!call->parent && thread->callers_unknown)
+		notes[count++] = (struct track_note){.key = "callers_unknown"};
+	track_write(&exporter->writer,
+		    &(struct track_event){track->track, start, SLICE_BEGIN,
+					  names_call(&exporter->names, call), notes, count});
+	call->data = track;
+}
+
+/* A call is begun, with the callers that are not yet, as soon as some moment of it passes the filters. */
+static int begin_stack(struct exporter *exporter, struct thread *thread, uint64_t time)
+{
+	struct call *waiting[DEPTH_MAX];
+	size_t count = 0;
+
+	if (!thread->top || thread->top->data || !export_wants(exporter->view, thread, time))
+		return exporter->writer.failure;
+	for (struct call *call = thread->top; call && !call->data && count < DEPTH_MAX; call = call->parent) {
+		if (call->depth < DEPTH_MAX)
+			waiting[count++] = call;
+		else
+			call->data = &exporter->nowhere;
+	}
+
+	struct task_track *track = track_of(exporter, &thread->name, thread->cpu);
+
+	while (count--)
+		begin_call(exporter, thread, track, waiting[count]);
+	return exporter->writer.failure;
+}
+
+static int enter(void *context, struct thread *thread, struct call *call)
+{
+	return begin_stack(context, thread, call->start);
+}
+
+static int run(void *context, struct thread *thread, struct time_span span)
+{
+	return begin_stack(context, thread, span.until);
+}
+
+static int note_wait(void *context, struct thread *thread, struct time_span span)
+{
+	struct exporter *exporter = context;
+
+	exporter->waited[thread->index] += saturating_sub(span.until, MAX(span.from, exporter->view->since));
+	return 0;
+}
+
+static int leave(void *context, struct thread *thread, struct call *call)
+{
+	struct exporter *exporter = context;
+	struct track_note notes[TRACK_NOTES_MAX];
+	size_t count = 0;
+	int r = begin_stack(exporter, thread, call->end);
+	const struct task_track *track = call->data;
+	uint64_t off_cpu =
+		call->start < exporter->view->since ? exporter->waited[thread->index] : call->off_cpu;
+
+	if (r < 0 || !track || track == &exporter->nowhere)
+		return r;
+	if (call->flags & CALL_UNFINISHED)
+		notes[count++] = (struct track_note){.key = "unfinished"};
+	if (call->kind != CALL_FUNCTION)
+		notes[count++] = (struct track_note){call_kind_name(call->kind), .text = call->event};
+	if (off_cpu)
+		notes[count++] = (struct track_note){"off_cpu_ns", .number = off_cpu};
+	track_write(&exporter->writer,
+		    &(struct track_event){track->track, call->end, SLICE_END, NULL, notes, count});
+	return exporter->writer.failure;
+}
+
+/* A sample is an instant: nothing says for how long its stack lasted. */
+static void write_sample(struct exporter *exporter, const struct recording_cpu *cpu,
+			 const struct perf_sample *sample)
+{
+	const struct view *view = exporter->view;
+	struct frame frames[FRAMES_MAX];
+	char stack[TRACK_TEXT_MAX], *start = stack + sizeof(stack) - 1;
+	struct task_name task;
+
+	if (!view_wants_sample(view, sample, &task) || task.task.tid == 0)
+		return;
+
+	size_t count = sound_frames(view, sample, frames);
+
+	*start = '\0';
+	for (size_t i = 0; i < count; i++) {
+		const struct label *label = frames[i].place.label;
+		bool fits = label->length + sizeof("... >  > ") <= (size_t)(start - stack);
+		size_t length = fits ? label->length : strlen("...");
+
+		if (i)
+			start = memcpy(start - 3, (char[]){' ', '>', ' '}, 3);
+		start = memcpy(start - length, fits ? label->text : "...", length);
+		if (!fits)
+			break;
+	}
+
+	static const char *const weight_keys[] = {
+		[UNIT_EVENTS] = "period", [UNIT_CYCLES] = "cycles", [UNIT_NANOSECONDS] = "weight_ns"};
+	const struct track_note notes[] = {
+		{"stack", .text = start},
+		{weight_keys[view->recording->sample_unit],
+		 .number = sample_weight(view->recording, cpu, sample)},
+	};
+
+	track_write(&exporter->writer,
+		    &(struct track_event){track_of(exporter, &task, cpu->info->cpu)->track,
+					  sample->origin.time, INSTANT,
+					  names_frame(&exporter->names, view->recording, &frames[0]), notes,
+					  ARRAY_SIZE(notes)});
+}
+
+static void write_runs(struct exporter *exporter, const struct cpu_activity *cpu)
+{
+	const struct lane *lane = &cpu->lanes[LANE_TASKS];
+	struct task_name task;
+	char name[32];
+
+	snprintf(name, sizeof(name), "on cpu%d", cpu->cpu);
+	for (const struct stretch *at = lane->stretches; at && at < lane->stretches + lane->count; at++) {
+		task_name_at(exporter->view->recording, at->task, at->span.from, &task);
+		if (task.task.tid > 0)
+			write_slice(exporter, track_of(exporter, &task, cpu->cpu)->track, at->span,
+				    names_text(&exporter->names, NAME_THREAD, name));
+	}
+}
+
+static void write_samples(struct exporter *exporter, const struct activity *activity)
+{
+	const struct recording *recording = exporter->view->recording;
+
+	for (size_t i = 0; i < activity->cpu_count; i++)
+		write_runs(exporter, &activity->cpus[i]);
+	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
+		const struct recording_cpu *cpu = &recording->cpus[i];
+
+		for (size_t n = 0;
+		     exporter->view->cpus[i] && n < cpu->sample_count && !exporter->writer.failure; n++)
+			write_sample(exporter, cpu, &cpu->samples[n]);
+	}
+}
+
+static int write_calls(struct exporter *exporter, struct calls *calls)
+{
+	const struct call_visitor visitor = {
+		.context = exporter, .enter = enter, .leave = leave, .run = run, .wait = note_wait};
+
+	exporter->waited = calloc(calls_thread_count(calls) + 1, sizeof(*exporter->waited));
+	return exporter->waited ? calls_replay(calls, &visitor, &exporter->view->error) : -ENOMEM;
+}
+
+int export_perfetto(struct view *view, FILE *out)
+{
+	CLEANUP(exporter_done) struct exporter exporter = {.view = view};
+	CLEANUP(activity_done) struct activity activity = {0};
+	int r = activity_collect(view, &exporter.names, &activity);
+
+	if (r < 0)
+		return r;
+
+	track_writer_start(&exporter.writer, out);
+	exporter.machine = track_add(&exporter.writer, 0, 0, "CPUs");
+	write_trigger(&exporter, &activity.timeline.survey);
+	for (size_t i = 0; i < activity.cpu_count; i++)
+		write_cpu(&exporter, &activity.cpus[i]);
+	if (call_view_is_sampled(view))
+		write_samples(&exporter, &activity);
+	else if (activity.timeline.calls)
+		r = write_calls(&exporter, activity.timeline.calls);
+	return r < 0 ? r : exporter.writer.failure;
+}

@@ -1,0 +1,119 @@
+/* One picture without scripts: the trigger and the trust, a timeline, and a flame graph. */
+#include "common/base/text.h"
+#include "lib/analysis/headline.h"
+#include "lib/export/export.h"
+#include "lib/export/other-tasks.h"
+#include "lib/export/svg-canvas.h"
+
+enum { FINDINGS_MAX = 4 };
+
+static void choose_colours(struct canvas *canvas, const struct profile *profile)
+{
+	const struct profile_node *busiest[TASK_COLOURS] = {0};
+
+	for (const struct profile_node *thread = profile->root.child; thread; thread = thread->sibling) {
+		const struct profile_node *moving = streq(thread->name->text, "idle") ? NULL : thread;
+
+		for (size_t i = 0; i < TASK_COLOURS && moving; i++) {
+			const struct profile_node *held = busiest[i];
+
+			if (held && held->total >= moving->total)
+				continue;
+			busiest[i] = moving;
+			canvas->busiest[i] = moving->name;
+			moving = held;
+		}
+	}
+}
+
+static void draw_remark(struct canvas *canvas, const char *style, const char *what, const char *text)
+{
+	char line[LABEL_MAX];
+
+	snprintf(line, sizeof(line), "%s: %s", what, text);
+	canvas_line(canvas, style, TEXT(line));
+}
+
+static void draw_findings(struct canvas *canvas, const char *what, char *const *texts, size_t count)
+{
+	for (size_t i = 0; i < MIN(count, (size_t)FINDINGS_MAX); i++)
+		draw_remark(canvas, "bad", what, texts[i]);
+	if (count > FINDINGS_MAX)
+		draw_remark(canvas, "bad", what, "more, which `lookback check` lists");
+}
+
+/* The picture travels without its command line. */
+static void draw_filter(struct canvas *canvas, const struct filter *filter)
+{
+	char text[LABEL_MAX / 2], id[48] = "", last[48] = "";
+
+	if (filter->by_pid)
+		snprintf(id, sizeof(id), ", process or thread %d", filter->pid);
+	if (filter->by_time)
+		snprintf(last, sizeof(last), ", the last %s", TEXT_DURATION((int64_t)filter->last));
+	snprintf(text, sizeof(text), "%s%s%s%s%s", filter->by_cpu ? ", the CPUs below" : "", id,
+		 filter->comm ? ", threads named " : "", filter->comm ? filter->comm : "", last);
+	if (*text)
+		draw_remark(canvas, "dim", "shown only", text + 2);
+}
+
+static void draw_header(struct canvas *canvas, const struct survey *survey)
+{
+	const struct recording *recording = survey->view->recording;
+	const struct manifest *manifest = &recording->manifest;
+	char text[HEADLINE_MAX];
+
+	canvas_line(canvas, "title", headline_trigger(manifest, text));
+	canvas_line(canvas, survey->gap_count || recording->damage_count ? "bad" : "good",
+		    headline_trust(survey, text));
+	for (enum scope_line line = 0; line < SCOPE_LINES; line++)
+		if (headline_scope(manifest, line, text))
+			canvas_line(canvas, "dim", text);
+	draw_filter(canvas, &survey->view->cli->filter);
+	/* The notes name files, and the verdict above has said that there is damage. */
+	if (!view_chooses_tasks(survey->view))
+		draw_findings(canvas, "damage", recording->damage, recording->damage_count);
+	draw_findings(canvas, "warning", manifest->warnings, manifest->warning_count);
+}
+
+/* The height comes first in the file and is known last, so the picture is drawn in memory. */
+static int draw(const struct activity *activity, const struct profile *profile, FILE *out)
+{
+	CLEANUP(freep) char *body = NULL;
+	size_t size = 0;
+	struct canvas canvas = {.out = open_memstream(&body, &size), .y = MARGIN - 4};
+
+	if (!canvas.out)
+		return -ENOMEM;
+	choose_colours(&canvas, profile);
+	canvas_style_sheet(canvas.out);
+	draw_header(&canvas, &activity->timeline.survey);
+	svg_timeline(&canvas, activity);
+	svg_flame_graph(&canvas, profile, activity->view);
+	fputs("</svg>\n", canvas.out);
+
+	bool failed = ferror(canvas.out);
+	int height = canvas.y + MARGIN;
+
+	if (fclose(canvas.out) != 0 || failed || !body)
+		return -ENOMEM;
+	fprintf(out,
+		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d "
+		"%d\">\n"
+		"<path d=\"M0 0H%dV%dH0Z\" fill=\"#fff\"/>\n",
+		PAGE_WIDTH, height, PAGE_WIDTH, height, PAGE_WIDTH, height);
+	return fwrite(body, 1, size, out) < size ? negative_errno() : 0;
+}
+
+int export_svg(struct view *view, FILE *out)
+{
+
+	CLEANUP(profile_done) struct profile profile = {0};
+	CLEANUP(activity_done) struct activity activity = {0};
+	int r = activity_collect(view, &profile.names, &activity);
+
+	if (r >= 0 && (activity.timeline.calls || call_view_is_sampled(view)))
+		r = profile_build(&profile, view, activity.timeline.calls);
+	return r < 0 ? r : draw(&activity, &profile, out);
+}

@@ -1,0 +1,152 @@
+/* Leaves out of the journal the code that did not run and the names of tasks that were not chosen. */
+#include "common/base/range-map.h"
+#include "lib/export/trim/code.h"
+
+struct sieve {
+	const struct trim *trim;
+	const struct used_code *used;
+	struct range_pool pool;
+	struct range_map addresses; /* of the used mappings of all processes */
+	struct hashmap codes;       /* a used_mapping for each code id */
+	struct buffer journal;
+};
+
+static void sieve_done(struct sieve *sieve)
+{
+	range_pool_done(&sieve->pool);
+	hashmap_done(&sieve->codes);
+	buffer_done(&sieve->journal);
+}
+
+static struct range range_of(const struct journal_map *map)
+{
+	return (struct range){map->start, saturating_add(map->start, map->size), 1};
+}
+
+static int index_mappings(struct sieve *sieve)
+{
+	const struct hashmap_entry *entry;
+
+	sieve->pool.seed = (uintptr_t)sieve;
+	for (size_t position = 0; (entry = hashmap_next(&sieve->used->mappings, &position));) {
+		const struct journal_map *map = ((const struct used_mapping *)entry->value)->mapping->map;
+
+		if (range_map_set(&sieve->pool, &sieve->addresses, range_of(map)) < 0 ||
+		    hashmap_put(&sieve->codes, map->code_id, entry->value) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int copy(struct sieve *sieve, const struct journal_header *record)
+{
+	return buffer_append(&sieve->journal, record, record->size);
+}
+
+/* One that was not used still ends what it replaced. */
+static int sift_map(struct sieve *sieve, const struct journal_map *map)
+{
+	struct range below = range_map_find(&sieve->pool, sieve->addresses, map->start);
+	const struct journal_map unmap = {
+		.header = {.type = JOURNAL_UNMAP, .time = map->header.time},
+		.pid = map->pid,
+		.start = map->start,
+		.size = map->size,
+	};
+
+	if (hashmap_get(&sieve->used->mappings, (uintptr_t)map))
+		return copy(sieve, &map->header);
+	if ((!below.value && below.end >= range_of(map).end) ||
+	    (map->pid != KERNEL_PID && map->header.time > sieve->trim->last))
+		return 0;
+	return journal_append(&sieve->journal, &unmap, sizeof(unmap), "", 1);
+}
+
+/* Other tasks' records stay, without a name: the chosen ones may have their maps from them. */
+static int sift_task(struct sieve *sieve, const struct journal_task *task)
+{
+	const struct view *view = sieve->trim->view;
+	struct journal_task sifted = *task;
+	struct task_name name;
+
+	if (task->header.time > sieve->trim->last)
+		return 0;
+	if (!view_chooses_tasks(view))
+		return copy(sieve, &task->header);
+
+	task_name_at(view->recording, (struct task_id){task->pid, task->tid}, task->header.time, &name);
+	if (task->comm[0] || task->header.type != JOURNAL_FORK)
+		name.comm = task->comm;
+	memset(sifted.comm, 0, sizeof(sifted.comm));
+	if (name.comm && view_wants_task(view, &name))
+		snprintf(sifted.comm, sizeof(sifted.comm), "%s", name.comm);
+	return journal_append(&sieve->journal, &sifted, sizeof(sifted), NULL, 0);
+}
+
+static int sift_code(struct sieve *sieve, const struct journal_code *code)
+{
+	const struct used_mapping *used = hashmap_get(&sieve->codes, code->id);
+	struct journal_code sifted = *code;
+
+	if (!used || used->mapping->code != code)
+		return 0;
+	memset(sifted.digest, 0, DIGEST_SIZE);
+	if (used->object)
+		memcpy(sifted.digest, used->object->digest, DIGEST_SIZE);
+	return journal_append(&sieve->journal, &sifted, sizeof(sifted), NULL, 0);
+}
+
+/* Later ones stay too: the image is from the time of the snapshot, and they rewind it. */
+static int sift_poke(struct sieve *sieve, const struct journal_poke *poke)
+{
+	uint64_t end = saturating_add(poke->address, MAX(poke->old_size, poke->new_size));
+
+	for (uint64_t page = poke->address / CODE_PAGE_SIZE; page <= end / CODE_PAGE_SIZE; page++)
+		if (hashmap_get(&sieve->used->kernel_pages, page))
+			return copy(sieve, &poke->header);
+	return 0;
+}
+
+static int sift(struct sieve *sieve, const struct journal_header *record)
+{
+	switch (record->type) {
+	case JOURNAL_PROCESS:
+	case JOURNAL_FORK:
+	case JOURNAL_EXEC:
+	case JOURNAL_COMM:
+	case JOURNAL_EXIT:
+		return sift_task(sieve, (const void *)record);
+	case JOURNAL_MAP:
+	case JOURNAL_UNMAP:
+		return sift_map(sieve, (const void *)record);
+	case JOURNAL_CODE:
+		return sift_code(sieve, (const void *)record);
+	case JOURNAL_POKE:
+		return sift_poke(sieve, (const void *)record);
+	case JOURNAL_HORIZON:
+	case JOURNAL_LOST:
+	case JOURNAL_PAUSE:
+		return copy(sieve, record);
+	default: /* nothing says whose it is */
+		return 0;
+	}
+}
+
+int trim_journal(struct trim *trim, const struct used_code *used)
+{
+	CLEANUP(sieve_done) struct sieve sieve = {.trim = trim, .used = used};
+	CLEANUP(history_freep) struct history *history = NULL;
+	const struct buffer *journal = &trim->view->recording->journal;
+	const struct journal_header *record;
+	size_t offset = 0;
+	int r = index_mappings(&sieve);
+
+	while (r >= 0 && journal_next(journal->data, journal->size, &offset, &record) > 0)
+		r = sift(&sieve, record);
+	if (r >= 0)
+		r = history_new_for_compaction(sieve.journal.data, sieve.journal.size, &history);
+	if (r < 0)
+		return r;
+	/* Names go with the switches, which cover all of the chosen time. */
+	return history_compact(history, MIN(trim->first, trim->view->since), &trim->parts->journal);
+}

@@ -1,0 +1,102 @@
+#include "lib/export/trim/trim.h"
+
+#include "client/out-file.h"
+#include "lib/export/trim/code.h"
+#include "lib/model/perf-records.h"
+#include "lib/trace/pt/packets.h"
+
+static int copy_manifest(const struct manifest *original, struct manifest *copy, struct error *error)
+{
+	struct manifest without_cpus = *original;
+
+	without_cpus.cpu_count = 0;
+
+	json_auto_t *json = manifest_to_json(&without_cpus);
+	CLEANUP(freep) char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+
+	return text ? manifest_parse(text, strlen(text), copy, error) : -ENOMEM;
+}
+
+static int describe(struct view *view, struct manifest *manifest)
+{
+	const struct perf_layout layout = {.sample_type = RECORD_TRAILER_FIELDS, .sample_id_all = true};
+	int r = copy_manifest(&view->recording->manifest, manifest, &view->error);
+
+	if (r < 0)
+		return r;
+	manifest->layouts[STREAM_EVENTS] = manifest->layouts[STREAM_SWITCHES] = layout;
+	manifest->layouts[STREAM_SAMPLES] = manifest->layouts[STREAM_WAITS] =
+		(struct perf_layout){.sample_type = RECORD_SAMPLE_FIELDS, .sample_id_all = true};
+	if (!trim_keeps_cause(view))
+		manifest->cause = (struct trigger_cause){0};
+	if (!trim_keeps_waits(view))
+		manifest->recorder.wait_frequency = 0;
+	manifest->trimmed.code = true;
+	manifest->trimmed.cpus |= view->cli->filter.by_cpu;
+	manifest->trimmed.tasks |= view_chooses_tasks(view);
+	manifest->trimmed.from = MAX(manifest->trimmed.from, view->since);
+	if (view->until != TIME_NEVER && (!manifest->trimmed.until || view->until < manifest->trimmed.until))
+		manifest->trimmed.until = view->until;
+	return view_chooses_tasks(view) ? hide_other_tasks(manifest) : 0;
+}
+
+static int refuse_damage(struct view *view)
+{
+	int r = view_check(view);
+
+	if (r < 0 || !view->recording->damage_count)
+		return r;
+	return error_set(&view->error, -EBADMSG, "%s is damaged, which a trimmed copy would hide",
+			 view->path);
+}
+
+int trim_view(struct view *view, struct snapshot_parts *parts)
+{
+	struct trim trim = {.view = view, .parts = parts, .first = TIME_NEVER};
+	CLEANUP(used_code_done) struct used_code used = {0};
+	int r = refuse_damage(view);
+
+	if (r >= 0)
+		r = pt_require_libipt(view->recording->manifest.trace_format, &view->error);
+	if (r >= 0)
+		r = describe(view, &parts->manifest);
+	for (size_t i = 0; i < view->recording->manifest.cpu_count && r >= 0; i++)
+		if (view->cpus[i])
+			r = trim_cpu(&trim, &view->recording->cpus[i]);
+	if (r < 0)
+		return r;
+	if (trim.first > trim.last)
+		return error_set(&view->error, -ENODATA,
+				 "%s holds no trace and no sample of what was chosen%s", view->path,
+				 view->cli->filter.from > 0 ? ": times before the trigger are negative" : "");
+	trim.last = MAX(trim.last, view->until);
+	if ((r = trim_code(&trim, &used)) < 0 || (r = trim_journal(&trim, &used)) < 0)
+		return r;
+	return refuse_damage(view);
+}
+
+static int trim(struct view *view)
+{
+	const char *output = view->cli->output;
+	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
+	CLEANUP(out_file_done) struct out_file file = {0};
+	int r = out_file_spare_input(output, view->path, &view->error);
+
+	if (r >= 0)
+		r = trim_view(view, &parts);
+	if (r >= 0)
+		r = out_file_open(output, &file, &view->error);
+	if (r >= 0)
+		r = snapshot_write(&parts, file.fd, &view->error);
+	return r < 0 ? r : out_file_commit(&file, &view->error);
+}
+
+int command_trim(const struct cli *cli)
+{
+	if (!cli->output)
+		return cli_usage_error(cli, "trim needs -o OUT, or -o - for standard output");
+	if (is_stdout(cli->output) && isatty(STDOUT_FILENO))
+		return cli_usage_error(
+			cli, "a snapshot is not for a terminal: redirect the output, or use -o FILE");
+	return view_run(cli, trim);
+}

@@ -1,0 +1,296 @@
+/* `lookback import`: a snapshot from a bare Intel PT stream and the code that it ran. */
+#include <fcntl.h>
+#include <gelf.h>
+
+#include "client/cli.h"
+#include "client/out-file.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
+#include "common/format/archive/archive.h"
+#include "common/format/snapshot-writer.h"
+#include "lib/input/perf/lanes.h"
+#include "lib/model/local-file.h"
+#include "lib/trace/pt/packets.h"
+#include "lib/trace/pt/trace-times.h"
+
+DEFINE_CLEANUP(Elf *, elf_end)
+
+/* The trace names no task, and 0 would be the idle one. */
+enum { IMPORTED_PID = 1, PAGE = 4096 };
+
+struct placement {
+	char *path;
+	bool has_address;
+	uint64_t address;
+};
+
+static void placement_done(struct placement *placement)
+{
+	free(placement->path);
+}
+
+/* A file's own name may hold an @, so only a number after the last one counts. */
+static int parse_placement(const char *text, struct placement *placement)
+{
+	const char *at = strrchr(text, '@'), *digits = at ? at + 1 : "";
+
+	if (strncasecmp(digits, "0x", 2) == 0)
+		digits += 2;
+
+	size_t count = strspn(digits, "0123456789abcdefABCDEF");
+
+	placement->has_address = at && count && count <= 16 && !digits[count];
+	placement->address = placement->has_address ? strtoull(digits, NULL, 16) : 0;
+	placement->path = placement->has_address ? strndup(text, (size_t)(at - text)) : strdup(text);
+	return placement->path ? 0 : -ENOMEM;
+}
+
+static bool parse_cpu_model(const char *text, struct pt_info *pt)
+{
+	uint64_t numbers[3];
+	char copy[64], *rest = copy;
+
+	if ((size_t)snprintf(copy, sizeof(copy), "%s", text) >= sizeof(copy))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (!rest || parse_u64(strsep(&rest, "/"), &numbers[i]) < 0)
+			return false;
+	pt->family = (uint16_t)numbers[0];
+	pt->model = (uint8_t)numbers[1];
+	pt->stepping = (uint8_t)numbers[2];
+	return !rest && numbers[0] <= UINT16_MAX && numbers[1] <= UINT8_MAX && numbers[2] <= UINT8_MAX;
+}
+
+static int open_input(const char *path, const char *output, struct stat *status, struct error *error)
+{
+	int r = out_file_spare_import_input(output, path, error);
+
+	if (r < 0)
+		return r;
+
+	CLEANUP(closep) int fd = local_file_open(AT_FDCWD, path, status, error);
+
+	if (fd < 0)
+		return fd == -ENOENT ? error_set(error, fd, "%s: %m", path)
+				     : error_wrap(error, fd, "%s", path);
+	if (!status->st_size)
+		return error_set(error, -ENODATA, "%s: it is empty", path);
+	if ((uint64_t)status->st_size >= ARCHIVE_MEMBER_MAX)
+		return error_set(error, -EFBIG, "%s: it is over the limit of %s", path,
+				 TEXT_SIZE(ARCHIVE_MEMBER_MAX));
+	return take_fd(&fd);
+}
+
+static int read_whole(int fd, const struct stat *status, struct buffer *content)
+{
+	int r = buffer_append(content, NULL, (size_t)status->st_size);
+
+	return r < 0 ? r : pread_all(fd, content->data, content->size, 0);
+}
+
+/* Takes over the image. */
+static int add_image(struct snapshot_parts *parts, struct buffer *image, uint64_t id)
+{
+	struct journal_code code = {.header.type = JOURNAL_CODE, .id = id};
+	int r = snapshot_add_image(parts, image, code.digest);
+
+	return r < 0 ? r : journal_append(&parts->journal, &code, sizeof(code), NULL, 0);
+}
+
+static int add_map(struct snapshot_parts *parts, const char *name, uint64_t id, uint64_t start, uint64_t size,
+		   uint64_t offset)
+{
+	const struct journal_map map = {
+		.header.type = JOURNAL_MAP,
+		.pid = start >= parts->manifest.kernel_start ? KERNEL_PID : IMPORTED_PID,
+		.kind = MAP_KIND_FILE,
+		.start = start,
+		.size = size,
+		.offset = offset,
+		.code_id = id,
+	};
+
+	if (!range_fits(start, size, UINT64_MAX))
+		return -ERANGE;
+	return journal_append(&parts->journal, &map, sizeof(map), name, strlen(name) + 1);
+}
+
+static int add_raw(struct snapshot_parts *parts, const struct placement *placement, uint64_t id, int fd,
+		   const struct stat *status)
+{
+	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
+	CLEANUP(buffer_done) struct buffer bytes = {0};
+	CLEANUP(buffer_done) struct buffer image = {0};
+	int r;
+
+	if ((r = read_whole(fd, status, &bytes)) < 0 ||
+	    (r = object_builder_new(&(struct object_info){0}, &builder)) < 0 ||
+	    (r = object_add_extent(builder, EXTENT_CODE, 0, 0, bytes.data, bytes.size)) < 0 ||
+	    (r = object_builder_finish(builder, &image)) < 0 || (r = add_image(parts, &image, id)) < 0)
+		return r;
+	return add_map(parts, placement->path, id, placement->address, bytes.size, 0);
+}
+
+/* BASE is where the page of the lowest segment goes: the start of the file's first line in /proc/PID/maps. */
+static uint64_t find_bias(Elf *elf, const struct placement *placement)
+{
+	uint64_t lowest = UINT64_MAX;
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD)
+			lowest = MIN(lowest, segment.p_vaddr & ~(uint64_t)(PAGE - 1));
+	return placement->has_address ? placement->address - lowest : 0;
+}
+
+static int add_elf(struct snapshot_parts *parts, const struct placement *placement, uint64_t id, int fd,
+		   const struct stat *status)
+{
+	CLEANUP(buffer_done) struct buffer image = {0};
+	GElf_Phdr segment;
+	int r = -ENOEXEC;
+
+	elf_version(EV_CURRENT);
+
+	CLEANUP(elf_endp) Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	uint64_t bias = find_bias(elf, placement);
+
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) || !segment.p_filesz)
+			continue;
+		r = add_map(parts, placement->path, id, segment.p_vaddr + bias, segment.p_filesz,
+			    segment.p_offset);
+		if (r < 0)
+			return r;
+	}
+	if (r < 0 || (r = local_file_image(fd, status, &image)) < 0)
+		return r;
+	return add_image(parts, &image, id);
+}
+
+static int add_code(struct snapshot_parts *parts, const struct cli *cli, size_t index, struct error *error)
+{
+	CLEANUP(placement_done) struct placement placement = {0};
+	struct stat status;
+
+	if (parse_placement(cli->import.code[index].text, &placement) < 0)
+		return error_set(error, -ENOMEM, "%m");
+
+	CLEANUP(closep) int fd = open_input(placement.path, cli->output, &status, error);
+
+	if (fd < 0)
+		return fd;
+
+	int r = (cli->import.code[index].raw ? add_raw : add_elf)(parts, &placement, index + 1, fd, &status);
+
+	if (r == -ENOEXEC)
+		return error_set(error, r, "%s: not an ELF file with an executable segment", placement.path);
+	if (r == -ERANGE)
+		return error_set(error, r, "%s: it does not fit at that address", placement.path);
+	return r < 0 ? error_set(error, r, "%s: %m", placement.path) : 0;
+}
+
+/* Nothing tells the TSC's rate, nor its ratio to the clocks of MTC and CYC packets. */
+static int describe_time(struct manifest *manifest, const struct buffer *trace)
+{
+	manifest->tsc.mult = 1;
+	manifest->trigger.time = trace_end_time(manifest, trace->data, trace->size);
+	manifest->pt.tsc = manifest->trigger.time;
+	manifest->tsc.mult = manifest->pt.tsc;
+	if (!manifest->pt.tsc)
+		return 0;
+	return manifest_warn(manifest, "the TSC's rate is not known: each tick is shown as a nanosecond");
+}
+
+static int describe(struct manifest *manifest, const struct stat *status)
+{
+	manifest->architecture = strdup("x86_64");
+	manifest->kernel_start = 1ULL << 63;
+	manifest->trigger.kind = strdup("end");
+	manifest->trigger.reason = strdup("import");
+	manifest->trigger.detail = strdup("end of an imported trace (dated by its file)");
+	manifest->trigger.wall_time = (uint64_t)status->st_mtim.tv_sec * NSEC_PER_SEC;
+	manifest->recorder.source = strdup("intel_pt");
+	/* With a scope, it is no pause when tracing stops and starts. */
+	manifest->recorder.scope = strdup("what the imported trace holds");
+	manifest->recorder.kernel = manifest->recorder.user = true;
+	manifest->trace_format = TRACE_INTEL_PT;
+	/* A return that is not compressed reads the same either way. */
+	manifest->pt.return_compression = true;
+	perf_lanes_set_layouts(&(struct perf_lanes){0}, manifest);
+	return manifest->architecture && manifest->trigger.kind && manifest->trigger.reason &&
+			       manifest->trigger.detail && manifest->recorder.source &&
+			       manifest->recorder.scope
+		       ? 0
+		       : -ENOMEM;
+}
+
+static int add_trace(struct snapshot_parts *parts, const struct cli *cli, struct error *error)
+{
+	const struct journal_task task = {
+		{.type = JOURNAL_PROCESS}, IMPORTED_PID, IMPORTED_PID, .comm = "imported"};
+	const struct perf_origin origin = {.pid = IMPORTED_PID, .tid = IMPORTED_PID};
+	CLEANUP(snapshot_streams_done) struct snapshot_streams streams = {0};
+	struct buffer *trace = &streams.of[STREAM_TRACE];
+	const char *path = cli->import.trace;
+	struct stat status;
+	CLEANUP(closep) int fd = open_input(path, cli->output, &status, error);
+
+	if (fd < 0)
+		return fd;
+
+	int r = read_whole(fd, &status, trace);
+
+	if (r >= 0 && pt_find_psb(trace->data, trace->size, 0) == trace->size)
+		return error_set(error, -EBADMSG,
+				 "%s: it has no PSB packet, so none of it can be decoded as Intel PT", path);
+	if (r < 0 || (r = pt_adopt_guest_trace(&parts->manifest.pt, trace->data, trace->size)) < 0 ||
+	    (r = describe(&parts->manifest, &status)) < 0 ||
+	    (r = describe_time(&parts->manifest, trace)) < 0 ||
+	    (r = perf_events_add_sighting(&streams.of[STREAM_EVENTS], &origin)) < 0 ||
+	    (r = journal_append(&parts->journal, &task, sizeof(task), NULL, 0)) < 0 ||
+	    (r = snapshot_add_cpu(parts, &(struct cpu_info){0}, &streams)) < 0)
+		return error_set(error, r, "%s: %m", path);
+	return 0;
+}
+
+static int import(struct snapshot_parts *parts, const struct cli *cli, struct error *error)
+{
+	CLEANUP(out_file_done) struct out_file out = {0};
+	int r = pt_require_libipt(TRACE_INTEL_PT, error);
+
+	if (r >= 0)
+		r = add_trace(parts, cli, error);
+	for (size_t i = 0; r >= 0 && i < cli->import.code_count; i++)
+		r = add_code(parts, cli, i, error);
+	if (r < 0 || (r = out_file_open(cli->output, &out, error)) < 0 ||
+	    (r = snapshot_write(parts, out.fd, error)) < 0)
+		return r;
+	out.is_import = true;
+	return out_file_commit(&out, error);
+}
+
+int command_import(const struct cli *cli)
+{
+	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
+	struct error error;
+
+	if (!cli->import.trace || !cli->import.cpu_model || !cli->output)
+		return cli_usage_error(cli, "import needs --pt, --cpu-model and -o");
+	if (!parse_cpu_model(cli->import.cpu_model, &parts.manifest.pt))
+		return cli_usage_error(cli,
+				       "--cpu-model takes family/model/stepping, such as 6/85/7, not '%s'",
+				       cli->import.cpu_model);
+	for (size_t i = 0; i < cli->import.code_count; i++) {
+		CLEANUP(placement_done) struct placement placement = {0};
+		const char *text = cli->import.code[i].text;
+
+		if (cli->import.code[i].raw && parse_placement(text, &placement) >= 0 &&
+		    !placement.has_address)
+			return cli_usage_error(cli, "--raw takes FILE@ADDRESS, in hexadecimal, not '%s'",
+					       text);
+	}
+	if (is_stdout(cli->output) && isatty(STDOUT_FILENO))
+		return cli_usage_error(cli, "a snapshot is not written to a terminal");
+	return import(&parts, cli, &error) < 0 ? cli_fail("%s", error.text) : EXIT_SUCCESS;
+}

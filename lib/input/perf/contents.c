@@ -1,0 +1,191 @@
+#include "lib/input/perf/contents.h"
+
+#include "common/base/parse.h"
+#include "lib/model/local-file.h"
+
+static int find_lane(struct perf_contents *contents, const struct perf_origin *origin,
+		     struct perf_lane **lane)
+{
+	bool per_thread = perf_trace_is_per_thread(&contents->setup);
+
+	return perf_lanes_get(&contents->lanes, per_thread ? -1 : origin->cpu, per_thread ? origin->tid : -1,
+			      lane);
+}
+
+static void choose_registers(struct perf_contents *contents)
+{
+	const struct perf_header *header = &contents->file.header;
+
+	for (size_t i = 0; i < header->event_count && !contents->lanes.user_registers; i++)
+		if (header->events[i].layout.sample_type & PERF_SAMPLE_STACK_USER)
+			contents->lanes.user_registers = header->events[i].layout.regs_user;
+}
+
+static int add_sample(struct perf_contents *contents, const struct perf_event *event,
+		      const struct perf_event_header *record, const struct perf_origin *origin)
+{
+	struct perf_sample sample;
+	struct perf_lane *lane;
+	int r = perf_parse_sample(&event->layout, record, &sample);
+
+	if (r < 0 || (r = find_lane(contents, origin, &lane)) < 0)
+		return r;
+	sample.origin = *origin;
+	/* The kernel does not flag what is precise to within one instruction, but its stack is as late. */
+	if (event->attr.precise_ip)
+		sample.misc |= PERF_RECORD_MISC_EXACT_IP;
+	if (!contents->sampler.chosen)
+		choose_registers(contents);
+	sample.period = perf_sampler_period(&contents->sampler, &contents->file.header, event, &sample);
+	return perf_lane_add_sample(&contents->lanes, lane, &sample);
+}
+
+static int add_switch(struct perf_contents *contents, const struct perf_event_header *record,
+		      const struct perf_origin *origin)
+{
+	struct perf_lane *lane;
+
+	if (record->type == PERF_RECORD_LOST && record->size >= 3 * sizeof(uint64_t))
+		contents->lost_records =
+			saturating_add(contents->lost_records, ((const uint64_t *)record)[2]);
+	if (origin->cpu < 0 || !origin->time || perf_trace_is_per_thread(&contents->setup))
+		return 0;
+	contents->has_switches |= record->type != PERF_RECORD_LOST;
+
+	int r = find_lane(contents, origin, &lane);
+
+	return r < 0 ? r : perf_lane_add_switch(lane, record, origin);
+}
+
+static int add_trace_event(struct perf_contents *contents, const struct perf_event_header *record,
+			   const struct perf_origin *origin)
+{
+	struct perf_lane *lane;
+
+	if (contents->setup.type == PERF_TRACE_CORESIGHT && record->type != PERF_RECORD_ITRACE_START)
+		return perf_coresight_add_event(&contents->coresight, record, origin);
+	if (contents->setup.type != PERF_TRACE_INTEL_PT || (origin->cpu < 0 && origin->tid < 0))
+		return 0;
+
+	int r = find_lane(contents, origin, &lane);
+
+	if (r >= 0 && record->type == PERF_RECORD_AUX)
+		r = perf_ring_add_record(&lane->ring, record);
+	return r < 0 ? r : perf_events_add_sighting(&lane->events, origin);
+}
+
+static int add_trace_info(struct perf_contents *contents, const struct perf_event_header *record)
+{
+	int r = perf_trace_setup_parse(record, &contents->setup);
+
+	if (r < 0 || contents->setup.type != PERF_TRACE_CORESIGHT)
+		return r;
+	return perf_coresight_add_info(&contents->coresight, record);
+}
+
+static int add_record(void *context, const struct perf_event_header *record)
+{
+	struct perf_contents *contents = context;
+	struct perf_origin origin;
+	int32_t cpu;
+
+	if (record->type == TOOL_RECORD_AUXTRACE_INFO)
+		return add_trace_info(contents, record);
+	if (record->type == TOOL_RECORD_TIME_CONV)
+		return perf_coresight_add_clock(&contents->coresight, record);
+	/* Nothing is known of a newer record, not even that it has a trailer. */
+	if (!record->type || record->type > PERF_RECORD_AUX_OUTPUT_HW_ID)
+		return 0;
+
+	const struct perf_event *event = perf_header_find_event(&contents->file.header, record, &cpu);
+
+	if (!event || perf_parse_origin(&event->layout, record, &origin) < 0)
+		return -EBADMSG;
+	if (origin.cpu < 0)
+		origin.cpu = cpu;
+	if (origin.time != TIME_NEVER)
+		contents->end_time = MAX(contents->end_time, origin.time);
+
+	switch (record->type) {
+	case PERF_RECORD_SAMPLE:
+		return add_sample(contents, event, record, &origin);
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+	case PERF_RECORD_LOST:
+		return add_switch(contents, record, &origin);
+	case PERF_RECORD_ITRACE_START:
+	case PERF_RECORD_AUX:
+	case PERF_RECORD_AUX_OUTPUT_HW_ID:
+		return add_trace_event(contents, record, &origin);
+	default:
+		return perf_journal_add(&contents->journal, &event->layout, record);
+	}
+}
+
+static int add_aux(void *context, const struct perf_aux_piece *piece)
+{
+	struct perf_contents *contents = context;
+	struct perf_lane *lane;
+
+	contents->aux_bytes += piece->size;
+	if (contents->setup.type != PERF_TRACE_INTEL_PT && contents->setup.type != PERF_TRACE_CORESIGHT)
+		return 0;
+	contents->aux_tsc = piece->tsc;
+	contents->file.header.follows_tasks |= piece->tid > 0;
+	contents->coresight.per_thread = piece->cpu < 0;
+
+	int r = contents->setup.type == PERF_TRACE_CORESIGHT
+			? perf_lanes_get(&contents->lanes, piece->cpu, piece->tid, &lane)
+			: find_lane(contents, &(struct perf_origin){.cpu = piece->cpu, .tid = piece->tid},
+				    &lane);
+
+	return r < 0 ? r : perf_ring_add_piece(&lane->ring, piece);
+}
+
+/* perf does not record a trace with several threads, so there is none in their files. */
+static int refuse_aux(void *context UNUSED, const struct perf_aux_piece *piece UNUSED)
+{
+	return -EBADMSG;
+}
+
+static int read_threads_files(struct perf_contents *contents, int folder, struct error *error)
+{
+	const struct perf_visitor visitor = {contents, add_record, refuse_aux};
+
+	for (int number = 0; number < CPUS_MAX; number++) {
+		struct stat status;
+		char name[32];
+
+		snprintf(name, sizeof(name), "data.%d", number);
+
+		CLEANUP(closep) int fd = local_file_open(folder, name, &status, error);
+
+		if (fd == -ENOENT)
+			break;
+
+		int r = fd < 0 ? fd : perf_file_read_more(&contents->file, fd, &visitor, error);
+
+		if (r < 0)
+			return error_wrap(error, r, "%s", name);
+	}
+	return 0;
+}
+
+int perf_contents_read(struct perf_contents *contents, int fd, int folder, struct error *error)
+{
+	int r = perf_file_read(&contents->file, fd, &(struct perf_visitor){contents, add_record, add_aux},
+			       error);
+
+	if (r >= 0 && folder >= 0)
+		r = read_threads_files(contents, folder, error);
+	perf_lanes_sort(&contents->lanes);
+	return r;
+}
+
+void perf_contents_done(struct perf_contents *contents)
+{
+	perf_header_done(&contents->file.header);
+	perf_coresight_done(&contents->coresight);
+	perf_journal_done(&contents->journal);
+	perf_lanes_done(&contents->lanes);
+}

@@ -1,0 +1,274 @@
+/* The code that ran and that the dump lacks: programs, and kernel code that was gone by the crash. */
+#include "common/format/cache-file.h"
+#include "common/format/journal/call-chain.h"
+#include "common/format/missing-code.h"
+#include "lib/input/vmcore/inodes.h"
+#include "lib/input/vmcore/recovery.h"
+#include "lib/trace/pt/unwrap.h"
+
+/* Covers the grain of file times, and that of the crash's own date. */
+#define CLOCK_MARGIN (3 * NSEC_PER_SEC)
+
+struct need {
+	const struct journal_map *map;
+	struct code_result result;
+	bool included;
+};
+
+struct collection {
+	struct recovery *recovery;
+	struct history *history;
+	struct need *needs;
+	size_t count, capacity;
+	struct hashmap seen; /* code ids */
+};
+
+static void collection_done(struct collection *collection)
+{
+	history_free(collection->history);
+	free(collection->needs);
+	hashmap_done(&collection->seen);
+}
+
+static int find_uses(struct recovery *recovery)
+{
+	const struct manifest *manifest = recovery_manifest(recovery);
+	int r = 0;
+
+	recovery->uses.window = (struct time_span){manifest->trigger.time, recovery->ended_at + 1};
+	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
+		const struct buffer *buffers = recovery->parts.streams[i].of;
+		struct cpu_streams streams = {0};
+		struct time_span synced;
+
+		for (int kind = 0; kind < STREAM_KINDS; kind++)
+			streams.of[kind] = (struct stream_bytes){buffers[kind].data, buffers[kind].size};
+		r = pt_sync_times(manifest, &buffers[STREAM_TRACE], &synced);
+		if (r < 0)
+			return r;
+		streams.trace_start = synced.from;
+		r = code_uses_add_cpu(&recovery->uses, manifest, i, &streams);
+	}
+	return r;
+}
+
+static int add_need(void *context, const struct code_use *use UNUSED, const struct mapping *mapping)
+{
+	struct collection *collection = context;
+	struct need need = {.map = mapping->map, .result.status = CODE_NOT_COPIED};
+
+	if (!mapping->map->code_id || hashmap_get(&collection->seen, mapping->map->code_id))
+		return 0;
+	if (mapping->code)
+		need.result = (struct code_result){mapping->code->status, digest_of_code(mapping->code)};
+	if (ARRAY_RESERVE(collection->needs, collection->capacity, collection->count + 1) < 0)
+		return -ENOMEM;
+	collection->needs[collection->count++] = need;
+	return hashmap_put(&collection->seen, mapping->map->code_id, collection);
+}
+
+static int find_needs(struct collection *collection)
+{
+	const struct code_uses *uses = &collection->recovery->uses;
+	const struct code_use kernel = {KERNEL_PID, 0, uses->window};
+	int r = 0;
+
+	for (size_t i = 0; i < uses->count && r >= 0; i++)
+		r = code_use_mappings(collection->history, &uses->items[i], add_need, collection);
+	return r < 0 ? r : code_use_mappings(collection->history, &kernel, add_need, collection);
+}
+
+static bool is_pending(const struct need *need)
+{
+	return need->result.status == CODE_NOT_COPIED && !digest_is_set(&need->result.digest) &&
+	       (need->map->kind == MAP_KIND_FILE || need->map->kind == MAP_KIND_VDSO);
+}
+
+static bool maps_the_same(const struct journal_map *a, const struct journal_map *b)
+{
+	if (a->kind != b->kind)
+		return false;
+	/* There is one vDSO for each word size. */
+	if (a->kind == MAP_KIND_VDSO)
+		return (a->start > UINT32_MAX) == (b->start > UINT32_MAX);
+	return a->device == b->device && a->inode == b->inode &&
+	       (!a->generation || !b->generation || a->generation == b->generation);
+}
+
+/* For each need that is pending, finds the latest mapping of the same object whose code was copied. */
+static void find_models(struct collection *collection, struct mapping *models)
+{
+	const struct buffer *journal = &collection->recovery->parts.journal;
+	CLEANUP(hashmap_done) struct hashmap codes = {0};
+	const struct journal_header *record;
+
+	for (size_t offset = 0; journal_next(journal->data, journal->size, &offset, &record) > 0;)
+		if (record->type == JOURNAL_CODE &&
+		    hashmap_put(&codes, ((const struct journal_code *)record)->id, (void *)record) < 0)
+			return;
+	for (size_t offset = 0; journal_next(journal->data, journal->size, &offset, &record) > 0;) {
+		const struct journal_map *map = (const struct journal_map *)record;
+		const struct journal_code *code =
+			record->type == JOURNAL_MAP ? hashmap_get(&codes, map->code_id) : NULL;
+
+		for (size_t i = 0; code && code->status == CODE_COPIED && i < collection->count; i++)
+			if (is_pending(&collection->needs[i]) &&
+			    maps_the_same(map, collection->needs[i].map) &&
+			    (!models[i].map || models[i].map->header.time < record->time))
+				models[i] = (struct mapping){map, code, 0};
+	}
+}
+
+static struct inode_query *query_for(struct inode_query *queries, size_t *count,
+				     const struct journal_map *map)
+{
+	for (size_t i = 0; i < *count; i++)
+		if (queries[i].device == map->device && queries[i].inode == map->inode)
+			return &queries[i];
+	queries[*count] = (struct inode_query){map->device, map->inode, 0};
+	return &queries[(*count)++];
+}
+
+/*
+ * The recorder checks a file each time that it is mapped, and the crash may have come first. An image from
+ * another mapping will do if the kernel's inode shows no change since before both.
+ */
+static int settle_pending(struct collection *collection)
+{
+	const struct manifest *manifest = recovery_manifest(collection->recovery);
+	uint64_t wall_offset = manifest->trigger.wall_time - manifest->trigger.time;
+	CLEANUP(freep) struct mapping *models = calloc(collection->count + 1, sizeof(*models));
+	CLEANUP(freep) struct inode_query *queries = calloc(collection->count + 1, sizeof(*queries));
+	size_t count = 0;
+
+	if (!models || !queries)
+		return -ENOMEM;
+	find_models(collection, models);
+	for (size_t i = 0; i < collection->count; i++)
+		if (models[i].map && models[i].map->kind == MAP_KIND_FILE)
+			query_for(queries, &count, models[i].map);
+
+	int r = inodes_look_up(collection->recovery->kernel, queries, count);
+
+	for (size_t i = 0; i < collection->count && r >= 0; i++) {
+		const struct journal_map *model = models[i].map;
+		struct need *need = &collection->needs[i];
+
+		if (model && model->kind == MAP_KIND_FILE) {
+			uint64_t mapped_at = MIN(model->header.time, need->map->header.time) + wall_offset;
+			uint64_t changed_at = query_for(queries, &count, model)->changed_at;
+
+			if (!changed_at ||
+			    changed_at >= saturating_sub(mapped_at, CLOCK_MARGIN) / NSEC_PER_SEC)
+				continue;
+		}
+		if (model)
+			need->result = (struct code_result){CODE_COPIED, digest_of_code(models[i].code)};
+	}
+	return r;
+}
+
+static int include(struct recovery *recovery, struct need *need)
+{
+	CLEANUP(buffer_done) struct buffer frames = {0};
+
+	if (!digest_is_set(&need->result.digest))
+		return 0;
+	need->included = snapshot_has_image(&recovery->parts, need->result.digest.bytes);
+	if (need->included)
+		return 0;
+
+	int r = cache_file_read(recovery->cache, &need->result.digest, &frames);
+
+	if (r == -ENOMEM)
+		return r;
+	need->included = r >= 0;
+	if (need->included)
+		return snapshot_add_frames(&recovery->parts, &frames, need->result.digest.bytes);
+	need->result = (struct code_result){.status = CODE_NOT_CACHED};
+	return 0;
+}
+
+static int warn_of_missing_code(const struct collection *collection)
+{
+	struct manifest *manifest = recovery_manifest(collection->recovery);
+	struct missing_code missing = {0};
+	bool uncached = false;
+
+	for (const struct need *need = collection->needs; need < collection->needs + collection->count;
+	     need++) {
+		if (!need->included && need->map->kind != MAP_KIND_SPECIAL)
+			missing_code_warn(&missing, manifest, need->map->name, need->result.status);
+		uncached |= need->result.status == CODE_NOT_CACHED;
+	}
+	missing_code_finish(&missing, manifest);
+	return uncached ? manifest_warn(manifest, "the code cache that was read is %s",
+					collection->recovery->cache)
+			: 0;
+}
+
+/* In the snapshot's journal, every digest names an image of the snapshot. */
+static int shorten_journal(const struct collection *collection, struct buffer *journal)
+{
+	struct recovery *recovery = collection->recovery;
+	const struct journal_header *record;
+	uint64_t since = MAX(recovery->uses.window.from, history_horizon(collection->history));
+	int r = history_compact(collection->history, since, journal);
+
+	for (size_t offset = 0; r >= 0 && journal_next(journal->data, journal->size, &offset, &record) > 0;) {
+		struct journal_code *code = (struct journal_code *)record;
+
+		if (record->type != JOURNAL_CODE)
+			continue;
+
+		struct digest digest = digest_of_code(code);
+
+		if (digest_is_set(&digest) && !snapshot_has_image(&recovery->parts, digest.bytes))
+			*code = code_record(code->id, record->time,
+					    &(struct code_result){.status = CODE_NOT_COPIED});
+	}
+	for (size_t i = 0; i < collection->count && r >= 0; i++)
+		r = recovery_note_code(journal, collection->needs[i].map->code_id, recovery->ended_at,
+				       &collection->needs[i].result);
+	return r;
+}
+
+static void sift_chains(struct snapshot_parts *parts, const struct history *history)
+{
+	struct chain_sieve sieve = {.history = history};
+
+	chain_sift_cause(&sieve, &parts->manifest);
+	for (size_t i = 0; i < parts->manifest.cpu_count; i++)
+		for (enum stream_kind kind = 0; kind < STREAM_KINDS; kind++) {
+			struct buffer *stream = &parts->streams[i].of[kind];
+
+			if (!stream_has_samples(kind))
+				continue;
+			stream->size = chain_sift_records(&sieve, &parts->manifest.layouts[kind],
+							  stream->data, stream->size);
+			parts->manifest.cpus[i].streams[kind].size = stream->size;
+		}
+}
+
+int recovery_add_cached_code(struct recovery *recovery)
+{
+	CLEANUP(buffer_done) struct buffer other = {0};
+	CLEANUP(collection_done) struct collection collection = {.recovery = recovery};
+	struct buffer *journal = &recovery->parts.journal, full = *journal;
+	int r = history_new(journal->data, journal->size, &collection.history);
+
+	if (r < 0)
+		return r;
+	sift_chains(&recovery->parts, collection.history);
+	if ((r = find_uses(recovery)) < 0 || (r = find_needs(&collection)) < 0 ||
+	    (r = settle_pending(&collection)) < 0)
+		return r;
+	for (size_t i = 0; i < collection.count && r >= 0; i++)
+		r = include(recovery, &collection.needs[i]);
+	if (r < 0 || (r = warn_of_missing_code(&collection)) < 0 ||
+	    (r = shorten_journal(&collection, &other)) < 0)
+		return r;
+	*journal = other;
+	other = full;
+	return 0;
+}

@@ -1,0 +1,159 @@
+#include "lib/input/vmcore/loaded-code.h"
+
+#include <elf.h>
+
+#include "common/format/journal/module-event.h"
+
+enum { MODULES_MAX = 8192, PROGRAMS_MAX = 262144, MODULE_SYMBOLS_MAX = 1000000, NAME_SIZE = 512 };
+
+struct module_walk {
+	const struct kernel *kernel;
+	loaded_code_visitor *visit;
+	void *context;
+	uint64_t unformed;
+	struct member node, name, state, table, entries, count, strings;
+	struct module_text_members texts[MODULE_TEXTS];
+};
+
+struct module_symbols {
+	struct kallsym *items;
+	size_t count, capacity;
+};
+
+static void module_symbols_done(struct module_symbols *symbols)
+{
+	for (size_t i = 0; i < symbols->count; i++)
+		free((char *)symbols->items[i].name);
+	free(symbols->items);
+}
+
+/* All or none, since a missing name would leave its code to the function before. */
+static int read_symbols(const struct module_walk *walk, uint64_t module, const struct kernel_part *part,
+			struct module_symbols *symbols)
+{
+	const struct kernel *kernel = walk->kernel;
+	uint64_t table = kernel_value(kernel, module, walk->table),
+		 count = kernel_value(kernel, table, walk->count);
+	uint64_t entries = kernel_value(kernel, table, walk->entries),
+		 strings = kernel_value(kernel, table, walk->strings);
+
+	if (!count || count > MODULE_SYMBOLS_MAX)
+		return -ENODATA;
+	for (uint64_t i = 0; i < count; i++) {
+		char name[NAME_SIZE];
+		Elf64_Sym symbol;
+
+		if (vmcore_read(kernel->core, entries + i * sizeof(symbol), &symbol, sizeof(symbol)) < 0)
+			return -ENODATA;
+		if (symbol.st_value - part->start >= part->size || symbol.st_shndx == SHN_UNDEF ||
+		    ELF64_ST_TYPE(symbol.st_info) == STT_SECTION)
+			continue;
+		if (!vmcore_string(kernel->core, strings + symbol.st_name, name, sizeof(name)))
+			return -ENODATA;
+		if (!*name)
+			continue;
+		if (ARRAY_RESERVE(symbols->items, symbols->capacity, symbols->count + 1) < 0)
+			return -ENOMEM;
+		symbols->items[symbols->count] = (struct kallsym){
+			symbol.st_value, ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? 't' : 'T', strdup(name),
+			NULL};
+		if (!symbols->items[symbols->count++].name)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int visit_module(void *context, uint64_t node)
+{
+	const struct module_walk *walk = context;
+	const struct kernel *kernel = walk->kernel;
+	uint64_t module = node - walk->node.offset;
+	char name[MODULE_NAME_SIZE], part_name[MODULE_NAME_SIZE + sizeof(MODULE_INIT_SUFFIX)];
+	int r = 0;
+
+	if (!vmcore_string(kernel->core, module + walk->name.offset, name, sizeof(name)))
+		return -ENODATA;
+	for (int text = 0;
+	     text < MODULE_TEXTS && r >= 0 && kernel_value(kernel, module, walk->state) != walk->unformed;
+	     text++) {
+		CLEANUP(module_symbols_done) struct module_symbols symbols = {0};
+		struct kernel_part part = {
+			.kind = MAP_KIND_MODULE,
+			.name = part_name,
+			.start = kernel_value(kernel, module, walk->texts[text].start),
+			.size = kernel_value(kernel, module, walk->texts[text].size),
+		};
+
+		if (!part.start || !part.size)
+			continue;
+		snprintf(part_name, sizeof(part_name), "%s%s", name,
+			 text == MODULE_INIT_TEXT ? MODULE_INIT_SUFFIX : "");
+		r = read_symbols(walk, module, &part, &symbols);
+		if (r == -ENOMEM)
+			return r;
+		part.symbols = symbols.items;
+		part.symbol_count = r < 0 ? 0 : symbols.count;
+		r = walk->visit(walk->context, &part, name);
+	}
+	return r;
+}
+
+int loaded_modules_walk(const struct kernel *kernel, loaded_code_visitor *visit, void *context)
+{
+	struct module_walk walk = {.kernel = kernel, .visit = visit, .context = context};
+	const struct member_query queries[] = {
+		{"module.list", &walk.node},
+		{"module.name", &walk.name},
+		{"module.state", &walk.state},
+		{"module.kallsyms", &walk.table},
+		{"mod_kallsyms.symtab", &walk.entries},
+		{"mod_kallsyms.num_symtab", &walk.count},
+		{"mod_kallsyms.strtab", &walk.strings},
+		{0},
+	};
+	uint64_t head = kernel_address(kernel, "modules");
+
+	if (!head || kernel_find_members(kernel->types, queries) ||
+	    !kernel_find_module_texts(kernel->types, walk.texts) ||
+	    !kernel_find_enumerator(kernel->types, "module_state", "MODULE_STATE_UNFORMED", &walk.unformed))
+		return -ENODATA;
+	return vmcore_walk_list(kernel->core, head, MODULES_MAX, visit_module, &walk);
+}
+
+struct program_walk {
+	const struct kernel *kernel;
+	loaded_code_visitor *visit;
+	void *context;
+	struct member node, name, start, end;
+};
+
+static int visit_program(void *context, uint64_t node)
+{
+	const struct program_walk *walk = context;
+	uint64_t symbol = node - walk->node.offset;
+	char name[NAME_SIZE];
+	struct kernel_part part = {MAP_KIND_BPF, name, kernel_value(walk->kernel, symbol, walk->start), 0,
+				   NULL,         0};
+
+	part.size = saturating_sub(kernel_value(walk->kernel, symbol, walk->end), part.start);
+	if (!part.start || !vmcore_string(walk->kernel->core, symbol + walk->name.offset, name, sizeof(name)))
+		return -ENODATA;
+	return walk->visit(walk->context, &part, NULL);
+}
+
+int loaded_programs_walk(const struct kernel *kernel, loaded_code_visitor *visit, void *context)
+{
+	struct program_walk walk = {.kernel = kernel, .visit = visit, .context = context};
+	const struct member_query queries[] = {
+		{"bpf_ksym.lnode", &walk.node},
+		{"bpf_ksym.name", &walk.name},
+		{"bpf_ksym.start", &walk.start},
+		{"bpf_ksym.end", &walk.end},
+		{0},
+	};
+	uint64_t head = kernel_address(kernel, "bpf_kallsyms");
+
+	if (!head || kernel_find_members(kernel->types, queries))
+		return -ENODATA;
+	return vmcore_walk_list(kernel->core, head, PROGRAMS_MAX, visit_program, &walk);
+}

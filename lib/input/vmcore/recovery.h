@@ -1,0 +1,47 @@
+/* The steps from one recorder's remains in a crash dump to a snapshot, in the order in which they run. */
+#pragma once
+
+#include "common/format/digest.h"
+#include "common/format/journal/code-uses.h"
+#include "common/format/snapshot-writer.h"
+#include "lib/input/vmcore/scan.h"
+
+struct recovery {
+	const struct kernel *kernel;
+	const struct found_recorder *recorder;
+	const char *cache;
+	struct snapshot_parts parts; /* its manifest starts as the recorder's description */
+
+	uint64_t ended_at;      /* the newest record of any ring */
+	uint64_t missing_bytes; /* of the rings */
+	uint64_t last_code_id;
+	struct code_uses uses;
+};
+
+/* Each returns 0 or -ENOMEM, and adds to the manifest's warnings what the dump lacks. */
+
+/* Adds the CPUs, with their records. */
+int recovery_add_cpus(struct recovery *recovery);
+/* Finds out what happened, where and when, and makes that the trigger. */
+int recovery_add_trigger(struct recovery *recovery);
+/* Gives the CPUs their hardware trace, and their ends. */
+int recovery_add_traces(struct recovery *recovery);
+/* Makes the journal from its area, and from what the recorder had yet to put there. */
+int recovery_add_journal(struct recovery *recovery);
+/* Journals and adds the code of the kernel that the dump has. */
+int recovery_add_kernel_code(struct recovery *recovery);
+/* Adds from the cache the other code that ran, and leaves in the journal only what the snapshot needs. */
+int recovery_add_cached_code(struct recovery *recovery);
+
+static inline struct manifest *recovery_manifest(struct recovery *recovery)
+{
+	return &recovery->parts.manifest;
+}
+
+static inline int recovery_note_code(struct buffer *journal, uint64_t id, uint64_t time,
+				     const struct code_result *result)
+{
+	struct journal_code code = code_record(id, time, result);
+
+	return buffer_append(journal, &code, sizeof(code));
+}

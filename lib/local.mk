@@ -1,0 +1,157 @@
+liblookback_a_SOURCES += lib/analysis/call-causes.c lib/analysis/call-causes.h
+liblookback_a_SOURCES += lib/analysis/call-profile.c lib/analysis/call-profile.h
+liblookback_a_SOURCES += lib/analysis/call-view.c lib/analysis/call-view.h
+liblookback_a_SOURCES += lib/analysis/calls-one.c lib/analysis/calls-one.h
+liblookback_a_SOURCES += lib/analysis/crash-path.c lib/analysis/crash-path.h
+liblookback_a_SOURCES += lib/analysis/headline.c lib/analysis/headline.h
+liblookback_a_SOURCES += lib/analysis/hot-stacks.c lib/analysis/hot-stacks.h
+liblookback_a_SOURCES += lib/analysis/names.c lib/analysis/names.h
+liblookback_a_SOURCES += lib/analysis/near-names.c lib/analysis/near-names.h
+liblookback_a_SOURCES += lib/analysis/profile.c lib/analysis/profile.h
+liblookback_a_SOURCES += lib/analysis/profile-trace.c
+liblookback_a_SOURCES += lib/analysis/sampled.c lib/analysis/sampled.h
+liblookback_a_SOURCES += lib/analysis/summary.c lib/analysis/summary.h
+liblookback_a_SOURCES += lib/analysis/timeline-build.c
+liblookback_a_SOURCES += lib/analysis/tree.c lib/analysis/tree.h
+liblookback_a_SOURCES += lib/analysis/tree-lines.c lib/analysis/tree-lines.h
+liblookback_a_SOURCES += lib/analysis/trigger-state.c lib/analysis/trigger-state.h
+liblookback_a_SOURCES += lib/analysis/view.c lib/analysis/view.h
+liblookback_a_SOURCES += lib/analysis/waits.c lib/analysis/waits.h
+
+liblookback_a_SOURCES += lib/calls/calls.c lib/calls/calls.h
+liblookback_a_SOURCES += lib/calls/continuity.c lib/calls/continuity.h
+liblookback_a_SOURCES += lib/calls/function-bounds.c lib/calls/function-bounds.h
+liblookback_a_SOURCES += lib/calls/functions.c lib/calls/functions.h
+liblookback_a_SOURCES += lib/calls/rules.c lib/calls/rules.h
+liblookback_a_SOURCES += lib/calls/stack.c lib/calls/stack.h
+liblookback_a_SOURCES += lib/calls/survivors.c lib/calls/survivors.h
+
+liblookback_a_SOURCES += lib/export/activity.c lib/export/activity.h
+liblookback_a_SOURCES += lib/export/export.c lib/export/export.h
+liblookback_a_SOURCES += lib/export/folded.c
+liblookback_a_SOURCES += lib/export/other-tasks.c lib/export/other-tasks.h
+liblookback_a_SOURCES += lib/export/perfetto.c
+liblookback_a_SOURCES += lib/export/protobuf.h
+liblookback_a_SOURCES += lib/export/svg.c
+liblookback_a_SOURCES += lib/export/svg-canvas.c lib/export/svg-canvas.h
+liblookback_a_SOURCES += lib/export/svg-flame.c
+liblookback_a_SOURCES += lib/export/svg-timeline.c
+liblookback_a_SOURCES += lib/export/track-writer.c lib/export/track-writer.h
+
+liblookback_a_SOURCES += lib/export/perf/data.c
+liblookback_a_SOURCES += lib/export/perf/elf.c lib/export/perf/elf.h
+liblookback_a_SOURCES += lib/export/perf/export.h
+liblookback_a_SOURCES += lib/export/perf/kernel.c
+liblookback_a_SOURCES += lib/export/perf/perf.c
+liblookback_a_SOURCES += lib/export/perf/user.c
+
+liblookback_a_SOURCES += lib/export/trim/code.c lib/export/trim/code.h
+liblookback_a_SOURCES += lib/export/trim/image.c
+liblookback_a_SOURCES += lib/export/trim/journal.c
+liblookback_a_SOURCES += lib/export/trim/streams.c
+liblookback_a_SOURCES += lib/export/trim/trim.c lib/export/trim/trim.h
+
+liblookback_a_SOURCES += lib/input/import.c
+liblookback_a_SOURCES += lib/input/open.c
+liblookback_a_SOURCES += lib/input/snapshot.c lib/input/snapshot.h
+liblookback_a_SOURCES += lib/input/snapshot-limits.c lib/input/snapshot-limits.h
+
+liblookback_a_SOURCES += lib/input/perf/binary.c lib/input/perf/binary.h
+liblookback_a_SOURCES += lib/input/perf/code.c lib/input/perf/code.h
+liblookback_a_SOURCES += lib/input/perf/contents.c lib/input/perf/contents.h
+liblookback_a_SOURCES += lib/input/perf/coresight.c lib/input/perf/coresight.h
+liblookback_a_SOURCES += lib/input/perf/file.c lib/input/perf/file.h
+liblookback_a_SOURCES += lib/input/perf/header.c lib/input/perf/header.h
+liblookback_a_SOURCES += lib/input/perf/kcore.c lib/input/perf/kcore.h
+liblookback_a_SOURCES += lib/input/perf/lanes.c lib/input/perf/lanes.h
+liblookback_a_SOURCES += lib/input/perf/perf.c lib/input/perf/perf.h
+liblookback_a_SOURCES += lib/input/perf/sampler.c lib/input/perf/sampler.h
+liblookback_a_SOURCES += lib/input/perf/trace.c lib/input/perf/trace.h
+
+liblookback_a_SOURCES += lib/input/vmcore/cached-code.c
+liblookback_a_SOURCES += lib/input/vmcore/cpus.c
+liblookback_a_SOURCES += lib/input/vmcore/dump-cut.c lib/input/vmcore/dump-cut.h
+liblookback_a_SOURCES += lib/input/vmcore/dump-file.c lib/input/vmcore/dump-file.h
+liblookback_a_SOURCES += lib/input/vmcore/inodes.c lib/input/vmcore/inodes.h
+liblookback_a_SOURCES += lib/input/vmcore/journal.c
+liblookback_a_SOURCES += lib/input/vmcore/kernel.c lib/input/vmcore/kernel.h
+liblookback_a_SOURCES += lib/input/vmcore/kernel-code.c
+liblookback_a_SOURCES += lib/input/vmcore/kernel-log.c lib/input/vmcore/kernel-log.h
+liblookback_a_SOURCES += lib/input/vmcore/kernel-symbols.c lib/input/vmcore/kernel-symbols.h
+liblookback_a_SOURCES += lib/input/vmcore/loaded-code.c lib/input/vmcore/loaded-code.h
+liblookback_a_SOURCES += lib/input/vmcore/recover.c
+liblookback_a_SOURCES += lib/input/vmcore/recovery.h
+liblookback_a_SOURCES += lib/input/vmcore/scan.c lib/input/vmcore/scan.h
+liblookback_a_SOURCES += lib/input/vmcore/scan-search.c
+liblookback_a_SOURCES += lib/input/vmcore/scan-walk.c
+liblookback_a_SOURCES += lib/input/vmcore/sideband-records.c lib/input/vmcore/sideband-records.h
+liblookback_a_SOURCES += lib/input/vmcore/trace-ring.c lib/input/vmcore/trace-ring.h
+liblookback_a_SOURCES += lib/input/vmcore/trigger.c
+liblookback_a_SOURCES += lib/input/vmcore/vmcore.c lib/input/vmcore/vmcore.h
+
+liblookback_a_SOURCES += lib/model/code.c lib/model/code.h
+liblookback_a_SOURCES += lib/model/gap.c lib/model/gap.h
+liblookback_a_SOURCES += lib/model/local-file.c lib/model/local-file.h
+liblookback_a_SOURCES += lib/model/perf-records.c lib/model/perf-records.h
+liblookback_a_SOURCES += lib/model/private-data.c lib/model/private-data.h
+liblookback_a_SOURCES += lib/model/recording.c lib/model/recording.h
+liblookback_a_SOURCES += lib/model/sample-weight.c lib/model/sample-weight.h
+liblookback_a_SOURCES += lib/model/samples.c lib/model/samples.h
+liblookback_a_SOURCES += lib/model/shortage.c lib/model/shortage.h
+liblookback_a_SOURCES += lib/model/switches.c lib/model/switches.h
+
+liblookback_a_SOURCES += lib/symbols/debug-file.c lib/symbols/debug-file.h
+liblookback_a_SOURCES += lib/symbols/debug-info.c lib/symbols/debug-info.h
+liblookback_a_SOURCES += lib/symbols/debug-lines.c lib/symbols/debug-lines.h
+liblookback_a_SOURCES += lib/symbols/debug-server.c lib/symbols/debug-server.h
+liblookback_a_SOURCES += lib/symbols/demangle.c lib/symbols/demangle.h
+liblookback_a_SOURCES += lib/symbols/symbols.c lib/symbols/symbols.h
+
+liblookback_a_SOURCES += lib/trace/block-graph.c lib/trace/block-graph.h
+liblookback_a_SOURCES += lib/trace/decoder.h
+liblookback_a_SOURCES += lib/trace/flow.c lib/trace/flow.h
+liblookback_a_SOURCES += lib/trace/flow-pack.c lib/trace/flow-pack.h
+liblookback_a_SOURCES += lib/trace/instruction.c lib/trace/instruction.h
+liblookback_a_SOURCES += lib/trace/instruction-arm.c lib/trace/instruction-arm.h
+liblookback_a_SOURCES += lib/trace/instruction-recent.c lib/trace/instruction-recent.h
+liblookback_a_SOURCES += lib/trace/outline.c lib/trace/outline.h
+liblookback_a_SOURCES += lib/trace/range-walk.c lib/trace/range-walk.h
+
+liblookback_a_SOURCES += lib/trace/coresight/code.c lib/trace/coresight/code.h
+liblookback_a_SOURCES += lib/trace/coresight/decoder.c
+liblookback_a_SOURCES += lib/trace/coresight/flow.c lib/trace/coresight/flow.h
+liblookback_a_SOURCES += lib/trace/coresight/library.c lib/trace/coresight/library.h
+liblookback_a_SOURCES += lib/trace/coresight/sort.c lib/trace/coresight/sort.h
+
+liblookback_a_SOURCES += lib/trace/pt/packets.c lib/trace/pt/packets.h
+liblookback_a_SOURCES += lib/trace/pt/trace-times.c lib/trace/pt/trace-times.h
+
+liblookback_a_SOURCES += lib/unwind/call-site.c lib/unwind/call-site.h
+liblookback_a_SOURCES += lib/unwind/frame-step.c lib/unwind/frame-step.h
+liblookback_a_SOURCES += lib/unwind/frame-tables.c lib/unwind/frame-tables.h
+liblookback_a_SOURCES += lib/unwind/registers.c lib/unwind/registers.h
+liblookback_a_SOURCES += lib/unwind/unwind.c lib/unwind/unwind.h
+
+if HAVE_LIBIPT
+liblookback_a_SOURCES += lib/trace/pt/call-memo.h
+liblookback_a_SOURCES += lib/trace/pt/clock.c lib/trace/pt/clock.h
+liblookback_a_SOURCES += lib/trace/pt/config.c lib/trace/pt/config.h
+liblookback_a_SOURCES += lib/trace/pt/context.c
+liblookback_a_SOURCES += lib/trace/pt/decoder.c
+liblookback_a_SOURCES += lib/trace/pt/fast-path.c lib/trace/pt/fast-path.h
+liblookback_a_SOURCES += lib/trace/pt/fast-path-state.h
+liblookback_a_SOURCES += lib/trace/pt/guest.c lib/trace/pt/guest.h
+liblookback_a_SOURCES += lib/trace/pt/host-times.c lib/trace/pt/host-times.h
+liblookback_a_SOURCES += lib/trace/pt/instruction-memo.c lib/trace/pt/instruction-memo.h
+liblookback_a_SOURCES += lib/trace/pt/libipt.c
+liblookback_a_SOURCES += lib/trace/pt/packet-dump.c lib/trace/pt/packet-dump.h
+liblookback_a_SOURCES += lib/trace/pt/pieces.c lib/trace/pt/pieces.h
+liblookback_a_SOURCES += lib/trace/pt/resume.c lib/trace/pt/resume.h
+liblookback_a_SOURCES += lib/trace/pt/segment.c
+liblookback_a_SOURCES += lib/trace/pt/steps.c lib/trace/pt/steps.h
+liblookback_a_SOURCES += lib/trace/pt/unwrap.c lib/trace/pt/unwrap.h
+liblookback_a_SOURCES += lib/trace/pt/walk.c lib/trace/pt/walk.h
+liblookback_a_SOURCES += lib/trace/pt/walker.h
+else
+liblookback_a_SOURCES += lib/trace/pt/absent.c
+endif

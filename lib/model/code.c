@@ -1,0 +1,211 @@
+#include "lib/model/code.h"
+
+#include <pthread.h>
+
+#include "common/base/hashmap.h"
+#include "common/base/text.h"
+#include "lib/model/shortage.h"
+
+struct image {
+	uint8_t digest[DIGEST_SIZE];
+	struct object *object;
+	int result;         /* of opening it */
+	struct image *next; /* whose digest starts alike */
+};
+
+struct object_table {
+	pthread_mutex_t lock;
+	struct hashmap images;
+};
+
+int object_table_new(struct object_table **table)
+{
+	struct object_table *made = calloc(1, sizeof(*made));
+
+	if (!made)
+		return -ENOMEM;
+	pthread_mutex_init(&made->lock, NULL);
+	*table = made;
+	return 0;
+}
+
+void object_table_free(struct object_table *table)
+{
+	struct hashmap_entry *entry;
+	size_t position = 0;
+
+	if (!table)
+		return;
+	while ((entry = hashmap_next(&table->images, &position))) {
+		for (struct image *image = entry->value, *next; image; image = next) {
+			next = image->next;
+			object_free(image->object);
+			free(image);
+		}
+	}
+	hashmap_done(&table->images);
+	pthread_mutex_destroy(&table->lock);
+	free(table);
+}
+
+static bool names_image(const struct journal_code *code)
+{
+	static const uint8_t none[DIGEST_SIZE];
+
+	return code && memcmp(code->digest, none, DIGEST_SIZE) != 0;
+}
+
+static struct image *get_image(struct recording *recording, const struct mapping *mapping)
+{
+	struct hashmap *images = &recording->objects->images;
+	struct recording_input *input = recording->input;
+	const uint8_t *digest = mapping->code->digest;
+	struct image *image;
+	uint64_t key;
+
+	memcpy(&key, digest, sizeof(key));
+	for (image = hashmap_get(images, key); image; image = image->next)
+		if (memcmp(image->digest, digest, DIGEST_SIZE) == 0)
+			return image;
+
+	image = calloc(1, sizeof(*image));
+	if (!image)
+		return NULL;
+	memcpy(image->digest, digest, DIGEST_SIZE);
+	image->next = hashmap_get(images, key);
+	if (hashmap_put(images, key, image) < 0) {
+		free(image);
+		return NULL;
+	}
+	image->result = input ? input->open_object(input, mapping, &image->object) : -ENOENT;
+	return image;
+}
+
+static enum gap_cause find_object(struct recording *recording, const struct mapping *mapping,
+				  struct object **object)
+{
+	enum gap_cause absent = mapping->map->kind == MAP_KIND_TRAMPOLINE ? GAP_NONE : GAP_NO_CODE;
+	char hex[2 * DIGEST_SIZE + 1];
+	enum gap_cause cause;
+
+	if (!names_image(mapping->code))
+		return absent;
+
+	pthread_mutex_lock(&recording->objects->lock);
+
+	const struct image *image = get_image(recording, mapping);
+	int r = image ? image->result : -ENOMEM;
+
+	if (r >= 0) {
+		*object = image->object;
+		cause = GAP_NONE;
+	} else if (r == -ENOMEM) {
+		errno = ENOMEM;
+		shortage_note();
+		cause = GAP_NO_CODE;
+	} else if (r == -ENOENT && mapping->code->status != CODE_COPIED) {
+		cause = absent;
+	} else {
+		recording_note_damage(recording, CODE_MEMBER_PREFIX "%s (%s) is %s",
+				      text_hex(hex, mapping->code->digest, DIGEST_SIZE), mapping->map->name,
+				      r == -ENOENT ? "missing" : "unreadable");
+		cause = GAP_DAMAGED;
+	}
+	pthread_mutex_unlock(&recording->objects->lock);
+	return cause;
+}
+
+struct object *code_object(struct recording *recording, const struct mapping *mapping)
+{
+	struct object *object = NULL;
+
+	find_object(recording, mapping, &object);
+	return object;
+}
+
+static enum gap_cause cause_of_doubt(enum doubt doubt)
+{
+	return doubt == DOUBT_BEFORE_HORIZON ? GAP_BEFORE_JOURNAL : GAP_LOST_RECORDS;
+}
+
+void code_find(struct recording *recording, int32_t pid, uint64_t address, uint64_t time,
+	       struct code_region *code)
+{
+	uint64_t boundary = recording->manifest.kernel_start;
+	bool kernel = is_kernel_address(recording, address);
+	struct region *region = &code->region;
+
+	*code = (struct code_region){0};
+	if (!kernel && pid < 0) {
+		*region = (struct region){.end = boundary, .span.until = TIME_NEVER};
+		code->cause = GAP_UNKNOWN_TASK;
+		return;
+	}
+
+	history_find(recording->history, kernel ? KERNEL_PID : pid, address, time, region);
+	if (kernel)
+		region->start = MAX(region->start, boundary);
+	else
+		region->end = MIN(region->end, boundary);
+
+	if (region->mapping) {
+		code->bias = region->mapping->map->start - region->mapping->map->offset;
+		code->cause = find_object(recording, region->mapping, &code->object);
+	} else {
+		code->cause = !kernel && recording->manifest.trimmed.tasks ? GAP_TRIMMED : GAP_UNMAPPED;
+	}
+	if (!region->mapping && recording->journal_damaged)
+		code->cause = GAP_DAMAGED;
+	else if (region->doubt != DOUBT_NONE && code->cause != GAP_DAMAGED)
+		code->cause = cause_of_doubt(region->doubt);
+}
+
+void code_find_for_flow(struct recording *recording, int32_t pid, uint64_t address, uint64_t time,
+			struct code_region *code)
+{
+	code_find(recording, pid, address, time, code);
+
+	const struct region asked = code->region;
+	struct code_region earlier = *code;
+
+	while (recording->dated_late && !earlier.region.mapping && earlier.region.span.from) {
+		code_find(recording, pid, address, earlier.region.span.from - 1, &earlier);
+		code->region.start = MAX(code->region.start, earlier.region.start);
+		code->region.end = MIN(code->region.end, earlier.region.end);
+	}
+	earlier.region.start = code->region.start;
+	earlier.region.end = code->region.end;
+	earlier.region.span = asked.span;
+	if (earlier.region.mapping)
+		*code = earlier;
+}
+
+int code_read(const struct recording *recording, const struct code_region *code, uint64_t address,
+	      uint64_t time, uint8_t *bytes, size_t size, struct time_span *span)
+{
+	const struct region *region = &code->region;
+	struct time_span same = {0, TIME_NEVER};
+	int count = 0;
+
+	if (span)
+		*span = same;
+	if (code->cause != GAP_NONE || address < region->start || address >= region->end)
+		return 0;
+	size = MIN(MIN(size, (size_t)CODE_READ_MAX), region->end - address);
+
+	if (code->object)
+		count = object_read(code->object, address - code->bias, bytes, size);
+	if (count < 0 || !is_kernel_address(recording, address))
+		return count;
+
+	bool known[CODE_READ_MAX] = {0};
+
+	memset(known, true, count);
+	if (!history_patch(recording->history, region->mapping, time, address, bytes, known, size, &same))
+		return count;
+	if (span)
+		*span = same;
+	for (count = 0; (size_t)count < size && known[count];)
+		count++;
+	return count;
+}

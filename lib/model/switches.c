@@ -1,0 +1,227 @@
+#include "lib/model/switches.h"
+
+static const struct task_id UNKNOWN = {TASK_UNKNOWN, TASK_UNKNOWN};
+
+/* One of the two records of a context switch. */
+struct half_switch {
+	uint64_t time;
+	struct task_id previous, next;
+	bool out, cpu_wide;
+	bool after_loss;
+};
+
+struct builder {
+	const struct recording_cpu *cpu;
+	const struct record_run *events;
+	struct task_switch *list;
+	size_t count, capacity;
+	bool awaits_in; /* the last entry comes from an out record whose partner may follow */
+	bool wrapped, failed;
+};
+
+/* The ids of a task that is exiting read -1. */
+static struct task_id task_of(int32_t pid, int32_t tid)
+{
+	return pid < 0 || tid < 0 ? UNKNOWN : (struct task_id){pid, tid};
+}
+
+static bool is_known(struct task_id task)
+{
+	return task.pid != TASK_UNKNOWN;
+}
+
+/* By process, because a thread that calls exec takes its leader's id without a switch. */
+static bool contradicts(struct task_id a, struct task_id b)
+{
+	return is_known(a) && is_known(b) && a.pid != b.pid;
+}
+
+static struct task_switch *last(const struct builder *b)
+{
+	return &b->list[b->count - 1];
+}
+
+static void append(struct builder *b, uint64_t out_time, uint64_t in_time, struct task_id task)
+{
+	if (ARRAY_RESERVE(b->list, b->capacity, b->count + 1) < 0) {
+		b->failed = true;
+		return;
+	}
+	if (b->count)
+		out_time = MAX(out_time, last(b)->in_time);
+	b->list[b->count++] = (struct task_switch){out_time, MAX(out_time, in_time), task};
+	b->awaits_in = false;
+}
+
+struct sightings {
+	uint64_t until;
+	struct task_id task;
+	bool disagree;
+};
+
+static void sight(struct sightings *seen, const struct perf_origin *origin)
+{
+	struct task_id task = task_of(origin->pid, origin->tid);
+
+	if (!is_known(task) || origin->time >= seen->until)
+		return;
+	seen->disagree |= contradicts(seen->task, task);
+	seen->task = task;
+}
+
+/* The one task that the trace event's records and the samples name, up to a time. */
+static struct task_id sole_task_seen(const struct builder *b, uint64_t until)
+{
+	struct sightings seen = {.until = until, .task = UNKNOWN};
+	const struct perf_event_header *record;
+	struct perf_origin origin;
+	size_t offset = 0;
+
+	for (size_t i = 0; i < b->cpu->sample_count; i++)
+		sight(&seen, &b->cpu->samples[i].origin);
+	while (perf_record_next(b->events->records, b->events->size, &offset, &record) > 0)
+		if ((record->type == PERF_RECORD_ITRACE_START || record->type == PERF_RECORD_AUX) &&
+		    perf_parse_origin(b->events->layout, record, &origin) >= 0)
+			sight(&seen, &origin);
+	return seen.disagree ? UNKNOWN : seen.task;
+}
+
+static void add_half(struct builder *b, const struct half_switch *half)
+{
+	if (!half->after_loss && !half->out && b->awaits_in && last(b)->task.tid == half->next.tid) {
+		last(b)->in_time = MAX(last(b)->in_time, half->time);
+		b->awaits_in = false;
+		return;
+	}
+	/* Switches between tasks out of scope leave no record, and show only as a contradiction. */
+	if (half->after_loss || contradicts(last(b)->task, half->previous))
+		last(b)->task = UNKNOWN;
+
+	if (half->out) {
+		append(b, half->time, half->time, half->next);
+		b->awaits_in = half->cpu_wide;
+	} else {
+		/* Without its partner, only the switch before bounds it. */
+		bool bounded = !b->wrapped || b->count > 1;
+
+		/* A chosen task that exits leaves no record of its own, and ran until some time before this.
+		 */
+		if (!half->cpu_wide && is_known(last(b)->task))
+			bounded = false;
+
+		append(b, bounded ? last(b)->in_time : half->time, half->time, half->next);
+	}
+}
+
+static bool parse_half(const struct record_run *run, const struct perf_event_header *record,
+		       struct half_switch *half)
+{
+	bool cpu_wide = record->type == PERF_RECORD_SWITCH_CPU_WIDE;
+	bool out = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
+	int32_t ids[2] = {-1, -1};
+	struct perf_origin origin;
+
+	if (!cpu_wide && record->type != PERF_RECORD_SWITCH)
+		return false;
+	if (perf_parse_origin(run->layout, record, &origin) < 0)
+		return false;
+	if (cpu_wide && record->size >= sizeof(*record) + sizeof(ids))
+		memcpy(ids, record + 1, sizeof(ids));
+
+	struct task_id own = task_of(origin.pid, origin.tid), other = task_of(ids[0], ids[1]);
+
+	*half = (struct half_switch){
+		.time = origin.time,
+		.previous = out ? own : other,
+		.next = out ? other : own,
+		.out = out,
+		.cpu_wide = cpu_wide,
+	};
+	return true;
+}
+
+/*
+ * The kernel writes a LOST record in one piece with the first record after the loss, and with its time.
+ * In a ring that is written backwards it therefore comes second.
+ */
+static bool skip_own_loss(const struct record_run *run, size_t *offset, uint64_t time)
+{
+	const struct perf_event_header *record;
+	struct perf_origin origin;
+	size_t next = *offset;
+
+	if (perf_record_next(run->records, run->size, &next, &record) <= 0 ||
+	    record->type != PERF_RECORD_LOST || perf_parse_origin(run->layout, record, &origin) < 0 ||
+	    origin.time > time)
+		return false;
+	*offset = next;
+	return true;
+}
+
+static void add_records(struct builder *b, const struct record_run *run)
+{
+	const struct perf_event_header *record;
+	bool lost = false, any = false;
+	struct half_switch half;
+	size_t offset = 0;
+
+	while (!b->failed && perf_record_next(run->records, run->size, &offset, &record) > 0) {
+		lost |= record->type == PERF_RECORD_LOST;
+		if (!parse_half(run, record, &half))
+			continue;
+		half.after_loss = skip_own_loss(run, &offset, half.time) || lost;
+		if (!any && !run->wrapped && !half.after_loss)
+			last(b)->task =
+				is_known(half.previous) ? half.previous : sole_task_seen(b, half.time);
+		add_half(b, &half);
+		any = true;
+		lost = false;
+	}
+
+	if (lost || run->cut)
+		last(b)->task = UNKNOWN;
+	else if (!any && !run->wrapped)
+		last(b)->task = sole_task_seen(b, TIME_NEVER);
+}
+
+int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
+		   const struct record_run *events)
+{
+	struct builder b = {.cpu = cpu, .events = events, .wrapped = switches->wrapped};
+
+	append(&b, 0, 0, UNKNOWN);
+	if (!b.failed)
+		add_records(&b, switches);
+	if (b.failed) {
+		free(b.list);
+		return -ENOMEM;
+	}
+	free(cpu->switches);
+	/* Hundreds of CPUs have millions, and room to grow would add a quarter. */
+	cpu->switches = reallocarray(b.list, b.count, sizeof(*b.list)) ?: b.list;
+	cpu->switch_count = b.count;
+	return 0;
+}
+
+void switches_sift_waits(struct recording_cpu *cpu, const struct record_run *switches)
+{
+	const struct perf_event_header *record;
+	size_t offset = 0, next = 0, kept = 0;
+	struct half_switch half;
+
+	/* The kernel takes the sample just before it writes the record. */
+	while (next < cpu->wait_count &&
+	       perf_record_next(switches->records, switches->size, &offset, &record) > 0) {
+		if (!parse_half(switches, record, &half) || !half.out)
+			continue;
+		for (; next < cpu->wait_count && cpu->waits[next].origin.time <= half.time; next++) {
+			const struct perf_sample *wait = &cpu->waits[next];
+
+			if (wait->origin.tid > 0 && wait->origin.tid == half.previous.tid &&
+			    (wait->chain_count || wait->regs) &&
+			    !(record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT))
+				cpu->waits[kept++] = *wait;
+		}
+	}
+	cpu->wait_count = kept;
+}

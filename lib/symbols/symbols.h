@@ -1,0 +1,65 @@
+/* Names for addresses and tasks. A name is right or absent, never a guess. One symbolizer for each thread. */
+#pragma once
+
+#include "lib/symbols/debug-info.h"
+
+/* Text that is safe to print. */
+struct label {
+	const char *signature; /* of a mangled symbol, with parameters and not escaped; else NULL */
+	size_t length;
+	char text[];
+};
+
+enum { LABEL_MAX = 1024 };
+
+/* Valid until the next lookup; what it points to lasts as long as the symbolizer. */
+struct place {
+	const struct mapping *mapping; /* NULL if none is known */
+	/*
+	 * As the linker knew it, and not escaped; NULL if there is none. The pointer identifies the function:
+	 * it is the same in every process and symbolizer, and differs between functions of one name.
+	 */
+	const char *symbol;
+	const struct label *label; /* the demangled symbol, else "[object]", else "[unknown]" */
+	uint64_t offset;           /* in the symbol, else in the object, else 0 */
+};
+
+struct symbolizer;
+
+int symbolizer_new(struct recording *recording, struct symbolizer **symbolizer);
+void symbolizer_free(struct symbolizer *symbolizer);
+DEFINE_CLEANUP(struct symbolizer *, symbolizer_free)
+/* Lets it use debug files too. Before the first lookup; `debug` must outlive it. */
+void symbolizer_use_debug_info(struct symbolizer *symbolizer, struct debug_info *debug);
+
+/* pid is ignored for a kernel address. */
+const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64_t address, uint64_t time);
+struct source_line symbolize_line(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
+				  uint64_t time);
+
+/* code_find_for_flow(), through the symbolizer's cache. Valid until the next lookup. */
+const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
+					  uint64_t time);
+
+struct frame {
+	uint64_t address;
+	struct place place;
+	bool is_cut; /* no frame, but the mark that the callers are unknown */
+};
+
+enum { FRAMES_MAX = 256 };
+
+/* A sample's call chain, innermost first, and never empty. Returns how many frames there are. */
+size_t symbolize_sample(struct symbolizer *symbolizer, const struct perf_sample *sample,
+			struct frame frames[static FRAMES_MAX]);
+
+struct task_name {
+	struct task_id task;
+	const char *comm; /* not escaped; NULL if unknown */
+	struct time_span span;
+	size_t length;
+	char text[4 * COMM_SIZE + 16]; /* "sh/124", "idle/0", "?/124" or "?", safe to print */
+};
+
+void task_name_at(const struct recording *recording, struct task_id task, uint64_t time,
+		  struct task_name *name);

@@ -1,0 +1,46 @@
+/* What a trace decoder offers to the flow scheduler: a CPU's trace, cut into numbered parts. */
+#pragma once
+
+#include "lib/trace/flow.h"
+
+/* Where the flow stood at the end of a part, so that the next can be joined to it. */
+struct flow_state {
+	bool flowing;        /* between a FLOW_BEGIN and the next FLOW_END or FLOW_GAP */
+	struct gap gap;      /* the one it is in, if any */
+	size_t switch_index; /* of the task that runs */
+};
+
+/* A part starts as if nothing came before it: with FLOW_TASK, and then FLOW_BEGIN or FLOW_GAP if it can. */
+struct flow_part {
+	struct flow_event *events;
+	size_t count, capacity;
+	size_t opening;            /* how many events only restate where the flow stood at its start */
+	size_t first_switch_index; /* of its opening FLOW_TASK */
+	struct flow_state end;
+	bool synced; /* it holds a point to decode from; if not, it says nothing about the state */
+	bool last;
+	bool outlined; /* set beforehand: the decoder may already leave out what flow_part_outline() will */
+	struct flow_totals totals; /* first_sync counts from the start of the trace */
+};
+
+/* Returns the new event, zeroed but for these two, or NULL if memory ran out. */
+struct flow_event *flow_part_add(struct flow_part *part, enum flow_kind kind, uint64_t time);
+
+struct decoder {
+	const struct decoder_ops *ops;
+};
+
+struct decoder_ops {
+	/* NULL if a CPU's parts must be decoded in order, by one thread, until one is the last. */
+	size_t (*count_parts)(struct decoder *decoder, size_t cpu_index);
+	/* Fills an empty part. Each calling thread has its own number, below the options' count. */
+	int (*decode)(struct decoder *decoder, unsigned thread, size_t cpu_index, size_t part_index,
+		      struct flow_part *part);
+	void (*free)(struct decoder *decoder);
+};
+
+int pt_decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **result,
+		   struct error *error);
+int libipt_decoder_new(struct recording *recording, struct decoder **result, struct error *error);
+int coresight_decoder_new(struct recording *recording, const struct flow_options *options,
+			  struct decoder **result, struct error *error);

@@ -1,0 +1,500 @@
+/* Decodes parts ahead on a pool of threads, and hands them out in order, joined. */
+#include "lib/trace/flow.h"
+
+#include <pthread.h>
+
+#include "common/base/parallel.h"
+#include "lib/trace/flow-pack.h"
+#include "lib/trace/outline.h"
+
+/* For each thread: of all streams if they are few, and at most if they are many. */
+enum { PARTS_AHEAD = 4, PARTS_AHEAD_MAX = 16 };
+enum { BATCH_EVENTS = 256 };
+
+struct job {
+	struct flow_part part;
+	struct flow_pack rest; /* of its events */
+	struct job *next;
+	bool done;
+	int result;
+};
+
+struct stream {
+	size_t part_count, claimed, delivered;
+	struct job *first, *newest; /* claimed and not yet delivered */
+	struct job *lent;           /* whose events the reader holds */
+	uint64_t lent_until;        /* the time at which they end */
+	uint64_t joined_at;         /* and that at which those before them did */
+	uint64_t bytes, bytes_reported;
+	bool active, synced, ended;
+	struct flow_state state;
+	struct flow_totals totals;
+	uint64_t due_until; /* KVM is to blame if the trace ends before this; else 0 */
+	struct flow_event closing;
+};
+
+struct worker {
+	struct flow *flow;
+	pthread_t thread;
+	unsigned number;
+};
+
+struct flow {
+	struct recording *recording;
+	struct flow_options options;
+	struct decoder *decoder;
+	struct stream *streams;
+	size_t stream_count, active_count;
+	size_t parts_ahead;             /* claimed and not yet delivered */
+	struct stream *latest, *steady; /* the last that was read; the same, if it was read twice in a row */
+	struct job *spare;
+	struct flow_part drafts[THREADS_MAX];
+	uint64_t bytes, bytes_reported;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct worker workers[THREADS_MAX];
+	unsigned worker_count; /* beside the reader, which is thread 0 */
+	bool stopping;
+};
+
+const char *branch_kind_name(enum branch_kind kind)
+{
+	static const char *const names[] = {
+		[BRANCH_NONE] = "none",     [BRANCH_CONDITIONAL] = "jcc",
+		[BRANCH_JUMP] = "jmp",      [BRANCH_INDIRECT_JUMP] = "jmp*",
+		[BRANCH_CALL] = "call",     [BRANCH_INDIRECT_CALL] = "call*",
+		[BRANCH_RETURN] = "return", [BRANCH_SYSCALL] = "syscall",
+		[BRANCH_SYSRET] = "sysret", [BRANCH_IRET] = "iret",
+		[BRANCH_FAR] = "far",       [BRANCH_INTERRUPT] = "interrupt",
+		[BRANCH_ABORT] = "abort",
+	};
+
+	return names[kind];
+}
+
+struct flow_event *flow_part_add(struct flow_part *part, enum flow_kind kind, uint64_t time)
+{
+	if (ARRAY_RESERVE(part->events, part->capacity, part->count + 1) < 0)
+		return NULL;
+	part->events[part->count] = (struct flow_event){.kind = kind, .time = time};
+	return &part->events[part->count++];
+}
+
+/* Only our own Intel PT decoder is, and only that marks what an outline must know. */
+static bool is_parallel(const struct flow *flow)
+{
+	return flow->decoder && flow->decoder->ops->count_parts;
+}
+
+static bool is_outlined(const struct flow *flow)
+{
+	return flow->options.detail == DETAIL_OUTLINE && is_parallel(flow);
+}
+
+/* A broken trace can make time run backwards. */
+static void keep_time_in_order(struct flow_part *part)
+{
+	for (size_t i = 1; i < part->count; i++)
+		if (unlikely(part->events[i].time < part->events[i - 1].time))
+			part->events[i].time = part->events[i - 1].time;
+}
+
+static bool is_packed(const struct flow *flow)
+{
+	return flow->options.detail != DETAIL_BRANCHES && flow->stream_count > CPUS_FEW;
+}
+
+static int keep_draft(const struct flow *flow, const struct flow_part *draft, struct job *job)
+{
+	struct flow_part *part = &job->part, room = *part;
+	size_t count = is_packed(flow) ? MIN(draft->count, (size_t)BATCH_EVENTS) : draft->count;
+	int r = ARRAY_RESERVE(room.events, room.capacity, count + 1);
+
+	*part = *draft;
+	part->events = room.events;
+	part->capacity = room.capacity;
+	part->count = count;
+	if (r < 0 || !count)
+		return r;
+	memcpy(part->events, draft->events, count * sizeof(*part->events));
+	part->totals.window.until = MAX(part->totals.window.until, draft->events[draft->count - 1].time);
+	return flow_pack_fill(&job->rest, draft->events + count, draft->count - count);
+}
+
+/* In the thread's own room, if the events will shrink. */
+static int decode_part(struct flow *flow, unsigned thread, size_t cpu_index, size_t index, struct job *job)
+{
+	struct flow_part *part = is_outlined(flow) || is_packed(flow) ? &flow->drafts[thread] : &job->part;
+
+	*part = (struct flow_part){
+		.events = part->events, .capacity = part->capacity, .outlined = is_outlined(flow)};
+
+	int r = flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, part);
+
+	if (r < 0)
+		return r;
+	if (part->outlined && part->count)
+		flow_part_outline(part, &flow->recording->cpus[cpu_index],
+				  flow->recording->manifest.trigger.time);
+	keep_time_in_order(part);
+	return part == &job->part ? 0 : keep_draft(flow, part, job);
+}
+
+/* Decodes the stream's next part. Called with the lock, which it drops meanwhile. */
+static int run_job(struct flow *flow, struct stream *stream, unsigned thread)
+{
+	struct job *job = flow->spare ? flow->spare : calloc(1, sizeof(*job));
+	size_t index = stream->claimed;
+
+	if (!job)
+		return -ENOMEM;
+	flow->spare = job->next;
+	*job = (struct job){.part = {.events = job->part.events, .capacity = job->part.capacity}};
+	*(stream->first ? &stream->newest->next : &stream->first) = job;
+	stream->newest = job;
+	stream->claimed++;
+	flow->parts_ahead++;
+
+	pthread_mutex_unlock(&flow->lock);
+	job->result = decode_part(flow, thread, (size_t)(stream - flow->streams), index, job);
+	pthread_mutex_lock(&flow->lock);
+	job->done = true;
+	pthread_cond_broadcast(&flow->changed);
+	return 0;
+}
+
+static size_t parts_ahead(const struct stream *stream)
+{
+	return stream->active && stream->claimed < stream->part_count ? stream->claimed - stream->delivered
+								      : SIZE_MAX;
+}
+
+/* Of the streams being read, the one that will run out first, if not enough is decoded ahead yet. */
+static struct stream *neediest_stream(struct flow *flow)
+{
+	size_t threads = flow->worker_count + 1;
+	size_t least = MAX(PARTS_AHEAD * threads / MAX(flow->active_count, 1), 1);
+	struct stream *neediest = NULL;
+
+	if (flow->parts_ahead >= PARTS_AHEAD_MAX * threads)
+		return flow->steady && parts_ahead(flow->steady) < least ? flow->steady : NULL;
+	for (struct stream *s = flow->streams; s < flow->streams + flow->stream_count; s++) {
+		if (parts_ahead(s) < least ||
+		    (neediest && parts_ahead(s) == least && s->lent_until < neediest->lent_until)) {
+			least = parts_ahead(s);
+			neediest = s;
+		}
+	}
+	return neediest;
+}
+
+static void work_or_wait(struct flow *flow, unsigned thread)
+{
+	struct stream *stream = neediest_stream(flow);
+
+	if (!stream || run_job(flow, stream, thread) < 0)
+		pthread_cond_wait(&flow->changed, &flow->lock);
+}
+
+static void *work(void *context)
+{
+	struct worker *worker = context;
+	struct flow *flow = worker->flow;
+
+	pthread_mutex_lock(&flow->lock);
+	while (!flow->stopping)
+		work_or_wait(flow, worker->number);
+	pthread_mutex_unlock(&flow->lock);
+	return NULL;
+}
+
+static void set_active(struct flow *flow, struct stream *stream, bool active)
+{
+	flow->active_count += (size_t)active - (size_t)stream->active;
+	stream->active = active;
+	pthread_cond_broadcast(&flow->changed);
+}
+
+static void take_back(struct flow *flow, struct stream *stream)
+{
+	if (!stream->lent)
+		return;
+	flow_pack_done(&stream->lent->rest);
+	stream->lent->next = flow->spare;
+	flow->spare = TAKE_PTR(stream->lent);
+}
+
+/* Makes the stream's next part its lent one. Returns 1, 0 at the end, or a negative errno. */
+static int next_part(struct flow *flow, struct stream *stream)
+{
+	int r = 0;
+
+	pthread_mutex_lock(&flow->lock);
+	take_back(flow, stream);
+	flow->steady = stream == flow->latest ? stream : NULL;
+	flow->latest = stream;
+	set_active(flow, stream, !stream->ended);
+	if (!stream->ended && !stream->first)
+		r = run_job(flow, stream, 0);
+	if (!stream->ended && stream->first) {
+		while (!stream->first->done)
+			work_or_wait(flow, 0);
+		stream->lent = stream->first;
+		stream->first = stream->lent->next;
+		stream->delivered++;
+		stream->lent_until = MAX(stream->lent_until, stream->lent->part.totals.window.until);
+		flow->parts_ahead--;
+		r = stream->lent->result < 0 ? stream->lent->result : 1;
+		stream->ended = r < 0 || stream->lent->part.last;
+		set_active(flow, stream, !stream->ended);
+	}
+	pthread_mutex_unlock(&flow->lock);
+	return r;
+}
+
+static bool is_known_already(const struct stream *stream, const struct flow_part *part,
+			     const struct flow_event *event)
+{
+	const struct flow_state *state = &stream->state;
+
+	switch (event->kind) {
+	case FLOW_TASK:
+		return part->first_switch_index <= state->switch_index;
+	case FLOW_BEGIN:
+		return state->flowing;
+	default:
+		return gap_is_same(&event->gap, &state->gap);
+	}
+}
+
+static void add_totals(struct stream *stream, const struct flow_part *part)
+{
+	struct flow_totals *totals = &stream->totals;
+
+	if (!stream->synced) {
+		totals->first_sync = part->totals.first_sync;
+		totals->window.from = part->totals.window.from;
+	}
+	totals->instructions += part->totals.instructions;
+	totals->branches += part->totals.branches;
+	totals->decoded_bytes += part->totals.decoded_bytes;
+	totals->window.until = MAX(totals->window.until, part->totals.window.until);
+}
+
+static void keep_time_after(uint64_t time, struct flow_event *events, size_t count)
+{
+	for (size_t i = 0; i < count && events[i].time < time; i++)
+		events[i].time = time;
+}
+
+/* Drops what the part restates, and keeps time from running backwards between parts. */
+static struct flow_batch join(struct stream *stream, struct flow_part *part)
+{
+	size_t first = stream->synced || !part->synced ? part->opening : 0;
+
+	stream->joined_at = stream->totals.window.until;
+	for (size_t i = first; i-- > 0;)
+		if (!is_known_already(stream, part, &part->events[i]))
+			part->events[--first] = part->events[i];
+	if (first < part->count)
+		keep_time_after(stream->joined_at, part->events + first, part->count - first);
+	if (first < part->count)
+		stream->totals.window.until = part->events[part->count - 1].time;
+
+	add_totals(stream, part);
+	if (part->synced || part->count)
+		stream->state = part->end;
+	stream->synced = stream->synced || part->synced;
+	return (struct flow_batch){part->count ? part->events + first : NULL, part->count - first};
+}
+
+static void report_progress(struct flow *flow, struct stream *stream)
+{
+	uint64_t passed = stream->totals.first_sync + stream->totals.decoded_bytes;
+
+	passed = stream->ended ? stream->bytes : MIN(passed, stream->bytes);
+	if (!flow->options.progress || passed <= stream->bytes_reported)
+		return;
+	flow->bytes_reported += passed - stream->bytes_reported;
+	stream->bytes_reported = passed;
+	flow->options.progress(flow->bytes_reported, flow->bytes);
+}
+
+int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
+{
+	struct stream *stream = &flow->streams[cpu_index];
+	int r;
+
+	if (stream->lent && stream->lent->rest.read < stream->lent->rest.size) {
+		struct flow_event *events = stream->lent->part.events;
+
+		*batch = (struct flow_batch){events,
+					     flow_pack_read(&stream->lent->rest, events, BATCH_EVENTS)};
+		keep_time_after(stream->joined_at, events, batch->count);
+		return 1;
+	}
+	while ((r = next_part(flow, stream)) > 0) {
+		struct flow_part *part = &stream->lent->part;
+
+		if (part->last && !stream->synced && !part->synced && !part->count &&
+		    part->totals.first_sync) {
+			struct flow_event *event = flow_part_add(part, FLOW_GAP, 0);
+
+			if (!event)
+				return -ENOMEM;
+			event->gap.cause = GAP_NO_SYNC;
+		}
+
+		struct flow_batch joined = join(stream, part);
+
+		report_progress(flow, stream);
+		if (joined.count) {
+			*batch = joined;
+			break;
+		}
+	}
+	if (r == 0 && stream->totals.window.until < stream->due_until &&
+	    stream->state.gap.cause != GAP_TRIMMED) {
+		stream->due_until = 0;
+		stream->closing = (struct flow_event){
+			.kind = FLOW_GAP, .time = stream->totals.window.until, .gap.cause = GAP_KVM};
+		*batch = (struct flow_batch){&stream->closing, 1};
+		return 1;
+	}
+	return r;
+}
+
+const struct flow_totals *flow_totals(const struct flow *flow, size_t cpu_index)
+{
+	return &flow->streams[cpu_index].totals;
+}
+
+static int open_decoder(struct recording *recording, const struct flow_options *options,
+			struct decoder **decoder, struct error *error)
+{
+	switch (recording->manifest.trace_format) {
+	case TRACE_INTEL_PT:
+		return options->decoder == DECODER_LIBIPT
+			       ? libipt_decoder_new(recording, decoder, error)
+			       : pt_decoder_new(recording, options, decoder, error);
+	case TRACE_CORESIGHT:
+		return coresight_decoder_new(recording, options, decoder, error);
+	default:
+		return 0;
+	}
+}
+
+static void start_streams(struct flow *flow)
+{
+	const struct recording *recording = flow->recording;
+	uint64_t trigger = recording->manifest.trigger.time;
+
+	flow->bytes = flow->bytes_reported = 0;
+	for (size_t i = 0; i < flow->stream_count; i++) {
+		const struct cpu_info *info = recording->cpus[i].info;
+		bool wanted = !flow->options.cpus || flow->options.cpus[i];
+		struct stream *stream = &flow->streams[i];
+
+		take_back(flow, stream);
+		*stream = (struct stream){.due_until = wanted && info->kvm_until >= trigger ? trigger : 0};
+		if (flow->decoder && recording->cpus[i].trace && wanted)
+			stream->part_count = is_parallel(flow)
+						     ? flow->decoder->ops->count_parts(flow->decoder, i)
+						     : SIZE_MAX;
+		stream->ended = !stream->part_count;
+		stream->bytes = stream->ended ? 0 : info->streams[STREAM_TRACE].size;
+		flow->bytes += stream->bytes;
+	}
+}
+
+int flow_rewind(struct flow *flow, struct error *error)
+{
+	int r = 0;
+
+	/* One that decodes in order has come to its end, and has no workers. */
+	if (flow->decoder && !is_parallel(flow)) {
+		struct decoder *spent = TAKE_PTR(flow->decoder);
+
+		spent->ops->free(spent);
+		r = open_decoder(flow->recording, &flow->options, &flow->decoder, error);
+	}
+	pthread_mutex_lock(&flow->lock);
+	flow->options.detail = MIN(flow->options.detail, DETAIL_CALLS);
+	start_streams(flow);
+	pthread_mutex_unlock(&flow->lock);
+	return r;
+}
+
+int flow_open(struct recording *recording, const struct flow_options *options, struct flow **result,
+	      struct error *error)
+{
+	CLEANUP(flow_freep) struct flow *flow = calloc(1, sizeof(*flow));
+
+	if (flow)
+		flow->streams = calloc(recording->manifest.cpu_count + 1, sizeof(*flow->streams));
+	if (!flow || !flow->streams)
+		return error_set(error, -ENOMEM, "cannot start decoding: %m");
+	flow->recording = recording;
+	flow->options = *options;
+	flow->options.threads = choose_threads(options->threads);
+	flow->stream_count = recording->manifest.cpu_count;
+	flow->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	flow->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+
+	int r = open_decoder(recording, &flow->options, &flow->decoder, error);
+
+	if (r < 0)
+		return r;
+	start_streams(flow);
+
+	/* With fewer threads than asked for, the result is the same. */
+	pthread_mutex_lock(&flow->lock);
+	for (; is_parallel(flow) && flow->worker_count + 1 < flow->options.threads; flow->worker_count++) {
+		struct worker *worker = &flow->workers[flow->worker_count];
+
+		*worker = (struct worker){.flow = flow, .number = flow->worker_count + 1};
+		if (pthread_create(&worker->thread, NULL, work, worker) != 0)
+			break;
+	}
+	pthread_mutex_unlock(&flow->lock);
+	*result = TAKE_PTR(flow);
+	return 0;
+}
+
+static void free_jobs(struct job *job)
+{
+	while (job) {
+		struct job *next = job->next;
+
+		free(job->part.events);
+		flow_pack_done(&job->rest);
+		free(job);
+		job = next;
+	}
+}
+
+void flow_free(struct flow *flow)
+{
+	if (!flow)
+		return;
+	if (flow->worker_count) {
+		pthread_mutex_lock(&flow->lock);
+		flow->stopping = true;
+		pthread_cond_broadcast(&flow->changed);
+		pthread_mutex_unlock(&flow->lock);
+	}
+	for (unsigned i = 0; i < flow->worker_count; i++)
+		pthread_join(flow->workers[i].thread, NULL);
+	for (size_t i = 0; i < flow->stream_count; i++) {
+		take_back(flow, &flow->streams[i]);
+		free_jobs(flow->streams[i].first);
+	}
+	free_jobs(flow->spare);
+	for (size_t i = 0; i < THREADS_MAX; i++)
+		free(flow->drafts[i].events);
+	if (flow->decoder)
+		flow->decoder->ops->free(flow->decoder);
+	free(flow->streams);
+	free(flow);
+}

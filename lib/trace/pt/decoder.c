@@ -1,0 +1,358 @@
+/* Our Intel PT decoder: cuts a trace into parts and PSB segments, and finds the reading of each that fits. */
+#include <pthread.h>
+
+#include "common/format/archive/archive.h"
+#include "lib/trace/pt/host-times.h"
+#include "lib/trace/pt/packets.h"
+#include "lib/trace/pt/unwrap.h"
+#include "lib/trace/pt/walker.h"
+
+/* Enough of the next segment to read its PSB+ and the packet after that. */
+#define LOOKAHEAD (1 * KIB)
+
+enum { WALKS_MAX = 128, CHOICES_TRIED = 24 };
+
+/* What the threads share of one CPU's trace. */
+struct cpu_trace {
+	struct blob *unwrapped; /* if the CPU did not stop: its trace, put in order */
+	pthread_mutex_t lock;
+	bool has_guest_syncs; /* they are read when a segment first needs one */
+	struct guest_syncs guest_syncs;
+};
+
+struct thread_state {
+	struct cpu_trace *cpu;
+	struct walker walker;
+	struct steps steps;
+};
+
+struct pt_decoder {
+	struct decoder decoder;
+	struct recording *recording;
+	size_t part_size;
+	struct thread_state *threads;
+	unsigned thread_count;
+	struct cpu_trace *cpus;
+};
+
+/* A segment, and all that is needed to walk it again. */
+struct trial {
+	struct walker *walker;
+	const struct steps *steps;
+	size_t size, walks;
+	struct flow_part part;
+	struct flow_state state;
+	bool ended, task_in_doubt;
+};
+
+static int walk(struct trial *trial, const struct assumptions *assumptions)
+{
+	struct walker *w = trial->walker;
+
+	trial->part.events = w->part->events;
+	trial->part.capacity = w->part->capacity;
+	*w->part = trial->part;
+	w->state = trial->state;
+	w->ended = trial->ended;
+	w->task_in_doubt = trial->task_in_doubt;
+	trial->walks++;
+	return pt_walk_segment(w, trial->steps, trial->size, assumptions);
+}
+
+/* Tries one more assumption at a time, and keeps the one that gets furthest past the mismatch. */
+static int explain_mismatch(struct trial *trial, struct assumptions *assumptions)
+{
+	const struct verdict *verdict = &trial->walker->verdict;
+	const struct assumptions base = *assumptions;
+	const struct verdict mismatch = *verdict;
+	size_t oldest = base.late_count ? base.late[base.late_count - 1] + 1 : 0, furthest = mismatch.step;
+
+	assumptions->settled = mismatch.step + 1;
+	oldest = MAX(oldest, saturating_sub(mismatch.choices, CHOICES_TRIED));
+	for (size_t choice = mismatch.choices;
+	     choice-- > oldest && base.late_count < LATE_CHOICES_MAX && furthest != SIZE_MAX;) {
+		struct assumptions tried = base;
+
+		tried.late[tried.late_count++] = choice;
+
+		int r = walk(trial, &tried);
+
+		if (r < 0)
+			return r;
+		if (verdict->step > furthest) {
+			furthest = verdict->step;
+			*assumptions = tried;
+		}
+	}
+
+	if (furthest == mismatch.step && mismatch.suspect && base.distrusted_count < DISTRUSTED_MAX) {
+		struct assumptions tried = base;
+
+		tried.distrusted[tried.distrusted_count++] = mismatch.suspect;
+
+		int r = walk(trial, &tried);
+
+		if (r < 0)
+			return r;
+		if (verdict->step > furthest)
+			*assumptions = tried;
+	}
+	return 0;
+}
+
+static int need_guest_syncs(struct thread_state *thread, struct blob *trace)
+{
+	struct cpu_trace *cpu = thread->cpu;
+	int r = 0;
+
+	pthread_mutex_lock(&cpu->lock);
+	if (!cpu->has_guest_syncs)
+		r = guest_syncs_read(thread->walker.recording, thread->walker.cpu, trace, &cpu->guest_syncs);
+	cpu->has_guest_syncs = true;
+	pthread_mutex_unlock(&cpu->lock);
+	return r;
+}
+
+static int read_steps(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end, size_t size)
+{
+	const struct manifest *manifest = &thread->walker.recording->manifest;
+	struct pt_clock clock = {.manifest = manifest};
+	struct cpu_trace *cpu = thread->cpu;
+	int r = 0;
+
+	if (pt_may_hide_guests(manifest)) {
+		r = need_guest_syncs(thread, trace);
+		clock.host_times = cpu->guest_syncs.host_times;
+		thread->walker.unmarked_guests = clock.host_times.until ? &cpu->guest_syncs : NULL;
+	}
+	if (r >= 0)
+		r = pt_read_steps(&clock, trace->data + psb, end, size, &thread->steps);
+	if (r < 0 || !(thread->steps.items->flags & STEP_IN_GUEST) || !manifest->pt.tsc)
+		return r;
+	r = need_guest_syncs(thread, trace);
+
+	const struct pt_clock *host = guest_syncs_find(&cpu->guest_syncs, psb);
+
+	if (r < 0 || !host)
+		return r;
+	clock = *host;
+	return pt_read_steps(&clock, trace->data + psb, end, size, &thread->steps);
+}
+
+static int decode_segment(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end,
+			  size_t size)
+{
+	struct walker *w = &thread->walker;
+	struct trial trial = {w, &thread->steps, end, 0, *w->part, w->state, w->ended, w->task_in_doubt};
+	struct assumptions assumptions = {0};
+	int r = read_steps(thread, trace, psb, end, size);
+
+	if (r >= 0)
+		r = walk(&trial, &assumptions);
+	while (r >= 0 && w->verdict.step != SIZE_MAX && (w->verdict.choices || w->verdict.suspect) &&
+	       trial.walks < WALKS_MAX) {
+		r = explain_mismatch(&trial, &assumptions);
+		if (r >= 0)
+			r = walk(&trial, &assumptions);
+	}
+	return r;
+}
+
+static int add_gap(struct walker *w, enum gap_cause cause)
+{
+	if (w->state.gap.cause != cause || w->state.gap.packets_go_on)
+		walker_add(w, FLOW_GAP)->gap = (struct gap){.cause = cause};
+	w->state.gap = (struct gap){.cause = cause};
+	w->state.flowing = w->ended = false;
+	return w->out_of_memory ? -ENOMEM : 0;
+}
+
+/* The stretch of a trace that a part has loaded: from `start`, as far as it needs and the file allows. */
+struct window {
+	struct blob *trace;
+	uint64_t start, end;
+	bool damaged; /* what follows is */
+};
+
+static bool widen(struct window *window, uint64_t size)
+{
+	uint64_t end = MIN(window->end + size, window->trace->size);
+
+	if (window->damaged || end == window->end)
+		return false;
+	window->damaged = blob_load(window->trace, window->start, end - window->start) < 0;
+	if (window->damaged)
+		return false;
+	if (window->end > window->start)
+		blob_unload(window->trace, window->start, window->end - window->start);
+	window->end = end;
+	return true;
+}
+
+static void window_done(struct window *window)
+{
+	if (window->end > window->start)
+		blob_unload(window->trace, window->start, window->end - window->start);
+}
+
+/* The first PSB from `from` on, with LOOKAHEAD loaded after it. At `limit` or later if there is none before.
+ */
+static uint64_t find_psb(struct window *window, uint64_t from, uint64_t limit)
+{
+	for (;;) {
+		uint64_t found = pt_find_psb(window->trace->data, window->end, from);
+
+		if (found + LOOKAHEAD <= window->end || window->end >= limit + 2 * LOOKAHEAD ||
+		    !widen(window, 8 * KIB))
+			return found;
+	}
+}
+
+static int decode_segments(struct thread_state *thread, struct window *window, uint64_t limit)
+{
+	struct walker *w = &thread->walker;
+	uint64_t psb = find_psb(window, window->start, limit);
+	int r = 0;
+
+	w->part->totals.first_sync = psb < MIN(limit, window->end) ? psb : limit;
+	while (r >= 0 && psb < MIN(limit, window->end)) {
+		uint64_t stop = recording_break_after(w->cpu, psb);
+		uint64_t next = find_psb(window, psb + PSB_SIZE, psb + PT_SEGMENT_MAX);
+
+		next = MIN(next, stop);
+
+		bool too_long = next - psb > PT_SEGMENT_MAX;
+		size_t size = too_long ? PT_SEGMENT_MAX : next - psb;
+
+		r = decode_segment(thread, window->trace, psb, size,
+				   too_long ? size : MIN(MIN(window->end, stop) - psb, size + LOOKAHEAD));
+		if (r >= 0 && too_long)
+			r = add_gap(w, GAP_NO_SYNC);
+		else if (r >= 0 && next == stop)
+			r = add_gap(w, GAP_LOST_TRACE);
+		psb = next;
+	}
+	return r >= 0 && window->damaged && psb >= window->end ? add_gap(w, GAP_DAMAGED) : r;
+}
+
+static struct blob *trace_of(const struct pt_decoder *decoder, size_t cpu_index)
+{
+	struct blob *unwrapped = decoder->cpus[cpu_index].unwrapped;
+
+	return unwrapped ? unwrapped : decoder->recording->cpus[cpu_index].trace;
+}
+
+static size_t count_parts(struct decoder *base, size_t cpu_index)
+{
+	const struct pt_decoder *decoder = (struct pt_decoder *)base;
+
+	return (trace_of(decoder, cpu_index)->size + decoder->part_size - 1) / decoder->part_size;
+}
+
+/* Has the next frame of the file unpacked before it is needed, or all threads would wait for the one that
+ * does it. */
+static void read_ahead(struct blob *trace, uint64_t start, size_t part_size)
+{
+	uint64_t next = start + ARCHIVE_FRAME_SIZE / 4;
+
+	if (next % ARCHIVE_FRAME_SIZE < part_size && blob_load(trace, next, 1) == 0)
+		blob_unload(trace, next, 1);
+}
+
+static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index, size_t part_index,
+		  struct flow_part *part)
+{
+	struct pt_decoder *decoder = (struct pt_decoder *)base;
+	struct thread_state *thread = &decoder->threads[thread_number];
+	struct walker *w = &thread->walker;
+	uint64_t start = part_index * decoder->part_size;
+	CLEANUP(window_done) struct window window = {trace_of(decoder, cpu_index), start, start, false};
+	/* Where hundreds of CPUs take turns, there is no room for two frames of each. */
+	bool goes_on = w->cpu == &decoder->recording->cpus[cpu_index];
+
+	thread->cpu = &decoder->cpus[cpu_index];
+	w->part = part;
+	w->cpu = &decoder->recording->cpus[cpu_index];
+	w->state = (struct flow_state){0};
+	w->ended = false;
+	w->time = 0;
+	part->last = part_index + 1 == count_parts(base, cpu_index);
+
+	widen(&window, decoder->part_size);
+	if (goes_on || decoder->recording->manifest.cpu_count <= CPUS_FEW)
+		read_ahead(window.trace, start, decoder->part_size);
+
+	int r = decode_segments(thread, &window, MIN(start + decoder->part_size, window.trace->size));
+
+	if (r >= 0 && part->last && w->cpu->info->unfrozen)
+		r = add_gap(w, GAP_UNFROZEN);
+	if (!part->synced)
+		part->opening = MIN(part->count, 1);
+	part->end = w->state;
+	return r;
+}
+
+static void pt_decoder_free(struct decoder *base)
+{
+	struct pt_decoder *decoder = (struct pt_decoder *)base;
+
+	for (unsigned i = 0; decoder->threads && i < decoder->thread_count; i++) {
+		graph_done(&decoder->threads[i].walker.graph);
+		free(decoder->threads[i].steps.items);
+	}
+	for (size_t i = 0; decoder->cpus && i < decoder->recording->manifest.cpu_count; i++) {
+		blob_free(decoder->cpus[i].unwrapped);
+		guest_syncs_done(&decoder->cpus[i].guest_syncs);
+	}
+	free(decoder->cpus);
+	free(decoder->threads);
+	free(decoder);
+}
+
+/* A replay holds the events of one part for each CPU. */
+static size_t choose_part_size(size_t cpu_count)
+{
+	return cpu_count <= CPUS_FEW ? 32 * KIB : cpu_count <= 4 * (size_t)CPUS_FEW ? 16 * KIB : 8 * KIB;
+}
+
+int pt_decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **result,
+		   struct error *error)
+{
+	static const struct decoder_ops ops = {count_parts, decode, pt_decoder_free};
+	size_t cpu_count = recording->manifest.cpu_count;
+	struct pt_decoder *decoder = calloc(1, sizeof(*decoder));
+	int r = 0;
+
+	if (!decoder)
+		return error_set(error, -ENOMEM, "cannot start decoding: %m");
+	*decoder = (struct pt_decoder){
+		.decoder.ops = &ops,
+		.recording = recording,
+		.part_size = choose_part_size(cpu_count),
+		.threads = calloc(options->threads, sizeof(struct thread_state)),
+		.thread_count = options->threads,
+		.cpus = calloc(cpu_count + 1, sizeof(struct cpu_trace)),
+	};
+	if (!decoder->threads || !decoder->cpus)
+		r = -ENOMEM;
+
+	for (unsigned i = 0; r >= 0 && i < options->threads; i++) {
+		struct walker *w = &decoder->threads[i].walker;
+
+		w->recording = w->graph.recording = recording;
+		w->skip_ranges = options->skip_ranges;
+		w->graph.knows_functions = options->detail != DETAIL_BRANCHES;
+	}
+	for (size_t i = 0; r >= 0 && i < cpu_count; i++) {
+		pthread_mutex_init(&decoder->cpus[i].lock, NULL);
+		if (recording->cpus[i].trace && recording->cpus[i].info->unfrozen)
+			r = pt_unwrap(&recording->manifest, recording->cpus[i].trace,
+				      &decoder->cpus[i].unwrapped);
+	}
+	if (r < 0) {
+		pt_decoder_free(&decoder->decoder);
+		return error_set(error, r, "cannot start decoding: %m");
+	}
+	*result = &decoder->decoder;
+	return 0;
+}

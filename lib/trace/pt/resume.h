@@ -1,0 +1,13 @@
+/*
+ * Whether a TIP can end a gap. A CPU may defer one, and go on filling the TNT before it. If that TNT was
+ * dropped, some of its outcomes may belong after the TIP, and all later ones would then go to the wrong
+ * branches.
+ */
+#pragma once
+
+#include "lib/trace/pt/walker.h"
+
+/* Notes that walker->step is met in a gap. */
+void walker_drop_step(struct walker *walker);
+/* For walker->step, which gives an address with code. It may move the walker, and changes nothing else. */
+bool walker_can_resume(struct walker *walker);

@@ -1,0 +1,487 @@
+#include "lib/trace/pt/steps.h"
+
+#include "lib/trace/flow.h"
+#include "lib/trace/pt/config.h"
+
+enum { EXTENDED = 0x02, MTC = 0x59, LONG_TNT_SIZE = 8, TIP_MAX = 9, MODE_INTERRUPT_FLAG = 4 };
+
+/* What the next FUP belongs to. */
+enum fup_role { FUP_INTERRUPT, FUP_ABORT, FUP_PASS, FUP_RESUME, FUP_SYNC };
+
+struct parser {
+	struct steps *steps;
+	const uint8_t *trace;
+	struct pt_packet_decoder *packets;
+	struct pt_errata errata;
+	struct pt_clock clock, clock_at_psb;
+	size_t offset;
+	uint64_t last_ip;
+	enum fup_role fup_role;
+	bool interrupted; /* a FUP waits for its TIP */
+	uint64_t interrupted_at;
+	uint8_t mode, flags;
+	bool interrupt_flag;
+	bool guest_tsc;                /* the last TSC packet was not the host's */
+	size_t pagings, pagings_after; /* PIP packets since there were that many steps */
+};
+
+static inline struct step *last_step(const struct parser *p)
+{
+	return &p->steps->items[p->steps->count - 1];
+}
+
+/* There is room, since no packet yields more steps than it has bytes. */
+static inline struct step *add_step(struct parser *p, enum step_kind kind, uint64_t ip)
+{
+	struct step *step = &p->steps->items[p->steps->count++];
+
+	*step = (struct step){.ip = ip,
+			      .time = p->clock.time,
+			      .offset = (uint32_t)p->offset,
+			      .kind = kind,
+			      .flags = p->flags,
+			      .mode = p->mode};
+	p->flags &= STEP_IN_GUEST;
+	return step;
+}
+
+/* A FUP that no TIP follows only tells where execution was. */
+static inline void settle_fup(struct parser *p)
+{
+	if (unlikely(p->interrupted))
+		add_step(p, STEP_PASS, p->interrupted_at);
+	p->interrupted = false;
+}
+
+static inline void on_bits(struct parser *p, uint64_t bits, unsigned count)
+{
+	settle_fup(p);
+	p->fup_role = FUP_INTERRUPT;
+	p->pagings = 0;
+
+	add_step(p, STEP_BITS, bits)->count = (uint8_t)count;
+}
+
+static inline void on_tip(struct parser *p, uint64_t ip, bool leaves)
+{
+	struct step *step = add_step(p, leaves ? STEP_DISABLE : STEP_TARGET, ip);
+
+	if (p->interrupted) {
+		step->kind = STEP_ASYNC;
+		step->at = p->interrupted_at;
+		step->flags |= leaves ? STEP_LEAVES : 0;
+		if (p->fup_role == FUP_ABORT)
+			step->flags |= STEP_ABORTS | (p->errata.bdm64 ? STEP_DUBIOUS : 0);
+		else if (leaves && p->errata.skd022)
+			step->flags |= STEP_DUBIOUS;
+	}
+	p->interrupted = false;
+	p->fup_role = FUP_INTERRUPT;
+}
+
+static void on_enable(struct parser *p, uint64_t ip)
+{
+	struct step *last = last_step(p);
+
+	/* Errata BDM70 and APL12: a FUP in PSB+ or after OVF, although tracing starts only now. */
+	if (last->kind == STEP_SYNC)
+		last->ip = 0;
+	else if (last->kind == STEP_ENABLE && (last->flags & STEP_RESUMES))
+		p->steps->count--;
+	p->interrupted = false;
+	p->fup_role = FUP_INTERRUPT;
+	add_step(p, STEP_ENABLE, ip);
+}
+
+static void on_fup(struct parser *p, uint64_t ip, bool suppressed)
+{
+	settle_fup(p);
+	if (p->fup_role == FUP_SYNC) {
+		last_step(p)->ip = ip;
+	} else if (p->fup_role == FUP_INTERRUPT || p->fup_role == FUP_ABORT) {
+		p->interrupted = !suppressed;
+		p->interrupted_at = ip;
+	} else {
+		if (ip && p->fup_role == FUP_RESUME)
+			add_step(p, STEP_ENABLE, ip)->flags |= STEP_RESUMES;
+		else if (ip)
+			add_step(p, STEP_PASS, ip);
+		p->fup_role = FUP_INTERRUPT;
+	}
+}
+
+/* PSB+ comes in any order, so its step is completed last. */
+static void end_sync(struct parser *p, bool whole)
+{
+	if (p->fup_role != FUP_SYNC)
+		return;
+
+	struct step *sync = last_step(p);
+
+	sync->time = p->clock.time;
+	sync->mode = p->mode;
+	sync->flags = p->flags | (whole ? 0 : STEP_UNSURE) | (p->guest_tsc ? STEP_IN_GUEST : 0);
+	if (!whole)
+		sync->ip = 0;
+	p->fup_role = FUP_INTERRUPT;
+}
+
+static void on_overflow(struct parser *p)
+{
+	enum gap_cause cut = pt_cut_before(p->trace, p->offset + 2);
+
+	end_sync(p, false);
+	add_step(p, cut != GAP_NONE ? STEP_CUT : STEP_OVERFLOW, 0)->cause = cut;
+	p->interrupted = false;
+	p->last_ip = 0;
+	p->fup_role = FUP_RESUME;
+}
+
+static void claim_fup(struct parser *p, enum fup_role role)
+{
+	/* After an overflow any FUP will do to resume at (erratum SKD010 drops the proper one). */
+	if (p->fup_role != FUP_SYNC && (p->fup_role != FUP_RESUME || role == FUP_ABORT))
+		p->fup_role = role;
+}
+
+static void on_mode(struct parser *p, const struct pt_packet_mode *mode)
+{
+	if (mode->leaf == pt_mol_tsx) {
+		claim_fup(p, mode->bits.tsx.abrt ? FUP_ABORT : FUP_PASS);
+		return;
+	}
+	p->mode = mode->bits.exec.csl ? 0 : mode->bits.exec.csd ? FLOW_32BIT : FLOW_16BIT;
+
+	/* With Event Trace it has the interrupt flag too, and a FUP tells where that changed. */
+	bool interrupt_flag = p->trace[p->offset + 1] & MODE_INTERRUPT_FLAG;
+
+	if (interrupt_flag != p->interrupt_flag)
+		claim_fup(p, FUP_PASS);
+	p->interrupt_flag = interrupt_flag;
+}
+
+static void on_paging(struct parser *p, bool guest)
+{
+	/* In a PSB+, the guest's TSC comes before the PIP that shows it to be one. */
+	if (guest && p->fup_role == FUP_SYNC) {
+		uint64_t cycle_size = p->clock.cycle_size;
+
+		p->clock = p->clock_at_psb;
+		p->clock.cycle_size = cycle_size;
+		p->flags &= ~STEP_FRESH_TSC;
+	}
+	p->flags = (p->flags & ~STEP_IN_GUEST) | (guest ? STEP_IN_GUEST : 0);
+	if (last_step(p)->kind == STEP_TARGET && !p->interrupted)
+		last_step(p)->flags |= STEP_BEFORE_PIP;
+	if (p->pagings_after != p->steps->count)
+		p->pagings = 0;
+	p->pagings_after = p->steps->count;
+	p->pagings += p->fup_role == FUP_INTERRUPT && !p->interrupted && !guest;
+}
+
+static inline uint64_t next_ip(struct parser *p, enum pt_ip_compression compression, uint64_t payload)
+{
+	if (compression == pt_ipc_suppressed)
+		return 0;
+	p->last_ip = pt_update_ip(p->last_ip, compression, payload);
+	return p->last_ip;
+}
+
+/* Returns false if the packet cannot stand here. */
+static bool on_flow_packet(struct parser *p, const struct pt_packet *packet)
+{
+	if (p->fup_role == FUP_SYNC && packet->type != ppt_fup)
+		return false;
+	if (packet->type == ppt_tnt_8 || packet->type == ppt_tnt_64) {
+		on_bits(p, packet->payload.tnt.payload, packet->payload.tnt.bit_size);
+		return true;
+	}
+
+	/* A call through a null pointer goes to 0, and faults there. */
+	bool suppressed = packet->payload.ip.ipc == pt_ipc_suppressed;
+	uint64_t ip = next_ip(p, packet->payload.ip.ipc, packet->payload.ip.ip);
+
+	if (packet->type == ppt_fup)
+		on_fup(p, ip, suppressed);
+	else if (packet->type == ppt_tip_pgd)
+		on_tip(p, ip, true);
+	else if (suppressed)
+		return false;
+	else if (packet->type == ppt_tip)
+		on_tip(p, ip, false);
+	else
+		on_enable(p, ip);
+	return true;
+}
+
+/* Returns 0 or a libipt error. */
+static int on_packet(struct parser *p, const struct pt_packet *packet)
+{
+	if (packet->type == ppt_tsc)
+		p->guest_tsc = pt_clock_is_guests(&p->clock, packet->payload.tsc.tsc);
+	if (((p->flags & STEP_IN_GUEST) || p->guest_tsc) &&
+	    (packet->type == ppt_tsc || packet->type == ppt_tma))
+		return 0;
+
+	switch (packet->type) {
+	case ppt_tnt_8:
+	case ppt_tnt_64:
+	case ppt_tip:
+	case ppt_tip_pge:
+	case ppt_tip_pgd:
+	case ppt_fup:
+		return on_flow_packet(p, packet) ? 0 : -pte_bad_context;
+	case ppt_psbend:
+		end_sync(p, true);
+		break;
+	case ppt_ovf:
+		on_overflow(p);
+		break;
+	case ppt_mode:
+		on_mode(p, &packet->payload.mode);
+		break;
+	case ppt_pip:
+		on_paging(p, packet->payload.pip.nr);
+		break;
+	case ppt_ptw:
+	case ppt_exstop:
+		if (packet->type == ppt_ptw ? packet->payload.ptw.ip : packet->payload.exstop.ip)
+			claim_fup(p, FUP_PASS);
+		break;
+	case ppt_tsc:
+		pt_clock_tsc(&p->clock, packet->payload.tsc.tsc);
+		p->flags |= STEP_FRESH_TSC;
+		break;
+	case ppt_tma:
+		pt_clock_tma(&p->clock, packet->payload.tma.ctc, packet->payload.tma.fc);
+		break;
+	case ppt_mtc:
+		pt_clock_mtc(&p->clock, packet->payload.mtc.ctc);
+		break;
+	case ppt_cbr:
+		pt_clock_cbr(&p->clock, packet->payload.cbr.ratio);
+		break;
+	case ppt_cyc:
+		pt_clock_cyc(&p->clock, packet->payload.cyc.value);
+		break;
+	case ppt_invalid: /* libipt's word for a TMA that erratum SKZ84 garbled */
+	case ppt_pad:
+	case ppt_psb:
+	case ppt_vmcs:
+	case ppt_stop:
+	case ppt_mnt:
+	case ppt_mwait:
+	case ppt_pwre:
+	case ppt_pwrx:
+		break;
+	default:
+		return -pte_bad_opc;
+	}
+	return 0;
+}
+
+/* Returns the packet's size, or a libipt error. */
+static int read_any_packet(struct parser *p, size_t end)
+{
+	const uint8_t *at = p->trace + p->offset;
+	struct pt_packet packet;
+
+	/* Erratum SKD007: an OVF in place of the rest of a CYC. */
+	if (p->errata.skd007 && (at[0] & 7) == 7 && p->offset + 3 <= end && at[1] == 0x02 && at[2] == 0xf3)
+		return 1;
+
+	struct pt_event_packet event = pt_event_packet_at(at, end - p->offset);
+
+	if (event.owns_fup)
+		claim_fup(p, FUP_PASS);
+	if (event.name)
+		return p->offset + event.size <= end ? (int)event.size : -pte_eos;
+
+	int size = pt_pkt_sync_set(p->packets, p->offset);
+
+	if (size >= 0)
+		size = pt_pkt_next(p->packets, &packet, sizeof(packet));
+	if (size < 0)
+		return size;
+	if (p->offset + (size_t)size > end)
+		return -pte_bad_packet;
+	return on_packet(p, &packet) ?: size;
+}
+
+/* Of a TIP that has an address; else 0. */
+static inline unsigned tip_size(unsigned head)
+{
+	static const uint8_t sizes[8] = {0, 3, 5, 7, 7, 0, 9, 0};
+
+	return (head & 0x1f) == 0x0d ? sizes[head >> 5] : 0;
+}
+
+static inline uint64_t tip_address(struct parser *p, const uint8_t *packet)
+{
+	uint64_t payload;
+
+	memcpy(&payload, packet + 1, sizeof(payload));
+	return next_ip(p, packet[0] >> 5, payload);
+}
+
+/* The few packets that make up nearly all of a trace, without a call into libipt. Returns 0 for others. */
+static inline int read_common_packet(struct parser *p)
+{
+	const uint8_t *at = p->trace + p->offset;
+	unsigned head = at[0];
+
+	if (!(head & 1) && head > 2) {
+		unsigned count = 30 - (unsigned)__builtin_clz(head);
+
+		on_bits(p, head >> 1 & ((1U << count) - 1), count);
+		return 1;
+	}
+	if (tip_size(head)) {
+		on_tip(p, tip_address(p, at), false);
+		return (int)tip_size(head);
+	}
+	if (head == MTC) {
+		pt_clock_mtc(&p->clock, at[1]);
+		return 2;
+	}
+	return head == 0;
+}
+
+/*
+ * Short TNTs and MTCs come in an order that no branch predictor can learn, so they are read without branches:
+ * each turn takes an MTC if one is there, and then a TNT if one is there. TIPs do not end the run either.
+ */
+static inline void read_run(struct parser *p, size_t end)
+{
+	struct step *first = p->steps->items + p->steps->count, *step = first;
+	const uint8_t *trace = p->trace, flags = p->flags, mode = p->mode;
+	size_t offset = p->offset;
+	struct pt_beat beat;
+
+	if (p->interrupted || p->fup_role != FUP_INTERRUPT || (flags & STEP_FRESH_TSC) ||
+	    !pt_beat_begin(&p->clock, &beat))
+		return;
+	end = MIN(end, offset + 2 * (size_t)BEAT_PACKETS_MAX);
+	for (uint32_t taken = 1, word; taken && offset + 2 + TIP_MAX <= end; offset += taken) {
+		memcpy(&word, trace + offset, sizeof(word));
+
+		uint32_t if_mtc = -(uint32_t)((uint8_t)word == MTC), head = (uint8_t)(word >> (16 & if_mtc));
+		uint32_t top = 31 ^ (unsigned)__builtin_clz(head | 2), is_tnt = ~head & (head > 2);
+
+		step->time = pt_beat_mtc(&beat, beat.payload ^ ((beat.payload ^ word >> 8) & if_mtc));
+		step->offset = (uint32_t)offset + (2 & if_mtc);
+		step->flags = flags;
+		step->mode = mode;
+		if (tip_size(head)) {
+			step->ip = tip_address(p, trace + step->offset);
+			step->kind = STEP_TARGET;
+			step++->count = 0;
+			taken = (2 & if_mtc) + tip_size(head);
+			continue;
+		}
+		step->bits = (head ^ 1U << top) >> 1;
+		step->kind = STEP_BITS;
+		step->count = (uint8_t)(top - 1);
+		step += is_tnt;
+		taken = (2 & if_mtc) + is_tnt;
+	}
+	pt_beat_end(&p->clock, &beat);
+	p->offset = offset;
+	p->steps->count += (size_t)(step - first);
+}
+
+/* Reads from the PSB at p->offset up to `end`, or until there are step_limit steps. */
+static void read_segment(struct parser *p, size_t end, size_t step_limit)
+{
+	settle_fup(p);
+	add_step(p, STEP_SYNC, 0);
+	p->offset += PSB_SIZE;
+	p->last_ip = 0;
+	p->mode = p->flags = 0;
+	p->guest_tsc = false;
+	p->fup_role = FUP_SYNC;
+	p->clock_at_psb = p->clock;
+
+	while (p->offset < end && p->steps->count < step_limit) {
+		int size = p->offset + TIP_MAX <= end && p->fup_role != FUP_SYNC ? read_common_packet(p) : 0;
+
+		if (!size)
+			size = read_any_packet(p, end);
+		if (size < 0) {
+			end_sync(p, false);
+			/* A trace may end inside a packet. */
+			if (size != -pte_eos)
+				add_step(p, STEP_MALFORMED, 0)->cause =
+					size == -pte_bad_opc ? GAP_UNKNOWN_PACKET : GAP_BAD_PACKET;
+			p->interrupted = false;
+			return;
+		}
+		p->offset += (size_t)size;
+		if (step_limit == SIZE_MAX)
+			read_run(p, end);
+	}
+	end_sync(p, false);
+}
+
+int pt_read_steps(struct pt_clock *clock, const uint8_t *trace, size_t end, size_t size, struct steps *steps)
+{
+	struct pt_config config;
+
+	pt_configure(&config, &clock->manifest->pt, trace, size);
+
+	CLEANUP(pt_pkt_free_decoderp) struct pt_packet_decoder *packets = pt_pkt_alloc_decoder(&config);
+	struct parser p = {
+		.steps = steps, .trace = trace, .packets = packets, .errata = config.errata, .clock = *clock};
+
+	if (!packets || ARRAY_RESERVE(steps->items, steps->capacity, end + 8) < 0)
+		return -ENOMEM;
+	steps->count = 0;
+	steps->trace = trace;
+	p.clock.ran_back = false;
+	read_segment(&p, end, SIZE_MAX);
+	*clock = p.clock;
+
+	if (end < size) {
+		settle_fup(&p);
+		if (last_step(&p)->flags & STEP_UNSURE)
+			add_step(&p, STEP_MALFORMED, 0)->cause = GAP_BAD_PACKET;
+
+		size_t count = steps->count + 1;
+
+		/* One step further, which may show that the PSB's FUP is false. */
+		p.offset = end;
+		read_segment(&p, size, count + 1);
+		steps->count = count;
+	} else if (p.pagings_after == steps->count) {
+		/* Nothing later tells how far execution got. */
+		while (p.pagings--)
+			add_step(&p, STEP_PAGING, 0);
+	}
+
+	/* An estimate from CYC packets may have run past the next true time. */
+	for (size_t i = steps->count - 1; p.clock.ran_back && i-- > 0;)
+		if (steps->items[i + 1].time)
+			steps->items[i].time = MIN(steps->items[i].time, steps->items[i + 1].time);
+	return 0;
+}
+
+/* What PAD and CYC packets take up from here on. Neither forces a TNT out. */
+static size_t filler_size(const uint8_t *bytes, size_t size)
+{
+	size_t at = 0;
+
+	while (at < size && (!bytes[at] || (bytes[at] & 3) == 3))
+		for (bool more = bytes[at++] & 4; more && at < size;)
+			more = bytes[at++] & 1;
+	return at;
+}
+
+bool pt_steps_adjoin(const struct steps *steps, const struct step *step)
+{
+	unsigned head = steps->trace[step->offset];
+	size_t end = step->offset + (step->kind == STEP_TARGET ? tip_size(head)
+				     : head == EXTENDED        ? LONG_TNT_SIZE
+							       : 1);
+
+	return end + filler_size(steps->trace + end, step[1].offset - end) == step[1].offset;
+}

@@ -1,0 +1,71 @@
+#include "lib/trace/pt/trace-times.h"
+
+#include "lib/model/shortage.h"
+#include "lib/trace/pt/packets.h"
+#include "lib/trace/pt/steps.h"
+
+#define PSB_PLUS_MAX 256
+
+size_t trace_last_psb(const uint8_t *trace, size_t size, size_t from)
+{
+	size_t last = size;
+
+	/* From ever further back, since it is nearly always close to the end. */
+	for (size_t reach = 16 * KIB, start = size; last == size && start > from; reach *= 4) {
+		start = MAX(from, saturating_sub(size, reach));
+		for (size_t at = start; (at = pt_find_psb(trace, size, at)) < size; at += PSB_SIZE)
+			last = at;
+	}
+	return last;
+}
+
+/* The first or the last step of a segment; all zero if it has none. */
+static struct step read_step(struct pt_clock *clock, const uint8_t *trace, size_t size, bool last)
+{
+	struct steps steps = {0};
+	struct step step = {0};
+
+	if (size > PSB_SIZE && pt_read_steps(clock, trace, size, size, &steps) >= 0)
+		step = steps.items[last ? steps.count - 1 : 0];
+	shortage_note();
+	free(steps.items);
+	return step;
+}
+
+static struct step read_sync(const struct manifest *manifest, const uint8_t *trace, size_t size)
+{
+	return read_step(&(struct pt_clock){.manifest = manifest}, trace, MIN(size, (size_t)PSB_PLUS_MAX),
+			 false);
+}
+
+uint64_t trace_sync_time(const struct manifest *manifest, const uint8_t *trace, size_t size)
+{
+	return read_sync(manifest, trace, size).time;
+}
+
+uint64_t trace_end_time(const struct manifest *manifest, const uint8_t *trace, size_t size)
+{
+	struct pt_clock clock = {.manifest = manifest};
+	size_t psb = size;
+	uint64_t time = 0;
+
+	/* The last PSB+ may be cut short before its time, and none in a guest has the host's. */
+	for (int tries = 0; tries < 2;) {
+		size_t before = trace_last_psb(trace, psb, saturating_sub(psb, 16 * PT_SEGMENT_MAX));
+
+		if (before == psb)
+			break;
+
+		struct step sync = read_sync(manifest, trace + before, psb - before);
+
+		psb = before;
+		if (sync.time)
+			break;
+		tries += !(sync.flags & STEP_IN_GUEST);
+	}
+	for (size_t next; psb < size; psb = next) {
+		next = pt_find_psb(trace, size, psb + PSB_SIZE);
+		time = read_step(&clock, trace + psb, MIN(next - psb, PT_SEGMENT_MAX), true).time ?: time;
+	}
+	return time;
+}

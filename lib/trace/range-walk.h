@@ -1,0 +1,21 @@
+/* Reads back the instructions of an executed range. */
+#pragma once
+
+#include "lib/symbols/symbols.h"
+#include "lib/trace/instruction.h"
+
+struct range_walk {
+	struct recording *recording;
+	struct symbolizer *symbolizer;
+	const struct flow_event *range;
+	int32_t pid;
+	uint32_t done; /* instructions; starts at 0 */
+
+	/* The current one. */
+	uint64_t address;
+	uint8_t bytes[INSTRUCTION_MAX];
+	uint8_t size;
+};
+
+/* Returns 1, 0 at the end, or -EILSEQ if no version of the code at walk->address fits the range. */
+int range_walk_next(struct range_walk *walk);
