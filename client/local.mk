@@ -14,6 +14,7 @@ libclient_a_SOURCES += client/commands/cause.c client/commands/cause.h
 libclient_a_SOURCES += client/commands/check.c
 libclient_a_SOURCES += client/commands/json.c client/commands/json.h
 libclient_a_SOURCES += client/commands/locate.c client/commands/locate.h
+libclient_a_SOURCES += client/commands/reading.c client/commands/reading.h
 libclient_a_SOURCES += client/commands/show.c
 libclient_a_SOURCES += client/commands/timeline.c client/commands/timeline.h
 libclient_a_SOURCES += client/commands/timeline-chart.c

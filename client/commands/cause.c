@@ -9,10 +9,10 @@
 
 enum { FRAMES_SHOWN = 40, LOG_LINES_SHOWN = 60 };
 
-static void print_stack(const struct view *view, const struct perf_sample *sample)
+static void print_stack(const struct reading *reading, const struct perf_sample *sample)
 {
 	struct frame frames[FRAMES_MAX];
-	size_t count = sample->chain_count ? sound_frames(view, sample, frames) : 0;
+	size_t count = sample->chain_count ? sound_frames(reading, sample, frames) : 0;
 
 	if (count > FRAMES_SHOWN)
 		terminal_line("  (%zu outer calls)", count - FRAMES_SHOWN);
@@ -31,19 +31,20 @@ static void print_stack(const struct view *view, const struct perf_sample *sampl
 	}
 }
 
-static void print_task(const struct view *view)
+static void print_task(const struct reading *reading)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 	struct perf_sample sample = manifest_cause_sample(manifest);
 	uint64_t since = manifest->cause.since;
 	struct task_name name;
 
-	view_wants_sample(view, &sample, &name);
+	query_has_sample(&reading->query, &sample, &name);
 	terminal_line("\n%s%s fired%s in %s on cpu%d%s%s%s", terminal_style(STYLE_BOLD),
 		      TEXT(manifest->trigger.name ?: "?"), terminal_style(STYLE_PLAIN), name.text,
 		      manifest->cause.cpu, since ? ", for a call that began at " : "",
-		      since ? TEXT_DURATION(view_time(view, since)) : "", sample.chain_count ? ":" : "");
-	print_stack(view, &sample);
+		      since ? TEXT_DURATION(recording_time(reading->recording, since)) : "",
+		      sample.chain_count ? ":" : "");
+	print_stack(reading, &sample);
 }
 
 static void print_log(const char *log)
@@ -62,35 +63,35 @@ static void print_log(const char *log)
 		terminal_line("  (--json has the rest)");
 }
 
-void cause_print(const struct view *view)
+void cause_print(const struct reading *reading)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 
 	if (manifest->cause.has_task)
-		print_task(view);
+		print_task(reading);
 	if (manifest->trigger.log)
 		print_log(manifest->trigger.log);
 }
 
-static json_t *cause_json(const struct view *view)
+static json_t *cause_json(const struct reading *reading)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 	struct perf_sample sample = manifest_cause_sample(manifest);
 	struct task_name name;
 
 	if (!manifest->cause.has_task)
 		return json_null();
-	view_wants_sample(view, &sample, &name);
+	query_has_sample(&reading->query, &sample, &name);
 	return json_pack("{s:o, s:i, s:o, s:o}", "task", task_json(&name), "cpu", manifest->cause.cpu,
-			 "since", time_json(view, manifest->cause.since), "stack",
-			 sample.chain_count ? stack_json(view, &sample) : json_array());
+			 "since", time_json(reading, manifest->cause.since), "stack",
+			 sample.chain_count ? stack_json(reading, &sample) : json_array());
 }
 
-void cause_add_json(const struct view *view, json_t *trigger)
+void cause_add_json(const struct reading *reading, json_t *trigger)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 
 	json_object_set_new(trigger, "name", text_json(manifest->trigger.name));
 	json_object_set_new(trigger, "log", text_json(manifest->trigger.log));
-	json_object_set_new(trigger, "cause", cause_json(view));
+	json_object_set_new(trigger, "cause", cause_json(reading));
 }

@@ -1,9 +1,9 @@
 /* What an automatic trigger saw: the task and its stack, or the kernel's report. */
 #pragma once
 
-#include "lib/analysis/view.h"
+#include "client/commands/reading.h"
 
 /* Prints nothing for other snapshots. */
-void cause_print(const struct view *view);
+void cause_print(const struct reading *reading);
 /* Adds "name", "log" and "cause" to the trigger's object. */
-void cause_add_json(const struct view *view, json_t *trigger);
+void cause_add_json(const struct reading *reading, json_t *trigger);

@@ -19,8 +19,8 @@ static int64_t untraced_time(const struct cpu_info *cpu)
 
 static json_t *cpu_json(const struct survey *survey, size_t index)
 {
-	const struct view *view = survey->view;
-	const struct recording_cpu *cpu = &view->recording->cpus[index];
+	const struct reading *reading = survey->reading;
+	const struct recording_cpu *cpu = &reading->recording->cpus[index];
 	const struct stream_info *trace = &cpu->info->streams[STREAM_TRACE];
 	const struct flow_totals *totals = &survey->totals[index];
 
@@ -35,9 +35,9 @@ static json_t *cpu_json(const struct survey *survey, size_t index)
 		"instructions", (json_int_t)totals->instructions,
 		"branches", (json_int_t)totals->branches,
 		"samples", (json_int_t)cpu->sample_count + cpu->samples_left_out,
-		"trace_window", span_json(view, survey_window(survey, index, STREAM_TRACE)),
-		"sample_window", span_json(view, survey_window(survey, index, STREAM_SAMPLES)),
-		"freeze_delay", time_json(view, was_paused(cpu->info) ? cpu->info->frozen_at : 0),
+		"trace_window", span_json(reading, survey_window(survey, index, STREAM_TRACE)),
+		"sample_window", span_json(reading, survey_window(survey, index, STREAM_SAMPLES)),
+		"freeze_delay", time_json(reading, was_paused(cpu->info) ? cpu->info->frozen_at : 0),
 		"untraced", was_paused(cpu->info) ? json_integer(untraced_time(cpu->info)) : json_null());
 	// clang-format on
 }
@@ -46,8 +46,8 @@ static int print_json(const struct survey *survey)
 {
 	json_t *cpus = json_array();
 
-	for (size_t i = 0; i < survey->view->recording->manifest.cpu_count; i++)
-		if (survey->view->cpus[i])
+	for (size_t i = 0; i < survey->reading->recording->manifest.cpu_count; i++)
+		if (query_has_cpu_index(&survey->reading->query, i))
 			cpus = array_with(cpus, cpu_json(survey, i));
 
 	json_t *result = json_pack("{s:I, s:I, s:I, s:o}", "instructions", (json_int_t)survey->instructions,
@@ -67,7 +67,7 @@ static void print_window(const struct survey *survey, size_t index, enum stream_
 
 static void print_cpu(const struct survey *survey, size_t index)
 {
-	const struct recording_cpu *cpu = &survey->view->recording->cpus[index];
+	const struct recording_cpu *cpu = &survey->reading->recording->cpus[index];
 	const struct stream_info *trace = &cpu->info->streams[STREAM_TRACE];
 	const struct flow_totals *totals = &survey->totals[index];
 
@@ -86,10 +86,10 @@ static void print_cpu(const struct survey *survey, size_t index)
 
 static int print_text(const struct survey *survey)
 {
-	const struct recording *recording = survey->view->recording;
+	const struct recording *recording = survey->reading->recording;
 
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++)
-		if (survey->view->cpus[i])
+		if (query_has_cpu_index(&survey->reading->query, i))
 			print_cpu(survey, i);
 
 	int r = survey_print_findings(survey, SIZE_MAX);
@@ -104,13 +104,13 @@ static int print_text(const struct survey *survey)
 	return r;
 }
 
-static int check(struct view *view)
+static int check(struct reading *reading)
 {
 	CLEANUP(survey_done) struct survey survey = {0};
-	int r = survey_take(view, &survey);
+	int r = survey_take(reading, &survey);
 
 	if (r >= 0)
-		r = view->cli->json ? print_json(&survey) : print_text(&survey);
+		r = reading->cli->json ? print_json(&survey) : print_text(&survey);
 	if (r < 0)
 		return r;
 	return survey.errors ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -118,5 +118,5 @@ static int check(struct view *view)
 
 int command_check(const struct cli *cli)
 {
-	return view_run_without_stacks(cli, check);
+	return reading_run_without_stacks(cli, check);
 }

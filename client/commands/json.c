@@ -25,17 +25,17 @@ json_t *address_json(uint64_t address)
 	return address ? json_sprintf("0x%" PRIx64, address) : json_null();
 }
 
-json_t *time_json(const struct view *view, uint64_t time)
+json_t *time_json(const struct reading *reading, uint64_t time)
 {
-	return time ? json_integer(view_time(view, time)) : json_null();
+	return time ? json_integer(recording_time(reading->recording, time)) : json_null();
 }
 
-json_t *span_json(const struct view *view, struct time_span span)
+json_t *span_json(const struct reading *reading, struct time_span span)
 {
 	if (!span.from || span.from > span.until)
 		return json_null();
-	return json_pack("{s:o, s:o}", "from", time_json(view, span.from), "until",
-			 time_json(view, span.until));
+	return json_pack("{s:o, s:o}", "from", time_json(reading, span.from), "until",
+			 time_json(reading, span.until));
 }
 
 json_t *task_json(const struct task_name *name)
@@ -67,10 +67,10 @@ json_t *source_json(struct source_line line)
 			 : json_null();
 }
 
-json_t *stack_json(const struct view *view, const struct perf_sample *sample)
+json_t *stack_json(const struct reading *reading, const struct perf_sample *sample)
 {
 	struct frame frames[FRAMES_MAX];
-	size_t count = symbolize_sample(view->symbolizer, sample, frames);
+	size_t count = symbolize_sample(reading->reader->symbolizer, sample, frames);
 	json_t *stack = json_array();
 
 	for (size_t i = 0; i < count && !frames[i].is_cut; i++)
@@ -78,11 +78,11 @@ json_t *stack_json(const struct view *view, const struct perf_sample *sample)
 	return stack;
 }
 
-json_t *gap_json(const struct view *view, int cpu, uint64_t time, const struct gap *gap)
+json_t *gap_json(const struct reading *reading, int cpu, uint64_t time, const struct gap *gap)
 {
 	char detail[LABEL_MAX];
 
-	return json_pack("{s:i, s:o, s:s, s:b, s:o, s:o, s:o}", "cpu", cpu, "time", time_json(view, time),
+	return json_pack("{s:i, s:o, s:s, s:b, s:o, s:o, s:o}", "cpu", cpu, "time", time_json(reading, time),
 			 "cause", gap_cause_name(gap->cause), "error", gap_is_error(gap->cause), "address",
 			 address_json(gap->address), "object", object_json(gap->mapping), "detail",
 			 text_json(gap_describe(gap, detail, sizeof(detail))));

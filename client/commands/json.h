@@ -1,20 +1,20 @@
 /* The JSON forms that views share. Each returns a new reference, or NULL without memory. */
 #pragma once
 
-#include "lib/analysis/view.h"
+#include "client/commands/reading.h"
 
 /* "0xffffffff81000000", since a number this large would not survive most readers. null for 0. */
 json_t *address_json(uint64_t address);
 /* Nanoseconds after the trigger; null for 0, which is no time. */
-json_t *time_json(const struct view *view, uint64_t time);
+json_t *time_json(const struct reading *reading, uint64_t time);
 /* {from, until}, or null if it is empty. */
-json_t *span_json(const struct view *view, struct time_span span);
+json_t *span_json(const struct reading *reading, struct time_span span);
 json_t *task_json(const struct task_name *name);
 json_t *place_json(uint64_t address, const struct place *place);
 json_t *source_json(struct source_line line);
 /* The call chain, innermost first. */
-json_t *stack_json(const struct view *view, const struct perf_sample *sample);
-json_t *gap_json(const struct view *view, int cpu, uint64_t time, const struct gap *gap);
+json_t *stack_json(const struct reading *reading, const struct perf_sample *sample);
+json_t *gap_json(const struct reading *reading, int cpu, uint64_t time, const struct gap *gap);
 json_t *texts_json(char *const *texts, size_t count);
 
 /* Takes over both, and returns the array, or NULL if either is NULL. */

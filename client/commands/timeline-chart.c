@@ -77,7 +77,7 @@ static void fill_cpu(struct chart *chart, size_t index)
 	for (size_t i = 0; i < timeline->survey.gap_count; i++) {
 		const struct found_gap *gap = &timeline->survey.gaps[i];
 
-		if (gap->cpu == timeline->view->recording->cpus[index].info->cpu)
+		if (gap->cpu == timeline->reading->recording->cpus[index].info->cpu)
 			fill(chart, SLOT_GAP, gap->time, gap->until - gap->time);
 	}
 }
@@ -137,14 +137,15 @@ static void print_row(const struct chart *chart, const char *label,
 static void print_axis(const struct chart *chart)
 {
 	enum { TICK_COLUMNS = 20, END_COLUMNS = 12 };
-	const struct view *view = chart->timeline->view;
-	int64_t end = view_time(view, chart->span.until);
+	const struct reading *reading = chart->timeline->reading;
+	int64_t end = recording_time(reading->recording, chart->span.until);
 	char axis[COLUMNS_MAX + 64];
 	int used = 0;
 
 	for (size_t i = 0; i + 2 * END_COLUMNS <= chart->columns; i += TICK_COLUMNS)
 		used += snprintf(axis + used, sizeof(axis) - (size_t)used, "%*s|%s", MAX((int)i - used, 0),
-				 "", TEXT_DURATION(view_time(view, column_start(chart, i))));
+				 "",
+				 TEXT_DURATION(recording_time(reading->recording, column_start(chart, i))));
 	snprintf(axis + used, sizeof(axis) - (size_t)used, "%*s|", MAX((int)chart->columns - 1 - used, 0),
 		 end ? TEXT_DURATION(end) : "trigger");
 	terminal_line("%*s%s", LABEL_COLUMNS, "", axis);
@@ -153,7 +154,7 @@ static void print_axis(const struct chart *chart)
 static void print_chart(const struct timeline *timeline, const char *title, struct time_span span,
 			bool traced)
 {
-	const struct view *view = timeline->view;
+	const struct reading *reading = timeline->reading;
 	size_t room = terminal_width() == TERMINAL_UNLIMITED ? COLUMNS_DEFAULT : terminal_room(LABEL_COLUMNS);
 	struct chart chart = {timeline, span, MIN(MIN(room, (size_t)COLUMNS_MAX), span_length(span)), {{0}}};
 	char label[16];
@@ -164,11 +165,11 @@ static void print_chart(const struct timeline *timeline, const char *title, stru
 	terminal_line("%s%s%s; a column is %s", STYLED(STYLE_BOLD, title),
 		      TEXT_DURATION((int64_t)(span_length(span) / chart.columns)));
 	print_axis(&chart);
-	for (size_t i = 0; i < view->recording->manifest.cpu_count; i++) {
-		if (!view->cpus[i])
+	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++) {
+		if (!query_has_cpu_index(&reading->query, i))
 			continue;
 		fill_cpu(&chart, i);
-		snprintf(label, sizeof(label), "cpu%d", view->recording->cpus[i].info->cpu);
+		snprintf(label, sizeof(label), "cpu%d", reading->recording->cpus[i].info->cpu);
 		print_row(&chart, label, task_mark);
 		if (traced)
 			print_row(&chart, "  trace", trace_mark);

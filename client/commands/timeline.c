@@ -14,14 +14,14 @@ enum { LETTERS_PER_CHART = 10, SOURCES_SHOWN = 10, GAP_LINES = 5, NAME_COLUMNS =
 
 static int cpu_number(const struct timeline *timeline, size_t index)
 {
-	return timeline->view->recording->cpus[index].info->cpu;
+	return timeline->reading->recording->cpus[index].info->cpu;
 }
 
 static struct task_name name_at(const struct timeline *timeline, struct task_id task, uint64_t time)
 {
 	struct task_name name;
 
-	task_name_at(timeline->view->recording, task, time, &name);
+	task_name_at(timeline->reading->recording, task, time, &name);
 	return name;
 }
 
@@ -57,15 +57,15 @@ static void give_letters(struct timeline *timeline)
 	}
 }
 
-static const char *window_text(char out[static 80], const struct view *view, struct time_span window)
+static const char *window_text(char out[static 80], const struct reading *reading, struct time_span window)
 {
 	if (!window.from)
 		return "none";
-	if (window.until == view->recording->manifest.trigger.time)
+	if (window.until == reading->recording->manifest.trigger.time)
 		snprintf(out, 80, "the last %s", DURATION(span_length(window)));
 	else
-		snprintf(out, 80, "%s to %s", TEXT_DURATION(view_time(view, window.from)),
-			 TEXT_DURATION(view_time(view, window.until)));
+		snprintf(out, 80, "%s to %s", TEXT_DURATION(recording_time(reading->recording, window.from)),
+			 TEXT_DURATION(recording_time(reading->recording, window.until)));
 	return out;
 }
 
@@ -82,11 +82,11 @@ static void print_cpu(const struct timeline *timeline, size_t index)
 			 100 * (double)cpu->busy / (double)span_length(cpu->switched));
 	if (gaps)
 		snprintf(gap_text, sizeof(gap_text), "%zu gap%s", gaps, plural(gaps));
-	if (view_has_trace(timeline->view))
+	if (recording_has_trace(timeline->reading->recording))
 		snprintf(trace, sizeof(trace), "; trace: %s, %s",
-			 window_text(window, timeline->view, cpu->traced), gap_text);
+			 window_text(window, timeline->reading, cpu->traced), gap_text);
 	terminal_line("cpu%-4d switches: %s%s%s", cpu_number(timeline, index),
-		      window_text(window, timeline->view, cpu->switched), busy, trace);
+		      window_text(window, timeline->reading, cpu->switched), busy, trace);
 }
 
 /* The column for the trace is left out where there is none. */
@@ -112,7 +112,7 @@ static void print_task(const struct timeline *timeline, const struct timeline_ta
 		snprintf(title, sizeof(title), "%s", is_idle(task) ? "idle" : name.text);
 	snprintf(runs, sizeof(runs), "%" PRIu64, task->runs);
 	snprintf(where, sizeof(where), "%s at %s, cpu%d", DURATION(span_length(longest->span)),
-		 TEXT_DURATION(view_time(timeline->view, longest->span.from)),
+		 TEXT_DURATION(recording_time(timeline->reading->recording, longest->span.from)),
 		 cpu_number(timeline, longest->cpu_index));
 	print_task_row(timeline, STYLE_PLAIN, task->letter ?: '.',
 		       (const char *[]){title, DURATION(task->time),
@@ -160,7 +160,7 @@ static void print_source(const struct timeline *timeline, const struct timeline_
 	terminal_line("%s %8s %6" PRIu64 "  %s%s at %s, cpu%d, %s%s%s",
 		      PADDED(longest->name, NAME_COLUMNS + 2), DURATION(source->time), source->count,
 		      longest->cut ? ">=" : "", DURATION(longest->duration),
-		      TEXT_DURATION(view_time(timeline->view, longest->start)),
+		      TEXT_DURATION(recording_time(timeline->reading->recording, longest->start)),
 		      cpu_number(timeline, longest->cpu_index), name.text, longest->hit ? " in " : "",
 		      longest->hit ? longest->hit->label : "");
 }
@@ -183,8 +183,8 @@ static void print_sources(const struct timeline *timeline)
 
 static int print_text(struct timeline *timeline)
 {
-	for (size_t i = 0; i < timeline->view->recording->manifest.cpu_count; i++)
-		if (timeline->view->cpus[i])
+	for (size_t i = 0; i < timeline->reading->recording->manifest.cpu_count; i++)
+		if (query_has_cpu_index(&timeline->reading->query, i))
 			print_cpu(timeline, i);
 	survey_print_scope(&timeline->survey);
 
@@ -201,8 +201,8 @@ static json_t *run_json(const struct timeline *timeline, const struct timeline_r
 {
 	const struct task_name name = {.task = run->task, .comm = run->comm};
 
-	return json_pack("{s:o, s:o, s:o}", "from", time_json(timeline->view, run->span.from), "until",
-			 time_json(timeline->view, run->span.until), "task", task_json(&name));
+	return json_pack("{s:o, s:o, s:o}", "from", time_json(timeline->reading, run->span.from), "until",
+			 time_json(timeline->reading, run->span.until), "task", task_json(&name));
 }
 
 static json_t *interrupt_json(const struct timeline *timeline, const struct timeline_interrupt *interrupt)
@@ -211,7 +211,7 @@ static json_t *interrupt_json(const struct timeline *timeline, const struct time
 
 	// clang-format off
 	return json_pack("{s:o, s:I, s:b, s:o, s:o, s:o}",
-		"start", time_json(timeline->view, interrupt->start),
+		"start", time_json(timeline->reading, interrupt->start),
 		"duration", (json_int_t)interrupt->duration,
 		"cut", interrupt->cut,
 		"name", text_json(interrupt->name),
@@ -231,8 +231,8 @@ static json_t *cpu_json(const struct timeline *timeline, size_t index)
 	for (size_t i = cpu->first_interrupt; i < cpu->first_interrupt + cpu->interrupt_count; i++)
 		interrupts = array_with(interrupts, interrupt_json(timeline, &timeline->interrupts[i]));
 	return json_pack("{s:i, s:o, s:o, s:o, s:o}", "cpu", cpu_number(timeline, index), "switch_window",
-			 span_json(timeline->view, cpu->switched), "trace_window",
-			 span_json(timeline->view, cpu->traced), "runs", runs, "interrupts", interrupts);
+			 span_json(timeline->reading, cpu->switched), "trace_window",
+			 span_json(timeline->reading, cpu->traced), "runs", runs, "interrupts", interrupts);
 }
 
 static json_t *task_sum_json(const struct timeline_task *task)
@@ -255,8 +255,8 @@ static int print_json(const struct timeline *timeline)
 {
 	json_t *cpus = json_array(), *tasks = json_array(), *sources = json_array();
 
-	for (size_t i = 0; i < timeline->view->recording->manifest.cpu_count; i++)
-		if (timeline->view->cpus[i])
+	for (size_t i = 0; i < timeline->reading->recording->manifest.cpu_count; i++)
+		if (query_has_cpu_index(&timeline->reading->query, i))
 			cpus = array_with(cpus, cpu_json(timeline, i));
 	for (size_t i = 0; i < timeline->task_count; i++)
 		tasks = array_with(tasks, task_sum_json(&timeline->tasks[i]));
@@ -268,12 +268,12 @@ static int print_json(const struct timeline *timeline)
 	return output_json(survey_add_findings(&timeline->survey, result), false);
 }
 
-static int print_timeline(struct view *view)
+static int print_timeline(struct reading *reading)
 {
 	CLEANUP(timeline_done) struct timeline timeline = {0};
-	const struct cli *cli = view->cli;
-	int r = timeline_build(view, !cli->json && !cli->filter.by_pid && !cli->filter.comm,
-			       view->recording->manifest.trigger.time, &timeline);
+	const struct cli *cli = reading->cli;
+	int r = timeline_build(reading, !cli->json && !cli->filter.by_pid && !cli->filter.comm,
+			       reading->recording->manifest.trigger.time, &timeline);
 
 	if (r < 0)
 		return r;
@@ -283,5 +283,5 @@ static int print_timeline(struct view *view)
 
 int command_timeline(const struct cli *cli)
 {
-	return view_run(cli, print_timeline);
+	return reading_run(cli, print_timeline);
 }

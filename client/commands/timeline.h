@@ -43,7 +43,7 @@ struct timeline_cpu {
 };
 
 struct timeline {
-	struct view *view;
+	struct reading *reading;
 	struct time_span bounds;
 	struct survey survey;
 	struct calls *calls;
@@ -67,7 +67,7 @@ struct timeline {
  * From --last up to `until`. With by_name, threads of one name are summed as one task. timeline_done() is
  * needed after a failure too.
  */
-int timeline_build(struct view *view, bool by_name, uint64_t until, struct timeline *timeline);
+int timeline_build(struct reading *reading, bool by_name, uint64_t until, struct timeline *timeline);
 void timeline_done(struct timeline *timeline);
 
 void timeline_print_charts(const struct timeline *timeline);

@@ -12,7 +12,7 @@
 enum { STACK_COLUMNS_MIN = 72, STACK_INDENT = 6 };
 
 struct line {
-	const struct view *view;
+	const struct reading *reading;
 	size_t columns;
 	bool marked; /* some line has had a SAMPLED_MARK */
 };
@@ -28,7 +28,7 @@ static void add(struct line *line, enum style style, const char *text)
 static void add_time(struct line *line, const char *before, uint64_t time, const char *after)
 {
 	add(line, STYLE_PLAIN, before);
-	add(line, STYLE_PLAIN, TEXT_DURATION(view_time(line->view, time)));
+	add(line, STYLE_PLAIN, TEXT_DURATION(recording_time(line->reading->recording, time)));
 	add(line, STYLE_PLAIN, after);
 }
 
@@ -84,7 +84,7 @@ static int add_sample(struct line *line, const struct sighting *sighting)
 {
 	struct frame frames[FRAMES_MAX];
 	const char *names[FRAMES_MAX];
-	size_t count = sound_frames(line->view, sighting->sample, frames);
+	size_t count = sound_frames(line->reading, sighting->sample, frames);
 
 	for (size_t i = 0; i < count; i++)
 		names[count - 1 - i] = frames[i].place.label->text;
@@ -97,14 +97,14 @@ static int add_sample(struct line *line, const struct sighting *sighting)
 	return add_stack(line, " ", names, count);
 }
 
-static const struct place *place_of(const struct view *view, const struct trace_position *position)
+static const struct place *place_of(const struct reading *reading, const struct trace_position *position)
 {
-	return symbolize(view->symbolizer, position->task.pid, position->address, position->time);
+	return symbolize(reading->reader->symbolizer, position->task.pid, position->address, position->time);
 }
 
 static int add_place(struct line *line, const struct trace_position *position)
 {
-	const struct place *place = place_of(line->view, position);
+	const struct place *place = place_of(line->reading, position);
 	bool left = position->state == POSITION_LEFT;
 	char text[LABEL_MAX + 96], *at = stpcpy(text, left ? "left the trace in " : "");
 
@@ -113,7 +113,8 @@ static int add_place(struct line *line, const struct trace_position *position)
 	else
 		at += sprintf(at, "%" PRIx64, position->address);
 	if (left)
-		sprintf(at, " at %s", TEXT_DURATION(view_time(line->view, position->time)));
+		sprintf(at, " at %s",
+			TEXT_DURATION(recording_time(line->reading->recording, position->time)));
 	return add_stack(line, "  ", (const char *[]){text}, 1);
 }
 
@@ -176,12 +177,14 @@ static int add_displaced(struct line *line, const struct moment *moment, int ind
 static int print_cpu(const struct survey *survey, size_t index, const struct moment *moment,
 		     struct line *line)
 {
-	const struct view *view = survey->view;
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct reading *reading = survey->reading;
+	const struct manifest *manifest = &reading->recording->manifest;
 	const struct task_name *task = &moment->now.task;
 	int digits = snprintf(NULL, 0, "%d", manifest->cpus[manifest->cpu_count - 1].cpu);
-	int64_t covered = view_reach(
-		view, survey_window(survey, index, view_has_trace(view) ? STREAM_TRACE : STREAM_SAMPLES));
+	int64_t covered = recording_reach(
+		reading->recording,
+		survey_window(survey, index,
+			      recording_has_trace(reading->recording) ? STREAM_TRACE : STREAM_SAMPLES));
 	int indent = printf("cpu%-*d  %8s", digits, manifest->cpus[index].cpu,
 			    covered ? TEXT_DURATION(covered) : "-");
 
@@ -205,11 +208,11 @@ static int print_cpu(const struct survey *survey, size_t index, const struct mom
 
 int moments_print(const struct survey *survey, const struct moments *moments)
 {
-	struct line line = {.view = survey->view};
+	struct line line = {.reading = survey->reading};
 	int r = 0;
 
-	for (size_t i = 0; r >= 0 && i < survey->view->recording->manifest.cpu_count; i++)
-		if (survey->view->cpus[i])
+	for (size_t i = 0; r >= 0 && i < survey->reading->recording->manifest.cpu_count; i++)
+		if (query_has_cpu_index(&survey->reading->query, i))
 			r = print_cpu(survey, i, &moments->cpus[i], &line);
 	if (line.marked)
 		terminal_line("%s%s%s",
@@ -217,24 +220,24 @@ int moments_print(const struct survey *survey, const struct moments *moments)
 	return r;
 }
 
-static json_t *position_json(const struct view *view, const struct trace_position *position)
+static json_t *position_json(const struct reading *reading, const struct trace_position *position)
 {
 	if (!position)
 		return json_null();
-	return json_pack("{s:o, s:b, s:o}", "time", time_json(view, position->time), "left",
+	return json_pack("{s:o, s:b, s:o}", "time", time_json(reading, position->time), "left",
 			 position->state == POSITION_LEFT, "place",
-			 place_json(position->address, place_of(view, position)));
+			 place_json(position->address, place_of(reading, position)));
 }
 
-static json_t *sample_json(const struct view *view, const struct sighting *sighting)
+static json_t *sample_json(const struct reading *reading, const struct sighting *sighting)
 {
 	if (!sighting->sample)
 		return json_null();
-	return json_pack("{s:o, s:o, s:o}", "time", time_json(view, sighting->sample->origin.time), "task",
-			 task_json(&sighting->sampled_task), "stack", stack_json(view, sighting->sample));
+	return json_pack("{s:o, s:o, s:o}", "time", time_json(reading, sighting->sample->origin.time), "task",
+			 task_json(&sighting->sampled_task), "stack", stack_json(reading, sighting->sample));
 }
 
-static json_t *open_call_json(const struct view *view, const struct call *call)
+static json_t *open_call_json(const struct reading *reading, const struct call *call)
 {
 	const struct function *function = call->function;
 
@@ -244,12 +247,12 @@ static json_t *open_call_json(const struct view *view, const struct call *call)
 		"symbol", text_json(function->symbol),
 		"object", text_json(function->mapping ? function->mapping->map->name : NULL),
 		"kind", call_kind_name(call->kind),
-		"start", time_json(view, call->flags & CALL_ENTERED_BEFORE ? 0 : call->start),
+		"start", time_json(reading, call->flags & CALL_ENTERED_BEFORE ? 0 : call->start),
 		"sampled", !!(call->flags & CALL_SAMPLED));
 	// clang-format on
 }
 
-static json_t *call_stack_json(const struct view *view, const struct sighting *sighting)
+static json_t *call_stack_json(const struct reading *reading, const struct sighting *sighting)
 {
 	if (!sighting->stack.depth)
 		return json_null();
@@ -257,44 +260,44 @@ static json_t *call_stack_json(const struct view *view, const struct sighting *s
 	json_t *calls = json_array();
 
 	for (size_t i = sighting->stack.depth; i-- > 0;)
-		calls = array_with(calls, open_call_json(view, &sighting->stack.calls[i]));
+		calls = array_with(calls, open_call_json(reading, &sighting->stack.calls[i]));
 	return json_pack("{s:o, s:b}", "calls", calls, "callers_unknown", sighting->stack.callers_unknown);
 }
 
-static json_t *displaced_json(const struct view *view, const struct moment *moment)
+static json_t *displaced_json(const struct reading *reading, const struct moment *moment)
 {
 	if (!moment->ran.until)
 		return json_null();
 	return json_pack("{s:o, s:o, s:o, s:o}", "task", task_json(&moment->before.task), "until",
-			 time_json(view, moment->ran.until), "call_stack",
-			 call_stack_json(view, &moment->before), "sampled",
-			 sample_json(view, &moment->before));
+			 time_json(reading, moment->ran.until), "call_stack",
+			 call_stack_json(reading, &moment->before), "sampled",
+			 sample_json(reading, &moment->before));
 }
 
 json_t *moments_json(const struct survey *survey, const struct moments *moments)
 {
-	const struct view *view = survey->view;
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct reading *reading = survey->reading;
+	const struct manifest *manifest = &reading->recording->manifest;
 	json_t *cpus = json_array();
 
 	for (size_t i = 0; i < manifest->cpu_count; i++) {
 		const struct moment *moment = &moments->cpus[i];
 
-		if (!view->cpus[i])
+		if (!query_has_cpu_index(&reading->query, i))
 			continue;
 		// clang-format off
 		cpus = array_with(cpus, json_pack("{s:i, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
 			"cpu", manifest->cpus[i].cpu,
 			"unfrozen", manifest->cpus[i].unfrozen,
-			"trace_window", span_json(view, survey_window(survey, i, STREAM_TRACE)),
-			"sample_window", span_json(view, survey_window(survey, i, STREAM_SAMPLES)),
+			"trace_window", span_json(reading, survey_window(survey, i, STREAM_TRACE)),
+			"sample_window", span_json(reading, survey_window(survey, i, STREAM_SAMPLES)),
 			"task", task_json(&moment->now.task),
-			"since", time_json(view, moment->since),
-			"traced", position_json(view, moment->position),
-			"sampled", sample_json(view, &moment->now),
-			"call_stack", call_stack_json(view, &moment->now),
+			"since", time_json(reading, moment->since),
+			"traced", position_json(reading, moment->position),
+			"sampled", sample_json(reading, &moment->now),
+			"call_stack", call_stack_json(reading, &moment->now),
 			"recorder", moment->recorder,
-			"before", displaced_json(view, moment)));
+			"before", displaced_json(reading, moment)));
 		// clang-format on
 	}
 	return cpus;

@@ -9,12 +9,12 @@ struct stack {
 	size_t count, user; /* the second is where the kernel's frames end */
 };
 
-static void read_stack(const struct view *view, const struct perf_sample *sample, struct stack *stack)
+static void read_stack(const struct reading *reading, const struct perf_sample *sample, struct stack *stack)
 {
-	stack->count = symbolize_sample(view->symbolizer, sample, stack->frames);
+	stack->count = symbolize_sample(reading->reader->symbolizer, sample, stack->frames);
 	stack->user = 0;
 	while (stack->user < stack->count &&
-	       is_kernel_address(view->recording, stack->frames[stack->user].address))
+	       is_kernel_address(reading->recording, stack->frames[stack->user].address))
 		stack->user++;
 }
 
@@ -44,16 +44,16 @@ static bool is_sleep_in_kernel(const struct stack *stack)
 	return stack->user && !named;
 }
 
-static int check_waits(const struct view *view, const struct workload_account *account,
+static int check_waits(const struct reading *reading, const struct workload_account *account,
 		       struct sample_findings *findings)
 {
 	CLEANUP(waits_done) struct waits waits = {0};
 	uint64_t total = 0, longest = 0;
 	struct stack stack;
-	int r = waits_find(view, &waits);
+	int r = waits_find(reading, &waits);
 
 	for (const struct wait_group *group = waits.groups; group < waits.groups + waits.count; group++) {
-		read_stack(view, group->sample, &stack);
+		read_stack(reading, group->sample, &stack);
 		/* The others are for its orders, and for migrations. */
 		if (!is_user_stack(&stack, "selftest_sleep", "selftest_wait"))
 			continue;
@@ -68,11 +68,11 @@ static int check_waits(const struct view *view, const struct workload_account *a
 	return r;
 }
 
-int check_samples(struct view *view, const struct workload_order *order,
+int check_samples(struct reading *reading, const struct workload_order *order,
 		  const struct workload_account *account, struct sample_findings *findings)
 {
 	static const char *const callers[LOAD_PHASES] = {"selftest_first", "selftest_second"};
-	const struct recording *recording = view->recording;
+	const struct recording *recording = reading->recording;
 	uint64_t loop = workload_address(account, selftest_spin_loop);
 	uint64_t loop_end = workload_address(account, selftest_spin_loop_end);
 	struct stack stack;
@@ -92,7 +92,7 @@ int check_samples(struct view *view, const struct workload_order *order,
 			findings->ring.bytes = cpu->info->streams[STREAM_SAMPLES].size;
 		for (const struct perf_sample *sample = cpu->samples;
 		     sample < cpu->samples + cpu->sample_count; sample++) {
-			read_stack(view, sample, &stack);
+			read_stack(reading, sample, &stack);
 			if (stack.user == stack.count || stack.frames[stack.user].address < loop ||
 			    stack.frames[stack.user].address >= loop_end)
 				continue;
@@ -106,5 +106,5 @@ int check_samples(struct view *view, const struct workload_order *order,
 				findings->phases[phase].wrong++;
 		}
 	}
-	return check_waits(view, account, findings);
+	return check_waits(reading, account, findings);
 }

@@ -2,7 +2,7 @@
 #include "client/selftest/findings.h"
 
 struct follower {
-	const struct view *view;
+	const struct reading *reading;
 	const struct workload_order *order;
 	const struct workload_account *account;
 	struct trace_findings *findings;
@@ -115,13 +115,13 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 	     event++) {
 		if (event->kind == FLOW_TASK)
 			f->in_workload = event->task.tid == f->account->pid;
-		if (event->time && event->time < f->view->since)
+		if (event->time && event->time < f->reading->query.from)
 			continue;
 		if (event->kind == FLOW_GAP) {
 			f->findings->gaps[event->gap.cause] += f->in_workload;
 			f->gap = MAX(f->gap, is_excused(&event->gap) ? EDGE_EXCUSED_GAP : EDGE_GAP);
 		} else if (event->kind == FLOW_RANGE && f->in_workload) {
-			r = take_range(f, event, f->view->recording->manifest.cpus[cpu_index].cpu);
+			r = take_range(f, event, f->reading->recording->manifest.cpus[cpu_index].cpu);
 		}
 	}
 	return r;
@@ -129,7 +129,7 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 
 static void measure_rings(const struct follower *f, const struct flow_totals *totals)
 {
-	const struct recording *recording = f->view->recording;
+	const struct recording *recording = f->reading->recording;
 
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
 		const struct cpu_info *cpu = &recording->manifest.cpus[i];
@@ -147,20 +147,21 @@ static void measure_rings(const struct follower *f, const struct flow_totals *to
 	}
 }
 
-int check_trace(struct view *view, const struct workload_order *order, const struct workload_account *account,
-		struct trace_findings *findings)
+int check_trace(struct reading *reading, const struct workload_order *order,
+		const struct workload_account *account, struct trace_findings *findings)
 {
-	CLEANUP(follower_done) struct follower f = {view, order, account, findings, .cpu_index = SIZE_MAX};
+	CLEANUP(follower_done) struct follower f = {reading, order, account, findings, .cpu_index = SIZE_MAX};
 	CLEANUP(freep)
-	struct flow_totals *totals = calloc(view->recording->manifest.cpu_count + 1, sizeof(*totals));
+	struct flow_totals *totals = calloc(reading->recording->manifest.cpu_count + 1, sizeof(*totals));
 	CLEANUP(buffer_done) struct buffer expected = {0};
 	int r = totals ? path_expect(&expected) : -ENOMEM;
 
 	*findings = (struct trace_findings){0};
 	/* CPUs are decoded in ascending order, which is the order in which the path visits them. */
 	if (r >= 0)
-		r = view_decode(view,
-				&(struct flow_visitor){.context = &f, .visit = visit, .totals = totals});
+		r = reader_decode(reading->reader, &reading->query,
+				  &(struct flow_visitor){.context = &f, .visit = visit, .totals = totals},
+				  &reading->error);
 	if (r >= 0 && f.last.from != workload_address(account, selftest_path_end) &&
 	    (r = close_last_range(&f, 0)) >= 0)
 		r = take_gap_mark(&f);

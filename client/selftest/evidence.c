@@ -115,11 +115,12 @@ static void sift_images(const struct sieve *sieve, struct snapshot_parts *parts)
 	parts->image_count = kept;
 }
 
-int evidence_take(struct view *view, const struct workload_account *account, struct snapshot_parts *parts)
+int evidence_take(struct reading *reading, const struct workload_account *account,
+		  struct snapshot_parts *parts)
 {
 	CLEANUP(sieve_done) struct sieve sieve = {.account = account, .kernel_start = UINT64_MAX};
 	const struct journal_header *record;
-	int r = trim_view(view, parts);
+	int r = trim_view(reading, parts);
 
 	for (size_t at = 0;
 	     r >= 0 && journal_next(parts->journal.data, parts->journal.size, &at, &record) > 0;)

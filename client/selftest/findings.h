@@ -1,9 +1,9 @@
 /* What a snapshot shows of the workload, held against what it did. */
 #pragma once
 
+#include "client/commands/reading.h"
 #include "client/selftest/known-path.h"
 #include "client/selftest/workload.h"
-#include "lib/analysis/view.h"
 
 enum { GAP_CAUSES = GAP_MISMATCH + 1 };
 
@@ -31,7 +31,7 @@ struct trace_findings {
 };
 
 /* The view is narrowed to the workload. Both return 0 or a negative errno. */
-int check_samples(struct view *view, const struct workload_order *order,
+int check_samples(struct reading *reading, const struct workload_order *order,
 		  const struct workload_account *account, struct sample_findings *findings);
-int check_trace(struct view *view, const struct workload_order *order, const struct workload_account *account,
-		struct trace_findings *findings);
+int check_trace(struct reading *reading, const struct workload_order *order,
+		const struct workload_account *account, struct trace_findings *findings);

@@ -148,19 +148,20 @@ static int peek(struct selftest *test, const char *socket, struct snapshot *snap
 }
 
 /* Also narrows the view to the workload's latest run. */
-static struct selftest *selftest_of(struct view *view)
+static struct selftest *selftest_of(struct reading *reading)
 {
-	struct selftest *test = (struct selftest *)view->cli;
-	const struct manifest *manifest = &view->recording->manifest;
+	struct selftest *test = (struct selftest *)reading->cli;
+	const struct manifest *manifest = &reading->recording->manifest;
 	uint64_t age = saturating_sub(manifest->trigger.wall_time, test->open->account.wall_time);
 
-	view->since = saturating_sub(manifest->trigger.time,
-				     test->open == &test->own ? age + CLOCK_TOLERANCE : age);
+	reading->query.from = saturating_sub(manifest->trigger.time,
+					     test->open == &test->own ? age + CLOCK_TOLERANCE : age);
 	return test;
 }
 
 /* Returns whether all of it could be read. If not, it has said why. */
-static bool read_snapshot(struct selftest *test, struct snapshot *snapshot, int (*reader)(struct view *view))
+static bool read_snapshot(struct selftest *test, struct snapshot *snapshot,
+			  int (*reader)(struct reading *reading))
 {
 	char path[32];
 
@@ -176,50 +177,50 @@ static bool read_snapshot(struct selftest *test, struct snapshot *snapshot, int 
 		cpu_mask_add(&test->reader.filter.cpus, test->report.order.cpus[0]);
 		cpu_mask_add(&test->reader.filter.cpus, test->report.order.cpus[1]);
 	}
-	return view_run(&test->reader, reader) == EXIT_SUCCESS;
+	return reading_run(&test->reader, reader) == EXIT_SUCCESS;
 }
 
 /* From the request to the last CPU's stop. */
-static int64_t freeze_delay(const struct view *view)
+static int64_t freeze_delay(const struct reading *reading)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 	int64_t delay = -1;
 
 	for (size_t i = 0; i < manifest->cpu_count; i++) {
 		if (!manifest->cpus[i].frozen_at)
 			return -1;
-		delay = MAX(delay, view_time(view, manifest->cpus[i].frozen_at));
+		delay = MAX(delay, recording_time(reading->recording, manifest->cpus[i].frozen_at));
 	}
 	return delay;
 }
 
-static int read_samples(struct view *view)
+static int read_samples(struct reading *reading)
 {
-	struct selftest *test = selftest_of(view);
+	struct selftest *test = selftest_of(reading);
 
 	if (!test->report.has_trace)
-		test->report.freeze_delay = freeze_delay(view);
-	return check_samples(view, &test->report.order, &test->open->account, &test->report.samples);
+		test->report.freeze_delay = freeze_delay(reading);
+	return check_samples(reading, &test->report.order, &test->open->account, &test->report.samples);
 }
 
-static int read_trace(struct view *view)
+static int read_trace(struct reading *reading)
 {
-	struct selftest *test = selftest_of(view);
+	struct selftest *test = selftest_of(reading);
 
 	/* Its status does not tell. */
-	if (view->recording->manifest.recorder.filter) {
+	if (reading->recording->manifest.recorder.filter) {
 		refuse_daemon(test, "AddressFilter");
 		return 0;
 	}
-	test->report.freeze_delay = freeze_delay(view);
-	return check_trace(view, &test->report.order, &test->open->account, &test->report.trace);
+	test->report.freeze_delay = freeze_delay(reading);
+	return check_trace(reading, &test->report.order, &test->open->account, &test->report.trace);
 }
 
-static int read_evidence(struct view *view)
+static int read_evidence(struct reading *reading)
 {
-	struct selftest *test = selftest_of(view);
+	struct selftest *test = selftest_of(reading);
 
-	return evidence_take(view, &test->open->account, &test->evidence);
+	return evidence_take(reading, &test->open->account, &test->evidence);
 }
 
 static struct snapshot *traced_snapshot(struct selftest *test)

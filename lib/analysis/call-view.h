@@ -1,22 +1,23 @@
 /* What the views of calls share: the replay, and the filters as they apply to a call. */
 #pragma once
 
-#include "lib/analysis/view.h"
+#include "client/commands/reading.h"
 #include "lib/calls/calls.h"
 
 /* Whether the view works from samples: the file has no trace, or --samples asks for them. */
-static inline bool call_view_is_sampled(const struct view *view)
+static inline bool call_view_is_sampled(const struct reading *reading)
 {
-	return !view_has_trace(view) || view->cli->listing == LISTING_SAMPLES;
+	return !recording_has_trace(reading->recording) || reading->cli->listing == LISTING_SAMPLES;
 }
 
-int call_view_open(struct view *view, struct calls **calls);
+int call_view_open(struct reading *reading, struct calls **calls);
 /* The detail is that of the first replay. */
-int call_view_open_with(struct view *view, enum flow_detail detail, const struct call_visitor *first_visitor,
-			const struct flow_visitor *first_flow, struct calls **calls);
-bool call_view_wants_cpu(const struct view *view, int cpu);
+int call_view_open_with(struct reading *reading, enum flow_detail detail,
+			const struct call_visitor *first_visitor, const struct flow_visitor *first_flow,
+			struct calls **calls);
+bool call_view_wants_cpu(const struct reading *reading, int cpu);
 /* When the call is left: it passes if it began or ended on a chosen CPU, and did not end before --last. */
-bool call_view_wants(const struct view *view, const struct thread *thread, const struct call *call);
+bool call_view_wants(const struct reading *reading, const struct thread *thread, const struct call *call);
 
 /* Whether it is the kernel's entry for something that the thread did not ask for. */
 static inline bool call_kind_interrupts(enum call_kind kind)
@@ -26,7 +27,7 @@ static inline bool call_kind_interrupts(enum call_kind kind)
 
 /* The first member of a visitor's context, for call_pass_count_gap(). */
 struct call_pass {
-	struct view *view;
+	struct reading *reading;
 	uint64_t gaps; /* that pass the filters */
 };
 
@@ -45,9 +46,9 @@ struct call_record call_record_of(const struct thread *thread, const struct call
 /* For qsort(), of records or of what starts with one: the longest first, and of equals the earliest. */
 int call_record_compare(const void *a, const void *b);
 /* The name that the task had when the call ended. Returns name. */
-const struct task_name *call_record_task(const struct view *view, const struct call_record *record,
+const struct task_name *call_record_task(const struct reading *reading, const struct call_record *record,
 					 struct task_name *name);
-json_t *call_record_json(const struct view *view, const struct call_record *record);
+json_t *call_record_json(const struct reading *reading, const struct call_record *record);
 
 static inline uint64_t call_record_own_time(const struct call_record *record)
 {
@@ -58,13 +59,13 @@ static inline uint64_t call_record_own_time(const struct call_record *record)
 extern const char *const call_flag_names[4];
 
 /* " that the filters let through", or "" if none is given. */
-const char *call_view_filter_note(const struct view *view);
+const char *call_view_filter_note(const struct reading *reading);
 /* How many of a list's rows to print: as --top says, else a screenful on a terminal, else all. */
-size_t call_view_row_limit(const struct view *view);
+size_t call_view_row_limit(const struct reading *reading);
 
-static inline size_t call_view_rows(const struct view *view, size_t count)
+static inline size_t call_view_rows(const struct reading *reading, size_t count)
 {
-	size_t limit = call_view_row_limit(view);
+	size_t limit = call_view_row_limit(reading);
 
 	return MIN(count, limit);
 }

@@ -24,7 +24,7 @@ static void search_done(struct search *search)
 
 static bool is_sought(struct search *search, const struct call *call)
 {
-	const struct cli *cli = search->study.pass.view->cli;
+	const struct cli *cli = search->study.pass.reading->cli;
 
 	if (cli->syscalls) {
 		if (call->kind == CALL_SYSCALL)
@@ -45,7 +45,7 @@ static int collect(void *context, struct thread *thread, struct call *call)
 
 	if (!is_sought(search, call))
 		return 0;
-	if (!call_view_wants(search->study.pass.view, thread, call)) {
+	if (!call_view_wants(search->study.pass.reading, thread, call)) {
 		search->filtered = true;
 		return 0;
 	}
@@ -57,8 +57,8 @@ static int collect(void *context, struct thread *thread, struct call *call)
 
 static int find_calls(struct search *search, struct calls *calls)
 {
-	struct view *view = search->study.pass.view;
-	const char *wanted = view->cli->function;
+	struct reading *reading = search->study.pass.reading;
+	const char *wanted = reading->cli->function;
 	size_t count = calls_function_count(calls);
 
 	search->matches = calloc(count + 1, sizeof(bool));
@@ -74,26 +74,26 @@ static int find_calls(struct search *search, struct calls *calls)
 	return calls_replay(
 		calls,
 		&(struct call_visitor){.context = search, .leave = collect, .gap = call_pass_count_gap},
-		&view->error);
+		&reading->error);
 }
 
 static int complain(const struct search *search)
 {
-	struct view *view = search->study.pass.view;
-	const char *what = view->cli->syscalls ? "system call " : "";
+	struct reading *reading = search->study.pass.reading;
+	const char *what = reading->cli->syscalls ? "system call " : "";
 	char near[400];
 
 	if (search->filtered)
-		return error_set(&view->error, -ENOENT, "%s%s ran, but no call of it passes the filters",
-				 what, view->cli->function);
-	if (search->near.count || view->cli->syscalls)
-		return error_set(&view->error, -ENOENT, "the trace shows no %s%s%s",
-				 view->cli->syscalls ? what : "call of ", view->cli->function,
+		return error_set(&reading->error, -ENOENT, "%s%s ran, but no call of it passes the filters",
+				 what, reading->cli->function);
+	if (search->near.count || reading->cli->syscalls)
+		return error_set(&reading->error, -ENOENT, "the trace shows no %s%s%s",
+				 reading->cli->syscalls ? what : "call of ", reading->cli->function,
 				 near_names_text(&search->near, near, sizeof(near)));
-	return error_set(&view->error, -ENOENT,
+	return error_set(&reading->error, -ENOENT,
 			 "the trace shows no call of %s: it did not run then, or is inlined; --samples looks "
 			 "further back",
-			 view->cli->function);
+			 reading->cli->function);
 }
 
 static int enter(void *context, struct thread *thread, struct call *call)
@@ -149,10 +149,10 @@ static int explain(struct function_study *study, struct studied_call *studied)
 	return r;
 }
 
-int calls_of_one(struct view *view, struct calls *calls)
+int calls_of_one(struct reading *reading, struct calls *calls)
 {
 	CLEANUP(search_done)
-	struct search search = {.study.pass.view = view, .near.wanted = view->cli->function};
+	struct search search = {.study.pass.reading = reading, .near.wanted = reading->cli->function};
 	struct function_study *study = &search.study;
 	int r = find_calls(&search, calls);
 
@@ -162,7 +162,7 @@ int calls_of_one(struct view *view, struct calls *calls)
 		return complain(&search);
 	choose_calls(study);
 	r = calls_replay(calls, &(struct call_visitor){.context = study, .enter = enter, .leave = leave},
-			 &view->error);
+			 &reading->error);
 	if (r >= 0)
 		r = explain(study, &study->calls[STUDY_SLOWEST]);
 	if (r >= 0)

@@ -36,7 +36,7 @@ struct search {
 static bool enters_fault(const struct crash_path *path, const struct flow_event *event)
 {
 	return event->branch == BRANCH_INTERRUPT && event->time == path->fault->start &&
-	       symbolize(path->view->symbolizer, KERNEL_PID, event->to, event->time)->symbol ==
+	       symbolize(path->reading->reader->symbolizer, KERNEL_PID, event->to, event->time)->symbol ==
 		       path->fault->function->symbol;
 }
 
@@ -65,14 +65,15 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 	return 0;
 }
 
-int crash_path_find(struct view *view, struct moments *moments, struct crash_path *path)
+int crash_path_find(struct reading *reading, struct moments *moments, struct crash_path *path)
 {
-	const struct manifest *manifest = &view->recording->manifest;
-	struct search search = {.path = path, .cpu_index = view_cpu_index(view, manifest->crash.cpu)};
+	const struct manifest *manifest = &reading->recording->manifest;
+	struct search search = {.path = path,
+				.cpu_index = recording_cpu_index(reading->recording, manifest->crash.cpu)};
 
-	*path = (struct crash_path){.view = view};
+	*path = (struct crash_path){.reading = reading};
 	if (!manifest->crash.cpu_known || search.cpu_index == manifest->cpu_count ||
-	    !view->cpus[search.cpu_index])
+	    !query_has_cpu_index(&reading->query, search.cpu_index))
 		return 0;
 
 	struct sighting *sighting = &moments->cpus[search.cpu_index].now;
@@ -82,12 +83,13 @@ int crash_path_find(struct view *view, struct moments *moments, struct crash_pat
 	if (!sighting->stack.depth || sighting->stack.calls[sighting->stack.depth - 1].kind != CALL_FAULT)
 		return 0;
 	path->fault = &sighting->stack.calls[sighting->stack.depth - 1];
-	return view_decode(view, &(struct flow_visitor){.context = &search, .visit = visit});
+	return reader_decode(reading->reader, &reading->query,
+			     &(struct flow_visitor){.context = &search, .visit = visit}, &reading->error);
 }
 
 static const struct place *place_at(const struct crash_path *path, uint64_t address, uint64_t time)
 {
-	return symbolize(path->view->symbolizer, path->sighting->task.task.pid, address, time);
+	return symbolize(path->reading->reader->symbolizer, path->sighting->task.task.pid, address, time);
 }
 
 static const char *place_text(char out[static PLACE_TEXT_MAX], const struct crash_path *path,
@@ -129,7 +131,7 @@ static void print_calls(const struct crash_path *path)
 		print_frame(call->flags & CALL_SAMPLED ? "sampled"
 			    : call->flags & CALL_ENTERED_BEFORE
 				    ? "earlier"
-				    : TEXT_DURATION(view_time(path->view, call->start)),
+				    : TEXT_DURATION(recording_time(path->reading->recording, call->start)),
 			    call->function->label, call->function->mapping,
 			    call->kind == CALL_FUNCTION ? NULL : call->event);
 }
@@ -150,11 +152,11 @@ static void print_sample(const struct crash_path *path, int cpu)
 {
 	const struct sighting *sighting = path->sighting;
 	struct frame frames[FRAMES_MAX];
-	size_t count = sound_frames(path->view, sighting->sample, frames);
+	size_t count = sound_frames(path->reading, sighting->sample, frames);
 
 	terminal_line("\n%sthe last sample of cpu%d%s, at %s in %s (no trace shows what followed):",
 		      terminal_style(STYLE_BOLD), cpu, terminal_style(STYLE_PLAIN),
-		      TEXT_DURATION(view_time(path->view, sighting->sample->origin.time)),
+		      TEXT_DURATION(recording_time(path->reading->recording, sighting->sample->origin.time)),
 		      sighting->sampled_task.text);
 	for (size_t i = MIN(count, (size_t)FRAMES_SHOWN); i-- > 0;)
 		print_frame("", frames[i].place.label->text, frames[i].place.mapping, NULL);
@@ -162,7 +164,7 @@ static void print_sample(const struct crash_path *path, int cpu)
 
 void crash_path_print(const struct crash_path *path)
 {
-	int cpu = path->view->recording->manifest.crash.cpu;
+	int cpu = path->reading->recording->manifest.crash.cpu;
 
 	if (!path->sighting)
 		return;
@@ -204,7 +206,7 @@ static json_t *fault_json(const struct crash_path *path)
 
 json_t *crash_path_json(const struct crash_path *path)
 {
-	const struct manifest *manifest = &path->view->recording->manifest;
+	const struct manifest *manifest = &path->reading->recording->manifest;
 
 	if (!manifest_is_of_crash(manifest))
 		return json_null();

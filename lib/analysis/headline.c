@@ -34,10 +34,10 @@ const char *headline_trigger(const struct manifest *manifest, char out[static HE
 
 const char *headline_trust(const struct survey *survey, char out[static HEADLINE_MAX])
 {
-	const struct view *view = survey->view;
-	int64_t traced = view_reach(view, survey_common_window(survey, STREAM_TRACE));
-	int64_t sampled = view_reach(view, survey_common_window(survey, STREAM_SAMPLES));
-	bool damaged = view->recording->damage_count;
+	const struct reading *reading = survey->reading;
+	int64_t traced = recording_reach(reading->recording, survey_common_window(survey, STREAM_TRACE));
+	int64_t sampled = recording_reach(reading->recording, survey_common_window(survey, STREAM_SAMPLES));
+	bool damaged = reading->recording->damage_count;
 	char gaps[48], errors[48] = "", trace[96] = "", samples[96] = "";
 
 	if (survey->gap_count)
@@ -50,7 +50,7 @@ const char *headline_trust(const struct survey *survey, char out[static HEADLINE
 	if (traced)
 		snprintf(trace, sizeof(trace), "; %severy CPU covered for the last %s",
 			 survey->gap_count ? "otherwise " : "", TEXT_DURATION(traced));
-	else if (view_has_trace(view))
+	else if (recording_has_trace(reading->recording))
 		snprintf(trace, sizeof(trace), "; not every CPU's trace covers the trigger");
 	if (sampled)
 		snprintf(samples, sizeof(samples), "%s sampled for the last %s", traced ? "," : "; every CPU",

@@ -12,21 +12,21 @@
 enum { FRAMES_SHOWN = 8 };
 
 /* Code without frame pointers leads the kernel's walk astray. An address in no mapping shows where. */
-size_t sound_frames(const struct view *view, const struct perf_sample *sample,
+size_t sound_frames(const struct reading *reading, const struct perf_sample *sample,
 		    struct frame frames[static FRAMES_MAX])
 {
-	size_t count = symbolize_sample(view->symbolizer, sample, frames), sound = 1;
+	size_t count = symbolize_sample(reading->reader->symbolizer, sample, frames), sound = 1;
 
 	while (sound < count && (frames[sound].place.mapping || frames[sound].is_cut))
 		sound++;
 	return sound;
 }
 
-const char *stack_text_within(const struct view *view, const struct perf_sample *sample, size_t columns,
+const char *stack_text_within(const struct reading *reading, const struct perf_sample *sample, size_t columns,
 			      char out[static STACK_TEXT_MAX])
 {
 	struct frame frames[FRAMES_MAX];
-	size_t count = sound_frames(view, sample, frames);
+	size_t count = sound_frames(reading, sample, frames);
 	size_t shown = 0, length = sizeof("... > "), used = strlen("...");
 
 	for (; shown < MIN(count, (size_t)FRAMES_SHOWN); shown++) {
@@ -46,10 +46,10 @@ const char *stack_text_within(const struct view *view, const struct perf_sample 
 	return out;
 }
 
-const char *stack_text(const struct view *view, const struct perf_sample *sample,
+const char *stack_text(const struct reading *reading, const struct perf_sample *sample,
 		       char out[static STACK_TEXT_MAX])
 {
-	return stack_text_within(view, sample, TERMINAL_UNLIMITED, out);
+	return stack_text_within(reading, sample, TERMINAL_UNLIMITED, out);
 }
 
 static struct hot_stack *stack_new(const struct perf_sample *sample, const char *text, size_t size)
@@ -86,46 +86,47 @@ static struct hot_stack *find_stack(struct hot_stacks *hot, const struct perf_sa
 	return hashmap_put(&hot->index, key, stack) < 0 ? NULL : stack;
 }
 
-uint64_t shares_since(const struct view *view)
+uint64_t shares_since(const struct reading *reading)
 {
-	const struct manifest *manifest = &view->recording->manifest;
-	uint64_t since = view->since;
+	const struct manifest *manifest = &reading->recording->manifest;
+	uint64_t since = reading->query.from;
 
-	if (since || view->until != TIME_NEVER || view_chooses_tasks(view))
+	if (since || reading->query.until != TIME_NEVER || query_chooses_tasks(&reading->query))
 		return since;
 	for (size_t i = 0; i < manifest->cpu_count; i++)
-		if (view->cpus[i])
+		if (query_has_cpu_index(&reading->query, i))
 			since = MAX(since, manifest->cpus[i].sampled_from);
 	return since;
 }
 
-const char *shares_since_text(char out[static 48], const struct view *view)
+const char *shares_since_text(char out[static 48], const struct reading *reading)
 {
-	uint64_t since = shares_since(view);
+	uint64_t since = shares_since(reading);
 
 	*out = '\0';
-	if (since > view->since)
-		snprintf(out, 48, " since %s", TEXT_DURATION(view_time(view, since)));
+	if (since > reading->query.from)
+		snprintf(out, 48, " since %s", TEXT_DURATION(recording_time(reading->recording, since)));
 	return out;
 }
 
-uint64_t busy_weight(const struct view *view, uint64_t since, const struct recording_cpu *cpu,
+uint64_t busy_weight(const struct reading *reading, uint64_t since, const struct recording_cpu *cpu,
 		     const struct perf_sample *sample, struct task_name *name)
 {
-	if (sample->origin.time < since || !view_wants_sample(view, sample, name) || name->task.tid == 0)
+	if (sample->origin.time < since || !query_has_sample(&reading->query, sample, name) ||
+	    name->task.tid == 0)
 		return 0;
-	return sample_weight(view->recording, cpu, sample);
+	return sample_weight(reading->recording, cpu, sample);
 }
 
-int hot_stacks_count(const struct view *view, const struct recording_cpu *cpu, struct hot_stacks *hot)
+int hot_stacks_count(const struct reading *reading, const struct recording_cpu *cpu, struct hot_stacks *hot)
 {
 	struct task_name name;
 	char text[sizeof(name.text) + STACK_TEXT_MAX];
-	uint64_t since = shares_since(view);
+	uint64_t since = shares_since(reading);
 
 	for (size_t i = 0; i < cpu->sample_count; i++) {
 		const struct perf_sample *sample = &cpu->samples[i];
-		uint64_t weight = busy_weight(view, since, cpu, sample, &name);
+		uint64_t weight = busy_weight(reading, since, cpu, sample, &name);
 
 		if (!weight)
 			continue;
@@ -134,7 +135,7 @@ int hot_stacks_count(const struct view *view, const struct recording_cpu *cpu, s
 
 		size_t length = text_escape(text, 4 * (size_t)COMM_SIZE, name.comm ? name.comm : "?");
 
-		stack_text(view, sample, put_text(text + length, "  "));
+		stack_text(reading, sample, put_text(text + length, "  "));
 
 		struct hot_stack *stack = find_stack(hot, sample, text);
 

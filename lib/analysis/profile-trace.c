@@ -13,7 +13,7 @@ struct account {
 
 struct builder {
 	struct profile *profile;
-	struct view *view;
+	struct reading *reading;
 	struct account *accounts; /* by thread index */
 	struct call **path;
 	size_t path_capacity;
@@ -64,7 +64,7 @@ static struct profile_node *node_of(struct builder *builder, struct thread *thre
 static void charge(const struct builder *builder, struct profile_node *node, uint64_t from, uint64_t until)
 {
 	if (node)
-		node->self += saturating_sub(until, MAX(from, builder->view->since));
+		node->self += saturating_sub(until, MAX(from, builder->reading->query.from));
 }
 
 /* `top` was the thread's innermost call up to this time. */
@@ -76,7 +76,7 @@ static int advance(struct builder *builder, struct thread *thread, struct call *
 	if (time <= account->last)
 		return 0;
 	/* In a gap there is no top. */
-	if (top && export_wants(builder->view, thread, time) &&
+	if (top && export_wants(builder->reading, thread, time) &&
 	    (thread->name.task.tid != 0 || in_interrupt(top)) && !(node = node_of(builder, thread, top)))
 		return -ENOMEM;
 	if (account->running) {
@@ -112,12 +112,12 @@ static int run(void *context, struct thread *thread, struct time_span span)
 	return r;
 }
 
-int profile_add_trace(struct profile *profile, struct view *view, struct calls *calls)
+int profile_add_trace(struct profile *profile, struct reading *reading, struct calls *calls)
 {
 	CLEANUP(freep) struct account *accounts = calloc(calls_thread_count(calls) + 1, sizeof(*accounts));
-	struct builder builder = {.profile = profile, .view = view, .accounts = accounts};
+	struct builder builder = {.profile = profile, .reading = reading, .accounts = accounts};
 	const struct call_visitor visitor = {.context = &builder, .enter = enter, .leave = leave, .run = run};
-	int r = accounts ? calls_replay(calls, &visitor, &view->error) : -ENOMEM;
+	int r = accounts ? calls_replay(calls, &visitor, &reading->error) : -ENOMEM;
 
 	free(builder.path);
 	return r;

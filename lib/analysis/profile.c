@@ -24,16 +24,16 @@ struct profile_node *profile_child(struct profile *profile, struct profile_node 
 	return parent->child = node;
 }
 
-static int add_sample(struct profile *profile, const struct view *view, const struct perf_sample *sample,
-		      const struct task_name *task, uint64_t weight)
+static int add_sample(struct profile *profile, const struct reading *reading,
+		      const struct perf_sample *sample, const struct task_name *task, uint64_t weight)
 {
 	struct profile_node *node =
 		profile_child(profile, &profile->root, names_thread(&profile->names, task->comm));
 	struct frame frames[FRAMES_MAX];
 
-	for (size_t i = sound_frames(view, sample, frames); i--;)
+	for (size_t i = sound_frames(reading, sample, frames); i--;)
 		node = profile_child(profile, node,
-				     names_frame(&profile->names, view->recording, &frames[i]));
+				     names_frame(&profile->names, reading->recording, &frames[i]));
 	if (!node)
 		return -ENOMEM;
 	node->self += weight;
@@ -41,18 +41,18 @@ static int add_sample(struct profile *profile, const struct view *view, const st
 	return 0;
 }
 
-int profile_add_samples(struct profile *profile, const struct view *view)
+int profile_add_samples(struct profile *profile, const struct reading *reading)
 {
-	uint64_t since = shares_since(view);
+	uint64_t since = shares_since(reading);
 	struct task_name task;
 
-	for (size_t i = 0; i < view->recording->manifest.cpu_count; i++) {
-		const struct recording_cpu *cpu = &view->recording->cpus[i];
+	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++) {
+		const struct recording_cpu *cpu = &reading->recording->cpus[i];
 
-		for (size_t n = 0; view->cpus[i] && n < cpu->sample_count; n++) {
-			uint64_t weight = busy_weight(view, since, cpu, &cpu->samples[n], &task);
+		for (size_t n = 0; query_has_cpu_index(&reading->query, i) && n < cpu->sample_count; n++) {
+			uint64_t weight = busy_weight(reading, since, cpu, &cpu->samples[n], &task);
 
-			if (weight && add_sample(profile, view, &cpu->samples[n], &task, weight) < 0)
+			if (weight && add_sample(profile, reading, &cpu->samples[n], &task, weight) < 0)
 				return -ENOMEM;
 		}
 	}
@@ -118,9 +118,9 @@ int profile_finish(struct profile *profile)
 	return 0;
 }
 
-int profile_build(struct profile *profile, struct view *view, struct calls *calls)
+int profile_build(struct profile *profile, struct reading *reading, struct calls *calls)
 {
-	int r = calls ? profile_add_trace(profile, view, calls) : profile_add_samples(profile, view);
+	int r = calls ? profile_add_trace(profile, reading, calls) : profile_add_samples(profile, reading);
 
 	return r < 0 ? r : profile_finish(profile);
 }

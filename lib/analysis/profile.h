@@ -1,8 +1,8 @@
 /* Time, or the weight of samples, summed by thread name and stack. */
 #pragma once
 
+#include "client/commands/reading.h"
 #include "lib/analysis/names.h"
-#include "lib/analysis/view.h"
 
 struct profile_node {
 	const struct name *name; /* NULL at the root, whose children are threads */
@@ -19,13 +19,13 @@ struct profile {
 };
 
 /* Adds the weights of the samples that pass the filters and are not idle. */
-int profile_add_samples(struct profile *profile, const struct view *view);
+int profile_add_samples(struct profile *profile, const struct reading *reading);
 /* Adds the nanoseconds that pass the filters. The idle task counts only with its interrupts. */
-int profile_add_trace(struct profile *profile, struct view *view, struct calls *calls);
+int profile_add_trace(struct profile *profile, struct reading *reading, struct calls *calls);
 /* Sums the totals, and puts children in the order of their names. */
 int profile_finish(struct profile *profile);
 /* Adds the calls, or the samples if `calls` is NULL, and finishes. */
-int profile_build(struct profile *profile, struct view *view, struct calls *calls);
+int profile_build(struct profile *profile, struct reading *reading, struct calls *calls);
 void profile_done(struct profile *profile);
 
 /* Depth first, a parent before its children, which `descend` may skip. NULL at the end. */

@@ -9,36 +9,36 @@
 #include "lib/analysis/hot-stacks.h"
 #include "lib/model/sample-weight.h"
 
-int sampled_profile(const struct view *view, struct profile *profile)
+int sampled_profile(const struct reading *reading, struct profile *profile)
 {
-	int r = profile_add_samples(profile, view);
+	int r = profile_add_samples(profile, reading);
 
 	return r < 0 ? r : profile_finish(profile);
 }
 
-const char *sampled_time_text(char out[static 40], const struct view *view, uint64_t weight)
+const char *sampled_time_text(char out[static 40], const struct reading *reading, uint64_t weight)
 {
-	if (weight && view->recording->sample_unit == UNIT_NANOSECONDS)
+	if (weight && reading->recording->sample_unit == UNIT_NANOSECONDS)
 		snprintf(out, 40, "~%s", TEXT_DURATION((int64_t)weight));
 	else
 		snprintf(out, 40, "%s", weight ? "?" : "-");
 	return out;
 }
 
-json_t *sampled_time_json(const struct view *view, uint64_t weight)
+json_t *sampled_time_json(const struct reading *reading, uint64_t weight)
 {
-	return view->recording->sample_unit == UNIT_NANOSECONDS ? json_integer((json_int_t)weight)
-								: json_null();
+	return reading->recording->sample_unit == UNIT_NANOSECONDS ? json_integer((json_int_t)weight)
+								   : json_null();
 }
 
-void sampled_print_heading(const struct view *view, const struct profile *profile)
+void sampled_print_heading(const struct reading *reading, const struct profile *profile)
 {
 	static const char *const measures[] = {[UNIT_EVENTS] = "shares of an event that is no clock",
 					       [UNIT_CYCLES] = "shares of cycles, whose time is not known",
 					       [UNIT_NANOSECONDS] = "CPU time only"};
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 	uint64_t count = profile->root.samples;
-	const char *window = SHARES_SINCE(view);
+	const char *window = SHARES_SINCE(reading);
 	char rate[32] = "";
 
 	if (sampler_is_clock(manifest) && manifest->recorder.sample_frequency)
@@ -46,7 +46,7 @@ void sampled_print_heading(const struct view *view, const struct profile *profil
 	if (count)
 		terminal_line("%sestimates from %" PRIu64 " busy sample%s%s%s: %s, and no single calls%s",
 			      terminal_style(STYLE_WARNING), count, plural(count), rate, window,
-			      measures[view->recording->sample_unit], terminal_style(STYLE_PLAIN));
+			      measures[reading->recording->sample_unit], terminal_style(STYLE_PLAIN));
 	else
-		terminal_line("no busy samples%s%s", window, call_view_filter_note(view));
+		terminal_line("no busy samples%s%s", window, call_view_filter_note(reading));
 }

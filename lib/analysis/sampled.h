@@ -3,19 +3,19 @@
 
 #include "lib/analysis/profile.h"
 
-int sampled_tree(struct view *view);
-int sampled_calls(struct view *view);
+int sampled_tree(struct reading *reading);
+int sampled_calls(struct reading *reading);
 
 /* What both share. */
 
 /* Weighs the busy samples that pass the filters. */
-int sampled_profile(const struct view *view, struct profile *profile);
+int sampled_profile(const struct reading *reading, struct profile *profile);
 /* Says that the figures are estimates, and from what. */
-void sampled_print_heading(const struct view *view, const struct profile *profile);
+void sampled_print_heading(const struct reading *reading, const struct profile *profile);
 /* "~1.2 s", or "?" if weights are no times. Returns out. */
-const char *sampled_time_text(char out[static 40], const struct view *view, uint64_t weight);
-#define SAMPLED_TIME(view, weight) sampled_time_text((char[40]){0}, (view), (weight))
-json_t *sampled_time_json(const struct view *view, uint64_t weight);
+const char *sampled_time_text(char out[static 40], const struct reading *reading, uint64_t weight);
+#define SAMPLED_TIME(reading, weight) sampled_time_text((char[40]){0}, (reading), (weight))
+json_t *sampled_time_json(const struct reading *reading, uint64_t weight);
 
 static inline double sampled_share(const struct profile *profile, uint64_t weight)
 {

@@ -40,7 +40,7 @@ static void end_gap(struct survey *survey, size_t cpu_index, uint64_t time)
 
 static int add_gap(struct survey *survey, size_t cpu_index, const struct flow_event *event)
 {
-	int cpu = survey->view->recording->cpus[cpu_index].info->cpu;
+	int cpu = survey->reading->recording->cpus[cpu_index].info->cpu;
 
 	if (ARRAY_RESERVE(survey->gaps, survey->gap_capacity, survey->gap_count + 1) < 0)
 		return -ENOMEM;
@@ -54,9 +54,9 @@ static int add_gap(struct survey *survey, size_t cpu_index, const struct flow_ev
 static int visit(void *context, size_t cpu_index, const struct flow_batch *batch)
 {
 	struct survey *survey = context;
-	uint64_t trigger = survey->view->recording->manifest.trigger.time;
+	uint64_t trigger = survey->reading->recording->manifest.trigger.time;
 
-	if (!survey->view->cpus[cpu_index])
+	if (!query_has_cpu_index(&survey->reading->query, cpu_index))
 		return 0;
 	for (const struct flow_event *event = batch->events; event < batch->events + batch->count; event++) {
 		if (event->kind == FLOW_BEGIN || event->kind == FLOW_GAP)
@@ -69,11 +69,11 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 	return 0;
 }
 
-int survey_begin(struct view *view, struct survey *survey, struct flow_visitor *visitor)
+int survey_begin(struct reading *reading, struct survey *survey, struct flow_visitor *visitor)
 {
-	size_t count = view->recording->manifest.cpu_count;
+	size_t count = reading->recording->manifest.cpu_count;
 
-	*survey = (struct survey){.view = view,
+	*survey = (struct survey){.reading = reading,
 				  .totals = calloc(count + 1, sizeof(*survey->totals)),
 				  .positions = calloc(count + 1, sizeof(*survey->positions)),
 				  .open_gaps = calloc(count + 1, sizeof(*survey->open_gaps))};
@@ -94,29 +94,29 @@ static int compare_places(const void *a, const void *b)
 
 void survey_end(struct survey *survey)
 {
-	const struct view *view = survey->view;
+	const struct reading *reading = survey->reading;
 
 	sort_if_needed(survey->gaps, survey->gap_count, sizeof(*survey->gaps), compare_places);
-	for (size_t i = 0; i < view->recording->manifest.cpu_count; i++) {
-		if (!view->cpus[i]) {
+	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++) {
+		if (!query_has_cpu_index(&reading->query, i)) {
 			survey->totals[i] = (struct flow_totals){0};
 			continue;
 		}
 		survey->instructions += survey->totals[i].instructions;
 		survey->branches += survey->totals[i].branches;
-		survey->samples +=
-			view->recording->cpus[i].sample_count + view->recording->cpus[i].samples_left_out;
+		survey->samples += reading->recording->cpus[i].sample_count +
+				   reading->recording->cpus[i].samples_left_out;
 	}
 }
 
-int survey_take(struct view *view, struct survey *survey)
+int survey_take(struct reading *reading, struct survey *survey)
 {
 	struct flow_visitor visitor;
-	int r = survey_begin(view, survey, &visitor);
+	int r = survey_begin(reading, survey, &visitor);
 
 	visitor.skip_ranges = true;
-	if (r >= 0 && view_has_trace(view))
-		r = view_decode(view, &visitor);
+	if (r >= 0 && recording_has_trace(reading->recording))
+		r = reader_decode(reading->reader, &reading->query, &visitor, &reading->error);
 	if (r >= 0)
 		survey_end(survey);
 	return r;
@@ -146,7 +146,7 @@ void survey_narrow(struct survey *survey, struct time_span span)
 
 struct time_span survey_window(const struct survey *survey, size_t cpu_index, enum stream_kind kind)
 {
-	const struct recording *recording = survey->view->recording;
+	const struct recording *recording = survey->reading->recording;
 	const struct recording_cpu *cpu = &recording->cpus[cpu_index];
 	const struct cpu_info *info = cpu->info;
 	struct time_span span = {0};
@@ -173,8 +173,8 @@ struct time_span survey_common_window(const struct survey *survey, enum stream_k
 {
 	struct time_span common = {0, TIME_NEVER};
 
-	for (size_t i = 0; i < survey->view->recording->manifest.cpu_count; i++) {
-		if (!survey->view->cpus[i])
+	for (size_t i = 0; i < survey->reading->recording->manifest.cpu_count; i++) {
+		if (!query_has_cpu_index(&survey->reading->query, i))
 			continue;
 
 		struct time_span span = survey_window(survey, i, kind);
@@ -216,7 +216,7 @@ static void print_gap_group(const struct survey *survey, const struct found_gap 
 		printf("%zu times, first ", count);
 	printf("on cpu%d", first->cpu);
 	if (first->time)
-		printf(" at %s", TEXT_DURATION(view_time(survey->view, first->time)));
+		printf(" at %s", TEXT_DURATION(recording_time(survey->reading->recording, first->time)));
 	if (first->gap.address)
 		printf(", address %" PRIx64, first->gap.address);
 	puts(")");
@@ -227,39 +227,41 @@ void survey_print_scope(const struct survey *survey)
 	char text[HEADLINE_MAX];
 
 	for (enum scope_line line = 0; line < SCOPE_LINES; line++)
-		if (headline_scope(&survey->view->recording->manifest, line, text))
+		if (headline_scope(&survey->reading->recording->manifest, line, text))
 			puts(text);
 }
 
-static void print_trimming(const struct view *view)
+static void print_trimming(const struct reading *reading)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 
 	if (!manifest->trimmed.code)
 		return;
 	printf("trimmed to: the code that ran%s%s", manifest->trimmed.cpus ? ", some CPUs" : "",
 	       manifest->trimmed.tasks ? ", some tasks" : "");
 	if (manifest->trimmed.from)
-		printf(", from %s", TEXT_DURATION(view_time(view, manifest->trimmed.from)));
+		printf(", from %s",
+		       TEXT_DURATION(recording_time(reading->recording, manifest->trimmed.from)));
 	if (manifest->trimmed.until)
-		printf(", until %s", TEXT_DURATION(view_time(view, manifest->trimmed.until)));
+		printf(", until %s",
+		       TEXT_DURATION(recording_time(reading->recording, manifest->trimmed.until)));
 	putchar('\n');
 }
 
-static json_t *trimming_json(const struct view *view)
+static json_t *trimming_json(const struct reading *reading)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 
 	if (!manifest->trimmed.code)
 		return json_null();
 	return json_pack("{s:b, s:b, s:o, s:o}", "cpus", manifest->trimmed.cpus, "tasks",
-			 manifest->trimmed.tasks, "from", time_json(view, manifest->trimmed.from), "until",
-			 time_json(view, manifest->trimmed.until));
+			 manifest->trimmed.tasks, "from", time_json(reading, manifest->trimmed.from), "until",
+			 time_json(reading, manifest->trimmed.until));
 }
 
 int survey_print_findings(const struct survey *survey, size_t gap_lines)
 {
-	const struct recording *recording = survey->view->recording;
+	const struct recording *recording = survey->reading->recording;
 	CLEANUP(freep) struct found_gap *gaps = calloc(survey->gap_count + 1, sizeof(*gaps));
 	size_t count = survey->gap_count, done = 0;
 
@@ -279,7 +281,7 @@ int survey_print_findings(const struct survey *survey, size_t gap_lines)
 	if (done < count)
 		printf("gap: %zu more, which `lookback check` lists\n", count - done);
 
-	print_trimming(survey->view);
+	print_trimming(survey->reading);
 	for (size_t i = 0; i < recording->damage_count; i++)
 		printf("damage: %s\n", TEXT(recording->damage[i]));
 	for (size_t i = 0; i < recording->manifest.warning_count; i++)
@@ -289,21 +291,21 @@ int survey_print_findings(const struct survey *survey, size_t gap_lines)
 
 json_t *survey_add_findings(const struct survey *survey, json_t *object)
 {
-	const struct recording *recording = survey->view->recording;
+	const struct recording *recording = survey->reading->recording;
 	const struct manifest *manifest = &recording->manifest;
 	json_t *gaps = json_array();
 
 	for (size_t i = 0; i < survey->gap_count; i++) {
 		const struct found_gap *found = &survey->gaps[i];
 
-		gaps = array_with(gaps, gap_json(survey->view, found->cpu, found->time, &found->gap));
+		gaps = array_with(gaps, gap_json(survey->reading, found->cpu, found->time, &found->gap));
 	}
 
 	json_t *findings =
 		json_pack("{s:I, s:o, s:o, s:o, s:o}", "errors", (json_int_t)survey->errors, "gaps", gaps,
 			  "damage", texts_json(recording->damage, recording->damage_count), "warnings",
 			  texts_json(manifest->warnings, manifest->warning_count), "trimmed",
-			  trimming_json(survey->view));
+			  trimming_json(survey->reading));
 
 	if (json_object_update_new(object, findings) == 0)
 		return object;

@@ -1,7 +1,7 @@
 /* One pass over a whole recording: what it holds, and how far it can be trusted. */
 #pragma once
 
-#include "lib/analysis/view.h"
+#include "client/commands/reading.h"
 
 struct found_gap {
 	struct gap gap;
@@ -19,7 +19,7 @@ struct trace_position {
 };
 
 struct survey {
-	struct view *view;
+	struct reading *reading;
 	struct flow_totals *totals;       /* by CPU index */
 	struct trace_position *positions; /* likewise; they mean nothing if ranges were skipped */
 	size_t *open_gaps;                /* likewise: the number, from 1, of the gap that it is in */
@@ -29,9 +29,9 @@ struct survey {
 };
 
 /* survey_done() is needed after a failure too. */
-int survey_take(struct view *view, struct survey *survey);
+int survey_take(struct reading *reading, struct survey *survey);
 /* Or in steps, with positions: the visitor is given each CPU's events, and its totals are filled in. */
-int survey_begin(struct view *view, struct survey *survey, struct flow_visitor *visitor);
+int survey_begin(struct reading *reading, struct survey *survey, struct flow_visitor *visitor);
 void survey_end(struct survey *survey);
 void survey_done(struct survey *survey);
 /* Forgets the gaps that lie outside the span. */

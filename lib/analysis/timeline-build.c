@@ -19,7 +19,7 @@ static void widen(struct time_span *all, struct time_span one)
 /* The first entry has no time. Its task ran from the start, unless it may have come into scope later. */
 static uint64_t first_sighting(const struct survey *survey, size_t index)
 {
-	const struct recording *recording = survey->view->recording;
+	const struct recording *recording = survey->reading->recording;
 	const struct recording_cpu *cpu = &recording->cpus[index];
 	struct time_span seen = survey->totals[index].window;
 
@@ -32,7 +32,7 @@ static uint64_t first_sighting(const struct survey *survey, size_t index)
 
 static struct time_span switch_window(const struct survey *survey, size_t index)
 {
-	const struct recording_cpu *cpu = &survey->view->recording->cpus[index];
+	const struct recording_cpu *cpu = &survey->reading->recording->cpus[index];
 	struct time_span window = {cpu->switch_count > 1 ? cpu->switches[1].in_time : 0,
 				   cpu->info->frozen_at ? cpu->info->frozen_at : TIME_NEVER};
 
@@ -49,7 +49,7 @@ static int add_runs(struct timeline *timeline, size_t index, struct task_id task
 		struct timeline_run *last =
 			timeline->run_count ? &timeline->runs[timeline->run_count - 1] : NULL;
 
-		task_name_at(timeline->view->recording, task, span.from, &name);
+		task_name_at(timeline->reading->recording, task, span.from, &name);
 		until = name.span.until > span.from ? MIN(span.until, name.span.until) : span.until;
 		timeline->cpus[index].busy += task.tid > 0 ? until - span.from : 0;
 		if (last && last->cpu_index == index && last->span.until == span.from &&
@@ -64,7 +64,7 @@ static int add_runs(struct timeline *timeline, size_t index, struct task_id task
 			.task = task,
 			.comm = name.comm,
 			.cpu_index = index,
-			.wanted = view_wants_task(timeline->view, &name),
+			.wanted = query_has_task(&timeline->reading->query, &name),
 		};
 	}
 	return 0;
@@ -72,7 +72,7 @@ static int add_runs(struct timeline *timeline, size_t index, struct task_id task
 
 static int add_cpu(struct timeline *timeline, size_t index)
 {
-	const struct recording_cpu *recorded = &timeline->view->recording->cpus[index];
+	const struct recording_cpu *recorded = &timeline->reading->recording->cpus[index];
 	struct timeline_cpu *cpu = &timeline->cpus[index];
 	int r = 0;
 
@@ -87,7 +87,8 @@ static int add_cpu(struct timeline *timeline, size_t index)
 		struct time_span span = {change->in_time,
 					 i + 1 < recorded->switch_count ? change[1].out_time : TIME_NEVER};
 
-		r = add_runs(timeline, index, view_switched_task(timeline->view, recorded, i),
+		r = add_runs(timeline, index,
+			     recording_switched_task(timeline->reading->recording, recorded, i),
 			     span_overlap(span, cpu->switched));
 	}
 	cpu->run_count = timeline->run_count - cpu->first_run;
@@ -101,11 +102,11 @@ static int note_interrupt(void *context, struct thread *thread, struct call *cal
 	if (call->kind != CALL_INTERRUPT || call->flags & CALL_SAMPLED)
 		return 0;
 
-	size_t index = view_cpu_index(timeline->view, call->cpu);
+	size_t index = recording_cpu_index(timeline->reading->recording, call->cpu);
 	struct time_span window = timeline->cpus[index].traced;
 
 	if (call->start < window.from || call->start >= window.until ||
-	    !view_wants_task(timeline->view, &thread->name))
+	    !query_has_task(&timeline->reading->query, &thread->name))
 		return 0;
 	if (ARRAY_RESERVE(timeline->interrupts, timeline->interrupt_capacity, timeline->interrupt_count + 1) <
 	    0)
@@ -131,12 +132,12 @@ static int compare_interrupts(const void *a, const void *b)
 
 static int add_interrupts(struct timeline *timeline)
 {
-	struct view *view = timeline->view;
+	struct reading *reading = timeline->reading;
 	const struct call_visitor visitor = {.context = timeline, .leave = note_interrupt};
-	int r = call_view_open(view, &timeline->calls);
+	int r = call_view_open(reading, &timeline->calls);
 
 	if (r >= 0)
-		r = calls_replay(timeline->calls, &visitor, &view->error);
+		r = calls_replay(timeline->calls, &visitor, &reading->error);
 	if (r < 0 || !timeline->interrupt_count)
 		return r;
 	qsort(timeline->interrupts, timeline->interrupt_count, sizeof(*timeline->interrupts),
@@ -263,20 +264,20 @@ static int sum_interrupts(struct timeline *timeline)
 	return 0;
 }
 
-int timeline_build(struct view *view, bool by_name, uint64_t until, struct timeline *timeline)
+int timeline_build(struct reading *reading, bool by_name, uint64_t until, struct timeline *timeline)
 {
-	size_t count = view->recording->manifest.cpu_count;
+	size_t count = reading->recording->manifest.cpu_count;
 
-	*timeline = (struct timeline){.view = view,
-				      .bounds = {view->since, until},
+	*timeline = (struct timeline){.reading = reading,
+				      .bounds = {reading->query.from, until},
 				      .cpus = calloc(count + 1, sizeof(*timeline->cpus))};
 
-	int r = timeline->cpus ? survey_take(view, &timeline->survey) : -ENOMEM;
+	int r = timeline->cpus ? survey_take(reading, &timeline->survey) : -ENOMEM;
 
 	for (size_t i = 0; r >= 0 && i < count; i++)
-		if (view->cpus[i])
+		if (query_has_cpu_index(&reading->query, i))
 			r = add_cpu(timeline, i);
-	if (r >= 0 && timeline->traced.from && !call_view_is_sampled(view))
+	if (r >= 0 && timeline->traced.from && !call_view_is_sampled(reading))
 		r = add_interrupts(timeline);
 	if (r >= 0 && timeline->run_count)
 		r = sum_tasks(timeline, by_name);

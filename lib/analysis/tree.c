@@ -20,7 +20,7 @@ struct tree_thread {
 };
 
 struct tree {
-	const struct view *view;
+	const struct reading *reading;
 	struct error error;
 	struct tree_store store;
 	size_t memory_max;
@@ -79,7 +79,7 @@ static int append(struct tree *tree, struct tree_lines *lines, const struct tree
 
 static bool is_shallow(const struct tree *tree, unsigned depth)
 {
-	return !tree->view->cli->depth || depth < tree->view->cli->depth;
+	return !tree->reading->cli->depth || depth < tree->reading->cli->depth;
 }
 
 static unsigned depth_below(const struct thread *thread)
@@ -134,10 +134,10 @@ static int leave(void *context, struct thread *thread, struct call *call)
 	if (!number)
 		return 0;
 	/* A call that the filters refuse stays for the sake of what they let through below it. */
-	if (call_view_wants(tree->view, thread, call)) {
+	if (call_view_wants(tree->reading, thread, call)) {
 		if (own->name.span.from != thread->name.span.from || !own->name.length)
 			own->name = thread->name;
-	} else if (own->lines.count == number || call->end < tree->view->since) {
+	} else if (own->lines.count == number || call->end < tree->reading->query.from) {
 		tree_lines_cut(&own->lines, number - 1);
 		if (own->stop_line >= number)
 			own->stop_line = 0;
@@ -164,7 +164,8 @@ static int leave(void *context, struct thread *thread, struct call *call)
 
 static bool wants_thread(const struct tree *tree, const struct thread *thread)
 {
-	return call_view_wants_cpu(tree->view, thread->cpu) && view_wants_task(tree->view, &thread->name);
+	return call_view_wants_cpu(tree->reading, thread->cpu) &&
+	       query_has_task(&tree->reading->query, &thread->name);
 }
 
 static int run(void *context, struct thread *thread, struct time_span span)
@@ -174,8 +175,9 @@ static int run(void *context, struct thread *thread, struct time_span span)
 	int r = note_running(tree, thread);
 
 	if (r >= 0 && own->stop_line) {
-		own->stop.duration =
-			span.from < tree->view->since ? 0 : saturating_sub(span.from, own->stop.start);
+		own->stop.duration = span.from < tree->reading->query.from
+					     ? 0
+					     : saturating_sub(span.from, own->stop.start);
 		own->stop.cpu = (int16_t)thread->cpu;
 		r = end_stop(tree, own);
 	}
@@ -195,7 +197,7 @@ static int gap(void *context, int cpu, uint64_t time, const struct gap *gap)
 	const struct tree_line line = {.type = LINE_GAP, .start = time, .gap = *gap, .cpu = (int16_t)cpu};
 	const struct thread *thread = hashmap_remove(&tree->running, cpu);
 
-	if (time < tree->view->since || !call_view_wants_cpu(tree->view, cpu))
+	if (time < tree->reading->query.from || !call_view_wants_cpu(tree->reading, cpu))
 		return 0;
 	if (!thread || thread->cpu != cpu || !wants_thread(tree, thread))
 		return append(tree, &tree->other_gaps, &line);
@@ -206,7 +208,7 @@ static int gap(void *context, int cpu, uint64_t time, const struct gap *gap)
 	return append(tree, &own->lines, &line);
 }
 
-static int print_threads(struct tree *tree, struct view *view)
+static int print_threads(struct tree *tree, struct reading *reading)
 {
 	CLEANUP(freep) struct tree_section *sections = calloc(tree->thread_count + 1, sizeof(*sections));
 	size_t count = 0;
@@ -219,32 +221,34 @@ static int print_threads(struct tree *tree, struct view *view)
 			sections[count++] =
 				(struct tree_section){&thread->name, thread->callers_unknown, &thread->lines};
 	if (!count)
-		cli_warn("%s: the trace shows no calls%s", view->path, call_view_filter_note(view));
+		cli_warn("%s: the trace shows no calls%s", reading->reader->path,
+			 call_view_filter_note(reading));
 	if (tree->other_gaps.count)
 		sections[count++] = (struct tree_section){.lines = &tree->other_gaps};
-	return tree_print(view, sections, count);
+	return tree_print(reading, sections, count);
 }
 
-static int print_traced(struct view *view, enum flow_detail first_detail)
+static int print_traced(struct reading *reading, enum flow_detail first_detail)
 {
 	CLEANUP(calls_freep) struct calls *calls = NULL;
-	CLEANUP(tree_done) struct tree tree = {.view = view, .store.fd = -1, .other_gaps.store = &tree.store};
+	CLEANUP(tree_done)
+	struct tree tree = {.reading = reading, .store.fd = -1, .other_gaps.store = &tree.store};
 	const struct call_visitor visitor = {
 		.context = &tree, .enter = enter, .leave = leave, .run = run, .gap = gap};
-	int r = call_view_open_with(view, first_detail, NULL, NULL, &calls);
+	int r = call_view_open_with(reading, first_detail, NULL, NULL, &calls);
 
 	if (r < 0)
 		return r;
-	tree.memory_max = LINES_MEMORY_MAX(view->recording->manifest.cpu_count);
+	tree.memory_max = LINES_MEMORY_MAX(reading->recording->manifest.cpu_count);
 	tree.threads = calloc(calls_thread_count(calls) + 1, sizeof(*tree.threads));
 	if (!tree.threads)
 		return -ENOMEM;
 	for (; tree.thread_count < calls_thread_count(calls); tree.thread_count++)
 		tree.threads[tree.thread_count].lines.store = &tree.store;
-	r = calls_replay(calls, &visitor, &view->error);
+	r = calls_replay(calls, &visitor, &reading->error);
 	if (*tree.error.text)
-		view->error = tree.error;
-	return r < 0 ? r : print_threads(&tree, view);
+		reading->error = tree.error;
+	return r < 0 ? r : print_threads(&tree, reading);
 }
 
 static int keep_all(void *context UNUSED, size_t cpu_index UNUSED, uint64_t *since)
@@ -253,24 +257,24 @@ static int keep_all(void *context UNUSED, size_t cpu_index UNUSED, uint64_t *sin
 	return 0;
 }
 
-static int print_tree(struct view *view)
+static int print_tree(struct reading *reading)
 {
-	int r = samples_sift(view->recording, call_view_is_sampled(view) ? keep_all : NULL, NULL);
+	int r = samples_sift(reading->recording, call_view_is_sampled(reading) ? keep_all : NULL, NULL);
 
 	if (r < 0)
 		return r;
-	if (call_view_is_sampled(view))
-		return sampled_tree(view);
+	if (call_view_is_sampled(reading))
+		return sampled_tree(reading);
 
 	/* An outline nearly always shows the same callers, and nothing is printed before that is certain. */
-	r = print_traced(view, DETAIL_OUTLINE);
+	r = print_traced(reading, DETAIL_OUTLINE);
 	if (r != -ESTALE)
 		return r;
-	view->error = (struct error){0};
-	return print_traced(view, DETAIL_CALLS);
+	reading->error = (struct error){0};
+	return print_traced(reading, DETAIL_CALLS);
 }
 
 int command_tree(const struct cli *cli)
 {
-	return view_run_without_stacks(cli, print_tree);
+	return reading_run_without_stacks(cli, print_tree);
 }

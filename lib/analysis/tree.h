@@ -13,7 +13,7 @@ struct tree_section {
 };
 
 /* Uses the lines up. */
-int tree_print(struct view *view, const struct tree_section *sections, size_t count);
+int tree_print(struct reading *reading, const struct tree_section *sections, size_t count);
 
 static inline bool tree_line_is_shown(const struct tree_line *line)
 {
@@ -23,10 +23,10 @@ static inline bool tree_line_is_shown(const struct tree_line *line)
 /* `cpu` is that of its first line. */
 void tree_print_heading(const struct tree_section *section, int cpu);
 /* Appends the lines. Returns 0 or -ENOMEM. */
-int tree_format_text(const struct view *view, const struct tree_piece *piece, struct buffer *text);
+int tree_format_text(const struct reading *reading, const struct tree_piece *piece, struct buffer *text);
 
 struct tree_json {
-	const struct view *view;
+	const struct reading *reading;
 	struct hashmap quoted; /* JSON strings, by the address of their text */
 	char *task;            /* that of the section */
 };

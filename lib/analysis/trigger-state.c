@@ -7,7 +7,7 @@ static bool is_recorder(const struct recording *recording, struct task_id task)
 	return task.pid > 0 && task.pid == recording->manifest.recorder.pid;
 }
 
-static void find_sample(const struct view *view, const struct recording_cpu *cpu, uint64_t time,
+static void find_sample(const struct reading *reading, const struct recording_cpu *cpu, uint64_t time,
 			struct sighting *sighting)
 {
 	size_t count = cpu->sample_count;
@@ -16,53 +16,54 @@ static void find_sample(const struct view *view, const struct recording_cpu *cpu
 		count--;
 	if (count) {
 		sighting->sample = &cpu->samples[count - 1];
-		view_wants_sample(view, sighting->sample, &sighting->sampled_task);
+		query_has_sample(&reading->query, sighting->sample, &sighting->sampled_task);
 	}
 }
 
-static void find_displaced(const struct view *view, const struct recording_cpu *cpu, struct moment *moment)
+static void find_displaced(const struct reading *reading, const struct recording_cpu *cpu,
+			   struct moment *moment)
 {
 	const struct task_switch *run =
-		cpu->switches + recording_switch_at(cpu, view->recording->manifest.trigger.time);
+		cpu->switches + recording_switch_at(cpu, reading->recording->manifest.trigger.time);
 
-	for (; run > cpu->switches && (!run->task.tid || is_recorder(view->recording, run->task)); run--)
+	for (; run > cpu->switches && (!run->task.tid || is_recorder(reading->recording, run->task)); run--)
 		moment->idle_between |= !run->task.tid;
-	if (run->task.tid <= 0 || is_recorder(view->recording, run->task) ||
+	if (run->task.tid <= 0 || is_recorder(reading->recording, run->task) ||
 	    run + 1 == cpu->switches + cpu->switch_count)
 		return;
 
 	moment->ran = (struct time_span){run->in_time, run[1].out_time};
-	task_name_at(view->recording, run->task, moment->ran.until, &moment->before.task);
-	find_sample(view, cpu, moment->ran.until, &moment->before);
+	task_name_at(reading->recording, run->task, moment->ran.until, &moment->before.task);
+	find_sample(reading, cpu, moment->ran.until, &moment->before);
 	if (moment->before.sampled_task.task.tid != run->task.tid)
 		moment->before.sample = NULL;
 }
 
-uint64_t moment_sampled_since(const struct view *view, size_t cpu_index)
+uint64_t moment_sampled_since(const struct reading *reading, size_t cpu_index)
 {
-	const struct recording_cpu *cpu = &view->recording->cpus[cpu_index];
-	uint64_t trigger = view->recording->manifest.trigger.time;
+	const struct recording_cpu *cpu = &reading->recording->cpus[cpu_index];
+	uint64_t trigger = reading->recording->manifest.trigger.time;
 	struct moment moment = {0};
 
-	find_displaced(view, cpu, &moment);
+	find_displaced(reading, cpu, &moment);
 	return moment.ran.until ? MIN(moment.ran.until, trigger) : trigger;
 }
 
 static void find_task(const struct survey *survey, size_t index, struct moment *moment)
 {
-	const struct recording *recording = survey->view->recording;
+	const struct recording *recording = survey->reading->recording;
 	const struct recording_cpu *cpu = &recording->cpus[index];
 	const struct trace_position *position = &survey->positions[index];
 	uint64_t trigger = recording->manifest.trigger.time;
 	size_t change = recording_switch_at(cpu, trigger);
-	struct task_id switched_to = view_switched_task(survey->view, cpu, change);
+	struct task_id switched_to = recording_switched_task(survey->reading->recording, cpu, change);
 	struct task_id task = position->state == POSITION_INSIDE ? position->task : switched_to;
 
 	moment->since = task.tid == cpu->switches[change].task.tid ? cpu->switches[change].in_time : 0;
 	task_name_at(recording, task, trigger, &moment->now.task);
 	if (position->state != POSITION_UNKNOWN && position->task.tid == task.tid)
 		moment->position = position;
-	find_sample(survey->view, cpu, trigger, &moment->now);
+	find_sample(survey->reading, cpu, trigger, &moment->now);
 	moment->recorder = is_recorder(recording, task);
 	if (moment->replayed_tid != task.tid)
 		moment->now.stack.depth = 0;
@@ -77,7 +78,7 @@ static void find_task(const struct survey *survey, size_t index, struct moment *
 static int at_trigger(void *context, struct thread *thread, uint64_t address UNUSED)
 {
 	const struct moments *moments = context;
-	struct moment *moment = &moments->cpus[view_cpu_index(moments->view, thread->cpu)];
+	struct moment *moment = &moments->cpus[recording_cpu_index(moments->reading->recording, thread->cpu)];
 
 	moment->replayed_tid = thread->name.task.tid;
 	return calls_copy_stack(thread, &moment->now.stack);
@@ -86,7 +87,7 @@ static int at_trigger(void *context, struct thread *thread, uint64_t address UNU
 static int after_run(void *context, struct thread *thread, struct time_span span)
 {
 	const struct moments *moments = context;
-	struct moment *moment = &moments->cpus[view_cpu_index(moments->view, thread->cpu)];
+	struct moment *moment = &moments->cpus[recording_cpu_index(moments->reading->recording, thread->cpu)];
 
 	/* Trace time lags the switch records, so the two runs need only overlap. */
 	if (thread->name.task.tid != moment->before.task.task.tid || span.from >= moment->ran.until ||
@@ -96,13 +97,13 @@ static int after_run(void *context, struct thread *thread, struct time_span span
 }
 
 /* One replay is enough, since a stack's callers can be added to its copy afterwards. */
-static int replay(struct view *view, const struct flow_visitor *surveyor, struct moments *moments)
+static int replay(struct reading *reading, const struct flow_visitor *surveyor, struct moments *moments)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 	const struct call_visitor visitor = {.context = moments, .run = after_run, .moment = at_trigger};
 	/* A crash's path names its system call by the handler, which may have returned. */
 	enum flow_detail detail = manifest_is_of_crash(manifest) ? DETAIL_CALLS : DETAIL_OUTLINE;
-	int r = call_view_open_with(view, detail, &visitor, surveyor, &moments->calls);
+	int r = call_view_open_with(reading, detail, &visitor, surveyor, &moments->calls);
 
 	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
 		surveyor->totals[i] = *calls_totals(moments->calls, i);
@@ -113,22 +114,22 @@ static int replay(struct view *view, const struct flow_visitor *surveyor, struct
 	return r;
 }
 
-int moments_find(struct view *view, struct survey *survey, struct moments *moments)
+int moments_find(struct reading *reading, struct survey *survey, struct moments *moments)
 {
-	const struct recording *recording = view->recording;
+	const struct recording *recording = reading->recording;
 	size_t count = recording->manifest.cpu_count;
 	struct flow_visitor surveyor;
 
-	*moments = (struct moments){.view = view, .cpus = calloc(count + 1, sizeof(*moments->cpus))};
+	*moments = (struct moments){.reading = reading, .cpus = calloc(count + 1, sizeof(*moments->cpus))};
 
-	int r = moments->cpus ? survey_begin(view, survey, &surveyor) : -ENOMEM;
+	int r = moments->cpus ? survey_begin(reading, survey, &surveyor) : -ENOMEM;
 
 	if (r < 0)
 		return r;
 	/* For every CPU, since only the trace can tell for sure where the recorder ran. */
 	for (size_t i = 0; i < count; i++)
-		find_displaced(view, &recording->cpus[i], &moments->cpus[i]);
-	if (view_has_trace(view) && (r = replay(view, &surveyor, moments)) < 0)
+		find_displaced(reading, &recording->cpus[i], &moments->cpus[i]);
+	if (recording_has_trace(reading->recording) && (r = replay(reading, &surveyor, moments)) < 0)
 		return r;
 	survey_end(survey);
 	for (size_t i = 0; i < count; i++)
@@ -138,7 +139,7 @@ int moments_find(struct view *view, struct survey *survey, struct moments *momen
 
 void moments_done(struct moments *moments)
 {
-	for (size_t i = 0; moments->cpus && i < moments->view->recording->manifest.cpu_count; i++) {
+	for (size_t i = 0; moments->cpus && i < moments->reading->recording->manifest.cpu_count; i++) {
 		free(moments->cpus[i].now.stack.calls);
 		free(moments->cpus[i].before.stack.calls);
 	}

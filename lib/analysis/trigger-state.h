@@ -26,15 +26,15 @@ struct moment {
 };
 
 struct moments {
-	const struct view *view;
+	const struct reading *reading;
 	struct calls *calls;
 	struct moment *cpus; /* by index in the recording */
 };
 
 /* Of the samples before this time, a moment needs only the last. */
-uint64_t moment_sampled_since(const struct view *view, size_t cpu_index);
+uint64_t moment_sampled_since(const struct reading *reading, size_t cpu_index);
 /* Takes the survey in the same pass. moments_done() and survey_done() are needed after a failure too. */
-int moments_find(struct view *view, struct survey *survey, struct moments *moments);
+int moments_find(struct reading *reading, struct survey *survey, struct moments *moments);
 void moments_done(struct moments *moments);
 
 /* A line for each chosen CPU, and what explains them. */

@@ -75,12 +75,12 @@ static uint64_t next_arrival(const struct arrivals *arrivals, struct arrival aft
 }
 
 /* Returns false if the stack is not wanted, or is that of a task's last switch. */
-static bool stack_key(const struct view *view, const struct perf_sample *sample, const char *comm,
+static bool stack_key(const struct reading *reading, const struct perf_sample *sample, const char *comm,
 		      uint64_t *key)
 {
 	struct frame frames[FRAMES_MAX];
-	size_t count = sound_frames(view, sample, frames);
-	bool wanted = !view->cli->function;
+	size_t count = sound_frames(reading, sample, frames);
+	bool wanted = !reading->cli->function;
 
 	*key = comm ? XXH3_64bits(comm, strlen(comm)) : 0;
 	for (size_t i = 0; i < count; i++) {
@@ -88,7 +88,7 @@ static bool stack_key(const struct view *view, const struct perf_sample *sample,
 
 		if (streq(label->text, "do_task_dead"))
 			return false;
-		wanted = wanted || name_matches(view->cli->function, label->text);
+		wanted = wanted || name_matches(reading->cli->function, label->text);
 		*key = XXH3_64bits_withSeed(label->text, label->length, *key);
 	}
 	return wanted;
@@ -122,9 +122,9 @@ static int compare_groups(const void *left, const void *right)
 					: COMPARE(a->sample->origin.time, b->sample->origin.time);
 }
 
-int waits_find(const struct view *view, struct waits *waits)
+int waits_find(const struct reading *reading, struct waits *waits)
 {
-	const struct recording *recording = view->recording;
+	const struct recording *recording = reading->recording;
 	CLEANUP(arrivals_done) struct arrivals arrivals = {0};
 	CLEANUP(hashmap_done) struct hashmap numbers = {0};
 	uint64_t end = MIN(recording->manifest.trigger.time, recording->manifest.trimmed.until ?: TIME_NEVER),
@@ -133,7 +133,9 @@ int waits_find(const struct view *view, struct waits *waits)
 	struct task_name name;
 
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++)
-		for (size_t n = 0; view->cpus[i] && n < recording->cpus[i].wait_count && r >= 0; n++) {
+		for (size_t n = 0;
+		     query_has_cpu_index(&reading->query, i) && n < recording->cpus[i].wait_count && r >= 0;
+		     n++) {
 			const struct perf_sample *sample = &recording->cpus[i].waits[n];
 			uint64_t start = sample->origin.time;
 			uint64_t woken = next_arrival(&arrivals, (struct arrival){sample->origin.tid, start});
@@ -141,8 +143,9 @@ int waits_find(const struct view *view, struct waits *waits)
 
 			task_name_at(recording, (struct task_id){sample->origin.pid, sample->origin.tid},
 				     start, &name);
-			if (start >= arrivals.since && start < end && woken >= view->since &&
-			    view_wants_task(view, &name) && stack_key(view, sample, name.comm, &key))
+			if (start >= arrivals.since && start < end && woken >= reading->query.from &&
+			    query_has_task(&reading->query, &name) &&
+			    stack_key(reading, sample, name.comm, &key))
 				r = add_wait(waits, &numbers, key,
 					     &(struct wait_group){sample, 1, length, length, woken > end});
 		}
@@ -157,22 +160,23 @@ void waits_done(struct waits *waits)
 }
 
 /* The program's frames, and of the kernel's those that say what it waited for. */
-static char *reason_text(const struct view *view, const struct perf_sample *sample, size_t columns)
+static char *reason_text(const struct reading *reading, const struct perf_sample *sample, size_t columns)
 {
 	struct frame frames[FRAMES_MAX];
 	const char *names[FRAMES_MAX];
-	size_t count = sound_frames(view, sample, frames), first = 0, used = 0;
+	size_t count = sound_frames(reading, sample, frames), first = 0, used = 0;
 
-	while (first + 1 < count && is_kernel_address(view->recording, frames[first].address) &&
+	while (first + 1 < count && is_kernel_address(reading->recording, frames[first].address) &&
 	       strstr(frames[first].place.label->text, "schedule"))
 		first++;
 	for (size_t i = count; i-- > first;)
-		if (i < first + KERNEL_FRAMES_SHOWN || !is_kernel_address(view->recording, frames[i].address))
+		if (i < first + KERNEL_FRAMES_SHOWN ||
+		    !is_kernel_address(reading->recording, frames[i].address))
 			names[used++] = frames[i].place.label->text;
 	return terminal_stack(names, used, columns);
 }
 
-int waits_print(const struct view *view, const struct waits *waits, size_t count)
+int waits_print(const struct reading *reading, const struct waits *waits, size_t count)
 {
 	struct task_name name;
 
@@ -181,11 +185,11 @@ int waits_print(const struct view *view, const struct waits *waits, size_t count
 	for (const struct wait_group *group = waits->groups; group < waits->groups + count; group++) {
 		char longest[48];
 
-		view_wants_sample(view, group->sample, &name);
+		query_has_sample(&reading->query, group->sample, &name);
 
 		CLEANUP(freep)
 		char *reason =
-			reason_text(view, group->sample,
+			reason_text(reading, group->sample,
 				    terminal_room(COLUMNS_BEFORE_STACK + terminal_columns(name.text) + 2));
 
 		if (!reason)
@@ -193,52 +197,53 @@ int waits_print(const struct view *view, const struct waits *waits, size_t count
 		snprintf(longest, sizeof(longest), "%s%s", group->ongoing ? ">=" : "",
 			 TEXT_DURATION((int64_t)group->longest));
 		terminal_line("%10s %10s %8" PRIu64 " %9s  %s  %s", longest,
-			      TEXT_DURATION(view_time(view, group->sample->origin.time)), group->count,
-			      TEXT_DURATION((int64_t)group->total), name.text, reason);
+			      TEXT_DURATION(recording_time(reading->recording, group->sample->origin.time)),
+			      group->count, TEXT_DURATION((int64_t)group->total), name.text, reason);
 	}
 	return 0;
 }
 
-json_t *waits_json(const struct view *view, const struct waits *waits, size_t count)
+json_t *waits_json(const struct reading *reading, const struct waits *waits, size_t count)
 {
 	json_t *list = json_array();
 	struct task_name name;
 
 	for (const struct wait_group *group = waits->groups; group < waits->groups + count; group++) {
-		view_wants_sample(view, group->sample, &name);
+		query_has_sample(&reading->query, group->sample, &name);
 		// clang-format off
 		list = array_with(list, json_pack("{s:I, s:I, s:I, s:o, s:b, s:o, s:o}",
 			"count", (json_int_t)group->count,
 			"total", (json_int_t)group->total,
 			"longest", (json_int_t)group->longest,
-			"start", time_json(view, group->sample->origin.time),
+			"start", time_json(reading, group->sample->origin.time),
 			"ongoing", group->ongoing,
 			"task", task_json(&name),
-			"stack", stack_json(view, group->sample)));
+			"stack", stack_json(reading, group->sample)));
 		// clang-format on
 	}
 	return list;
 }
 
-int waits_command(struct view *view)
+int waits_command(struct reading *reading)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 	CLEANUP(waits_done) struct waits waits = {0};
 
 	if (!manifest->recorder.wait_frequency)
-		return error_set(&view->error, -ENODATA, "%s has no stacks of waits, which %s", view->path,
+		return error_set(&reading->error, -ENODATA, "%s has no stacks of waits, which %s",
+				 reading->reader->path,
 				 manifest->trimmed.cpus ? "trimming to some CPUs drops"
 							: "lookbackd takes with WaitStacks=yes");
 
-	int r = waits_find(view, &waits);
-	size_t shown = call_view_rows(view, waits.count);
+	int r = waits_find(reading, &waits);
+	size_t shown = call_view_rows(reading, waits.count);
 
 	if (r < 0)
 		return r;
-	if (view->cli->json)
-		return output_json(json_pack("{s:o}", "waits", waits_json(view, &waits, shown)), false);
+	if (reading->cli->json)
+		return output_json(json_pack("{s:o}", "waits", waits_json(reading, &waits, shown)), false);
 	if (!waits.count) {
-		terminal_line("no waits%s", call_view_filter_note(view));
+		terminal_line("no waits%s", call_view_filter_note(reading));
 		return 0;
 	}
 	terminal_line("%suntil each task ran again%s; above %" PRIu32
@@ -246,7 +251,7 @@ int waits_command(struct view *view)
 		      terminal_style(STYLE_WARNING),
 		      manifest->recorder.cpus_left_out ? " on a recorded CPU" : "",
 		      manifest->recorder.wait_frequency, terminal_style(STYLE_PLAIN));
-	r = waits_print(view, &waits, shown);
+	r = waits_print(reading, &waits, shown);
 	call_view_print_rest(shown, waits.count);
 	return r;
 }

@@ -1,7 +1,7 @@
 /* Where tasks slept, from the stacks that were taken as they left the CPU. */
 #pragma once
 
-#include "lib/analysis/view.h"
+#include "client/commands/reading.h"
 
 /* The waits of threads with one name and one stack. */
 struct wait_group {
@@ -17,10 +17,10 @@ struct waits {
 };
 
 /* Those that pass the filters, and have the command line's FUNCTION on their stack if there is one. */
-int waits_find(const struct view *view, struct waits *waits);
+int waits_find(const struct reading *reading, struct waits *waits);
 void waits_done(struct waits *waits);
 
-int waits_print(const struct view *view, const struct waits *waits, size_t count);
-json_t *waits_json(const struct view *view, const struct waits *waits, size_t count);
+int waits_print(const struct reading *reading, const struct waits *waits, size_t count);
+json_t *waits_json(const struct reading *reading, const struct waits *waits, size_t count);
 /* `lookback calls --waits` */
-int waits_command(struct view *view);
+int waits_command(struct reading *reading);

@@ -52,16 +52,18 @@ static int add_interrupts(const struct activity *activity, const struct timeline
 }
 
 /* Processes share mappings after a fork, so it is the task on the CPU that tells whose the gap is. */
-static bool is_of_other_task(const struct view *view, const struct found_gap *found)
+static bool is_of_other_task(const struct reading *reading, const struct found_gap *found)
 {
-	const struct recording_cpu *cpu = &view->recording->cpus[view_cpu_index(view, found->cpu)];
+	const struct recording_cpu *cpu =
+		&reading->recording->cpus[recording_cpu_index(reading->recording, found->cpu)];
 	size_t at = recording_switch_at(cpu, found->time);
 	struct task_name name;
 
-	if (!view_chooses_tasks(view) || !found->gap.mapping || found->gap.mapping->map->pid == KERNEL_PID)
+	if (!query_chooses_tasks(&reading->query) || !found->gap.mapping ||
+	    found->gap.mapping->map->pid == KERNEL_PID)
 		return false;
-	task_name_at(view->recording, cpu->switches[at].task, found->time, &name);
-	return !view_wants_task(view, &name) ||
+	task_name_at(reading->recording, cpu->switches[at].task, found->time, &name);
+	return !query_has_task(&reading->query, &name) ||
 	       (at + 1 < cpu->switch_count && cpu->switches[at + 1].out_time <= found->time);
 }
 
@@ -76,7 +78,7 @@ static int add_gaps(const struct activity *activity, struct cpu_activity *cpu)
 		if (found->cpu != cpu->cpu)
 			continue;
 
-		const struct gap gap = is_of_other_task(activity->view, found)
+		const struct gap gap = is_of_other_task(activity->reading, found)
 					       ? (struct gap){.cause = found->gap.cause}
 					       : found->gap;
 
@@ -93,39 +95,40 @@ static int add_gaps(const struct activity *activity, struct cpu_activity *cpu)
 
 static struct time_span find_window(const struct activity *activity, size_t index)
 {
-	if (!call_view_is_sampled(activity->view))
+	if (!call_view_is_sampled(activity->reading))
 		return activity->timeline.cpus[index].traced;
 
 	struct time_span window = survey_window(&activity->timeline.survey, index, STREAM_SAMPLES);
 
-	window.from = MAX(window.from, activity->view->since);
+	window.from = MAX(window.from, activity->reading->query.from);
 	return span_length(window) ? window : (struct time_span){0};
 }
 
 static int add_lanes(const struct activity *activity, struct cpu_activity *cpu)
 {
 	const struct timeline_cpu *source =
-		&activity->timeline.cpus[view_cpu_index(activity->view, cpu->cpu)];
+		&activity->timeline.cpus[recording_cpu_index(activity->reading->recording, cpu->cpu)];
 	int r = add_tasks(activity, source, &cpu->lanes[LANE_TASKS]);
 
 	cpu->switches_from = source->switched.from ?: activity->span.until;
-	if (r < 0 || call_view_is_sampled(activity->view))
+	if (r < 0 || call_view_is_sampled(activity->reading))
 		return r;
 	r = add_interrupts(activity, source, &cpu->lanes[LANE_INTERRUPTS]);
 	return r < 0 ? r : add_gaps(activity, cpu);
 }
 
-int activity_collect(struct view *view, struct names *names, struct activity *activity)
+int activity_collect(struct reading *reading, struct names *names, struct activity *activity)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 
-	*activity = (struct activity){view, names, .span = {manifest->trigger.time, manifest->trigger.time},
-				      .cpus = calloc(manifest->cpu_count + 1, sizeof(*activity->cpus))};
+	*activity =
+		(struct activity){reading, names, .span = {manifest->trigger.time, manifest->trigger.time},
+				  .cpus = calloc(manifest->cpu_count + 1, sizeof(*activity->cpus))};
 
-	int r = activity->cpus ? timeline_build(view, true, TIME_NEVER, &activity->timeline) : -ENOMEM;
+	int r = activity->cpus ? timeline_build(reading, true, TIME_NEVER, &activity->timeline) : -ENOMEM;
 
 	for (size_t i = 0; r >= 0 && i < manifest->cpu_count; i++) {
-		if (!view->cpus[i])
+		if (!query_has_cpu_index(&reading->query, i))
 			continue;
 
 		struct time_span window = find_window(activity, i);

@@ -25,7 +25,7 @@ struct cpu_activity {
 };
 
 struct activity {
-	struct view *view;
+	struct reading *reading;
 	struct names *names;
 	struct timeline timeline;
 	struct time_span span; /* of all windows, and the trigger */
@@ -34,7 +34,7 @@ struct activity {
 };
 
 /* activity_done() is needed after a failure too. */
-int activity_collect(struct view *view, struct names *names, struct activity *activity);
+int activity_collect(struct reading *reading, struct names *names, struct activity *activity);
 void activity_done(struct activity *activity);
 
 enum { STRETCH_TEXT_MAX = LABEL_MAX };

@@ -18,32 +18,33 @@ const struct export_format *export_format_find(const char *name)
 	return NULL;
 }
 
-static int write_file(struct view *view)
+static int write_file(struct reading *reading)
 {
-	const struct cli *cli = view->cli;
+	const struct cli *cli = reading->cli;
 	CLEANUP(out_file_done) struct out_file file = {0};
-	int r = (cli->format->binary ? out_file_open : out_file_open_text)(cli->output, &file, &view->error);
+	int r = (cli->format->binary ? out_file_open : out_file_open_text)(cli->output, &file,
+									   &reading->error);
 
 	if (r < 0)
 		return r;
-	r = cli->format->write(view, file.stream);
+	r = cli->format->write(reading, file.stream);
 	if (r < 0 && ferror(file.stream))
-		return error_set(&view->error, r, "cannot write %s: %m", cli->output);
+		return error_set(&reading->error, r, "cannot write %s: %m", cli->output);
 	if (r >= 0)
-		r = view_check(view);
-	return r < 0 ? r : out_file_commit(&file, &view->error);
+		r = reader_check(reading->reader, &reading->error);
+	return r < 0 ? r : out_file_commit(&file, &reading->error);
 }
 
-static int export(struct view *view)
+static int export(struct reading *reading)
 {
-	const struct cli *cli = view->cli;
-	int r = out_file_spare_input(cli->output, view->path, &view->error);
+	const struct cli *cli = reading->cli;
+	int r = out_file_spare_input(cli->output, reading->reader->path, &reading->error);
 
-	if (r >= 0 && view_chooses_tasks(view))
-		r = hide_other_tasks(&view->recording->manifest);
+	if (r >= 0 && query_chooses_tasks(&reading->query))
+		r = hide_other_tasks(&reading->recording->manifest);
 	if (r < 0)
 		return r;
-	return cli->format->create ? cli->format->create(view) : write_file(view);
+	return cli->format->create ? cli->format->create(reading) : write_file(reading);
 }
 
 int command_export(const struct cli *cli)
@@ -56,5 +57,5 @@ int command_export(const struct cli *cli)
 		return cli_usage_error(
 			cli, "--format %s is not for a terminal: redirect the output, or use -o FILE",
 			cli->format->name);
-	return view_run(cli, export);
+	return reading_run(cli, export);
 }

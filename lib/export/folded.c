@@ -18,22 +18,23 @@ static void put_name(FILE *out, const struct name *name)
 	}
 }
 
-int export_folded(struct view *view, FILE *out)
+int export_folded(struct reading *reading, FILE *out)
 {
 	CLEANUP(calls_freep) struct calls *calls = NULL;
 	CLEANUP(profile_done) struct profile profile = {0};
 	CLEANUP(freep) const struct name **path = NULL;
 	size_t capacity = 0;
-	int r = call_view_is_sampled(view) ? 0 : call_view_open(view, &calls);
+	int r = call_view_is_sampled(reading) ? 0 : call_view_open(reading, &calls);
 
 	if (r >= 0)
-		r = profile_build(&profile, view, calls);
+		r = profile_build(&profile, reading, calls);
 	if (r < 0)
 		return r;
 	if (!profile.root.total)
-		cli_warn("%s: no %s pass the filters", view->path, calls ? "timed calls" : "busy samples");
+		cli_warn("%s: no %s pass the filters", reading->reader->path,
+			 calls ? "timed calls" : "busy samples");
 
-	bool counts = !calls && sampler_is_clock(&view->recording->manifest);
+	bool counts = !calls && sampler_is_clock(&reading->recording->manifest);
 
 	for (const struct profile_node *node = profile.root.child; node; node = profile_next(node, true)) {
 		size_t depth = 0;

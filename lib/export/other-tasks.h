@@ -2,12 +2,7 @@
  */
 #pragma once
 
-#include "lib/analysis/view.h"
-
-static inline bool view_chooses_tasks(const struct view *view)
-{
-	return view->cli->filter.by_pid || view->cli->filter.comm;
-}
+#include "client/commands/reading.h"
 
 /* Takes out of a manifest the texts that may name another process or its files. Returns 0 or -ENOMEM. */
 int hide_other_tasks(struct manifest *manifest);

@@ -18,7 +18,7 @@ struct task_track {
 };
 
 struct exporter {
-	struct view *view;
+	struct reading *reading;
 	struct track_writer writer;
 	struct names names;
 	struct hashmap tasks, processes; /* of struct task_track */
@@ -65,14 +65,14 @@ static uint64_t add_cpu_track(struct exporter *exporter, int cpu, enum cpu_track
 /* By the name that it has at the trigger. */
 static void describe_process(struct exporter *exporter, int32_t pid, const struct task_name *task)
 {
-	const struct recording *recording = exporter->view->recording;
+	const struct recording *recording = exporter->reading->recording;
 	struct task_track *process = get_track(exporter, &exporter->processes, (uint32_t)pid);
 	struct task_name leader;
 
 	if (process->track)
 		return;
 	task_name_at(recording, (struct task_id){pid, pid}, recording->manifest.trigger.time, &leader);
-	if (!leader.comm || !view_wants_task(exporter->view, &leader))
+	if (!leader.comm || !query_has_task(&exporter->reading->query, &leader))
 		leader = *task;
 	process->track = track_add_process(&exporter->writer, pid, task_comm(&leader));
 }
@@ -117,7 +117,7 @@ static void write_lane(struct exporter *exporter, uint64_t track, const struct l
 static void write_cpu(struct exporter *exporter, const struct cpu_activity *cpu)
 {
 	struct name *covered = names_text(&exporter->names, NAME_NOTE,
-					  call_view_is_sampled(exporter->view) ? "sampled" : "traced");
+					  call_view_is_sampled(exporter->reading) ? "sampled" : "traced");
 
 	write_lane(exporter, add_cpu_track(exporter, cpu->cpu, CPU_TASKS, "tasks"), &cpu->lanes[LANE_TASKS]);
 	write_lane(exporter, add_cpu_track(exporter, cpu->cpu, CPU_INTERRUPTS, "interrupts"),
@@ -135,7 +135,7 @@ static void write_cpu(struct exporter *exporter, const struct cpu_activity *cpu)
 
 static void write_trigger(struct exporter *exporter, const struct survey *survey)
 {
-	const struct manifest *manifest = &exporter->view->recording->manifest;
+	const struct manifest *manifest = &exporter->reading->recording->manifest;
 	char trigger[HEADLINE_MAX], trust[HEADLINE_MAX];
 	const struct track_note notes[] = {
 		{"trigger", .text = headline_trigger(manifest, trigger)},
@@ -152,7 +152,7 @@ static void write_trigger(struct exporter *exporter, const struct survey *survey
 static void begin_call(struct exporter *exporter, const struct thread *thread, struct task_track *track,
 		       struct call *call)
 {
-	uint64_t start = MAX(call->start, exporter->view->since);
+	uint64_t start = MAX(call->start, exporter->reading->query.from);
 	struct track_note notes[TRACK_NOTES_MAX];
 	size_t count = 0;
 
@@ -176,7 +176,7 @@ static int begin_stack(struct exporter *exporter, struct thread *thread, uint64_
 	struct call *waiting[DEPTH_MAX];
 	size_t count = 0;
 
-	if (!thread->top || thread->top->data || !export_wants(exporter->view, thread, time))
+	if (!thread->top || thread->top->data || !export_wants(exporter->reading, thread, time))
 		return exporter->writer.failure;
 	for (struct call *call = thread->top; call && !call->data && count < DEPTH_MAX; call = call->parent) {
 		if (call->depth < DEPTH_MAX)
@@ -206,7 +206,8 @@ static int note_wait(void *context, struct thread *thread, struct time_span span
 {
 	struct exporter *exporter = context;
 
-	exporter->waited[thread->index] += saturating_sub(span.until, MAX(span.from, exporter->view->since));
+	exporter->waited[thread->index] +=
+		saturating_sub(span.until, MAX(span.from, exporter->reading->query.from));
 	return 0;
 }
 
@@ -218,7 +219,7 @@ static int leave(void *context, struct thread *thread, struct call *call)
 	int r = begin_stack(exporter, thread, call->end);
 	const struct task_track *track = call->data;
 	uint64_t off_cpu =
-		call->start < exporter->view->since ? exporter->waited[thread->index] : call->off_cpu;
+		call->start < exporter->reading->query.from ? exporter->waited[thread->index] : call->off_cpu;
 
 	if (r < 0 || !track || track == &exporter->nowhere)
 		return r;
@@ -237,15 +238,15 @@ static int leave(void *context, struct thread *thread, struct call *call)
 static void write_sample(struct exporter *exporter, const struct recording_cpu *cpu,
 			 const struct perf_sample *sample)
 {
-	const struct view *view = exporter->view;
+	const struct reading *reading = exporter->reading;
 	struct frame frames[FRAMES_MAX];
 	char stack[TRACK_TEXT_MAX], *start = stack + sizeof(stack) - 1;
 	struct task_name task;
 
-	if (!view_wants_sample(view, sample, &task) || task.task.tid == 0)
+	if (!query_has_sample(&reading->query, sample, &task) || task.task.tid == 0)
 		return;
 
-	size_t count = sound_frames(view, sample, frames);
+	size_t count = sound_frames(reading, sample, frames);
 
 	*start = '\0';
 	for (size_t i = 0; i < count; i++) {
@@ -264,15 +265,15 @@ static void write_sample(struct exporter *exporter, const struct recording_cpu *
 		[UNIT_EVENTS] = "period", [UNIT_CYCLES] = "cycles", [UNIT_NANOSECONDS] = "weight_ns"};
 	const struct track_note notes[] = {
 		{"stack", .text = start},
-		{weight_keys[view->recording->sample_unit],
-		 .number = sample_weight(view->recording, cpu, sample)},
+		{weight_keys[reading->recording->sample_unit],
+		 .number = sample_weight(reading->recording, cpu, sample)},
 	};
 
 	track_write(&exporter->writer,
 		    &(struct track_event){track_of(exporter, &task, cpu->info->cpu)->track,
 					  sample->origin.time, INSTANT,
-					  names_frame(&exporter->names, view->recording, &frames[0]), notes,
-					  ARRAY_SIZE(notes)});
+					  names_frame(&exporter->names, reading->recording, &frames[0]),
+					  notes, ARRAY_SIZE(notes)});
 }
 
 static void write_runs(struct exporter *exporter, const struct cpu_activity *cpu)
@@ -283,7 +284,7 @@ static void write_runs(struct exporter *exporter, const struct cpu_activity *cpu
 
 	snprintf(name, sizeof(name), "on cpu%d", cpu->cpu);
 	for (const struct stretch *at = lane->stretches; at && at < lane->stretches + lane->count; at++) {
-		task_name_at(exporter->view->recording, at->task, at->span.from, &task);
+		task_name_at(exporter->reading->recording, at->task, at->span.from, &task);
 		if (task.task.tid > 0)
 			write_slice(exporter, track_of(exporter, &task, cpu->cpu)->track, at->span,
 				    names_text(&exporter->names, NAME_THREAD, name));
@@ -292,15 +293,16 @@ static void write_runs(struct exporter *exporter, const struct cpu_activity *cpu
 
 static void write_samples(struct exporter *exporter, const struct activity *activity)
 {
-	const struct recording *recording = exporter->view->recording;
+	const struct recording *recording = exporter->reading->recording;
 
 	for (size_t i = 0; i < activity->cpu_count; i++)
 		write_runs(exporter, &activity->cpus[i]);
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
 		const struct recording_cpu *cpu = &recording->cpus[i];
 
-		for (size_t n = 0;
-		     exporter->view->cpus[i] && n < cpu->sample_count && !exporter->writer.failure; n++)
+		for (size_t n = 0; query_has_cpu_index(&exporter->reading->query, i) &&
+				   n < cpu->sample_count && !exporter->writer.failure;
+		     n++)
 			write_sample(exporter, cpu, &cpu->samples[n]);
 	}
 }
@@ -311,14 +313,14 @@ static int write_calls(struct exporter *exporter, struct calls *calls)
 		.context = exporter, .enter = enter, .leave = leave, .run = run, .wait = note_wait};
 
 	exporter->waited = calloc(calls_thread_count(calls) + 1, sizeof(*exporter->waited));
-	return exporter->waited ? calls_replay(calls, &visitor, &exporter->view->error) : -ENOMEM;
+	return exporter->waited ? calls_replay(calls, &visitor, &exporter->reading->error) : -ENOMEM;
 }
 
-int export_perfetto(struct view *view, FILE *out)
+int export_perfetto(struct reading *reading, FILE *out)
 {
-	CLEANUP(exporter_done) struct exporter exporter = {.view = view};
+	CLEANUP(exporter_done) struct exporter exporter = {.reading = reading};
 	CLEANUP(activity_done) struct activity activity = {0};
-	int r = activity_collect(view, &exporter.names, &activity);
+	int r = activity_collect(reading, &exporter.names, &activity);
 
 	if (r < 0)
 		return r;
@@ -328,7 +330,7 @@ int export_perfetto(struct view *view, FILE *out)
 	write_trigger(&exporter, &activity.timeline.survey);
 	for (size_t i = 0; i < activity.cpu_count; i++)
 		write_cpu(&exporter, &activity.cpus[i]);
-	if (call_view_is_sampled(view))
+	if (call_view_is_sampled(reading))
 		write_samples(&exporter, &activity);
 	else if (activity.timeline.calls)
 		r = write_calls(&exporter, activity.timeline.calls);

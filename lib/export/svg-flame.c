@@ -88,18 +88,18 @@ static void draw_frames(struct flame *flame, const struct profile_node *root)
 	}
 }
 
-void svg_flame_graph(struct canvas *canvas, const struct profile *profile, const struct view *view)
+void svg_flame_graph(struct canvas *canvas, const struct profile *profile, const struct reading *reading)
 {
 	static const struct legend_entry legend[] = {
 		{"i", "interrupt or fault"}, {"k", "kernel"}, {"u", "user"}, {0}};
-	bool samples = call_view_is_sampled(view);
+	bool samples = call_view_is_sampled(reading);
 	struct flame flame = {.canvas = canvas, .total = profile->root.total, .samples = samples};
 	char remark[160], total[32];
 
 	snprintf(remark, sizeof(remark),
 		 "%s%s by thread name and stack, without idle time; callees hang below",
 		 weight_text(&flame, flame.total, profile->root.samples, total),
-		 samples ? SHARES_SINCE(view) : " of CPU time");
+		 samples ? SHARES_SINCE(reading) : " of CPU time");
 	canvas_heading(canvas, "Flame graph", remark, legend + samples);
 	if (!flame.total) {
 		canvas_line(canvas, "dim", "Nothing ran that passes the filters.");

@@ -34,7 +34,7 @@ struct group {
 
 static struct axis find_axis(const struct activity *activity)
 {
-	uint64_t trigger = activity->view->recording->manifest.trigger.time;
+	uint64_t trigger = activity->reading->recording->manifest.trigger.time;
 	uint64_t first = activity->span.from, end = activity->span.until, last_start = 0;
 
 	for (size_t i = 0; i < activity->cpu_count; i++)
@@ -42,7 +42,7 @@ static struct axis find_axis(const struct activity *activity)
 			last_start = MAX(last_start, activity->cpus[i].window.from);
 
 	uint64_t shortest = MIN(end - last_start, UINT64_MAX / WINDOW_RATIO_MAX);
-	uint64_t from = activity->view->cli->filter.by_time
+	uint64_t from = activity->reading->cli->filter.by_time
 				? first
 				: MAX(first, saturating_sub(end, WINDOW_RATIO_MAX * shortest));
 	uint64_t pixels = (activity->cpu_count + FINE_CPUS - 1) / FINE_CPUS;
@@ -76,7 +76,7 @@ static void draw_group(struct canvas *canvas, const struct activity *activity, c
 			    : kind == LANE_GAPS ? "gap"
 						: canvas_style(canvas, group->longest->name);
 	struct box box = box_of(axis, group->span, canvas->y, TASKS_HEIGHT);
-	const char *at = TEXT_DURATION(view_time(activity->view, group->span.from));
+	const char *at = TEXT_DURATION(recording_time(activity->reading->recording, group->span.from));
 	char text[STRETCH_TEXT_MAX];
 
 	if (kind != LANE_TASKS)
@@ -152,8 +152,8 @@ static void draw_labels(struct canvas *canvas, const struct axis *axis, const st
 static void draw_cpu(struct canvas *canvas, const struct activity *activity, const struct axis *axis,
 		     const struct cpu_activity *cpu)
 {
-	const struct view *view = activity->view;
-	const char *covered = call_view_is_sampled(view) ? "sampled" : "traced";
+	const struct reading *reading = activity->reading;
+	const char *covered = call_view_is_sampled(reading) ? "sampled" : "traced";
 	int y = canvas->y + TASKS_HEIGHT + 1;
 	char name[32];
 
@@ -170,8 +170,8 @@ static void draw_cpu(struct canvas *canvas, const struct activity *activity, con
 			    TEXT_DURATION(cpu->window.until - cpu->window.from));
 		canvas_box(canvas, box_of(axis, cpu->window, y, WINDOW_HEIGHT), "window",
 			   "%s: %s from %s to %s", name, covered,
-			   TEXT_DURATION(view_time(view, cpu->window.from)),
-			   TEXT_DURATION(view_time(view, cpu->window.until)));
+			   TEXT_DURATION(recording_time(reading->recording, cpu->window.from)),
+			   TEXT_DURATION(recording_time(reading->recording, cpu->window.until)));
 	}
 	for (enum lane_kind kind = 0; kind < LANE_KINDS; kind++)
 		draw_lane(canvas, activity, axis, cpu, kind);
@@ -206,8 +206,8 @@ static void draw_ticks(struct canvas *canvas, const struct axis *axis, uint64_t 
 void svg_timeline(struct canvas *canvas, const struct activity *activity)
 {
 
-	uint64_t trigger = activity->view->recording->manifest.trigger.time;
-	bool samples = call_view_is_sampled(activity->view);
+	uint64_t trigger = activity->reading->recording->manifest.trigger.time;
+	bool samples = call_view_is_sampled(activity->reading);
 	const struct legend_entry legend[] = {{"i", "interrupt"},
 					      {"gap", "gap"},
 					      {"window", samples ? "sampled" : "traced"},

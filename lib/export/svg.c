@@ -59,7 +59,7 @@ static void draw_filter(struct canvas *canvas, const struct filter *filter)
 
 static void draw_header(struct canvas *canvas, const struct survey *survey)
 {
-	const struct recording *recording = survey->view->recording;
+	const struct recording *recording = survey->reading->recording;
 	const struct manifest *manifest = &recording->manifest;
 	char text[HEADLINE_MAX];
 
@@ -69,9 +69,9 @@ static void draw_header(struct canvas *canvas, const struct survey *survey)
 	for (enum scope_line line = 0; line < SCOPE_LINES; line++)
 		if (headline_scope(manifest, line, text))
 			canvas_line(canvas, "dim", text);
-	draw_filter(canvas, &survey->view->cli->filter);
+	draw_filter(canvas, &survey->reading->cli->filter);
 	/* The notes name files, and the verdict above has said that there is damage. */
-	if (!view_chooses_tasks(survey->view))
+	if (!query_chooses_tasks(&survey->reading->query))
 		draw_findings(canvas, "damage", recording->damage, recording->damage_count);
 	draw_findings(canvas, "warning", manifest->warnings, manifest->warning_count);
 }
@@ -89,7 +89,7 @@ static int draw(const struct activity *activity, const struct profile *profile, 
 	canvas_style_sheet(canvas.out);
 	draw_header(&canvas, &activity->timeline.survey);
 	svg_timeline(&canvas, activity);
-	svg_flame_graph(&canvas, profile, activity->view);
+	svg_flame_graph(&canvas, profile, activity->reading);
 	fputs("</svg>\n", canvas.out);
 
 	bool failed = ferror(canvas.out);
@@ -106,14 +106,14 @@ static int draw(const struct activity *activity, const struct profile *profile, 
 	return fwrite(body, 1, size, out) < size ? negative_errno() : 0;
 }
 
-int export_svg(struct view *view, FILE *out)
+int export_svg(struct reading *reading, FILE *out)
 {
 
 	CLEANUP(profile_done) struct profile profile = {0};
 	CLEANUP(activity_done) struct activity activity = {0};
-	int r = activity_collect(view, &profile.names, &activity);
+	int r = activity_collect(reading, &profile.names, &activity);
 
-	if (r >= 0 && (activity.timeline.calls || call_view_is_sampled(view)))
-		r = profile_build(&profile, view, activity.timeline.calls);
+	if (r >= 0 && (activity.timeline.calls || call_view_is_sampled(reading)))
+		r = profile_build(&profile, reading, activity.timeline.calls);
 	return r < 0 ? r : draw(&activity, &profile, out);
 }

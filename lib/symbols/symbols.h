@@ -1,6 +1,7 @@
-/* Names for addresses and tasks. A name is right or absent, never a guess. One symbolizer for each thread. */
+/* Names for addresses. A name is right or absent, never a guess. One symbolizer for each thread. */
 #pragma once
 
+#include "lib/model/task-name.h"
 #include "lib/symbols/debug-info.h"
 
 /* Text that is safe to print. */
@@ -52,14 +53,3 @@ enum { FRAMES_MAX = 256 };
 /* A sample's call chain, innermost first, and never empty. Returns how many frames there are. */
 size_t symbolize_sample(struct symbolizer *symbolizer, const struct perf_sample *sample,
 			struct frame frames[static FRAMES_MAX]);
-
-struct task_name {
-	struct task_id task;
-	const char *comm; /* not escaped; NULL if unknown */
-	struct time_span span;
-	size_t length;
-	char text[4 * COMM_SIZE + 16]; /* "sh/124", "idle/0", "?/124" or "?", safe to print */
-};
-
-void task_name_at(const struct recording *recording, struct task_id task, uint64_t time,
-		  struct task_name *name);

@@ -16,24 +16,26 @@ struct scene {
 	struct fixture fixture;
 	struct decoded decoded;
 	struct cli cli;
-	struct view view;
-	bool cpus[1];
+	struct reading reading;
+	struct reader reader;
+	struct task_filter tasks;
 };
 
-static void open_view(struct scene *scene)
+static void open_scene(struct scene *scene)
 {
 	scene->decoded = decode_fixture(&scene->fixture);
-	scene->cpus[0] = true;
-	scene->view = (struct view){.cli = &scene->cli,
-				    .recording = scene->decoded.recording,
-				    .cpus = scene->cpus,
-				    .until = TIME_NEVER};
-	assert_int_equal(symbolizer_new(scene->view.recording, &scene->view.symbolizer), 0);
+	scene->reader.recording = scene->decoded.recording;
+	scene->reading = (struct reading){.cli = &scene->cli,
+					  .recording = scene->decoded.recording,
+					  .reader = &scene->reader,
+					  .query = query_all(scene->decoded.recording)};
+	scene->reading.query.tasks = scene->tasks;
+	assert_int_equal(symbolizer_new(scene->reading.recording, &scene->reader.symbolizer), 0);
 }
 
 static void scene_done(struct scene *scene)
 {
-	symbolizer_free(scene->view.symbolizer);
+	symbolizer_free(scene->reader.symbolizer);
 	decoded_done(&scene->decoded);
 	fixture_done(&scene->fixture);
 }
@@ -49,7 +51,7 @@ static void assert_trimmed_flow(struct scene *scene, const char *expected)
 	char text[64] = "";
 	size_t length = 0;
 
-	assert_int_equal(trim_view(&scene->view, &parts), 0);
+	assert_int_equal(trim_view(&scene->reading, &parts), 0);
 	assert_int_equal(snapshot_write(&parts, fd, NULL), 0);
 	assert_int_equal(recording_open("part.lbk", &trimmed, NULL), 0);
 	assert_int_equal(flow_open(trimmed, &(struct flow_options){.threads = 1}, &flow, NULL), 0);
@@ -76,7 +78,7 @@ TEST(test_segments_left_out_are_a_gap_although_the_flow_would_join)
 {
 	static const struct task_switch switches[] = {
 		{0, 0, {CHOSEN, CHOSEN}}, {1500, 1501, {OTHER, OTHER}}, {3500, 3501, {CHOSEN, CHOSEN}}};
-	struct scene scene = {.cli.filter = {.by_pid = true, .pid = CHOSEN}};
+	struct scene scene = {.tasks = {.pids = &(int32_t){CHOSEN}, .pid_count = 1}};
 
 	fixture_init(&scene.fixture);
 	scene.fixture.switches = switches;
@@ -86,7 +88,7 @@ TEST(test_segments_left_out_are_a_gap_although_the_flow_would_join)
 	put_segment(&scene.fixture, 2000, "TTTTT");
 	put_segment(&scene.fixture, 3000, "TT");
 	put_segment(&scene.fixture, 4000, "T");
-	open_view(&scene);
+	open_scene(&scene);
 	assert_trimmed_flow(&scene, "[b|[bbb");
 	scene_done(&scene);
 }
@@ -108,7 +110,7 @@ TEST(test_code_that_was_rewritten_is_not_trusted_for_lack_of_what_refuted_it)
 	put_sync(&scene.fixture, 2000, 0x2000);
 	put_tnt(&scene.fixture, "N");
 	put_ip(&scene.fixture, ppt_tip, LOOP);
-	open_view(&scene);
+	open_scene(&scene);
 	assert_trimmed_flow(&scene, "[![b");
 	scene_done(&scene);
 }
@@ -119,7 +121,7 @@ TEST(test_coresight_fragments_of_other_tasks_are_left_out)
 	static const struct trace_unit unit;
 	struct trace_fragment fragments[] = {{0, 4, 1000, 1400, &unit, {CHOSEN, CHOSEN}, false},
 					     {4, 12, 1600, 2000, &unit, {OTHER, OTHER}, false}};
-	struct scene scene = {.cli.filter = {.by_pid = true, .pid = CHOSEN}};
+	struct scene scene = {.tasks = {.pids = &(int32_t){CHOSEN}, .pid_count = 1}};
 	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
 
 	fixture_init(&scene.fixture);
@@ -127,13 +129,13 @@ TEST(test_coresight_fragments_of_other_tasks_are_left_out)
 	scene.fixture.switch_count = ARRAY_SIZE(switches);
 	fixture_map(&scene.fixture, 1, KERNEL_PID, LOOP, loop, sizeof(loop), "loop");
 	put_segment(&scene.fixture, 1000, "T");
-	open_view(&scene);
+	open_scene(&scene);
 
-	struct recording_cpu cpu = scene.view.recording->cpus[0];
+	struct recording_cpu cpu = scene.reading.recording->cpus[0];
 
 	cpu.fragments = fragments;
 	cpu.fragment_count = ARRAY_SIZE(fragments);
-	assert_int_equal(trim_cpu(&(struct trim){&scene.view, &parts, TIME_NEVER, 0}, &cpu), 0);
+	assert_int_equal(trim_cpu(&(struct trim){&scene.reading, &parts, TIME_NEVER, 0}, &cpu), 0);
 	assert_int_equal(parts.streams[0].of[STREAM_TRACE].size, 4);
 	scene_done(&scene);
 }
@@ -154,10 +156,10 @@ TEST(test_a_break_inside_a_packet_stays_a_gap)
 	put_segment(&scene.fixture, 2000, "T");
 	memmove(scene.fixture.trace + torn, scene.fixture.trace + whole, scene.fixture.size - whole);
 	scene.fixture.size -= whole - torn;
-	open_view(&scene);
+	open_scene(&scene);
 	*breaks = torn;
-	scene.view.recording->cpus[0].breaks = breaks;
-	scene.view.recording->cpus[0].break_count = 1;
+	scene.reading.recording->cpus[0].breaks = breaks;
+	scene.reading.recording->cpus[0].break_count = 1;
 	assert_trimmed_flow(&scene, "[bb|[b");
 	scene_done(&scene);
 }
@@ -196,9 +198,9 @@ TEST(test_hostile_names_stay_inside_the_export)
 			->code_id = id;
 	}
 	put_segment(fixture, 1000, "T");
-	open_view(&scene);
+	open_scene(&scene);
 
-	assert_int_equal(export_perf(&scene.view), 0);
+	assert_int_equal(export_perf(&scene.reading), 0);
 	assert_files("*", "out");
 	assert_files("out/*", "out/data out/kcore_dir out/symfs");
 	assert_files("out/symfs/*/*",

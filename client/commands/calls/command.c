@@ -4,22 +4,22 @@
 #include "lib/analysis/sampled.h"
 #include "lib/analysis/waits.h"
 
-static int print_calls(struct view *view)
+static int print_calls(struct reading *reading)
 {
 	CLEANUP(calls_freep) struct calls *calls = NULL;
 
-	if (view->cli->waits)
-		return waits_command(view);
-	if (call_view_is_sampled(view))
-		return sampled_calls(view);
+	if (reading->cli->waits)
+		return waits_command(reading);
+	if (call_view_is_sampled(reading))
+		return sampled_calls(reading);
 
-	int r = call_view_open(view, &calls);
+	int r = call_view_open(reading, &calls);
 
 	if (r < 0)
 		return r;
-	if (view->cli->function)
-		return calls_of_one(view, calls);
-	return view->cli->syscalls ? calls_syscalls(view, calls) : calls_by_function(view, calls);
+	if (reading->cli->function)
+		return calls_of_one(reading, calls);
+	return reading->cli->syscalls ? calls_syscalls(reading, calls) : calls_by_function(reading, calls);
 }
 
 /* A mistyped path should be reported as one. */
@@ -41,5 +41,5 @@ int command_calls(const struct cli *cli)
 		return cli_usage_error(cli, "FUNCTION is empty");
 	if (own.waits && own.syscalls)
 		return cli_usage_error(cli, "--waits does not go with --syscalls");
-	return view_run(&own, print_calls);
+	return reading_run(&own, print_calls);
 }

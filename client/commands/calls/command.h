@@ -1,9 +1,9 @@
-/* The three forms of `lookback calls`, from a trace. Each returns as view_run()'s `print` does. */
+/* The three forms of `lookback calls`, from a trace. Each returns as reading_run()'s `print` does. */
 #pragma once
 
 #include "lib/analysis/call-view.h"
 
-int calls_by_function(struct view *view, struct calls *calls);
+int calls_by_function(struct reading *reading, struct calls *calls);
 /* Of cli->function, which with --syscalls names a system call. */
-int calls_of_one(struct view *view, struct calls *calls);
-int calls_syscalls(struct view *view, struct calls *calls);
+int calls_of_one(struct reading *reading, struct calls *calls);
+int calls_syscalls(struct reading *reading, struct calls *calls);

@@ -38,12 +38,12 @@ static struct path path_between(const struct call_profile *profile, uint32_t abo
 }
 
 /* Names the task that had the CPU for the longest stretch while the call was preempted, if that is known. */
-static bool find_rival(const struct view *view, const struct studied_call *studied, const struct cause *cause,
-		       struct task_name *name)
+static bool find_rival(const struct reading *reading, const struct studied_call *studied,
+		       const struct cause *cause, struct task_name *name)
 {
 	const struct path_node *stop = &studied->profile.nodes[cause->stop];
-	const struct recording_cpu *cpu = view->recording->cpus,
-				   *end = cpu + view->recording->manifest.cpu_count;
+	const struct recording_cpu *cpu = reading->recording->cpus,
+				   *end = cpu + reading->recording->manifest.cpu_count;
 	const struct task_switch *rival = NULL;
 	uint64_t longest = 0;
 
@@ -64,7 +64,8 @@ static bool find_rival(const struct view *view, const struct studied_call *studi
 	}
 	if (!rival || rival->task.tid <= 0)
 		return false;
-	task_name_at(view->recording, rival->task, MAX(rival->in_time, stop->longest.from) + longest, name);
+	task_name_at(reading->recording, rival->task, MAX(rival->in_time, stop->longest.from) + longest,
+		     name);
 	return true;
 }
 
@@ -84,7 +85,7 @@ static const char *const cause_names[] = {
 	[CAUSE_IDLE] = "idle",
 };
 
-static json_t *cause_json(const struct view *view, const struct studied_call *studied,
+static json_t *cause_json(const struct reading *reading, const struct studied_call *studied,
 			  const struct cause *cause)
 {
 	const struct call_profile *profile = &studied->profile;
@@ -99,12 +100,12 @@ static json_t *cause_json(const struct view *view, const struct studied_call *st
 		path_json(path_between(profile, 0, interrupt ? node->parent : cause->node)), "mostly_in",
 		cause->inner == cause->node ? json_array()
 					    : path_json(path_between(profile, cause->node, cause->inner)),
-		"by", find_rival(view, studied, cause, &rival) ? task_json(&rival) : json_null(), "count",
+		"by", find_rival(reading, studied, cause, &rival) ? task_json(&rival) : json_null(), "count",
 		(json_int_t)cause->count, "median_count", (json_int_t)cause->usual_count, "places",
 		(json_int_t)cause->places);
 }
 
-static json_t *studied_json(const struct view *view, const struct studied_call *studied)
+static json_t *studied_json(const struct reading *reading, const struct studied_call *studied)
 {
 	if (!studied->record)
 		return json_null();
@@ -112,8 +113,8 @@ static json_t *studied_json(const struct view *view, const struct studied_call *
 	json_t *causes = json_array();
 
 	for (size_t i = 0; i < studied->cause_count; i++)
-		causes = array_with(causes, cause_json(view, studied, &studied->causes[i]));
-	return object_with(call_record_json(view, studied->record), json_pack("{s:o}", "causes", causes));
+		causes = array_with(causes, cause_json(reading, studied, &studied->causes[i]));
+	return object_with(call_record_json(reading, studied->record), json_pack("{s:o}", "causes", causes));
 }
 
 static json_t *percentile_json(const struct call_records *list, size_t percent)
@@ -123,19 +124,19 @@ static json_t *percentile_json(const struct call_records *list, size_t percent)
 
 static int print_json(const struct function_study *study)
 {
-	const struct view *view = study->pass.view;
+	const struct reading *reading = study->pass.reading;
 	const struct call_records *whole = &study->whole;
 	const struct call_record *median = study->calls[STUDY_MEDIAN].record;
 
 	return output_json(json_pack("{s:s, s:I, s:o, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
 				     "from", "trace", "gaps", (json_int_t)study->pass.gaps, "function",
-				     text_json(view->cli->function), "calls", (json_int_t)whole->count, "cut",
-				     (json_int_t)study->cut.count, "min", percentile_json(whole, 0), "p50",
-				     percentile_json(whole, 50), "p90", percentile_json(whole, 90), "p99",
-				     percentile_json(whole, 99), "max", percentile_json(whole, 100), "median",
-				     median ? call_record_json(view, median) : json_null(), "slowest",
-				     studied_json(view, &study->calls[STUDY_SLOWEST]), "longest_cut",
-				     studied_json(view, &study->calls[STUDY_LONGEST_CUT])),
+				     text_json(reading->cli->function), "calls", (json_int_t)whole->count,
+				     "cut", (json_int_t)study->cut.count, "min", percentile_json(whole, 0),
+				     "p50", percentile_json(whole, 50), "p90", percentile_json(whole, 90),
+				     "p99", percentile_json(whole, 99), "max", percentile_json(whole, 100),
+				     "median", median ? call_record_json(reading, median) : json_null(),
+				     "slowest", studied_json(reading, &study->calls[STUDY_SLOWEST]),
+				     "longest_cut", studied_json(reading, &study->calls[STUDY_LONGEST_CUT])),
 			   false);
 }
 
@@ -156,8 +157,8 @@ static void describe_count(char *out, size_t size, const struct cause *cause, bo
 		snprintf(out, size, "  (%" PRIu64 " %ss)", cause->count, noun);
 }
 
-static int print_cause(const struct view *view, const struct studied_call *studied, const struct cause *cause,
-		       bool compared)
+static int print_cause(const struct reading *reading, const struct studied_call *studied,
+		       const struct cause *cause, bool compared)
 {
 	const struct call_profile *profile = &studied->profile;
 	const struct path_node *node = &profile->nodes[cause->node];
@@ -171,7 +172,7 @@ static int print_cause(const struct view *view, const struct studied_call *studi
 		path = path_between(profile, cause->node, cause->inner);
 		snprintf(what, sizeof(what), "%s in %s%s", path_name(node),
 			 path_name(&profile->nodes[node->parent]), path.count ? " > " : "");
-	} else if (find_rival(view, studied, cause, &rival)) {
+	} else if (find_rival(reading, studied, cause, &rival)) {
 		snprintf(what, sizeof(what), "preempted by %s in ", rival.text);
 	} else if (cause->kind != CAUSE_CODE) {
 		snprintf(what, sizeof(what), "%s in ", cause_names[cause->kind]);
@@ -208,19 +209,19 @@ static void print_times(const struct call_record *record)
 		      record->idle ? TEXT_DURATION(record->idle) : "", record->idle ? " idle" : "");
 }
 
-static int print_studied(const struct view *view, const char *title, const struct studied_call *studied,
+static int print_studied(const struct reading *reading, const char *title, const struct studied_call *studied,
 			 bool compared)
 {
 	const struct call_record *record = studied->record;
 	struct task_name task;
 
 	terminal_line("%s%s:%s %s at %s on cpu%d%s", STYLED(STYLE_BOLD, title),
-		      call_record_task(view, record, &task)->text,
-		      record->start ? TEXT_DURATION(view_time(view, record->start)) : "?", record->cpu,
-		      describe_cut(record->flags));
+		      call_record_task(reading, record, &task)->text,
+		      record->start ? TEXT_DURATION(recording_time(reading->recording, record->start)) : "?",
+		      record->cpu, describe_cut(record->flags));
 	print_times(record);
 	for (size_t i = 0; i < studied->cause_count; i++)
-		if (print_cause(view, studied, &studied->causes[i], compared) < 0)
+		if (print_cause(reading, studied, &studied->causes[i], compared) < 0)
 			return -ENOMEM;
 	return 0;
 }
@@ -245,18 +246,18 @@ static void print_distribution(const struct function_study *study)
 
 int function_study_print(const struct function_study *study)
 {
-	const struct view *view = study->pass.view;
+	const struct reading *reading = study->pass.reading;
 	const struct studied_call *slowest = &study->calls[STUDY_SLOWEST],
 				  *cut = &study->calls[STUDY_LONGEST_CUT];
 	int r = 0;
 
-	if (view->cli->json)
+	if (reading->cli->json)
 		return print_json(study);
 	print_distribution(study);
 	if (slowest->record)
-		r = print_studied(view, "slowest", slowest, study->whole.count > 1);
+		r = print_studied(reading, "slowest", slowest, study->whole.count > 1);
 	/* The call that hangs at the trigger is one of these. */
 	if (r >= 0 && cut->record && (!slowest->record || cut->record->wall > slowest->record->wall))
-		r = print_studied(view, "longest cut", cut, slowest->record);
+		r = print_studied(reading, "longest cut", cut, slowest->record);
 	return r;
 }

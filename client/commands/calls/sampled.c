@@ -94,9 +94,9 @@ static bool is_recursive(const struct profile_node *node)
 	return false;
 }
 
-static uint64_t mean_weight(const struct view *view, const struct profile *profile)
+static uint64_t mean_weight(const struct reading *reading, const struct profile *profile)
 {
-	uint32_t frequency = view->recording->manifest.recorder.sample_frequency;
+	uint32_t frequency = reading->recording->manifest.recorder.sample_frequency;
 
 	if (profile->root.samples)
 		return profile->root.total / profile->root.samples;
@@ -104,46 +104,48 @@ static uint64_t mean_weight(const struct view *view, const struct profile *profi
 }
 
 /* Takes over the fields. */
-static int print_json(const struct view *view, const struct profile *profile, json_t *fields)
+static int print_json(const struct reading *reading, const struct profile *profile, json_t *fields)
 {
 	return output_json(object_with(json_pack("{s:s, s:I, s:o}", "from", "samples", "busy_samples",
 						 (json_int_t)profile->root.samples, "sample_time",
-						 sampled_time_json(view, mean_weight(view, profile))),
+						 sampled_time_json(reading, mean_weight(reading, profile))),
 				       fields),
 			   false);
 }
 
-static json_t *total_json(const struct view *view, const struct profile *profile, const struct row *row)
+static json_t *total_json(const struct reading *reading, const struct profile *profile, const struct row *row)
 {
 	return json_pack("{s:I, s:f, s:o}", "samples", (json_int_t)row->samples, "share",
-			 sampled_share(profile, row->total), "estimate", sampled_time_json(view, row->total));
+			 sampled_share(profile, row->total), "estimate",
+			 sampled_time_json(reading, row->total));
 }
 
-static json_t *self_json(const struct view *view, const struct profile *profile, const struct row *row)
+static json_t *self_json(const struct reading *reading, const struct profile *profile, const struct row *row)
 {
 	return json_pack("{s:I, s:f, s:o}", "self_samples", (json_int_t)row->self_samples, "self_share",
 			 sampled_share(profile, row->self), "self_estimate",
-			 sampled_time_json(view, row->self));
+			 sampled_time_json(reading, row->self));
 }
 
-typedef json_t *row_fields(const struct view *view, const struct profile *profile, const struct row *row);
+typedef json_t *row_fields(const struct reading *reading, const struct profile *profile,
+			   const struct row *row);
 
 /* `key` is that of each row's name. `more` may be NULL. */
-static json_t *rows_json(const struct view *view, const struct profile *profile, const struct tally *tally,
-			 size_t count, const char *key, row_fields *more)
+static json_t *rows_json(const struct reading *reading, const struct profile *profile,
+			 const struct tally *tally, size_t count, const char *key, row_fields *more)
 {
 	json_t *list = json_array();
 
 	for (const struct row *row = tally->rows; count-- > 0; row++) {
 		json_t *fields = object_with(json_pack("{s:o}", key, text_json(row->name)),
-					     total_json(view, profile, row));
+					     total_json(reading, profile, row));
 
-		list = array_with(list, more ? object_with(fields, more(view, profile, row)) : fields);
+		list = array_with(list, more ? object_with(fields, more(reading, profile, row)) : fields);
 	}
 	return list;
 }
 
-static int print_functions(const struct view *view, const struct profile *profile)
+static int print_functions(const struct reading *reading, const struct profile *profile)
 {
 	CLEANUP(tally_done) struct tally tally = {0};
 
@@ -153,20 +155,21 @@ static int print_functions(const struct view *view, const struct profile *profil
 			return -ENOMEM;
 	tally_sort(&tally);
 
-	size_t shown = call_view_rows(view, tally.count);
+	size_t shown = call_view_rows(reading, tally.count);
 
-	if (view->cli->json)
-		return print_json(view, profile,
-				  json_pack("{s:o}", "functions",
-					    rows_json(view, profile, &tally, shown, "function", self_json)));
-	sampled_print_heading(view, profile);
+	if (reading->cli->json)
+		return print_json(
+			reading, profile,
+			json_pack("{s:o}", "functions",
+				  rows_json(reading, profile, &tally, shown, "function", self_json)));
+	sampled_print_heading(reading, profile);
 	if (shown)
 		terminal_line("%s%s%s", STYLED(STYLE_BOLD, "     self            total         function"));
 	for (size_t i = 0; i < shown; i++) {
 		const struct row *row = &tally.rows[i];
 
-		terminal_line("%9s %5.1f%% %9s %5.1f%%  %s", SAMPLED_TIME(view, row->self),
-			      sampled_percent(profile, row->self), SAMPLED_TIME(view, row->total),
+		terminal_line("%9s %5.1f%% %9s %5.1f%%  %s", SAMPLED_TIME(reading, row->self),
+			      sampled_percent(profile, row->self), SAMPLED_TIME(reading, row->total),
 			      sampled_percent(profile, row->total), row->name);
 	}
 	call_view_print_rest(shown, tally.count);
@@ -197,7 +200,7 @@ static const char *mostly_in(const struct profile_node *node)
 	return node->name->text;
 }
 
-static json_t *mostly_in_json(const struct view *view UNUSED, const struct profile *profile UNUSED,
+static json_t *mostly_in_json(const struct reading *reading UNUSED, const struct profile *profile UNUSED,
 			      const struct row *row)
 {
 	return json_pack("{s:o}", "mostly_in", text_json(mostly_in(row->largest)));
@@ -212,7 +215,7 @@ static const char *tallied_name(const struct tally *tally, const char *name)
 	return name;
 }
 
-static int print_syscalls(const struct view *view, const struct profile *profile)
+static int print_syscalls(const struct reading *reading, const struct profile *profile)
 {
 	CLEANUP(tally_done) struct tally tally = {0};
 
@@ -223,23 +226,24 @@ static int print_syscalls(const struct view *view, const struct profile *profile
 			return -ENOMEM;
 	tally_sort(&tally);
 
-	size_t shown = call_view_rows(view, tally.count);
+	size_t shown = call_view_rows(reading, tally.count);
 
-	if (view->cli->json)
+	if (reading->cli->json)
 		return print_json(
-			view, profile,
+			reading, profile,
 			json_pack("{s:o}", "syscalls",
-				  rows_json(view, profile, &tally, shown, "syscall", mostly_in_json)));
-	sampled_print_heading(view, profile);
+				  rows_json(reading, profile, &tally, shown, "syscall", mostly_in_json)));
+	sampled_print_heading(reading, profile);
 	if (shown)
 		terminal_line("%s%s%s",
 			      STYLED(STYLE_BOLD, "                           total         mostly in"));
 	else if (profile->root.total)
 		terminal_line("none of them is in a system call");
 	for (size_t i = 0; i < shown; i++)
-		terminal_line(
-			"%-22s %9s %5.1f%%  %s", tally.rows[i].name, SAMPLED_TIME(view, tally.rows[i].total),
-			sampled_percent(profile, tally.rows[i].total), mostly_in(tally.rows[i].largest));
+		terminal_line("%-22s %9s %5.1f%%  %s", tally.rows[i].name,
+			      SAMPLED_TIME(reading, tally.rows[i].total),
+			      sampled_percent(profile, tally.rows[i].total),
+			      mostly_in(tally.rows[i].largest));
 	call_view_print_rest(shown, tally.count);
 	return 0;
 }
@@ -276,87 +280,92 @@ static int add_neighbours(struct neighbours *n, const struct profile_node *node)
 	return r < 0 ? r : tally_add(&n->threads, thread->name->text, node, TOTAL);
 }
 
-static void print_tally(const struct view *view, const char *title, const struct tally *tally, uint64_t total)
+static void print_tally(const struct reading *reading, const char *title, const struct tally *tally,
+			uint64_t total)
 {
 	if (tally->count)
 		terminal_line("%s%s%s", STYLED(STYLE_BOLD, title));
-	for (size_t i = 0; i < MIN(tally->count, view->cli->top ? view->cli->top : NEIGHBOURS_SHOWN); i++)
-		terminal_line("%9s %5.1f%%  %s", SAMPLED_TIME(view, tally->rows[i].total),
+	for (size_t i = 0; i < MIN(tally->count, reading->cli->top ? reading->cli->top : NEIGHBOURS_SHOWN);
+	     i++)
+		terminal_line("%9s %5.1f%%  %s", SAMPLED_TIME(reading, tally->rows[i].total),
 			      100.0 * (double)tally->rows[i].total / (double)total, tally->rows[i].name);
 }
 
-static int find_neighbours(struct view *view, const struct profile *profile, struct neighbours *n)
+static int find_neighbours(struct reading *reading, const struct profile *profile, struct neighbours *n)
 {
 	char near[400];
 
 	for (const struct profile_node *node = &profile->root; node; node = profile_next(node, true)) {
 		const char *name = is_function(node) ? node->name->text : NULL;
 
-		if (view->cli->syscalls)
+		if (reading->cli->syscalls)
 			name = syscall_name(node) && !syscall_name(node->parent) ? syscall_name(node) : NULL;
 		if (name)
 			near_names_offer(&n->near, name);
-		if (name && name_matches(view->cli->function, name) && add_neighbours(n, node) < 0)
+		if (name && name_matches(reading->cli->function, name) && add_neighbours(n, node) < 0)
 			return -ENOMEM;
 	}
-	if (!view->cli->syscalls && waits_find(view, &n->waits) < 0)
+	if (!reading->cli->syscalls && waits_find(reading, &n->waits) < 0)
 		return -ENOMEM;
 	if (!n->own.total && !n->waits.count)
-		return error_set(&view->error, -ENOENT, "no sample%s shows %s%s", call_view_filter_note(view),
-				 view->cli->function, near_names_text(&n->near, near, sizeof(near)));
+		return error_set(&reading->error, -ENOENT, "no sample%s shows %s%s",
+				 call_view_filter_note(reading), reading->cli->function,
+				 near_names_text(&n->near, near, sizeof(near)));
 	tally_sort(&n->threads);
 	tally_sort(&n->callers);
 	tally_sort(&n->callees);
 	return 0;
 }
 
-static json_t *neighbours_json(struct view *view, const struct profile *profile, const struct neighbours *n)
+static json_t *neighbours_json(struct reading *reading, const struct profile *profile,
+			       const struct neighbours *n)
 {
 	// clang-format off
 	json_t *fields = json_pack("{s:o, s:o, s:o, s:o, s:o}",
-		"function", text_json(view->cli->function),
-		"threads", rows_json(view, profile, &n->threads, n->threads.count, "comm", NULL),
-		"callers", rows_json(view, profile, &n->callers, n->callers.count, "function", NULL),
-		"callees", rows_json(view, profile, &n->callees, n->callees.count, "function", NULL),
-		"waits", waits_json(view, &n->waits, n->waits.count));
+		"function", text_json(reading->cli->function),
+		"threads", rows_json(reading, profile, &n->threads, n->threads.count, "comm", NULL),
+		"callers", rows_json(reading, profile, &n->callers, n->callers.count, "function", NULL),
+		"callees", rows_json(reading, profile, &n->callees, n->callees.count, "function", NULL),
+		"waits", waits_json(reading, &n->waits, n->waits.count));
 	// clang-format on
 
-	return object_with(object_with(fields, total_json(view, profile, &n->own)),
-			   self_json(view, profile, &n->own));
+	return object_with(object_with(fields, total_json(reading, profile, &n->own)),
+			   self_json(reading, profile, &n->own));
 }
 
-static int print_one(struct view *view, const struct profile *profile)
+static int print_one(struct reading *reading, const struct profile *profile)
 {
-	CLEANUP(neighbours_done) struct neighbours n = {.near.wanted = view->cli->function};
-	int r = find_neighbours(view, profile, &n);
+	CLEANUP(neighbours_done) struct neighbours n = {.near.wanted = reading->cli->function};
+	int r = find_neighbours(reading, profile, &n);
 
 	if (r < 0)
 		return r;
-	if (view->cli->json)
-		return print_json(view, profile, neighbours_json(view, profile, &n));
-	sampled_print_heading(view, profile);
+	if (reading->cli->json)
+		return print_json(reading, profile, neighbours_json(reading, profile, &n));
+	sampled_print_heading(reading, profile);
 	terminal_line("%" PRIu64 " sample%s  total %s (%.1f%%)  self %s (%.1f%%)", n.own.samples,
-		      plural(n.own.samples), SAMPLED_TIME(view, n.own.total),
-		      sampled_percent(profile, n.own.total), SAMPLED_TIME(view, n.own.self),
+		      plural(n.own.samples), SAMPLED_TIME(reading, n.own.total),
+		      sampled_percent(profile, n.own.total), SAMPLED_TIME(reading, n.own.self),
 		      sampled_percent(profile, n.own.self));
-	print_tally(view, "threads:", &n.threads, n.own.total);
-	print_tally(view, "callers:", &n.callers, n.own.total);
-	print_tally(view, "callees:", &n.callees, n.own.total);
+	print_tally(reading, "threads:", &n.threads, n.own.total);
+	print_tally(reading, "callers:", &n.callers, n.own.total);
+	print_tally(reading, "callees:", &n.callees, n.own.total);
 	if (!n.waits.count)
 		return 0;
 	terminal_line("%s%s%s", STYLED(STYLE_BOLD, "asleep:"));
-	return waits_print(view, &n.waits,
-			   MIN(n.waits.count, view->cli->top ? view->cli->top : NEIGHBOURS_SHOWN));
+	return waits_print(reading, &n.waits,
+			   MIN(n.waits.count, reading->cli->top ? reading->cli->top : NEIGHBOURS_SHOWN));
 }
 
-int sampled_calls(struct view *view)
+int sampled_calls(struct reading *reading)
 {
 	CLEANUP(profile_done) struct profile profile = {0};
-	int r = sampled_profile(view, &profile);
+	int r = sampled_profile(reading, &profile);
 
 	if (r < 0)
 		return r;
-	if (view->cli->function)
-		return print_one(view, &profile);
-	return view->cli->syscalls ? print_syscalls(view, &profile) : print_functions(view, &profile);
+	if (reading->cli->function)
+		return print_one(reading, &profile);
+	return reading->cli->syscalls ? print_syscalls(reading, &profile)
+				      : print_functions(reading, &profile);
 }

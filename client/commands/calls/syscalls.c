@@ -65,7 +65,7 @@ static int leave(void *context, struct thread *thread, struct call *call)
 
 	if (open->serial)
 		call_profile_leave(&open->profile, call);
-	if (call->kind == CALL_SYSCALL && call_view_wants(s->pass.view, thread, call)) {
+	if (call->kind == CALL_SYSCALL && call_view_wants(s->pass.reading, thread, call)) {
 		if (ARRAY_RESERVE(s->rows, s->capacity, s->count + 1) < 0)
 			return -ENOMEM;
 		s->rows[s->count++] = (struct row){call_record_of(thread, call), call->event,
@@ -82,10 +82,11 @@ static int print_json(const struct syscalls *s)
 {
 	json_t *list = json_array();
 
-	for (const struct row *row = s->rows; row < s->rows + call_view_rows(s->pass.view, s->count); row++)
+	for (const struct row *row = s->rows; row < s->rows + call_view_rows(s->pass.reading, s->count);
+	     row++)
 		list = array_with(list, object_with(json_pack("{s:o, s:o}", "syscall", text_json(row->name),
 							      "mostly_in", text_json(row->mostly_in)),
-						    call_record_json(s->pass.view, &row->record)));
+						    call_record_json(s->pass.reading, &row->record)));
 	return output_json(json_pack("{s:s, s:I, s:o}", "from", "trace", "gaps", (json_int_t)s->pass.gaps,
 				     "syscalls", list),
 			   false);
@@ -103,7 +104,8 @@ static struct layout lay_out(const struct syscalls *s, size_t shown)
 	struct task_name task;
 
 	for (const struct row *row = s->rows; row < s->rows + shown; row++) {
-		size_t columns = terminal_columns(call_record_task(s->pass.view, &row->record, &task)->text);
+		size_t columns =
+			terminal_columns(call_record_task(s->pass.reading, &row->record, &task)->text);
 
 		layout.task = MAX(layout.task, columns);
 		layout.name = MAX(layout.name, terminal_columns(row->name));
@@ -112,7 +114,7 @@ static struct layout lay_out(const struct syscalls *s, size_t shown)
 	return layout;
 }
 
-static void print_row(const struct view *view, const struct layout *layout, const struct row *row)
+static void print_row(const struct reading *reading, const struct layout *layout, const struct row *row)
 {
 	const struct call_record *record = &row->record;
 	double unit = layout->milliseconds ? NSEC_PER_MSEC : NSEC_PER_USEC;
@@ -123,9 +125,10 @@ static void print_row(const struct view *view, const struct layout *layout, cons
 		 (double)record->wall / unit);
 	if (layout->start)
 		snprintf(start, sizeof(start), "%10s",
-			 record->start ? TEXT_DURATION(view_time(view, record->start)) : "?");
+			 record->start ? TEXT_DURATION(recording_time(reading->recording, record->start))
+				       : "?");
 	terminal_line("%s  %s %8s %6.2f %8.2f %10.2f%s  %s", PADDED(row->name, layout->name),
-		      PADDED(call_record_task(view, record, &task)->text, layout->task), wall,
+		      PADDED(call_record_task(reading, record, &task)->text, layout->task), wall,
 		      (double)call_record_own_time(record) / unit,
 		      (double)(record->off_cpu + record->idle) / unit, (double)record->interrupted / unit,
 		      start, row->mostly_in ? row->mostly_in : "-");
@@ -133,11 +136,11 @@ static void print_row(const struct view *view, const struct layout *layout, cons
 
 static void print_text(const struct syscalls *s)
 {
-	size_t shown = call_view_rows(s->pass.view, s->count);
+	size_t shown = call_view_rows(s->pass.reading, s->count);
 
 	call_pass_print_gaps(&s->pass);
 	if (!shown) {
-		terminal_line("the trace shows no system calls%s", call_view_filter_note(s->pass.view));
+		terminal_line("the trace shows no system calls%s", call_view_filter_note(s->pass.reading));
 		return;
 	}
 
@@ -147,27 +150,27 @@ static void print_text(const struct syscalls *s)
 		      (int)(layout.name + 2 + layout.task), "", layout.milliseconds ? "ms" : "us",
 		      layout.start ? "        at" : "", terminal_style(STYLE_PLAIN));
 	for (size_t i = 0; i < shown && !output_failed(); i++)
-		print_row(s->pass.view, &layout, &s->rows[i]);
+		print_row(s->pass.reading, &layout, &s->rows[i]);
 	call_view_print_rest(shown, s->count);
 }
 
-int calls_syscalls(struct view *view, struct calls *calls)
+int calls_syscalls(struct reading *reading, struct calls *calls)
 {
 	CLEANUP(syscalls_done)
 	struct syscalls s = {
-		.pass.view = view,
+		.pass.reading = reading,
 		.threads = calloc(calls_thread_count(calls) + 1, sizeof(*s.threads)),
 		.thread_count = calls_thread_count(calls),
 	};
 	const struct call_visitor visitor = {
 		.context = &s, .enter = enter, .leave = leave, .gap = call_pass_count_gap};
-	int r = s.threads ? calls_replay(calls, &visitor, &view->error) : -ENOMEM;
+	int r = s.threads ? calls_replay(calls, &visitor, &reading->error) : -ENOMEM;
 
 	if (r < 0)
 		return r;
 	if (s.count)
 		qsort(s.rows, s.count, sizeof(*s.rows), call_record_compare);
-	if (view->cli->json)
+	if (reading->cli->json)
 		return print_json(&s);
 	print_text(&s);
 	return 0;

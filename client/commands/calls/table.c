@@ -85,12 +85,12 @@ static void add_to_caller(struct level *caller, const struct level *level, const
 static int leave(void *context, struct thread *thread, struct call *call)
 {
 	struct table *table = context;
-	const struct view *view = table->pass.view;
+	const struct reading *reading = table->pass.reading;
 	struct level *level = &table->stacks[thread->index].levels[call->depth];
 	struct row *row = &table->rows[call->function->index];
-	uint64_t wanted_wall = saturating_sub(call->end, MAX(call->start, view->since));
+	uint64_t wanted_wall = saturating_sub(call->end, MAX(call->start, reading->query.from));
 
-	if (call_view_wants(view, thread, call)) {
+	if (call_view_wants(reading, thread, call)) {
 		uint64_t waiting = saturating_sub(call->off_cpu + call->idle, level->waiting);
 		uint64_t self = saturating_sub(call->end - call->start, level->wall + waiting);
 		/* Of a call that began before --last, no more counts than there has been time for since. */
@@ -100,9 +100,9 @@ static int leave(void *context, struct thread *thread, struct call *call)
 		level->wanted.own += self;
 		level->wanted.off_cpu += MIN(saturating_sub(call->off_cpu, level->off_cpu), room - self);
 		row->self += self;
-		if (!(call->flags & CALL_RESUMED) || call->start <= view->since) {
+		if (!(call->flags & CALL_RESUMED) || call->start <= reading->query.from) {
 			row->count++;
-			row->cut += call->flags & CALL_CUT || call->start < view->since;
+			row->cut += call->flags & CALL_CUT || call->start < reading->query.from;
 		}
 	}
 	if (call->data) {
@@ -132,8 +132,8 @@ static int print_json(const struct table *table, size_t count)
 {
 	json_t *list = json_array();
 
-	for (const struct row *row = table->rows; row < table->rows + call_view_rows(table->pass.view, count);
-	     row++) {
+	for (const struct row *row = table->rows;
+	     row < table->rows + call_view_rows(table->pass.reading, count); row++) {
 		const struct mapping *mapping = row->function->mapping;
 
 		list = array_with(list, json_pack("{s:o, s:o, s:I, s:I, s:I, s:I, s:I}", "function",
@@ -150,7 +150,7 @@ static int print_json(const struct table *table, size_t count)
 
 static void print_text(const struct table *table, size_t count)
 {
-	size_t shown = call_view_rows(table->pass.view, count);
+	size_t shown = call_view_rows(table->pass.reading, count);
 	uint64_t calls = 0, busy = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -171,11 +171,11 @@ static void print_text(const struct table *table, size_t count)
 	call_view_print_rest(shown, count);
 }
 
-int calls_by_function(struct view *view, struct calls *calls)
+int calls_by_function(struct reading *reading, struct calls *calls)
 {
 	CLEANUP(table_done)
 	struct table table = {
-		.pass.view = view,
+		.pass.reading = reading,
 		.rows = calloc(calls_function_count(calls) + 1, sizeof(*table.rows)),
 		.stacks = calloc(calls_thread_count(calls) + 1, sizeof(*table.stacks)),
 		.stack_count = calls_thread_count(calls),
@@ -187,7 +187,7 @@ int calls_by_function(struct view *view, struct calls *calls)
 	if (!table.rows || !table.stacks)
 		return -ENOMEM;
 
-	int r = calls_replay(calls, &visitor, &view->error);
+	int r = calls_replay(calls, &visitor, &reading->error);
 
 	if (r < 0)
 		return r;
@@ -195,7 +195,7 @@ int calls_by_function(struct view *view, struct calls *calls)
 		if (table.rows[i].count || table.rows[i].total)
 			table.rows[count++] = table.rows[i];
 	qsort(table.rows, count, sizeof(*table.rows), compare_rows);
-	if (view->cli->json)
+	if (reading->cli->json)
 		return print_json(&table, count);
 	print_text(&table, count);
 	return 0;

@@ -14,16 +14,16 @@ struct known_branch {
 struct branch_lines {
 	struct known_branch known[1 << CACHE_BITS];
 	char slack[STRIDE];
-	struct view *view;
+	struct reading *reading;
 };
 
-int branch_lines_new(struct view *view, struct branch_lines **lines)
+int branch_lines_new(struct reading *reading, struct branch_lines **lines)
 {
 	struct branch_lines *made = calloc(1, sizeof(*made));
 
 	if (!made)
 		return -ENOMEM;
-	made->view = view;
+	made->reading = reading;
 	*lines = made;
 	return 0;
 }
@@ -73,7 +73,7 @@ static char *put_new_branch(char *start, struct symbolizer *symbolizer, const st
 
 static inline int32_t owner_of(const struct branch_lines *lines, int32_t pid, uint64_t from, uint64_t to)
 {
-	return is_kernel_address(lines->view->recording, MIN(from, to)) ? KERNEL_PID : pid;
+	return is_kernel_address(lines->reading->recording, MIN(from, to)) ? KERNEL_PID : pid;
 }
 
 static inline struct known_branch *slot_of(struct branch_lines *lines, int32_t pid, uint64_t from,
@@ -101,7 +101,7 @@ char *put_branch(char *at, struct branch_lines *lines, const struct task_name *t
 	if (unlikely(known->from != from || known->to != to || known->kind != kind || known->pid != pid ||
 		     time < known->span.from || time >= known->span.until)) {
 		*known = (struct known_branch){from, to, kind, {0, TIME_NEVER}, pid, 0, 0, ""};
-		return put_new_branch(at, lines->view->symbolizer, task, time, known);
+		return put_new_branch(at, lines->reading->reader->symbolizer, task, time, known);
 	}
 	at = put_strides(at, known->text, known->addresses_length);
 	at = put_strides(at, task->text, task->length);

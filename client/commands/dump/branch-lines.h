@@ -6,7 +6,7 @@
 struct branch_lines;
 
 /* free() ends it. */
-int branch_lines_new(struct view *view, struct branch_lines **lines);
+int branch_lines_new(struct reading *reading, struct branch_lines **lines);
 /* A hint that this branch comes soon. */
 void branch_lines_expect(struct branch_lines *lines, int32_t pid, uint64_t from, uint64_t to);
 /* Writes "FROM => TO  TASK KIND PLACE => PLACE". `kind` is a constant, and is told by its address. */

@@ -8,7 +8,7 @@
 enum { LOOKAHEAD = 8 };
 
 struct dumper {
-	struct view *view;
+	struct reading *reading;
 	struct branch_lines *branches;
 	size_t cpu_index;
 	int cpu;
@@ -25,14 +25,14 @@ struct dumper {
 
 static void set_task(struct dumper *d, struct task_id task, uint64_t time)
 {
-	task_name_at(d->view->recording, task, time, &d->task);
-	d->task_wanted = view_wants_task(d->view, &d->task);
+	task_name_at(d->reading->recording, task, time, &d->task);
+	d->task_wanted = query_has_task(&d->reading->query, &d->task);
 }
 
 static void set_time(struct dumper *d, uint64_t time)
 {
 	d->time = time;
-	d->stamp_length = put_stamp(d->stamp, d->view, d->cpu, time) - d->stamp;
+	d->stamp_length = put_stamp(d->stamp, d->reading, d->cpu, time) - d->stamp;
 	if (time < d->task.span.from || time >= d->task.span.until)
 		set_task(d, d->task.task, time);
 }
@@ -40,7 +40,7 @@ static void set_time(struct dumper *d, uint64_t time)
 static void start_cpu(struct dumper *d, size_t cpu_index)
 {
 	d->cpu_index = cpu_index;
-	d->cpu = d->view->recording->cpus[cpu_index].info->cpu;
+	d->cpu = d->reading->recording->cpus[cpu_index].info->cpu;
 	d->position = 0;
 	d->line = (struct source_line){0};
 	set_task(d, (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN}, 0);
@@ -49,7 +49,7 @@ static void start_cpu(struct dumper *d, size_t cpu_index)
 
 static const struct place *place_at(const struct dumper *d, uint64_t address)
 {
-	return symbolize(d->view->symbolizer, d->task.task.pid, address, d->time);
+	return symbolize(d->reading->reader->symbolizer, d->task.task.pid, address, d->time);
 }
 
 static char *start_stamped(const struct dumper *d)
@@ -71,7 +71,7 @@ static char *put_task(char *at, const struct dumper *d)
 static int print_object(const struct dumper *d, const char *type, json_t *fields)
 {
 	json_t *object = json_pack("{s:s, s:i, s:o, s:o}", "type", type, "cpu", d->cpu, "time",
-				   time_json(d->view, d->time), "task", task_json(&d->task));
+				   time_json(d->reading, d->time), "task", task_json(&d->task));
 
 	if (json_object_update_new(object, fields) == 0)
 		return output_json(object, true);
@@ -88,8 +88,8 @@ static int print_gap(const struct dumper *d, const struct gap *gap)
 {
 	char detail[LABEL_MAX];
 
-	if (d->view->cli->json)
-		return print_object(d, "gap", gap_json(d->view, d->cpu, d->time, gap));
+	if (d->reading->cli->json)
+		return print_object(d, "gap", gap_json(d->reading, d->cpu, d->time, gap));
 
 	char *at = put_text(start_line(d, gap->address), " => 0  gap: ");
 
@@ -100,7 +100,7 @@ static int print_gap(const struct dumper *d, const struct gap *gap)
 
 static int print_branch(const struct dumper *d, const char *kind, uint64_t from, uint64_t to)
 {
-	if (d->view->cli->json)
+	if (d->reading->cli->json)
 		return print_object(d, "branch",
 				    json_pack("{s:s, s:o, s:o}", "kind", kind, "from",
 					      address_place_json(d, from), "to", address_place_json(d, to)));
@@ -128,13 +128,14 @@ static char *put_line_if_new(char *at, struct dumper *d, struct source_line line
 
 static int print_instruction(struct dumper *d, const struct range_walk *walk)
 {
-	struct source_line line = symbolize_line(d->view->symbolizer, walk->pid, walk->address, d->time);
+	struct source_line line =
+		symbolize_line(d->reading->reader->symbolizer, walk->pid, walk->address, d->time);
 	char text[256], bytes[2 * INSTRUCTION_MAX + 1];
 
 	if (instruction_text(walk->bytes, walk->size, walk->range->flags, walk->address, text, sizeof(text)) <
 	    0)
 		snprintf(text, sizeof(text), "?");
-	if (d->view->cli->json)
+	if (d->reading->cli->json)
 		return print_object(d, "instruction",
 				    json_pack("{s:o, s:s, s:s, s:o}", "place",
 					      address_place_json(d, walk->address), "bytes",
@@ -150,8 +151,8 @@ static int print_instruction(struct dumper *d, const struct range_walk *walk)
 static int print_instructions(struct dumper *d, const struct flow_event *range)
 {
 	struct range_walk walk = {
-		.recording = d->view->recording,
-		.symbolizer = d->view->symbolizer,
+		.recording = d->reading->recording,
+		.symbolizer = d->reading->reader->symbolizer,
 		.range = range,
 		.pid = d->task.task.pid,
 	};
@@ -173,7 +174,7 @@ static int print_event(struct dumper *d, const struct flow_event *event)
 		return print_gap(d, &event->gap);
 	if (!d->task_wanted)
 		return 0;
-	if (d->view->cli->listing == LISTING_INSTRUCTIONS)
+	if (d->reading->cli->listing == LISTING_INSTRUCTIONS)
 		return event->kind == FLOW_RANGE ? print_instructions(d, event) : 0;
 
 	if (flow_is_branch(event))
@@ -203,8 +204,9 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 		else if (event->kind == FLOW_GAP)
 			d->position = 0;
 
-		int r = event->time >= d->view->since && event->time <= d->view->until ? print_event(d, event)
-										       : 0;
+		int r = event->time >= d->reading->query.from && event->time <= d->reading->query.until
+				? print_event(d, event)
+				: 0;
 
 		if (r < 0)
 			return r;
@@ -212,14 +214,17 @@ static int visit(void *context, size_t cpu_index, const struct flow_batch *batch
 	return 0;
 }
 
-int dump_flow(struct view *view)
+int dump_flow(struct reading *reading)
 {
 	CLEANUP(freep) struct branch_lines *branches = NULL;
-	int r = branch_lines_new(view, &branches);
-	struct dumper dumper = {.view = view, .branches = branches, .cpu_index = SIZE_MAX};
+	int r = branch_lines_new(reading, &branches);
+	struct dumper dumper = {.reading = reading, .branches = branches, .cpu_index = SIZE_MAX};
 
-	if (r >= 0 && view->cli->listing == LISTING_INSTRUCTIONS &&
-	    view->recording->manifest.trace_format == TRACE_CORESIGHT)
-		r = arm_disassembler_load(&view->error);
-	return r < 0 ? r : view_decode(view, &(struct flow_visitor){.context = &dumper, .visit = visit});
+	if (r >= 0 && reading->cli->listing == LISTING_INSTRUCTIONS &&
+	    reading->recording->manifest.trace_format == TRACE_CORESIGHT)
+		r = arm_disassembler_load(&reading->error);
+	return r < 0 ? r
+		     : reader_decode(reading->reader, &reading->query,
+				     &(struct flow_visitor){.context = &dumper, .visit = visit},
+				     &reading->error);
 }

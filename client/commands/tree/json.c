@@ -23,9 +23,9 @@ static char *put_number(char *at, const char *key, uint64_t value)
 	return put_decimal(put_text(at, key), value, 1);
 }
 
-static char *put_json_times(char *at, const struct view *view, const struct tree_line *line)
+static char *put_json_times(char *at, const struct reading *reading, const struct tree_line *line)
 {
-	int64_t start = view_time(view, line->start);
+	int64_t start = recording_time(reading->recording, line->start);
 
 	if (!line->start)
 		return put_text(at, ",\"start\":null,\"duration\":null");
@@ -46,17 +46,18 @@ static char *put_json_flags(char *at, unsigned flags)
 static int print_json(struct tree_json *printer, const char *task, const struct tree_line *line)
 {
 	if (line->type == LINE_GAP)
-		return output_json(object_with(json_pack("{s:s, s:o}", "type", "gap", "task",
-							 json_loads(task, JSON_DECODE_ANY, NULL)),
-					       gap_json(printer->view, line->cpu, line->start, &line->gap)),
-				   true);
+		return output_json(
+			object_with(json_pack("{s:s, s:o}", "type", "gap", "task",
+					      json_loads(task, JSON_DECODE_ANY, NULL)),
+				    gap_json(printer->reading, line->cpu, line->start, &line->gap)),
+			true);
 
 	char *at = put_text(output_start_line(), line->type == LINE_CALL ? "{\"type\":\"call\",\"task\":"
 									 : "{\"type\":\"off-cpu\",\"task\":");
 
 	at = put_text(put_text(at, task), ",\"cpu\":");
 	at = line->cpu < 0 ? put_text(at, "null") : put_decimal(at, line->cpu, 1);
-	at = put_json_times(put_number(at, ",\"depth\":", line->depth), printer->view, line);
+	at = put_json_times(put_number(at, ",\"depth\":", line->depth), printer->reading, line);
 	if (line->type == LINE_CALL) {
 		const char *function = quoted(printer, line->function->label);
 		const char *event = quoted(printer, line->event);

@@ -11,7 +11,7 @@ struct slot {
 };
 
 struct printer {
-	struct view *view;
+	struct reading *reading;
 	const struct tree_section *first, *next, *end;
 	struct slot slots[PIPELINE_SLOTS];
 	struct tree_json json;
@@ -29,7 +29,7 @@ static int take(void *context, size_t index)
 
 	slot->opens = lines->taken ? NULL : printer->next;
 
-	int r = tree_lines_take(lines, &slot->piece, &printer->view->error);
+	int r = tree_lines_take(lines, &slot->piece, &printer->reading->error);
 
 	printer->next += lines->taken == lines->count;
 	return r < 0 ? r : 1;
@@ -41,7 +41,8 @@ static int format(void *context, size_t index)
 	struct slot *slot = &printer->slots[index];
 
 	slot->text.size = 0;
-	return printer->view->cli->json ? 0 : tree_format_text(printer->view, &slot->piece, &slot->text);
+	return printer->reading->cli->json ? 0
+					   : tree_format_text(printer->reading, &slot->piece, &slot->text);
 }
 
 static void print_text(const struct printer *printer, const struct slot *slot)
@@ -63,7 +64,7 @@ static int deliver(void *context, size_t index)
 	struct slot *slot = &printer->slots[index];
 	int r = 0;
 
-	if (!printer->view->cli->json)
+	if (!printer->reading->cli->json)
 		print_text(printer, slot);
 	else if (!slot->opens || (r = tree_json_begin(&printer->json, slot->opens)) >= 0)
 		r = tree_json_print(&printer->json, &slot->piece);
@@ -71,17 +72,17 @@ static int deliver(void *context, size_t index)
 	return r >= 0 && output_failed() ? -EPIPE : r;
 }
 
-int tree_print(struct view *view, const struct tree_section *sections, size_t count)
+int tree_print(struct reading *reading, const struct tree_section *sections, size_t count)
 {
 	static const struct pipeline_ops ops = {take, format, deliver};
-	struct printer printer = {.view = view,
+	struct printer printer = {.reading = reading,
 				  .first = sections,
 				  .next = sections,
 				  .end = sections + count,
-				  .json.view = view};
+				  .json.reading = reading};
 	/* Asking also settles the width and the styles. Fitting a line to a terminal is not for threads. */
 	bool is_plain = terminal_width() == TERMINAL_UNLIMITED && !*terminal_style(STYLE_PLAIN);
-	int r = pipeline_run(is_plain && !view->cli->json ? view->cli->threads : 1, &ops, &printer);
+	int r = pipeline_run(is_plain && !reading->cli->json ? reading->cli->threads : 1, &ops, &printer);
 
 	for (struct slot *slot = printer.slots; slot < printer.slots + PIPELINE_SLOTS; slot++) {
 		tree_piece_done(&slot->piece);

@@ -10,7 +10,7 @@
 enum { FIGURE_COLUMNS = 28 };
 
 struct walk {
-	const struct view *view;
+	const struct reading *reading;
 	const struct profile *profile;
 	const char *comm;
 };
@@ -27,17 +27,17 @@ static int print_function(const struct walk *walk, const struct profile_node *no
 {
 	char indent[256];
 
-	if (walk->view->cli->json)
+	if (walk->reading->cli->json)
 		return output_json(json_pack("{s:s, s:o, s:i, s:o, s:I, s:I, s:f, s:o}", "type", "samples",
 					     "comm", text_json(walk->comm), "depth", depth, "function",
 					     text_json(node->name->text), "samples",
 					     (json_int_t)node->samples, "self_samples",
 					     (json_int_t)node->self_samples, "share",
 					     sampled_share(walk->profile, node->total), "estimate",
-					     sampled_time_json(walk->view, node->total)),
+					     sampled_time_json(walk->reading, node->total)),
 				   true);
 	*tree_put_indent(indent, depth, FIGURE_COLUMNS) = '\0';
-	terminal_line("%9s %5.1f%% %9" PRIu64 "  %s%s", SAMPLED_TIME(walk->view, node->total),
+	terminal_line("%9s %5.1f%% %9" PRIu64 "  %s%s", SAMPLED_TIME(walk->reading, node->total),
 		      sampled_percent(walk->profile, node->total), node->samples, indent, node->name->text);
 	return 0;
 }
@@ -45,7 +45,7 @@ static int print_function(const struct walk *walk, const struct profile_node *no
 static void start_thread(struct walk *walk, const struct profile_node *node)
 {
 	walk->comm = node->name->text;
-	if (walk->view->cli->json)
+	if (walk->reading->cli->json)
 		return;
 	putchar('\n');
 	terminal_line("%s%s%s", STYLED(STYLE_BOLD, walk->comm));
@@ -59,7 +59,7 @@ static int print_children(struct walk *walk, const struct profile_node *parent, 
 	size_t count = 0, capacity = 0;
 	int r = 0;
 
-	if (!parent->child || (walk->view->cli->depth && level > walk->view->cli->depth))
+	if (!parent->child || (walk->reading->cli->depth && level > walk->reading->cli->depth))
 		return 0;
 	for (const struct profile_node *child = parent->child; child; child = child->sibling) {
 		if (ARRAY_RESERVE(children, capacity, count + 1) < 0)
@@ -78,14 +78,14 @@ static int print_children(struct walk *walk, const struct profile_node *parent, 
 	return r;
 }
 
-int sampled_tree(struct view *view)
+int sampled_tree(struct reading *reading)
 {
 	CLEANUP(profile_done) struct profile profile = {0};
-	int r = sampled_profile(view, &profile);
+	int r = sampled_profile(reading, &profile);
 
 	if (r < 0)
 		return r;
-	if (!view->cli->json)
-		sampled_print_heading(view, &profile);
-	return print_children(&(struct walk){view, &profile, NULL}, &profile.root, 0);
+	if (!reading->cli->json)
+		sampled_print_heading(reading, &profile);
+	return print_children(&(struct walk){reading, &profile, NULL}, &profile.root, 0);
 }

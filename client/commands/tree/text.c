@@ -60,9 +60,9 @@ static ALWAYS_INLINE char *put_column(char *at, const char *prefix, size_t prefi
 	return put_thousandths(put_text(point, "."), nanoseconds);
 }
 
-static char *put_times(char *at, const struct view *view, const struct tree_line *line)
+static char *put_times(char *at, const struct reading *reading, const struct tree_line *line)
 {
-	int64_t start = view_time(view, line->start);
+	int64_t start = recording_time(reading->recording, line->start);
 
 	if (!line->start)
 		return put_text(
@@ -124,9 +124,9 @@ static char *put_gap(char *at, const struct tree_line *line)
 	return put_text(at, terminal_style(STYLE_PLAIN));
 }
 
-static char *put_line(char *start, const struct view *view, const struct tree_line *line, size_t width)
+static char *put_line(char *start, const struct reading *reading, const struct tree_line *line, size_t width)
 {
-	char *at = put_text(put_times(start, view, line), "  ");
+	char *at = put_text(put_times(start, reading, line), "  ");
 
 	at = put_indent(at, line->depth, saturating_sub(width, at - start));
 	if (line->type == LINE_CALL)
@@ -140,7 +140,7 @@ static char *put_line(char *start, const struct view *view, const struct tree_li
 	return put_text(at, "\n");
 }
 
-int tree_format_text(const struct view *view, const struct tree_piece *piece, struct buffer *text)
+int tree_format_text(const struct reading *reading, const struct tree_piece *piece, struct buffer *text)
 {
 	size_t width = terminal_width();
 	struct tree_line line;
@@ -153,7 +153,7 @@ int tree_format_text(const struct view *view, const struct tree_piece *piece, st
 
 		tree_piece_get(piece, i, &line);
 		if (tree_line_is_shown(&line))
-			text->size += (size_t)(put_line(start, view, &line, width) - start);
+			text->size += (size_t)(put_line(start, reading, &line, width) - start);
 	}
 	return 0;
 }

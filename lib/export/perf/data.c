@@ -302,7 +302,7 @@ int perf_export_data(struct perf_export *export)
 	int r = 0;
 
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
-		if (export->cpus && !export->cpus[i])
+		if (!query_has_cpu_index(export->query, i))
 			continue;
 		put_cpu(export, &recording->cpus[i]);
 		has_trace |= export->traces[i].count > 0;

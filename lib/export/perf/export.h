@@ -6,6 +6,7 @@
 
 #include "common/base/hashmap.h"
 #include "lib/model/perf-records.h"
+#include "lib/model/query.h"
 #include "lib/trace/pt/pieces.h"
 
 #define SYMFS_FOLDER "symfs"
@@ -14,9 +15,9 @@ enum { EVENT_ID_SIDEBAND = 1, EVENT_ID_TRACE, EVENT_ID_SAMPLES };
 
 struct perf_export {
 	struct recording *recording;
-	const bool *cpus;         /* by index in the recording: which to export */
-	struct pt_pieces *traces; /* by the same index */
-	uint64_t start;           /* of the oldest trace or sample */
+	const struct query *query; /* of which only the CPUs count */
+	struct pt_pieces *traces;  /* by the same index */
+	uint64_t start;            /* of the oldest trace or sample */
 	int folder;
 	struct buffer records;
 	struct record_writer sideband; /* appends to `records` */

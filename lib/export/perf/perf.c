@@ -92,7 +92,7 @@ static int read_traces(struct perf_export *export, bool with_trace)
 		const struct recording_cpu *cpu = &recording->cpus[i];
 		int r;
 
-		if (export->cpus && !export->cpus[i])
+		if (!query_has_cpu_index(export->query, i))
 			continue;
 		if (with_trace && (r = pt_pieces_read(recording, cpu, &export->traces[i])) < 0)
 			return r;
@@ -107,9 +107,10 @@ static int read_traces(struct perf_export *export, bool with_trace)
 	return 0;
 }
 
-static int fill_folder(struct recording *recording, const bool *cpus, bool with_trace, const char *path)
+static int fill_folder(struct recording *recording, const struct query *query, bool with_trace,
+		       const char *path)
 {
-	CLEANUP(export_done) struct perf_export export = {.recording = recording, .cpus = cpus};
+	CLEANUP(export_done) struct perf_export export = {.recording = recording, .query = query};
 	int r;
 
 	export.sideband = (struct record_writer){.out = &export.records, .id = EVENT_ID_SIDEBAND};
@@ -128,13 +129,13 @@ static int remove_entry(const char *path, const struct stat *status UNUSED, int 
 	return remove(path);
 }
 
-static int make_folder(struct view *view, struct recording *recording, const bool *cpus)
+static int make_folder(struct reading *reading, struct recording *recording, const struct query *query)
 {
-	const char *output = view->cli->output;
+	const char *output = reading->cli->output;
 	size_t length = strlen(output);
 	CLEANUP(freep) char *partial = NULL;
-	bool with_trace = !call_view_is_sampled(view);
-	int r = with_trace ? pt_require_libipt(recording->manifest.trace_format, &view->error) : 0;
+	bool with_trace = !call_view_is_sampled(reading);
+	int r = with_trace ? pt_require_libipt(recording->manifest.trace_format, &reading->error) : 0;
 
 	if (r < 0)
 		return r;
@@ -145,52 +146,52 @@ static int make_folder(struct view *view, struct recording *recording, const boo
 		return -ENOMEM;
 	}
 	if (!mkdtemp(partial))
-		return error_set(&view->error, negative_errno(), "cannot create %s: %m", output);
+		return error_set(&reading->error, negative_errno(), "cannot create %s: %m", output);
 
-	r = fill_folder(recording, cpus, with_trace, partial);
+	r = fill_folder(recording, query, with_trace, partial);
 	if (r >= 0)
-		r = view_check(view);
+		r = reader_check(reading->reader, &reading->error);
 	/* This takes the place of an empty folder, and of nothing else. */
 	if (r >= 0 && rename(partial, output) < 0)
 		r = negative_errno();
 	if (r >= 0)
 		return 0;
 	nftw(partial, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-	return error_set(&view->error, r, "cannot write %s: %m", output);
+	return error_set(&reading->error, r, "cannot write %s: %m", output);
 }
 
 /* perf could not apply the filters to a trace as the views do, so it gets a trimmed one. */
-static int open_trimmed(struct view *view, struct recording **trimmed)
+static int open_trimmed(struct reading *reading, struct recording **trimmed)
 {
 	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
 	CLEANUP(closep) int fd = memfd_create("trimmed", MFD_CLOEXEC);
-	int r = fd < 0 ? negative_errno() : trim_view(view, &parts);
+	int r = fd < 0 ? negative_errno() : trim_view(reading, &parts);
 
 	if (r >= 0)
-		r = snapshot_write(&parts, fd, &view->error);
+		r = snapshot_write(&parts, fd, &reading->error);
 	return r < 0 ? r
 		     : snapshot_input_open(take_fd(&fd), &(struct recording_options){0}, trimmed,
-					   &view->error);
+					   &reading->error);
 }
 
-int export_perf(struct view *view)
+int export_perf(struct reading *reading)
 {
 	CLEANUP(recording_freep) struct recording *trimmed = NULL;
-	const char *output = view->cli->output;
+	const char *output = reading->cli->output;
 	int r = 0;
 
-	if (view->recording->manifest.trace_format == TRACE_CORESIGHT && !call_view_is_sampled(view))
+	if (reading->recording->manifest.trace_format == TRACE_CORESIGHT && !call_view_is_sampled(reading))
 		return error_set(
-			&view->error, -EOPNOTSUPP,
+			&reading->error, -EOPNOTSUPP,
 			"a CoreSight trace cannot be written for perf; with --samples, its samples can");
-	if (view_chooses_tasks(view) || view->since || view->until != TIME_NEVER ||
-	    private_data_find(view->recording).stack_as_code)
-		r = open_trimmed(view, &trimmed);
+	if (query_chooses_tasks(&reading->query) || reading->query.from ||
+	    reading->query.until != TIME_NEVER || private_data_find(reading->recording).stack_as_code)
+		r = open_trimmed(reading, &trimmed);
 	if (r >= 0)
-		r = trimmed ? make_folder(view, trimmed, NULL)
-			    : make_folder(view, view->recording, view->cpus);
+		r = trimmed ? make_folder(reading, trimmed, &(struct query){.recording = trimmed})
+			    : make_folder(reading, reading->recording, &reading->query);
 	if (r >= 0)
 		cli_warn("read it with: perf script -i %s --symfs %s/" SYMFS_FOLDER "%s", output, output,
-			 call_view_is_sampled(view) ? "" : " --itrace=be");
+			 call_view_is_sampled(reading) ? "" : " --itrace=be");
 	return r;
 }

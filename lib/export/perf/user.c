@@ -180,7 +180,7 @@ int perf_export_tasks(struct perf_export *export)
 	for (size_t i = 0; i < export->recording->manifest.cpu_count && r >= 0; i++) {
 		const struct recording_cpu *cpu = &export->recording->cpus[i];
 
-		if (export->cpus && !export->cpus[i])
+		if (!query_has_cpu_index(export->query, i))
 			continue;
 		for (size_t j = recording_switch_at(cpu, export->start); j < cpu->switch_count && r >= 0; j++)
 			r = put_task(&t, cpu->switches[j].task);

@@ -65,20 +65,20 @@ static int sift_map(struct sieve *sieve, const struct journal_map *map)
 /* Other tasks' records stay, without a name: the chosen ones may have their maps from them. */
 static int sift_task(struct sieve *sieve, const struct journal_task *task)
 {
-	const struct view *view = sieve->trim->view;
+	const struct reading *reading = sieve->trim->reading;
 	struct journal_task sifted = *task;
 	struct task_name name;
 
 	if (task->header.time > sieve->trim->last)
 		return 0;
-	if (!view_chooses_tasks(view))
+	if (!query_chooses_tasks(&reading->query))
 		return copy(sieve, &task->header);
 
-	task_name_at(view->recording, (struct task_id){task->pid, task->tid}, task->header.time, &name);
+	task_name_at(reading->recording, (struct task_id){task->pid, task->tid}, task->header.time, &name);
 	if (task->comm[0] || task->header.type != JOURNAL_FORK)
 		name.comm = task->comm;
 	memset(sifted.comm, 0, sizeof(sifted.comm));
-	if (name.comm && view_wants_task(view, &name))
+	if (name.comm && query_has_task(&reading->query, &name))
 		snprintf(sifted.comm, sizeof(sifted.comm), "%s", name.comm);
 	return journal_append(&sieve->journal, &sifted, sizeof(sifted), NULL, 0);
 }
@@ -136,7 +136,7 @@ int trim_journal(struct trim *trim, const struct used_code *used)
 {
 	CLEANUP(sieve_done) struct sieve sieve = {.trim = trim, .used = used};
 	CLEANUP(history_freep) struct history *history = NULL;
-	const struct buffer *journal = &trim->view->recording->journal;
+	const struct buffer *journal = &trim->reading->recording->journal;
 	const struct journal_header *record;
 	size_t offset = 0;
 	int r = index_mappings(&sieve);
@@ -148,5 +148,5 @@ int trim_journal(struct trim *trim, const struct used_code *used)
 	if (r < 0)
 		return r;
 	/* Names go with the switches, which cover all of the chosen time. */
-	return history_compact(history, MIN(trim->first, trim->view->since), &trim->parts->journal);
+	return history_compact(history, MIN(trim->first, trim->reading->query.from), &trim->parts->journal);
 }

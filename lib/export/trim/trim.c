@@ -17,78 +17,80 @@ static int copy_manifest(const struct manifest *original, struct manifest *copy,
 	return text ? manifest_parse(text, strlen(text), copy, error) : -ENOMEM;
 }
 
-static int describe(struct view *view, struct manifest *manifest)
+static int describe(struct reading *reading, struct manifest *manifest)
 {
 	const struct perf_layout layout = {.sample_type = RECORD_TRAILER_FIELDS, .sample_id_all = true};
-	int r = copy_manifest(&view->recording->manifest, manifest, &view->error);
+	int r = copy_manifest(&reading->recording->manifest, manifest, &reading->error);
 
 	if (r < 0)
 		return r;
 	manifest->layouts[STREAM_EVENTS] = manifest->layouts[STREAM_SWITCHES] = layout;
 	manifest->layouts[STREAM_SAMPLES] = manifest->layouts[STREAM_WAITS] =
 		(struct perf_layout){.sample_type = RECORD_SAMPLE_FIELDS, .sample_id_all = true};
-	if (!trim_keeps_cause(view))
+	if (!trim_keeps_cause(reading))
 		manifest->cause = (struct trigger_cause){0};
-	if (!trim_keeps_waits(view))
+	if (!trim_keeps_waits(reading))
 		manifest->recorder.wait_frequency = 0;
 	manifest->trimmed.code = true;
-	manifest->trimmed.cpus |= view->cli->filter.by_cpu;
-	manifest->trimmed.tasks |= view_chooses_tasks(view);
-	manifest->trimmed.from = MAX(manifest->trimmed.from, view->since);
-	if (view->until != TIME_NEVER && (!manifest->trimmed.until || view->until < manifest->trimmed.until))
-		manifest->trimmed.until = view->until;
-	return view_chooses_tasks(view) ? hide_other_tasks(manifest) : 0;
+	manifest->trimmed.cpus |= reading->cli->filter.by_cpu;
+	manifest->trimmed.tasks |= query_chooses_tasks(&reading->query);
+	manifest->trimmed.from = MAX(manifest->trimmed.from, reading->query.from);
+	if (reading->query.until != TIME_NEVER &&
+	    (!manifest->trimmed.until || reading->query.until < manifest->trimmed.until))
+		manifest->trimmed.until = reading->query.until;
+	return query_chooses_tasks(&reading->query) ? hide_other_tasks(manifest) : 0;
 }
 
-static int refuse_damage(struct view *view)
+static int refuse_damage(struct reading *reading)
 {
-	int r = view_check(view);
+	int r = reader_check(reading->reader, &reading->error);
 
-	if (r < 0 || !view->recording->damage_count)
+	if (r < 0 || !reading->recording->damage_count)
 		return r;
-	return error_set(&view->error, -EBADMSG, "%s is damaged, which a trimmed copy would hide",
-			 view->path);
+	return error_set(&reading->error, -EBADMSG, "%s is damaged, which a trimmed copy would hide",
+			 reading->reader->path);
 }
 
-int trim_view(struct view *view, struct snapshot_parts *parts)
+int trim_view(struct reading *reading, struct snapshot_parts *parts)
 {
-	struct trim trim = {.view = view, .parts = parts, .first = TIME_NEVER};
+	struct trim trim = {.reading = reading, .parts = parts, .first = TIME_NEVER};
 	CLEANUP(used_code_done) struct used_code used = {0};
-	int r = refuse_damage(view);
+	int r = refuse_damage(reading);
 
 	if (r >= 0)
-		r = pt_require_libipt(view->recording->manifest.trace_format, &view->error);
+		r = pt_require_libipt(reading->recording->manifest.trace_format, &reading->error);
 	if (r >= 0)
-		r = describe(view, &parts->manifest);
-	for (size_t i = 0; i < view->recording->manifest.cpu_count && r >= 0; i++)
-		if (view->cpus[i])
-			r = trim_cpu(&trim, &view->recording->cpus[i]);
+		r = describe(reading, &parts->manifest);
+	for (size_t i = 0; i < reading->recording->manifest.cpu_count && r >= 0; i++)
+		if (query_has_cpu_index(&reading->query, i))
+			r = trim_cpu(&trim, &reading->recording->cpus[i]);
 	if (r < 0)
 		return r;
 	if (trim.first > trim.last)
-		return error_set(&view->error, -ENODATA,
-				 "%s holds no trace and no sample of what was chosen%s", view->path,
-				 view->cli->filter.from > 0 ? ": times before the trigger are negative" : "");
-	trim.last = MAX(trim.last, view->until);
+		return error_set(
+			&reading->error, -ENODATA, "%s holds no trace and no sample of what was chosen%s",
+			reading->reader->path,
+			reading->cli->filter.from > 0 ? ": times before the trigger are negative" : "");
+	trim.last = MAX(trim.last, reading->query.until);
 	if ((r = trim_code(&trim, &used)) < 0 || (r = trim_journal(&trim, &used)) < 0)
 		return r;
-	return refuse_damage(view);
+	return refuse_damage(reading);
 }
 
-static int trim(struct view *view)
+static int trim(struct reading *reading)
 {
-	const char *output = view->cli->output;
+	const char *output = reading->cli->output;
 	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
 	CLEANUP(out_file_done) struct out_file file = {0};
-	int r = out_file_spare_input(output, view->path, &view->error);
+	int r = out_file_spare_input(output, reading->reader->path, &reading->error);
 
 	if (r >= 0)
-		r = trim_view(view, &parts);
+		r = trim_view(reading, &parts);
 	if (r >= 0)
-		r = out_file_open(output, &file, &view->error);
+		r = out_file_open(output, &file, &reading->error);
 	if (r >= 0)
-		r = snapshot_write(&parts, file.fd, &view->error);
-	return r < 0 ? r : out_file_commit(&file, &view->error);
+		r = snapshot_write(&parts, file.fd, &reading->error);
+	return r < 0 ? r : out_file_commit(&file, &reading->error);
 }
 
 int command_trim(const struct cli *cli)
@@ -98,5 +100,5 @@ int command_trim(const struct cli *cli)
 	if (is_stdout(cli->output) && isatty(STDOUT_FILENO))
 		return cli_usage_error(
 			cli, "a snapshot is not for a terminal: redirect the output, or use -o FILE");
-	return view_run(cli, trim);
+	return reading_run(cli, trim);
 }

@@ -4,13 +4,13 @@
 #include "common/format/snapshot-writer.h"
 #include "lib/export/other-tasks.h"
 
-/* Fills empty parts. Returns 0 or a negative errno, with view->error if there is more to say. */
-int trim_view(struct view *view, struct snapshot_parts *parts);
+/* Fills empty parts. Returns 0 or a negative errno, with reading->error if there is more to say. */
+int trim_view(struct reading *reading, struct snapshot_parts *parts);
 
 /* For the steps of trimming. */
 
 struct trim {
-	struct view *view;
+	struct reading *reading;
 	struct snapshot_parts *parts;
 	uint64_t first, last; /* the times that what was kept lies between; first > last if nothing was */
 };
@@ -19,17 +19,17 @@ struct trim {
 int trim_cpu(struct trim *trim, const struct recording_cpu *cpu);
 
 /* A wait's end is known only from all the switches of all CPUs. */
-static inline bool trim_keeps_waits(const struct view *view)
+static inline bool trim_keeps_waits(const struct reading *reading)
 {
-	return !view->cli->filter.by_cpu;
+	return !reading->cli->filter.by_cpu;
 }
 
-static inline bool trim_keeps_cause(const struct view *view)
+static inline bool trim_keeps_cause(const struct reading *reading)
 {
-	const struct manifest *manifest = &view->recording->manifest;
+	const struct manifest *manifest = &reading->recording->manifest;
 	const struct perf_sample cause = manifest_cause_sample(manifest);
 	struct task_name name;
 
-	return manifest->cause.has_task && !view->cli->filter.by_cpu &&
-	       view_wants_sample(view, &cause, &name);
+	return manifest->cause.has_task && !reading->cli->filter.by_cpu &&
+	       query_has_sample(&reading->query, &cause, &name);
 }

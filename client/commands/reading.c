@@ -1,0 +1,121 @@
+#include "client/commands/reading.h"
+
+#include "client/commands/locate.h"
+#include "client/heap.h"
+#include "client/tty/output.h"
+#include "client/tty/pager.h"
+#include "client/tty/progress.h"
+
+enum { DAMAGE_LINES_MAX = 20 };
+
+static void reading_done(struct reading *reading)
+{
+	reader_free(reading->reader);
+}
+
+static uint64_t time_from(uint64_t trigger, int64_t distance)
+{
+	return distance < 0 ? saturating_sub(trigger, -(uint64_t)distance)
+			    : saturating_add(trigger, distance);
+}
+
+static int make_query(struct reading *reading)
+{
+	const struct manifest *manifest = &reading->recording->manifest;
+	const struct filter *filter = &reading->cli->filter;
+	struct query *query = &reading->query;
+
+	*query = query_all(reading->recording);
+	query->tasks = (struct task_filter){&filter->pid, filter->by_pid, &filter->comm, !!filter->comm};
+	if (filter->by_time)
+		query->from = saturating_sub(manifest->trigger.time, filter->last);
+	if (filter->has_from)
+		query->from = time_from(manifest->trigger.time, filter->from);
+	if (filter->has_until)
+		query->until = time_from(manifest->trigger.time, filter->until);
+	if (!filter->by_cpu)
+		return 0;
+	query->cpus = &filter->cpus;
+	for (size_t i = 0; i < manifest->cpu_count; i++)
+		if (query_has_cpu_index(query, i))
+			return 0;
+	return error_set(&reading->error, -ENOENT, "%s holds none of the CPUs that --cpu names",
+			 reading->reader->path);
+}
+
+static int open_input(struct reading *reading, bool without_stacks)
+{
+	const struct cli *cli = reading->cli;
+	const struct reader_options options = {
+		.symfs = cli->symfs,
+		.decoder = cli->decoder,
+		.threads = cli->threads,
+		.counts_samples_only = without_stacks,
+		.warn = cli_warn,
+		.progress = progress_report,
+		.is_cancelled = output_failed,
+	};
+	CLEANUP(freep) char *path = NULL;
+	int r = locate_input(cli, &path, &reading->error);
+
+	if (r >= 0)
+		r = reader_open(path, &options, &reading->reader, &reading->error);
+	if (r < 0)
+		return r;
+	reading->recording = reading->reader->recording;
+	return make_query(reading);
+}
+
+static void report_damage(const struct reader *reader)
+{
+	const struct recording *recording = reader->recording;
+
+	for (size_t i = 0; i < MIN(recording->damage_count, (size_t)DAMAGE_LINES_MAX); i++)
+		cli_warn("%s: damage: %s", reader->path, recording->damage[i]);
+	if (recording->damage_count > DAMAGE_LINES_MAX)
+		cli_warn("%s: damage in %zu more places", reader->path,
+			 recording->damage_count - DAMAGE_LINES_MAX);
+}
+
+static int run(const struct cli *cli, bool without_stacks, int (*print)(struct reading *reading))
+{
+	CLEANUP(reading_done) struct reading reading = {.cli = cli};
+
+	heap_prepare();
+	progress_start();
+	pager_open(!cli->no_pager && !cli->output);
+
+	int status = open_input(&reading, without_stacks);
+
+	if (status >= 0)
+		status = print(&reading);
+
+	int incomplete = reading.reader ? reader_check(reading.reader, &reading.error) : 0;
+
+	if (incomplete < 0)
+		status = incomplete;
+
+	/* main() reports a failed write, which is also what ends a listing early. */
+	bool written = output_finish() >= 0;
+
+	progress_stop();
+	pager_close();
+	if (status < 0)
+		status =
+			written ? cli_fail("%s", *reading.error.text ? reading.error.text : strerror(-status))
+				: EXIT_SUCCESS;
+	if (!reading.reader || incomplete < 0 || !reading.recording->damage_count)
+		return status;
+	report_damage(reading.reader);
+	return EXIT_FAILURE;
+}
+
+int reading_run(const struct cli *cli, int (*print)(struct reading *reading))
+{
+	return run(cli, false, print);
+}
+
+int reading_run_without_stacks(const struct cli *cli, int (*print)(struct reading *reading))
+{
+	return run(cli, true, print);
+}

@@ -1,0 +1,22 @@
+/* What every command that reads a file shares: the pager, the progress bar, the query, the damage report. */
+#pragma once
+
+#include "client/cli.h"
+#include "lib/analysis/reader.h"
+
+struct reading {
+	const struct cli *cli;
+	struct reader *reader;
+	struct recording *recording; /* the reader's */
+	struct query query;          /* what the filters choose */
+	struct error error;
+};
+
+/*
+ * Opens the file and calls print, which returns an exit status or a negative errno (with reading->error, if
+ * it has more to say). Returns the exit status, which is a failure for a damaged file.
+ * On a terminal, what is written to stdout goes through a pager, unless the command has an --output.
+ */
+int reading_run(const struct cli *cli, int (*print)(struct reading *reading));
+/* For one that only counts the samples, or calls samples_sift(). */
+int reading_run_without_stacks(const struct cli *cli, int (*print)(struct reading *reading));

@@ -1,0 +1,137 @@
+#include "lib/analysis/reader.h"
+
+#include <assert.h>
+#include <fcntl.h>
+
+#include "lib/model/shortage.h"
+
+static PRINTF_LIKE(1, 2) void ignore_warning(const char *format UNUSED, ...)
+{
+}
+
+void reader_free(struct reader *reader)
+{
+	if (!reader)
+		return;
+	symbolizer_free(reader->symbolizer);
+	debug_info_free(reader->debug);
+	recording_free(reader->recording);
+	free(reader->path);
+	free(reader);
+}
+
+static int start_symbolizer(struct reader *reader, struct error *error)
+{
+	const struct debug_options options = {
+		.symfs = reader->options.symfs,
+		.kernel_release = reader->recording->manifest.kernel_release,
+		.warn = reader->options.warn,
+	};
+	CLEANUP(closep) int symfs = -1;
+
+	if (options.symfs && (symfs = open(options.symfs, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return error_set(error, negative_errno(), "--symfs %s: %m", options.symfs);
+
+	int r = debug_info_new(&options, &reader->debug);
+
+	if (r >= 0)
+		r = symbolizer_new(reader->recording, &reader->symbolizer);
+	if (r >= 0)
+		symbolizer_use_debug_info(reader->symbolizer, reader->debug);
+	return r;
+}
+
+int reader_check(const struct reader *reader, struct error *error)
+{
+	struct recording_input *input = reader->recording->input;
+	int r = shortage_check(error);
+
+	if (r >= 0 && input && input->check_limits)
+		r = input->check_limits(input, error);
+	return r < 0 ? error_wrap(error, r, "%s", reader->path) : 0;
+}
+
+int reader_open(const char *path, const struct reader_options *options, struct reader **result,
+		struct error *error)
+{
+	CLEANUP(reader_freep) struct reader *reader = calloc(1, sizeof(*reader));
+
+	if (!reader || !(reader->path = strdup(path)))
+		return -ENOMEM;
+	reader->options = *options;
+	if (!options->warn)
+		reader->options.warn = ignore_warning;
+
+	const struct recording_options input_options = {options->symfs, reader->options.warn,
+							options->threads, options->counts_samples_only};
+	int r = recording_open_with(path, &input_options, &reader->recording, error);
+
+	if (r < 0)
+		return r;
+	/* All of it, so that no query passes off a damaged file as sound for having read only a part. */
+	r = recording_verify(reader->recording);
+
+	int incomplete = reader_check(reader, error);
+
+	if (incomplete < 0)
+		return incomplete;
+	if (r >= 0)
+		r = start_symbolizer(reader, error);
+	if (r < 0)
+		return r;
+	*result = TAKE_PTR(reader);
+	return 0;
+}
+
+struct flow_options reader_flow_options(const struct reader *reader)
+{
+	return (struct flow_options){
+		.decoder = reader->options.decoder,
+		.threads = reader->options.threads,
+		.progress = reader->options.progress,
+	};
+}
+
+static int decode_cpu(const struct reader *reader, struct flow *flow, size_t cpu_index,
+		      const struct flow_visitor *visitor)
+{
+	struct flow_batch batch;
+	int r;
+
+	while ((r = flow_next(flow, cpu_index, &batch)) > 0) {
+		r = reader_is_cancelled(reader) ? -ECANCELED
+						: visitor->visit(visitor->context, cpu_index, &batch);
+		if (r < 0)
+			return r;
+	}
+	if (r >= 0 && visitor->totals)
+		visitor->totals[cpu_index] = *flow_totals(flow, cpu_index);
+	return r;
+}
+
+int reader_decode(struct reader *reader, const struct query *query, const struct flow_visitor *visitor,
+		  struct error *error)
+{
+	const struct manifest *manifest = &reader->recording->manifest;
+	CLEANUP(freep) bool *cpus = calloc(manifest->cpu_count + 1, sizeof(*cpus));
+	CLEANUP(flow_freep) struct flow *flow = NULL;
+	struct flow_options options = reader_flow_options(reader);
+
+	assert(query->recording == reader->recording);
+	if (!cpus)
+		return -ENOMEM;
+	for (size_t i = 0; i < manifest->cpu_count; i++)
+		cpus[i] = query_has_cpu_index(query, i);
+	options.skip_ranges = visitor->skip_ranges;
+	options.cpus = cpus;
+
+	int r = flow_open(reader->recording, &options, &flow, error);
+
+	if (r < 0)
+		return error_wrap(error, r, "%s", reader->path);
+	for (size_t i = 0; i < manifest->cpu_count; i++)
+		if (cpus[i] && (r = decode_cpu(reader, flow, i, visitor)) < 0)
+			return error_set(error, r, "%s: cannot decode cpu%d: %m", reader->path,
+					 manifest->cpus[i].cpu);
+	return 0;
+}

@@ -1,0 +1,49 @@
+/* An opened recording, with all that queries of it share. Open it once and ask it often, from one thread. */
+#pragma once
+
+#include "lib/model/query.h"
+#include "lib/symbols/symbols.h"
+#include "lib/trace/flow.h"
+
+/* All zeros is a good choice. What it points to must outlive the reader. */
+struct reader_options {
+	const char *symfs; /* a root to search for debug files and perf's binaries, before "/" */
+	enum flow_decoder decoder;
+	unsigned threads;         /* 0: one for each CPU of this machine */
+	bool counts_samples_only; /* as in struct recording_options */
+	/* Told, unescaped, of what could not be used. */
+	void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2);
+	/* Told how many bytes of trace a pass has decoded. */
+	void (*progress)(uint64_t done, uint64_t total);
+	/* Asked now and then. If it says yes, the work ends with -ECANCELED. */
+	bool (*is_cancelled)(void);
+};
+
+struct reader {
+	char *path;
+	struct reader_options options;
+	struct recording *recording;
+	struct debug_info *debug;
+	struct symbolizer *symbolizer;
+	struct call_index *index; /* NULL until a query needs it */
+};
+
+/* Opens and verifies the file. What is broken in it is no failure, but in recording->damage. */
+int reader_open(const char *path, const struct reader_options *options, struct reader **result,
+		struct error *error);
+void reader_free(struct reader *reader);
+DEFINE_CLEANUP(struct reader *, reader_free)
+
+/* Fails if some answer so far was "not known" only for want of memory, or because of a limit. */
+int reader_check(const struct reader *reader, struct error *error);
+
+static inline bool reader_is_cancelled(const struct reader *reader)
+{
+	return reader->options.is_cancelled && reader->options.is_cancelled();
+}
+
+/* For all CPUs. */
+struct flow_options reader_flow_options(const struct reader *reader);
+/* Decodes the query's CPUs one after the other. Its time and its tasks are the visitor's to check. */
+int reader_decode(struct reader *reader, const struct query *query, const struct flow_visitor *visitor,
+		  struct error *error);

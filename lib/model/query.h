@@ -1,0 +1,83 @@
+/* The part of a recording that is asked about: a time range, CPUs and tasks. */
+#pragma once
+
+#include "common/base/parse.h"
+#include "lib/model/task-name.h"
+
+/* A task passes if it is in every list that is not empty. */
+struct task_filter {
+	const int32_t *pids; /* of processes or threads */
+	size_t pid_count;
+	const char *const *comms;
+	size_t comm_count;
+};
+
+/* It borrows what it points to, so a copy can be narrowed. Start from query_all(). */
+struct query {
+	const struct recording *recording;
+	uint64_t from, until;        /* the first and the last time that pass, in the perf clock */
+	const struct cpu_mask *cpus; /* by number; NULL for all */
+	struct task_filter tasks;
+};
+
+static inline struct query query_all(const struct recording *recording)
+{
+	return (struct query){.recording = recording, .until = TIME_NEVER};
+}
+
+static inline bool query_chooses_time(const struct query *query)
+{
+	return query->from || query->until != TIME_NEVER;
+}
+
+static inline bool query_chooses_tasks(const struct query *query)
+{
+	return query->tasks.pid_count || query->tasks.comm_count;
+}
+
+static inline bool query_is_all(const struct query *query)
+{
+	return !query_chooses_time(query) && !query->cpus && !query_chooses_tasks(query);
+}
+
+static inline bool query_has_time(const struct query *query, uint64_t time)
+{
+	return time >= query->from && time <= query->until;
+}
+
+static inline bool query_has_cpu(const struct query *query, int cpu)
+{
+	return !query->cpus || cpu_mask_has(query->cpus, cpu);
+}
+
+/* By the CPU's index in the recording. */
+static inline bool query_has_cpu_index(const struct query *query, size_t index)
+{
+	return query_has_cpu(query, query->recording->manifest.cpus[index].cpu);
+}
+
+/* The answer holds for all of name->span. */
+bool query_has_task(const struct query *query, const struct task_name *name);
+/* Names the sample's task, and says whether that and its time pass. Its CPU is the caller's to check. */
+bool query_has_sample(const struct query *query, const struct perf_sample *sample, struct task_name *name);
+
+/* What queries ask of a recording. */
+
+static inline bool recording_has_trace(const struct recording *recording)
+{
+	return recording->manifest.trace_format != TRACE_NONE;
+}
+
+/* Nanoseconds after the trigger. */
+static inline int64_t recording_time(const struct recording *recording, uint64_t time)
+{
+	return (int64_t)(time - recording->manifest.trigger.time);
+}
+
+/* How far a window reaches back from the trigger; 0 if not at all. */
+int64_t recording_reach(const struct recording *recording, struct time_span window);
+/* The index of the CPU with this number; the count of CPUs if the recording has none such. */
+size_t recording_cpu_index(const struct recording *recording, int cpu);
+/* The task of a CPU's switch, if it is known to have run until the next, or to the end. */
+struct task_id recording_switched_task(const struct recording *recording, const struct recording_cpu *cpu,
+				       size_t index);
