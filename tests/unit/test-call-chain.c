@@ -7,7 +7,15 @@
 #define IN_KERNEL 0xffffffff81000040
 #define TEXT 0x327265746e75683d /* "=hunter2" */
 
-enum { PID = 7, CODE = 0x400000, CODE_SIZE = 0x1000, MAPPED = 100, UNMAPPED = 200 };
+enum {
+	PID = 7,
+	START = 0x400000,
+	CODE = START + 8,
+	CODE_SIZE = 0x1000,
+	PROBES = 0x7000,
+	MAPPED = 100,
+	UNMAPPED = 200
+};
 
 struct chain {
 	uint64_t entries[8];
@@ -34,7 +42,7 @@ static void add_sample(struct buffer *records, uint64_t pid, uint64_t time, stru
 
 static void chains_end_before_the_first_word_of_data(UNUSED void **state)
 {
-	const uint64_t end = CODE + CODE_SIZE;
+	const uint64_t end = START + CODE_SIZE;
 	const struct {
 		uint64_t pid, time;
 		struct chain before, after;
@@ -45,6 +53,9 @@ static void chains_end_before_the_first_word_of_data(UNUSED void **state)
 		{PID, 150, CHAIN(KERNEL, IN_KERNEL, IN_KERNEL), CHAIN(KERNEL, IN_KERNEL, IN_KERNEL)},
 		{PID, 150, CHAIN(KERNEL, IN_KERNEL, USER, CODE, IN_KERNEL, CODE),
 		 CHAIN(KERNEL, IN_KERNEL, USER, CODE, CHAIN_CUT)},
+		/* A pointer to a file's code is no caller, but the way back from a probed function is. */
+		{PID, 150, CHAIN(USER, START, START), CHAIN(USER, START, CHAIN_CUT)},
+		{PID, 150, CHAIN(USER, CODE, PROBES, CODE), CHAIN(USER, CODE, PROBES, CODE)},
 		/* Data can look like a marker. */
 		{PID, 150, CHAIN(USER, CODE, KERNEL, TEXT), CHAIN(USER, CODE, CHAIN_CUT)},
 		{PID, 150, CHAIN(USER, CODE, USER, TEXT), CHAIN(USER, CODE, USER, CHAIN_CUT)},
@@ -67,8 +78,9 @@ static void chains_end_before_the_first_word_of_data(UNUSED void **state)
 
 	add_task(&journal, JOURNAL_PROCESS, 1, PID, PID, "sort");
 	add_map(&journal, 1, KERNEL_PID, MAP_KIND_KERNEL, IN_KERNEL - 0x40, 0x1000, "[kernel]");
-	add_map(&journal, MAPPED, PID, MAP_KIND_FILE, CODE, CODE_SIZE, "/usr/bin/sort");
-	add_unmap(&journal, UNMAPPED, PID, CODE, CODE_SIZE);
+	add_map(&journal, MAPPED, PID, MAP_KIND_FILE, START, CODE_SIZE, "/usr/bin/sort");
+	add_map(&journal, MAPPED, PID, MAP_KIND_SPECIAL, PROBES, 0x1000, "[uprobes]");
+	add_unmap(&journal, UNMAPPED, PID, START, CODE_SIZE);
 
 	CLEANUP(history_freep) struct history *history = history_of(&journal);
 	struct chain_sieve sieve = {.history = history};
@@ -111,7 +123,7 @@ static void a_link_register_is_kept_only_as_an_address_of_code(UNUSED void **sta
 	CLEANUP(buffer_done) struct buffer journal = {0};
 
 	add_task(&journal, JOURNAL_PROCESS, 1, PID, PID, "sort");
-	add_map(&journal, MAPPED, PID, MAP_KIND_FILE, CODE, CODE_SIZE, "/usr/bin/sort");
+	add_map(&journal, MAPPED, PID, MAP_KIND_FILE, START, CODE_SIZE, "/usr/bin/sort");
 
 	CLEANUP(history_freep) struct history *history = history_of(&journal);
 	struct chain_sieve sieve = {.history = history};

@@ -2,20 +2,33 @@
 
 enum { NULL_PAGE_SIZE = 4096 };
 
-static bool is_code(struct chain_sieve *sieve, const struct perf_origin *origin, uint64_t address)
+static const struct mapping *code_at(struct chain_sieve *sieve, const struct perf_origin *origin,
+				     uint64_t address)
 {
 	uint64_t key = (address >> 16) ^ (uint64_t)origin->pid << 32;
 	struct known_code *known = &sieve->known[key * 0x9e3779b97f4a7c15 >> (64 - CHAIN_SIEVE_BITS)];
 	struct region *region = &known->region;
 
 	if (origin->pid <= 0)
-		return false;
+		return NULL;
 	if (known->pid != origin->pid || address < region->start || address >= region->end ||
 	    origin->time < region->span.from || origin->time >= region->span.until) {
 		known->pid = origin->pid;
 		history_find(sieve->history, origin->pid, address, origin->time, region);
 	}
 	return region->mapping;
+}
+
+/* A call can be a mapping's last instruction, and the kernel's trampoline its first. */
+static bool is_sound(struct chain_sieve *sieve, const struct perf_origin *origin, uint64_t address,
+		     bool is_return)
+{
+	if (is_return && code_at(sieve, origin, address - 1))
+		return true;
+
+	const struct mapping *mapping = code_at(sieve, origin, address);
+
+	return mapping && (!is_return || mapping->map->kind == MAP_KIND_SPECIAL);
 }
 
 size_t chain_sound_length(struct chain_sieve *sieve, const struct perf_sample *sample)
@@ -31,8 +44,8 @@ size_t chain_sound_length(struct chain_sieve *sieve, const struct perf_sample *s
 		/* Unwinding puts a marker before the address that a signal interrupted. */
 		if (!entry || entry == (uint64_t)PERF_CONTEXT_USER)
 			continue;
-		/* A call can be a mapping's last instruction, and a trampoline its first. */
-		if (!is_code(sieve, &sample->origin, entry - 1) && !is_code(sieve, &sample->origin, entry))
+		if (!is_sound(sieve, &sample->origin, entry,
+			      sample->chain[i - 1] != (uint64_t)PERF_CONTEXT_USER))
 			return i;
 	}
 	return count;
@@ -43,7 +56,7 @@ static uint64_t sound_link(struct chain_sieve *sieve, const struct perf_sample *
 {
 	uint64_t link = sample_link(sample);
 
-	return link && is_code(sieve, &sample->origin, link - 1) ? link : 0;
+	return link && code_at(sieve, &sample->origin, link - 1) ? link : 0;
 }
 
 /* Moves a sample to `to`, which is no later than where it is. Returns its new size. */

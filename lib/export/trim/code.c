@@ -259,10 +259,11 @@ static int mark_sample(struct marker *m, const struct perf_sample *sample)
 	for (size_t i = 0; i < sample->chain_count && r >= 0; i++) {
 		uint64_t entry = sample->chain[i];
 
-		/* A return address is named by the call before it. */
+		/* A return address is named by the call before it. A trampoline starts a page, and has none.
+		 */
 		if (entry && entry < (uint64_t)PERF_CONTEXT_MAX)
-			r = mark(m, USE_NAMED, sample->origin.pid, entry - is_return, entry - is_return + 1,
-				 when);
+			r = mark(m, USE_NAMED, sample->origin.pid, entry - is_return,
+				 entry + (!is_return || entry % CODE_PAGE_SIZE == 0), when);
 		if (entry)
 			is_return = entry < (uint64_t)PERF_CONTEXT_MAX;
 	}
