@@ -28,16 +28,45 @@ choose_range() {
 	RANGE=(--from "${from}ns" --until "${until}ns")
 }
 
-# assert_same_part MINIMUM CHOICE...: trims to part.lbk. Compares it with the original, in the time of
-# COMPARED if that is set, where there must be at least so many branches.
-assert_same_part() {
+# assert_trims MINIMUM CHOICE...: trims to part.lbk, with the same samples. Leaves the original's branches in
+# "expected": those in the time of COMPARED if that is set, and at least so many.
+assert_trims() {
 	lookback trim "$ORIGINAL" -o - "${@:2}" >part.lbk
 	lookback check part.lbk --json >report
 	branch_lines "$ORIGINAL" "${@:2}" "${COMPARED[@]}" >expected
-	branch_lines part.lbk "${@:2}" "${COMPARED[@]}" >actual
 	(($(wc -l <expected) >= $1))
+	lookback dump --samples "$ORIGINAL" "${@:2}" >samples
+	lookback dump --samples part.lbk | cmp samples -
+}
+
+assert_same_part() {
+	assert_trims "$@"
+	branch_lines part.lbk "${@:2}" "${COMPARED[@]}" >actual
 	cmp expected actual
-	cmp <(lookback dump --samples "$ORIGINAL" "${@:2}") <(lookback dump --samples part.lbk)
+}
+
+# assert_same_tasks CHOICE...: another task's user code is a gap, whose effects can last until the next PSB. So a
+# chosen branch may be missing, but only inside a gap, after such code, and seldom. None is invented, in any task.
+assert_same_tasks() {
+	assert_trims 40000 "$@"
+	lookback dump --branches part.lbk >part
+	awk 'FILENAME == "part" {
+			if (/ gap: trimmed/ && $3 !~ /^ffff/ && $3 != "0") after_other[$1] = 1
+			if (/ gap: /) { if (after_other[$1] && !lost[$1]) { lost[$1] = 1; from[$1, ++gaps[$1]] = $2 } }
+			else if ($3 == "0" && lost[$1]) { lost[$1] = 0; until[$1, gaps[$1]] = $2 }
+			else kept[$1 " " $2 " " $3 " " $5]++
+			next
+		}
+		kept[$1 " " $2 " " $3 " " $5]-- <= 0 {
+			for (n = gaps[$1]; n && from[$1, n] > $2; n--) continue
+			if (!n || until[$1, n] < $2 || ++missing > 4000) { print "missing: " $0; exit 1 }
+		}' part expected
+	branch_lines "$ORIGINAL" "${COMPARED[@]}" >all
+	branch_lines part.lbk "${COMPARED[@]}" >actual
+	awk '{ wanted = $1 " " $2 " " $3 " " $5
+		do { if ((getline <"all") <= 0) { print "invented: " wanted; exit 1 } }
+		while ($1 " " $2 " " $3 " " $5 != wanted) }' actual
+	(($(lookback dump --branches part.lbk "$@" "${COMPARED[@]}" | wc -l) > 36000))
 }
 
 borrow_workload() {
@@ -68,7 +97,7 @@ borrow_workload() {
 @test "a name has the same branches, and nothing is left of other programs" {
 	borrow_workload
 	COMPARED=("${RANGE[@]}")
-	assert_same_part 40000 --comm mixed-work
+	assert_same_tasks --comm mixed-work
 	jq -e '.trimmed.tasks and any(.gaps[]; .cause == "trimmed")' report
 	zstd -dc "$ORIGINAL" >whole.tar
 	zstd -dc part.lbk >part.tar
@@ -81,11 +110,7 @@ borrow_workload() {
 @test "a process has the same branches, and none is invented in the other tasks" {
 	borrow_workload
 	COMPARED=("${RANGE[@]}")
-	assert_same_part 40000 --pid "$PID"
-	branch_lines "$ORIGINAL" "${RANGE[@]}" >all
-	branch_lines part.lbk "${RANGE[@]}" | awk '{ wanted = $1 " " $2 " " $3 " " $5
-		do { if ((getline <"all") <= 0) { print "invented: " wanted; exit 1 } }
-		while ($1 " " $2 " " $3 " " $5 != wanted) }'
+	assert_same_tasks --pid "$PID"
 }
 
 @test "libipt takes what was left out for a gap too" {
