@@ -3,26 +3,16 @@
 
 STREAMS=/out/coresight-streams SINKS=/sys/kernel/debug/cs_replay
 
-has_mapped() {
-	[[ -s $1 ]]
-}
-
 # start_replay MODULE_PARAMETER...: the streams are of the threads 4242 and 4243.
 start_replay() {
-	local tid last
+	local tid
 	mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
 	insmod "$MODULES/cs_replay.ko" "$@"
 	trap 'end_replay; end_scenario' EXIT
-	read -r last </proc/sys/kernel/ns_last_pid
 	for tid in 4242 4243; do
-		echo $((tid - 1)) >/proc/sys/kernel/ns_last_pid
-		foreign-code "$STREAMS/arm-program" >"$tid" &
-		WORKLOAD_PIDS+=($!)
-		(($! == tid))
+		wait_until foreign-code "$STREAMS/arm-program" "$tid"
+		WORKLOAD_PIDS+=("$tid")
 	done
-	echo "$last" >/proc/sys/kernel/ns_last_pid
-	wait_until has_mapped 4242
-	wait_until has_mapped 4243
 }
 
 # Keeps the status. With the module gone, Source=auto is Intel PT again for the scenarios that follow.
