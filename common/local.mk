@@ -45,6 +45,7 @@ libcommon_a_SOURCES += common/format/journal/call-chain.c common/format/journal/
 libcommon_a_SOURCES += common/format/journal/code-uses.c common/format/journal/code-uses.h
 libcommon_a_SOURCES += common/format/journal/history.c common/format/journal/history.h
 libcommon_a_SOURCES += common/format/journal/history-census.c common/format/journal/history-census.h
+libcommon_a_SOURCES += common/format/journal/history-cgroups.c
 libcommon_a_SOURCES += common/format/journal/history-compact.c
 libcommon_a_SOURCES += common/format/journal/history-find.c
 libcommon_a_SOURCES += common/format/journal/history-internal.h

@@ -44,6 +44,12 @@ static void ask(const struct history *history, const struct journal_header *reco
 		ask_about_address(history, map->pid, map->start + map->size, time);
 	} else if (record->type == JOURNAL_POKE) {
 		ask_about_address(history, KERNEL_PID, ((const struct journal_poke *)record)->address, time);
+	} else if (record->type == JOURNAL_MEMBERSHIP && time != TIME_NEVER) {
+		struct membership found = history_membership(
+			history, ((const struct journal_membership *)record)->tid, time, &span);
+
+		assert(!found.cgroup || strlen(found.cgroup) < JOURNAL_RECORD_MAX);
+		assert(span.from <= time && time < span.until);
 	} else if (record->type == JOURNAL_PAUSE) {
 		history_pauses(history, ((const struct journal_span *)record)->cpu, &count);
 	}

@@ -91,6 +91,24 @@ static inline void add_span(struct buffer *journal, enum journal_type type, uint
 	add_record(journal, &span, sizeof(span), NULL, 0);
 }
 
+static inline void add_cgroup(struct buffer *journal, uint64_t time, uint64_t id, const char *path)
+{
+	struct journal_cgroup cgroup = {.header = {.type = JOURNAL_CGROUP, .time = time}, .id = id};
+
+	add_record(journal, &cgroup, sizeof(cgroup), path, strlen(path) + 1);
+}
+
+/* Of a thread in the first pid namespace. */
+static inline struct journal_membership *add_membership(struct buffer *journal, enum membership_change change,
+							uint64_t time, int32_t pid, int32_t tid,
+							uint64_t cgroup_id)
+{
+	struct journal_membership record = {
+		{.type = JOURNAL_MEMBERSHIP, .time = time}, pid, tid, pid, tid, cgroup_id, .change = change};
+
+	return add_record(journal, &record, sizeof(record), NULL, 0);
+}
+
 static inline struct history *history_of(const struct buffer *journal)
 {
 	struct history *history = NULL;

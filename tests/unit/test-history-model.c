@@ -9,6 +9,10 @@ struct thread {
 	char name[COMM_SIZE];
 };
 
+struct place {
+	int cgroup, ns_tid, recorded; /* the last is a step */
+};
+
 struct layout {
 	int vouched;
 	int map[ADDRESSES], mapped[ADDRESSES]; /* a serial number or 0, and a step */
@@ -16,6 +20,7 @@ struct layout {
 
 struct machine {
 	struct thread threads[TIDS];
+	struct place places[TIDS];
 	struct layout spaces[TIDS], kernel;
 	int text[ADDRESSES]; /* -1 where there is no code */
 	int loss_from, loss_until;
@@ -68,12 +73,38 @@ static void end_thread(struct run *run, int tid, bool recorded)
 		add_task(&run->records[run->step], JOURNAL_EXIT, time_of(run->step), thread->pid, tid, "");
 }
 
-static void exec_process(struct run *run, int pid)
+/* Only what is not a plain fork names the cgroup, as with the recorder. */
+static void place_thread(struct run *run, enum membership_change change, int tid, int cgroup, bool named)
+{
+	struct buffer *records = &run->records[run->step];
+	struct place *place = &run->now.places[tid];
+	char path[16];
+
+	snprintf(path, sizeof(path), "/%d", cgroup);
+	if (named)
+		add_cgroup(records, time_of(run->step), cgroup, path);
+	add_membership(records, change, time_of(run->step), run->now.threads[tid].pid, tid, cgroup)->ns_tid =
+		place->ns_tid;
+	place->cgroup = cgroup;
+	place->recorded = run->step;
+}
+
+static void move_process(struct run *run, int pid)
+{
+	place_thread(run, MEMBERSHIP_PROCESS, pid, ++run->serial, true);
+	for (int tid = 1; tid < TIDS; tid++)
+		if (run->now.threads[tid].pid == pid)
+			run->now.places[tid].cgroup = run->serial;
+}
+
+static void exec_process(struct run *run, int pid, int caller)
 {
 	for (int tid = 1; tid < TIDS; tid++)
 		if (run->now.threads[tid].pid == pid && run->now.threads[tid].alive)
 			end_thread(run, tid, pick(run, 2));
 	name_thread(run, JOURNAL_EXEC, pid, pid);
+	if (caller != pid)
+		place_thread(run, MEMBERSHIP_THREAD, pid, run->now.places[caller].cgroup, true);
 	run->now.spaces[pid] = (struct layout){.vouched = run->step};
 }
 
@@ -94,6 +125,12 @@ static void fork_thread(struct run *run, int parent_tid, int tid, bool new_proce
 		now->spaces[tid] = now->spaces[parent];
 	add_fork(&run->records[run->step], time_of(run->step), child.pid, tid, parent)->parent_tid =
 		parent_tid;
+
+	bool into_cgroup = !pick(run, 4);
+
+	now->places[tid].ns_tid = ++run->serial;
+	place_thread(run, MEMBERSHIP_FORK, tid, into_cgroup ? run->serial : now->places[parent_tid].cgroup,
+		     into_cgroup);
 }
 
 static void change_layout(struct run *run, int pid, struct layout *layout, int low)
@@ -145,9 +182,13 @@ static void act(struct run *run)
 	else if (action < 9 && tid != 1)
 		end_thread(run, tid, true);
 	else if (action == 9)
-		exec_process(run, pid);
+		exec_process(run, pid, tid);
 	else if (action == 10)
 		name_thread(run, JOURNAL_COMM, pid, tid);
+	else if (action == 11)
+		move_process(run, pid);
+	else if (action == 12)
+		place_thread(run, MEMBERSHIP_THREAD, tid, ++run->serial, true);
 	else
 		change_layout(run, pid, &run->now.spaces[pid], 0);
 }
@@ -167,8 +208,10 @@ static void rescan(struct run *run)
 			end_thread(run, pid, true);
 	}
 	for (int tid = 1; tid < TIDS; tid++)
-		if (run->now.threads[tid].alive)
+		if (run->now.threads[tid].alive) {
 			name_thread(run, JOURNAL_COMM, run->now.threads[tid].pid, tid);
+			place_thread(run, MEMBERSHIP_THREAD, tid, run->now.places[tid].cgroup, true);
+		}
 }
 
 static void take_step(struct run *run, bool lossy)
@@ -203,6 +246,7 @@ static void simulate(struct run *run, bool lossy, struct buffer *journal)
 		run->now.kernel.map[i] = run->serial;
 	run->now.loss_from = run->now.loss_until = NEVER;
 	name_thread(run, JOURNAL_PROCESS, 1, 1);
+	place_thread(run, MEMBERSHIP_THREAD, 1, ++run->serial, true);
 	for (run->step = 0; run->step < STEPS; run->step++)
 		take_step(run, lossy);
 	for (int id = 1; id <= CODE_IDS; id++)
@@ -313,6 +357,26 @@ static void check_name(const struct run *run, const struct history *history, int
 	assert_true(within(span, step));
 }
 
+static void check_membership(const struct run *run, const struct history *history, int tid, int step)
+{
+	struct time_span span;
+	struct membership found = history_membership(history, tid, time_of(step), &span);
+
+	assert_true(within(span, step));
+	for (int other = 0; other < STEPS; other++) {
+		const struct machine *machine = &run->states[other];
+		struct place place = machine->places[tid];
+
+		if (!within(span, other) || !machine->threads[tid].alive)
+			continue;
+		if (other < machine->loss_until || place.recorded < machine->loss_from)
+			place = (struct place){0};
+		assert_int_equal(found.cgroup_id, place.cgroup);
+		assert_int_equal(found.cgroup ? strtol(found.cgroup + 1, NULL, 10) : 0, place.cgroup);
+		assert_int_equal(found.ns_tid, place.ns_tid);
+	}
+}
+
 static void check_from(struct run *run, const struct buffer *journal, int since)
 {
 	CLEANUP(history_freep) struct history *history = history_of(journal);
@@ -328,6 +392,8 @@ static void check_from(struct run *run, const struct buffer *journal, int since)
 				check_address(run, history, tid, step);
 			if (thread->pid && (thread->alive || step - thread->exited <= GRACE_STEPS))
 				check_name(run, history, tid, step);
+			if (thread->alive)
+				check_membership(run, history, tid, step);
 		}
 	}
 }

@@ -253,6 +253,61 @@ TEST(altered_journals_stay_within_bounds_and_compact_to_whole_ones)
 	}
 }
 
+TEST(a_move_of_the_process_comes_on_top_of_a_fork_that_it_overtook)
+{
+	JOURNAL(journal);
+
+	add_task(&journal, JOURNAL_PROCESS, 1, 7, 7, "server");
+	add_fork(&journal, 10, 7, 8, 7);
+	add_membership(&journal, MEMBERSHIP_PROCESS, 11, 7, 7, 2);
+	add_membership(&journal, MEMBERSHIP_FORK, 12, 7, 8, 1)->ns_pid = 1;
+	add_cgroup(&journal, 20, 1, "/old");
+	add_cgroup(&journal, 20, 2, "/new");
+	HISTORY(history, &journal);
+	struct time_span span;
+
+	assert_null(history_membership(history, 8, 9, NULL).cgroup);
+	assert_string_equal(history_membership(history, 8, 10, &span).cgroup, "/old");
+	assert_true(span.from == 10 && span.until == 11);
+	assert_string_equal(history_membership(history, 8, 12, NULL).cgroup, "/new");
+	assert_int_equal(history_membership(history, 8, 12, NULL).ns_pid, 1);
+}
+
+TEST(a_reused_tid_does_not_keep_the_cgroup)
+{
+	JOURNAL(journal);
+
+	add_cgroup(&journal, 1, 1, "/old");
+	add_membership(&journal, MEMBERSHIP_PROCESS, 1, 7, 7, 1);
+	add_fork(&journal, 10, 7, 7, 1);
+	HISTORY(history, &journal);
+
+	assert_string_equal(history_membership(history, 7, 9, NULL).cgroup, "/old");
+	assert_null(history_membership(history, 7, 10, NULL).cgroup);
+}
+
+TEST(compaction_keeps_only_the_cgroups_that_live_threads_are_in)
+{
+	JOURNAL(journal);
+
+	add_task(&journal, JOURNAL_PROCESS, 1, 1, 1, "init");
+	for (int i = 2; i < 100; i++) {
+		add_fork(&journal, i, i, i, 1);
+		add_cgroup(&journal, i, i, "/job");
+		add_membership(&journal, MEMBERSHIP_FORK, i, i, i, i);
+		add_task(&journal, JOURNAL_EXIT, i, i, i, "");
+		add_cgroup(&journal, i, 1, "/init.scope");
+		add_membership(&journal, MEMBERSHIP_PROCESS, i, 1, 1, 1);
+	}
+	compact_journal(&journal, MUCH_LATER);
+	HISTORY(history, &journal);
+
+	assert_int_equal(count_records(&journal, JOURNAL_MEMBERSHIP), 1);
+	assert_int_equal(count_records(&journal, JOURNAL_CGROUP), 1);
+	assert_string_equal(history_cgroup_path(history, 0), "/init.scope");
+	assert_null(history_cgroup_path(history, 1));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -268,6 +323,9 @@ int main(void)
 		cmocka_unit_test(of_many_pokes_only_the_last_outside_the_kernel_proper_stay),
 		cmocka_unit_test(a_loss_does_not_leak_what_ended_unseen),
 		cmocka_unit_test(altered_journals_stay_within_bounds_and_compact_to_whole_ones),
+		cmocka_unit_test(a_move_of_the_process_comes_on_top_of_a_fork_that_it_overtook),
+		cmocka_unit_test(a_reused_tid_does_not_keep_the_cgroup),
+		cmocka_unit_test(compaction_keeps_only_the_cgroups_that_live_threads_are_in),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

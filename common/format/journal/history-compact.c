@@ -20,7 +20,8 @@ struct compaction {
 	struct space_plan *plans; /* by space number */
 	bool *visible;            /* by change number: some space that lives on has a piece of it on top */
 	bool *needed_pokes;       /* by record index */
-	struct hashmap codes;     /* those that the new journal refers to */
+	bool *needed_memberships; /* by entry number */
+	struct hashmap codes, cgroups; /* those that the new journal refers to */
 	struct buffer *journal;
 };
 
@@ -31,7 +32,9 @@ static void compaction_done(struct compaction *compaction)
 	free(compaction->plans);
 	free(compaction->visible);
 	free(compaction->needed_pokes);
+	free(compaction->needed_memberships);
 	hashmap_done(&compaction->codes);
+	hashmap_done(&compaction->cgroups);
 }
 
 static bool in_doubt(const struct compaction *compaction, uint64_t vouched)
@@ -196,6 +199,11 @@ static int copy_record(struct compaction *compaction, const struct journal_heade
 
 		if (code && hashmap_put(&compaction->codes, key, code) < 0)
 			return -ENOMEM;
+	} else if (record->type == JOURNAL_MEMBERSHIP) {
+		uint64_t key = history_key(history, ((const struct journal_membership *)record)->cgroup_id);
+
+		if (hashmap_put(&compaction->cgroups, key, compaction) < 0)
+			return -ENOMEM;
 	}
 	return buffer_append(compaction->journal, record, record->size);
 }
@@ -249,6 +257,49 @@ static int write_change(struct compaction *compaction, uint32_t number)
 	return range_map_set(&compaction->pool, &plan->layout, range);
 }
 
+static void keep_membership(struct compaction *compaction, int32_t tid)
+{
+	struct time_span unused = {0};
+	struct membership_source source =
+		history_membership_source(compaction->history, tid, compaction->since - 1, &unused);
+
+	compaction->needed_memberships[source.ids] = compaction->needed_memberships[source.cgroup] = true;
+}
+
+/* After the threads, which choose them. A thread's fork may be gone, so each takes the time it holds from. */
+static int write_memberships(struct compaction *compaction)
+{
+	const struct memberships *all = &compaction->history->memberships;
+	int r = 0;
+
+	for (size_t i = 1; i <= all->count && r >= 0; i++) {
+		if (!compaction->needed_memberships[i])
+			continue;
+
+		struct journal_membership copy = *all->entries[i].record;
+
+		copy.header = (struct journal_header){JOURNAL_MEMBERSHIP, sizeof(copy), all->entries[i].time};
+		r = copy_record(compaction, &copy.header);
+	}
+	return r;
+}
+
+static int write_cgroups(struct compaction *compaction)
+{
+	const struct history *history = compaction->history;
+	int r = 0;
+
+	for (size_t i = 0; i < history->cgroups.count && r >= 0; i++) {
+		const struct journal_cgroup *cgroup = (const void *)history->cgroups.records[i];
+
+		/* The record that refers to a recent one may be yet to come. */
+		if (cgroup->header.time >= compaction->since ||
+		    hashmap_get(&compaction->cgroups, history_key(history, cgroup->id)))
+			r = copy_record(compaction, &cgroup->header);
+	}
+	return r;
+}
+
 static int write_thread(struct compaction *compaction, const struct census_thread *thread)
 {
 	const struct history *history = compaction->history;
@@ -259,6 +310,7 @@ static int write_thread(struct compaction *compaction, const struct census_threa
 		timeline_find(&history->names_by_tid, task.tid, record->header.time, &unused);
 	int r = 0;
 
+	keep_membership(compaction, task.tid);
 	if (name && record->header.type != JOURNAL_EXIT) {
 		const char *text = history->names[name->number];
 
@@ -335,10 +387,13 @@ static int write_journal(struct compaction *compaction)
 	int r;
 
 	if ((r = journal_append(compaction->journal, &horizon, sizeof(horizon), NULL, 0)) < 0 ||
-	    (r = write_spans(compaction)) < 0 || (r = replay_old_events(compaction, &writers)) < 0)
+	    (r = write_spans(compaction)) < 0 || (r = replay_old_events(compaction, &writers)) < 0 ||
+	    (r = write_memberships(compaction)) < 0)
 		return r;
 	for (size_t i = compaction->old_count; i < events->count && r >= 0; i++)
 		r = copy_record(compaction, events->records[i]);
+	if (r >= 0)
+		r = write_cgroups(compaction);
 	return r < 0 ? r : write_codes(compaction);
 }
 
@@ -356,8 +411,9 @@ static int plan_compaction(struct compaction *compaction)
 	compaction->plans = calloc(history->space_count + 1, sizeof(*compaction->plans));
 	compaction->visible = calloc(history->change_count + 1, sizeof(bool));
 	compaction->needed_pokes = calloc(history->events.count + 1, sizeof(bool));
+	compaction->needed_memberships = calloc(history->memberships.count + 1, sizeof(bool));
 	if (!compaction->plans || !compaction->visible || !compaction->needed_pokes ||
-	    census_take(&compaction->census, history, trusted) < 0)
+	    !compaction->needed_memberships || census_take(&compaction->census, history, trusted) < 0)
 		return -ENOMEM;
 	choose_spaces(compaction);
 	r = choose_changes(compaction);

@@ -61,12 +61,30 @@ struct record_list {
 	size_t count, capacity;
 };
 
+/* From a time on, what is known of a thread. */
+struct membership_entry {
+	uint64_t time;
+	const struct journal_membership *record; /* NULL after a fork, until its record comes */
+};
+
+/* Entries are numbered from 1, in the order of replay. */
+struct memberships {
+	struct membership_entry *entries;
+	size_t count;
+	struct timeline by_tid;
+	struct timeline moves_by_pid; /* of whole processes, so that a move costs the same for any number of
+					 threads */
+};
+
 struct history {
 	bool damaged;
 	uint64_t horizon, seed;
 	struct record_list events;       /* in the order of replay; none of those in the next lists */
 	struct record_list lost, paused; /* those that hold, by CPU and time */
 	struct hashmap codes;
+	struct record_list cgroups; /* the first for each id */
+	struct hashmap cgroups_by_id;
+	struct memberships memberships;
 
 	struct space *spaces;
 	struct change *changes;
@@ -167,6 +185,9 @@ static inline void span_narrow(struct time_span *span, uint64_t from, uint64_t u
 	span->until = MIN(span->until, until);
 }
 
+bool timeline_allocate(struct timeline *timeline, size_t capacity);
+struct moment *timeline_add(struct timeline *timeline, int32_t id, uint64_t time, uint32_t number);
+void timeline_sort(struct timeline *timeline);
 /* The id's last moment up to `time`, or NULL. Narrows *span to when that is the answer. */
 const struct moment *timeline_find(const struct timeline *timeline, int32_t id, uint64_t time,
 				   struct time_span *span);
@@ -178,6 +199,14 @@ int history_index_spans(struct history *history);
 struct trust history_trust(const struct history *history, uint64_t time);
 /* The last loss that began by `time`, or NULL. */
 const struct loss *history_last_loss(const struct history *history, uint64_t time);
+
+int history_index_memberships(struct history *history);
+/* The numbers of the entries that give a thread's ids and its cgroup, in doubt or not; or zeros. */
+struct membership_source {
+	uint32_t ids, cgroup;
+};
+struct membership_source history_membership_source(const struct history *history, int32_t tid, uint64_t time,
+						   struct time_span *span);
 
 int history_index_pokes(struct history *history);
 /* Where the site that starts at this part ends. */

@@ -24,6 +24,17 @@ static int list_add(struct record_list *list, const struct journal_header *recor
 	return 0;
 }
 
+static int file_cgroup(struct history *history, const struct journal_cgroup *cgroup)
+{
+	uint64_t key = history_key(history, cgroup->id);
+
+	if (!cgroup->id || hashmap_get(&history->cgroups_by_id, key))
+		return 0;
+	if (hashmap_put(&history->cgroups_by_id, key, (void *)cgroup) < 0)
+		return -ENOMEM;
+	return list_add(&history->cgroups, &cgroup->header);
+}
+
 static int file_record(struct history *history, const struct journal_header *record)
 {
 	const struct journal_code *code = (const void *)record;
@@ -35,6 +46,8 @@ static int file_record(struct history *history, const struct journal_header *rec
 	case JOURNAL_CODE:
 		return code->id ? hashmap_put(&history->codes, history_key(history, code->id), (void *)code)
 				: 0;
+	case JOURNAL_CGROUP:
+		return file_cgroup(history, (const void *)record);
 	case JOURNAL_LOST:
 		return list_add(&history->lost, record);
 	case JOURNAL_PAUSE:
@@ -70,13 +83,13 @@ static int read_records(struct history *history, const void *journal, size_t siz
 	return 0;
 }
 
-static bool timeline_allocate(struct timeline *timeline, size_t capacity)
+bool timeline_allocate(struct timeline *timeline, size_t capacity)
 {
 	timeline->moments = calloc(capacity + 1, sizeof(*timeline->moments));
 	return timeline->moments;
 }
 
-static struct moment *timeline_add(struct timeline *timeline, int32_t id, uint64_t time, uint32_t number)
+struct moment *timeline_add(struct timeline *timeline, int32_t id, uint64_t time, uint32_t number)
 {
 	timeline->moments[timeline->count] = (struct moment){.time = time, .id = id, .number = number};
 	return &timeline->moments[timeline->count++];
@@ -90,7 +103,7 @@ static int compare_moments(const void *left, const void *right)
 	return a->id != b->id ? COMPARE(a->id, b->id) : COMPARE(a->number, b->number);
 }
 
-static void timeline_sort(struct timeline *timeline)
+void timeline_sort(struct timeline *timeline)
 {
 	qsort(timeline->moments, timeline->count, sizeof(*timeline->moments), compare_moments);
 }
@@ -263,7 +276,8 @@ static int build(const void *journal, size_t size, bool for_lookups, struct hist
 		built->seed = (uintptr_t)built;
 	built->pool.seed = built->seed;
 	if ((r = read_records(built, journal, size)) < 0 || (r = history_index_spans(built)) < 0 ||
-	    (r = replay_events(built, for_lookups)) < 0 || (r = history_index_pokes(built)) < 0)
+	    (r = replay_events(built, for_lookups)) < 0 || (r = history_index_pokes(built)) < 0 ||
+	    (r = history_index_memberships(built)) < 0)
 		return r;
 	*history = TAKE_PTR(built);
 	return 0;
@@ -297,6 +311,11 @@ void history_free(struct history *history)
 	free(history->lost.records);
 	free(history->paused.records);
 	hashmap_done(&history->codes);
+	free(history->cgroups.records);
+	hashmap_done(&history->cgroups_by_id);
+	free(history->memberships.entries);
+	free(history->memberships.by_tid.moments);
+	free(history->memberships.moves_by_pid.moments);
 	free(history->spaces);
 	free(history->changes);
 	free(history->names);

@@ -1,4 +1,5 @@
-/* The journal, replayed: what was mapped where and when, and who was called what. Read-only once built. */
+/* The journal, replayed: what was mapped where and when, and each task's name and cgroup. Read-only once
+ * built. */
 #pragma once
 
 #include "common/base/error.h"
@@ -27,6 +28,12 @@ struct region {
 	struct time_span span;
 	const struct mapping *mapping; /* NULL if none is known */
 	enum doubt doubt;
+};
+
+struct membership {
+	const char *cgroup;     /* the v2 path, such as "/system.slice/pg.service"; NULL if unknown */
+	uint64_t cgroup_id;     /* 0 if unknown. A path that was removed and made again has a new one. */
+	int32_t ns_pid, ns_tid; /* as the task itself sees them; 0 if unknown */
 };
 
 struct history;
@@ -71,6 +78,12 @@ bool history_is_executable(const struct history *history, const struct journal_m
  */
 const char *history_comm(const struct history *history, int32_t tid, uint64_t time, struct time_span *span);
 
+/* A thread's cgroup and namespace ids at a time, on the same terms as its name. */
+struct membership history_membership(const struct history *history, int32_t tid, uint64_t time,
+				     struct time_span *span);
+/* The paths of all cgroups that the journal names, from index 0 until it returns NULL. One may repeat. */
+const char *history_cgroup_path(const struct history *history, size_t index);
+
 /*
  * Turns bytes copied from kernel code at any time in the mapping's life into those that were there at
  * `time`: a byte takes its value from the last poke up to then, else from the first one after. known[i]
@@ -86,9 +99,9 @@ const struct time_span *history_pauses(const struct history *history, int cpu, s
 /*
  * Writes a journal that gives the same answers from `since` on, and has its horizon there: the tasks and
  * mappings alive then, the pokes still needed for code other than the kernel proper (which is read anew
- * for each snapshot), the code records referred to, and all that came later. A thread counts as alive for a
- * second after its exit record. A code record from before `since` goes with the last map that refers to it.
- * Maps inherited from an address space that has ended get a pid that no process can have.
- * It appends to `journal`, which must not be the one that the history borrows.
+ * for each snapshot), the code and cgroup records referred to, and all that came later. A thread counts as
+ * alive for a second after its exit record. A code record from before `since` goes with the last map that
+ * refers to it. Maps inherited from an address space that has ended get a pid that no process can have. It
+ * appends to `journal`, which must not be the one that the history borrows.
  */
 int history_compact(const struct history *history, uint64_t since, struct buffer *journal);

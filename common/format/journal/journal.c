@@ -34,6 +34,7 @@ static bool record_is_whole(const struct journal_header *record)
 	const struct journal_task *task = (const void *)record;
 	const struct journal_poke *poke = (const void *)record;
 	const struct journal_module *module = (const void *)record;
+	const struct journal_cgroup *cgroup = (const void *)record;
 
 	switch (record->type) {
 	case JOURNAL_PROCESS:
@@ -55,6 +56,11 @@ static bool record_is_whole(const struct journal_header *record)
 		return record->size >= sizeof(struct journal_span);
 	case JOURNAL_MODULE:
 		return record->size >= sizeof(*module) && memchr(module->name, 0, sizeof(module->name));
+	case JOURNAL_CGROUP:
+		return record->size >= sizeof(*cgroup) &&
+		       memchr(cgroup->path, 0, record->size - sizeof(*cgroup));
+	case JOURNAL_MEMBERSHIP:
+		return record->size >= sizeof(struct journal_membership);
 	default:
 		return true;
 	}

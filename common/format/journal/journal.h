@@ -23,6 +23,9 @@ enum journal_type {
 	JOURNAL_LOST,    /* journal_span: records of this span may be missing; a rescan ended it */
 	JOURNAL_PAUSE,   /* journal_span: the CPU's hardware trace was off */
 	JOURNAL_MODULE,  /* journal_module: dates a module whose map may never follow, as in a crash */
+	JOURNAL_CGROUP,  /* journal_cgroup: holds at all times, since cgroup v2 neither renames nor reuses ids
+			  */
+	JOURNAL_MEMBERSHIP, /* journal_membership */
 };
 
 struct journal_header {
@@ -116,6 +119,26 @@ struct journal_module {
 	int32_t tid; /* ties MODULE_INITIALIZED, which has no name, to its load; 0 if not known */
 	uint64_t init_function;
 	char name[MODULE_NAME_SIZE]; /* terminated */
+};
+
+struct journal_cgroup {
+	struct journal_header header;
+	uint64_t id;
+	char path[]; /* terminated: from the root of the v2 hierarchy, which is "/" */
+};
+
+enum membership_change {
+	MEMBERSHIP_THREAD,  /* the thread was found there, or moved there alone */
+	MEMBERSHIP_PROCESS, /* all threads of its process were moved there */
+	MEMBERSHIP_FORK,    /* it started there, so this holds from its JOURNAL_FORK on */
+};
+
+/* A thread's cgroup, and its ids in its own pid namespace. Nothing is inherited: each thread has its own. */
+struct journal_membership {
+	struct journal_header header;
+	int32_t pid, tid, ns_pid, ns_tid;
+	uint64_t cgroup_id;
+	uint32_t change, reserved;
 };
 
 /* Appends the fixed part and a tail (which may be empty), padded, and sets the copy's header.size. */
