@@ -49,6 +49,7 @@ HOT void leave_out_call(struct sprint *s)
 {
 	s->event->start = s->block->offset + s->bias;
 	s->range_instructions = s->instructions;
+	s->w->left_out_at = s->time;
 }
 
 /* The call has been popped. Its outcomes are known only if all had been gathered when it was made. */

@@ -7,9 +7,7 @@
 struct flow_event *walker_add(struct walker *w, enum flow_kind kind)
 {
 	static _Thread_local struct flow_event scratch;
-	struct flow_part *part = w->part;
-	uint64_t time = part->count ? MAX(w->time, part->events[part->count - 1].time) : w->time;
-	struct flow_event *event = flow_part_add(part, kind, time);
+	struct flow_event *event = flow_part_add(w->part, kind, walker_now(w));
 
 	w->out_of_memory = w->out_of_memory || !event;
 	return event ? event : &scratch;

@@ -275,7 +275,7 @@ static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index
 	w->cpu = &decoder->recording->cpus[cpu_index];
 	w->state = (struct flow_state){0};
 	w->ended = false;
-	w->time = 0;
+	w->time = w->left_out_at = 0;
 	part->last = part_index + 1 == count_parts(base, cpu_index);
 
 	widen(&window, decoder->part_size);

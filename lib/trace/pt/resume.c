@@ -46,6 +46,7 @@ static void go_back_to(struct walker *w, const struct standing *standing)
 	w->ended = standing->ended;
 	w->task_in_doubt = standing->task_in_doubt;
 	w->return_count = 0;
+	w->left_out_at = 0;
 }
 
 /* Returns where to go back to. */

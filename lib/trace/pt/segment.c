@@ -242,7 +242,7 @@ static void open_segment(struct walker *w, const struct step *sync)
 	w->time = sync->time;
 	w->return_count = 0;
 	w->last_gap = (struct gap){0};
-	w->next_sample = 0;
+	w->next_sample = w->left_out_at = 0;
 	w->vcpu_left_at = 0;
 	w->in_unmarked_guest = w->unmarked_guests && (sync->flags & STEP_IN_GUEST);
 	w->suspect = NULL;

@@ -132,6 +132,7 @@ static struct progress progress_now(const struct walker *w)
 static void take_back_to(struct walker *w, const struct progress *progress)
 {
 	w->part->count = progress->event_count;
+	w->left_out_at = 0;
 	w->part->totals.instructions = progress->instructions;
 	w->part->totals.branches = progress->branches;
 	w->state.switch_index = progress->switch_index;
@@ -583,7 +584,7 @@ void walk_start(struct walker *w)
 
 void walk_cut(struct walker *w)
 {
-	cut_range(w, w->part->count ? MAX(w->time, w->part->events[w->part->count - 1].time) : w->time);
+	cut_range(w, walker_now(w));
 }
 
 void walk_retract(struct walker *w)

@@ -74,6 +74,7 @@ struct walker {
 	bool skip_ranges, out_of_memory;
 	uint8_t thinning;     /* FLOW_TO_INSIDE if direct jumps there end no range, else 0 */
 	uint64_t next_sample; /* for an outline: no sample lies between the last event and this time */
+	uint64_t left_out_at; /* likewise: the time of the last return that was left out of it, or 0 */
 	struct code_place place;
 
 	const struct steps *segment;
@@ -122,6 +123,18 @@ int pt_walk_segment(struct walker *walker, const struct steps *steps, size_t siz
 static inline uint64_t walker_address(const struct walker *walker)
 {
 	return walker->block->offset + walker->place.code.bias;
+}
+
+/*
+ * The time of an event that no packet dates. Which calls the fast path leaves out depends on what this thread
+ * has seen before, and the time must not.
+ */
+static inline uint64_t walker_now(const struct walker *walker)
+{
+	const struct flow_part *part = walker->part;
+	uint64_t time = MAX(walker->time, walker->left_out_at);
+
+	return part->count ? MAX(time, part->events[part->count - 1].time) : time;
 }
 
 static inline uint8_t *walker_place_hint(struct walker *walker, uint64_t address)
