@@ -466,9 +466,12 @@ static void end_threads(struct calls *calls)
 static int replay_all(struct calls *calls, const struct call_visitor *visitor, struct error *error)
 {
 	struct replay *replay = &calls->replay;
-	int r = calls->flow ? flow_rewind(calls->flow, error)
-			    : flow_open(replay->recording, &calls->options.flow, &calls->flow, error);
+	int r = 0;
 
+	if (calls->flow)
+		flow_rewind(calls->flow);
+	else
+		r = flow_open(replay->recording, &calls->options.flow, &calls->flow, error);
 	if (r < 0)
 		return r;
 	forget_threads(calls);

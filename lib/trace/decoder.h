@@ -31,7 +31,8 @@ struct decoder {
 };
 
 struct decoder_ops {
-	/* NULL if a CPU's parts must be decoded in order, by one thread, until one is the last. */
+	/* NULL if a CPU's parts must be decoded in order, by one thread, until one is the last. Part 0
+	 * then starts again. */
 	size_t (*count_parts)(struct decoder *decoder, size_t cpu_index);
 	/* Fills an empty part. Each calling thread has its own number, below the options' count. */
 	int (*decode)(struct decoder *decoder, unsigned thread, size_t cpu_index, size_t part_index,

@@ -1,6 +1,7 @@
 /* Decodes parts ahead on a pool of threads, and hands them out in order, joined. */
 #include "lib/trace/flow.h"
 
+#include <assert.h>
 #include <pthread.h>
 
 #include "common/base/parallel.h"
@@ -21,16 +22,20 @@ struct job {
 
 struct stream {
 	size_t part_count, claimed, delivered;
+	size_t wanted_until;        /* no part from this one on is decoded ahead */
+	size_t decoded;             /* how many parts a decoder that cannot seek has behind it */
 	struct job *first, *newest; /* claimed and not yet delivered */
 	struct job *lent;           /* whose events the reader holds */
 	uint64_t lent_until;        /* the time at which they end */
-	uint64_t joined_at;         /* and that at which those before them did */
+	struct flow_position place; /* before the lent part, and how many batches of it were handed out */
+	uint32_t batches_to_skip;   /* after a seek */
 	uint64_t bytes, bytes_reported;
 	bool active, synced, ended;
 	struct flow_state state;
 	struct flow_totals totals;
 	uint64_t due_until; /* KVM is to blame if the trace ends before this; else 0 */
 	struct flow_event closing;
+	bool closed; /* that has been handed out */
 };
 
 struct worker {
@@ -122,16 +127,30 @@ static int keep_draft(const struct flow *flow, const struct flow_part *draft, st
 	return flow_pack_fill(&job->rest, draft->events + count, draft->count - count);
 }
 
+/* Brings a decoder that cannot seek to a part. `scratch` is room for the events before it. */
+static int decode_up_to(struct flow *flow, size_t cpu_index, size_t index, struct flow_part *scratch)
+{
+	struct stream *stream = &flow->streams[cpu_index];
+	int r = 0;
+
+	for (size_t i = stream->decoded <= index ? stream->decoded : 0; i < index && r >= 0; i++) {
+		*scratch = (struct flow_part){.events = scratch->events, .capacity = scratch->capacity};
+		r = flow->decoder->ops->decode(flow->decoder, 0, cpu_index, i, scratch);
+	}
+	stream->decoded = r < 0 ? 0 : index + 1;
+	return r;
+}
+
 /* In the thread's own room, if the events will shrink. */
 static int decode_part(struct flow *flow, unsigned thread, size_t cpu_index, size_t index, struct job *job)
 {
 	struct flow_part *part = is_outlined(flow) || is_packed(flow) ? &flow->drafts[thread] : &job->part;
+	int r = is_parallel(flow) ? 0 : decode_up_to(flow, cpu_index, index, part);
 
 	*part = (struct flow_part){
 		.events = part->events, .capacity = part->capacity, .outlined = is_outlined(flow)};
-
-	int r = flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, part);
-
+	if (r >= 0)
+		r = flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, part);
 	if (r < 0)
 		return r;
 	if (part->outlined && part->count)
@@ -166,8 +185,8 @@ static int run_job(struct flow *flow, struct stream *stream, unsigned thread)
 
 static size_t parts_ahead(const struct stream *stream)
 {
-	return stream->active && stream->claimed < stream->part_count ? stream->claimed - stream->delivered
-								      : SIZE_MAX;
+	return stream->active && stream->claimed < stream->wanted_until ? stream->claimed - stream->delivered
+									: SIZE_MAX;
 }
 
 /* Of the streams being read, the one that will run out first, if not enough is decoded ahead yet. */
@@ -209,8 +228,10 @@ static void *work(void *context)
 	return NULL;
 }
 
-static void set_active(struct flow *flow, struct stream *stream, bool active)
+static void set_active(struct flow *flow, struct stream *stream, bool is_read)
 {
+	bool active = is_read && !stream->ended && stream->delivered < stream->wanted_until;
+
 	flow->active_count += (size_t)active - (size_t)stream->active;
 	stream->active = active;
 	pthread_cond_broadcast(&flow->changed);
@@ -234,7 +255,7 @@ static int next_part(struct flow *flow, struct stream *stream)
 	take_back(flow, stream);
 	flow->steady = stream == flow->latest ? stream : NULL;
 	flow->latest = stream;
-	set_active(flow, stream, !stream->ended);
+	set_active(flow, stream, true);
 	if (!stream->ended && !stream->first)
 		r = run_job(flow, stream, 0);
 	if (!stream->ended && stream->first) {
@@ -247,7 +268,7 @@ static int next_part(struct flow *flow, struct stream *stream)
 		flow->parts_ahead--;
 		r = stream->lent->result < 0 ? stream->lent->result : 1;
 		stream->ended = r < 0 || stream->lent->part.last;
-		set_active(flow, stream, !stream->ended);
+		set_active(flow, stream, true);
 	}
 	pthread_mutex_unlock(&flow->lock);
 	return r;
@@ -293,12 +314,11 @@ static struct flow_batch join(struct stream *stream, struct flow_part *part)
 {
 	size_t first = stream->synced || !part->synced ? part->opening : 0;
 
-	stream->joined_at = stream->totals.window.until;
 	for (size_t i = first; i-- > 0;)
 		if (!is_known_already(stream, part, &part->events[i]))
 			part->events[--first] = part->events[i];
 	if (first < part->count)
-		keep_time_after(stream->joined_at, part->events + first, part->count - first);
+		keep_time_after(stream->place.time, part->events + first, part->count - first);
 	if (first < part->count)
 		stream->totals.window.until = part->events[part->count - 1].time;
 
@@ -321,20 +341,42 @@ static void report_progress(struct flow *flow, struct stream *stream)
 	flow->options.progress(flow->bytes_reported, flow->bytes);
 }
 
-int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
+static struct flow_position position_between_parts(const struct stream *stream)
 {
-	struct stream *stream = &flow->streams[cpu_index];
+	const struct flow_state *state = &stream->state;
+
+	return (struct flow_position){
+		.chunk = (uint32_t)stream->delivered,
+		.time = stream->totals.window.until,
+		.gap_mapping = state->gap.mapping,
+		.switch_index = (uint32_t)state->switch_index,
+		.gap_cause = state->gap.cause,
+		.gap_packets_go_on = state->gap.packets_go_on,
+		.flowing = state->flowing,
+		.synced = stream->synced,
+		.ended = stream->ended && stream->delivered,
+		.closed = stream->closed,
+	};
+}
+
+static bool has_packed_events(const struct stream *stream)
+{
+	return stream->lent && stream->lent->rest.read < stream->lent->rest.size;
+}
+
+static int next_batch(struct flow *flow, struct stream *stream, struct flow_batch *batch)
+{
 	int r;
 
-	if (stream->lent && stream->lent->rest.read < stream->lent->rest.size) {
+	if (has_packed_events(stream)) {
 		struct flow_event *events = stream->lent->part.events;
 
 		*batch = (struct flow_batch){events,
 					     flow_pack_read(&stream->lent->rest, events, BATCH_EVENTS)};
-		keep_time_after(stream->joined_at, events, batch->count);
+		keep_time_after(stream->place.time, events, batch->count);
 		return 1;
 	}
-	while ((r = next_part(flow, stream)) > 0) {
+	while (stream->place = position_between_parts(stream), (r = next_part(flow, stream)) > 0) {
 		struct flow_part *part = &stream->lent->part;
 
 		if (part->last && !stream->synced && !part->synced && !part->count &&
@@ -354,15 +396,96 @@ int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
 			break;
 		}
 	}
-	if (r == 0 && stream->totals.window.until < stream->due_until &&
+	if (r == 0 && !stream->closed && stream->totals.window.until < stream->due_until &&
 	    stream->state.gap.cause != GAP_TRIMMED) {
-		stream->due_until = 0;
+		stream->closed = true;
 		stream->closing = (struct flow_event){
 			.kind = FLOW_GAP, .time = stream->totals.window.until, .gap.cause = GAP_KVM};
 		*batch = (struct flow_batch){&stream->closing, 1};
 		return 1;
 	}
 	return r;
+}
+
+int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch)
+{
+	assert(cpu_index < flow->stream_count);
+
+	struct stream *stream = &flow->streams[cpu_index];
+
+	for (;; stream->batches_to_skip--) {
+		int r = next_batch(flow, stream, batch);
+
+		stream->place.batches++;
+		if (r <= 0 || !stream->batches_to_skip)
+			return r;
+	}
+}
+
+struct flow_position flow_tell(const struct flow *flow, size_t cpu_index)
+{
+	assert(cpu_index < flow->stream_count);
+
+	const struct stream *stream = &flow->streams[cpu_index];
+
+	return has_packed_events(stream) || stream->batches_to_skip ? stream->place
+								    : position_between_parts(stream);
+}
+
+/* Called with the lock. A part that another thread is still writing is waited for. */
+static void drop_parts(struct flow *flow, struct stream *stream)
+{
+	set_active(flow, stream, false);
+	for (take_back(flow, stream); stream->first; take_back(flow, stream)) {
+		while (!stream->first->done)
+			pthread_cond_wait(&flow->changed, &flow->lock);
+		stream->lent = stream->first;
+		stream->first = stream->lent->next;
+		flow->parts_ahead--;
+	}
+}
+
+void flow_seek(struct flow *flow, size_t cpu_index, const struct flow_position *from,
+	       const struct flow_position *until)
+{
+	assert(cpu_index < flow->stream_count);
+
+	struct stream *stream = &flow->streams[cpu_index];
+
+	assert(from->chunk <= stream->part_count);
+	pthread_mutex_lock(&flow->lock);
+	drop_parts(flow, stream);
+	stream->place = *from;
+	stream->claimed = stream->delivered = from->chunk;
+	stream->batches_to_skip = from->batches;
+	stream->wanted_until = stream->part_count;
+	if (until)
+		stream->wanted_until = MIN(stream->part_count, (size_t)until->chunk + (until->batches > 0));
+	stream->lent_until = from->time;
+	stream->totals = (struct flow_totals){.window = {from->time, from->time}};
+	stream->state = (struct flow_state){
+		.flowing = from->flowing,
+		.gap = {.mapping = from->gap_mapping,
+			.cause = from->gap_cause,
+			.packets_go_on = from->gap_packets_go_on},
+		.switch_index = from->switch_index,
+	};
+	stream->synced = from->synced;
+	stream->ended = from->ended || !stream->part_count;
+	stream->closed = from->closed;
+	set_active(flow, stream, until);
+	pthread_mutex_unlock(&flow->lock);
+}
+
+void flow_rewind(struct flow *flow)
+{
+	for (size_t i = 0; i < flow->stream_count; i++) {
+		flow_seek(flow, i, &(struct flow_position){0}, NULL);
+		flow->streams[i].bytes_reported = 0;
+	}
+	flow->bytes_reported = 0;
+	/* No stream is being read, so no thread is decoding. */
+	flow->options.detail = MIN(flow->options.detail, DETAIL_CALLS);
 }
 
 const struct flow_totals *flow_totals(const struct flow *flow, size_t cpu_index)
@@ -390,40 +513,21 @@ static void start_streams(struct flow *flow)
 	const struct recording *recording = flow->recording;
 	uint64_t trigger = recording->manifest.trigger.time;
 
-	flow->bytes = flow->bytes_reported = 0;
 	for (size_t i = 0; i < flow->stream_count; i++) {
 		const struct cpu_info *info = recording->cpus[i].info;
 		bool wanted = !flow->options.cpus || flow->options.cpus[i];
 		struct stream *stream = &flow->streams[i];
 
-		take_back(flow, stream);
-		*stream = (struct stream){.due_until = wanted && info->kvm_until >= trigger ? trigger : 0};
+		stream->due_until = wanted && info->kvm_until >= trigger ? trigger : 0;
 		if (flow->decoder && recording->cpus[i].trace && wanted)
 			stream->part_count = is_parallel(flow)
 						     ? flow->decoder->ops->count_parts(flow->decoder, i)
 						     : SIZE_MAX;
+		stream->wanted_until = stream->part_count;
 		stream->ended = !stream->part_count;
 		stream->bytes = stream->ended ? 0 : info->streams[STREAM_TRACE].size;
 		flow->bytes += stream->bytes;
 	}
-}
-
-int flow_rewind(struct flow *flow, struct error *error)
-{
-	int r = 0;
-
-	/* One that decodes in order has come to its end, and has no workers. */
-	if (flow->decoder && !is_parallel(flow)) {
-		struct decoder *spent = TAKE_PTR(flow->decoder);
-
-		spent->ops->free(spent);
-		r = open_decoder(flow->recording, &flow->options, &flow->decoder, error);
-	}
-	pthread_mutex_lock(&flow->lock);
-	flow->options.detail = MIN(flow->options.detail, DETAIL_CALLS);
-	start_streams(flow);
-	pthread_mutex_unlock(&flow->lock);
-	return r;
 }
 
 int flow_open(struct recording *recording, const struct flow_options *options, struct flow **result,

@@ -80,7 +80,7 @@ struct flow_batch {
 	size_t count;
 };
 
-/* Of the batches handed out so far. */
+/* Of the chunks handed out since the start, or since the last seek. */
 struct flow_totals {
 	uint64_t instructions, branches;
 	uint64_t first_sync;     /* bytes before the first point to decode from */
@@ -88,7 +88,7 @@ struct flow_totals {
 	struct time_span window; /* from the first event to the last */
 };
 
-/* Read in turns, every CPU holds the events of a part. With more than these, memory counts. */
+/* Read in turns, every CPU holds the events of a chunk. With more than these, memory counts. */
 enum { CPUS_FEW = 16 };
 
 enum flow_decoder { DECODER_NATIVE, DECODER_LIBIPT };
@@ -120,6 +120,22 @@ struct flow_visitor {
 	struct flow_totals *totals; /* by CPU index; may be NULL */
 };
 
+/*
+ * A CPU's place in its flow, between two batches; all zeros is the start. A trace is decoded in chunks of
+ * some thousands of events. Where `batches` is 0, the place is between two chunks, and holds for every flow
+ * of the same recording and decoder, at any detail. Any other holds only at the detail at which it was told.
+ */
+struct flow_position {
+	uint32_t chunk;   /* the one that the next batch comes from, or an earlier one without events */
+	uint32_t batches; /* of that chunk, that have been handed out */
+	uint64_t time;    /* no event of the earlier chunks is later, and none from here on is earlier */
+	/* The rest is the flow's own: what the chunk would restate. */
+	const struct mapping *gap_mapping;
+	uint32_t switch_index;
+	uint8_t gap_cause;
+	bool gap_packets_go_on : 1, flowing : 1, synced : 1, ended : 1, closed : 1;
+};
+
 struct flow;
 
 int flow_open(struct recording *recording, const struct flow_options *options, struct flow **result,
@@ -130,9 +146,19 @@ int flow_open(struct recording *recording, const struct flow_options *options, s
  * its result does not depend on the number of threads. Returns 1, 0 at the end, or a negative errno.
  */
 int flow_next(struct flow *flow, size_t cpu_index, struct flow_batch *batch);
-/* Once every CPU has been read to its end: starts again, with what has been learnt of the code. An outline is
- * then filled in, to DETAIL_CALLS. */
-int flow_rewind(struct flow *flow, struct error *error);
+/* Where the CPU's next batch starts. */
+struct flow_position flow_tell(const struct flow *flow, size_t cpu_index);
+/*
+ * Makes flow_next() give again the batches that came after `from`. If `until` is not NULL, other threads
+ * start on the chunks between the two at once, and decode none beyond; reading on past it still works. So a
+ * seek from a position until itself puts the CPU at rest. Only our own Intel PT decoder goes straight there:
+ * the others decode the CPU's trace again from its start.
+ */
+void flow_seek(struct flow *flow, size_t cpu_index, const struct flow_position *from,
+	       const struct flow_position *until);
+/* Takes every CPU back to its start, and keeps what is known of the code. DETAIL_OUTLINE becomes
+ * DETAIL_CALLS. */
+void flow_rewind(struct flow *flow);
 const struct flow_totals *flow_totals(const struct flow *flow, size_t cpu_index);
 void flow_free(struct flow *flow);
 DEFINE_CLEANUP(struct flow *, flow_free)

@@ -47,6 +47,12 @@ for start, end in re.findall(r"INSTR_RANGE.exec range=(\w+):.(\w+)", sys.stdin.r
 	done
 }
 
+@test "a seek gives the same flow again, though OpenCSD must start over" {
+	[[ -x $BUILD/tests/unit/test-flow-seek ]] || skip "built without libipt"
+	encode_etm perf trace.data --timestamps
+	"$BUILD/tests/unit/test-flow-seek" trace.data
+}
+
 @test "every CPU of a shared sink decodes, though only one has records" {
 	encode_etm perf trace.data --ids 16,18,20,22,24,26 --quiet-cpus
 	for cpu in {0..5}; do

@@ -182,17 +182,19 @@ static void *copy_of(const void *data, size_t size)
 static struct recording *make_recording(const struct fixture *fixture, const uint8_t *trace, size_t size)
 {
 	struct fixture_input input = {{.open_object = open_image, .free = free_input}, fixture};
-	struct cpu_info cpus[] = {{.unfrozen = fixture->unfrozen,
-				   .frozen_at = fixture->frozen_at,
-				   .streams[STREAM_TRACE] = {true, false, size}},
-				  {.cpu = 1}};
 	struct manifest manifest = fixture->manifest;
 	struct blob *streams[STREAM_KINDS] = {0};
 	struct buffer journal = {0}, bytes = {0};
 	struct recording *recording = NULL;
 
-	manifest.cpus = copy_of(cpus, sizeof(cpus));
-	manifest.cpu_count = fixture->elsewhere ? 2 : 1;
+	manifest.cpu_count = (fixture->elsewhere ? 2 : 1) + fixture->idle_cpus;
+	manifest.cpus = calloc(manifest.cpu_count, sizeof(*manifest.cpus));
+	assert_non_null(manifest.cpus);
+	manifest.cpus[0] = (struct cpu_info){.unfrozen = fixture->unfrozen,
+					     .frozen_at = fixture->frozen_at,
+					     .streams[STREAM_TRACE] = {true, false, size}};
+	for (size_t i = 1; i < manifest.cpu_count; i++)
+		manifest.cpus[i].cpu = (int)i;
 	assert_int_equal(buffer_append(&journal, fixture->journal.data, fixture->journal.size), 0);
 	assert_int_equal(recording_new(&manifest, &journal, copy_of(&input, sizeof(input)), &recording), 0);
 	assert_int_equal(buffer_append(&bytes, trace, size), 0);

@@ -15,6 +15,7 @@ struct coresight_decoder {
 	struct decoder decoder;
 	struct recording *recording;
 	struct thread_owners owners;
+	bool skip_ranges;
 	struct cursor cursors[];
 };
 
@@ -101,10 +102,29 @@ static void finish(struct cursor *c)
 	c->flow.part->last = true;
 }
 
-static int decode(struct decoder *decoder, unsigned thread UNUSED, size_t cpu_index, size_t part_index UNUSED,
+static void start(struct coresight_decoder *own, size_t cpu_index)
+{
+	struct cursor *c = &own->cursors[cpu_index];
+
+	*c = (struct cursor){
+		.tree = c->tree,
+		.flow = {.recording = own->recording,
+			 .cpu = &own->recording->cpus[cpu_index],
+			 .owners = &own->owners,
+			 .skip_ranges = own->skip_ranges,
+			 .task = {TASK_UNKNOWN, TASK_UNKNOWN}},
+	};
+}
+
+static int decode(struct decoder *decoder, unsigned thread UNUSED, size_t cpu_index, size_t part_index,
 		  struct flow_part *part)
 {
-	struct cursor *c = &((struct coresight_decoder *)decoder)->cursors[cpu_index];
+	struct coresight_decoder *own = (struct coresight_decoder *)decoder;
+	struct cursor *c = &own->cursors[cpu_index];
+
+	if (part_index == 0)
+		start(own, cpu_index);
+
 	uint64_t first = c->at;
 
 	c->flow.part = part;
@@ -159,14 +179,7 @@ int coresight_decoder_new(struct recording *recording, const struct flow_options
 		return error_set(error, -ENOMEM, "cannot start decoding: %m");
 	own->decoder.ops = &ops;
 	own->recording = recording;
-	for (size_t i = 0; i < count; i++)
-		own->cursors[i].flow = (struct coresight_flow){
-			.recording = recording,
-			.cpu = &recording->cpus[i],
-			.owners = &own->owners,
-			.skip_ranges = options->skip_ranges,
-			.task = {TASK_UNKNOWN, TASK_UNKNOWN},
-		};
+	own->skip_ranges = options->skip_ranges;
 	if (thread_owners_init(&own->owners, recording) < 0) {
 		decoder_free(&own->decoder);
 		return error_set(error, -ENOMEM, "cannot start decoding: %m");

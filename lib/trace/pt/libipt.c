@@ -13,7 +13,7 @@ struct reader {
 	const struct recording_cpu *cpu;
 	struct pt_insn_decoder *libipt;
 	int status; /* libipt's last */
-	bool started;
+	bool started, loaded;
 	uint64_t base, stop; /* libipt has the trace from one break or guest up to the next */
 	bool stops_at_guest, in_guest;
 	struct guest_syncs unmarked_guests;
@@ -379,16 +379,30 @@ static void pass_breaks(struct reader *reader)
 	}
 }
 
+static void reader_done(struct reader *reader)
+{
+	pt_insn_free_decoder(reader->libipt);
+	guest_syncs_done(&reader->unmarked_guests);
+	if (reader->loaded)
+		blob_unload(reader->cpu->trace, 0, reader->cpu->trace->size);
+}
+
 static int start(struct reader *reader)
 {
 	struct blob *trace = reader->cpu->trace;
 
-	reader->status = -pte_eos;
+	reader_done(reader);
+	*reader = (struct reader){.recording = reader->recording,
+				  .cpu = reader->cpu,
+				  .memo = reader->memo,
+				  .part = reader->part,
+				  .status = -pte_eos};
 	if (reader->cpu->info->unfrozen || blob_load(trace, 0, trace->size) < 0) {
 		add_gap(reader,
 			(struct gap){.cause = reader->cpu->info->unfrozen ? GAP_UNFROZEN : GAP_DAMAGED});
 		return 0;
 	}
+	reader->loaded = true;
 	if (!trace->size)
 		return 0;
 	if ((pt_may_hide_guests(&reader->recording->manifest) &&
@@ -429,10 +443,8 @@ static void libipt_decoder_free(struct decoder *base)
 {
 	struct libipt_decoder *decoder = (struct libipt_decoder *)base;
 
-	for (size_t i = 0; i < decoder->recording->manifest.cpu_count; i++) {
-		pt_insn_free_decoder(decoder->readers[i].libipt);
-		guest_syncs_done(&decoder->readers[i].unmarked_guests);
-	}
+	for (size_t i = 0; i < decoder->recording->manifest.cpu_count; i++)
+		reader_done(&decoder->readers[i]);
 	free(decoder->readers);
 	free(decoder);
 }
