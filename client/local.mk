@@ -10,15 +10,11 @@ libclient_a_SOURCES += client/cli-table.c client/cli-table.h
 libclient_a_SOURCES += client/heap.c client/heap.h
 libclient_a_SOURCES += client/out-file.c client/out-file.h
 
-libclient_a_SOURCES += client/commands/cause.c client/commands/cause.h
 libclient_a_SOURCES += client/commands/check.c
 libclient_a_SOURCES += client/commands/json.c client/commands/json.h
 libclient_a_SOURCES += client/commands/locate.c client/commands/locate.h
 libclient_a_SOURCES += client/commands/reading.c client/commands/reading.h
-libclient_a_SOURCES += client/commands/show.c
-libclient_a_SOURCES += client/commands/timeline.c client/commands/timeline.h
-libclient_a_SOURCES += client/commands/timeline-chart.c
-libclient_a_SOURCES += client/commands/trigger-state.c
+libclient_a_SOURCES += client/commands/sampled.c client/commands/sampled.h
 
 libclient_a_SOURCES += client/commands/calls/command.c client/commands/calls/command.h
 libclient_a_SOURCES += client/commands/calls/one.c
@@ -30,6 +26,13 @@ libclient_a_SOURCES += client/commands/dump/branch-lines.c client/commands/dump/
 libclient_a_SOURCES += client/commands/dump/dump.c client/commands/dump/dump.h
 libclient_a_SOURCES += client/commands/dump/flow.c
 libclient_a_SOURCES += client/commands/dump/samples.c
+
+libclient_a_SOURCES += client/commands/show/cause.c client/commands/show/cause.h
+libclient_a_SOURCES += client/commands/show/command.c
+libclient_a_SOURCES += client/commands/show/trigger-state.c
+
+libclient_a_SOURCES += client/commands/timeline/chart.c
+libclient_a_SOURCES += client/commands/timeline/command.c
 
 libclient_a_SOURCES += client/commands/tree/json.c
 libclient_a_SOURCES += client/commands/tree/print.c

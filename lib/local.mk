@@ -4,19 +4,19 @@ liblookback_a_SOURCES += lib/analysis/call-view.c lib/analysis/call-view.h
 liblookback_a_SOURCES += lib/analysis/calls-one.c lib/analysis/calls-one.h
 liblookback_a_SOURCES += lib/analysis/crash-path.c lib/analysis/crash-path.h
 liblookback_a_SOURCES += lib/analysis/headline.c lib/analysis/headline.h
-liblookback_a_SOURCES += lib/analysis/hot-stacks.c lib/analysis/hot-stacks.h
 liblookback_a_SOURCES += lib/analysis/names.c lib/analysis/names.h
 liblookback_a_SOURCES += lib/analysis/near-names.c lib/analysis/near-names.h
 liblookback_a_SOURCES += lib/analysis/profile.c lib/analysis/profile.h
 liblookback_a_SOURCES += lib/analysis/profile-trace.c
 liblookback_a_SOURCES += lib/analysis/reader.c lib/analysis/reader.h
-liblookback_a_SOURCES += lib/analysis/sampled.c lib/analysis/sampled.h
 liblookback_a_SOURCES += lib/analysis/summary.c lib/analysis/summary.h
-liblookback_a_SOURCES += lib/analysis/timeline-build.c
+liblookback_a_SOURCES += lib/analysis/timeline.c lib/analysis/timeline.h
 liblookback_a_SOURCES += lib/analysis/tree.c lib/analysis/tree.h
 liblookback_a_SOURCES += lib/analysis/tree-lines.c lib/analysis/tree-lines.h
 liblookback_a_SOURCES += lib/analysis/trigger-state.c lib/analysis/trigger-state.h
-liblookback_a_SOURCES += lib/analysis/waits.c lib/analysis/waits.h
+
+liblookback_a_SOURCES += lib/analysis/samples/hot-stacks.c lib/analysis/samples/hot-stacks.h
+liblookback_a_SOURCES += lib/analysis/samples/waits.c lib/analysis/samples/waits.h
 
 liblookback_a_SOURCES += lib/calls/calls.c lib/calls/calls.h
 liblookback_a_SOURCES += lib/calls/continuity.c lib/calls/continuity.h

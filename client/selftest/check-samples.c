@@ -1,5 +1,5 @@
 #include "client/selftest/findings.h"
-#include "lib/analysis/waits.h"
+#include "lib/analysis/samples/waits.h"
 
 /* The perf clock and the workload's are not the same one. */
 #define CLOCK_TOLERANCE NSEC_PER_MSEC

@@ -5,7 +5,7 @@
 #include "client/commands/json.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/samples/hot-stacks.h"
 
 enum { FRAMES_SHOWN = 40, PLACE_TEXT_MAX = 160 };
 

@@ -1,6 +1,6 @@
 #include "lib/analysis/profile.h"
 
-#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/samples/hot-stacks.h"
 
 struct profile_node *profile_child(struct profile *profile, struct profile_node *parent,
 				   const struct name *name)

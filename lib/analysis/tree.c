@@ -1,8 +1,8 @@
 #include "lib/analysis/tree.h"
 
+#include "client/commands/sampled.h"
 #include "client/heap.h"
 #include "client/tty/output.h"
-#include "lib/analysis/sampled.h"
 #include "lib/model/samples.h"
 
 /* Past it, lines go to a temporary file. Many CPUs leave less room for them. */

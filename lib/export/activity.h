@@ -1,8 +1,8 @@
 /* The timeline as pictures need it: for each chosen CPU, lanes of named stretches that do not overlap. */
 #pragma once
 
-#include "client/commands/timeline.h"
 #include "lib/analysis/names.h"
+#include "lib/analysis/timeline.h"
 
 enum lane_kind { LANE_TASKS, LANE_INTERRUPTS, LANE_GAPS, LANE_KINDS };
 

@@ -1,7 +1,7 @@
 /* A timeline for Perfetto: each thread's calls or samples, and tracks for each CPU. */
 #include "common/base/text.h"
 #include "lib/analysis/headline.h"
-#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/samples/hot-stacks.h"
 #include "lib/export/activity.h"
 #include "lib/export/export.h"
 #include "lib/export/track-writer.h"

@@ -4,7 +4,7 @@
 #include "client/tty/output.h"
 #include "common/base/text.h"
 #include "lib/analysis/call-view.h"
-#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/samples/hot-stacks.h"
 #include "lib/export/svg-canvas.h"
 
 enum { ROW_HEIGHT = 16, ROWS_MAX = 64 };

@@ -2,13 +2,13 @@
 #include <inttypes.h>
 
 #include "client/commands/json.h"
+#include "client/commands/sampled.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 #include "lib/analysis/call-view.h"
 #include "lib/analysis/near-names.h"
-#include "lib/analysis/sampled.h"
-#include "lib/analysis/waits.h"
+#include "lib/analysis/samples/waits.h"
 
 enum { NEIGHBOURS_SHOWN = 5 };
 

@@ -1,10 +1,10 @@
 /* `lookback tree` from samples: their stacks merged for each thread name, the hottest branch first. */
 #include <inttypes.h>
 
+#include "client/commands/sampled.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/sampled.h"
 #include "lib/analysis/tree.h"
 
 enum { FIGURE_COLUMNS = 28 };

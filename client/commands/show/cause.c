@@ -1,11 +1,11 @@
-#include "client/commands/cause.h"
+#include "client/commands/show/cause.h"
 
 #include <inttypes.h>
 
 #include "client/commands/json.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/samples/hot-stacks.h"
 
 enum { FRAMES_SHOWN = 40, LOG_LINES_SHOWN = 60 };
 

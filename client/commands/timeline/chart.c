@@ -1,9 +1,9 @@
 /* The timeline as rows of characters, each of which stands for an equal stretch of time. */
 #include <ctype.h>
 
-#include "client/commands/timeline.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
+#include "lib/analysis/timeline.h"
 
 enum { COLUMNS_DEFAULT = 100, COLUMNS_MAX = 200, LABEL_COLUMNS = 8 };
 

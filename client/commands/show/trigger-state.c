@@ -4,7 +4,7 @@
 #include "client/commands/json.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/samples/hot-stacks.h"
 #include "lib/analysis/trigger-state.h"
 
 #define SAMPLED_MARK "~"

@@ -1,4 +1,4 @@
-#include "lib/analysis/sampled.h"
+#include "client/commands/sampled.h"
 
 #include <inttypes.h>
 
@@ -6,7 +6,7 @@
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 #include "lib/analysis/call-view.h"
-#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/samples/hot-stacks.h"
 #include "lib/model/sample-weight.h"
 
 int sampled_profile(const struct reading *reading, struct profile *profile)

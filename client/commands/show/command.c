@@ -1,14 +1,14 @@
 /* `lookback show`: the trigger, what can be trusted, and where each CPU was. */
 #include <inttypes.h>
 
-#include "client/commands/cause.h"
 #include "client/commands/json.h"
+#include "client/commands/show/cause.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 #include "lib/analysis/crash-path.h"
 #include "lib/analysis/headline.h"
-#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/samples/hot-stacks.h"
 #include "lib/analysis/trigger-state.h"
 #include "lib/model/private-data.h"
 #include "lib/model/samples.h"

@@ -1,4 +1,4 @@
-#include "client/commands/timeline.h"
+#include "lib/analysis/timeline.h"
 
 #include "lib/analysis/call-view.h"
 

@@ -1,4 +1,4 @@
-#include "lib/analysis/waits.h"
+#include "lib/analysis/samples/waits.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -9,8 +9,8 @@
 #include "common/base/hashmap.h"
 #include "common/base/text.h"
 #include "lib/analysis/call-view.h"
-#include "lib/analysis/hot-stacks.h"
 #include "lib/analysis/near-names.h"
+#include "lib/analysis/samples/hot-stacks.h"
 
 enum { KERNEL_FRAMES_SHOWN = 2, COLUMNS_BEFORE_STACK = 42 };
 

@@ -1,4 +1,4 @@
-#include "lib/analysis/hot-stacks.h"
+#include "lib/analysis/samples/hot-stacks.h"
 
 #include <xxhash.h>
 

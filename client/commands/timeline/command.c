@@ -1,5 +1,5 @@
 /* `lookback timeline`: who ran where, and the interrupts. */
-#include "client/commands/timeline.h"
+#include "lib/analysis/timeline.h"
 
 #include <inttypes.h>
 
