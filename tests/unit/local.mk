@@ -117,9 +117,8 @@ tests_unit_test_perf_input_SOURCES = tests/unit/test-perf-input.c $(PT_FIXTURE)
 tests_unit_test_perf_input_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/unit/test-call-views
-tests_unit_test_call_views_SOURCES = tests/unit/test-call-views.c tests/unit/scripted-calls.c tests/unit/scripted-calls.h
-tests_unit_test_call_views_CPPFLAGS = $(AM_CPPFLAGS) -DSNAPSHOT='"$(abs_top_srcdir)/tests/data/format-1.lbk"'
-tests_unit_test_call_views_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=calls_open,--wrap=calls_replay,--wrap=calls_function,--wrap=calls_function_count,--wrap=calls_thread_count
+SCRIPTED_CALLS = tests/unit/scripted-calls.c tests/unit/scripted-calls.h $(PT_FIXTURE)
+tests_unit_test_call_views_SOURCES = tests/unit/test-call-views.c $(SCRIPTED_CALLS)
 tests_unit_test_call_views_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/unit/test-trim

@@ -1,11 +1,56 @@
 /* The exact output of `tree` and `calls`, on calls whose times can be added up by eye. */
 #include "tests/unit/scripted-calls.h"
 
+#include <sys/mman.h>
+
+#include "client/cli-table.h"
 #include "lib/analysis/near-names.h"
+
+enum { THREAD = 130, RIVAL = 131 };
+
+static const char *snapshot;
+
+/* Returns standard output and standard error. */
+static const char *run_lookback(int expected_status, char **argv)
+{
+	CLEANUP(closep) int captured = memfd_create("output", MFD_CLOEXEC);
+	CLEANUP(closep) int out = dup(STDOUT_FILENO), err = dup(STDERR_FILENO);
+	static char text[16384];
+	struct cli cli;
+
+	assert_int_equal(cli_parse(1, argv, &cli), 0);
+	fflush(stdout);
+	dup2(captured, STDOUT_FILENO);
+	dup2(captured, STDERR_FILENO);
+
+	int status = cli.command->run(&cli);
+
+	fflush(stdout);
+	dup2(out, STDOUT_FILENO);
+	dup2(err, STDERR_FILENO);
+	memset(text, 0, sizeof(text));
+	assert_in_range(pread(captured, text, sizeof(text) - 1, 0), 0, sizeof(text) - 2);
+	if (status != expected_status)
+		fail_msg("exit status %d: %s", status, text);
+	return text;
+}
+#define RUN(status, command, ...)                                                                            \
+	run_lookback(status, (char *[]){"lookback", command, (char *)snapshot, ##__VA_ARGS__, NULL})
+
+/* It starts on cpu1 at -10 ms, in main of sample-program/130, whose callers are unknown. */
+static void script_use(void (*script)(void))
+{
+	script_begin(true);
+	THREAD_IS_IN(THREAD, "main");
+	THREAD_IS_IN(RIVAL, "k:start", "k:worker", "k:__switch_to_asm");
+	start_cpu(1, THREAD);
+	script();
+	snapshot = script_end();
+}
 
 static void timer_interrupt(uint64_t time)
 {
-	enter_event(CALL_INTERRUPT, "k:asm_timer", "timer interrupt");
+	enter_interrupt("k:asm_sysvec_apic_timer_interrupt");
 	enter("k:sysvec_timer");
 	enter("k:handle_softirqs");
 	call_for("k:rcu_core", time);
@@ -14,75 +59,105 @@ static void timer_interrupt(uint64_t time)
 	leave();
 }
 
-static void schedule_for(uint64_t time, int next_cpu)
+static void schedule_for(uint64_t time)
 {
 	enter("k:schedule");
-	enter("k:__switch_to_asm");
-	stop_for(time, next_cpu);
+	switch_to(RIVAL);
+	work(time);
+	switch_to(THREAD);
+	leave();
+}
+
+static void enter_read(void)
+{
+	enter_syscall();
+	enter("k:do_syscall_64");
+	enter("k:__x64_sys_read");
+	tail_call("k:pipe_read");
+	work(5);
+}
+
+static void leave_read(void)
+{
+	leave();
 	leave();
 	leave();
 }
 
-static void read_blocking(uint64_t time, int next_cpu)
+static void read_blocking(uint64_t time)
 {
-	enter_event(CALL_SYSCALL, "k:entry", "read");
-	enter("k:do_syscall_64");
-	enter("k:pipe_read");
-	work(5);
+	enter_read();
 	if (time)
-		schedule_for(time, next_cpu);
-	leave();
-	leave();
-	leave();
+		schedule_for(time);
+	leave_read();
 }
 
 static void a_bit_of_everything(void)
 {
-	enter("main")->flags = CALL_ENTERED_BEFORE;
 	work(10);
 	enter("walk");
 	work(20);
-	enter("walk")->flags = CALL_TAIL;
+	enter("walk");
 	work(30);
 	timer_interrupt(40);
 	leave();
 	leave();
-	read_blocking(1000, 0);
+	enter_read();
+	enter("k:schedule");
+	switch_to(RIVAL);
+
+	enter("k:a\"b");
+	work(3);
+	take_sample();
+	work(4);
+	leave();
+	stop_cpu();
+
+	work(992);
+	start_cpu(0, 0);
+	work(1);
+	switch_to(THREAD);
+	leave();
+	leave_read();
+	call_for("flush", 0);
 	work(100);
 	lose_trace();
-
-	switch_thread(1, 1);
-	enter("start")->flags = CALL_SAMPLED | CALL_ENTERED_BEFORE;
-	call_for("a\"b", 7);
-	leave_all_unfinished();
 }
 
 #define COLUMNS "     start us   duration us"
 #define GAP_LINE "    -8795.000                -- gap on cpu0: overflow: the CPU dropped trace packets\n"
 #define SECOND_THREAD                                                                                        \
 	"?/131  first on cpu1\n" COLUMNS "\n"                                                                \
-	"    -8795.000       >=7.000  start  (sampled)\n"                                                    \
-	"    -8795.000         7.000    a\"b\n"
+	"    -9895.000       >=7.000  start  (sampled)\n"                                                    \
+	"    -9895.000       >=7.000    worker\n"                                                            \
+	"    -9895.000       >=0.000      __switch_to\n"                                                     \
+	"    -9895.000         7.000      a\"b\n"
+#define IDLE_THREAD                                                                                          \
+	"idle/0  first on cpu0\n" COLUMNS "  (callers unknown)\n"                                            \
+	"    -8896.000       >=1.000  do_idle\n"                                                             \
+	"    -8895.000       >=0.000    __switch_to_asm\n"
 
 TEST(tree_marks_what_is_cut_sampled_interrupted_and_lost)
 {
 	script_use(a_bit_of_everything);
-	assert_string_equal(RUN(0, "tree"),
-			    "sample-program/130  first on cpu1\n" COLUMNS "  (callers unknown)\n"
-			    "   -10000.000    >=1205.000  main  off-cpu 1000.000  irq/fault 40.000\n"
-			    "    -9990.000        90.000    walk  irq/fault 40.000\n"
-			    "    -9970.000        70.000      walk  (tail call)  irq/fault 40.000\n"
-			    "    -9940.000        40.000        asm_timer  [timer interrupt]\n"
-			    "    -9940.000        40.000          sysvec_timer\n"
-			    "    -9940.000        40.000            handle_softirqs\n"
-			    "    -9940.000        40.000              rcu_core\n"
-			    "    -9900.000      1005.000    entry  [read]  off-cpu 1000.000\n"
-			    "    -9900.000      1005.000      do_syscall_64  off-cpu 1000.000\n"
-			    "    -9900.000      1005.000        pipe_read  off-cpu 1000.000\n"
-			    "    -9895.000      1000.000          schedule  off-cpu 1000.000\n"
-			    "    -9895.000      1000.000            __switch_to_asm  off-cpu 1000.000\n"
-			    "    -9895.000      1000.000              -- off-cpu, then on cpu0\n" GAP_LINE
-			    "\n" SECOND_THREAD);
+	assert_string_equal(
+		RUN(0, "tree"),
+		"sample-program/130  first on cpu1\n" COLUMNS "  (callers unknown)\n"
+		"   -10000.000    >=1205.000  main  off-cpu 1000.000  irq/fault 40.000\n"
+		"    -9990.000        90.000    walk  irq/fault 40.000\n"
+		"    -9970.000        70.000      walk  irq/fault 40.000\n"
+		"    -9940.000        40.000        asm_sysvec_apic_timer_interrupt  [timer interrupt]\n"
+		"    -9940.000        40.000          sysvec_timer\n"
+		"    -9940.000        40.000            handle_softirqs\n"
+		"    -9940.000        40.000              rcu_core\n"
+		"    -9900.000      1005.000    entry_SYSCALL_64  [read]  off-cpu 1000.000\n"
+		"    -9900.000      1005.000      do_syscall_64  off-cpu 1000.000\n"
+		"    -9900.000      1005.000        __x64_sys_read  off-cpu 1000.000\n"
+		"    -9900.000      1005.000          pipe_read  (tail call)  off-cpu 1000.000\n"
+		"    -9895.000      1000.000            schedule  off-cpu 1000.000\n"
+		"    -9895.000      1000.000              __switch_to_asm  off-cpu 1000.000\n"
+		"    -9895.000      1000.000                -- off-cpu, then on cpu0\n"
+		"    -8895.000         0.000    flush\n" GAP_LINE "\n" SECOND_THREAD "\n" IDLE_THREAD);
 }
 
 TEST(tree_filters_shorten_no_stack_and_hide_no_gap)
@@ -91,8 +166,8 @@ TEST(tree_filters_shorten_no_stack_and_hide_no_gap)
 	assert_string_equal(RUN(0, "tree", "--last", "9ms", "--depth", "2"),
 			    "sample-program/130  first on cpu1\n" COLUMNS "  (callers unknown)\n"
 			    "   -10000.000    >=1205.000  main  off-cpu 1000.000  irq/fault 40.000\n"
-			    "    -9900.000      1005.000    entry  [read]  off-cpu 1000.000\n" GAP_LINE
-			    "\n" SECOND_THREAD);
+			    "    -9900.000      1005.000    entry_SYSCALL_64  [read]  off-cpu 1000.000\n"
+			    "    -8895.000         0.000    flush\n" GAP_LINE "\n" IDLE_THREAD);
 	assert_string_equal(RUN(0, "tree", "--pid", "131"),
 			    SECOND_THREAD "\ngaps outside these threads\n" COLUMNS "\n" GAP_LINE);
 }
@@ -106,8 +181,8 @@ TEST(tree_json_has_an_object_a_line)
 		"{\"type\":\"call\"," TASK "\"cpu\":1,\"depth\":0,\"start\":-10000000,\"duration\":1205000,"
 		"\"function\":\"main\",\"kind\":\"function\",\"event\":null,\"off_cpu\":1000000,"
 		"\"interrupted\":40000,\"idle\":0,\"flags\":[\"entered-before\",\"unfinished\"]}\n",
-		"\"function\":\"entry\",\"kind\":\"syscall\",\"event\":\"read\",",
-		"{\"type\":\"off-cpu\"," TASK "\"cpu\":0,\"depth\":6,\"start\":-9895000,\"duration\":1000000,"
+		"\"function\":\"entry_SYSCALL_64\",\"kind\":\"syscall\",\"event\":\"read\",",
+		"{\"type\":\"off-cpu\"," TASK "\"cpu\":0,\"depth\":7,\"start\":-9895000,\"duration\":1000000,"
 		"\"flags\":[]}\n",
 		"{\"type\":\"gap\"," TASK "\"cpu\":0,\"time\":-8795000,\"cause\":\"overflow\",",
 		"\"function\":\"a\\\"b\",",
@@ -128,22 +203,22 @@ TEST(recursion_counts_once_and_interrupts_are_not_their_victims)
 {
 	script_use(a_bit_of_everything);
 	assert_string_equal(RUN(0, "calls", "--top", "5"),
-			    "14 calls of 13 functions, 212 us on a CPU\n" ONE_GAP TABLE_HEAD
-			    "  110 us  51.9%   165 us      1 ms         1  main\n"
-			    "   50 us  23.6%    50 us         -         2  walk\n"
-			    "   40 us  18.9%    40 us         -         1  rcu_core\n"
+			    "20 calls of 18 functions, 213 us on a CPU\n" ONE_GAP TABLE_HEAD
+			    "  110 us  51.6%   165 us      1 ms         1  main\n"
+			    "   50 us  23.5%    50 us         -         2  walk\n"
+			    "   40 us  18.8%    40 us         -         1  rcu_core\n"
 			    "    7 us   3.3%     7 us         -         1  a\"b\n"
-			    "    5 us   2.4%     5 us      1 ms         1  pipe_read\n"
-			    "... and 8 more; --top 13 shows all\n");
+			    "    5 us   2.3%     5 us      1 ms         1  pipe_read\n"
+			    "... and 13 more; --top 18 shows all\n");
 }
 
 TEST(the_table_counts_only_the_time_that_last_asks_for)
 {
 	script_use(a_bit_of_everything);
 	assert_string_equal(RUN(0, "calls", "--last", "9ms", "--top", "1", "--comm", "sample-program"),
-			    "6 calls of 6 functions, 100 us on a CPU\n" ONE_GAP TABLE_HEAD
+			    "8 calls of 8 functions, 100 us on a CPU\n" ONE_GAP TABLE_HEAD
 			    "  100 us 100.0%   100 us    105 us         1  main\n"
-			    "... and 5 more; --top 6 shows all\n");
+			    "... and 7 more; --top 8 shows all\n");
 }
 
 TEST(system_calls_are_listed_with_where_they_spent_their_time)
@@ -168,7 +243,7 @@ static void requests(void)
 		if (i == 60)
 			trouble();
 		leave();
-		read_blocking(0, 1);
+		read_blocking(0);
 		leave();
 	}
 }
@@ -201,15 +276,15 @@ static void spin(void)
 static void interrupt_and_block(void)
 {
 	timer_interrupt(300);
-	read_blocking(695, 1);
+	read_blocking(695);
 }
 
 static void preempt(void)
 {
-	enter_event(CALL_INTERRUPT, "k:asm_timer", "timer interrupt");
+	enter_interrupt("k:asm_sysvec_apic_timer_interrupt");
 	enter("k:sysvec_timer");
 	enter("k:irqentry_exit");
-	schedule_for(1000, 1);
+	schedule_for(1000);
 	leave();
 	leave();
 	leave();
@@ -223,7 +298,7 @@ TEST(the_slow_call_is_named_with_its_cause)
 	assert_explained(spin, ALL_OWN "     +1 ms  longer in parse\n");
 	assert_explained(interrupt_and_block,
 			 "  1.02 ms = 25 us own + 695 us off-cpu + 300 us irq/fault\n"
-			 "   +695 us  off-cpu in parse > pipe_read\n"
+			 "   +695 us  off-cpu in parse > __x64_sys_read > pipe_read\n"
 			 "   +300 us  timer interrupt in parse > handle_softirqs > rcu_core\n");
 	assert_explained(preempt, "  1.02 ms = 20 us own + 1 ms off-cpu + 0 ns irq/fault\n"
 				  "     +1 ms  preempted by ?/131 in parse\n");
@@ -257,7 +332,6 @@ static void retries_and_a_hang(void)
 	call_for("attempt", 10);
 	enter("spin_lock");
 	work(5000);
-	leave_all_unfinished();
 }
 
 TEST(cut_calls_are_kept_apart_and_a_hang_is_explained)
@@ -279,9 +353,9 @@ TEST(a_function_that_did_not_run_is_an_error_with_near_matches)
 	script_use(a_bit_of_everything);
 	assert_string_equal(RUN(1, "calls", "pipe_raed"),
 			    "lookback: the trace shows no call of pipe_raed; did you mean pipe_read?\n");
-	assert_string_equal(
-		RUN(1, "calls", "timer"),
-		"lookback: the trace shows no call of timer; did you mean asm_timer or sysvec_timer?\n");
+	assert_string_equal(RUN(1, "calls", "timer"),
+			    "lookback: the trace shows no call of timer; did you mean sysvec_timer or "
+			    "asm_sysvec_apic_timer_interrupt?\n");
 	assert_string_equal(RUN(1, "calls", "walk", "--pid", "131"),
 			    "lookback: walk ran, but no call of it passes the filters\n");
 	assert_string_equal(RUN(1, "calls", "--syscalls", "rea"),
