@@ -123,6 +123,27 @@ TEST(remembered_courses_change_neither_counts_nor_outline)
 	}
 }
 
+/* So that an outline does not depend on which thread decodes it. */
+TEST(remembered_courses_leave_the_last_event_of_a_chunk)
+{
+	CLEANUP(random_run_done) struct random_run run;
+	struct fixture *f = &run.fixture;
+
+	random_run(&run, 3, HABIT_ROUTINE, FIRST_TSC, 3000);
+	f->manifest.trigger.time = TIME_NEVER - 1;
+	for (size_t size = f->size - 200; size < f->size; size++) {
+		CLEANUP(decoded_done)
+		struct decoded calls =
+			decode_bytes(f, f->trace, size, (struct flow_options){.detail = DETAIL_CALLS});
+		CLEANUP(decoded_done)
+		struct decoded outline =
+			decode_bytes(f, f->trace, size, (struct flow_options){.detail = DETAIL_OUTLINE});
+
+		assert_memory_equal(&outline.events[outline.count - 1], &calls.events[calls.count - 1],
+				    sizeof(*calls.events));
+	}
+}
+
 /* Either sign of time_zero, a year of uptime, and a TSC that outgrows the 56 bits of its packet. */
 TEST(branches_are_dated_to_an_mtc_period_on_any_clock)
 {
@@ -264,6 +285,7 @@ int main(void)
 		cmocka_unit_test(time_never_decreases_in_a_spliced_trace),
 		cmocka_unit_test(threads_and_skipping_change_nothing),
 		cmocka_unit_test(remembered_courses_change_neither_counts_nor_outline),
+		cmocka_unit_test(remembered_courses_leave_the_last_event_of_a_chunk),
 		cmocka_unit_test(branches_are_dated_to_an_mtc_period_on_any_clock),
 		cmocka_unit_test(a_ring_may_wrap_at_any_byte),
 		cmocka_unit_test(a_trace_may_end_at_any_byte),

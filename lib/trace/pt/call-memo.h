@@ -62,7 +62,8 @@ HOT void end_course(struct sprint *s)
 	uint32_t instructions = (uint32_t)s->instructions - entry->instructions;
 
 	s->plain_calls--;
-	if (s->writing == WRITES_OUTLINE && s->time < entry->next_sample) {
+	/* An outline keeps the last event of a chunk, and without further outcomes this may be it. */
+	if (s->writing == WRITES_OUTLINE && s->ends && s->time < entry->next_sample) {
 		s->event = entry->event;
 		leave_out_call(s);
 	}
