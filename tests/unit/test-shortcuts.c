@@ -10,7 +10,7 @@
 #include "lib/trace/pt/clock.h"
 #include "lib/trace/pt/instruction-memo.h"
 #include "lib/trace/pt/packets.h"
-#include "lib/trace/pt/steps.h"
+#include "lib/trace/pt/trace-events.h"
 
 TEST(a_remembered_instruction_is_the_decoded_one)
 {

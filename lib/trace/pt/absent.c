@@ -3,7 +3,7 @@
 #include "lib/trace/pt/packet-dump.h"
 #include "lib/trace/pt/packets.h"
 #include "lib/trace/pt/pieces.h"
-#include "lib/trace/pt/steps.h"
+#include "lib/trace/pt/trace-events.h"
 #include "lib/trace/pt/unwrap.h"
 
 int pt_require_libipt(enum trace_format format, struct error *error)

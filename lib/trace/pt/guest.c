@@ -2,7 +2,7 @@
 
 #include "lib/trace/pt/config.h"
 #include "lib/trace/pt/host-times.h"
-#include "lib/trace/pt/steps.h"
+#include "lib/trace/pt/trace-events.h"
 
 struct scan {
 	struct guest_syncs *syncs;

@@ -2,7 +2,7 @@
 
 #include "lib/model/shortage.h"
 #include "lib/trace/pt/packets.h"
-#include "lib/trace/pt/steps.h"
+#include "lib/trace/pt/trace-events.h"
 
 #define PSB_PLUS_MAX 256
 

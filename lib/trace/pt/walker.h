@@ -8,7 +8,7 @@
 #include "lib/trace/block-graph.h"
 #include "lib/trace/decoder.h"
 #include "lib/trace/pt/guest.h"
-#include "lib/trace/pt/steps.h"
+#include "lib/trace/pt/trace-events.h"
 
 enum {
 	RETURN_STACK_SIZE = 64,

@@ -1,4 +1,4 @@
-#include "lib/trace/pt/steps.h"
+#include "lib/trace/pt/trace-events.h"
 
 #include "lib/trace/flow.h"
 #include "lib/trace/pt/config.h"
