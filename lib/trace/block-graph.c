@@ -41,29 +41,30 @@ static uint64_t find_task_switch(const struct code_region *code)
 	return symbol ? symbol->offset : UINT64_MAX;
 }
 
-struct view *graph_view(struct block_graph *graph, const struct code_region *code, unsigned mode)
+struct code_section *graph_section(struct block_graph *graph, const struct code_region *code, unsigned mode)
 {
 	const struct mapping *mapping = code->region.mapping;
 	/* Pokes belong to a mapping, so kernel code is not shared by object. */
 	const void *owner = mapping->map->pid == KERNEL_PID ? (const void *)mapping : code->object;
 	uint64_t start = code->region.start - code->bias, size = code->region.end - code->region.start;
 	uint64_t key = (uintptr_t)owner + start * 31 + size * 961;
-	struct view *first = hashmap_get(&graph->views, key), *view;
+	struct code_section *first = hashmap_get(&graph->sections, key), *section;
 
-	for (view = first; view; view = view->sibling)
-		if (view->owner == owner && view->start == start && view->size == size && view->mode == mode)
-			return view;
+	for (section = first; section; section = section->sibling)
+		if (section->owner == owner && section->start == start && section->size == size &&
+		    section->mode == mode)
+			return section;
 
-	view = allocate(graph, sizeof(*view));
-	if (!view || hashmap_put(&graph->views, key, view) < 0)
+	section = allocate(graph, sizeof(*section));
+	if (!section || hashmap_put(&graph->sections, key, section) < 0)
 		return NULL;
-	*view = (struct view){.start = start,
-			      .size = size,
-			      .mode = mode,
-			      .owner = owner,
-			      .task_switch = find_task_switch(code),
-			      .sibling = first};
-	return view;
+	*section = (struct code_section){.start = start,
+					 .size = size,
+					 .mode = mode,
+					 .owner = owner,
+					 .task_switch = find_task_switch(code),
+					 .sibling = first};
+	return section;
 }
 
 static bool is_always(struct time_span span)
@@ -72,8 +73,9 @@ static bool is_always(struct time_span span)
 }
 
 /* Returns 0, or the kind of block that stands where there is no usable instruction. */
-static int fetch(struct block_graph *graph, const struct view *view, const struct code_region *code,
-		 uint64_t offset, uint64_t time, struct instruction *instruction, struct time_span *span)
+static int fetch(struct block_graph *graph, const struct code_section *section,
+		 const struct code_region *code, uint64_t offset, uint64_t time,
+		 struct instruction *instruction, struct time_span *span)
 {
 	uint64_t address = offset + code->bias;
 	uint8_t bytes[INSTRUCTION_MAX];
@@ -84,7 +86,7 @@ static int fetch(struct block_graph *graph, const struct view *view, const struc
 		return BLOCK_DAMAGED;
 	}
 
-	int r = instruction_recall(&graph->memo, bytes, (size_t)size, view->mode, instruction);
+	int r = instruction_recall(&graph->memo, bytes, (size_t)size, section->mode, instruction);
 
 	if (r < 0)
 		return r == -ENODATA ? BLOCK_MISSING : r == -ENOSYS ? BLOCK_UNKNOWN : BLOCK_DEAD_END;
@@ -104,16 +106,16 @@ static void append(struct block *block, const struct instruction *instruction)
 	block->target = block->offset + block->size + (uint64_t)instruction->displacement;
 }
 
-static bool goes_on(const struct view *view, const struct block *block)
+static bool goes_on(const struct code_section *section, const struct block *block)
 {
 	return block->kind == BRANCH_NONE && block->trait == TRAIT_NONE &&
 	       block->instructions < BLOCK_INSTRUCTIONS_MAX &&
-	       block->offset + block->size - view->start < view->size;
+	       block->offset + block->size - section->start < section->size;
 }
 
 /* Appends the instructions of one long read, as long as there is nothing unusual about them. */
-static void append_plain(struct block_graph *graph, const struct view *view, const struct code_region *code,
-			 struct block *block)
+static void append_plain(struct block_graph *graph, const struct code_section *section,
+			 const struct code_region *code, struct block *block)
 {
 	uint8_t bytes[CODE_READ_MAX];
 	struct instruction instruction;
@@ -121,31 +123,31 @@ static void append_plain(struct block_graph *graph, const struct view *view, con
 	int size = code_read(graph->recording, code, block->offset + block->size + code->bias,
 			     code->region.span.from, bytes, sizeof(bytes), &span);
 
-	for (int at = 0; at + INSTRUCTION_MAX <= size && is_always(span) && goes_on(view, block);
+	for (int at = 0; at + INSTRUCTION_MAX <= size && is_always(span) && goes_on(section, block);
 	     at += instruction.size) {
-		if (instruction_recall(&graph->memo, bytes + at, INSTRUCTION_MAX, view->mode, &instruction) <
-			    0 ||
+		if (instruction_recall(&graph->memo, bytes + at, INSTRUCTION_MAX, section->mode,
+				       &instruction) < 0 ||
 		    instruction.trait == TRAIT_TRAPS)
 			return;
 		append(block, &instruction);
 	}
 }
 
-static struct block build(struct block_graph *graph, const struct view *view, const struct code_region *code,
-			  uint64_t offset)
+static struct block build(struct block_graph *graph, const struct code_section *section,
+			  const struct code_region *code, uint64_t offset)
 {
 	struct block block = {.offset = offset, .kind = BRANCH_NONE};
 
-	if (offset - view->start >= view->size)
+	if (offset - section->start >= section->size)
 		block.kind = BLOCK_OUTSIDE;
-	while (goes_on(view, &block)) {
-		append_plain(graph, view, code, &block);
-		if (!goes_on(view, &block))
+	while (goes_on(section, &block)) {
+		append_plain(graph, section, code, &block);
+		if (!goes_on(section, &block))
 			break;
 
 		struct instruction instruction;
 		struct time_span span;
-		int obstacle = fetch(graph, view, code, offset + block.size, code->region.span.from,
+		int obstacle = fetch(graph, section, code, offset + block.size, code->region.span.from,
 				     &instruction, &span);
 
 		if (!is_always(span))
@@ -173,19 +175,19 @@ static uint8_t entrance_at(const struct code_region *code, uint64_t offset)
 	return offset != symbol->offset ? FLOW_TO_INSIDE : strstr(name, "setjmp") ? FLOW_TO_SETJMP : 0;
 }
 
-struct block *graph_block(struct block_graph *graph, struct view *view, const struct code_region *code,
-			  uint64_t offset)
+struct block *graph_block(struct block_graph *graph, struct code_section *section,
+			  const struct code_region *code, uint64_t offset)
 {
-	struct block *block = hashmap_get(&view->blocks, offset);
+	struct block *block = hashmap_get(&section->blocks, offset);
 
 	if (block)
 		return block;
 
-	struct block built = build(graph, view, code, offset);
+	struct block built = build(graph, section, code, offset);
 
-	built.has_courses = built.kind == BRANCH_CALL && graph->recording->manifest.pt.return_compression;
+	built.has_memos = built.kind == BRANCH_CALL && graph->recording->manifest.pt.return_compression;
 	block = allocate(graph, built.kind == BLOCK_PATCHED ? sizeof(struct patched_block)
-				: built.has_courses         ? sizeof(struct call_block)
+				: built.has_memos           ? sizeof(struct call_block)
 							    : sizeof(*block));
 	if (!block)
 		return NULL;
@@ -193,7 +195,7 @@ struct block *graph_block(struct block_graph *graph, struct view *view, const st
 	if (graph->knows_functions && built.kind != BLOCK_OUTSIDE)
 		block->entrance = entrance_at(code, offset);
 
-	if (offset == view->task_switch) {
+	if (offset == section->task_switch) {
 		struct block *hook = allocate(graph, sizeof(*hook));
 
 		if (!hook)
@@ -201,10 +203,10 @@ struct block *graph_block(struct block_graph *graph, struct view *view, const st
 		*hook = (struct block){.next = {block}, .offset = offset, .kind = BLOCK_TASK_SWITCH};
 		block = hook;
 	}
-	return hashmap_put(&view->blocks, offset, block) < 0 ? NULL : block;
+	return hashmap_put(&section->blocks, offset, block) < 0 ? NULL : block;
 }
 
-struct block *block_version(struct block_graph *graph, const struct view *view,
+struct block *block_version(struct block_graph *graph, const struct code_section *section,
 			    const struct code_region *code, struct block *patched, uint64_t time,
 			    struct time_span *span)
 {
@@ -212,7 +214,7 @@ struct block *block_version(struct block_graph *graph, const struct view *view,
 
 	if (time < site->span.from || time >= site->span.until) {
 		struct instruction instruction;
-		int obstacle = fetch(graph, view, code, patched->offset, time, &instruction, &site->span);
+		int obstacle = fetch(graph, section, code, patched->offset, time, &instruction, &site->span);
 
 		site->version = (struct block){.offset = patched->offset, .kind = (uint8_t)obstacle};
 		if (!obstacle)
@@ -222,7 +224,7 @@ struct block *block_version(struct block_graph *graph, const struct view *view,
 	return &site->version;
 }
 
-int block_instructions_before(struct block_graph *graph, const struct view *view,
+int block_instructions_before(struct block_graph *graph, const struct code_section *section,
 			      const struct code_region *code, const struct block *block, uint64_t offset)
 {
 	uint64_t at = block->offset;
@@ -232,7 +234,7 @@ int block_instructions_before(struct block_graph *graph, const struct view *view
 		struct instruction instruction;
 		struct time_span span;
 
-		if (fetch(graph, view, code, at, code->region.span.from, &instruction, &span))
+		if (fetch(graph, section, code, at, code->region.span.from, &instruction, &span))
 			return -1;
 		at += instruction.size;
 	}
@@ -243,10 +245,10 @@ void graph_done(struct block_graph *graph)
 {
 	struct hashmap_entry *entry;
 
-	for (size_t position = 0; (entry = hashmap_next(&graph->views, &position));)
-		for (struct view *view = entry->value; view; view = view->sibling)
-			hashmap_done(&view->blocks);
-	hashmap_done(&graph->views);
+	for (size_t position = 0; (entry = hashmap_next(&graph->sections, &position));)
+		for (struct code_section *section = entry->value; section; section = section->sibling)
+			hashmap_done(&section->blocks);
+	hashmap_done(&graph->sections);
 	while (graph->slabs) {
 		struct block_slab *slab = graph->slabs;
 

@@ -1,17 +1,17 @@
-/* What a trace decoder offers to the flow scheduler: a CPU's trace, cut into numbered parts. */
+/* What a trace decoder offers to the flow scheduler: a CPU's trace, cut into numbered chunks. */
 #pragma once
 
 #include "lib/trace/flow.h"
 
-/* Where the flow stood at the end of a part, so that the next can be joined to it. */
+/* Where the flow stood at the end of a chunk, so that the next can be joined to it. */
 struct flow_state {
 	bool flowing;        /* between a FLOW_BEGIN and the next FLOW_END or FLOW_GAP */
 	struct gap gap;      /* the one it is in, if any */
 	size_t switch_index; /* of the task that runs */
 };
 
-/* A part starts as if nothing came before it: with FLOW_TASK, and then FLOW_BEGIN or FLOW_GAP if it can. */
-struct flow_part {
+/* A chunk starts as if nothing came before it: with FLOW_TASK, and then FLOW_BEGIN or FLOW_GAP if it can. */
+struct flow_chunk {
 	struct flow_event *events;
 	size_t count, capacity;
 	size_t opening;            /* how many events only restate where the flow stood at its start */
@@ -19,24 +19,26 @@ struct flow_part {
 	struct flow_state end;
 	bool synced; /* it holds a point to decode from; if not, it says nothing about the state */
 	bool last;
-	bool outlined; /* set beforehand: the decoder may already leave out what flow_part_outline() will */
+	bool outlined; /* set beforehand: the decoder may already leave out what flow_chunk_outline() will */
 	struct flow_totals totals; /* first_sync counts from the start of the trace */
 };
 
 /* Returns the new event, zeroed but for these two, or NULL if memory ran out. */
-struct flow_event *flow_part_add(struct flow_part *part, enum flow_kind kind, uint64_t time);
+struct flow_event *flow_chunk_add(struct flow_chunk *chunk, enum flow_kind kind, uint64_t time);
 
 struct decoder {
 	const struct decoder_ops *ops;
 };
 
 struct decoder_ops {
-	/* NULL if a CPU's parts must be decoded in order, by one thread, until one is the last. Part 0
-	 * then starts again. */
-	size_t (*count_parts)(struct decoder *decoder, size_t cpu_index);
-	/* Fills an empty part. Each calling thread has its own number, below the options' count. */
-	int (*decode)(struct decoder *decoder, unsigned thread, size_t cpu_index, size_t part_index,
-		      struct flow_part *part);
+	/*
+	 * NULL if a CPU's chunks must be decoded in order, by one thread, until one is the last. Chunk 0 then
+	 * starts again.
+	 */
+	size_t (*count_chunks)(struct decoder *decoder, size_t cpu_index);
+	/* Fills an empty chunk. Each calling thread has its own number, below the options' count. */
+	int (*decode)(struct decoder *decoder, unsigned thread, size_t cpu_index, size_t chunk_index,
+		      struct flow_chunk *chunk);
 	void (*free)(struct decoder *decoder);
 };
 

@@ -1,4 +1,4 @@
-/* Flow events in two fifths of their size, for when hundreds of CPUs each hold a part. */
+/* Flow events in two fifths of their size, for when hundreds of CPUs each hold a chunk. */
 #pragma once
 
 #include "lib/trace/flow.h"

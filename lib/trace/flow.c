@@ -1,4 +1,4 @@
-/* Decodes parts ahead on a pool of threads, and hands them out in order, joined. */
+/* Decodes chunks ahead on a pool of threads, and hands them out in order, joined. */
 #include "lib/trace/flow.h"
 
 #include <assert.h>
@@ -9,11 +9,11 @@
 #include "lib/trace/outline.h"
 
 /* For each thread: of all streams if they are few, and at most if they are many. */
-enum { PARTS_AHEAD = 4, PARTS_AHEAD_MAX = 16 };
+enum { CHUNKS_AHEAD = 4, CHUNKS_AHEAD_MAX = 16 };
 enum { BATCH_EVENTS = 256 };
 
 struct job {
-	struct flow_part part;
+	struct flow_chunk chunk;
 	struct flow_pack rest; /* of its events */
 	struct job *next;
 	bool done;
@@ -21,13 +21,13 @@ struct job {
 };
 
 struct stream {
-	size_t part_count, claimed, delivered;
-	size_t wanted_until;        /* no part from this one on is decoded ahead */
-	size_t decoded;             /* how many parts a decoder that cannot seek has behind it */
+	size_t chunk_count, claimed, delivered;
+	size_t wanted_until;        /* no chunk from this one on is decoded ahead */
+	size_t decoded;             /* how many chunks a decoder that cannot seek has behind it */
 	struct job *first, *newest; /* claimed and not yet delivered */
 	struct job *lent;           /* whose events the reader holds */
 	uint64_t lent_until;        /* the time at which they end */
-	struct flow_position place; /* before the lent part, and how many batches of it were handed out */
+	struct flow_position place; /* before the lent chunk, and how many batches of it were handed out */
 	uint32_t batches_to_skip;   /* after a seek */
 	uint64_t bytes, bytes_reported;
 	bool active, synced, ended;
@@ -50,10 +50,10 @@ struct flow {
 	struct decoder *decoder;
 	struct stream *streams;
 	size_t stream_count, active_count;
-	size_t parts_ahead;             /* claimed and not yet delivered */
+	size_t chunks_ahead;            /* claimed and not yet delivered */
 	struct stream *latest, *steady; /* the last that was read; the same, if it was read twice in a row */
 	struct job *spare;
-	struct flow_part drafts[THREADS_MAX];
+	struct flow_chunk scratch[THREADS_MAX];
 	uint64_t bytes, bytes_reported;
 
 	pthread_mutex_t lock;
@@ -78,18 +78,18 @@ const char *branch_kind_name(enum branch_kind kind)
 	return names[kind];
 }
 
-struct flow_event *flow_part_add(struct flow_part *part, enum flow_kind kind, uint64_t time)
+struct flow_event *flow_chunk_add(struct flow_chunk *chunk, enum flow_kind kind, uint64_t time)
 {
-	if (ARRAY_RESERVE(part->events, part->capacity, part->count + 1) < 0)
+	if (ARRAY_RESERVE(chunk->events, chunk->capacity, chunk->count + 1) < 0)
 		return NULL;
-	part->events[part->count] = (struct flow_event){.kind = kind, .time = time};
-	return &part->events[part->count++];
+	chunk->events[chunk->count] = (struct flow_event){.kind = kind, .time = time};
+	return &chunk->events[chunk->count++];
 }
 
 /* Only our own Intel PT decoder is, and only that marks what an outline must know. */
 static bool is_parallel(const struct flow *flow)
 {
-	return flow->decoder && flow->decoder->ops->count_parts;
+	return flow->decoder && flow->decoder->ops->count_chunks;
 }
 
 static bool is_outlined(const struct flow *flow)
@@ -98,11 +98,11 @@ static bool is_outlined(const struct flow *flow)
 }
 
 /* A broken trace can make time run backwards. */
-static void keep_time_in_order(struct flow_part *part)
+static void keep_time_in_order(struct flow_chunk *chunk)
 {
-	for (size_t i = 1; i < part->count; i++)
-		if (unlikely(part->events[i].time < part->events[i - 1].time))
-			part->events[i].time = part->events[i - 1].time;
+	for (size_t i = 1; i < chunk->count; i++)
+		if (unlikely(chunk->events[i].time < chunk->events[i - 1].time))
+			chunk->events[i].time = chunk->events[i - 1].time;
 }
 
 static bool is_packed(const struct flow *flow)
@@ -110,31 +110,32 @@ static bool is_packed(const struct flow *flow)
 	return flow->options.detail != DETAIL_BRANCHES && flow->stream_count > CPUS_FEW;
 }
 
-static int keep_draft(const struct flow *flow, const struct flow_part *draft, struct job *job)
+static int keep_events(const struct flow *flow, const struct flow_chunk *decoded, struct job *job)
 {
-	struct flow_part *part = &job->part, room = *part;
-	size_t count = is_packed(flow) ? MIN(draft->count, (size_t)BATCH_EVENTS) : draft->count;
+	struct flow_chunk *chunk = &job->chunk, room = *chunk;
+	size_t count = is_packed(flow) ? MIN(decoded->count, (size_t)BATCH_EVENTS) : decoded->count;
 	int r = ARRAY_RESERVE(room.events, room.capacity, count + 1);
 
-	*part = *draft;
-	part->events = room.events;
-	part->capacity = room.capacity;
-	part->count = count;
+	*chunk = *decoded;
+	chunk->events = room.events;
+	chunk->capacity = room.capacity;
+	chunk->count = count;
 	if (r < 0 || !count)
 		return r;
-	memcpy(part->events, draft->events, count * sizeof(*part->events));
-	part->totals.window.until = MAX(part->totals.window.until, draft->events[draft->count - 1].time);
-	return flow_pack_fill(&job->rest, draft->events + count, draft->count - count);
+	memcpy(chunk->events, decoded->events, count * sizeof(*chunk->events));
+	chunk->totals.window.until =
+		MAX(chunk->totals.window.until, decoded->events[decoded->count - 1].time);
+	return flow_pack_fill(&job->rest, decoded->events + count, decoded->count - count);
 }
 
-/* Brings a decoder that cannot seek to a part. `scratch` is room for the events before it. */
-static int decode_up_to(struct flow *flow, size_t cpu_index, size_t index, struct flow_part *scratch)
+/* Brings a decoder that cannot seek to a chunk. `scratch` is room for the events before it. */
+static int decode_up_to(struct flow *flow, size_t cpu_index, size_t index, struct flow_chunk *scratch)
 {
 	struct stream *stream = &flow->streams[cpu_index];
 	int r = 0;
 
 	for (size_t i = stream->decoded <= index ? stream->decoded : 0; i < index && r >= 0; i++) {
-		*scratch = (struct flow_part){.events = scratch->events, .capacity = scratch->capacity};
+		*scratch = (struct flow_chunk){.events = scratch->events, .capacity = scratch->capacity};
 		r = flow->decoder->ops->decode(flow->decoder, 0, cpu_index, i, scratch);
 	}
 	stream->decoded = r < 0 ? 0 : index + 1;
@@ -142,25 +143,26 @@ static int decode_up_to(struct flow *flow, size_t cpu_index, size_t index, struc
 }
 
 /* In the thread's own room, if the events will shrink. */
-static int decode_part(struct flow *flow, unsigned thread, size_t cpu_index, size_t index, struct job *job)
+static int decode_chunk(struct flow *flow, unsigned thread, size_t cpu_index, size_t index, struct job *job)
 {
-	struct flow_part *part = is_outlined(flow) || is_packed(flow) ? &flow->drafts[thread] : &job->part;
-	int r = is_parallel(flow) ? 0 : decode_up_to(flow, cpu_index, index, part);
+	struct flow_chunk *chunk =
+		is_outlined(flow) || is_packed(flow) ? &flow->scratch[thread] : &job->chunk;
+	int r = is_parallel(flow) ? 0 : decode_up_to(flow, cpu_index, index, chunk);
 
-	*part = (struct flow_part){
-		.events = part->events, .capacity = part->capacity, .outlined = is_outlined(flow)};
+	*chunk = (struct flow_chunk){
+		.events = chunk->events, .capacity = chunk->capacity, .outlined = is_outlined(flow)};
 	if (r >= 0)
-		r = flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, part);
+		r = flow->decoder->ops->decode(flow->decoder, thread, cpu_index, index, chunk);
 	if (r < 0)
 		return r;
-	if (part->outlined && part->count)
-		flow_part_outline(part, &flow->recording->cpus[cpu_index],
-				  flow->recording->manifest.trigger.time);
-	keep_time_in_order(part);
-	return part == &job->part ? 0 : keep_draft(flow, part, job);
+	if (chunk->outlined && chunk->count)
+		flow_chunk_outline(chunk, &flow->recording->cpus[cpu_index],
+				   flow->recording->manifest.trigger.time);
+	keep_time_in_order(chunk);
+	return chunk == &job->chunk ? 0 : keep_events(flow, chunk, job);
 }
 
-/* Decodes the stream's next part. Called with the lock, which it drops meanwhile. */
+/* Decodes the stream's next chunk. Called with the lock, which it drops meanwhile. */
 static int run_job(struct flow *flow, struct stream *stream, unsigned thread)
 {
 	struct job *job = flow->spare ? flow->spare : calloc(1, sizeof(*job));
@@ -169,21 +171,21 @@ static int run_job(struct flow *flow, struct stream *stream, unsigned thread)
 	if (!job)
 		return -ENOMEM;
 	flow->spare = job->next;
-	*job = (struct job){.part = {.events = job->part.events, .capacity = job->part.capacity}};
+	*job = (struct job){.chunk = {.events = job->chunk.events, .capacity = job->chunk.capacity}};
 	*(stream->first ? &stream->newest->next : &stream->first) = job;
 	stream->newest = job;
 	stream->claimed++;
-	flow->parts_ahead++;
+	flow->chunks_ahead++;
 
 	pthread_mutex_unlock(&flow->lock);
-	job->result = decode_part(flow, thread, (size_t)(stream - flow->streams), index, job);
+	job->result = decode_chunk(flow, thread, (size_t)(stream - flow->streams), index, job);
 	pthread_mutex_lock(&flow->lock);
 	job->done = true;
 	pthread_cond_broadcast(&flow->changed);
 	return 0;
 }
 
-static size_t parts_ahead(const struct stream *stream)
+static size_t chunks_ahead(const struct stream *stream)
 {
 	return stream->active && stream->claimed < stream->wanted_until ? stream->claimed - stream->delivered
 									: SIZE_MAX;
@@ -193,15 +195,15 @@ static size_t parts_ahead(const struct stream *stream)
 static struct stream *neediest_stream(struct flow *flow)
 {
 	size_t threads = flow->worker_count + 1;
-	size_t least = MAX(PARTS_AHEAD * threads / MAX(flow->active_count, 1), 1);
+	size_t least = MAX(CHUNKS_AHEAD * threads / MAX(flow->active_count, 1), 1);
 	struct stream *neediest = NULL;
 
-	if (flow->parts_ahead >= PARTS_AHEAD_MAX * threads)
-		return flow->steady && parts_ahead(flow->steady) < least ? flow->steady : NULL;
+	if (flow->chunks_ahead >= CHUNKS_AHEAD_MAX * threads)
+		return flow->steady && chunks_ahead(flow->steady) < least ? flow->steady : NULL;
 	for (struct stream *s = flow->streams; s < flow->streams + flow->stream_count; s++) {
-		if (parts_ahead(s) < least ||
-		    (neediest && parts_ahead(s) == least && s->lent_until < neediest->lent_until)) {
-			least = parts_ahead(s);
+		if (chunks_ahead(s) < least ||
+		    (neediest && chunks_ahead(s) == least && s->lent_until < neediest->lent_until)) {
+			least = chunks_ahead(s);
 			neediest = s;
 		}
 	}
@@ -246,8 +248,8 @@ static void take_back(struct flow *flow, struct stream *stream)
 	flow->spare = TAKE_PTR(stream->lent);
 }
 
-/* Makes the stream's next part its lent one. Returns 1, 0 at the end, or a negative errno. */
-static int next_part(struct flow *flow, struct stream *stream)
+/* Makes the stream's next chunk its lent one. Returns 1, 0 at the end, or a negative errno. */
+static int next_chunk(struct flow *flow, struct stream *stream)
 {
 	int r = 0;
 
@@ -264,24 +266,24 @@ static int next_part(struct flow *flow, struct stream *stream)
 		stream->lent = stream->first;
 		stream->first = stream->lent->next;
 		stream->delivered++;
-		stream->lent_until = MAX(stream->lent_until, stream->lent->part.totals.window.until);
-		flow->parts_ahead--;
+		stream->lent_until = MAX(stream->lent_until, stream->lent->chunk.totals.window.until);
+		flow->chunks_ahead--;
 		r = stream->lent->result < 0 ? stream->lent->result : 1;
-		stream->ended = r < 0 || stream->lent->part.last;
+		stream->ended = r < 0 || stream->lent->chunk.last;
 		set_active(flow, stream, true);
 	}
 	pthread_mutex_unlock(&flow->lock);
 	return r;
 }
 
-static bool is_known_already(const struct stream *stream, const struct flow_part *part,
+static bool is_known_already(const struct stream *stream, const struct flow_chunk *chunk,
 			     const struct flow_event *event)
 {
 	const struct flow_state *state = &stream->state;
 
 	switch (event->kind) {
 	case FLOW_TASK:
-		return part->first_switch_index <= state->switch_index;
+		return chunk->first_switch_index <= state->switch_index;
 	case FLOW_BEGIN:
 		return state->flowing;
 	default:
@@ -289,18 +291,18 @@ static bool is_known_already(const struct stream *stream, const struct flow_part
 	}
 }
 
-static void add_totals(struct stream *stream, const struct flow_part *part)
+static void add_totals(struct stream *stream, const struct flow_chunk *chunk)
 {
 	struct flow_totals *totals = &stream->totals;
 
 	if (!stream->synced) {
-		totals->first_sync = part->totals.first_sync;
-		totals->window.from = part->totals.window.from;
+		totals->first_sync = chunk->totals.first_sync;
+		totals->window.from = chunk->totals.window.from;
 	}
-	totals->instructions += part->totals.instructions;
-	totals->branches += part->totals.branches;
-	totals->decoded_bytes += part->totals.decoded_bytes;
-	totals->window.until = MAX(totals->window.until, part->totals.window.until);
+	totals->instructions += chunk->totals.instructions;
+	totals->branches += chunk->totals.branches;
+	totals->decoded_bytes += chunk->totals.decoded_bytes;
+	totals->window.until = MAX(totals->window.until, chunk->totals.window.until);
 }
 
 static void keep_time_after(uint64_t time, struct flow_event *events, size_t count)
@@ -309,24 +311,24 @@ static void keep_time_after(uint64_t time, struct flow_event *events, size_t cou
 		events[i].time = time;
 }
 
-/* Drops what the part restates, and keeps time from running backwards between parts. */
-static struct flow_batch join(struct stream *stream, struct flow_part *part)
+/* Drops what the chunk restates, and keeps time from running backwards between chunks. */
+static struct flow_batch join(struct stream *stream, struct flow_chunk *chunk)
 {
-	size_t first = stream->synced || !part->synced ? part->opening : 0;
+	size_t first = stream->synced || !chunk->synced ? chunk->opening : 0;
 
 	for (size_t i = first; i-- > 0;)
-		if (!is_known_already(stream, part, &part->events[i]))
-			part->events[--first] = part->events[i];
-	if (first < part->count)
-		keep_time_after(stream->place.time, part->events + first, part->count - first);
-	if (first < part->count)
-		stream->totals.window.until = part->events[part->count - 1].time;
+		if (!is_known_already(stream, chunk, &chunk->events[i]))
+			chunk->events[--first] = chunk->events[i];
+	if (first < chunk->count)
+		keep_time_after(stream->place.time, chunk->events + first, chunk->count - first);
+	if (first < chunk->count)
+		stream->totals.window.until = chunk->events[chunk->count - 1].time;
 
-	add_totals(stream, part);
-	if (part->synced || part->count)
-		stream->state = part->end;
-	stream->synced = stream->synced || part->synced;
-	return (struct flow_batch){part->count ? part->events + first : NULL, part->count - first};
+	add_totals(stream, chunk);
+	if (chunk->synced || chunk->count)
+		stream->state = chunk->end;
+	stream->synced = stream->synced || chunk->synced;
+	return (struct flow_batch){chunk->count ? chunk->events + first : NULL, chunk->count - first};
 }
 
 static void report_progress(struct flow *flow, struct stream *stream)
@@ -341,7 +343,7 @@ static void report_progress(struct flow *flow, struct stream *stream)
 	flow->options.progress(flow->bytes_reported, flow->bytes);
 }
 
-static struct flow_position position_between_parts(const struct stream *stream)
+static struct flow_position position_between_chunks(const struct stream *stream)
 {
 	const struct flow_state *state = &stream->state;
 
@@ -369,26 +371,26 @@ static int next_batch(struct flow *flow, struct stream *stream, struct flow_batc
 	int r;
 
 	if (has_packed_events(stream)) {
-		struct flow_event *events = stream->lent->part.events;
+		struct flow_event *events = stream->lent->chunk.events;
 
 		*batch = (struct flow_batch){events,
 					     flow_pack_read(&stream->lent->rest, events, BATCH_EVENTS)};
 		keep_time_after(stream->place.time, events, batch->count);
 		return 1;
 	}
-	while (stream->place = position_between_parts(stream), (r = next_part(flow, stream)) > 0) {
-		struct flow_part *part = &stream->lent->part;
+	while (stream->place = position_between_chunks(stream), (r = next_chunk(flow, stream)) > 0) {
+		struct flow_chunk *chunk = &stream->lent->chunk;
 
-		if (part->last && !stream->synced && !part->synced && !part->count &&
-		    part->totals.first_sync) {
-			struct flow_event *event = flow_part_add(part, FLOW_GAP, 0);
+		if (chunk->last && !stream->synced && !chunk->synced && !chunk->count &&
+		    chunk->totals.first_sync) {
+			struct flow_event *event = flow_chunk_add(chunk, FLOW_GAP, 0);
 
 			if (!event)
 				return -ENOMEM;
 			event->gap.cause = GAP_NO_SYNC;
 		}
 
-		struct flow_batch joined = join(stream, part);
+		struct flow_batch joined = join(stream, chunk);
 
 		report_progress(flow, stream);
 		if (joined.count) {
@@ -429,11 +431,11 @@ struct flow_position flow_tell(const struct flow *flow, size_t cpu_index)
 	const struct stream *stream = &flow->streams[cpu_index];
 
 	return has_packed_events(stream) || stream->batches_to_skip ? stream->place
-								    : position_between_parts(stream);
+								    : position_between_chunks(stream);
 }
 
-/* Called with the lock. A part that another thread is still writing is waited for. */
-static void drop_parts(struct flow *flow, struct stream *stream)
+/* Called with the lock. A chunk that another thread is still writing is waited for. */
+static void drop_chunks(struct flow *flow, struct stream *stream)
 {
 	set_active(flow, stream, false);
 	for (take_back(flow, stream); stream->first; take_back(flow, stream)) {
@@ -441,7 +443,7 @@ static void drop_parts(struct flow *flow, struct stream *stream)
 			pthread_cond_wait(&flow->changed, &flow->lock);
 		stream->lent = stream->first;
 		stream->first = stream->lent->next;
-		flow->parts_ahead--;
+		flow->chunks_ahead--;
 	}
 }
 
@@ -452,15 +454,15 @@ void flow_seek(struct flow *flow, size_t cpu_index, const struct flow_position *
 
 	struct stream *stream = &flow->streams[cpu_index];
 
-	assert(from->chunk <= stream->part_count);
+	assert(from->chunk <= stream->chunk_count);
 	pthread_mutex_lock(&flow->lock);
-	drop_parts(flow, stream);
+	drop_chunks(flow, stream);
 	stream->place = *from;
 	stream->claimed = stream->delivered = from->chunk;
 	stream->batches_to_skip = from->batches;
-	stream->wanted_until = stream->part_count;
+	stream->wanted_until = stream->chunk_count;
 	if (until)
-		stream->wanted_until = MIN(stream->part_count, (size_t)until->chunk + (until->batches > 0));
+		stream->wanted_until = MIN(stream->chunk_count, (size_t)until->chunk + (until->batches > 0));
 	stream->lent_until = from->time;
 	stream->totals = (struct flow_totals){.window = {from->time, from->time}};
 	stream->state = (struct flow_state){
@@ -471,7 +473,7 @@ void flow_seek(struct flow *flow, size_t cpu_index, const struct flow_position *
 		.switch_index = from->switch_index,
 	};
 	stream->synced = from->synced;
-	stream->ended = from->ended || !stream->part_count;
+	stream->ended = from->ended || !stream->chunk_count;
 	stream->closed = from->closed;
 	set_active(flow, stream, until);
 	pthread_mutex_unlock(&flow->lock);
@@ -520,11 +522,11 @@ static void start_streams(struct flow *flow)
 
 		stream->due_until = wanted && info->kvm_until >= trigger ? trigger : 0;
 		if (flow->decoder && recording->cpus[i].trace && wanted)
-			stream->part_count = is_parallel(flow)
-						     ? flow->decoder->ops->count_parts(flow->decoder, i)
-						     : SIZE_MAX;
-		stream->wanted_until = stream->part_count;
-		stream->ended = !stream->part_count;
+			stream->chunk_count = is_parallel(flow)
+						      ? flow->decoder->ops->count_chunks(flow->decoder, i)
+						      : SIZE_MAX;
+		stream->wanted_until = stream->chunk_count;
+		stream->ended = !stream->chunk_count;
 		stream->bytes = stream->ended ? 0 : info->streams[STREAM_TRACE].size;
 		flow->bytes += stream->bytes;
 	}
@@ -571,7 +573,7 @@ static void free_jobs(struct job *job)
 	while (job) {
 		struct job *next = job->next;
 
-		free(job->part.events);
+		free(job->chunk.events);
 		flow_pack_done(&job->rest);
 		free(job);
 		job = next;
@@ -596,7 +598,7 @@ void flow_free(struct flow *flow)
 	}
 	free_jobs(flow->spare);
 	for (size_t i = 0; i < THREADS_MAX; i++)
-		free(flow->drafts[i].events);
+		free(flow->scratch[i].events);
 	if (flow->decoder)
 		flow->decoder->ops->free(flow->decoder);
 	free(flow->streams);

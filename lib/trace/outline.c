@@ -34,11 +34,11 @@ static bool is_plain(const struct flow_event *event)
 	       event->branch <= BRANCH_RETURN && !(event->flags & FLOW_TO_SETJMP);
 }
 
-void flow_part_outline(struct flow_part *part, const struct recording_cpu *cpu, uint64_t trigger)
+void flow_chunk_outline(struct flow_chunk *chunk, const struct recording_cpu *cpu, uint64_t trigger)
 {
-	const struct flow_event *event = part->events, *end = event + part->count, *last = end;
+	const struct flow_event *event = chunk->events, *end = event + chunk->count, *last = end;
 	struct open_call calls[OPEN_CALLS_MAX];
-	struct flow_event *kept = part->events;
+	struct flow_event *kept = chunk->events;
 	uint64_t sample_time = 0;
 	size_t depth = 0; /* of the calls that may still be left out */
 
@@ -64,5 +64,5 @@ void flow_part_outline(struct flow_part *part, const struct recording_cpu *cpu, 
 	}
 	if (kept != event)
 		memmove(kept, event, (size_t)(end - event) * sizeof(*event));
-	part->count -= (size_t)(event - kept);
+	chunk->count -= (size_t)(event - kept);
 }

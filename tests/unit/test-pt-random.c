@@ -88,8 +88,8 @@ TEST(threads_and_skipping_change_nothing)
 	assert_int_equal(count_gaps(&counted, GAP_NONE), run.overflows);
 }
 
-/* The trace fits in one part, since each is outlined by itself. */
-TEST(remembered_courses_change_neither_counts_nor_outline)
+/* The trace fits in one chunk, since each is outlined by itself. */
+TEST(call_memos_change_neither_counts_nor_outline)
 {
 	for (unsigned habits = 0; habits < HABITS; habits += 5) {
 		CLEANUP(random_run_done) struct random_run run;
@@ -112,11 +112,11 @@ TEST(remembered_courses_change_neither_counts_nor_outline)
 		CLEANUP(decoded_done)
 		struct decoded outline =
 			decode_bytes(f, f->trace, f->size, (struct flow_options){.detail = DETAIL_OUTLINE});
-		struct flow_part expected = {.events = calls.events, .count = calls.count};
+		struct flow_chunk expected = {.events = calls.events, .count = calls.count};
 
 		assert_memory_equal(&counted.totals, &calls.totals, sizeof(calls.totals));
 		assert_memory_equal(&outline.totals, &calls.totals, sizeof(calls.totals));
-		flow_part_outline(&expected, &calls.recording->cpus[0], f->manifest.trigger.time);
+		flow_chunk_outline(&expected, &calls.recording->cpus[0], f->manifest.trigger.time);
 		assert_int_equal(outline.count, expected.count);
 		assert_memory_equal(outline.events, expected.events,
 				    expected.count * sizeof(*expected.events));
@@ -124,7 +124,7 @@ TEST(remembered_courses_change_neither_counts_nor_outline)
 }
 
 /* So that an outline does not depend on which thread decodes it. */
-TEST(remembered_courses_leave_the_last_event_of_a_chunk)
+TEST(call_memos_leave_the_last_event_of_a_chunk)
 {
 	CLEANUP(random_run_done) struct random_run run;
 	struct fixture *f = &run.fixture;
@@ -254,7 +254,8 @@ TEST(a_ring_that_never_stopped_is_ordered_by_its_timestamps)
 	}
 }
 
-/* Pieces of a trace, repeated elsewhere, bring older timestamps with them. decode_bytes() checks the order.
+/*
+ * Pieces of a trace, repeated elsewhere, bring older timestamps with them. decode_bytes() checks the order.
  */
 TEST(time_never_decreases_in_a_spliced_trace)
 {
@@ -284,8 +285,8 @@ int main(void)
 		cmocka_unit_test(libipt_agrees),
 		cmocka_unit_test(time_never_decreases_in_a_spliced_trace),
 		cmocka_unit_test(threads_and_skipping_change_nothing),
-		cmocka_unit_test(remembered_courses_change_neither_counts_nor_outline),
-		cmocka_unit_test(remembered_courses_leave_the_last_event_of_a_chunk),
+		cmocka_unit_test(call_memos_change_neither_counts_nor_outline),
+		cmocka_unit_test(call_memos_leave_the_last_event_of_a_chunk),
 		cmocka_unit_test(branches_are_dated_to_an_mtc_period_on_any_clock),
 		cmocka_unit_test(a_ring_may_wrap_at_any_byte),
 		cmocka_unit_test(a_trace_may_end_at_any_byte),

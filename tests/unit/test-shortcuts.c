@@ -1,4 +1,5 @@
-/* What makes decoding fast must change nothing: remembered instructions, runs of packets, and thinned flow.
+/*
+ * What makes decoding fast must change nothing: remembered instructions, runs of packets, and thinned flow.
  */
 #include "tests/unit/pt-fixture.h"
 
@@ -149,7 +150,7 @@ TEST(a_run_of_packets_has_the_times_of_the_slow_clock)
 {
 	for (uint64_t round = 0, seed = 2; round < 24; round++) {
 		CLEANUP(fixture_done) struct fixture f;
-		struct steps steps = {0};
+		struct trace_events events = {0};
 		uint64_t times[OUTCOMES];
 		size_t next = 0;
 
@@ -160,16 +161,17 @@ TEST(a_run_of_packets_has_the_times_of_the_slow_clock)
 		f.manifest.pt.tsc_ctc_denominator = 1 + round % 3;
 		f.manifest.pt.mtc_period = (uint8_t)(round / 2);
 		put_outcomes(&f, &seed, times);
-		assert_int_equal(pt_read_steps(&(struct pt_clock){.manifest = &f.manifest}, f.trace, f.size,
-					       f.size, &steps),
+		assert_int_equal(pt_read_trace_events(&(struct pt_clock){.manifest = &f.manifest}, f.trace,
+						      f.size, f.size, &events),
 				 0);
-		for (const struct step *step = steps.items + 1; step < steps.items + steps.count; step++) {
-			for (unsigned left = step->count; left--; next++) {
-				assert_int_equal(step->bits >> left & 1, next % 3 != 0);
-				assert_int_equal(step->time, times[next]);
+		for (const struct trace_event *event = events.items + 1; event < events.items + events.count;
+		     event++) {
+			for (unsigned left = event->count; left--; next++) {
+				assert_int_equal(event->bits >> left & 1, next % 3 != 0);
+				assert_int_equal(event->time, times[next]);
 			}
 		}
-		free(steps.items);
+		free(events.items);
 		assert_int_equal(next, OUTCOMES);
 	}
 }
@@ -266,8 +268,10 @@ TEST(a_replay_notices_that_the_outline_misled_it)
 	CLEANUP(fixture_done) struct fixture f;
 
 	start(&f);
-	/* By the rules, the stack ends here. A real swapcontext() makes a system call, and so is not left
-	 * out. */
+	/*
+	 * By the rules, the stack ends here. A real swapcontext() makes a system call, and so is not left
+	 * out.
+	 */
 	GO(&f, SWAP, MAIN + 2);
 	put_stop(&f, MAIN + 2);
 	assert_int_equal(replay_after(&f, DETAIL_CALLS), 0);

@@ -1,7 +1,7 @@
 /* Feeds each CPU's fragments of ETMv4 or ETE trace to OpenCSD, in order. */
 #include "lib/trace/coresight/flow.h"
 
-enum { PART_BYTES = 16 * 1024, CHUNK_BYTES = 512 };
+enum { CHUNK_BYTES = 16 * 1024, FEED_BYTES = 512 };
 
 struct cursor {
 	struct coresight_flow flow;
@@ -75,10 +75,10 @@ static void feed(struct cursor *c)
 {
 	uint32_t used = 0;
 	ocsd_datapath_resp_t response =
-		opencsd.dt_process_data(c->tree, OCSD_OP_DATA, 0, (uint32_t)MIN(c->end - c->at, CHUNK_BYTES),
+		opencsd.dt_process_data(c->tree, OCSD_OP_DATA, 0, (uint32_t)MIN(c->end - c->at, FEED_BYTES),
 					c->flow.cpu->trace->data + c->at, &used);
 
-	c->flow.part->totals.decoded_bytes += used;
+	c->flow.chunk->totals.decoded_bytes += used;
 	c->at += MAX(used, 1U);
 	if (OCSD_DATA_RESP_IS_FATAL(response)) {
 		coresight_flow_gap(&c->flow, GAP_BAD_PACKET);
@@ -99,7 +99,7 @@ static void finish(struct cursor *c)
 		coresight_flow_gap(&c->flow, GAP_UNFROZEN);
 	else if (cpu->fragment_count && !c->flow.said_something)
 		coresight_flow_gap(&c->flow, GAP_NO_FLOW);
-	c->flow.part->last = true;
+	c->flow.chunk->last = true;
 }
 
 static void start(struct coresight_decoder *own, size_t cpu_index)
@@ -116,20 +116,20 @@ static void start(struct coresight_decoder *own, size_t cpu_index)
 	};
 }
 
-static int decode(struct decoder *decoder, unsigned thread UNUSED, size_t cpu_index, size_t part_index,
-		  struct flow_part *part)
+static int decode(struct decoder *decoder, unsigned thread UNUSED, size_t cpu_index, size_t chunk_index,
+		  struct flow_chunk *chunk)
 {
 	struct coresight_decoder *own = (struct coresight_decoder *)decoder;
 	struct cursor *c = &own->cursors[cpu_index];
 
-	if (part_index == 0)
+	if (chunk_index == 0)
 		start(own, cpu_index);
 
 	uint64_t first = c->at;
 
-	c->flow.part = part;
+	c->flow.chunk = chunk;
 	c->flow.undated = 0;
-	while (!part->last && c->at - first < PART_BYTES) {
+	while (!chunk->last && c->at - first < CHUNK_BYTES) {
 		if (c->at < c->end)
 			feed(c);
 		else if (c->next_fragment < c->flow.cpu->fragment_count)
@@ -138,12 +138,12 @@ static int decode(struct decoder *decoder, unsigned thread UNUSED, size_t cpu_in
 			finish(c);
 	}
 	coresight_flow_settle(&c->flow);
-	part->synced = c->synced && c->flow.said_something;
-	part->end = c->flow.state;
-	part->totals.first_sync = c->skipped;
-	if (part->count)
-		part->totals.window.from = part->events[0].time;
-	part->totals.window.until =
+	chunk->synced = c->synced && c->flow.said_something;
+	chunk->end = c->flow.state;
+	chunk->totals.first_sync = c->skipped;
+	if (chunk->count)
+		chunk->totals.window.from = chunk->events[0].time;
+	chunk->totals.window.until =
 		c->flow.timed || !c->flow.fragment ? c->flow.time : c->flow.fragment->until;
 	return c->flow.out_of_memory ? -ENOMEM : 0;
 }

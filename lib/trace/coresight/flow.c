@@ -15,7 +15,7 @@ static uint64_t event_time(const struct coresight_flow *f)
 static struct flow_event *add(struct coresight_flow *f, enum flow_kind kind)
 {
 	static struct flow_event scratch;
-	struct flow_event *event = flow_part_add(f->part, kind, event_time(f));
+	struct flow_event *event = flow_chunk_add(f->chunk, kind, event_time(f));
 
 	f->out_of_memory = f->out_of_memory || !event;
 	f->said_something = true;
@@ -24,9 +24,9 @@ static struct flow_event *add(struct coresight_flow *f, enum flow_kind kind)
 
 static void date_waiting_events(struct coresight_flow *f, uint64_t time)
 {
-	for (; f->undated < f->part->count; f->undated++)
-		if (!f->part->events[f->undated].time)
-			f->part->events[f->undated].time = time;
+	for (; f->undated < f->chunk->count; f->undated++)
+		if (!f->chunk->events[f->undated].time)
+			f->chunk->events[f->undated].time = time;
 }
 
 void coresight_flow_settle(struct coresight_flow *f)
@@ -68,8 +68,8 @@ static void end_range(struct coresight_flow *f, uint64_t to)
 	f->pending = (struct flow_event){0};
 	range.to = range.branch == BRANCH_NONE ? 0 : to;
 	range.time = event_time(f);
-	f->part->totals.instructions += range.instructions;
-	f->part->totals.branches += flow_is_branch(&range);
+	f->chunk->totals.instructions += range.instructions;
+	f->chunk->totals.branches += flow_is_branch(&range);
 	if (!f->skip_ranges)
 		*add(f, FLOW_RANGE) = range;
 }
@@ -111,8 +111,10 @@ void coresight_flow_stop(struct coresight_flow *f)
 	coresight_flow_settle(f);
 }
 
-/* A sink that follows chosen tasks stops whenever one of them leaves its CPU. A cgroup's, which does not,
- * asks for ids. */
+/*
+ * A sink that follows chosen tasks stops whenever one of them leaves its CPU. A cgroup's, which does not,
+ * asks for ids.
+ */
 static bool is_of_one_task(const struct coresight_flow *f)
 {
 	return f->recording->manifest.recorder.scope &&

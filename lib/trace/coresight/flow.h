@@ -9,7 +9,7 @@ struct coresight_flow {
 	struct recording *recording;
 	const struct recording_cpu *cpu;
 	const struct thread_owners *owners;
-	struct flow_part *part; /* what is being filled */
+	struct flow_chunk *chunk; /* what is being filled */
 	bool skip_ranges, out_of_memory;
 
 	const struct trace_fragment *fragment;
@@ -17,7 +17,7 @@ struct coresight_flow {
 	bool names_threads; /* a unit may not, though it was asked to: the kernel forbids it in a PID
 			       namespace */
 	uint64_t time;      /* of the fragment's last timestamp; 0 before the first */
-	size_t undated;     /* the part's events from this one on wait for that */
+	size_t undated;     /* the chunk's events from this one on wait for that */
 	struct task_id task, announced;
 	bool task_announced, said_something;
 	struct flow_state state;
@@ -32,5 +32,5 @@ size_t coresight_flow_read(struct coresight_flow *flow, uint64_t address, uint8_
 void coresight_flow_gap(struct coresight_flow *flow, enum gap_cause cause);
 /* The trace stops here. */
 void coresight_flow_stop(struct coresight_flow *flow);
-/* Dates what has waited for a timestamp in vain. Call it before the part is handed out. */
+/* Dates what has waited for a timestamp in vain. Call it before the chunk is handed out. */
 void coresight_flow_settle(struct coresight_flow *flow);

@@ -35,8 +35,8 @@ int pt_adopt_guest_trace(const struct pt_info *pt UNUSED, uint8_t *trace UNUSED,
 	return -ENOTSUP;
 }
 
-int pt_read_steps(struct pt_clock *clock UNUSED, const uint8_t *trace UNUSED, size_t end UNUSED,
-		  size_t size UNUSED, struct steps *steps UNUSED)
+int pt_read_trace_events(struct pt_clock *clock UNUSED, const uint8_t *trace UNUSED, size_t end UNUSED,
+			 size_t size UNUSED, struct trace_events *events UNUSED)
 {
 	return -ENOTSUP;
 }

@@ -1,33 +1,33 @@
 /*
  * Where no events are wanted from inside a call, a call site remembers the last few runs of outcomes that led
- * from it to its return. When such a run comes again, all of the call is passed in one step.
+ * from it to its return. When such a run comes again, all of the call is passed at once.
  */
 #pragma once
 
 #include "lib/trace/outline.h"
 #include "lib/trace/pt/fast-path-state.h"
 
-HOT bool takes_courses(const struct sprint *s)
+HOT bool takes_memos(const struct fast_path *s)
 {
 	return s->writing == WRITES_NOTHING || s->writing == WRITES_OUTLINE;
 }
 
-HOT bool is_before_sample(struct sprint *s, uint64_t time)
+HOT bool is_before_sample(struct fast_path *s, uint64_t time)
 {
 	struct walker *w = s->w;
 
 	if (unlikely(time >= w->next_sample))
-		w->next_sample = next_sample_time(w->cpu, s->event[-1].time);
+		w->next_sample = next_sample_time(w->cpu, s->range[-1].time);
 	return time < w->next_sample;
 }
 
-/* The call has been pushed. One that an outline must keep spoils the courses of its callers too. */
-HOT void begin_course(struct sprint *s, const struct block *callee)
+/* The call has been pushed. One that an outline must keep spoils the memos of its callers too. */
+HOT void begin_memo(struct fast_path *s, const struct block *callee)
 {
 	struct walker *w = s->w;
 	struct return_address *entry = last_call(w);
 
-	if (callee->entrance || !s->newest || !s->block->has_courses) {
+	if (callee->entrance || !s->newest || !s->block->has_memos) {
 		s->plain_calls = 0;
 		return;
 	}
@@ -38,22 +38,22 @@ HOT void begin_course(struct sprint *s, const struct block *callee)
 	entry->branches = (uint32_t)s->branches;
 	entry->budget = (uint32_t)w->budget;
 	if (s->writing == WRITES_OUTLINE) {
-		entry->event = s->event;
+		entry->range = s->range;
 		entry->next_sample = is_before_sample(s, s->time) ? w->next_sample : 0;
 	}
 	s->plain_calls = MIN(s->plain_calls + 1, RETURN_STACK_SIZE);
 }
 
 /* The open range starts afresh, as after a return. */
-HOT void leave_out_call(struct sprint *s)
+HOT void leave_out_call(struct fast_path *s)
 {
-	s->event->start = s->block->offset + s->bias;
+	s->range->start = s->block->offset + s->bias;
 	s->range_instructions = s->instructions;
 	s->w->left_out_at = s->time;
 }
 
 /* The call has been popped. Its outcomes are known only if all had been gathered when it was made. */
-HOT void end_course(struct sprint *s)
+HOT void end_memo(struct fast_path *s)
 {
 	const struct walker *w = s->w;
 	const struct return_address *entry = &w->returns[w->return_top % RETURN_STACK_SIZE];
@@ -64,7 +64,7 @@ HOT void end_course(struct sprint *s)
 	s->plain_calls--;
 	/* An outline keeps the last event of a chunk, and without further outcomes this may be it. */
 	if (s->writing == WRITES_OUTLINE && s->ends && s->time < entry->next_sample) {
-		s->event = entry->event;
+		s->range = entry->range;
 		leave_out_call(s);
 	}
 	if (count >= known || instructions > UINT16_MAX) {
@@ -72,23 +72,23 @@ HOT void end_course(struct sprint *s)
 		return;
 	}
 
-	struct course *courses = ((struct call_block *)entry->call)->courses;
+	struct call_memo *memos = ((struct call_block *)entry->call)->memos;
 
-	for (size_t i = COURSES_KEPT - 1; i > 0; i--)
-		courses[i] = courses[i - 1];
-	courses[0] = (struct course){(entry->bits >> (63 - count) | 1) << (63 - count),
-				     (uint16_t)instructions, (uint16_t)(s->branches - entry->branches),
-				     (uint16_t)(entry->budget - w->budget)};
+	for (size_t i = MEMOS_KEPT - 1; i > 0; i--)
+		memos[i] = memos[i - 1];
+	memos[0] = (struct call_memo){(entry->bits >> (63 - count) | 1) << (63 - count),
+				      (uint16_t)instructions, (uint16_t)(s->branches - entry->branches),
+				      (uint16_t)(entry->budget - w->budget)};
 }
 
 /*
- * Returns false if no course fits, or if the walk through the call would have done more than count: met a
+ * Returns false if no memo fits, or if the walk through the call would have done more than count: met a
  * sample or changed code, run out of budget, or pushed an older call off the return stack.
  */
-HOT bool pass_course(struct sprint *s)
+HOT bool pass_memo(struct fast_path *s)
 {
 	struct walker *w = s->w;
-	const struct course *courses = ((const struct call_block *)s->block)->courses, *course = NULL;
+	const struct call_memo *memos = ((const struct call_block *)s->block)->memos, *memo = NULL;
 	struct block *next = s->block->next[EDGE_ONWARD];
 
 	if (!s->newest)
@@ -97,29 +97,29 @@ HOT bool pass_course(struct sprint *s)
 		gather_more(s);
 		/* One fits if it first differs from the outcomes at its closing 1, or later. */
 #pragma GCC unroll 4
-	for (const struct course *c = courses; c < courses + COURSES_KEPT; c++)
-		course = (c->outcomes ^ s->bits) >> 1 < (c->outcomes & -c->outcomes) ? c : course;
-	if (!course)
+	for (const struct call_memo *c = memos; c < memos + MEMOS_KEPT; c++)
+		memo = (c->outcomes ^ s->bits) >> 1 < (c->outcomes & -c->outcomes) ? c : memo;
+	if (!memo)
 		return false;
 
-	unsigned count = 63 - (unsigned)__builtin_ctzll(course->outcomes);
+	unsigned count = 63 - (unsigned)__builtin_ctzll(memo->outcomes);
 	uint64_t passed = s->ends >> (64 - count);
-	const struct step *last = s->step + count_ones(passed >> 1);
+	const struct trace_event *last = s->event + count_ones(passed >> 1);
 
-	if (unlikely(!(s->ends << count) || course->blocks > w->budget ||
+	if (unlikely(!(s->ends << count) || memo->blocks > w->budget ||
 		     w->place.code.region.span.until <= w->horizon ||
 		     w->return_count + count > RETURN_STACK_SIZE ||
 		     (s->writing == WRITES_OUTLINE && !is_before_sample(s, last->time))))
 		return false;
-	w->budget -= course->blocks;
+	w->budget -= memo->blocks;
 	s->bits <<= count;
 	s->ends <<= count;
-	s->instructions += course->instructions;
-	s->branches += course->branches;
+	s->instructions += memo->instructions;
+	s->branches += memo->branches;
 	s->block = next;
 	if (s->writing == WRITES_OUTLINE) {
 		s->time = last->time;
-		s->step = last + (passed & 1);
+		s->event = last + (passed & 1);
 		leave_out_call(s);
 	}
 	return true;

@@ -7,34 +7,35 @@
 struct flow_event *walker_add(struct walker *w, enum flow_kind kind)
 {
 	static _Thread_local struct flow_event scratch;
-	struct flow_event *event = flow_part_add(w->part, kind, walker_now(w));
+	struct flow_event *event = flow_chunk_add(w->chunk, kind, walker_now(w));
 
 	w->out_of_memory = w->out_of_memory || !event;
 	return event ? event : &scratch;
 }
 
-/* Nothing later than this step is known. With MTC, the lack of one says that little time has passed. */
-static uint64_t bound_after(const struct walker *w, const struct step *step)
+/* Nothing later than this event is known. With MTC, the lack of one says that little time has passed. */
+static uint64_t bound_after(const struct walker *w, const struct trace_event *event)
 {
-	return w->recording->manifest.pt.mtc ? step->time + 10 * NSEC_PER_USEC
-					     : MAX(step->time, w->cpu->info->frozen_at);
+	return w->recording->manifest.pt.mtc ? event->time + 10 * NSEC_PER_USEC
+					     : MAX(event->time, w->cpu->info->frozen_at);
 }
 
-/* A time that the instructions of the current step ran before. */
+/* A time that the instructions of the current trace event ran before. */
 static uint64_t upper_bound(struct walker *w)
 {
-	if (w->later <= w->step)
-		for (w->later = w->step + 1; w->later < w->steps_end && w->later->time <= w->step->time;)
+	if (w->later <= w->event)
+		for (w->later = w->event + 1; w->later < w->events_end && w->later->time <= w->event->time;)
 			w->later++;
-	return w->later < w->steps_end ? w->later->time : bound_after(w, w->step);
+	return w->later < w->events_end ? w->later->time : bound_after(w, w->event);
 }
 
 uint64_t walker_horizon(const struct walker *w)
 {
-	/* Code is taken as new as a poke that is reported late, and without times as it was at the trigger.
+	/*
+	 * Code is taken as new as a poke that is reported late, and without times as it was at the trigger.
 	 */
-	return w->steps->time ? saturating_add(bound_after(w, w->steps_end - 1), POKE_REPORT_DELAY)
-			      : TIME_NEVER - 1;
+	return w->sync->time ? saturating_add(bound_after(w, w->events_end - 1), POKE_REPORT_DELAY)
+			     : TIME_NEVER - 1;
 }
 
 static const struct task_switch *next_switch(const struct walker *w)
@@ -79,7 +80,7 @@ static void set_task(struct walker *w, size_t switch_index, bool in_doubt)
 void walker_open_task(struct walker *w)
 {
 	w->state.switch_index = recording_switch_at(w->cpu, w->time);
-	w->part->first_switch_index = w->state.switch_index;
+	w->chunk->first_switch_index = w->state.switch_index;
 	w->task_in_doubt = false;
 	walker_add(w, FLOW_TASK)->task = current_task(w);
 }
@@ -90,7 +91,7 @@ static bool start_is_ambiguous(struct walker *w, const struct task_switch *next)
 	const struct manifest *manifest = &w->recording->manifest;
 
 	return next && w->time && !manifest->recorder.kernel && !manifest->pt.mtc && !manifest->pt.cyc &&
-	       !(w->step->flags & STEP_FRESH_TSC) && next->out_time < upper_bound(w);
+	       !(w->event->flags & EVENT_FRESH_TSC) && next->out_time < upper_bound(w);
 }
 
 void walker_follow_switches(struct walker *w, bool starting)
@@ -151,8 +152,8 @@ void walker_choose_version(struct walker *w)
 	struct time_span span;
 
 	do
-		w->block =
-			block_version(&w->graph, w->place.view, &w->place.code, patched, code_time(w), &span);
+		w->block = block_version(&w->graph, w->place.section, &w->place.code, patched, code_time(w),
+					 &span);
 	while (takes_newer(w, span.until, POKE_REPORT_DELAY, w->block->kind == BLOCK_MISSING));
 }
 
@@ -160,7 +161,7 @@ static bool serves(const struct code_place *place, int32_t pid, uint64_t address
 		   unsigned mode)
 {
 	return code_region_holds(&place->code, address, time) && place->pid == pid &&
-	       (!place->view || place->view->mode == mode);
+	       (!place->section || place->section->mode == mode);
 }
 
 static const struct code_place *find_place(struct walker *w, uint64_t address, unsigned mode)
@@ -179,8 +180,8 @@ static const struct code_place *find_place(struct walker *w, uint64_t address, u
 	*place = (struct code_place){.pid = pid};
 	code_find(w->recording, pid, address, time, &place->code);
 	if (place->code.cause == GAP_NONE) {
-		place->view = graph_view(&w->graph, &place->code, mode);
-		w->out_of_memory = w->out_of_memory || !place->view;
+		place->section = graph_section(&w->graph, &place->code, mode);
+		w->out_of_memory = w->out_of_memory || !place->section;
 	}
 	return place;
 }
@@ -189,11 +190,11 @@ static void judge_mutable_code(struct walker *w)
 {
 	const struct mapping *mapping = w->place.code.region.mapping;
 
-	if (!w->place.view || !(mapping->map->flags & MAP_FLAG_MUTABLE))
+	if (!w->place.section || !(mapping->map->flags & MAP_FLAG_MUTABLE))
 		return;
 	for (size_t i = 0; i < w->assumptions->distrusted_count; i++) {
 		if (w->assumptions->distrusted[i] == mapping) {
-			w->place.view = NULL;
+			w->place.section = NULL;
 			w->place.code.cause = GAP_CODE_CHANGED;
 			return;
 		}
@@ -205,8 +206,8 @@ struct block *walker_block(struct walker *w, uint64_t offset)
 {
 	struct block *block = NULL;
 
-	if (w->place.view) {
-		block = graph_block(&w->graph, w->place.view, &w->place.code, offset);
+	if (w->place.section) {
+		block = graph_block(&w->graph, w->place.section, &w->place.code, offset);
 		w->out_of_memory = w->out_of_memory || !block;
 	}
 	if (block)
@@ -233,8 +234,8 @@ void walker_go_to(struct walker *w, uint64_t address, unsigned mode)
 void walker_refresh(struct walker *w)
 {
 	walker_follow_switches(w, false);
-	if (w->state.flowing && w->place.view && w->time >= w->place.code.region.span.until)
-		walker_go_to(w, walker_address(w), w->place.view->mode);
+	if (w->state.flowing && w->place.section && w->time >= w->place.code.region.span.until)
+		walker_go_to(w, walker_address(w), w->place.section->mode);
 }
 
 bool walker_is_return_address(struct walker *w, uint64_t address, unsigned mode)
@@ -278,10 +279,10 @@ static bool is_system_call_return(struct walker *w, uint64_t address)
 }
 
 /* Guest and host change places only in the kernel, so only where tracing starts. */
-bool walker_is_in_unmarked_guest(struct walker *w, const struct step *step)
+bool walker_is_in_unmarked_guest(struct walker *w, const struct trace_event *event)
 {
-	if (w->unmarked_guests && step->kind == STEP_ENABLE)
+	if (w->unmarked_guests && event->kind == EVENT_ENABLE)
 		w->in_unmarked_guest = guest_syncs_is_vcpu(w->unmarked_guests, current_task(w).tid) &&
-				       step->ip != w->vcpu_left_at && !is_system_call_return(w, step->ip);
+				       event->ip != w->vcpu_left_at && !is_system_call_return(w, event->ip);
 	return w->in_unmarked_guest;
 }

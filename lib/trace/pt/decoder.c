@@ -1,4 +1,6 @@
-/* Our Intel PT decoder: cuts a trace into parts and PSB segments, and finds the reading of each that fits. */
+/*
+ * Our Intel PT decoder: cuts a trace into chunks and PSB segments, and finds the reading of each that fits.
+ */
 #include <pthread.h>
 
 #include "common/format/archive/archive.h"
@@ -23,13 +25,13 @@ struct cpu_trace {
 struct thread_state {
 	struct cpu_trace *cpu;
 	struct walker walker;
-	struct steps steps;
+	struct trace_events events;
 };
 
 struct pt_decoder {
 	struct decoder decoder;
 	struct recording *recording;
-	size_t part_size;
+	size_t chunk_size;
 	struct thread_state *threads;
 	unsigned thread_count;
 	struct cpu_trace *cpus;
@@ -38,9 +40,9 @@ struct pt_decoder {
 /* A segment, and all that is needed to walk it again. */
 struct trial {
 	struct walker *walker;
-	const struct steps *steps;
+	const struct trace_events *events;
 	size_t size, walks;
-	struct flow_part part;
+	struct flow_chunk chunk;
 	struct flow_state state;
 	bool ended, task_in_doubt;
 };
@@ -49,14 +51,14 @@ static int walk(struct trial *trial, const struct assumptions *assumptions)
 {
 	struct walker *w = trial->walker;
 
-	trial->part.events = w->part->events;
-	trial->part.capacity = w->part->capacity;
-	*w->part = trial->part;
+	trial->chunk.events = w->chunk->events;
+	trial->chunk.capacity = w->chunk->capacity;
+	*w->chunk = trial->chunk;
 	w->state = trial->state;
 	w->ended = trial->ended;
 	w->task_in_doubt = trial->task_in_doubt;
 	trial->walks++;
-	return pt_walk_segment(w, trial->steps, trial->size, assumptions);
+	return pt_walk_segment(w, trial->events, trial->size, assumptions);
 }
 
 /* Tries one more assumption at a time, and keeps the one that gets furthest past the mismatch. */
@@ -65,9 +67,9 @@ static int explain_mismatch(struct trial *trial, struct assumptions *assumptions
 	const struct verdict *verdict = &trial->walker->verdict;
 	const struct assumptions base = *assumptions;
 	const struct verdict mismatch = *verdict;
-	size_t oldest = base.late_count ? base.late[base.late_count - 1] + 1 : 0, furthest = mismatch.step;
+	size_t oldest = base.late_count ? base.late[base.late_count - 1] + 1 : 0, furthest = mismatch.event;
 
-	assumptions->settled = mismatch.step + 1;
+	assumptions->settled = mismatch.event + 1;
 	oldest = MAX(oldest, saturating_sub(mismatch.choices, CHOICES_TRIED));
 	for (size_t choice = mismatch.choices;
 	     choice-- > oldest && base.late_count < LATE_CHOICES_MAX && furthest != SIZE_MAX;) {
@@ -79,13 +81,13 @@ static int explain_mismatch(struct trial *trial, struct assumptions *assumptions
 
 		if (r < 0)
 			return r;
-		if (verdict->step > furthest) {
-			furthest = verdict->step;
+		if (verdict->event > furthest) {
+			furthest = verdict->event;
 			*assumptions = tried;
 		}
 	}
 
-	if (furthest == mismatch.step && mismatch.suspect && base.distrusted_count < DISTRUSTED_MAX) {
+	if (furthest == mismatch.event && mismatch.suspect && base.distrusted_count < DISTRUSTED_MAX) {
 		struct assumptions tried = base;
 
 		tried.distrusted[tried.distrusted_count++] = mismatch.suspect;
@@ -94,7 +96,7 @@ static int explain_mismatch(struct trial *trial, struct assumptions *assumptions
 
 		if (r < 0)
 			return r;
-		if (verdict->step > furthest)
+		if (verdict->event > furthest)
 			*assumptions = tried;
 	}
 	return 0;
@@ -113,7 +115,8 @@ static int need_guest_syncs(struct thread_state *thread, struct blob *trace)
 	return r;
 }
 
-static int read_steps(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end, size_t size)
+static int read_trace_events(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end,
+			     size_t size)
 {
 	const struct manifest *manifest = &thread->walker.recording->manifest;
 	struct pt_clock clock = {.manifest = manifest};
@@ -126,8 +129,8 @@ static int read_steps(struct thread_state *thread, struct blob *trace, uint64_t 
 		thread->walker.unmarked_guests = clock.host_times.until ? &cpu->guest_syncs : NULL;
 	}
 	if (r >= 0)
-		r = pt_read_steps(&clock, trace->data + psb, end, size, &thread->steps);
-	if (r < 0 || !(thread->steps.items->flags & STEP_IN_GUEST) || !manifest->pt.tsc)
+		r = pt_read_trace_events(&clock, trace->data + psb, end, size, &thread->events);
+	if (r < 0 || !(thread->events.items->flags & EVENT_IN_GUEST) || !manifest->pt.tsc)
 		return r;
 	r = need_guest_syncs(thread, trace);
 
@@ -136,20 +139,20 @@ static int read_steps(struct thread_state *thread, struct blob *trace, uint64_t 
 	if (r < 0 || !host)
 		return r;
 	clock = *host;
-	return pt_read_steps(&clock, trace->data + psb, end, size, &thread->steps);
+	return pt_read_trace_events(&clock, trace->data + psb, end, size, &thread->events);
 }
 
 static int decode_segment(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end,
 			  size_t size)
 {
 	struct walker *w = &thread->walker;
-	struct trial trial = {w, &thread->steps, end, 0, *w->part, w->state, w->ended, w->task_in_doubt};
+	struct trial trial = {w, &thread->events, end, 0, *w->chunk, w->state, w->ended, w->task_in_doubt};
 	struct assumptions assumptions = {0};
-	int r = read_steps(thread, trace, psb, end, size);
+	int r = read_trace_events(thread, trace, psb, end, size);
 
 	if (r >= 0)
 		r = walk(&trial, &assumptions);
-	while (r >= 0 && w->verdict.step != SIZE_MAX && (w->verdict.choices || w->verdict.suspect) &&
+	while (r >= 0 && w->verdict.event != SIZE_MAX && (w->verdict.choices || w->verdict.suspect) &&
 	       trial.walks < WALKS_MAX) {
 		r = explain_mismatch(&trial, &assumptions);
 		if (r >= 0)
@@ -167,7 +170,7 @@ static int add_gap(struct walker *w, enum gap_cause cause)
 	return w->out_of_memory ? -ENOMEM : 0;
 }
 
-/* The stretch of a trace that a part has loaded: from `start`, as far as it needs and the file allows. */
+/* The stretch of a trace that a chunk has loaded: from `start`, as far as it needs and the file allows. */
 struct window {
 	struct blob *trace;
 	uint64_t start, end;
@@ -195,7 +198,8 @@ static void window_done(struct window *window)
 		blob_unload(window->trace, window->start, window->end - window->start);
 }
 
-/* The first PSB from `from` on, with LOOKAHEAD loaded after it. At `limit` or later if there is none before.
+/*
+ * The first PSB from `from` on, with LOOKAHEAD loaded after it. At `limit` or later if there is none before.
  */
 static uint64_t find_psb(struct window *window, uint64_t from, uint64_t limit)
 {
@@ -214,7 +218,7 @@ static int decode_segments(struct thread_state *thread, struct window *window, u
 	uint64_t psb = find_psb(window, window->start, limit);
 	int r = 0;
 
-	w->part->totals.first_sync = psb < MIN(limit, window->end) ? psb : limit;
+	w->chunk->totals.first_sync = psb < MIN(limit, window->end) ? psb : limit;
 	while (r >= 0 && psb < MIN(limit, window->end)) {
 		uint64_t stop = recording_break_after(w->cpu, psb);
 		uint64_t next = find_psb(window, psb + PSB_SIZE, psb + PT_SEGMENT_MAX);
@@ -242,53 +246,55 @@ static struct blob *trace_of(const struct pt_decoder *decoder, size_t cpu_index)
 	return unwrapped ? unwrapped : decoder->recording->cpus[cpu_index].trace;
 }
 
-static size_t count_parts(struct decoder *base, size_t cpu_index)
+static size_t count_chunks(struct decoder *base, size_t cpu_index)
 {
 	const struct pt_decoder *decoder = (struct pt_decoder *)base;
 
-	return (trace_of(decoder, cpu_index)->size + decoder->part_size - 1) / decoder->part_size;
+	return (trace_of(decoder, cpu_index)->size + decoder->chunk_size - 1) / decoder->chunk_size;
 }
 
-/* Has the next frame of the file unpacked before it is needed, or all threads would wait for the one that
- * does it. */
-static void read_ahead(struct blob *trace, uint64_t start, size_t part_size)
+/*
+ * Has the next frame of the file unpacked before it is needed, or all threads would wait for the one that
+ * does it.
+ */
+static void read_ahead(struct blob *trace, uint64_t start, size_t chunk_size)
 {
 	uint64_t next = start + ARCHIVE_FRAME_SIZE / 4;
 
-	if (next % ARCHIVE_FRAME_SIZE < part_size && blob_load(trace, next, 1) == 0)
+	if (next % ARCHIVE_FRAME_SIZE < chunk_size && blob_load(trace, next, 1) == 0)
 		blob_unload(trace, next, 1);
 }
 
-static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index, size_t part_index,
-		  struct flow_part *part)
+static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index, size_t chunk_index,
+		  struct flow_chunk *chunk)
 {
 	struct pt_decoder *decoder = (struct pt_decoder *)base;
 	struct thread_state *thread = &decoder->threads[thread_number];
 	struct walker *w = &thread->walker;
-	uint64_t start = part_index * decoder->part_size;
+	uint64_t start = chunk_index * decoder->chunk_size;
 	CLEANUP(window_done) struct window window = {trace_of(decoder, cpu_index), start, start, false};
 	/* Where hundreds of CPUs take turns, there is no room for two frames of each. */
 	bool goes_on = w->cpu == &decoder->recording->cpus[cpu_index];
 
 	thread->cpu = &decoder->cpus[cpu_index];
-	w->part = part;
+	w->chunk = chunk;
 	w->cpu = &decoder->recording->cpus[cpu_index];
 	w->state = (struct flow_state){0};
 	w->ended = false;
 	w->time = w->left_out_at = 0;
-	part->last = part_index + 1 == count_parts(base, cpu_index);
+	chunk->last = chunk_index + 1 == count_chunks(base, cpu_index);
 
-	widen(&window, decoder->part_size);
+	widen(&window, decoder->chunk_size);
 	if (goes_on || decoder->recording->manifest.cpu_count <= CPUS_FEW)
-		read_ahead(window.trace, start, decoder->part_size);
+		read_ahead(window.trace, start, decoder->chunk_size);
 
-	int r = decode_segments(thread, &window, MIN(start + decoder->part_size, window.trace->size));
+	int r = decode_segments(thread, &window, MIN(start + decoder->chunk_size, window.trace->size));
 
-	if (r >= 0 && part->last && w->cpu->info->unfrozen)
+	if (r >= 0 && chunk->last && w->cpu->info->unfrozen)
 		r = add_gap(w, GAP_UNFROZEN);
-	if (!part->synced)
-		part->opening = MIN(part->count, 1);
-	part->end = w->state;
+	if (!chunk->synced)
+		chunk->opening = MIN(chunk->count, 1);
+	chunk->end = w->state;
 	return r;
 }
 
@@ -298,7 +304,7 @@ static void pt_decoder_free(struct decoder *base)
 
 	for (unsigned i = 0; decoder->threads && i < decoder->thread_count; i++) {
 		graph_done(&decoder->threads[i].walker.graph);
-		free(decoder->threads[i].steps.items);
+		free(decoder->threads[i].events.items);
 	}
 	for (size_t i = 0; decoder->cpus && i < decoder->recording->manifest.cpu_count; i++) {
 		blob_free(decoder->cpus[i].unwrapped);
@@ -309,8 +315,8 @@ static void pt_decoder_free(struct decoder *base)
 	free(decoder);
 }
 
-/* A replay holds the events of one part for each CPU. */
-static size_t choose_part_size(size_t cpu_count)
+/* A replay holds the events of one chunk for each CPU. */
+static size_t choose_chunk_size(size_t cpu_count)
 {
 	return cpu_count <= CPUS_FEW ? 32 * KIB : cpu_count <= 4 * (size_t)CPUS_FEW ? 16 * KIB : 8 * KIB;
 }
@@ -318,7 +324,7 @@ static size_t choose_part_size(size_t cpu_count)
 int pt_decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **result,
 		   struct error *error)
 {
-	static const struct decoder_ops ops = {count_parts, decode, pt_decoder_free};
+	static const struct decoder_ops ops = {count_chunks, decode, pt_decoder_free};
 	size_t cpu_count = recording->manifest.cpu_count;
 	struct pt_decoder *decoder = calloc(1, sizeof(*decoder));
 	int r = 0;
@@ -328,7 +334,7 @@ int pt_decoder_new(struct recording *recording, const struct flow_options *optio
 	*decoder = (struct pt_decoder){
 		.decoder.ops = &ops,
 		.recording = recording,
-		.part_size = choose_part_size(cpu_count),
+		.chunk_size = choose_chunk_size(cpu_count),
 		.threads = calloc(options->threads, sizeof(struct thread_state)),
 		.thread_count = options->threads,
 		.cpus = calloc(cpu_count + 1, sizeof(struct cpu_trace)),

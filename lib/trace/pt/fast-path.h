@@ -1,16 +1,16 @@
-/* The commonest cases of the walk. It only saves time: pt-walk.c gives the same events without it. */
+/* The commonest cases of the walk. It only saves time: walk.c gives the same events without it. */
 #pragma once
 
 #include "lib/trace/pt/walker.h"
 
-/* How many branches a STEP_BITS or a STEP_TARGET decides; 0 for other steps. */
-static inline unsigned step_branches(const struct step *step)
+/* How many branches an EVENT_BITS or an EVENT_TARGET decides; 0 for other trace events. */
+static inline unsigned event_branches(const struct trace_event *event)
 {
-	return step->kind == STEP_BITS ? step->count : step->kind == STEP_TARGET;
+	return event->kind == EVENT_BITS ? event->count : event->kind == EVENT_TARGET;
 }
 
 /*
- * Goes on from walker->step, of whose branches `left` remain, through such steps and along edges that are
- * linked already. Returns how many remain of the step in which it stops.
+ * Goes on from walker->event, of whose branches `left` remain, through such trace events and along edges that
+ * are linked already. Returns how many remain of the trace event in which it stops.
  */
-unsigned walk_sprint(struct walker *walker, unsigned left);
+unsigned walk_fast_path(struct walker *walker, unsigned left);

@@ -8,7 +8,7 @@ struct scan {
 	struct guest_syncs *syncs;
 	size_t dated; /* the clocks from here on know only the time that has passed between them */
 	struct pt_clock clock;
-	struct steps steps;
+	struct trace_events events;
 };
 
 static void date_backwards(struct scan *scan, uint64_t lag)
@@ -21,11 +21,11 @@ static int scan_segment(struct scan *scan, const uint8_t *trace, uint64_t offset
 {
 	struct guest_syncs *syncs = scan->syncs;
 	const struct pt_clock before = scan->clock;
-	int r = pt_read_steps(&scan->clock, trace + offset, size, size, &scan->steps);
+	int r = pt_read_trace_events(&scan->clock, trace + offset, size, size, &scan->events);
 
 	if (r < 0)
 		return r;
-	if (scan->steps.items->flags & STEP_IN_GUEST) {
+	if (scan->events.items->flags & EVENT_IN_GUEST) {
 		if (ARRAY_RESERVE(syncs->items, syncs->capacity, syncs->count + 1) < 0)
 			return -ENOMEM;
 		syncs->items[syncs->count++] = (struct guest_sync){offset, before};
@@ -53,7 +53,7 @@ static int scan_trace(const struct manifest *manifest, const struct recording_cp
 			scan.clock = pt_clock_floating(manifest, syncs->host_times);
 	}
 	date_backwards(&scan, (cpu->info->frozen_at ?: manifest->trigger.time) - scan.clock.time);
-	free(scan.steps.items);
+	free(scan.events.items);
 	return r;
 }
 

@@ -6,7 +6,7 @@
 #include "lib/trace/pt/host-times.h"
 #include "lib/trace/pt/instruction-memo.h"
 
-enum { EVENTS_PER_PART = 16384, PSB_PLUS_USUAL = 96, INSTRUCTIONS_WITHOUT_TRACE_MAX = 1 << 20 };
+enum { EVENTS_PER_CHUNK = 16384, PSB_PLUS_USUAL = 96, INSTRUCTIONS_WITHOUT_TRACE_MAX = 1 << 20 };
 
 struct reader {
 	struct recording *recording;
@@ -19,7 +19,7 @@ struct reader {
 	struct guest_syncs unmarked_guests;
 	struct instruction_memo *memo;
 
-	struct flow_part *part;
+	struct flow_chunk *chunk;
 	bool out_of_memory;
 	struct flow_event range; /* being gathered, if it has instructions or waits for its target */
 	bool flowing;
@@ -40,7 +40,7 @@ struct libipt_decoder {
 static struct flow_event *add(struct reader *reader, enum flow_kind kind)
 {
 	static struct flow_event scratch;
-	struct flow_event *event = flow_part_add(reader->part, kind, reader->time);
+	struct flow_event *event = flow_chunk_add(reader->chunk, kind, reader->time);
 
 	reader->out_of_memory = reader->out_of_memory || !event;
 	return event ? event : &scratch;
@@ -90,8 +90,8 @@ static void end_range(struct reader *reader, uint64_t to)
 		range->time = reader->time;
 		range->to = range->branch == BRANCH_NONE ? 0 : to;
 		*add(reader, FLOW_RANGE) = *range;
-		reader->part->totals.instructions += range->instructions;
-		reader->part->totals.branches += range->to != 0;
+		reader->chunk->totals.instructions += range->instructions;
+		reader->chunk->totals.branches += range->to != 0;
 	}
 	*range = (struct flow_event){.kind = FLOW_RANGE, .start = to, .from = to, .flags = range->flags};
 }
@@ -241,10 +241,10 @@ static void synchronise(struct reader *reader)
 	if (reader->status != -pte_eos)
 		(void)pt_insn_get_sync_offset(reader->libipt, &sync);
 	if (reader->started) {
-		reader->part->totals.decoded_bytes -= saturating_sub(sync, offset);
+		reader->chunk->totals.decoded_bytes -= saturating_sub(sync, offset);
 	} else {
-		reader->part->totals.first_sync = sync;
-		reader->part->totals.decoded_bytes = reader->cpu->trace->size - sync;
+		reader->chunk->totals.first_sync = sync;
+		reader->chunk->totals.decoded_bytes = reader->cpu->trace->size - sync;
 	}
 	reader->instructions_since_progress = 0;
 	read_clock(reader);
@@ -368,14 +368,14 @@ static void pass_breaks(struct reader *reader)
 					: reader->stop;
 
 		add_gap(reader, (struct gap){.cause = reader->stops_at_guest ? GAP_GUEST : GAP_LOST_TRACE});
-		reader->part->totals.decoded_bytes -= next - reader->stop;
+		reader->chunk->totals.decoded_bytes -= next - reader->stop;
 		if (next == trace->size)
 			reader->stop = UINT64_MAX;
 		else if (open_stretch(reader, next) < 0)
 			reader->out_of_memory = true;
 		else
 			synchronise(reader);
-		reader->part->totals.window.from = reader->part->totals.window.from ?: reader->time;
+		reader->chunk->totals.window.from = reader->chunk->totals.window.from ?: reader->time;
 	}
 }
 
@@ -395,7 +395,7 @@ static int start(struct reader *reader)
 	*reader = (struct reader){.recording = reader->recording,
 				  .cpu = reader->cpu,
 				  .memo = reader->memo,
-				  .part = reader->part,
+				  .chunk = reader->chunk,
 				  .status = -pte_eos};
 	if (reader->cpu->info->unfrozen || blob_load(trace, 0, trace->size) < 0) {
 		add_gap(reader,
@@ -411,31 +411,31 @@ static int start(struct reader *reader)
 		return -ENOMEM;
 	reader->task = (struct task_id){INT32_MIN, INT32_MIN};
 	synchronise(reader);
-	reader->part->totals.window.from = reader->time;
+	reader->chunk->totals.window.from = reader->time;
 	follow_switches(reader);
 	return 0;
 }
 
-static int decode(struct decoder *base, unsigned thread UNUSED, size_t cpu_index, size_t part_index,
-		  struct flow_part *part)
+static int decode(struct decoder *base, unsigned thread UNUSED, size_t cpu_index, size_t chunk_index,
+		  struct flow_chunk *chunk)
 {
 	struct reader *reader = &((struct libipt_decoder *)base)->readers[cpu_index];
 
-	reader->part = part;
+	reader->chunk = chunk;
 
-	int r = part_index == 0 ? start(reader) : 0;
+	int r = chunk_index == 0 ? start(reader) : 0;
 
 	if (r < 0)
 		return r;
 	reader->started = true;
-	while (reader->status != -pte_eos && part->count < EVENTS_PER_PART && !reader->out_of_memory)
+	while (reader->status != -pte_eos && chunk->count < EVENTS_PER_CHUNK && !reader->out_of_memory)
 		step(reader);
 	pass_breaks(reader);
-	part->last = reader->status == -pte_eos;
-	if (part->last)
+	chunk->last = reader->status == -pte_eos;
+	if (chunk->last)
 		stop_flow(reader);
-	part->synced = part_index > 0 || part->totals.first_sync < reader->cpu->trace->size;
-	part->totals.window.until = reader->time;
+	chunk->synced = chunk_index > 0 || chunk->totals.first_sync < reader->cpu->trace->size;
+	chunk->totals.window.until = reader->time;
 	return reader->out_of_memory ? -ENOMEM : 0;
 }
 

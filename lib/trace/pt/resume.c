@@ -3,7 +3,7 @@
 #include "lib/trace/pt/walk.h"
 
 /* How far a reading is followed in search of a contradiction. */
-enum { TRIAL_STEPS = 32, TRIAL_BUDGET = 4096 };
+enum { TRIAL_EVENTS = 32, TRIAL_BUDGET = 4096 };
 enum { SHORT_TNT_FULL = 6 };
 
 /* What a walk changes, beyond the place and the range, which the next begins afresh. */
@@ -11,7 +11,7 @@ struct standing {
 	struct flow_state state;
 	struct flow_totals totals;
 	struct gap last_gap;
-	const struct step *step, *later, *spent, *dropped;
+	const struct trace_event *event, *later, *spent, *dropped;
 	const struct mapping *suspect;
 	uint64_t time, next_sample, code_floor;
 	size_t event_count, budget, choices, late_taken;
@@ -20,18 +20,18 @@ struct standing {
 
 static struct standing standing_of(const struct walker *w)
 {
-	return (struct standing){w->state,      w->part->totals, w->last_gap, w->step,    w->later,
-				 w->spent,      w->dropped,      w->suspect,  w->time,    w->next_sample,
-				 w->code_floor, w->part->count,  w->budget,   w->choices, w->late_taken,
+	return (struct standing){w->state,      w->chunk->totals, w->last_gap, w->event,   w->later,
+				 w->spent,      w->dropped,       w->suspect,  w->time,    w->next_sample,
+				 w->code_floor, w->chunk->count,  w->budget,   w->choices, w->late_taken,
 				 w->ended,      w->task_in_doubt};
 }
 
 static void go_back_to(struct walker *w, const struct standing *standing)
 {
 	w->state = standing->state;
-	w->part->totals = standing->totals;
+	w->chunk->totals = standing->totals;
 	w->last_gap = standing->last_gap;
-	w->step = standing->step;
+	w->event = standing->event;
 	w->later = standing->later;
 	w->spent = standing->spent;
 	w->dropped = standing->dropped;
@@ -39,7 +39,7 @@ static void go_back_to(struct walker *w, const struct standing *standing)
 	w->time = standing->time;
 	w->next_sample = standing->next_sample;
 	w->code_floor = standing->code_floor;
-	w->part->count = standing->event_count;
+	w->chunk->count = standing->event_count;
 	w->budget = standing->budget;
 	w->choices = standing->choices;
 	w->late_taken = standing->late_taken;
@@ -50,7 +50,7 @@ static void go_back_to(struct walker *w, const struct standing *standing)
 }
 
 /* Returns where to go back to. */
-static struct standing begin_trial(struct walker *w, const struct step *target)
+static struct standing begin_trial(struct walker *w, const struct trace_event *target)
 {
 	const struct standing before = standing_of(w);
 
@@ -75,18 +75,18 @@ static bool end_trial(struct walker *w, const struct standing *before)
 /* So it does at each entry to a kernel with page-table isolation. */
 static bool writes_cr3_first(struct walker *w)
 {
-	const struct standing before = begin_trial(w, w->step);
+	const struct standing before = begin_trial(w, w->event);
 	bool writes = walk_to_cr3_write(w);
 
 	return end_trial(w, &before) && writes;
 }
 
-/* Whether the steps from the current one on contradict the code at this target. */
-static bool is_refuted(struct walker *w, const struct step *target, const struct step *cut)
+/* Whether the trace events from the current one on contradict the code at this target. */
+static bool is_refuted(struct walker *w, const struct trace_event *target, const struct trace_event *cut)
 {
 	const struct standing before = begin_trial(w, target);
 	/* The cut may have taken the place of a deferred TIP. */
-	bool mismatch = walk_steps(w) == GAP_MISMATCH && w->step + 1 != cut;
+	bool mismatch = walk_events(w) == GAP_MISMATCH && w->event + 1 != cut;
 
 	return end_trial(w, &before) && mismatch;
 }
@@ -95,14 +95,14 @@ static bool is_refuted(struct walker *w, const struct step *target, const struct
 static bool deferral_is_refuted(struct walker *w)
 {
 	/* For the trials, those outcomes take the TIP's place, and a cut stands where the search ends. */
-	struct step *first = w->segment->items + (w->step - w->steps);
-	struct step *last = first + MIN(w->steps_end - 1 - w->step, TRIAL_STEPS);
-	const struct step target = *first, beyond = *last, tnt = *w->dropped;
-	bool refuted = true, is_cut = last == first + TRIAL_STEPS;
+	struct trace_event *first = w->segment->items + (w->event - w->sync);
+	struct trace_event *last = first + MIN(w->events_end - 1 - w->event, TRIAL_EVENTS);
+	const struct trace_event target = *first, beyond = *last, tnt = *w->dropped;
+	bool refuted = true, is_cut = last == first + TRIAL_EVENTS;
 
 	if (is_cut)
-		*last = (struct step){.kind = STEP_CUT, .cause = GAP_TRIMMED, .time = beyond.time};
-	first->kind = STEP_BITS;
+		*last = (struct trace_event){.kind = EVENT_CUT, .cause = GAP_TRIMMED, .time = beyond.time};
+	first->kind = EVENT_BITS;
 	for (first->count = 1; refuted && first->count <= tnt.count; first->count++) {
 		first->bits = tnt.bits & ((1ULL << first->count) - 1);
 		refuted = is_refuted(w, &target, is_cut ? last : NULL);
@@ -112,29 +112,29 @@ static bool deferral_is_refuted(struct walker *w)
 	return refuted;
 }
 
-void walker_drop_step(struct walker *w)
+void walker_drop_event(struct walker *w)
 {
-	const struct step *step = w->step;
+	const struct trace_event *event = w->event;
 
-	if (step == w->spent)
+	if (event == w->spent)
 		return;
 	/* Any other packet comes only after the TNT and all the TIPs that waited for it. */
-	if (step->kind != STEP_TARGET || (w->dropped && !pt_steps_adjoin(w->segment, step - 1)))
-		w->dropped = step->kind == STEP_BITS ? step : NULL;
+	if (event->kind != EVENT_TARGET || (w->dropped && !pt_events_adjoin(w->segment, event - 1)))
+		w->dropped = event->kind == EVENT_BITS ? event : NULL;
 }
 
 bool walker_can_resume(struct walker *w)
 {
-	const struct step *step = w->step;
+	const struct trace_event *event = w->event;
 
-	if (step == w->spent || !w->dropped)
-		return step != w->spent;
+	if (event == w->spent || !w->dropped)
+		return event != w->spent;
 	/* Nothing but this TIP can have forced out a TNT that is not full. */
-	if (w->dropped->count < SHORT_TNT_FULL && step + 1 < w->steps_end && step[1].kind == STEP_BITS &&
-	    pt_steps_adjoin(w->segment, step))
+	if (w->dropped->count < SHORT_TNT_FULL && event + 1 < w->events_end && event[1].kind == EVENT_BITS &&
+	    pt_events_adjoin(w->segment, event))
 		return true;
 	/* All of the TNT came before the PIP, and the way there has no outcome. */
-	if ((step->flags & STEP_BEFORE_PIP) && writes_cr3_first(w))
+	if ((event->flags & EVENT_BEFORE_PIP) && writes_cr3_first(w))
 		return true;
 	return deferral_is_refuted(w);
 }

@@ -7,7 +7,7 @@
 
 #include "lib/trace/pt/walker.h"
 
-/* Notes that walker->step is met in a gap. */
-void walker_drop_step(struct walker *walker);
-/* For walker->step, which gives an address with code. It may move the walker, and changes nothing else. */
+/* Notes that walker->event is met in a gap. */
+void walker_drop_event(struct walker *walker);
+/* For walker->event, which gives an address with code. It may move the walker, and changes nothing else. */
 bool walker_can_resume(struct walker *walker);

@@ -9,7 +9,7 @@ enum { EXTENDED = 0x02, MTC = 0x59, LONG_TNT_SIZE = 8, TIP_MAX = 9, MODE_INTERRU
 enum fup_role { FUP_INTERRUPT, FUP_ABORT, FUP_PASS, FUP_RESUME, FUP_SYNC };
 
 struct parser {
-	struct steps *steps;
+	struct trace_events *events;
 	const uint8_t *trace;
 	struct pt_packet_decoder *packets;
 	struct pt_errata errata;
@@ -22,34 +22,34 @@ struct parser {
 	uint8_t mode, flags;
 	bool interrupt_flag;
 	bool guest_tsc;                /* the last TSC packet was not the host's */
-	size_t pagings, pagings_after; /* PIP packets since there were that many steps */
+	size_t pagings, pagings_after; /* PIP packets since there were that many trace events */
 };
 
-static inline struct step *last_step(const struct parser *p)
+static inline struct trace_event *last_event(const struct parser *p)
 {
-	return &p->steps->items[p->steps->count - 1];
+	return &p->events->items[p->events->count - 1];
 }
 
-/* There is room, since no packet yields more steps than it has bytes. */
-static inline struct step *add_step(struct parser *p, enum step_kind kind, uint64_t ip)
+/* There is room, since no packet yields more trace events than it has bytes. */
+static inline struct trace_event *add_event(struct parser *p, enum trace_event_kind kind, uint64_t ip)
 {
-	struct step *step = &p->steps->items[p->steps->count++];
+	struct trace_event *event = &p->events->items[p->events->count++];
 
-	*step = (struct step){.ip = ip,
-			      .time = p->clock.time,
-			      .offset = (uint32_t)p->offset,
-			      .kind = kind,
-			      .flags = p->flags,
-			      .mode = p->mode};
-	p->flags &= STEP_IN_GUEST;
-	return step;
+	*event = (struct trace_event){.ip = ip,
+				      .time = p->clock.time,
+				      .offset = (uint32_t)p->offset,
+				      .kind = kind,
+				      .flags = p->flags,
+				      .mode = p->mode};
+	p->flags &= EVENT_IN_GUEST;
+	return event;
 }
 
 /* A FUP that no TIP follows only tells where execution was. */
 static inline void settle_fup(struct parser *p)
 {
 	if (unlikely(p->interrupted))
-		add_step(p, STEP_PASS, p->interrupted_at);
+		add_event(p, EVENT_PASS, p->interrupted_at);
 	p->interrupted = false;
 }
 
@@ -59,21 +59,21 @@ static inline void on_bits(struct parser *p, uint64_t bits, unsigned count)
 	p->fup_role = FUP_INTERRUPT;
 	p->pagings = 0;
 
-	add_step(p, STEP_BITS, bits)->count = (uint8_t)count;
+	add_event(p, EVENT_BITS, bits)->count = (uint8_t)count;
 }
 
 static inline void on_tip(struct parser *p, uint64_t ip, bool leaves)
 {
-	struct step *step = add_step(p, leaves ? STEP_DISABLE : STEP_TARGET, ip);
+	struct trace_event *event = add_event(p, leaves ? EVENT_DISABLE : EVENT_TARGET, ip);
 
 	if (p->interrupted) {
-		step->kind = STEP_ASYNC;
-		step->at = p->interrupted_at;
-		step->flags |= leaves ? STEP_LEAVES : 0;
+		event->kind = EVENT_ASYNC;
+		event->at = p->interrupted_at;
+		event->flags |= leaves ? EVENT_LEAVES : 0;
 		if (p->fup_role == FUP_ABORT)
-			step->flags |= STEP_ABORTS | (p->errata.bdm64 ? STEP_DUBIOUS : 0);
+			event->flags |= EVENT_ABORTS | (p->errata.bdm64 ? EVENT_DUBIOUS : 0);
 		else if (leaves && p->errata.skd022)
-			step->flags |= STEP_DUBIOUS;
+			event->flags |= EVENT_DUBIOUS;
 	}
 	p->interrupted = false;
 	p->fup_role = FUP_INTERRUPT;
@@ -81,46 +81,46 @@ static inline void on_tip(struct parser *p, uint64_t ip, bool leaves)
 
 static void on_enable(struct parser *p, uint64_t ip)
 {
-	struct step *last = last_step(p);
+	struct trace_event *last = last_event(p);
 
 	/* Errata BDM70 and APL12: a FUP in PSB+ or after OVF, although tracing starts only now. */
-	if (last->kind == STEP_SYNC)
+	if (last->kind == EVENT_SYNC)
 		last->ip = 0;
-	else if (last->kind == STEP_ENABLE && (last->flags & STEP_RESUMES))
-		p->steps->count--;
+	else if (last->kind == EVENT_ENABLE && (last->flags & EVENT_RESUMES))
+		p->events->count--;
 	p->interrupted = false;
 	p->fup_role = FUP_INTERRUPT;
-	add_step(p, STEP_ENABLE, ip);
+	add_event(p, EVENT_ENABLE, ip);
 }
 
 static void on_fup(struct parser *p, uint64_t ip, bool suppressed)
 {
 	settle_fup(p);
 	if (p->fup_role == FUP_SYNC) {
-		last_step(p)->ip = ip;
+		last_event(p)->ip = ip;
 	} else if (p->fup_role == FUP_INTERRUPT || p->fup_role == FUP_ABORT) {
 		p->interrupted = !suppressed;
 		p->interrupted_at = ip;
 	} else {
 		if (ip && p->fup_role == FUP_RESUME)
-			add_step(p, STEP_ENABLE, ip)->flags |= STEP_RESUMES;
+			add_event(p, EVENT_ENABLE, ip)->flags |= EVENT_RESUMES;
 		else if (ip)
-			add_step(p, STEP_PASS, ip);
+			add_event(p, EVENT_PASS, ip);
 		p->fup_role = FUP_INTERRUPT;
 	}
 }
 
-/* PSB+ comes in any order, so its step is completed last. */
+/* PSB+ comes in any order, so its trace event is completed last. */
 static void end_sync(struct parser *p, bool whole)
 {
 	if (p->fup_role != FUP_SYNC)
 		return;
 
-	struct step *sync = last_step(p);
+	struct trace_event *sync = last_event(p);
 
 	sync->time = p->clock.time;
 	sync->mode = p->mode;
-	sync->flags = p->flags | (whole ? 0 : STEP_UNSURE) | (p->guest_tsc ? STEP_IN_GUEST : 0);
+	sync->flags = p->flags | (whole ? 0 : EVENT_UNSURE) | (p->guest_tsc ? EVENT_IN_GUEST : 0);
 	if (!whole)
 		sync->ip = 0;
 	p->fup_role = FUP_INTERRUPT;
@@ -131,7 +131,7 @@ static void on_overflow(struct parser *p)
 	enum gap_cause cut = pt_cut_before(p->trace, p->offset + 2);
 
 	end_sync(p, false);
-	add_step(p, cut != GAP_NONE ? STEP_CUT : STEP_OVERFLOW, 0)->cause = cut;
+	add_event(p, cut != GAP_NONE ? EVENT_CUT : EVENT_OVERFLOW, 0)->cause = cut;
 	p->interrupted = false;
 	p->last_ip = 0;
 	p->fup_role = FUP_RESUME;
@@ -168,14 +168,14 @@ static void on_paging(struct parser *p, bool guest)
 
 		p->clock = p->clock_at_psb;
 		p->clock.cycle_size = cycle_size;
-		p->flags &= ~STEP_FRESH_TSC;
+		p->flags &= ~EVENT_FRESH_TSC;
 	}
-	p->flags = (p->flags & ~STEP_IN_GUEST) | (guest ? STEP_IN_GUEST : 0);
-	if (last_step(p)->kind == STEP_TARGET && !p->interrupted)
-		last_step(p)->flags |= STEP_BEFORE_PIP;
-	if (p->pagings_after != p->steps->count)
+	p->flags = (p->flags & ~EVENT_IN_GUEST) | (guest ? EVENT_IN_GUEST : 0);
+	if (last_event(p)->kind == EVENT_TARGET && !p->interrupted)
+		last_event(p)->flags |= EVENT_BEFORE_PIP;
+	if (p->pagings_after != p->events->count)
 		p->pagings = 0;
-	p->pagings_after = p->steps->count;
+	p->pagings_after = p->events->count;
 	p->pagings += p->fup_role == FUP_INTERRUPT && !p->interrupted && !guest;
 }
 
@@ -219,7 +219,7 @@ static int on_packet(struct parser *p, const struct pt_packet *packet)
 {
 	if (packet->type == ppt_tsc)
 		p->guest_tsc = pt_clock_is_guests(&p->clock, packet->payload.tsc.tsc);
-	if (((p->flags & STEP_IN_GUEST) || p->guest_tsc) &&
+	if (((p->flags & EVENT_IN_GUEST) || p->guest_tsc) &&
 	    (packet->type == ppt_tsc || packet->type == ppt_tma))
 		return 0;
 
@@ -250,7 +250,7 @@ static int on_packet(struct parser *p, const struct pt_packet *packet)
 		break;
 	case ppt_tsc:
 		pt_clock_tsc(&p->clock, packet->payload.tsc.tsc);
-		p->flags |= STEP_FRESH_TSC;
+		p->flags |= EVENT_FRESH_TSC;
 		break;
 	case ppt_tma:
 		pt_clock_tma(&p->clock, packet->payload.tma.ctc, packet->payload.tma.fc);
@@ -290,12 +290,12 @@ static int read_any_packet(struct parser *p, size_t end)
 	if (p->errata.skd007 && (at[0] & 7) == 7 && p->offset + 3 <= end && at[1] == 0x02 && at[2] == 0xf3)
 		return 1;
 
-	struct pt_event_packet event = pt_event_packet_at(at, end - p->offset);
+	struct pt_event_packet unknown = pt_event_packet_at(at, end - p->offset);
 
-	if (event.owns_fup)
+	if (unknown.owns_fup)
 		claim_fup(p, FUP_PASS);
-	if (event.name)
-		return p->offset + event.size <= end ? (int)event.size : -pte_eos;
+	if (unknown.name)
+		return p->offset + unknown.size <= end ? (int)unknown.size : -pte_eos;
 
 	int size = pt_pkt_sync_set(p->packets, p->offset);
 
@@ -353,12 +353,12 @@ static inline int read_common_packet(struct parser *p)
  */
 static inline void read_run(struct parser *p, size_t end)
 {
-	struct step *first = p->steps->items + p->steps->count, *step = first;
+	struct trace_event *first = p->events->items + p->events->count, *event = first;
 	const uint8_t *trace = p->trace, flags = p->flags, mode = p->mode;
 	size_t offset = p->offset;
 	struct pt_beat beat;
 
-	if (p->interrupted || p->fup_role != FUP_INTERRUPT || (flags & STEP_FRESH_TSC) ||
+	if (p->interrupted || p->fup_role != FUP_INTERRUPT || (flags & EVENT_FRESH_TSC) ||
 	    !pt_beat_begin(&p->clock, &beat))
 		return;
 	end = MIN(end, offset + 2 * (size_t)BEAT_PACKETS_MAX);
@@ -368,33 +368,33 @@ static inline void read_run(struct parser *p, size_t end)
 		uint32_t if_mtc = -(uint32_t)((uint8_t)word == MTC), head = (uint8_t)(word >> (16 & if_mtc));
 		uint32_t top = 31 ^ (unsigned)__builtin_clz(head | 2), is_tnt = ~head & (head > 2);
 
-		step->time = pt_beat_mtc(&beat, beat.payload ^ ((beat.payload ^ word >> 8) & if_mtc));
-		step->offset = (uint32_t)offset + (2 & if_mtc);
-		step->flags = flags;
-		step->mode = mode;
+		event->time = pt_beat_mtc(&beat, beat.payload ^ ((beat.payload ^ word >> 8) & if_mtc));
+		event->offset = (uint32_t)offset + (2 & if_mtc);
+		event->flags = flags;
+		event->mode = mode;
 		if (tip_size(head)) {
-			step->ip = tip_address(p, trace + step->offset);
-			step->kind = STEP_TARGET;
-			step++->count = 0;
+			event->ip = tip_address(p, trace + event->offset);
+			event->kind = EVENT_TARGET;
+			event++->count = 0;
 			taken = (2 & if_mtc) + tip_size(head);
 			continue;
 		}
-		step->bits = (head ^ 1U << top) >> 1;
-		step->kind = STEP_BITS;
-		step->count = (uint8_t)(top - 1);
-		step += is_tnt;
+		event->bits = (head ^ 1U << top) >> 1;
+		event->kind = EVENT_BITS;
+		event->count = (uint8_t)(top - 1);
+		event += is_tnt;
 		taken = (2 & if_mtc) + is_tnt;
 	}
 	pt_beat_end(&p->clock, &beat);
 	p->offset = offset;
-	p->steps->count += (size_t)(step - first);
+	p->events->count += (size_t)(event - first);
 }
 
-/* Reads from the PSB at p->offset up to `end`, or until there are step_limit steps. */
-static void read_segment(struct parser *p, size_t end, size_t step_limit)
+/* Reads from the PSB at p->offset up to `end`, or until there are event_limit trace events. */
+static void read_segment(struct parser *p, size_t end, size_t event_limit)
 {
 	settle_fup(p);
-	add_step(p, STEP_SYNC, 0);
+	add_event(p, EVENT_SYNC, 0);
 	p->offset += PSB_SIZE;
 	p->last_ip = 0;
 	p->mode = p->flags = 0;
@@ -402,7 +402,7 @@ static void read_segment(struct parser *p, size_t end, size_t step_limit)
 	p->fup_role = FUP_SYNC;
 	p->clock_at_psb = p->clock;
 
-	while (p->offset < end && p->steps->count < step_limit) {
+	while (p->offset < end && p->events->count < event_limit) {
 		int size = p->offset + TIP_MAX <= end && p->fup_role != FUP_SYNC ? read_common_packet(p) : 0;
 
 		if (!size)
@@ -411,57 +411,61 @@ static void read_segment(struct parser *p, size_t end, size_t step_limit)
 			end_sync(p, false);
 			/* A trace may end inside a packet. */
 			if (size != -pte_eos)
-				add_step(p, STEP_MALFORMED, 0)->cause =
+				add_event(p, EVENT_MALFORMED, 0)->cause =
 					size == -pte_bad_opc ? GAP_UNKNOWN_PACKET : GAP_BAD_PACKET;
 			p->interrupted = false;
 			return;
 		}
 		p->offset += (size_t)size;
-		if (step_limit == SIZE_MAX)
+		if (event_limit == SIZE_MAX)
 			read_run(p, end);
 	}
 	end_sync(p, false);
 }
 
-int pt_read_steps(struct pt_clock *clock, const uint8_t *trace, size_t end, size_t size, struct steps *steps)
+int pt_read_trace_events(struct pt_clock *clock, const uint8_t *trace, size_t end, size_t size,
+			 struct trace_events *events)
 {
 	struct pt_config config;
 
 	pt_configure(&config, &clock->manifest->pt, trace, size);
 
 	CLEANUP(pt_pkt_free_decoderp) struct pt_packet_decoder *packets = pt_pkt_alloc_decoder(&config);
-	struct parser p = {
-		.steps = steps, .trace = trace, .packets = packets, .errata = config.errata, .clock = *clock};
+	struct parser p = {.events = events,
+			   .trace = trace,
+			   .packets = packets,
+			   .errata = config.errata,
+			   .clock = *clock};
 
-	if (!packets || ARRAY_RESERVE(steps->items, steps->capacity, end + 8) < 0)
+	if (!packets || ARRAY_RESERVE(events->items, events->capacity, end + 8) < 0)
 		return -ENOMEM;
-	steps->count = 0;
-	steps->trace = trace;
+	events->count = 0;
+	events->trace = trace;
 	p.clock.ran_back = false;
 	read_segment(&p, end, SIZE_MAX);
 	*clock = p.clock;
 
 	if (end < size) {
 		settle_fup(&p);
-		if (last_step(&p)->flags & STEP_UNSURE)
-			add_step(&p, STEP_MALFORMED, 0)->cause = GAP_BAD_PACKET;
+		if (last_event(&p)->flags & EVENT_UNSURE)
+			add_event(&p, EVENT_MALFORMED, 0)->cause = GAP_BAD_PACKET;
 
-		size_t count = steps->count + 1;
+		size_t count = events->count + 1;
 
-		/* One step further, which may show that the PSB's FUP is false. */
+		/* One trace event further, which may show that the PSB's FUP is false. */
 		p.offset = end;
 		read_segment(&p, size, count + 1);
-		steps->count = count;
-	} else if (p.pagings_after == steps->count) {
+		events->count = count;
+	} else if (p.pagings_after == events->count) {
 		/* Nothing later tells how far execution got. */
 		while (p.pagings--)
-			add_step(&p, STEP_PAGING, 0);
+			add_event(&p, EVENT_PAGING, 0);
 	}
 
 	/* An estimate from CYC packets may have run past the next true time. */
-	for (size_t i = steps->count - 1; p.clock.ran_back && i-- > 0;)
-		if (steps->items[i + 1].time)
-			steps->items[i].time = MIN(steps->items[i].time, steps->items[i + 1].time);
+	for (size_t i = events->count - 1; p.clock.ran_back && i-- > 0;)
+		if (events->items[i + 1].time)
+			events->items[i].time = MIN(events->items[i].time, events->items[i + 1].time);
 	return 0;
 }
 
@@ -476,12 +480,12 @@ static size_t filler_size(const uint8_t *bytes, size_t size)
 	return at;
 }
 
-bool pt_steps_adjoin(const struct steps *steps, const struct step *step)
+bool pt_events_adjoin(const struct trace_events *events, const struct trace_event *event)
 {
-	unsigned head = steps->trace[step->offset];
-	size_t end = step->offset + (step->kind == STEP_TARGET ? tip_size(head)
-				     : head == EXTENDED        ? LONG_TNT_SIZE
-							       : 1);
+	unsigned head = events->trace[event->offset];
+	size_t end = event->offset + (event->kind == EVENT_TARGET ? tip_size(head)
+				      : head == EXTENDED          ? LONG_TNT_SIZE
+								  : 1);
 
-	return end + filler_size(steps->trace + end, step[1].offset - end) == step[1].offset;
+	return end + filler_size(events->trace + end, event[1].offset - end) == event[1].offset;
 }

@@ -19,23 +19,23 @@ size_t trace_last_psb(const uint8_t *trace, size_t size, size_t from)
 	return last;
 }
 
-/* The first or the last step of a segment; all zero if it has none. */
-static struct step read_step(struct pt_clock *clock, const uint8_t *trace, size_t size, bool last)
+/* The first or the last trace event of a segment; all zero if it has none. */
+static struct trace_event read_event(struct pt_clock *clock, const uint8_t *trace, size_t size, bool last)
 {
-	struct steps steps = {0};
-	struct step step = {0};
+	struct trace_events events = {0};
+	struct trace_event event = {0};
 
-	if (size > PSB_SIZE && pt_read_steps(clock, trace, size, size, &steps) >= 0)
-		step = steps.items[last ? steps.count - 1 : 0];
+	if (size > PSB_SIZE && pt_read_trace_events(clock, trace, size, size, &events) >= 0)
+		event = events.items[last ? events.count - 1 : 0];
 	shortage_note();
-	free(steps.items);
-	return step;
+	free(events.items);
+	return event;
 }
 
-static struct step read_sync(const struct manifest *manifest, const uint8_t *trace, size_t size)
+static struct trace_event read_sync(const struct manifest *manifest, const uint8_t *trace, size_t size)
 {
-	return read_step(&(struct pt_clock){.manifest = manifest}, trace, MIN(size, (size_t)PSB_PLUS_MAX),
-			 false);
+	return read_event(&(struct pt_clock){.manifest = manifest}, trace, MIN(size, (size_t)PSB_PLUS_MAX),
+			  false);
 }
 
 uint64_t trace_sync_time(const struct manifest *manifest, const uint8_t *trace, size_t size)
@@ -56,16 +56,16 @@ uint64_t trace_end_time(const struct manifest *manifest, const uint8_t *trace, s
 		if (before == psb)
 			break;
 
-		struct step sync = read_sync(manifest, trace + before, psb - before);
+		struct trace_event sync = read_sync(manifest, trace + before, psb - before);
 
 		psb = before;
 		if (sync.time)
 			break;
-		tries += !(sync.flags & STEP_IN_GUEST);
+		tries += !(sync.flags & EVENT_IN_GUEST);
 	}
 	for (size_t next; psb < size; psb = next) {
 		next = pt_find_psb(trace, size, psb + PSB_SIZE);
-		time = read_step(&clock, trace + psb, MIN(next - psb, PT_SEGMENT_MAX), true).time ?: time;
+		time = read_event(&clock, trace + psb, MIN(next - psb, PT_SEGMENT_MAX), true).time ?: time;
 	}
 	return time;
 }

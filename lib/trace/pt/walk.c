@@ -4,32 +4,33 @@
 
 static inline unsigned current_mode(const struct walker *w)
 {
-	return w->place.view ? w->place.view->mode : 0;
+	return w->place.section ? w->place.section->mode : 0;
 }
 
 static inline void start_range(struct walker *w, uint64_t address)
 {
 	w->range_start = address;
-	w->range_instructions = w->part->totals.instructions;
+	w->range_instructions = w->chunk->totals.instructions;
 }
 
 /* Closes the range with a branch, and starts the next at its target. */
 static inline void end_range(struct walker *w, enum branch_kind branch, uint64_t from, uint8_t size,
 			     uint64_t to, uint64_t time)
 {
-	struct flow_part *part = w->part;
+	struct flow_chunk *chunk = w->chunk;
 
-	part->totals.branches += to != 0;
+	chunk->totals.branches += to != 0;
 	if (!w->skip_ranges) {
-		struct flow_event *event = likely(part->count < part->capacity) ? &part->events[part->count++]
-										: walker_add(w, FLOW_RANGE);
+		struct flow_event *range = likely(chunk->count < chunk->capacity)
+						   ? &chunk->events[chunk->count++]
+						   : walker_add(w, FLOW_RANGE);
 
-		*event = (struct flow_event){
+		*range = (struct flow_event){
 			.time = time,
 			.start = w->range_start,
 			.from = from,
 			.to = to,
-			.instructions = (uint32_t)(part->totals.instructions - w->range_instructions),
+			.instructions = (uint32_t)(chunk->totals.instructions - w->range_instructions),
 			.kind = FLOW_RANGE,
 			.branch = branch,
 			.size = size,
@@ -44,7 +45,7 @@ static inline void run_and_branch(struct walker *w, uint64_t to, uint64_t time)
 {
 	const struct block *block = w->block;
 
-	w->part->totals.instructions += block->instructions;
+	w->chunk->totals.instructions += block->instructions;
 	end_range(w, block->kind, walker_address(w) + block->size - block->last_size, block->last_size, to,
 		  time);
 }
@@ -53,7 +54,7 @@ static void cut_range(struct walker *w, uint64_t time)
 {
 	uint64_t address = walker_address(w);
 
-	if (w->part->totals.instructions != w->range_instructions)
+	if (w->chunk->totals.instructions != w->range_instructions)
 		end_range(w, BRANCH_NONE, address, 0, 0, time);
 	start_range(w, address);
 }
@@ -65,7 +66,7 @@ static inline struct block *block_at_edge(struct walker *w, unsigned edge)
 	if (likely(next))
 		return next;
 	next = walker_block(w, edge == EDGE_TAKEN ? block->target : block->offset + block->size);
-	/* A branch to address 0 is not counted, and the sprint does not know that. */
+	/* A branch to address 0 is not counted, and the fast path does not know that. */
 	if (next != &w->nowhere && next->offset + w->place.code.bias)
 		block->next[edge] = next;
 	return next;
@@ -75,24 +76,24 @@ static inline uint64_t direct_target(const struct walker *w)
 {
 	uint64_t address = w->block->target + w->place.code.bias;
 
-	return unlikely(w->place.view->mode) ? (uint32_t)address : address;
+	return unlikely(w->place.section->mode) ? (uint32_t)address : address;
 }
 
 /* Says of the range with this index what kind of place it has led to. */
 static inline void note_entrance(struct walker *w, size_t index)
 {
-	if (!w->skip_ranges && index < w->part->count)
-		w->part->events[index].flags |= w->block->entrance;
+	if (!w->skip_ranges && index < w->chunk->count)
+		w->chunk->events[index].flags |= w->block->entrance;
 }
 
 static inline void take_direct(struct walker *w, uint64_t time)
 {
 	struct block *next = block_at_edge(w, EDGE_TAKEN);
-	size_t index = w->part->count;
+	size_t index = w->chunk->count;
 
 	if (w->block->kind != BRANCH_CALL && (next->entrance & w->thinning)) {
-		w->part->totals.instructions += w->block->instructions;
-		w->part->totals.branches++;
+		w->chunk->totals.instructions += w->block->instructions;
+		w->chunk->totals.branches++;
 	} else {
 		run_and_branch(w, direct_target(w), time);
 	}
@@ -102,14 +103,14 @@ static inline void take_direct(struct walker *w, uint64_t time)
 
 static inline void fall_through(struct walker *w)
 {
-	w->part->totals.instructions += w->block->instructions;
+	w->chunk->totals.instructions += w->block->instructions;
 	w->block = block_at_edge(w, EDGE_ONWARD);
 }
 
 static inline void push_return(struct walker *w)
 {
 	w->returns[w->return_top++ % RETURN_STACK_SIZE] = (struct return_address){
-		.address = walker_address(w) + w->block->size, .call = w->block, .view = w->place.view};
+		.address = walker_address(w) + w->block->size, .call = w->block, .section = w->place.section};
 	w->return_count += w->return_count < RETURN_STACK_SIZE;
 }
 
@@ -123,32 +124,32 @@ static inline const struct return_address *pop_return(struct walker *w)
 
 static struct progress progress_now(const struct walker *w)
 {
-	const struct flow_part *part = w->part;
+	const struct flow_chunk *chunk = w->chunk;
 
-	return (struct progress){part->count, part->totals.instructions, part->totals.branches,
+	return (struct progress){chunk->count, chunk->totals.instructions, chunk->totals.branches,
 				 w->state.switch_index, walker_address(w)};
 }
 
 static void take_back_to(struct walker *w, const struct progress *progress)
 {
-	w->part->count = progress->event_count;
+	w->chunk->count = progress->event_count;
 	w->left_out_at = 0;
-	w->part->totals.instructions = progress->instructions;
-	w->part->totals.branches = progress->branches;
+	w->chunk->totals.instructions = progress->instructions;
+	w->chunk->totals.branches = progress->branches;
 	w->state.switch_index = progress->switch_index;
 }
 
 /* The wait is part of this range, so what led up to it is dated before the wait. */
 static void pass_halt(struct walker *w)
 {
-	struct flow_part *part = w->part;
+	struct flow_chunk *chunk = w->chunk;
 
-	for (size_t i = part->count; i > 0 && part->events[i - 1].time > w->time; i--)
-		part->events[i - 1].time = w->time;
-	w->time = w->step->time;
+	for (size_t i = chunk->count; i > 0 && chunk->events[i - 1].time > w->time; i--)
+		chunk->events[i - 1].time = w->time;
+	w->time = w->event->time;
 	cut_range(w, w->time);
-	if (!w->skip_ranges && part->count)
-		part->events[part->count - 1].flags |= FLOW_HALTED;
+	if (!w->skip_ranges && chunk->count)
+		chunk->events[chunk->count - 1].flags |= FLOW_HALTED;
 }
 
 static enum gap_cause pass_special(struct walker *w)
@@ -211,52 +212,52 @@ static inline bool is_indirect(unsigned kind)
 	return kind == BRANCH_INDIRECT_JUMP || (kind >= BRANCH_INDIRECT_CALL && kind <= BRANCH_FAR);
 }
 
-/* Goes to the address that a step gives. */
-static inline enum gap_cause arrive(struct walker *w, const struct step *step)
+/* Goes to the address that a trace event gives. */
+static inline enum gap_cause arrive(struct walker *w, const struct trace_event *event)
 {
-	const struct view *view = w->place.view;
-	uint64_t offset = step->ip - w->place.code.bias;
+	const struct code_section *section = w->place.section;
+	uint64_t offset = event->ip - w->place.code.bias;
 
-	w->time = step->time;
-	if (unlikely(step->flags & STEP_IN_GUEST))
+	w->time = event->time;
+	if (unlikely(event->flags & EVENT_IN_GUEST))
 		return GAP_GUEST;
-	if (likely(view && offset - view->start < view->size && view->mode == step->mode &&
+	if (likely(section && offset - section->start < section->size && section->mode == event->mode &&
 		   w->time < w->deadline)) {
-		w->block = hashmap_get(&view->blocks, offset);
+		w->block = hashmap_get(&section->blocks, offset);
 		if (unlikely(!w->block))
 			w->block = walker_block(w, offset);
 	} else {
 		walker_follow_switches(w, false);
-		walker_go_to(w, step->ip, step->mode);
+		walker_go_to(w, event->ip, event->mode);
 	}
 	w->anchor = progress_now(w);
 	return GAP_NONE;
 }
 
-static inline enum gap_cause take_indirect(struct walker *w, const struct step *step)
+static inline enum gap_cause take_indirect(struct walker *w, const struct trace_event *event)
 {
-	const struct view *view = w->place.view;
+	const struct code_section *section = w->place.section;
 	struct block *branch = w->block;
-	size_t index = w->part->count;
+	size_t index = w->chunk->count;
 
 	if (branch->kind == BRANCH_INDIRECT_CALL)
 		push_return(w);
 	else if (branch->kind == BRANCH_RETURN)
 		pop_return(w); /* as the CPU does, although this return was not compressed */
-	run_and_branch(w, step->flags & STEP_IN_GUEST ? 0 : step->ip, step->time);
+	run_and_branch(w, event->flags & EVENT_IN_GUEST ? 0 : event->ip, event->time);
 
-	enum gap_cause cause = arrive(w, step);
+	enum gap_cause cause = arrive(w, event);
 
 	if (cause == GAP_NONE)
 		note_entrance(w, index);
-	if (cause == GAP_NONE && w->place.view == view && w->block != &w->nowhere)
+	if (cause == GAP_NONE && w->place.section == section && w->block != &w->nowhere)
 		branch->next[EDGE_TAKEN] = w->block;
 	return cause;
 }
 
 static inline bool is_call_here(const struct walker *w, const struct return_address *entry)
 {
-	return entry->view == w->place.view &&
+	return entry->section == w->place.section &&
 	       entry->call->offset + entry->call->size + w->place.code.bias == entry->address;
 }
 
@@ -267,7 +268,7 @@ static inline enum gap_cause take_compressed_return(struct walker *w, uint64_t t
 	if (unlikely(!entry))
 		return w->last_gap.cause != GAP_NONE ? w->last_gap.cause : GAP_MISMATCH;
 
-	size_t index = w->part->count;
+	size_t index = w->chunk->count;
 
 	run_and_branch(w, entry->address, time);
 	if (!is_call_here(w, entry))
@@ -283,30 +284,30 @@ static inline enum gap_cause take_compressed_return(struct walker *w, uint64_t t
 /* Some CPUs go on filling a TNT packet past an indirect branch, and send its TIP afterwards. */
 static enum gap_cause take_deferred(struct walker *w)
 {
-	if (w->step + 1 == w->steps_end || w->step[1].kind != STEP_TARGET)
+	if (w->event + 1 == w->events_end || w->event[1].kind != EVENT_TARGET)
 		return GAP_MISMATCH;
-	return take_indirect(w, ++w->step);
+	return take_indirect(w, ++w->event);
 }
 
-/* Follows one block towards the next of a step's outcomes, of which `left` remain. */
-static enum gap_cause follow_block(struct walker *w, const struct step *step, unsigned *left)
+/* Follows one block towards the next of a trace event's outcomes, of which `left` remain. */
+static enum gap_cause follow_block(struct walker *w, const struct trace_event *event, unsigned *left)
 {
 	unsigned kind = w->block->kind;
-	uint64_t time = w->step->time;
+	uint64_t time = w->event->time;
 
 	if (kind == BRANCH_CONDITIONAL) {
-		if (step->bits >> --*left & 1)
+		if (event->bits >> --*left & 1)
 			take_direct(w, time);
 		else
 			fall_through(w);
 		return GAP_NONE;
 	}
 	if (kind == BRANCH_RETURN && w->recording->manifest.pt.return_compression)
-		return step->bits >> --*left & 1 ? take_compressed_return(w, time) : GAP_MISMATCH;
+		return event->bits >> --*left & 1 ? take_compressed_return(w, time) : GAP_MISMATCH;
 	if (is_indirect(kind))
 		return take_deferred(w);
 	/* Before its first outcome, a packet says nothing about the time. */
-	return pass_block(w, *left < step->count ? time : w->time);
+	return pass_block(w, *left < event->count ? time : w->time);
 }
 
 /* The kernel single-steps a probed instruction in a slot that nobody can read, so a trap ends it. */
@@ -315,11 +316,13 @@ static bool is_probe_slot(const struct walker *w)
 	return w->block->kind == BLOCK_MISSING && mapping_is_probe_slots(w->place.code.region.mapping);
 }
 
-/* The kernel emulates conditional jumps, so an outcome from a slot is a return's. So is a target just after a
- * call. */
-static void recognise_probed_return(struct walker *w, const struct step *step)
+/*
+ * The kernel emulates conditional jumps, so an outcome from a slot is a return's. So is a target just after a
+ * call.
+ */
+static void recognise_probed_return(struct walker *w, const struct trace_event *event)
 {
-	if (step->kind == STEP_TARGET && !walker_is_return_address(w, step->ip, step->mode))
+	if (event->kind == EVENT_TARGET && !walker_is_return_address(w, event->ip, event->mode))
 		return;
 	w->nowhere = (struct block){.offset = w->block->offset,
 				    .size = 1,
@@ -329,32 +332,32 @@ static void recognise_probed_return(struct walker *w, const struct step *step)
 	w->block = &w->nowhere;
 }
 
-/* Follows a STEP_BITS or STEP_TARGET, and as many more of them as the sprint runs on into. */
-static enum gap_cause follow_branches(struct walker *w, const struct step *step)
+/* Follows an EVENT_BITS or EVENT_TARGET, and as many more of them as the fast path runs on into. */
+static enum gap_cause follow_branches(struct walker *w, const struct trace_event *event)
 {
 	enum gap_cause cause = GAP_NONE;
-	unsigned left = step_branches(step);
+	unsigned left = event_branches(event);
 
 	while (left && cause == GAP_NONE) {
-		if (step == w->step) {
-			left = walk_sprint(w, left);
-			step = w->step;
+		if (event == w->event) {
+			left = walk_fast_path(w, left);
+			event = w->event;
 		}
 		if (!left)
 			break;
 		if (unlikely(is_probe_slot(w)))
-			recognise_probed_return(w, step);
-		if (step->kind == STEP_BITS)
-			cause = follow_block(w, step, &left);
+			recognise_probed_return(w, event);
+		if (event->kind == EVENT_BITS)
+			cause = follow_block(w, event, &left);
 		else if (is_indirect(w->block->kind))
-			return take_indirect(w, step);
+			return take_indirect(w, event);
 		else
 			cause = pass_block(w, w->time);
 	}
-	if (unlikely(cause != GAP_NONE) && step->kind == STEP_BITS) {
-		w->spent = w->step;
-		w->dropped = left ? step : NULL;
-		w->unspent = (unsigned)__builtin_popcountll(step->bits & ((1ULL << left) - 1)) +
+	if (unlikely(cause != GAP_NONE) && event->kind == EVENT_BITS) {
+		w->spent = w->event;
+		w->dropped = left ? event : NULL;
+		w->unspent = (unsigned)__builtin_popcountll(event->bits & ((1ULL << left) - 1)) +
 			     (w->block->kind == BRANCH_RETURN);
 	}
 	return cause;
@@ -371,7 +374,7 @@ static int instructions_before(struct walker *w, uint64_t address)
 		return 1;
 	if (distance >= w->block->size)
 		return -1;
-	return block_instructions_before(&w->graph, w->place.view, &w->place.code, w->block,
+	return block_instructions_before(&w->graph, w->place.section, &w->place.code, w->block,
 					 w->block->offset + distance);
 }
 
@@ -385,16 +388,16 @@ static enum gap_cause walk_to(struct walker *w, uint64_t address)
 		if (cause != GAP_NONE)
 			return cause;
 	}
-	w->part->totals.instructions += (unsigned)count;
+	w->chunk->totals.instructions += (unsigned)count;
 	if (count)
 		w->block = walker_block(w, address - w->place.code.bias);
 	return GAP_NONE;
 }
 
-static void end_flow(struct walker *w, const struct step *step)
+static void end_flow(struct walker *w, const struct trace_event *event)
 {
-	w->time = step->time;
-	walker_add(w, FLOW_END)->to = step->flags & STEP_IN_GUEST ? 0 : step->ip;
+	w->time = event->time;
+	walker_add(w, FLOW_END)->to = event->flags & EVENT_IN_GUEST ? 0 : event->ip;
 	w->state.flowing = false;
 	w->ended = true;
 }
@@ -438,65 +441,65 @@ static void undo_attempt(struct walker *w, const struct attempt *attempt)
 	walker_go_to(w, attempt->progress.address, attempt->mode);
 }
 
-static enum gap_cause follow_disable(struct walker *w, const struct step *step)
+static enum gap_cause follow_disable(struct walker *w, const struct trace_event *event)
 {
 	struct attempt after_cr3 = {0};
 	enum gap_cause cause = GAP_NONE;
 
-	while (cause == GAP_NONE && !leaves_trace(w, step->ip)) {
+	while (cause == GAP_NONE && !leaves_trace(w, event->ip)) {
 		bool writes_cr3 = w->block->trait == TRAIT_WRITES_CR3;
 
 		cause = pass_block(w, w->time);
-		if (writes_cr3 && !step->ip && !after_cr3.progress.address)
+		if (writes_cr3 && !event->ip && !after_cr3.progress.address)
 			after_cr3 = begin_attempt(w);
 	}
 
 	/* The kernel writes CR3 on its way out to user mode, so only failing that was it a CR3 filter. */
 	if (after_cr3.progress.address && (cause != GAP_NONE || w->block->kind < BRANCH_SYSCALL)) {
 		undo_attempt(w, &after_cr3);
-		cut_range(w, step->time);
+		cut_range(w, event->time);
 	} else if (cause != GAP_NONE) {
 		return cause;
 	} else {
 		if (w->block->kind == BRANCH_RETURN)
 			pop_return(w);
-		run_and_branch(w, 0, step->time);
+		run_and_branch(w, 0, event->time);
 	}
-	end_flow(w, step);
+	end_flow(w, event);
 	return GAP_NONE;
 }
 
-enum gap_cause walk_interrupt(struct walker *w, const struct step *step)
+enum gap_cause walk_interrupt(struct walker *w, const struct trace_event *event)
 {
-	bool leaves = step->flags & STEP_LEAVES;
+	bool leaves = event->flags & EVENT_LEAVES;
 
-	end_range(w, step->flags & STEP_ABORTS ? BRANCH_ABORT : BRANCH_INTERRUPT, walker_address(w), 0,
-		  leaves || (step->flags & STEP_IN_GUEST) ? 0 : step->ip, step->time);
+	end_range(w, event->flags & EVENT_ABORTS ? BRANCH_ABORT : BRANCH_INTERRUPT, walker_address(w), 0,
+		  leaves || (event->flags & EVENT_IN_GUEST) ? 0 : event->ip, event->time);
 	if (!leaves)
-		return arrive(w, step);
+		return arrive(w, event);
 	if (unlikely(w->unmarked_guests) &&
 	    guest_syncs_is_vcpu(w->unmarked_guests, w->cpu->switches[w->state.switch_index].task.tid))
-		w->vcpu_left_at = step->at;
-	end_flow(w, step);
+		w->vcpu_left_at = event->at;
+	end_flow(w, event);
 	return GAP_NONE;
 }
 
-static enum gap_cause follow_async(struct walker *w, const struct step *step)
+static enum gap_cause follow_async(struct walker *w, const struct trace_event *event)
 {
 	struct attempt attempt = begin_attempt(w);
-	enum gap_cause cause = walk_to(w, step->at);
+	enum gap_cause cause = walk_to(w, event->at);
 
 	/* Erratum BDM64: the branch before an abort may have been logged wrongly. */
-	if (cause != GAP_NONE && (step->flags & STEP_ABORTS) && (step->flags & STEP_DUBIOUS))
+	if (cause != GAP_NONE && (event->flags & EVENT_ABORTS) && (event->flags & EVENT_DUBIOUS))
 		undo_attempt(w, &attempt);
 	else if (cause != GAP_NONE)
 		return cause;
 
 	/* Erratum SKD022: entering a guest sends a FUP, although the instruction does run. */
-	if ((step->flags & STEP_LEAVES) && (step->flags & STEP_DUBIOUS) && w->block->instructions == 1 &&
+	if ((event->flags & EVENT_LEAVES) && (event->flags & EVENT_DUBIOUS) && w->block->instructions == 1 &&
 	    w->block->trait == TRAIT_ENTERS_GUEST)
-		return follow_disable(w, step);
-	return walk_interrupt(w, step);
+		return follow_disable(w, event);
+	return walk_interrupt(w, event);
 }
 
 static enum gap_cause follow_paging(struct walker *w)
@@ -519,57 +522,57 @@ bool walk_to_cr3_write(struct walker *w)
 	return true;
 }
 
-static enum gap_cause follow_closing_sync(struct walker *w, const struct step *step)
+static enum gap_cause follow_closing_sync(struct walker *w, const struct trace_event *event)
 {
 	/* Whatever cut the PSB+ short is the next segment's to report. */
-	if (step->flags & STEP_UNSURE) {
+	if (event->flags & EVENT_UNSURE) {
 		walk_cut(w);
 		w->state.flowing = false;
 		return GAP_NONE;
 	}
-	if (!step->ip)
+	if (!event->ip)
 		return GAP_PAUSED;
 
-	enum gap_cause cause = walk_to(w, step->ip);
+	enum gap_cause cause = walk_to(w, event->ip);
 
 	if (cause == GAP_NONE)
-		cut_range(w, step->time);
+		cut_range(w, event->time);
 	return cause;
 }
 
-static inline enum gap_cause follow(struct walker *w, const struct step *step)
+static inline enum gap_cause follow(struct walker *w, const struct trace_event *event)
 {
-	switch (step->kind) {
-	case STEP_BITS:
-	case STEP_TARGET:
-		return follow_branches(w, step);
-	case STEP_ASYNC:
-		return follow_async(w, step);
-	case STEP_DISABLE:
-		return follow_disable(w, step);
-	case STEP_PASS:
-		return walk_to(w, step->ip);
-	case STEP_PAGING:
+	switch (event->kind) {
+	case EVENT_BITS:
+	case EVENT_TARGET:
+		return follow_branches(w, event);
+	case EVENT_ASYNC:
+		return follow_async(w, event);
+	case EVENT_DISABLE:
+		return follow_disable(w, event);
+	case EVENT_PASS:
+		return walk_to(w, event->ip);
+	case EVENT_PAGING:
 		return follow_paging(w);
-	case STEP_SYNC:
-		return follow_closing_sync(w, step);
-	case STEP_ENABLE:
+	case EVENT_SYNC:
+		return follow_closing_sync(w, event);
+	case EVENT_ENABLE:
 		return GAP_PAUSED; /* it was switched off without a word */
-	case STEP_OVERFLOW:
+	case EVENT_OVERFLOW:
 		return GAP_OVERFLOW;
 	default:
-		return step->cause;
+		return event->cause;
 	}
 }
 
-enum gap_cause walk_steps(struct walker *w)
+enum gap_cause walk_events(struct walker *w)
 {
-	for (; w->step < w->steps_end; w->step++) {
-		enum gap_cause cause = follow(w, w->step);
+	for (; w->event < w->events_end; w->event++) {
+		enum gap_cause cause = follow(w, w->event);
 
 		if (unlikely(cause != GAP_NONE || !w->state.flowing))
 			return cause;
-		w->time = w->step->time;
+		w->time = w->event->time;
 		if (unlikely(w->time >= w->deadline))
 			walker_refresh(w);
 	}

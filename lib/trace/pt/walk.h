@@ -1,16 +1,18 @@
-/* Following steps while the flow is known. A function here returns why it could not, or GAP_NONE. */
+/* Following trace events while the flow is known. A function here returns why it could not, or GAP_NONE. */
 #pragma once
 
 #include "lib/trace/pt/walker.h"
 
-/* Follows steps from walker->step on, until the flow ends or is lost at walker->step, or there are no more.
+/*
+ * Follows trace events from walker->event on, until the flow ends or is lost at walker->event, or there are
+ * no more.
  */
-enum gap_cause walk_steps(struct walker *walker);
+enum gap_cause walk_events(struct walker *walker);
 
 /* Starts a range at the walker's place, whose address a packet gave. */
 void walk_start(struct walker *walker);
-/* Takes the interrupt of a STEP_ASYNC, at the walker's place. */
-enum gap_cause walk_interrupt(struct walker *walker, const struct step *step);
+/* Takes the interrupt of an EVENT_ASYNC, at the walker's place. */
+enum gap_cause walk_interrupt(struct walker *walker, const struct trace_event *event);
 /* Returns whether the walk comes to a write to CR3 before it needs any trace. */
 bool walk_to_cr3_write(struct walker *walker);
 /* Ends the range before the walker's place. */
