@@ -20,7 +20,6 @@ liblookback_a_SOURCES += lib/analysis/samples/waits.c lib/analysis/samples/waits
 
 liblookback_a_SOURCES += lib/calls/calls.c lib/calls/calls.h
 liblookback_a_SOURCES += lib/calls/continuity.c lib/calls/continuity.h
-liblookback_a_SOURCES += lib/calls/function-bounds.c lib/calls/function-bounds.h
 liblookback_a_SOURCES += lib/calls/functions.c lib/calls/functions.h
 liblookback_a_SOURCES += lib/calls/rules.c lib/calls/rules.h
 liblookback_a_SOURCES += lib/calls/stack.c lib/calls/stack.h
@@ -55,6 +54,7 @@ liblookback_a_SOURCES += lib/input/import.c
 liblookback_a_SOURCES += lib/input/open.c
 liblookback_a_SOURCES += lib/input/snapshot.c lib/input/snapshot.h
 liblookback_a_SOURCES += lib/input/snapshot-limits.c lib/input/snapshot-limits.h
+liblookback_a_SOURCES += lib/input/switches.c lib/input/switches.h
 
 liblookback_a_SOURCES += lib/input/perf/binary.c lib/input/perf/binary.h
 liblookback_a_SOURCES += lib/input/perf/code.c lib/input/perf/code.h
@@ -99,7 +99,6 @@ liblookback_a_SOURCES += lib/model/recording.c lib/model/recording.h
 liblookback_a_SOURCES += lib/model/sample-weight.c lib/model/sample-weight.h
 liblookback_a_SOURCES += lib/model/samples.c lib/model/samples.h
 liblookback_a_SOURCES += lib/model/shortage.c lib/model/shortage.h
-liblookback_a_SOURCES += lib/model/switches.c lib/model/switches.h
 liblookback_a_SOURCES += lib/model/task-name.c lib/model/task-name.h
 
 liblookback_a_SOURCES += lib/symbols/debug-file.c lib/symbols/debug-file.h
@@ -107,6 +106,7 @@ liblookback_a_SOURCES += lib/symbols/debug-info.c lib/symbols/debug-info.h
 liblookback_a_SOURCES += lib/symbols/debug-lines.c lib/symbols/debug-lines.h
 liblookback_a_SOURCES += lib/symbols/debug-server.c lib/symbols/debug-server.h
 liblookback_a_SOURCES += lib/symbols/demangle.c lib/symbols/demangle.h
+liblookback_a_SOURCES += lib/symbols/function-bounds.c lib/symbols/function-bounds.h
 liblookback_a_SOURCES += lib/symbols/symbols.c lib/symbols/symbols.h
 
 liblookback_a_SOURCES += lib/trace/block-graph.c lib/trace/block-graph.h

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
-#include "lib/calls/function-bounds.h"
+#include "lib/symbols/function-bounds.h"
 
 enum { CACHE_BITS = 15, EVENT_MAX = 64, PADDING_MAX = 64 };
 

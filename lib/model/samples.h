@@ -1,7 +1,7 @@
 /* A CPU's samples. Those of hundreds of CPUs take much memory, so a reader may keep only the few it needs. */
 #pragma once
 
-#include "lib/model/switches.h"
+#include "lib/input/switches.h"
 
 /* Appends to the samples or the waits. Returns how many records were malformed, or -ENOMEM. */
 ssize_t samples_read(struct recording_cpu *cpu, enum stream_kind kind, const struct record_run *run);

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "lib/calls/function-bounds.h"
+#include "lib/symbols/function-bounds.h"
 #include "lib/trace/instruction.h"
 
 bool call_site_before(const struct code_context *context, uint16_t machine, uint64_t address,

@@ -1,4 +1,4 @@
-#include "lib/model/switches.h"
+#include "lib/input/switches.h"
 
 static const struct task_id UNKNOWN = {TASK_UNKNOWN, TASK_UNKNOWN};
 

@@ -1,4 +1,4 @@
-#include "lib/calls/function-bounds.h"
+#include "lib/symbols/function-bounds.h"
 
 #include <dwarf.h>
 
