@@ -9,11 +9,14 @@ libclient_a_SOURCES += client/cli-help.c
 libclient_a_SOURCES += client/cli-table.c client/cli-table.h
 libclient_a_SOURCES += client/heap.c client/heap.h
 libclient_a_SOURCES += client/out-file.c client/out-file.h
+libclient_a_SOURCES += client/time-limit.c client/time-limit.h
 
 libclient_a_SOURCES += client/commands/check.c
+libclient_a_SOURCES += client/commands/import.c
 libclient_a_SOURCES += client/commands/json.c client/commands/json.h
 libclient_a_SOURCES += client/commands/locate.c client/commands/locate.h
 libclient_a_SOURCES += client/commands/reading.c client/commands/reading.h
+libclient_a_SOURCES += client/commands/recover.c
 libclient_a_SOURCES += client/commands/sampled.c client/commands/sampled.h
 
 libclient_a_SOURCES += client/commands/calls/command.c client/commands/calls/command.h

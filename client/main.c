@@ -2,6 +2,7 @@
 
 #include "client/cli-table.h"
 #include "client/selftest/workload.h"
+#include "client/time-limit.h"
 #include "client/tty/output.h"
 
 static struct cli cli;
@@ -21,6 +22,7 @@ int main(int argc, char **argv)
 {
 	workload_run_if_asked(argc, argv);
 	output_init();
+	time_limit_install();
 	json_set_alloc_funcs(allocate_or_exit, free);
 
 	int status = cli_parse(argc, argv, &cli);

@@ -8,7 +8,6 @@
 #include "common/format/archive/archive.h"
 #include "lib/input/snapshot.h"
 #include "lib/model/local-file.h"
-#include "lib/model/shortage.h"
 
 /* Returns 0 for a file that may be replaced, or else -EEXIST, or why that cannot be told. */
 static int check_content(int fd, const char *path, bool for_import, struct error *error)
@@ -184,12 +183,12 @@ static int put_in_place(struct out_file *file)
 
 int out_file_commit(struct out_file *file, struct error *error)
 {
-	int r = shortage_check(error);
-
 	/* main() flushes standard output, and knows that a closed pipe is no failure. */
-	if (r < 0 || file->stream == stdout)
-		return r;
-	r = flush(file);
+	if (file->stream == stdout)
+		return 0;
+
+	int r = flush(file);
+
 	if (r >= 0 && file->replaces) {
 		r = spare_evidence(file->path, file->fd, file->is_import, error);
 		if (r != 0)

@@ -50,10 +50,12 @@ liblookback_a_SOURCES += lib/export/trim/journal.c
 liblookback_a_SOURCES += lib/export/trim/streams.c
 liblookback_a_SOURCES += lib/export/trim/trim.c lib/export/trim/trim.h
 
-liblookback_a_SOURCES += lib/input/import.c
-liblookback_a_SOURCES += lib/input/open.c
+liblookback_a_SOURCES += lib/input/import.c lib/input/import.h
+liblookback_a_SOURCES += lib/input/open.c lib/input/open.h
+liblookback_a_SOURCES += lib/input/samples.c lib/input/samples.h
 liblookback_a_SOURCES += lib/input/snapshot.c lib/input/snapshot.h
 liblookback_a_SOURCES += lib/input/snapshot-limits.c lib/input/snapshot-limits.h
+liblookback_a_SOURCES += lib/input/streams.c lib/input/streams.h
 liblookback_a_SOURCES += lib/input/switches.c lib/input/switches.h
 
 liblookback_a_SOURCES += lib/input/perf/binary.c lib/input/perf/binary.h
@@ -79,7 +81,7 @@ liblookback_a_SOURCES += lib/input/vmcore/kernel-code.c
 liblookback_a_SOURCES += lib/input/vmcore/kernel-log.c lib/input/vmcore/kernel-log.h
 liblookback_a_SOURCES += lib/input/vmcore/kernel-symbols.c lib/input/vmcore/kernel-symbols.h
 liblookback_a_SOURCES += lib/input/vmcore/loaded-code.c lib/input/vmcore/loaded-code.h
-liblookback_a_SOURCES += lib/input/vmcore/recover.c
+liblookback_a_SOURCES += lib/input/vmcore/recover.c lib/input/vmcore/recover.h
 liblookback_a_SOURCES += lib/input/vmcore/recovery.h
 liblookback_a_SOURCES += lib/input/vmcore/scan.c lib/input/vmcore/scan.h
 liblookback_a_SOURCES += lib/input/vmcore/scan-search.c
@@ -98,8 +100,8 @@ liblookback_a_SOURCES += lib/model/query.c lib/model/query.h
 liblookback_a_SOURCES += lib/model/recording.c lib/model/recording.h
 liblookback_a_SOURCES += lib/model/sample-weight.c lib/model/sample-weight.h
 liblookback_a_SOURCES += lib/model/samples.c lib/model/samples.h
-liblookback_a_SOURCES += lib/model/shortage.c lib/model/shortage.h
 liblookback_a_SOURCES += lib/model/task-name.c lib/model/task-name.h
+liblookback_a_SOURCES += lib/model/shortage.h
 
 liblookback_a_SOURCES += lib/symbols/debug-file.c lib/symbols/debug-file.h
 liblookback_a_SOURCES += lib/symbols/debug-info.c lib/symbols/debug-info.h

@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 
 #include "common/base/parse.h"
-#include "common/format/snapshot-name.h"
 
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_"

@@ -3,6 +3,9 @@
 
 #include "common/base/util.h"
 
+/* Where lookback-gateway listens, unless it is told otherwise. */
+#define DEFAULT_PORT 7457
+
 enum { ADDRESS_HOST_MAX = 253 };
 
 struct address {

@@ -35,7 +35,7 @@ static void *work(void *argument)
 	return NULL;
 }
 
-int run_side_by_side(unsigned threads, size_t count, int (*job)(void *context, size_t index), void *context)
+int parallel_for(unsigned threads, size_t count, int (*job)(void *context, size_t index), void *context)
 {
 	struct row row = {.job = job, .context = context, .count = count};
 	size_t wanted = MIN((size_t)choose_threads(threads), count), started = 0;

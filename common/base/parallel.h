@@ -8,4 +8,4 @@ enum { THREADS_MAX = 64 };
 /* 0 wanted means one for each CPU that this process may use. */
 unsigned choose_threads(unsigned wanted);
 /* Runs the job for each index, on the caller's thread too. Returns 0, or the error of one that failed. */
-int run_side_by_side(unsigned threads, size_t count, int (*job)(void *context, size_t index), void *context);
+int parallel_for(unsigned threads, size_t count, int (*job)(void *context, size_t index), void *context);

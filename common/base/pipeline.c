@@ -73,6 +73,6 @@ int pipeline_run(unsigned threads, const struct pipeline_ops *ops, void *context
 			     .room = PTHREAD_COND_INITIALIZER,
 			     .slots = 2 * (size_t)threads};
 
-	run_side_by_side(threads, threads, serve, &p);
+	parallel_for(threads, threads, serve, &p);
 	return p.result;
 }

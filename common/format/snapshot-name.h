@@ -7,8 +7,6 @@
 #define DEFAULT_SOCKET "/run/lookback/control.sock"
 /* Besides root, its members may use the socket and read snapshots. */
 #define ACCESS_GROUP "lookback"
-/* Where lookback-gateway listens, unless it is told otherwise. */
-#define DEFAULT_PORT 7457
 /* The kind and the reason of what is recovered from a crash dump. Rotation removes such files last. */
 #define KERNEL_CRASH "kernel-crash"
 /* The reason of an automatic snapshot is this and its trigger's name. */

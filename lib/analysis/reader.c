@@ -1,9 +1,8 @@
 #include "lib/analysis/reader.h"
 
+#include "lib/input/open.h"
 #include <assert.h>
 #include <fcntl.h>
-
-#include "lib/model/shortage.h"
 
 static PRINTF_LIKE(1, 2) void ignore_warning(const char *format UNUSED, ...)
 {
@@ -43,11 +42,8 @@ static int start_symbolizer(struct reader *reader, struct error *error)
 
 int reader_check(const struct reader *reader, struct error *error)
 {
-	struct recording_input *input = reader->recording->input;
-	int r = shortage_check(error);
+	int r = recording_check(reader->recording, error);
 
-	if (r >= 0 && input && input->check_limits)
-		r = input->check_limits(input, error);
 	return r < 0 ? error_wrap(error, r, "%s", reader->path) : 0;
 }
 

@@ -3,7 +3,7 @@
 #include "client/commands/sampled.h"
 #include "client/heap.h"
 #include "client/tty/output.h"
-#include "lib/model/samples.h"
+#include "lib/input/samples.h"
 
 /* Past it, lines go to a temporary file. Many CPUs leave less room for them. */
 #define LINES_MEMORY_MAX(cpu_count) ((cpu_count) <= CPUS_FEW ? 96 * MIB : 32 * MIB)

@@ -1,13 +1,12 @@
-/* `lookback import`: a snapshot from a bare Intel PT stream and the code that it ran. */
+#include "lib/input/import.h"
+
+#include <assert.h>
 #include <fcntl.h>
 #include <gelf.h>
 
-#include "client/cli.h"
-#include "client/out-file.h"
 #include "common/base/io.h"
 #include "common/base/text.h"
 #include "common/format/archive/archive.h"
-#include "common/format/snapshot-writer.h"
 #include "lib/input/perf/lanes.h"
 #include "lib/model/local-file.h"
 #include "lib/trace/pt/packets.h"
@@ -18,56 +17,8 @@ DEFINE_CLEANUP(Elf *, elf_end)
 /* The trace names no task, and 0 would be the idle one. */
 enum { IMPORTED_PID = 1, PAGE = 4096 };
 
-struct placement {
-	char *path;
-	bool has_address;
-	uint64_t address;
-};
-
-static void placement_done(struct placement *placement)
+static int open_input(const char *path, struct stat *status, struct error *error)
 {
-	free(placement->path);
-}
-
-/* A file's own name may hold an @, so only a number after the last one counts. */
-static int parse_placement(const char *text, struct placement *placement)
-{
-	const char *at = strrchr(text, '@'), *digits = at ? at + 1 : "";
-
-	if (strncasecmp(digits, "0x", 2) == 0)
-		digits += 2;
-
-	size_t count = strspn(digits, "0123456789abcdefABCDEF");
-
-	placement->has_address = at && count && count <= 16 && !digits[count];
-	placement->address = placement->has_address ? strtoull(digits, NULL, 16) : 0;
-	placement->path = placement->has_address ? strndup(text, (size_t)(at - text)) : strdup(text);
-	return placement->path ? 0 : -ENOMEM;
-}
-
-static bool parse_cpu_model(const char *text, struct pt_info *pt)
-{
-	uint64_t numbers[3];
-	char copy[64], *rest = copy;
-
-	if ((size_t)snprintf(copy, sizeof(copy), "%s", text) >= sizeof(copy))
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if (!rest || parse_u64(strsep(&rest, "/"), &numbers[i]) < 0)
-			return false;
-	pt->family = (uint16_t)numbers[0];
-	pt->model = (uint8_t)numbers[1];
-	pt->stepping = (uint8_t)numbers[2];
-	return !rest && numbers[0] <= UINT16_MAX && numbers[1] <= UINT8_MAX && numbers[2] <= UINT8_MAX;
-}
-
-static int open_input(const char *path, const char *output, struct stat *status, struct error *error)
-{
-	int r = out_file_spare_import_input(output, path, error);
-
-	if (r < 0)
-		return r;
-
 	CLEANUP(closep) int fd = local_file_open(AT_FDCWD, path, status, error);
 
 	if (fd < 0)
@@ -115,7 +66,7 @@ static int add_map(struct snapshot_parts *parts, const char *name, uint64_t id, 
 	return journal_append(&parts->journal, &map, sizeof(map), name, strlen(name) + 1);
 }
 
-static int add_raw(struct snapshot_parts *parts, const struct placement *placement, uint64_t id, int fd,
+static int add_raw(struct snapshot_parts *parts, const struct imported_code *code, uint64_t id, int fd,
 		   const struct stat *status)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
@@ -128,11 +79,11 @@ static int add_raw(struct snapshot_parts *parts, const struct placement *placeme
 	    (r = object_add_extent(builder, EXTENT_CODE, 0, 0, bytes.data, bytes.size)) < 0 ||
 	    (r = object_builder_finish(builder, &image)) < 0 || (r = add_image(parts, &image, id)) < 0)
 		return r;
-	return add_map(parts, placement->path, id, placement->address, bytes.size, 0);
+	return add_map(parts, code->path, id, code->address, bytes.size, 0);
 }
 
 /* BASE is where the page of the lowest segment goes: the start of the file's first line in /proc/PID/maps. */
-static uint64_t find_bias(Elf *elf, const struct placement *placement)
+static uint64_t find_bias(Elf *elf, const struct imported_code *code)
 {
 	uint64_t lowest = UINT64_MAX;
 	GElf_Phdr segment;
@@ -140,10 +91,10 @@ static uint64_t find_bias(Elf *elf, const struct placement *placement)
 	for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
 		if (segment.p_type == PT_LOAD)
 			lowest = MIN(lowest, segment.p_vaddr & ~(uint64_t)(PAGE - 1));
-	return placement->has_address ? placement->address - lowest : 0;
+	return code->has_address ? code->address - lowest : 0;
 }
 
-static int add_elf(struct snapshot_parts *parts, const struct placement *placement, uint64_t id, int fd,
+static int add_elf(struct snapshot_parts *parts, const struct imported_code *code, uint64_t id, int fd,
 		   const struct stat *status)
 {
 	CLEANUP(buffer_done) struct buffer image = {0};
@@ -153,12 +104,12 @@ static int add_elf(struct snapshot_parts *parts, const struct placement *placeme
 	elf_version(EV_CURRENT);
 
 	CLEANUP(elf_endp) Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-	uint64_t bias = find_bias(elf, placement);
+	uint64_t bias = find_bias(elf, code);
 
 	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
 		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) || !segment.p_filesz)
 			continue;
-		r = add_map(parts, placement->path, id, segment.p_vaddr + bias, segment.p_filesz,
+		r = add_map(parts, code->path, id, segment.p_vaddr + bias, segment.p_filesz,
 			    segment.p_offset);
 		if (r < 0)
 			return r;
@@ -168,33 +119,34 @@ static int add_elf(struct snapshot_parts *parts, const struct placement *placeme
 	return add_image(parts, &image, id);
 }
 
-static int add_code(struct snapshot_parts *parts, const struct cli *cli, size_t index, struct error *error)
+static int add_code(struct snapshot_parts *parts, const struct imported_code *code, uint64_t id,
+		    struct error *error)
 {
-	CLEANUP(placement_done) struct placement placement = {0};
 	struct stat status;
+	CLEANUP(closep) int fd = open_input(code->path, &status, error);
 
-	if (parse_placement(cli->import.code[index].text, &placement) < 0)
-		return error_set(error, -ENOMEM, "%m");
-
-	CLEANUP(closep) int fd = open_input(placement.path, cli->output, &status, error);
-
+	assert(code->has_address || !code->raw);
 	if (fd < 0)
 		return fd;
 
-	int r = (cli->import.code[index].raw ? add_raw : add_elf)(parts, &placement, index + 1, fd, &status);
+	int r = (code->raw ? add_raw : add_elf)(parts, code, id, fd, &status);
 
 	if (r == -ENOEXEC)
-		return error_set(error, r, "%s: not an ELF file with an executable segment", placement.path);
+		return error_set(error, r, "%s: not an ELF file with an executable segment", code->path);
 	if (r == -ERANGE)
-		return error_set(error, r, "%s: it does not fit at that address", placement.path);
-	return r < 0 ? error_set(error, r, "%s: %m", placement.path) : 0;
+		return error_set(error, r, "%s: it does not fit at that address", code->path);
+	return r < 0 ? error_set(error, r, "%s: %m", code->path) : 0;
 }
 
 /* Nothing tells the TSC's rate, nor its ratio to the clocks of MTC and CYC packets. */
 static int describe_time(struct manifest *manifest, const struct buffer *trace)
 {
+	struct shortage shortage = {0};
+
 	manifest->tsc.mult = 1;
-	manifest->trigger.time = trace_end_time(manifest, trace->data, trace->size);
+	manifest->trigger.time = trace_end_time(manifest, trace->data, trace->size, &shortage);
+	if (shortage.ran_short)
+		return -ENOMEM;
 	manifest->pt.tsc = manifest->trigger.time;
 	manifest->tsc.mult = manifest->pt.tsc;
 	if (!manifest->pt.tsc)
@@ -225,16 +177,15 @@ static int describe(struct manifest *manifest, const struct stat *status)
 		       : -ENOMEM;
 }
 
-static int add_trace(struct snapshot_parts *parts, const struct cli *cli, struct error *error)
+static int add_trace(struct snapshot_parts *parts, const char *path, struct error *error)
 {
 	const struct journal_task task = {
 		{.type = JOURNAL_PROCESS}, IMPORTED_PID, IMPORTED_PID, .comm = "imported"};
 	const struct perf_origin origin = {.pid = IMPORTED_PID, .tid = IMPORTED_PID};
 	CLEANUP(snapshot_streams_done) struct snapshot_streams streams = {0};
 	struct buffer *trace = &streams.of[STREAM_TRACE];
-	const char *path = cli->import.trace;
 	struct stat status;
-	CLEANUP(closep) int fd = open_input(path, cli->output, &status, error);
+	CLEANUP(closep) int fd = open_input(path, &status, error);
 
 	if (fd < 0)
 		return fd;
@@ -254,43 +205,17 @@ static int add_trace(struct snapshot_parts *parts, const struct cli *cli, struct
 	return 0;
 }
 
-static int import(struct snapshot_parts *parts, const struct cli *cli, struct error *error)
+int import_pt(const struct import_sources *sources, struct snapshot_parts *parts, struct error *error)
 {
-	CLEANUP(out_file_done) struct out_file out = {0};
 	int r = pt_require_libipt(TRACE_INTEL_PT, error);
 
+	shortage_begin();
+	parts->manifest.pt.family = sources->family;
+	parts->manifest.pt.model = sources->model;
+	parts->manifest.pt.stepping = sources->stepping;
 	if (r >= 0)
-		r = add_trace(parts, cli, error);
-	for (size_t i = 0; r >= 0 && i < cli->import.code_count; i++)
-		r = add_code(parts, cli, i, error);
-	if (r < 0 || (r = out_file_open(cli->output, &out, error)) < 0 ||
-	    (r = snapshot_write(parts, out.fd, error)) < 0)
-		return r;
-	out.is_import = true;
-	return out_file_commit(&out, error);
-}
-
-int command_import(const struct cli *cli)
-{
-	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
-	struct error error;
-
-	if (!cli->import.trace || !cli->import.cpu_model || !cli->output)
-		return cli_usage_error(cli, "import needs --pt, --cpu-model and -o");
-	if (!parse_cpu_model(cli->import.cpu_model, &parts.manifest.pt))
-		return cli_usage_error(cli,
-				       "--cpu-model takes family/model/stepping, such as 6/85/7, not '%s'",
-				       cli->import.cpu_model);
-	for (size_t i = 0; i < cli->import.code_count; i++) {
-		CLEANUP(placement_done) struct placement placement = {0};
-		const char *text = cli->import.code[i].text;
-
-		if (cli->import.code[i].raw && parse_placement(text, &placement) >= 0 &&
-		    !placement.has_address)
-			return cli_usage_error(cli, "--raw takes FILE@ADDRESS, in hexadecimal, not '%s'",
-					       text);
-	}
-	if (is_stdout(cli->output) && isatty(STDOUT_FILENO))
-		return cli_usage_error(cli, "a snapshot is not written to a terminal");
-	return import(&parts, cli, &error) < 0 ? cli_fail("%s", error.text) : EXIT_SUCCESS;
+		r = add_trace(parts, sources->trace, error);
+	for (size_t i = 0; r >= 0 && i < sources->code_count; i++)
+		r = add_code(parts, &sources->code[i], i + 1, error);
+	return r;
 }

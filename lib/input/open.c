@@ -1,4 +1,5 @@
-/* Chooses the input that reads a path. */
+#include "lib/input/open.h"
+
 #include <fcntl.h>
 
 #include "lib/input/perf/file.h"
@@ -22,6 +23,8 @@ static int open_directory(int folder, const struct recording_options *options, s
 int recording_open_with(const char *path, const struct recording_options *options,
 			struct recording **recording, struct error *error)
 {
+	shortage_begin();
+
 	/* O_NONBLOCK, so that a FIFO is refused and not waited for. */
 	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;

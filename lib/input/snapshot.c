@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/format/archive/archive.h"
 #include "lib/input/snapshot-limits.h"
+#include "lib/input/streams.h"
 
 #define JOURNAL_SIZE_MAX GIB
 
@@ -130,7 +131,7 @@ static int compare_notes(const void *a, const void *b)
 static int add_cpus(struct recording *recording, unsigned threads)
 {
 	size_t noted = recording->damage_count;
-	int r = run_side_by_side(threads, recording->manifest.cpu_count, add_streams, recording);
+	int r = parallel_for(threads, recording->manifest.cpu_count, add_streams, recording);
 
 	if (recording->damage_count > noted)
 		qsort(recording->damage + noted, recording->damage_count - noted, sizeof(char *),

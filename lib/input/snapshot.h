@@ -1,7 +1,7 @@
 /* Snapshot files as an input. */
 #pragma once
 
-#include "lib/model/recording.h"
+#include "lib/input/open.h"
 
 /* Takes over fd, also when it fails. */
 int snapshot_input_open(int fd, const struct recording_options *options, struct recording **recording,

@@ -4,7 +4,6 @@
 
 #include "common/base/hashmap.h"
 #include "common/base/text.h"
-#include "lib/model/shortage.h"
 
 struct image {
 	uint8_t digest[DIGEST_SIZE];
@@ -100,8 +99,7 @@ static enum gap_cause find_object(struct recording *recording, const struct mapp
 		*object = image->object;
 		cause = GAP_NONE;
 	} else if (r == -ENOMEM) {
-		errno = ENOMEM;
-		shortage_note();
+		recording->shortage.ran_short = true;
 		cause = GAP_NO_CODE;
 	} else if (r == -ENOENT && mapping->code->status != CODE_COPIED) {
 		cause = absent;

@@ -6,7 +6,6 @@
 #include <sys/vfs.h>
 
 #include "common/elf/image.h"
-#include "lib/model/shortage.h"
 
 /* Merely opening a device or reading a file of the kernel's can do something, or never return. */
 int local_file_open(int folder, const char *path, struct stat *status, struct error *error)
@@ -40,10 +39,15 @@ int local_file_image(int fd, const struct stat *status, struct buffer *image)
 	if (bytes == MAP_FAILED)
 		return negative_errno();
 
+	errno = 0;
+
 	int r = elf_image_build(bytes, size, OBJECT_IMAGE_MAX, image);
 
 	/* What libelf cannot read is left out of the image. */
-	shortage_note();
+	if (errno == ENOMEM) {
+		buffer_done(image);
+		r = -ENOMEM;
+	}
 	munmap(bytes, size);
 	return r;
 }

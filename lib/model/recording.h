@@ -5,6 +5,8 @@
 #include "common/format/journal/history.h"
 #include "common/format/manifest.h"
 #include "common/format/object.h"
+#include "lib/model/shortage.h"
+#include <pthread.h>
 
 enum { TASK_UNKNOWN = -1 };
 
@@ -80,6 +82,9 @@ struct recording {
 	/* What was found broken, for people. code_find() adds to it, so read it when no decoder runs. */
 	char **damage;
 	size_t damage_count;
+	pthread_mutex_t damage_lock; /* no other lock is taken under it */
+	struct shortage shortage;
+	_Atomic unsigned demangle_timeouts;
 	bool journal_damaged, counts_samples_only;
 	bool dated_late; /* the flow has the time at which its sink stopped, not that at which it ran */
 	enum sample_unit sample_unit;
@@ -87,20 +92,13 @@ struct recording {
 	struct object_table *objects;
 };
 
-struct recording_options {
-	/* For inputs that do not hold their code. Either may be NULL. */
-	const char *symfs;
-	void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2);
-	unsigned threads;         /* 0: one for each CPU of this machine */
-	bool counts_samples_only; /* stacks are dropped until samples_sift(), which saves much memory */
-};
-
-/* A snapshot, or a perf.data file or directory. Succeeds if anything in it can be used. */
-int recording_open_with(const char *path, const struct recording_options *options,
-			struct recording **recording, struct error *error);
-int recording_open(const char *path, struct recording **recording, struct error *error);
 /* Reads all of the input, and adds what is broken to `damage`. Returns 0 or a negative errno. */
 int recording_verify(struct recording *recording);
+/*
+ * Fails if lack of memory or a limit has kept some part from being read so far. Call it once a result is
+ * made, and before it is passed on as whole.
+ */
+int recording_check(const struct recording *recording, struct error *error);
 void recording_free(struct recording *recording);
 DEFINE_CLEANUP(struct recording *, recording_free)
 
@@ -117,13 +115,5 @@ uint64_t recording_break_after(const struct recording_cpu *cpu, uint64_t offset)
  */
 int recording_new(struct manifest *manifest, struct buffer *journal, struct recording_input *input,
 		  struct recording **recording);
-/*
- * Gives a CPU its streams, once. Takes over the blobs, also when it fails. A stream that the manifest has
- * and that is NULL here, or broken, is noted as damage.
- */
-int recording_add_streams(struct recording *recording, size_t cpu_index,
-			  struct blob *streams[static STREAM_KINDS]);
-/* Once every CPU has its streams. */
-int recording_finish(struct recording *recording);
 /* Of several notes that start with the same member's name, the first is kept. */
 int recording_note_damage(struct recording *recording, const char *format, ...) PRINTF_LIKE(2, 3);

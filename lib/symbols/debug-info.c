@@ -6,7 +6,6 @@
 
 #include "common/base/hashmap.h"
 #include "common/base/text.h"
-#include "lib/model/shortage.h"
 #include "lib/symbols/debug-server.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
@@ -201,7 +200,8 @@ static void run_search(struct search *search)
 }
 
 /* With the lock held. NULL if there is nothing to go by. */
-static struct findings *get_findings(struct debug_info *info, const struct code_region *code, enum want want)
+static struct findings *get_findings(struct debug_info *info, const struct code_region *code, enum want want,
+				     struct shortage *shortage)
 {
 	if (!code->object || !object_info(code->object)->build_id_size)
 		return NULL;
@@ -211,7 +211,7 @@ static struct findings *get_findings(struct debug_info *info, const struct code_
 	if (!findings) {
 		findings = calloc(1, sizeof(*findings));
 		if (!findings || hashmap_put(&info->findings, (uintptr_t)code->object, findings) < 0) {
-			shortage_note();
+			shortage->ran_short = true;
 			free(findings);
 			return NULL;
 		}
@@ -227,26 +227,28 @@ static struct findings *get_findings(struct debug_info *info, const struct code_
 	return findings;
 }
 
-struct object *debug_info_symbols(struct debug_info *info, const struct code_region *code)
+struct object *debug_info_symbols(struct debug_info *info, const struct code_region *code,
+				  struct shortage *shortage)
 {
 	/* kallsyms has named all that vmlinux could, and that is a large file to fetch for nothing. */
 	if (!code->region.mapping || code->region.mapping->map->kind == MAP_KIND_KERNEL)
 		return NULL;
 	pthread_mutex_lock(&info->lock);
 
-	const struct findings *findings = get_findings(info, code, WANT_SYMBOLS);
+	const struct findings *findings = get_findings(info, code, WANT_SYMBOLS, shortage);
 
 	pthread_mutex_unlock(&info->lock);
 	return findings ? findings->symbols : NULL;
 }
 
-struct source_line debug_info_line(struct debug_info *info, const struct code_region *code, uint64_t address)
+struct source_line debug_info_line(struct debug_info *info, const struct code_region *code, uint64_t address,
+				   struct shortage *shortage)
 {
 	struct source_line line = {0};
 
 	pthread_mutex_lock(&info->lock);
 
-	const struct findings *findings = get_findings(info, code, WANT_LINES);
+	const struct findings *findings = get_findings(info, code, WANT_LINES, shortage);
 
 	if (findings && findings->lines)
 		line = debug_lines_find(findings->lines, address - code->bias);

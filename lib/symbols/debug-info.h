@@ -22,5 +22,7 @@ void debug_info_free(struct debug_info *info);
 DEFINE_CLEANUP(struct debug_info *, debug_info_free)
 
 /* An object that has only symbols, by the offsets of the region's own. NULL if there is none. */
-struct object *debug_info_symbols(struct debug_info *info, const struct code_region *code);
-struct source_line debug_info_line(struct debug_info *info, const struct code_region *code, uint64_t address);
+struct object *debug_info_symbols(struct debug_info *info, const struct code_region *code,
+				  struct shortage *shortage);
+struct source_line debug_info_line(struct debug_info *info, const struct code_region *code, uint64_t address,
+				   struct shortage *shortage);

@@ -2,7 +2,6 @@
 
 #include "common/base/hashmap.h"
 #include "common/base/text.h"
-#include "lib/model/shortage.h"
 #include "lib/symbols/demangle.h"
 
 enum { CACHE_BITS = 15, RECENT_REGIONS = 8, SIGNATURE_MAX = 4096 };
@@ -51,13 +50,14 @@ static struct label *label_new(const char *text)
 	return signed_label_new(text, NULL);
 }
 
-static struct label *symbol_label_new(const char *symbol)
+static struct label *symbol_label_new(struct recording *recording, const char *symbol)
 {
+	_Atomic unsigned *timeouts = &recording->demangle_timeouts;
 	char name[LABEL_MAX], signature[SIGNATURE_MAX];
 
 	/* The signature first, because only that checks all of the symbol. */
-	if (demangle(symbol, DEMANGLE_SIGNATURE, signature, sizeof(signature)) &&
-	    demangle(symbol, DEMANGLE_NAME, name, sizeof(name)))
+	if (demangle(symbol, DEMANGLE_SIGNATURE, signature, sizeof(signature), timeouts) &&
+	    demangle(symbol, DEMANGLE_NAME, name, sizeof(name), timeouts))
 		return signed_label_new(name, signature);
 	return label_new(symbol);
 }
@@ -92,7 +92,7 @@ void symbolizer_use_debug_info(struct symbolizer *symbolizer, struct debug_info 
 	symbolizer->debug = debug;
 }
 
-static struct label *object_label_new(const char *path)
+static struct label *object_label_new(struct recording *recording UNUSED, const char *path)
 {
 	const char *slash = strrchr(path, '/');
 	const char *name = slash ? slash + 1 : path;
@@ -105,16 +105,16 @@ static struct label *object_label_new(const char *path)
 }
 
 static const struct label *get_label(struct symbolizer *symbolizer, const char *name,
-				     struct label *(*make)(const char *name))
+				     struct label *(*make)(struct recording *recording, const char *name))
 {
 	struct label *label = hashmap_get(&symbolizer->labels, (uintptr_t)name);
 
 	if (label)
 		return label;
-	label = make(name);
+	label = make(symbolizer->recording, name);
 	if (label && hashmap_put(&symbolizer->labels, (uintptr_t)name, label) >= 0)
 		return label;
-	shortage_note();
+	symbolizer->recording->shortage.ran_short = true;
 	free(label);
 	return symbolizer->unknown;
 }
@@ -144,10 +144,11 @@ static struct place find_place(struct symbolizer *symbolizer, const struct code_
 	if (!mapping)
 		return (struct place){.label = symbolizer->unknown};
 
+	struct shortage *shortage = &symbolizer->recording->shortage;
 	struct object *names = code->object;
 	const struct object_symbol *symbol = names ? object_symbol_at(names, offset) : NULL;
 
-	if (!symbol && symbolizer->debug && (names = debug_info_symbols(symbolizer->debug, code)))
+	if (!symbol && symbolizer->debug && (names = debug_info_symbols(symbolizer->debug, code, shortage)))
 		symbol = object_symbol_at(names, offset);
 
 	const char *name = symbol ? object_symbol_name(names, symbol) : NULL;
@@ -195,7 +196,8 @@ struct source_line symbolize_line(struct symbolizer *symbolizer, int32_t pid, ui
 
 	if (!slot->has_line && symbolizer->debug) {
 		slot->line = debug_info_line(symbolizer->debug,
-					     symbolizer_code(symbolizer, slot->pid, address, time), address);
+					     symbolizer_code(symbolizer, slot->pid, address, time), address,
+					     &symbolizer->recording->shortage);
 		slot->has_line = true;
 	}
 	return slot->line;

@@ -2,8 +2,6 @@
 
 #include <gelf.h>
 
-#include "lib/model/shortage.h"
-
 /* libdw reads only ELF files, so each object's tables are dressed up as one. */
 static const char section_names[] = "\0.shstrtab\0.eh_frame\0.eh_frame_hdr\0.debug_frame";
 static const struct {
@@ -103,7 +101,7 @@ static struct table *table_of(struct frame_tables *tables, struct object *object
 		return table;
 	table = calloc(1, sizeof(*table));
 	if (!table || hashmap_put(&tables->by_object, (uintptr_t)object, table) < 0) {
-		shortage_note();
+		shortage_note(tables->shortage);
 		free(table);
 		return NULL;
 	}
@@ -114,7 +112,7 @@ static struct table *table_of(struct frame_tables *tables, struct object *object
 		table->dwarf = dwarf_begin_elf(table->elf, DWARF_C_READ, NULL);
 		table->debugging = table->dwarf ? dwarf_getcfi(table->dwarf) : NULL;
 	}
-	shortage_note();
+	shortage_note(tables->shortage);
 	return table;
 }
 
@@ -136,7 +134,7 @@ Dwarf_Frame *frame_tables_find(struct frame_tables *tables, struct object *objec
 	if (hashmap_put(&table->frames, offset, frame ? (void *)frame : table) < 0)
 		free(TAKE_PTR(frame));
 	if (!frame)
-		shortage_note();
+		shortage_note(tables->shortage);
 	return frame;
 }
 

@@ -5,10 +5,12 @@
 
 #include "common/base/hashmap.h"
 #include "common/format/object.h"
+#include "lib/model/shortage.h"
 
-/* All zeros is an empty one. */
+/* With only `shortage` set, it is an empty one. */
 struct frame_tables {
 	struct hashmap by_object;
+	struct shortage *shortage;
 };
 
 /* The rules at an offset in an object's code, valid as long as the tables; NULL if there are none. */

@@ -29,6 +29,7 @@ struct unwinder *unwinder_new(struct recording *recording)
 
 	if (u) {
 		u->context.recording = recording;
+		u->tables.shortage = &recording->shortage;
 		u->sieve.history = recording->history;
 	}
 	return u;

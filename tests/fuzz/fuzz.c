@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "client/cli-table.h"
+#include "client/time-limit.h"
 #include "lib/calls/calls.h"
 #include "lib/model/local-file.h"
 
@@ -16,6 +17,11 @@ int __wrap_local_file_open(int folder, const char *path, struct stat *status, st
 	if (!startswith(path, SYMFS "/") || strstr(path, ".."))
 		return -ENOENT;
 	return __real_local_file_open(folder, path, status, error);
+}
+
+__attribute__((constructor)) static void start_as_the_client_does(void)
+{
+	time_limit_install();
 }
 
 static int enter(void *context, struct thread *thread, struct call *call)

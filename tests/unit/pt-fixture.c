@@ -1,5 +1,6 @@
 #include "tests/unit/pt-fixture.h"
 
+#include "lib/input/streams.h"
 #include <inttypes.h>
 
 struct fixture_input {

@@ -1,4 +1,5 @@
 /* After a seek, a flow gives the batches that it gave before. Given a file, this tests that one instead. */
+#include "lib/input/open.h"
 #include "tests/unit/pt-random-cpu.h"
 
 enum { FIRST_TSC = 1000000007, SEEKS = 12 };

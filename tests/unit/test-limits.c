@@ -6,6 +6,7 @@
 
 #include "common/format/archive/format.h"
 #include "common/format/object-format.h"
+#include "lib/input/open.h"
 #include "lib/model/recording.h"
 
 #define MANIFEST_START "{\"format\": \"lookback\", \"version\": 1, \"trace_format\": \"none\", \"cpus\": ["

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
+#include "lib/input/open.h"
 #include "lib/input/perf/file.h"
 #include "tests/unit/pt-fixture.h"
 #include "tests/unit/scratch.h"

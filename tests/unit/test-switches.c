@@ -1,5 +1,6 @@
 #include "tests/unit/test.h"
 
+#include "lib/input/streams.h"
 #include "lib/model/recording.h"
 
 enum { IN = 0, OUT = PERF_RECORD_MISC_SWITCH_OUT, U = TASK_UNKNOWN };

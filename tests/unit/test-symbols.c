@@ -2,6 +2,7 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 
+#include "client/time-limit.h"
 #include "lib/symbols/debug-lines.h"
 #include "lib/symbols/demangle.h"
 #include "tests/unit/test.h"
@@ -12,8 +13,10 @@
 static const char *demangled(const char *symbol, enum demangle_style style)
 {
 	static char text[128];
+	_Atomic unsigned timeouts = 0;
 
-	return demangle(symbol, style, text, sizeof(text)) ? text : "(not demangled)";
+	time_limit_install();
+	return demangle(symbol, style, text, sizeof(text), &timeouts) ? text : "(not demangled)";
 }
 
 TEST(names_are_demangled_with_their_suffixes)
@@ -72,6 +75,25 @@ TEST(names_that_take_for_ever_are_given_up)
 	assert_string_equal(demangled(doubling_name("_Z1fDp"), DEMANGLE_SIGNATURE), "(not demangled)");
 	assert_string_equal(demangled("_RNvC1a1fINvC1a1fFGzzzzzzzzz_EuE", DEMANGLE_NAME), "(not demangled)");
 	assert_string_equal(demangled("_Z4workv", DEMANGLE_NAME), "work");
+}
+
+static int time_out(void (*work)(void *context) UNUSED, void *context UNUSED)
+{
+	return -ETIME;
+}
+
+TEST(the_timeouts_of_one_file_cost_another_no_names)
+{
+	_Atomic unsigned crafted = 0, sound = 0;
+	char text[16];
+
+	demangle_set_time_limit(time_out);
+	for (int i = 0; i < 100; i++)
+		assert_false(demangle("_Z4workv", DEMANGLE_NAME, text, sizeof(text), &crafted));
+	assert_int_equal(crafted, 16);
+	time_limit_install();
+	assert_false(demangle("_Z4workv", DEMANGLE_NAME, text, sizeof(text), &crafted));
+	assert_true(demangle("_Z4workv", DEMANGLE_NAME, text, sizeof(text), &sound));
 }
 
 extern const char _stext[], _etext[];
@@ -154,6 +176,7 @@ int main(void)
 		cmocka_unit_test(other_names_are_left_alone),
 		cmocka_unit_test(a_name_that_stands_for_gigabytes_is_cut),
 		cmocka_unit_test(names_that_take_for_ever_are_given_up),
+		cmocka_unit_test(the_timeouts_of_one_file_cost_another_no_names),
 		cmocka_unit_test(a_kernel_has_lines_wherever_it_was_loaded),
 		cmocka_unit_test(a_kernel_with_another_layout_is_refused),
 	};

@@ -6,6 +6,7 @@
 
 #include "lib/export/export.h"
 #include "lib/export/trim/trim.h"
+#include "lib/input/open.h"
 
 enum { LOOP = 0x1000, CHOSEN = 7, OTHER = 8 };
 

@@ -3,6 +3,8 @@
 
 #include "lib/input/vmcore/vmcore.h"
 
+static struct shortage shortage;
+
 #define LINEAR UINT64_C(0xffff888000000000)
 #define INFO "OSRELEASE=6.1.0\nPAGESIZE=4096\nNUMBER(phys_base)=0\nNUMBER(pgtable_l5_enabled)=0\n"
 
@@ -59,7 +61,7 @@ static struct vmcore *open_dump(void)
 		dump.entries[count++].size = PAGE;
 	}
 	scratch_write("dump", &dump, sizeof(dump));
-	if (vmcore_open("dump", 0, &core, &error) < 0)
+	if (vmcore_open("dump", 0, &shortage, &core, &error) < 0)
 		fail_msg("%s", error.text);
 	vmcore_set_linear_map(core, LINEAR, LINEAR + (uint64_t)PAGES * PAGE);
 	return core;

@@ -10,8 +10,8 @@
 #include "lib/analysis/headline.h"
 #include "lib/analysis/samples/hot-stacks.h"
 #include "lib/analysis/trigger-state.h"
+#include "lib/input/samples.h"
 #include "lib/model/private-data.h"
-#include "lib/model/samples.h"
 
 enum { GAP_LINES = 5, HOT_STACKS_SHOWN = 5 };
 

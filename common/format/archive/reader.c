@@ -262,8 +262,8 @@ int archive_verify(struct archive *archive, void (*report)(void *context, const 
 	if (!scratch || !sound)
 		return -ENOMEM;
 	/* What fails is read again, so that the findings come in order. */
-	run_side_by_side(archive->threads, archive->member_count, screen_member,
-			 &(struct screening){archive, sound});
+	parallel_for(archive->threads, archive->member_count, screen_member,
+		     &(struct screening){archive, sound});
 	for (size_t i = 0; i < archive->member_count; i++) {
 		if (!sound[i] && verify_member(archive, &archive->members[i], scratch, &finding) < 0) {
 			report(context, finding.text);

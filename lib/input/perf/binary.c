@@ -23,6 +23,7 @@ struct attempt {
 	enum binary_finding finding;
 	char path[PATH_MAX];
 	struct stat status;
+	struct shortage shortage;
 };
 
 /* A separate debug file has the build id and the headers, but not the code. */
@@ -97,7 +98,7 @@ static PRINTF_LIKE(3, 4) void try_path(struct attempt *attempt, enum place place
 	enum binary_finding finding = fd < 0 ? BINARY_ABSENT : judge(attempt, place, fd, &status);
 
 	if (finding != BINARY_PROVEN)
-		shortage_note();
+		shortage_note(&attempt->shortage);
 	if (finding > attempt->finding) {
 		attempt->finding = finding;
 		attempt->status = status;
@@ -135,6 +136,8 @@ int binary_find(const struct binary_search *search, const struct journal_map *ma
 		if (has_path)
 			try_path(&attempt, PLACE_OWN_PATH, "%s", map->name);
 	}
+	if (attempt.shortage.ran_short)
+		return -ENOMEM;
 	if (attempt.finding < BINARY_ASSUMED)
 		return (int)attempt.finding;
 	*binary = (struct binary){strdup(attempt.path), attempt.status};

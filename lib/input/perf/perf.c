@@ -6,6 +6,7 @@
 #include "common/base/parse.h"
 #include "common/base/text.h"
 #include "lib/input/perf/contents.h"
+#include "lib/input/streams.h"
 #include "lib/trace/pt/packets.h"
 #include "lib/trace/pt/trace-times.h"
 
@@ -51,6 +52,7 @@ static int describe_missing_trace(const struct perf_contents *contents, struct m
 
 static int join_traces(struct perf_contents *contents, struct manifest *manifest, struct error *error)
 {
+	struct shortage shortage = {0};
 	int r = pt_require_libipt(TRACE_INTEL_PT, error);
 
 	if (r < 0)
@@ -65,8 +67,10 @@ static int join_traces(struct perf_contents *contents, struct manifest *manifest
 		const struct buffer *bytes = &lane->trace.bytes;
 
 		r = perf_trace_join(&lane->ring, &contents->setup, manifest, &lane->trace);
-		contents->end_time =
-			MAX(contents->end_time, trace_end_time(manifest, bytes->data, bytes->size));
+		contents->end_time = MAX(contents->end_time,
+					 trace_end_time(manifest, bytes->data, bytes->size, &shortage));
+		if (shortage.ran_short)
+			r = -ENOMEM;
 	}
 	if (r == -EFBIG)
 		return error_set(error, r, "a trace in it is over the limit of %s",
@@ -277,8 +281,8 @@ int perf_input_open(int fd, int folder, const struct recording_options *options,
 		return error_set(error, negative_errno(), "%m");
 	assembly.written_at = (uint64_t)status.st_mtim.tv_sec * NSEC_PER_SEC + status.st_mtim.tv_nsec;
 
-	int r = run_side_by_side(2, folder < 0 ? 1 : 2, read_part,
-				 &(struct reading){&assembly, fd, folder, error});
+	int r = parallel_for(2, folder < 0 ? 1 : 2, read_part,
+			     &(struct reading){&assembly, fd, folder, error});
 
 	if (r >= 0 && contents->setup.type == PERF_TRACE_INTEL_PT && contents->aux_bytes)
 		r = join_traces(contents, &assembly.manifest, error);

@@ -145,6 +145,7 @@ struct joiner {
 	bool broken;     /* what comes next does not go on from the trace's end */
 	size_t last_psb; /* in the trace; SIZE_MAX if it has none */
 	size_t next_loss;
+	struct shortage shortage;
 };
 
 static int add_break(struct perf_trace *trace)
@@ -238,14 +239,16 @@ static size_t find_overlap(const struct joiner *j, size_t end, const uint8_t *by
 }
 
 /* Where a snapshot starts to be newer than the trace, for when their bytes do not line up. */
-static size_t find_newer(const struct joiner *j, const uint8_t *bytes, size_t size)
+static size_t find_newer(struct joiner *j, const uint8_t *bytes, size_t size)
 {
 	const struct buffer *all = &j->trace->bytes;
-	uint64_t known = trace_sync_time(j->manifest, all->data + j->last_psb, all->size - j->last_psb)
-				 ?: trace_end_time(j->manifest, all->data, all->size);
+	uint64_t known =
+		trace_sync_time(j->manifest, all->data + j->last_psb, all->size - j->last_psb, &j->shortage)
+			?: trace_end_time(j->manifest, all->data, all->size, &j->shortage);
 	size_t at = pt_find_psb(bytes, size, 0);
 
-	while (known && at < size && trace_sync_time(j->manifest, bytes + at, size - at) <= known)
+	while (known && at < size &&
+	       trace_sync_time(j->manifest, bytes + at, size - at, &j->shortage) <= known)
 		at = pt_find_psb(bytes, size, at + PSB_SIZE);
 	return at;
 }
@@ -325,6 +328,8 @@ int perf_trace_join(struct perf_ring *ring, const struct perf_trace_setup *setup
 		if (snapshots && manifest->tsc.mult)
 			trace->read_at = tsc_to_time(&manifest->tsc, ring->pieces[i].tsc);
 	}
+	if (joiner.shortage.ran_short)
+		return -ENOMEM;
 	return r >= 0 && joiner.broken ? add_break(trace) : r;
 }
 

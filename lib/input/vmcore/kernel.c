@@ -3,8 +3,6 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
-#include "lib/model/shortage.h"
-
 #define TYPES_MAX (64 * MIB)
 
 static int read_types(struct kernel *kernel, struct error *error)
@@ -22,7 +20,7 @@ static int read_types(struct kernel *kernel, struct error *error)
 		return error_set(error, -ENODATA, "the kernel's BTF is not in the dump");
 	libbpf_set_print(NULL);
 	kernel->types = bytes ? btf__new(bytes, (uint32_t)size) : NULL;
-	shortage_note();
+	shortage_note(&kernel->shortage);
 	return kernel->types
 		       ? 0
 		       : error_set(error, -EBADMSG, "the kernel's BTF is damaged, or too new for libbpf");
@@ -30,7 +28,7 @@ static int read_types(struct kernel *kernel, struct error *error)
 
 int kernel_open(const char *path, uint64_t keep_free, struct kernel *kernel, struct error *error)
 {
-	int r = vmcore_open(path, keep_free, &kernel->core, error);
+	int r = vmcore_open(path, keep_free, &kernel->shortage, &kernel->core, error);
 
 	if (r < 0)
 		return r;

@@ -9,6 +9,7 @@ struct kernel {
 	struct kernel_symbols symbols; /* empty if they cannot be had */
 	struct btf *types;             /* NULL likewise */
 	struct error lack;             /* then, why */
+	struct shortage shortage;
 };
 
 /* Fails only if the dump cannot be read at all. */

@@ -1,4 +1,4 @@
-/* The steps from one recorder's remains in a crash dump to a snapshot, in the order in which they run. */
+/* The steps from one recorder's rings in a crash dump to a snapshot, in the order in which they run. */
 #pragma once
 
 #include "common/format/digest.h"

@@ -12,7 +12,7 @@ enum { AUX_PAGES_BEFORE = 2 };
 struct search {
 	struct vmcore *core;
 	size_t page_size;
-	struct remains *remains;
+	struct vmcore_scan *scan;
 	struct hashmap rings; /* by user page: those whose pages are not found yet */
 };
 
@@ -29,8 +29,8 @@ static int find_mark(void *context, uint64_t physical, const uint8_t *page)
 	if (!ring_mark_is_ours((const struct ring_mark *)(page + RING_MARK_OFFSET)))
 		return 0;
 
-	int r = remains_add_ring(search->remains, search->core, vmcore_linear_address(search->core, physical),
-				 &ring);
+	int r = vmcore_scan_add_ring(search->scan, search->core,
+				     vmcore_linear_address(search->core, physical), &ring);
 
 	return MIN(r, 0);
 }
@@ -85,8 +85,8 @@ static void try_array(const struct search *search, const uint8_t *page)
 		return;
 	for (size_t i = 0; i + 1 < search->page_size / sizeof(*words); i++)
 		if (words[i] == words[i + 1] && words[i] % search->page_size == i * sizeof(*words))
-			remains_add_journal(search->remains, search->core,
-					    align_up(words[i] + 1, search->page_size));
+			vmcore_scan_add_journal(search->scan, search->core,
+						align_up(words[i] + 1, search->page_size));
 }
 
 static int find_owners(void *context, uint64_t physical, const uint8_t *page)
@@ -105,18 +105,18 @@ static int find_owners(void *context, uint64_t physical, const uint8_t *page)
 	return 0;
 }
 
-int remains_search(const struct kernel *kernel, struct remains *remains)
+int vmcore_scan_search(const struct kernel *kernel, struct vmcore_scan *scan)
 {
 	CLEANUP(search_done)
-	struct search search = {kernel->core, vmcore_page_size(kernel->core), remains, {0}};
+	struct search search = {kernel->core, vmcore_page_size(kernel->core), scan, {0}};
 	int r = vmcore_walk_pages(kernel->core, find_mark, &search);
 
-	for (size_t i = 0; i < remains->count; i++)
-		for (size_t k = 0; k < remains->recorders[i].ring_count && r >= 0; k++) {
-			struct found_ring *ring = &remains->recorders[i].rings[k];
+	for (size_t i = 0; i < scan->count; i++)
+		for (size_t k = 0; k < scan->recorders[i].ring_count && r >= 0; k++) {
+			struct found_ring *ring = &scan->recorders[i].rings[k];
 
 			if (!ring->data_pages)
 				r = hashmap_put(&search.rings, ring->user_page, ring);
 		}
-	return r < 0 || !remains->count ? r : vmcore_walk_pages(kernel->core, find_owners, &search);
+	return r < 0 || !scan->count ? r : vmcore_walk_pages(kernel->core, find_owners, &search);
 }

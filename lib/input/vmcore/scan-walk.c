@@ -7,7 +7,7 @@ enum { EVENTS_PER_CPU_MAX = 65536, XARRAY_DEPTH_MAX = 16 };
 
 struct walk {
 	const struct kernel *kernel;
-	struct remains *remains;
+	struct vmcore_scan *scan;
 	struct member list, node, buffer, user_page, data_pages, data_count, aux_pages, aux_count;
 	struct member root, id_base, shift, slots, value;
 };
@@ -42,8 +42,8 @@ static int visit_event(void *context, uint64_t node)
 	if (!buffer)
 		return 0;
 
-	int r = remains_add_ring(walk->remains, kernel->core, kernel_value(kernel, buffer, walk->user_page),
-				 &ring);
+	int r = vmcore_scan_add_ring(walk->scan, kernel->core, kernel_value(kernel, buffer, walk->user_page),
+				     &ring);
 
 	if (r <= 0)
 		return r;
@@ -107,16 +107,16 @@ static int find_journal(struct walk *walk, const struct found_recorder *recorder
 
 	if (absent)
 		return error_set(error, -ENOENT, "the kernel has no %s", absent);
-	remains_add_journal(walk->remains, walk->kernel->core,
-			    find_map(walk, recorder->description.facts.journal_id) + walk->value.offset);
+	vmcore_scan_add_journal(walk->scan, walk->kernel->core,
+				find_map(walk, recorder->description.facts.journal_id) + walk->value.offset);
 	return recorder->journal
 		       ? 0
 		       : error_set(error, -ENODATA, "the list of BPF maps does not lead to the journal");
 }
 
-int remains_walk(const struct kernel *kernel, struct remains *remains, struct error *error)
+int vmcore_scan_walk(const struct kernel *kernel, struct vmcore_scan *scan, struct error *error)
 {
-	struct walk walk = {.kernel = kernel, .remains = remains};
+	struct walk walk = {.kernel = kernel, .scan = scan};
 	const char *absent = find_layouts(&walk);
 
 	if (!kernel->types)
@@ -126,8 +126,7 @@ int remains_walk(const struct kernel *kernel, struct remains *remains, struct er
 
 	int r = walk_events(&walk, error);
 
-	for (struct found_recorder *found = remains->recorders; found < remains->recorders + remains->count;
-	     found++) {
+	for (struct found_recorder *found = scan->recorders; found < scan->recorders + scan->count; found++) {
 		found->listed = true;
 		if (found->description.facts.journal_id &&
 		    find_journal(&walk, found, r < 0 ? NULL : error) < 0 && r >= 0)

@@ -19,11 +19,11 @@ static bool is_plausible(const struct ring_identity *ring, size_t page_size)
 	       (ring->role == MARK_TRACE ? is_ring_size(ring->aux_size, page_size) : !ring->aux_size);
 }
 
-static struct found_recorder *recorder_of(const struct remains *remains, uint64_t instance)
+static struct found_recorder *recorder_of(const struct vmcore_scan *scan, uint64_t instance)
 {
-	for (size_t i = 0; i < remains->count; i++)
-		if (remains->recorders[i].instance == instance)
-			return &remains->recorders[i];
+	for (size_t i = 0; i < scan->count; i++)
+		if (scan->recorders[i].instance == instance)
+			return &scan->recorders[i];
 	return NULL;
 }
 
@@ -42,8 +42,8 @@ static void take_description(struct found_recorder *recorder, const struct ring_
 	}
 }
 
-int remains_add_ring(struct remains *remains, struct vmcore *core, uint64_t user_page,
-		     struct found_ring **ring)
+int vmcore_scan_add_ring(struct vmcore_scan *scan, struct vmcore *core, uint64_t user_page,
+			 struct found_ring **ring)
 {
 	struct ring_mark mark;
 
@@ -51,18 +51,18 @@ int remains_add_ring(struct remains *remains, struct vmcore *core, uint64_t user
 	    !ring_mark_is_ours(&mark))
 		return 0;
 	if (mark.version != RING_MARK_VERSION)
-		remains->foreign_version = mark.version;
+		scan->foreign_version = mark.version;
 	if (mark.version != RING_MARK_VERSION || !is_plausible(&mark.identity, vmcore_page_size(core)))
 		return 0;
 
-	struct found_recorder *recorder = recorder_of(remains, mark.identity.instance);
+	struct found_recorder *recorder = recorder_of(scan, mark.identity.instance);
 
 	if (!recorder) {
-		if (remains->count == RECORDERS_MAX)
+		if (scan->count == RECORDERS_MAX)
 			return 0;
-		if (ARRAY_RESERVE(remains->recorders, remains->capacity, remains->count + 1) < 0)
+		if (ARRAY_RESERVE(scan->recorders, scan->capacity, scan->count + 1) < 0)
 			return -ENOMEM;
-		recorder = &remains->recorders[remains->count++];
+		recorder = &scan->recorders[scan->count++];
 		*recorder = (struct found_recorder){.instance = mark.identity.instance};
 	}
 	*ring = (struct found_ring *)found_ring_of(recorder, mark.identity.role, mark.identity.cpu);
@@ -76,7 +76,7 @@ int remains_add_ring(struct remains *remains, struct vmcore *core, uint64_t user
 	return 1;
 }
 
-void remains_add_journal(struct remains *remains, struct vmcore *core, uint64_t address)
+void vmcore_scan_add_journal(struct vmcore_scan *scan, struct vmcore *core, uint64_t address)
 {
 	struct journal_area area;
 
@@ -85,20 +85,20 @@ void remains_add_journal(struct remains *remains, struct vmcore *core, uint64_t 
 	    area.version != JOURNAL_AREA_VERSION)
 		return;
 
-	struct found_recorder *recorder = recorder_of(remains, area.instance);
+	struct found_recorder *recorder = recorder_of(scan, area.instance);
 
 	if (recorder)
 		recorder->journal = address;
 }
 
-void remains_done(struct remains *remains)
+void vmcore_scan_done(struct vmcore_scan *scan)
 {
-	for (size_t i = 0; i < remains->count; i++) {
-		recorder_description_done(&remains->recorders[i].description);
-		free(remains->recorders[i].rings);
+	for (size_t i = 0; i < scan->count; i++) {
+		recorder_description_done(&scan->recorders[i].description);
+		free(scan->recorders[i].rings);
 	}
-	free(remains->recorders);
-	*remains = (struct remains){0};
+	free(scan->recorders);
+	*scan = (struct vmcore_scan){0};
 }
 
 const struct found_ring *found_ring_of(const struct found_recorder *recorder, enum mark_role role, int cpu)

@@ -21,23 +21,23 @@ struct found_recorder {
 };
 
 /* All zeros is an empty list. */
-struct remains {
+struct vmcore_scan {
 	struct found_recorder *recorders;
 	size_t count, capacity;
 	uint32_t foreign_version; /* of a mark that this release cannot read */
 };
 
 /* By the kernel's lists of events and of BPF maps. Fails, with what it found, if any cannot be followed. */
-int remains_walk(const struct kernel *kernel, struct remains *remains, struct error *error);
+int vmcore_scan_walk(const struct kernel *kernel, struct vmcore_scan *scan, struct error *error);
 /* Reads every page of the dump twice, and needs neither symbols nor BTF. Adds what is not known yet. */
-int remains_search(const struct kernel *kernel, struct remains *remains);
-void remains_done(struct remains *remains);
+int vmcore_scan_search(const struct kernel *kernel, struct vmcore_scan *scan);
+void vmcore_scan_done(struct vmcore_scan *scan);
 
 /* For both. Returns 1 and the ring, which lasts until the next call, if the page has our mark; else 0. */
-int remains_add_ring(struct remains *remains, struct vmcore *core, uint64_t user_page,
-		     struct found_ring **ring);
+int vmcore_scan_add_ring(struct vmcore_scan *scan, struct vmcore *core, uint64_t user_page,
+			 struct found_ring **ring);
 /* Gives the journal area at this address, if it is one, to its recorder. */
-void remains_add_journal(struct remains *remains, struct vmcore *core, uint64_t address);
+void vmcore_scan_add_journal(struct vmcore_scan *scan, struct vmcore *core, uint64_t address);
 
 /* NULL if it has none such. */
 const struct found_ring *found_ring_of(const struct found_recorder *recorder, enum mark_role role, int cpu);

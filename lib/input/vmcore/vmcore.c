@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 
 #include "lib/input/vmcore/dump-file.h"
-#include "lib/model/shortage.h"
 
 struct vmcore {
 	struct dump_file file;
 	kdump_ctx_t *context;
+	struct shortage *shortage;
 	bool spoilt; /* it must not read memory again */
 	bool overinflated;
 	uint64_t allowance; /* how much more may be read */
@@ -18,7 +18,7 @@ struct vmcore {
 
 static int explain(const struct vmcore *core, struct error *error, const char *problem)
 {
-	shortage_note();
+	shortage_note(core->shortage);
 
 	const char *cause = kdump_get_err(core->context);
 
@@ -58,14 +58,14 @@ static void note_failed_read(struct vmcore *core)
 {
 	kdump_num_t misses, capacity;
 
-	shortage_note();
+	shortage_note(core->shortage);
 	if (kdump_get_number_attr(core->context, "cache.misses", &misses) == KDUMP_OK &&
 	    kdump_get_number_attr(core->context, "cache.size", &capacity) == KDUMP_OK && misses < capacity)
 		return;
 
 	kdump_ctx_t *context = open_again(core);
 
-	shortage_note();
+	shortage_note(core->shortage);
 	core->spoilt = !context;
 	if (context) {
 		kdump_free(core->context);
@@ -85,7 +85,7 @@ static int start_reading(struct vmcore *core, struct error *error)
 		VMCORE_INFLATION_MAX * MIN((uint64_t)status.st_size, UINT64_MAX / VMCORE_INFLATION_MAX);
 	if (attach(core->context, core->file.fd) != KDUMP_OK)
 		return explain(core, error, "it cannot be read as a crash dump");
-	shortage_note();
+	shortage_note(core->shortage);
 	if (kdump_get_string_attr(core->context, "linux.vmcoreinfo.lines.OSRELEASE", &release) != KDUMP_OK)
 		return error_set(error, -EBADMSG, "not a crash dump of a Linux kernel: it has no VMCOREINFO");
 	if (kdump_set_string_attr(core->context, KDUMP_ATTR_OSTYPE, "linux") != KDUMP_OK ||
@@ -97,13 +97,15 @@ static int start_reading(struct vmcore *core, struct error *error)
 	return 0;
 }
 
-int vmcore_open(const char *path, uint64_t keep_free, struct vmcore **result, struct error *error)
+int vmcore_open(const char *path, uint64_t keep_free, struct shortage *shortage, struct vmcore **result,
+		struct error *error)
 {
 	CLEANUP(vmcore_freep) struct vmcore *core = calloc(1, sizeof(*core));
 
 	if (!core)
 		return error_set(error, -ENOMEM, "%m");
 	core->file.fd = -1;
+	core->shortage = shortage;
 	core->context = kdump_new();
 
 	int r = core->context ? dump_file_open(path, keep_free, &core->file, error)
@@ -244,7 +246,7 @@ int vmcore_walk_pages(struct vmcore *core,
 			if (kdump_read(reader, KDUMP_MACHPHYSADDR, physical, page, &size) == KDUMP_OK)
 				r = visit(context, physical, page);
 			else
-				shortage_note();
+				shortage_note(core->shortage);
 		}
 	}
 	return r;

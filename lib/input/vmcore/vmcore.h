@@ -2,13 +2,16 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "lib/model/shortage.h"
 
 /* One page can stand for any number of others, so no more is read of a dump than so many times its size. */
 #define VMCORE_INFLATION_MAX 1000
 
 struct vmcore;
 
-int vmcore_open(const char *path, uint64_t keep_free, struct vmcore **result, struct error *error);
+/* Lack of memory makes it seem that the dump lacks what it has. That is noted, also if opening fails. */
+int vmcore_open(const char *path, uint64_t keep_free, struct shortage *shortage, struct vmcore **result,
+		struct error *error);
 void vmcore_free(struct vmcore *core);
 DEFINE_CLEANUP(struct vmcore *, vmcore_free)
 

@@ -1,6 +1,5 @@
 #include "lib/trace/pt/trace-times.h"
 
-#include "lib/model/shortage.h"
 #include "lib/trace/pt/packets.h"
 #include "lib/trace/pt/trace-events.h"
 
@@ -20,30 +19,34 @@ size_t trace_last_psb(const uint8_t *trace, size_t size, size_t from)
 }
 
 /* The first or the last trace event of a segment; all zero if it has none. */
-static struct trace_event read_event(struct pt_clock *clock, const uint8_t *trace, size_t size, bool last)
+static struct trace_event read_event(struct pt_clock *clock, const uint8_t *trace, size_t size, bool last,
+				     struct shortage *shortage)
 {
 	struct trace_events events = {0};
 	struct trace_event event = {0};
 
 	if (size > PSB_SIZE && pt_read_trace_events(clock, trace, size, size, &events) >= 0)
 		event = events.items[last ? events.count - 1 : 0];
-	shortage_note();
+	shortage_note(shortage);
 	free(events.items);
 	return event;
 }
 
-static struct trace_event read_sync(const struct manifest *manifest, const uint8_t *trace, size_t size)
+static struct trace_event read_sync(const struct manifest *manifest, const uint8_t *trace, size_t size,
+				    struct shortage *shortage)
 {
 	return read_event(&(struct pt_clock){.manifest = manifest}, trace, MIN(size, (size_t)PSB_PLUS_MAX),
-			  false);
+			  false, shortage);
 }
 
-uint64_t trace_sync_time(const struct manifest *manifest, const uint8_t *trace, size_t size)
+uint64_t trace_sync_time(const struct manifest *manifest, const uint8_t *trace, size_t size,
+			 struct shortage *shortage)
 {
-	return read_sync(manifest, trace, size).time;
+	return read_sync(manifest, trace, size, shortage).time;
 }
 
-uint64_t trace_end_time(const struct manifest *manifest, const uint8_t *trace, size_t size)
+uint64_t trace_end_time(const struct manifest *manifest, const uint8_t *trace, size_t size,
+			struct shortage *shortage)
 {
 	struct pt_clock clock = {.manifest = manifest};
 	size_t psb = size;
@@ -56,7 +59,7 @@ uint64_t trace_end_time(const struct manifest *manifest, const uint8_t *trace, s
 		if (before == psb)
 			break;
 
-		struct trace_event sync = read_sync(manifest, trace + before, psb - before);
+		struct trace_event sync = read_sync(manifest, trace + before, psb - before, shortage);
 
 		psb = before;
 		if (sync.time)
@@ -65,7 +68,8 @@ uint64_t trace_end_time(const struct manifest *manifest, const uint8_t *trace, s
 	}
 	for (size_t next; psb < size; psb = next) {
 		next = pt_find_psb(trace, size, psb + PSB_SIZE);
-		time = read_event(&clock, trace + psb, MIN(next - psb, PT_SEGMENT_MAX), true).time ?: time;
+		time = read_event(&clock, trace + psb, MIN(next - psb, PT_SEGMENT_MAX), true, shortage).time
+			       ?: time;
 	}
 	return time;
 }

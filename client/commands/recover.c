@@ -1,0 +1,64 @@
+/* `lookback recover` */
+#include "lib/input/vmcore/recover.h"
+
+#include <sysexits.h>
+
+#include "client/cli.h"
+#include "client/out-file.h"
+
+static void mention_other(const void *path, int32_t pid)
+{
+	cli_warn("%s: another lookbackd was recording too, which --pid %d chooses", (const char *)path, pid);
+}
+
+/* The others come of this machine, such as a lack of room or memory, or of this build. */
+static bool is_the_dumps_fault(int code)
+{
+	return code == -EBADMSG || code == -ENOEXEC || code == -EFBIG || code == -ENODATA ||
+	       code == -ENOENT || code == -ESRCH || code == -EINVAL;
+}
+
+static int failure_status(const struct cli *cli, bool lasting)
+{
+	return cli->tempfail && !lasting ? EX_TEMPFAIL : EXIT_FAILURE;
+}
+
+int command_recover(const struct cli *cli)
+{
+	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
+	CLEANUP(out_file_done) struct out_file out = {0};
+	const struct recover_options options = {
+		.cache = cli->cache,
+		.keep_free = cli->keep_free,
+		.by_pid = cli->filter.by_pid,
+		.pid = cli->filter.pid,
+		.passed_over = mention_other,
+		.context = cli->argument,
+	};
+	struct error error;
+
+	if (!cli->output)
+		return cli_usage_error(cli, "recover needs -o");
+	if (is_stdout(cli->output) && isatty(STDOUT_FILENO))
+		return cli_usage_error(cli, "a snapshot is not written to a terminal");
+	if (cli->cache && access(cli->cache, R_OK | X_OK) < 0)
+		return cli_fail("--cache %s: %m", cli->cache);
+	if (out_file_spare_input(cli->output, cli->argument, &error) < 0 ||
+	    (cli->cache && out_file_spare_input(cli->output, cli->cache, &error) < 0))
+		return cli_fail("%s", error.text);
+
+	int r = vmcore_recover(cli->argument, &options, &parts, &error);
+
+	if (r < 0) {
+		cli_warn("%s: %s", cli->argument, error.text);
+		return failure_status(cli, is_the_dumps_fault(r));
+	}
+	for (size_t i = 0; i < parts.manifest.warning_count; i++)
+		cli_warn("%s: warning: %s", cli->argument, parts.manifest.warnings[i]);
+	if (out_file_open(cli->output, &out, &error) < 0 || snapshot_write(&parts, out.fd, &error) < 0 ||
+	    out_file_commit(&out, &error) < 0) {
+		cli_warn("%s", error.text);
+		return failure_status(cli, false);
+	}
+	return EXIT_SUCCESS;
+}
