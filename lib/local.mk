@@ -115,6 +115,7 @@ liblookback_a_SOURCES += lib/trace/block-graph.c lib/trace/block-graph.h
 liblookback_a_SOURCES += lib/trace/decoder.h
 liblookback_a_SOURCES += lib/trace/flow.c lib/trace/flow.h
 liblookback_a_SOURCES += lib/trace/flow-pack.c lib/trace/flow-pack.h
+liblookback_a_SOURCES += lib/trace/format.c lib/trace/format.h
 liblookback_a_SOURCES += lib/trace/instruction.c lib/trace/instruction.h
 liblookback_a_SOURCES += lib/trace/instruction-arm.c lib/trace/instruction-arm.h
 liblookback_a_SOURCES += lib/trace/instruction-recent.c lib/trace/instruction-recent.h
@@ -127,6 +128,7 @@ liblookback_a_SOURCES += lib/trace/coresight/flow.c lib/trace/coresight/flow.h
 liblookback_a_SOURCES += lib/trace/coresight/library.c lib/trace/coresight/library.h
 liblookback_a_SOURCES += lib/trace/coresight/sort.c lib/trace/coresight/sort.h
 
+liblookback_a_SOURCES += lib/trace/pt/format.c lib/trace/pt/format.h
 liblookback_a_SOURCES += lib/trace/pt/packets.c lib/trace/pt/packets.h
 liblookback_a_SOURCES += lib/trace/pt/trace-times.c lib/trace/pt/trace-times.h
 
@@ -148,7 +150,7 @@ liblookback_a_SOURCES += lib/trace/pt/guest.c lib/trace/pt/guest.h
 liblookback_a_SOURCES += lib/trace/pt/host-times.c lib/trace/pt/host-times.h
 liblookback_a_SOURCES += lib/trace/pt/instruction-memo.c lib/trace/pt/instruction-memo.h
 liblookback_a_SOURCES += lib/trace/pt/libipt.c
-liblookback_a_SOURCES += lib/trace/pt/packet-dump.c lib/trace/pt/packet-dump.h
+liblookback_a_SOURCES += lib/trace/pt/packet-text.c
 liblookback_a_SOURCES += lib/trace/pt/pieces.c lib/trace/pt/pieces.h
 liblookback_a_SOURCES += lib/trace/pt/resume.c lib/trace/pt/resume.h
 liblookback_a_SOURCES += lib/trace/pt/segment.c

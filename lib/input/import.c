@@ -9,6 +9,7 @@
 #include "common/format/archive/archive.h"
 #include "lib/input/perf/lanes.h"
 #include "lib/model/local-file.h"
+#include "lib/trace/format.h"
 #include "lib/trace/pt/packets.h"
 #include "lib/trace/pt/trace-times.h"
 
@@ -207,7 +208,7 @@ static int add_trace(struct snapshot_parts *parts, const char *path, struct erro
 
 int import_pt(const struct import_sources *sources, struct snapshot_parts *parts, struct error *error)
 {
-	int r = pt_require_libipt(TRACE_INTEL_PT, error);
+	int r = trace_load_library(TRACE_INTEL_PT, error);
 
 	shortage_begin();
 	parts->manifest.pt.family = sources->family;

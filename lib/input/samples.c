@@ -1,8 +1,6 @@
 #include "lib/input/samples.h"
 
-#include "common/format/archive/archive.h"
-#include "lib/trace/pt/packets.h"
-#include "lib/trace/pt/trace-times.h"
+#include "lib/trace/format.h"
 #include "lib/unwind/unwind.h"
 
 static int compare_samples(const void *a, const void *b)
@@ -73,26 +71,6 @@ static int keep_since(struct recording_cpu *cpu, uint64_t since)
 	return r;
 }
 
-/* No later than the first flow event. */
-static uint64_t trace_start(struct recording *recording, const struct recording_cpu *cpu)
-{
-	if (!cpu->trace)
-		return recording->manifest.trigger.time;
-
-	size_t size = MIN(cpu->trace->size, ARCHIVE_FRAME_SIZE);
-
-	if (recording->manifest.trace_format != TRACE_INTEL_PT || cpu->info->unfrozen ||
-	    blob_load(cpu->trace, 0, size) < 0)
-		return 0;
-
-	size_t psb = pt_find_psb(cpu->trace->data, size, 0);
-	uint64_t time = trace_sync_time(&recording->manifest, cpu->trace->data + psb, size - psb,
-					&recording->shortage);
-
-	blob_unload(cpu->trace, 0, size);
-	return time;
-}
-
 static int read_again(struct recording *recording, struct recording_cpu *cpu, struct unwinder *unwinder)
 {
 	const struct record_run run = {.layout = &recording->manifest.layouts[STREAM_SAMPLES],
@@ -111,7 +89,7 @@ int samples_sift(struct recording *recording, int (*look)(void *context, size_t 
 
 	for (size_t i = 0; i < recording->manifest.cpu_count && r >= 0; i++) {
 		struct recording_cpu *cpu = &recording->cpus[i];
-		uint64_t since = cpu->dropped_size ? trace_start(recording, cpu) : 0;
+		uint64_t since = cpu->dropped_size ? trace_start_time(recording, cpu) : 0;
 
 		if (cpu->dropped_size && (r = blob_load(cpu->sample_records, 0, cpu->dropped_size)) >= 0)
 			r = read_again(recording, cpu, unwinder);

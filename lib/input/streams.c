@@ -5,7 +5,7 @@
 #include "common/format/archive/archive.h"
 #include "lib/input/samples.h"
 #include "lib/model/sample-weight.h"
-#include "lib/trace/coresight/sort.h"
+#include "lib/trace/format.h"
 #include "lib/unwind/unwind.h"
 
 static int note_stream(struct recording *recording, const struct recording_cpu *cpu, enum stream_kind kind,
@@ -115,8 +115,8 @@ int recording_finish(struct recording *recording)
 	sample_weights_finish(recording);
 	if (r >= 0)
 		unwind_cause(unwinder);
-	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT)
-		r = coresight_sort(recording);
+	if (r >= 0)
+		r = trace_prepare(recording);
 	for (size_t i = 0; i < recording->manifest.cpu_count && r >= 0; i++)
 		r = unwind_cpu(unwinder, &recording->cpus[i]);
 	return r;

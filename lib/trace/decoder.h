@@ -1,7 +1,8 @@
-/* What a trace decoder offers to the flow scheduler: a CPU's trace, cut into numbered chunks. */
+/* What each format offers to the rest of this folder: above all a CPU's flow, in numbered chunks. */
 #pragma once
 
 #include "lib/trace/flow.h"
+#include "lib/trace/format.h"
 
 /* Where the flow stood at the end of a chunk, so that the next can be joined to it. */
 struct flow_state {
@@ -42,8 +43,21 @@ struct decoder_ops {
 	void (*free)(struct decoder *decoder);
 };
 
-int pt_decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **result,
-		   struct error *error);
-int libipt_decoder_new(struct recording *recording, struct decoder **result, struct error *error);
-int coresight_decoder_new(struct recording *recording, const struct flow_options *options,
-			  struct decoder **result, struct error *error);
+/* Leaves the result alone if the recording has no trace. */
+int decoder_new(struct recording *recording, const struct flow_options *options, struct decoder **result,
+		struct error *error);
+
+/* One format of trace. format.h says what each function does, and any may be NULL. */
+struct format_ops {
+	int (*load_library)(struct error *error);
+	int (*load_disassembler)(struct error *error);
+	int (*prepare)(struct recording *recording);
+	uint64_t (*start_time)(struct recording *recording, const struct recording_cpu *cpu);
+	int (*decoder_new)(struct recording *recording, const struct flow_options *options,
+			   struct decoder **result, struct error *error);
+	int (*list_packets)(const struct recording *recording, const struct recording_cpu *cpu,
+			    const struct packet_visitor *visitor);
+	bool dates_late;
+};
+
+extern const struct format_ops pt_format, coresight_format;

@@ -495,21 +495,6 @@ const struct flow_totals *flow_totals(const struct flow *flow, size_t cpu_index)
 	return &flow->streams[cpu_index].totals;
 }
 
-static int open_decoder(struct recording *recording, const struct flow_options *options,
-			struct decoder **decoder, struct error *error)
-{
-	switch (recording->manifest.trace_format) {
-	case TRACE_INTEL_PT:
-		return options->decoder == DECODER_LIBIPT
-			       ? libipt_decoder_new(recording, decoder, error)
-			       : pt_decoder_new(recording, options, decoder, error);
-	case TRACE_CORESIGHT:
-		return coresight_decoder_new(recording, options, decoder, error);
-	default:
-		return 0;
-	}
-}
-
 static void start_streams(struct flow *flow)
 {
 	const struct recording *recording = flow->recording;
@@ -548,7 +533,7 @@ int flow_open(struct recording *recording, const struct flow_options *options, s
 	flow->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	flow->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 
-	int r = open_decoder(recording, &flow->options, &flow->decoder, error);
+	int r = decoder_new(recording, &flow->options, &flow->decoder, error);
 
 	if (r < 0)
 		return r;

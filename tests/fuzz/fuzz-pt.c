@@ -1,7 +1,7 @@
 /* Intel PT with its code, through the decoder, the packet listing and the call replay. */
 #include "tests/unit/pt-fixture.h"
 
-#include "lib/trace/pt/packet-dump.h"
+#include "lib/trace/format.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { PID = 7, FUNCTION_SIZE = 24 };
@@ -90,6 +90,12 @@ static void add_tasks(struct fixture *f, const struct pt_case *c,
 	f->switch_count = PT_SWITCHES;
 }
 
+static int read_packet(void *context UNUSED, uint64_t offset UNUSED, const char *text)
+{
+	assert(*text);
+	return 0;
+}
+
 static void decode(const struct fixture *f, const uint8_t *trace, size_t size)
 {
 	CLEANUP(decoded_done)
@@ -104,7 +110,8 @@ static void decode(const struct fixture *f, const uint8_t *trace, size_t size)
 	assert(count_gaps(&whole, GAP_NONE) == count_gaps(&counted, GAP_NONE));
 	fuzz_calls(whole.recording);
 	if (size % 8 == 0)
-		packets_dump(whole.recording, 0, stdout);
+		trace_list_packets(whole.recording, whole.recording->cpus,
+				   &(struct packet_visitor){NULL, read_packet});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

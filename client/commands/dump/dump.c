@@ -1,28 +1,35 @@
 /* `lookback dump`: chooses the listing. */
 #include "client/commands/dump/dump.h"
 
-#include "lib/trace/coresight/library.h"
-#include "lib/trace/pt/packet-dump.h"
-#include "lib/trace/pt/packets.h"
+#include <inttypes.h>
+
+#include "lib/trace/format.h"
+
+static int print_packet(void *context, uint64_t offset, const char *text)
+{
+	const struct cpu_info *cpu = context;
+
+	printf("[%03d] %08" PRIx64 " %s\n", cpu->cpu, offset, text);
+	return output_failed() ? -EPIPE : 0;
+}
 
 static int dump_packets(struct reading *reading)
 {
-	const struct manifest *manifest = &reading->recording->manifest;
-	int r = pt_require_libipt(manifest->trace_format, &reading->error);
+	struct recording *recording = reading->recording;
+	int r = trace_load_library(recording->manifest.trace_format, &reading->error);
 
-	if (r >= 0 && manifest->trace_format == TRACE_CORESIGHT)
-		r = opencsd_load(&reading->error);
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < manifest->cpu_count && !output_failed(); i++) {
-		if (!query_has_cpu_index(&reading->query, i) || !reading->recording->cpus[i].trace)
+	for (size_t i = 0; i < recording->manifest.cpu_count && !output_failed(); i++) {
+		struct cpu_info *info = &recording->manifest.cpus[i];
+
+		if (!query_has_cpu_index(&reading->query, i))
 			continue;
-		r = manifest->trace_format == TRACE_CORESIGHT
-			    ? coresight_dump_packets(&reading->recording->cpus[i], stdout)
-			    : packets_dump(reading->recording, i, stdout);
-		if (r < 0 && r != -EBADMSG)
+		r = trace_list_packets(recording, &recording->cpus[i],
+				       &(struct packet_visitor){info, print_packet});
+		if (r < 0 && r != -EBADMSG && !output_failed())
 			return error_set(&reading->error, r, "%s: cpu%d: %m", reading->reader->path,
-					 manifest->cpus[i].cpu);
+					 info->cpu);
 	}
 	return 0;
 }

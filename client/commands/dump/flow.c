@@ -2,7 +2,7 @@
 #include "client/commands/dump/branch-lines.h"
 #include "client/commands/json.h"
 #include "common/base/text.h"
-#include "lib/trace/instruction-arm.h"
+#include "lib/trace/format.h"
 #include "lib/trace/range-walk.h"
 
 enum { LOOKAHEAD = 8 };
@@ -220,9 +220,8 @@ int dump_flow(struct reading *reading)
 	int r = branch_lines_new(reading, &branches);
 	struct dumper dumper = {.reading = reading, .branches = branches, .cpu_index = SIZE_MAX};
 
-	if (r >= 0 && reading->cli->listing == LISTING_INSTRUCTIONS &&
-	    reading->recording->manifest.trace_format == TRACE_CORESIGHT)
-		r = arm_disassembler_load(&reading->error);
+	if (r >= 0 && reading->cli->listing == LISTING_INSTRUCTIONS)
+		r = trace_load_disassembler(reading->recording->manifest.trace_format, &reading->error);
 	return r < 0 ? r
 		     : reader_decode(reading->reader, &reading->query,
 				     &(struct flow_visitor){.context = &dumper, .visit = visit},

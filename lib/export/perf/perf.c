@@ -10,7 +10,7 @@
 #include "lib/export/trim/trim.h"
 #include "lib/input/snapshot.h"
 #include "lib/model/private-data.h"
-#include "lib/trace/pt/packets.h"
+#include "lib/trace/format.h"
 
 int perf_export_file(int folder, const char *name, const struct buffer *parts, size_t count)
 {
@@ -135,7 +135,7 @@ static int make_folder(struct reading *reading, struct recording *recording, con
 	size_t length = strlen(output);
 	CLEANUP(freep) char *partial = NULL;
 	bool with_trace = !call_view_is_sampled(reading);
-	int r = with_trace ? pt_require_libipt(recording->manifest.trace_format, &reading->error) : 0;
+	int r = with_trace ? trace_load_library(recording->manifest.trace_format, &reading->error) : 0;
 
 	if (r < 0)
 		return r;

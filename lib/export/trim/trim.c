@@ -3,7 +3,7 @@
 #include "client/out-file.h"
 #include "lib/export/trim/code.h"
 #include "lib/model/perf-records.h"
-#include "lib/trace/pt/packets.h"
+#include "lib/trace/format.h"
 
 static int copy_manifest(const struct manifest *original, struct manifest *copy, struct error *error)
 {
@@ -58,7 +58,7 @@ int trim_view(struct reading *reading, struct snapshot_parts *parts)
 	int r = refuse_damage(reading);
 
 	if (r >= 0)
-		r = pt_require_libipt(reading->recording->manifest.trace_format, &reading->error);
+		r = trace_load_library(reading->recording->manifest.trace_format, &reading->error);
 	if (r >= 0)
 		r = describe(reading, &parts->manifest);
 	for (size_t i = 0; i < reading->recording->manifest.cpu_count && r >= 0; i++)

@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "lib/input/perf/contents.h"
 #include "lib/input/streams.h"
-#include "lib/trace/pt/packets.h"
+#include "lib/trace/format.h"
 #include "lib/trace/pt/trace-times.h"
 
 struct assembly {
@@ -53,7 +53,7 @@ static int describe_missing_trace(const struct perf_contents *contents, struct m
 static int join_traces(struct perf_contents *contents, struct manifest *manifest, struct error *error)
 {
 	struct shortage shortage = {0};
-	int r = pt_require_libipt(TRACE_INTEL_PT, error);
+	int r = trace_load_library(TRACE_INTEL_PT, error);
 
 	if (r < 0)
 		return r;

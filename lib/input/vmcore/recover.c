@@ -1,7 +1,7 @@
 #include "lib/input/vmcore/recover.h"
 
 #include "lib/input/vmcore/recovery.h"
-#include "lib/trace/pt/packets.h"
+#include "lib/trace/format.h"
 
 static bool has_rings(const struct found_recorder *recorder)
 {
@@ -110,7 +110,7 @@ static int read_dump(const struct recover_options *options, struct kernel *kerne
 
 	if (!recorder)
 		return explain_absence(options, kernel, &scan, &detour, error);
-	if ((r = pt_require_libipt(recorder->description.manifest.trace_format, error)) < 0)
+	if ((r = trace_load_library(recorder->description.manifest.trace_format, error)) < 0)
 		return r;
 	recovery->kernel = kernel;
 	recovery->recorder = recorder;

@@ -1,5 +1,7 @@
 /* Feeds each CPU's fragments of ETMv4 or ETE trace to OpenCSD, in order. */
 #include "lib/trace/coresight/flow.h"
+#include "lib/trace/coresight/sort.h"
+#include "lib/trace/instruction-arm.h"
 
 enum { CHUNK_BYTES = 16 * 1024, FEED_BYTES = 512 };
 
@@ -159,8 +161,8 @@ static void decoder_free(struct decoder *decoder)
 	free(own);
 }
 
-int coresight_decoder_new(struct recording *recording, const struct flow_options *options,
-			  struct decoder **result, struct error *error)
+static int coresight_decoder_new(struct recording *recording, const struct flow_options *options,
+				 struct decoder **result, struct error *error)
 {
 	static const struct decoder_ops ops = {.decode = decode, .free = decoder_free};
 	size_t count = recording->manifest.cpu_count;
@@ -187,3 +189,13 @@ int coresight_decoder_new(struct recording *recording, const struct flow_options
 	*result = &own->decoder;
 	return 0;
 }
+
+const struct format_ops coresight_format = {
+	.load_library = opencsd_load,
+	.load_disassembler = arm_disassembler_load,
+	.prepare = coresight_sort,
+	.decoder_new = coresight_decoder_new,
+	.list_packets = coresight_list_packets,
+	/* What comes before a fragment's first timestamp has the time of that. */
+	.dates_late = true,
+};

@@ -1,7 +1,5 @@
 #include "lib/trace/coresight/library.h"
 
-#include <inttypes.h>
-
 /* The bytes come without frames, so any valid one will do. */
 enum { TRACE_ID = 0x10, BYTES_AT_ONCE = 1 << 20 };
 
@@ -56,57 +54,64 @@ uint64_t coresight_find_sync(const uint8_t *trace, uint64_t at, uint64_t end)
 	return found ? (uint64_t)(found - trace) : end;
 }
 
-struct listing {
-	int cpu;
+struct packet_list {
+	const struct packet_visitor *visitor;
 	uint64_t base;
-	FILE *out;
+	int result;
 };
 
-static ocsd_datapath_resp_t print_packet(const void *context, const ocsd_datapath_op_t operation,
-					 const ocsd_trc_index_t index, const void *packet)
+static void add_packet(struct packet_list *list, uint64_t offset, const char *text)
 {
-	const struct listing *listing = context;
+	if (list->result >= 0)
+		list->result = list->visitor->visit(list->visitor->context, offset, text);
+}
+
+static ocsd_datapath_resp_t take_packet(const void *context, const ocsd_datapath_op_t operation,
+					const ocsd_trc_index_t index, const void *packet)
+{
+	struct packet_list *list = (struct packet_list *)context;
 	char text[512];
 
 	if (operation == OCSD_OP_DATA &&
 	    opencsd.pkt_str(OCSD_PROTOCOL_ETMV4I, packet, text, sizeof(text)) == OCSD_OK)
-		fprintf(listing->out, "[%03d] %08" PRIx64 " %s\n", listing->cpu, listing->base + index, text);
+		add_packet(list, list->base + index, text);
 	return OCSD_RESP_CONT;
 }
 
-static int dump_fragment(const struct recording_cpu *cpu, const struct trace_fragment *fragment, FILE *out)
+static int list_fragment(const struct recording_cpu *cpu, const struct trace_fragment *fragment,
+			 const struct packet_visitor *visitor)
 {
-	struct listing listing = {cpu->info->cpu,
-				  coresight_find_sync(cpu->trace->data, fragment->start, fragment->end), out};
+	struct packet_list list = {visitor,
+				   coresight_find_sync(cpu->trace->data, fragment->start, fragment->end), 0};
 	uint8_t channel;
 	dcd_tree_handle_t tree = coresight_tree_new(fragment->unit, OCSD_CREATE_FLG_PACKET_PROC, &channel);
 
 	if (!tree)
 		return -EINVAL;
-	opencsd.dt_attach_packet_callback(tree, channel, OCSD_C_API_CB_PKT_SINK, (void *)print_packet,
-					  &listing);
-	for (uint64_t at = listing.base; at < fragment->end && !ferror(out);) {
+	opencsd.dt_attach_packet_callback(tree, channel, OCSD_C_API_CB_PKT_SINK, (void *)take_packet, &list);
+	for (uint64_t at = list.base; at < fragment->end && list.result >= 0;) {
 		uint32_t used = 0;
 		ocsd_datapath_resp_t response = opencsd.dt_process_data(
-			tree, OCSD_OP_DATA, (ocsd_trc_index_t)(at - listing.base),
+			tree, OCSD_OP_DATA, (ocsd_trc_index_t)(at - list.base),
 			(uint32_t)MIN(fragment->end - at, BYTES_AT_ONCE), cpu->trace->data + at, &used);
 
 		at += MAX(used, 1U);
 		if (!OCSD_DATA_RESP_IS_FATAL(response))
 			continue;
-		fprintf(out, "[%03d] %08" PRIx64 " error: malformed packet\n", listing.cpu, at);
+		add_packet(&list, at, "error: malformed packet");
 		opencsd.dt_process_data(tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
 		at = coresight_find_sync(cpu->trace->data, at, fragment->end);
 	}
 	opencsd.destroy_dcd_tree(tree);
-	return 0;
+	return list.result;
 }
 
-int coresight_dump_packets(const struct recording_cpu *cpu, FILE *out)
+int coresight_list_packets(const struct recording *recording UNUSED, const struct recording_cpu *cpu,
+			   const struct packet_visitor *visitor)
 {
 	int r = 0;
 
 	for (size_t i = 0; i < cpu->fragment_count && r >= 0; i++)
-		r = dump_fragment(cpu, &cpu->fragments[i], out);
+		r = list_fragment(cpu, &cpu->fragments[i], visitor);
 	return r;
 }

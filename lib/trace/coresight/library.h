@@ -4,7 +4,7 @@
 #include <opencsd/c_api/opencsd_c_api.h>
 
 #include "common/base/library.h"
-#include "lib/model/recording.h"
+#include "lib/trace/format.h"
 
 // clang-format off
 #define OPENCSD_FUNCTIONS(F) \
@@ -17,11 +17,12 @@ extern struct opencsd {
 	OPENCSD_FUNCTIONS(LIBRARY_POINTER)
 } opencsd;
 
-/* Before `opencsd`, a tree or a dump is used. */
+/* Before `opencsd`, a tree or a list of packets is used. */
 int opencsd_load(struct error *error);
 
 /* With OCSD_CREATE_FLG_FULL_DECODER or OCSD_CREATE_FLG_PACKET_PROC. NULL if it refuses the registers. */
 dcd_tree_handle_t coresight_tree_new(const struct trace_unit *unit, int flags, uint8_t *channel);
 /* The first alignment packet from `at` on, which is where decoding can start; `end` if there is none. */
 uint64_t coresight_find_sync(const uint8_t *trace, uint64_t at, uint64_t end);
-int coresight_dump_packets(const struct recording_cpu *cpu, FILE *out);
+int coresight_list_packets(const struct recording *recording, const struct recording_cpu *cpu,
+			   const struct packet_visitor *visitor);

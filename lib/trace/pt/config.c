@@ -1,6 +1,8 @@
 #include "lib/trace/pt/config.h"
 
-int pt_require_libipt(enum trace_format format UNUSED, struct error *error UNUSED)
+#include "lib/trace/pt/format.h"
+
+int pt_require_libipt(struct error *error UNUSED)
 {
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "common/format/archive/archive.h"
+#include "lib/trace/pt/format.h"
 #include "lib/trace/pt/host-times.h"
 #include "lib/trace/pt/packets.h"
 #include "lib/trace/pt/unwrap.h"

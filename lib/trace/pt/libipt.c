@@ -1,7 +1,7 @@
 /* The reference decoder: libipt's instruction flow, as flow events. It shares no walking code with ours. */
 #include "lib/model/code.h"
-#include "lib/trace/decoder.h"
 #include "lib/trace/pt/config.h"
+#include "lib/trace/pt/format.h"
 #include "lib/trace/pt/guest.h"
 #include "lib/trace/pt/host-times.h"
 #include "lib/trace/pt/instruction-memo.h"

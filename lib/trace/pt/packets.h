@@ -1,7 +1,6 @@
 /* Intel PT packets: finding the points to decode from. This needs no libipt. */
 #pragma once
 
-#include "common/base/error.h"
 #include "common/format/manifest.h"
 #include "lib/model/gap.h"
 
@@ -38,6 +37,3 @@ struct pt_event_packet pt_event_packet_at(const uint8_t *bytes, size_t size);
  * recorded of itself: no PIP has the non-root bit. Returns 0 or -ENOMEM.
  */
 int pt_adopt_guest_trace(const struct pt_info *pt, uint8_t *trace, size_t size);
-
-/* Fails with -ENOTSUP if the trace is Intel PT and this build has no libipt to read it with. */
-int pt_require_libipt(enum trace_format format, struct error *error);
