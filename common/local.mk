@@ -42,6 +42,7 @@ libcommon_a_SOURCES += common/format/archive/scan.c
 libcommon_a_SOURCES += common/format/archive/writer.c
 
 libcommon_a_SOURCES += common/format/journal/call-chain.c common/format/journal/call-chain.h
+libcommon_a_SOURCES += common/format/journal/cgroup-event.c common/format/journal/cgroup-event.h
 libcommon_a_SOURCES += common/format/journal/code-uses.c common/format/journal/code-uses.h
 libcommon_a_SOURCES += common/format/journal/history.c common/format/journal/history.h
 libcommon_a_SOURCES += common/format/journal/history-census.c common/format/journal/history-census.h

@@ -63,6 +63,8 @@ libdaemon_a_SOURCES += daemon/rings/stacks.c daemon/rings/stacks.h
 libdaemon_a_SOURCES += daemon/rings/wait-rate.c daemon/rings/wait-rate.h
 libdaemon_a_SOURCES += daemon/rings/waits.c
 
+libdaemon_a_SOURCES += daemon/sideband/bpf-outputs.c daemon/sideband/bpf-outputs.h
+libdaemon_a_SOURCES += daemon/sideband/cgroup-watch.c daemon/sideband/cgroup-watch.h
 libdaemon_a_SOURCES += daemon/sideband/doorbell.c daemon/sideband/doorbell.h
 libdaemon_a_SOURCES += daemon/sideband/filter-watch.c daemon/sideband/filter-watch.h
 libdaemon_a_SOURCES += daemon/sideband/kernel-layout.c daemon/sideband/kernel-layout.h

@@ -78,6 +78,24 @@ static bool take_process(void *context, struct buffer *records)
 	return !chore_stopping(&tracker->scanner);
 }
 
+static bool take_memberships(void *context, struct buffer *records)
+{
+	struct tracker *tracker = context;
+
+	live_journal_append(tracker->code.journal, records->data, records->size);
+	return !chore_stopping(&tracker->scanner);
+}
+
+/* In this order, because compaction keeps the cgroups only of threads that it knows. */
+static int scan_tasks(struct tracker *tracker)
+{
+	int r = proc_scan(take_process, tracker);
+
+	if (r >= 0)
+		state_rings_scan_cgroups(tracker->rings, take_memberships, tracker);
+	return r;
+}
+
 /* Only a scan during which nothing more was lost ends a loss. */
 static void end_loss(struct tracker *tracker, uint64_t losses_before)
 {
@@ -97,7 +115,7 @@ static void rescan(void *context)
 	kernel_code_rescan(tracker->code.kernel,
 			   __atomic_exchange_n(&tracker->reset, false, __ATOMIC_RELAXED));
 
-	int r = proc_scan(take_process, tracker);
+	int r = scan_tasks(tracker);
 
 	state_rings_drain(tracker->rings);
 	if (r >= 0)
@@ -124,13 +142,14 @@ static struct cache_limits cache_limits_of(const struct tracker_settings *settin
 	return (struct cache_limits){settings->cache_max, settings->keep_free};
 }
 
-static int start_threads(struct tracker *tracker, const struct tracker_settings *settings)
+static int start_threads(struct tracker *tracker, const struct tracker_settings *settings,
+			 const struct kernel_layout *layout)
 {
 	struct code_sources *code = &tracker->code;
 	int r = user_code_new(code->journal, code->cache, settings->object_max, &code->user);
 
 	if (r >= 0)
-		r = kernel_code_new(code->journal, code->cache, &code->kernel);
+		r = kernel_code_new(code->journal, code->cache, layout, &code->kernel);
 	return r < 0 ? r : chore_start(&tracker->scanner, "lb-rescan", rescan, tracker);
 }
 
@@ -154,7 +173,11 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 			      &code->cache, error);
 	if (r < 0)
 		return r;
-	r = start_threads(tracker, settings);
+
+	struct kernel_layout layout = {0};
+
+	kernel_layout_read(&layout);
+	r = start_threads(tracker, settings, &layout);
 	if (r < 0)
 		return error_set(error, r, "cannot start the threads that follow code: %m");
 	r = state_rings_new(settings->command, settings->state_ring, &sink, &tracker->rings, error);
@@ -163,7 +186,10 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 	code->rings = tracker->rings;
 	kernel_code_start(code->kernel, tracker->rings, kernel_need_of(settings));
 	/* All that a command maps comes after its exec, and so through the rings. */
-	r = settings->command ? 0 : proc_scan(take_process, tracker);
+	if (!settings->command) {
+		state_rings_watch_cgroups(tracker->rings, &layout);
+		r = scan_tasks(tracker);
+	}
 	if (r < 0)
 		return error_set(error, r, "cannot scan /proc: %m");
 	*result = TAKE_PTR(tracker);
@@ -221,8 +247,9 @@ json_t *tracker_status(struct tracker *tracker)
 
 	bool rescanning = is_rescanning(tracker);
 
-	return json_pack("{s:b, s:s?, s:b, s:o, s:o, s:o, s:I, s:I}", "rescanning", rescanning, "modules",
-			 state_rings_module_source(tracker->rings), "reading_kernel",
+	return json_pack("{s:b, s:s?, s:b, s:b, s:o, s:o, s:o, s:I, s:I}", "rescanning", rescanning,
+			 "modules", state_rings_module_source(tracker->rings), "cgroups",
+			 state_rings_see_cgroups(tracker->rings), "reading_kernel",
 			 kernel_code_busy(tracker->code.kernel), "journal",
 			 live_journal_status(tracker->code.journal), "cache",
 			 cache_status(tracker->code.cache), "copying", user_code_status(tracker->code.user),

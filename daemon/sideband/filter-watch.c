@@ -2,15 +2,12 @@
 
 #include <asm/ptrace.h>
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "common/base/io.h"
 #include "common/elf/filter-event.h"
-#include "daemon/sideband/module-watch.h"
-#include "daemon/sys/bpf-instructions.h"
+#include "daemon/sideband/bpf-outputs.h"
 #include "daemon/sys/pmu.h"
 
 #if defined(__aarch64__)
@@ -38,9 +35,8 @@ struct frame {
 static void emit_output(struct listing *listing, const struct filter_watch *watch, enum journal_type type)
 {
 	EMIT(listing, SET(R0, 0), STORE_HALF(FRAME, AT(event.tracepoint), R0), SET(R0, type),
-	     STORE_HALF(FRAME, AT(event.type), R0), WITH_REGISTER(MOV, R1, CONTEXT),
-	     SET_MAP(R2, watch->outputs), SET_WIDE(R3, 0, BPF_F_CURRENT_CPU), SET_ADDRESS(R4, event),
-	     SET(R5, sizeof(struct filter_event)), HELPER(perf_event_output));
+	     STORE_HALF(FRAME, AT(event.type), R0), WITH_REGISTER(MOV, R1, CONTEXT), SET_ADDRESS(R4, event),
+	     SET(R5, sizeof(struct filter_event)), OUTPUT(watch->outputs));
 }
 
 /* Only a classic program has no type. The others have records of the kernel's own. */
@@ -70,13 +66,11 @@ static void emit_freed(struct listing *listing, const struct filter_watch *watch
 /* A probe's program runs on every CPU, whichever its event is on. */
 static int attach(struct listing *listing, const char *function, bool at_return, int *fd)
 {
-	struct perf_event_attr attr = {.size = sizeof(attr), .config1 = (uintptr_t)function};
-	uint64_t type = 0;
-	int r = read_u64(&type, PMU_DIRECTORY "/kprobe/type");
+	struct perf_event_attr attr;
+	int r = pmu_kprobe_event(function, at_return, &attr, NULL);
 
-	if (r < 0 || (r = pmu_set_field("kprobe", "retprobe", at_return, &attr, NULL)) < 0)
+	if (r < 0)
 		return r;
-	attr.type = (uint32_t)type;
 	EMIT(listing, SET(R0, 0), EXIT);
 
 	/* The kernel keeps both helpers for programs that declare this licence. */
@@ -107,18 +101,8 @@ int filter_watch_start(struct filter_watch *watch, const struct kernel_layout *l
 
 int filter_watch_open(struct filter_watch *watch)
 {
-	watch->outputs = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "lookback_filter", sizeof(int),
-					sizeof(int), (uint32_t)libbpf_num_possible_cpus(), NULL);
+	watch->outputs = bpf_outputs_new("lookback_filter");
 	return MIN(watch->outputs, 0);
-}
-
-int filter_watch_add_cpu(const struct filter_watch *watch, int cpu, int ring_fd)
-{
-	/* The map keeps the event open. */
-	CLEANUP(closep) int fd = -1;
-	int r = state_event_open(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_BPF_OUTPUT, cpu, ring_fd, &fd);
-
-	return r < 0 ? r : bpf_map_update_elem(watch->outputs, &cpu, &fd, BPF_ANY);
 }
 
 void filter_watch_close(struct filter_watch *watch)

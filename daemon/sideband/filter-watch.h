@@ -7,7 +7,7 @@
 #include "daemon/sideband/kernel-layout.h"
 
 struct filter_watch {
-	int outputs; /* a BPF map with an event for each CPU */
+	int outputs; /* see bpf-outputs.h */
 	int compile_probe, free_probe;
 };
 
@@ -17,7 +17,6 @@ struct filter_watch {
 	}
 
 int filter_watch_open(struct filter_watch *watch);
-/* Sends a CPU's events to a forward ring of that CPU, in place of any earlier one. */
-int filter_watch_add_cpu(const struct filter_watch *watch, int cpu, int ring_fd);
+/* Once `outputs` has all CPUs. */
 int filter_watch_start(struct filter_watch *watch, const struct kernel_layout *layout);
 void filter_watch_close(struct filter_watch *watch);

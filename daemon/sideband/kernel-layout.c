@@ -14,6 +14,36 @@ static bool mitigation_says(const char *vulnerability, const char *word)
 	       strstr(line, word);
 }
 
+static void find_tasks(const struct btf *types, struct kernel_layout *layout)
+{
+	struct task_members *task = &layout->task;
+	const struct member_query members[] = {
+		{"task_struct.tgid", &task->pid},
+		{"task_struct.pid", &task->tid},
+		{"task_struct.group_leader", &task->leader},
+		{"task_struct.thread_pid", &task->thread_pid},
+		{"task_struct.cgroups", &task->css_set},
+		{"pid.level", &task->pid_level},
+		{"pid.numbers", &task->pid_numbers},
+		{"upid", &task->upid},
+		{"upid.nr", &task->upid_number},
+		{"css_set.dfl_cgrp", &task->css_set_cgroup},
+		{"cgroup.self", &task->cgroup_self},
+		{"cgroup.self.parent", &task->cgroup_parent},
+		{"cgroup.kn", &task->cgroup_node},
+		{"cgroup.root", &task->cgroup_root},
+		{"cgroup_root.hierarchy_id", &task->hierarchy_id},
+		{"kernfs_node.id", &task->node_id},
+		{"kernfs_node.name", &task->node_name},
+		{0},
+	};
+	int iterator = kernel_find_members(types, members)
+			       ? 0
+			       : btf__find_by_name_kind(types, "bpf_iter_task", BTF_KIND_FUNC);
+
+	layout->task_iterator = (uint32_t)MAX(iterator, 0);
+}
+
 void kernel_layout_read(struct kernel_layout *layout)
 {
 	const struct member_query symbols[] = {
@@ -45,5 +75,6 @@ void kernel_layout_read(struct kernel_layout *layout)
 		memset(&layout->bpf_symbol, 0, sizeof(layout->bpf_symbol));
 	if (kernel_find_members(types, programs))
 		memset(&layout->bpf_program, 0, sizeof(layout->bpf_program));
+	find_tasks(types, layout);
 	btf__free(types);
 }

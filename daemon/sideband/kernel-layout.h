@@ -1,7 +1,15 @@
-/* What must be known of the running kernel to find code in its memory. What its BTF lacks has a size of 0. */
+/* What must be known of the running kernel to find code and tasks in its memory. What its BTF lacks has a
+ * size of 0. */
 #pragma once
 
 #include "common/elf/kernel-types.h"
+
+struct task_members {
+	struct member pid, tid, leader, thread_pid, css_set; /* of task_struct */
+	struct member pid_level, pid_numbers, upid, upid_number;
+	struct member css_set_cgroup, cgroup_self, cgroup_parent, cgroup_node, cgroup_root, hierarchy_id;
+	struct member node_id, node_name; /* of kernfs_node */
+};
 
 struct kernel_layout {
 	bool has_its_thunks;
@@ -13,6 +21,9 @@ struct kernel_layout {
 		struct member type, entry, size;
 		struct member pack_node, pack_memory;
 	} bpf_program;
+	struct task_members task;
+	uint32_t
+		task_iterator; /* the BTF id of bpf_iter_task(); 0 if it or one of those members is missing */
 };
 
 void kernel_layout_read(struct kernel_layout *layout);

@@ -8,7 +8,10 @@
 #include "common/base/parse.h"
 #include "common/base/text.h"
 #include "common/elf/filter-event.h"
+#include "common/format/journal/cgroup-event.h"
 #include "common/format/journal/perf-journal.h"
+#include "daemon/sideband/bpf-outputs.h"
+#include "daemon/sideband/cgroup-watch.h"
 #include "daemon/sideband/doorbell.h"
 #include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
@@ -47,11 +50,12 @@ struct state_rings {
 	uint64_t lost;
 	_Atomic uint64_t loss_found_at;
 	const char *_Atomic module_source;
-	_Atomic bool sees_filters;
+	_Atomic bool sees_filters, sees_cgroups;
 
 	pthread_mutex_t lock;
 	struct module_tracepoints tracepoints;
 	struct filter_watch filters;
+	struct cgroup_watch cgroups;
 	int uevent_fd;
 	uint64_t uevents_read_at;
 	struct buffer module_events;
@@ -75,8 +79,10 @@ static const struct perf_event_header *record_at(struct state_rings *rings, cons
 static bool take_sample(struct state_rings *rings, const struct perf_event_header *sample)
 {
 	struct journal_module event;
-	int r = filter_event_to_journal(sample, &rings->batch);
+	int r = cgroup_event_to_journal(sample, &rings->batch);
 
+	if (r == 0)
+		r = filter_event_to_journal(sample, &rings->batch);
 	if (r != 0)
 		return r > 0;
 	return module_tracepoints_parse(&rings->tracepoints, sample, &event) >= 0 &&
@@ -367,6 +373,7 @@ int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *
 	rings->sink = *sink;
 	rings->uevent_fd = -1;
 	rings->filters = (struct filter_watch)FILTER_WATCH_INIT;
+	rings->cgroups = (struct cgroup_watch)CGROUP_WATCH_INIT;
 	pthread_mutex_init(&rings->lock, NULL);
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	rings->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -394,6 +401,7 @@ void state_rings_free(struct state_rings *rings)
 		eventfd_write(rings->stop_fd, 1);
 	chore_stop(&rings->drainer);
 	filter_watch_close(&rings->filters);
+	cgroup_watch_close(&rings->cgroups);
 	close_rings_from(rings, 0);
 	closep(&rings->epoll_fd);
 	closep(&rings->stop_fd);
@@ -447,14 +455,23 @@ void state_rings_watch_modules(struct state_rings *rings)
 		log_warning("modules are not followed: neither their tracepoints nor uevents can be had");
 }
 
+static int connect_outputs(const struct state_rings *rings, int outputs, bool wakes)
+{
+	int r = 0;
+
+	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
+		if (ring->machine_wide)
+			r = bpf_outputs_add_cpu(outputs, ring->cpu, ring->perf.fd, wakes);
+	return r;
+}
+
 void state_rings_watch_filters(struct state_rings *rings, const struct kernel_layout *layout)
 {
 	LOCKED(&rings->lock);
 	int r = see_whole_machine(rings) ? filter_watch_open(&rings->filters) : -EPERM;
 
-	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
-		if (ring->machine_wide)
-			r = filter_watch_add_cpu(&rings->filters, ring->cpu, ring->perf.fd);
+	if (r >= 0)
+		r = connect_outputs(rings, rings->filters.outputs, true);
 	if (r >= 0)
 		r = filter_watch_start(&rings->filters, layout);
 	rings->sees_filters = r >= 0;
@@ -468,6 +485,42 @@ void state_rings_watch_filters(struct state_rings *rings, const struct kernel_la
 bool state_rings_see_filters(const struct state_rings *rings)
 {
 	return rings->sees_filters;
+}
+
+void state_rings_watch_cgroups(struct state_rings *rings, const struct kernel_layout *layout)
+{
+	LOCKED(&rings->lock);
+	int r = cgroup_watch_open(&rings->cgroups);
+
+	/* Nothing has to be copied in time, so these wait for the next drain and cost the task no interrupt.
+	 */
+	if (r >= 0)
+		r = connect_outputs(rings, rings->cgroups.outputs, false);
+	if (r >= 0)
+		r = cgroup_watch_start(&rings->cgroups, layout);
+	rings->sees_cgroups = r >= 0;
+	if (r >= 0)
+		return;
+	cgroup_watch_close(&rings->cgroups);
+	if (r == -EXDEV)
+		log_warning("tasks' cgroups will not be known: the recorder is in a PID namespace");
+	else
+		log_warning("tasks' cgroups will not be known: that takes BPF, BTF and Linux 5.8 (%s)",
+			    strerror(-r));
+}
+
+bool state_rings_see_cgroups(const struct state_rings *rings)
+{
+	return rings->sees_cgroups;
+}
+
+void state_rings_scan_cgroups(struct state_rings *rings, bool (*visit)(void *context, struct buffer *records),
+			      void *context)
+{
+	int r = rings->sees_cgroups ? cgroup_watch_scan(&rings->cgroups, visit, context) : 0;
+
+	if (r < 0 && r != -ECANCELED)
+		log_warning("cannot list the cgroups of running tasks: %s", strerror(-r));
 }
 
 static bool has_ring(const struct state_rings *rings, int cpu)
@@ -488,8 +541,11 @@ static int add_cpu(struct state_rings *rings, int cpu, struct error *error)
 					   rings->rings[known].module_fds)) < 0)
 		error_set(error, r, "cannot follow modules on CPU %d: %m", cpu);
 	if (r >= 0 && rings->sees_filters &&
-	    (r = filter_watch_add_cpu(&rings->filters, cpu, rings->rings[known].perf.fd)) < 0)
+	    (r = bpf_outputs_add_cpu(rings->filters.outputs, cpu, rings->rings[known].perf.fd, true)) < 0)
 		error_set(error, r, "cannot follow filters on CPU %d: %m", cpu);
+	if (r >= 0 && rings->sees_cgroups &&
+	    (r = bpf_outputs_add_cpu(rings->cgroups.outputs, cpu, rings->rings[known].perf.fd, false)) < 0)
+		error_set(error, r, "cannot follow cgroups on CPU %d: %m", cpu);
 	if (r < 0)
 		close_rings_from(rings, known);
 	return r;

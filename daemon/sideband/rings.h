@@ -43,6 +43,13 @@ const char *state_rings_module_source(const struct state_rings *rings);
 void state_rings_watch_filters(struct state_rings *rings, const struct kernel_layout *layout);
 bool state_rings_see_filters(const struct state_rings *rings);
 
+/* From now on, the records tell of each new or moved thread's cgroup, if BPF can. Call it once. */
+void state_rings_watch_cgroups(struct state_rings *rings, const struct kernel_layout *layout);
+bool state_rings_see_cgroups(const struct state_rings *rings);
+/* As cgroup_watch_scan(). Does nothing unless they are watched, since its answers would go stale unseen. */
+void state_rings_scan_cgroups(struct state_rings *rings, bool (*visit)(void *context, struct buffer *records),
+			      void *context);
+
 /* When it returns, the sink has been told of all that was written or dropped before the call. */
 void state_rings_drain(struct state_rings *rings);
 /* Whether every change to kernel text is reported. */

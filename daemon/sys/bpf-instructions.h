@@ -1,6 +1,7 @@
 /* Our BPF programs are few enough instructions to be written out, which spares the build a BPF compiler. */
 #pragma once
 
+#include <assert.h>
 #include <linux/bpf.h>
 #include <stddef.h>
 
@@ -31,6 +32,7 @@ enum { R0, R1, R2, R3, R4, R5, FRAME = 10 };
 #define IF_ZERO(tested) INSTRUCTION(BPF_JMP | BPF_JEQ | BPF_K, tested, 0, 0, 0)
 #define UNLESS_ZERO(tested) INSTRUCTION(BPF_JMP | BPF_JNE | BPF_K, tested, 0, 0, 0)
 #define IF(comparison, left, right) INSTRUCTION(BPF_JMP | BPF_##comparison | BPF_X, left, right, 0, 0)
+#define IF_VALUE(comparison, left, value) INSTRUCTION(BPF_JMP | BPF_##comparison | BPF_K, left, 0, 0, value)
 #define ALWAYS INSTRUCTION(BPF_JMP | BPF_JA, 0, 0, 0, 0)
 #define EXIT INSTRUCTION(BPF_JMP | BPF_EXIT, 0, 0, 0, 0)
 
@@ -42,6 +44,7 @@ struct listing {
 /* Returns the index of the last one, which if it is a jump is for land(). */
 static inline size_t emit(struct listing *listing, const struct bpf_insn *code, size_t count)
 {
+	assert(count <= ARRAY_SIZE(listing->code) - listing->count);
 	memcpy(listing->code + listing->count, code, count * sizeof(*code));
 	listing->count += count;
 	return listing->count - 1;
@@ -53,4 +56,10 @@ static inline size_t emit(struct listing *listing, const struct bpf_insn *code, 
 static inline void land(struct listing *listing, size_t jump)
 {
 	listing->code[jump].off = (int16_t)(listing->count - jump - 1);
+}
+
+static inline void jump_back(struct listing *listing, size_t jump, size_t target)
+{
+	assert(target <= jump);
+	listing->code[jump].off = (int16_t)(target - jump - 1);
 }

@@ -51,3 +51,28 @@ int pmu_set_field(const char *pmu, const char *name, uint64_t value, struct perf
 				 name, value);
 	return 0;
 }
+
+static int probe_event(const char *pmu, struct perf_event_attr *event, struct error *error)
+{
+	uint64_t type;
+
+	if (read_u64(&type, PMU_DIRECTORY "/%s/type", pmu) < 0)
+		return error_set(error, -ENODEV, "this kernel has no %s events", pmu);
+	*event = (struct perf_event_attr){.size = sizeof(*event), .type = (uint32_t)type};
+	return 0;
+}
+
+int pmu_kprobe_event(const char *function, bool at_return, struct perf_event_attr *event, struct error *error)
+{
+	int r = probe_event("kprobe", event, error);
+
+	if (r < 0)
+		return r;
+	event->config1 = (uintptr_t)function;
+	return pmu_set_field("kprobe", "retprobe", at_return, event, error);
+}
+
+int pmu_uprobe_event(struct perf_event_attr *event, struct error *error)
+{
+	return probe_event("uprobe", event, error);
+}

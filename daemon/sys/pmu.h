@@ -12,3 +12,9 @@ uint64_t pmu_capability(const char *pmu, const char *name);
 /* Puts value where format/NAME says. -EOPNOTSUPP if there is no such field, or the value does not fit. */
 int pmu_set_field(const char *pmu, const char *name, uint64_t value, struct perf_event_attr *attr,
 		  struct error *error);
+
+/* An event of the kprobe PMU. It points to `function`, which must last until it is opened. */
+int pmu_kprobe_event(const char *function, bool at_return, struct perf_event_attr *event,
+		     struct error *error);
+/* An event of the uprobe PMU, with no file yet. */
+int pmu_uprobe_event(struct perf_event_attr *event, struct error *error);

@@ -2,7 +2,6 @@
 
 #include <elf.h>
 
-#include "common/base/io.h"
 #include "daemon/code/user/helper.h"
 #include "daemon/sys/pmu.h"
 
@@ -40,8 +39,11 @@ static int ask_helper(struct probe *probe, struct error *error)
 
 static int find_in_program(struct probe *probe, struct error *error)
 {
-	int r = probed_file_open(&probe->file, probe->config->program, error);
+	int r = pmu_uprobe_event(&probe->entry, error);
 
+	if (r < 0)
+		return r;
+	r = probed_file_open(&probe->file, probe->config->program, error);
 	if (r < 0 || (r = ask_helper(probe, error)) < 0)
 		return error_wrap(error, r, "%s", probe->config->program);
 	probe->entry.config1 = (uintptr_t)probe->file.link;
@@ -53,20 +55,15 @@ static int find_in_kernel(struct probe *probe, struct error *error)
 {
 	probe->plan =
 		(struct probe_plan){.count = 2, .sites = {{.roles = PROBE_ENTRY}, {.roles = PROBE_RETURN}}};
-	probe->entry.config1 = (uintptr_t)probe->config->function;
-	probe->kernel_return = probe->entry;
-	return pmu_set_field("kprobe", "retprobe", 1, &probe->kernel_return, error);
+
+	int r = pmu_kprobe_event(probe->config->function, false, &probe->entry, error);
+
+	return r < 0 ? r : pmu_kprobe_event(probe->config->function, true, &probe->kernel_return, error);
 }
 
 int probe_find(struct probe *probe, const struct trigger_config *config, struct error *error)
 {
-	const char *pmu = *config->program ? "uprobe" : "kprobe";
-	uint64_t type;
-
 	*probe = (struct probe){.config = config, .file = PROBED_FILE_INIT};
-	if (read_u64(&type, PMU_DIRECTORY "/%s/type", pmu) < 0)
-		return error_set(error, -ENODEV, "this kernel has no %s events", pmu);
-	probe->entry = (struct perf_event_attr){.size = sizeof(probe->entry), .type = (uint32_t)type};
 	return *config->program ? find_in_program(probe, error) : find_in_kernel(probe, error);
 }
 

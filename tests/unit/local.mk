@@ -66,6 +66,8 @@ check_PROGRAMS += tests/unit/test-live-journal
 tests_unit_test_live_journal_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-tracker
 tests_unit_test_tracker_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-cgroup-watch
+tests_unit_test_cgroup_watch_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-state-rings
 tests_unit_test_state_rings_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif

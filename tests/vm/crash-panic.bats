@@ -44,7 +44,11 @@ load ../lib/server-verdicts
 		head -c "$kept" flattened >"$BATS_TEST_TMPDIR/cut"
 		recover "$BATS_TEST_TMPDIR/cut" --cache cache
 		[[ $output == *'the dump is cut off'* ]]
-		((status == 0)) || { ((status == 1)) && [[ ! -e $RECOVERED/snapshot.lbk ]] && continue; }
+		if ((status != 0)); then
+			((status == 1))
+			[[ ! -e $RECOVERED/snapshot.lbk ]]
+			continue
+		fi
 		assert_report "$RECOVERED"
 		decode "$RECOVERED" check --json | jq -e '.branches == 0' || assert_nothing_wrong "$RECOVERED"
 	done

@@ -52,10 +52,8 @@ static void open_kcore(struct kernel_code *code, enum kernel_need need)
 	struct kernel_copier *copier = &code->copier;
 	int r = 0;
 
-	if (need == KERNEL_NEED_TEXT && !copier->kcore && (r = kcore_open(KCORE_PATH, &copier->kcore)) >= 0) {
-		kernel_layout_read(&copier->layout);
+	if (need == KERNEL_NEED_TEXT && !copier->kcore && (r = kcore_open(KCORE_PATH, &copier->kcore)) >= 0)
 		state_rings_watch_filters(copier->rings, &copier->layout);
-	}
 	code->kcore_error = r;
 	if (r >= 0) {
 		copier->text = need == KERNEL_NEED_TEXT ? CODE_COPIED : CODE_NOT_COPIED;
@@ -325,14 +323,15 @@ void kernel_code_capture(struct kernel_code *code, uint64_t deadline, struct man
 	pthread_mutex_unlock(&code->image_lock);
 }
 
-int kernel_code_new(struct live_journal *journal, struct cache *cache, struct kernel_code **result)
+int kernel_code_new(struct live_journal *journal, struct cache *cache, const struct kernel_layout *layout,
+		    struct kernel_code **result)
 {
 	CLEANUP(kernel_code_freep) struct kernel_code *code = malloc(sizeof(*code));
 
 	if (!code)
 		return -ENOMEM;
 	*code = (struct kernel_code){
-		.copier = {.journal = journal, .cache = cache, .text = CODE_NOT_COPIED},
+		.copier = {.journal = journal, .cache = cache, .layout = *layout, .text = CODE_NOT_COPIED},
 		.code_id = live_journal_new_code_id(journal),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.image_lock = PTHREAD_MUTEX_INITIALIZER,

@@ -13,8 +13,8 @@ struct kernel_copier {
 	struct live_journal *journal;
 	struct cache *cache;
 	struct state_rings *rings;
-	struct kcore *kcore;           /* once opened, it stays */
-	struct kernel_layout layout;   /* read when kcore is opened */
+	struct kcore *kcore; /* once opened, it stays */
+	struct kernel_layout layout;
 	_Atomic enum code_status text; /* CODE_COPIED if text is to be read from kcore, or else why not */
 };
 

@@ -1,6 +1,10 @@
-/* Leaves out of the journal the code that did not run and the names of tasks that were not chosen. */
+/* Leaves out of the journal the code that did not run and the names and cgroups of tasks that were not
+ * chosen. */
 #include "common/base/range-map.h"
 #include "lib/export/trim/code.h"
+
+/* How many of its moves a task is followed through, to see whether it is chosen later. */
+enum { MOVES_MAX = 64 };
 
 struct sieve {
 	const struct trim *trim;
@@ -8,6 +12,7 @@ struct sieve {
 	struct range_pool pool;
 	struct range_map addresses; /* of the used mappings of all processes */
 	struct hashmap codes;       /* a used_mapping for each code id */
+	struct hashmap cgroups;     /* the ids of those that chosen tasks were in */
 	struct buffer journal;
 };
 
@@ -15,6 +20,7 @@ static void sieve_done(struct sieve *sieve)
 {
 	range_pool_done(&sieve->pool);
 	hashmap_done(&sieve->codes);
+	hashmap_done(&sieve->cgroups);
 	buffer_done(&sieve->journal);
 }
 
@@ -62,25 +68,64 @@ static int sift_map(struct sieve *sieve, const struct journal_map *map)
 	return journal_append(&sieve->journal, &unmap, sizeof(unmap), "", 1);
 }
 
+/* Whether the task is chosen at some time while it has this name. Notes its cgroups at those times. */
+static int follow_task(struct sieve *sieve, const struct journal_task *task, const char *comm)
+{
+	const struct reading *reading = sieve->trim->reading;
+	const struct history *history = reading->recording->history;
+	struct time_span span = {.until = task->header.time};
+	bool chosen = false;
+
+	for (int moves = 0; moves < MOVES_MAX && span.until != TIME_NEVER && span.until <= sieve->trim->last;
+	     moves++) {
+		uint64_t time = span.until,
+			 cgroup = history_membership(history, task->tid, time, &span).cgroup_id;
+		struct task_name name;
+
+		task_name_at(reading->recording, (struct task_id){task->pid, task->tid}, time, &name);
+		if (moves && name.comm && comm && !streq(name.comm, comm))
+			break;
+		name.comm = comm;
+		if (!query_has_task(&reading->query, &name))
+			continue;
+		chosen = true;
+		if (hashmap_put(&sieve->cgroups, cgroup, sieve) < 0)
+			return -ENOMEM;
+	}
+	return chosen;
+}
+
 /* Other tasks' records stay, without a name: the chosen ones may have their maps from them. */
 static int sift_task(struct sieve *sieve, const struct journal_task *task)
 {
 	const struct reading *reading = sieve->trim->reading;
 	struct journal_task sifted = *task;
-	struct task_name name;
+	const char *comm = task->comm;
 
 	if (task->header.time > sieve->trim->last)
 		return 0;
 	if (!query_chooses_tasks(&reading->query))
 		return copy(sieve, &task->header);
+	if (!comm[0] && task->header.type == JOURNAL_FORK)
+		comm = history_comm(reading->recording->history, task->tid, task->header.time, NULL);
 
-	task_name_at(reading->recording, (struct task_id){task->pid, task->tid}, task->header.time, &name);
-	if (task->comm[0] || task->header.type != JOURNAL_FORK)
-		name.comm = task->comm;
+	int chosen = task->header.type == JOURNAL_EXIT ? false : follow_task(sieve, task, comm);
+
+	if (chosen < 0)
+		return chosen;
 	memset(sifted.comm, 0, sizeof(sifted.comm));
-	if (name.comm && query_has_task(&reading->query, &name))
-		snprintf(sifted.comm, sizeof(sifted.comm), "%s", name.comm);
+	if (comm && chosen)
+		snprintf(sifted.comm, sizeof(sifted.comm), "%s", comm);
 	return journal_append(&sieve->journal, &sifted, sizeof(sifted), NULL, 0);
+}
+
+/* After the tasks. Other cgroups lose only their paths, since a move to one still ends the stay in another.
+ */
+static int sift_cgroup(struct sieve *sieve, const struct journal_cgroup *cgroup)
+{
+	if (query_chooses_tasks(&sieve->trim->reading->query) && !hashmap_get(&sieve->cgroups, cgroup->id))
+		return 0;
+	return copy(sieve, &cgroup->header);
 }
 
 static int sift_code(struct sieve *sieve, const struct journal_code *code)
@@ -123,6 +168,8 @@ static int sift(struct sieve *sieve, const struct journal_header *record)
 		return sift_code(sieve, (const void *)record);
 	case JOURNAL_POKE:
 		return sift_poke(sieve, (const void *)record);
+	case JOURNAL_MEMBERSHIP:
+		return record->time > sieve->trim->last ? 0 : copy(sieve, record);
 	case JOURNAL_HORIZON:
 	case JOURNAL_LOST:
 	case JOURNAL_PAUSE:
@@ -143,6 +190,9 @@ int trim_journal(struct trim *trim, const struct used_code *used)
 
 	while (r >= 0 && journal_next(journal->data, journal->size, &offset, &record) > 0)
 		r = sift(&sieve, record);
+	for (offset = 0; r >= 0 && journal_next(journal->data, journal->size, &offset, &record) > 0;)
+		if (record->type == JOURNAL_CGROUP)
+			r = sift_cgroup(&sieve, (const void *)record);
 	if (r >= 0)
 		r = history_new_for_compaction(sieve.journal.data, sieve.journal.size, &history);
 	if (r < 0)

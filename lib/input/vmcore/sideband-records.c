@@ -1,6 +1,7 @@
 #include "lib/input/vmcore/sideband-records.h"
 
 #include "common/elf/filter-event.h"
+#include "common/format/journal/cgroup-event.h"
 #include "common/format/journal/perf-journal.h"
 
 static const struct perf_layout layout = {.sample_type = MODULE_SAMPLE_TYPE & ~PERF_SAMPLE_RAW,
@@ -23,8 +24,10 @@ static int convert_record(const struct perf_event_header *record,
 	if (record->type != PERF_RECORD_SAMPLE)
 		return perf_record_to_journal(&layout, record, journal);
 
-	int r = filter_event_to_journal(record, journal);
+	int r = cgroup_event_to_journal(record, journal);
 
+	if (r == 0)
+		r = filter_event_to_journal(record, journal);
 	if (r != 0)
 		return r;
 	return module_tracepoints_parse(tracepoints, record, &module) < 0
