@@ -16,7 +16,6 @@ struct filter {
 	struct cpu_mask cpus;
 	int32_t pid;
 	const char *comm;
-	bool alone;    /* a trim keeps no trace in which another task ran too, and no other task's id */
 	uint64_t last; /* ns before the trigger */
 	bool has_from, has_until;
 	int64_t from, until; /* ns after it */

@@ -12,29 +12,35 @@ libclient_a_SOURCES += client/out-file.c client/out-file.h
 libclient_a_SOURCES += client/time-limit.c client/time-limit.h
 
 libclient_a_SOURCES += client/commands/check.c
+libclient_a_SOURCES += client/commands/export.c
+libclient_a_SOURCES += client/commands/findings.c client/commands/findings.h
 libclient_a_SOURCES += client/commands/import.c
 libclient_a_SOURCES += client/commands/json.c client/commands/json.h
 libclient_a_SOURCES += client/commands/locate.c client/commands/locate.h
 libclient_a_SOURCES += client/commands/reading.c client/commands/reading.h
 libclient_a_SOURCES += client/commands/recover.c
 libclient_a_SOURCES += client/commands/sampled.c client/commands/sampled.h
+libclient_a_SOURCES += client/commands/trim.c
 
 libclient_a_SOURCES += client/commands/calls/command.c client/commands/calls/command.h
 libclient_a_SOURCES += client/commands/calls/one.c
 libclient_a_SOURCES += client/commands/calls/sampled.c
 libclient_a_SOURCES += client/commands/calls/syscalls.c
 libclient_a_SOURCES += client/commands/calls/table.c
+libclient_a_SOURCES += client/commands/calls/waits.c client/commands/calls/waits.h
 
 libclient_a_SOURCES += client/commands/dump/branch-lines.c client/commands/dump/branch-lines.h
 libclient_a_SOURCES += client/commands/dump/dump.c client/commands/dump/dump.h
 libclient_a_SOURCES += client/commands/dump/flow.c
 libclient_a_SOURCES += client/commands/dump/samples.c
 
-libclient_a_SOURCES += client/commands/show/cause.c client/commands/show/cause.h
+libclient_a_SOURCES += client/commands/show/cause.c
 libclient_a_SOURCES += client/commands/show/command.c
+libclient_a_SOURCES += client/commands/show/crash-path.c
+libclient_a_SOURCES += client/commands/show/sections.h
 libclient_a_SOURCES += client/commands/show/trigger-state.c
 
-libclient_a_SOURCES += client/commands/timeline/chart.c
+libclient_a_SOURCES += client/commands/timeline/chart.c client/commands/timeline/chart.h
 libclient_a_SOURCES += client/commands/timeline/command.c
 
 libclient_a_SOURCES += client/commands/tree/json.c

@@ -6,6 +6,7 @@ liblookback_a_SOURCES += lib/analysis/crash-path.c lib/analysis/crash-path.h
 liblookback_a_SOURCES += lib/analysis/headline.c lib/analysis/headline.h
 liblookback_a_SOURCES += lib/analysis/names.c lib/analysis/names.h
 liblookback_a_SOURCES += lib/analysis/near-names.c lib/analysis/near-names.h
+liblookback_a_SOURCES += lib/analysis/overview.c lib/analysis/overview.h
 liblookback_a_SOURCES += lib/analysis/profile.c lib/analysis/profile.h
 liblookback_a_SOURCES += lib/analysis/profile-trace.c
 liblookback_a_SOURCES += lib/analysis/reader.c lib/analysis/reader.h
@@ -15,7 +16,9 @@ liblookback_a_SOURCES += lib/analysis/tree.c lib/analysis/tree.h
 liblookback_a_SOURCES += lib/analysis/tree-lines.c lib/analysis/tree-lines.h
 liblookback_a_SOURCES += lib/analysis/trigger-state.c lib/analysis/trigger-state.h
 
+liblookback_a_SOURCES += lib/analysis/samples/busy.c lib/analysis/samples/busy.h
 liblookback_a_SOURCES += lib/analysis/samples/hot-stacks.c lib/analysis/samples/hot-stacks.h
+liblookback_a_SOURCES += lib/analysis/samples/tally.c lib/analysis/samples/tally.h
 liblookback_a_SOURCES += lib/analysis/samples/waits.c lib/analysis/samples/waits.h
 
 liblookback_a_SOURCES += lib/calls/calls.c lib/calls/calls.h

@@ -1,10 +1,10 @@
 /* `lookback check`: decode everything, count, and list the gaps. */
 #include <inttypes.h>
 
+#include "client/commands/findings.h"
 #include "client/commands/json.h"
 #include "client/tty/output.h"
 #include "common/base/text.h"
-#include "lib/analysis/summary.h"
 
 /* Whether the recorder stopped the trace for this snapshot, and started it again. */
 static bool was_paused(const struct cpu_info *cpu)
@@ -17,12 +17,11 @@ static int64_t untraced_time(const struct cpu_info *cpu)
 	return (int64_t)(cpu->resumed_at - cpu->frozen_at);
 }
 
-static json_t *cpu_json(const struct survey *survey, size_t index)
+static json_t *cpu_json(const struct reading *reading, const struct summary *summary, size_t index)
 {
-	const struct reading *reading = survey->reading;
 	const struct recording_cpu *cpu = &reading->recording->cpus[index];
 	const struct stream_info *trace = &cpu->info->streams[STREAM_TRACE];
-	const struct flow_totals *totals = &survey->totals[index];
+	const struct flow_totals *totals = &summary->totals[index];
 
 	// clang-format off
 	return json_pack("{s:i, s:I, s:I, s:I, s:b, s:b, s:I, s:I, s:I, s:o, s:o, s:o, s:o}",
@@ -35,85 +34,85 @@ static json_t *cpu_json(const struct survey *survey, size_t index)
 		"instructions", (json_int_t)totals->instructions,
 		"branches", (json_int_t)totals->branches,
 		"samples", (json_int_t)cpu->sample_count + cpu->samples_left_out,
-		"trace_window", span_json(reading, survey_window(survey, index, STREAM_TRACE)),
-		"sample_window", span_json(reading, survey_window(survey, index, STREAM_SAMPLES)),
+		"trace_window", span_json(reading, summary_window(summary, index, STREAM_TRACE)),
+		"sample_window", span_json(reading, summary_window(summary, index, STREAM_SAMPLES)),
 		"freeze_delay", time_json(reading, was_paused(cpu->info) ? cpu->info->frozen_at : 0),
 		"untraced", was_paused(cpu->info) ? json_integer(untraced_time(cpu->info)) : json_null());
 	// clang-format on
 }
 
-static int print_json(const struct survey *survey)
+static int print_json(const struct reading *reading, const struct summary *summary)
 {
 	json_t *cpus = json_array();
 
-	for (size_t i = 0; i < survey->reading->recording->manifest.cpu_count; i++)
-		if (query_has_cpu_index(&survey->reading->query, i))
-			cpus = array_with(cpus, cpu_json(survey, i));
+	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++)
+		if (query_has_cpu_index(&reading->query, i))
+			cpus = array_with(cpus, cpu_json(reading, summary, i));
 
-	json_t *result = json_pack("{s:I, s:I, s:I, s:o}", "instructions", (json_int_t)survey->instructions,
-				   "branches", (json_int_t)survey->branches, "samples",
-				   (json_int_t)survey->samples, "cpus", cpus);
+	json_t *result = json_pack("{s:I, s:I, s:I, s:o}", "instructions", (json_int_t)summary->instructions,
+				   "branches", (json_int_t)summary->branches, "samples",
+				   (json_int_t)summary->samples, "cpus", cpus);
 
-	return output_json(survey_add_findings(survey, result), false);
+	return output_json(findings_add_json(reading, summary, result), false);
 }
 
-static void print_window(const struct survey *survey, size_t index, enum stream_kind kind)
+static void print_window(const struct summary *summary, size_t index, enum stream_kind kind)
 {
-	struct time_span span = survey_window(survey, index, kind);
+	struct time_span span = summary_window(summary, index, kind);
 
 	if (span.from)
 		printf(" in %s", TEXT_DURATION((int64_t)(span.until - span.from)));
 }
 
-static void print_cpu(const struct survey *survey, size_t index)
+static void print_cpu(const struct reading *reading, const struct summary *summary, size_t index)
 {
-	const struct recording_cpu *cpu = &survey->reading->recording->cpus[index];
+	const struct recording_cpu *cpu = &reading->recording->cpus[index];
 	const struct stream_info *trace = &cpu->info->streams[STREAM_TRACE];
-	const struct flow_totals *totals = &survey->totals[index];
+	const struct flow_totals *totals = &summary->totals[index];
 
 	printf("cpu%d: ", cpu->info->cpu);
 	if (trace->present) {
 		printf("%" PRIu64 " instructions and %" PRIu64 " branches", totals->instructions,
 		       totals->branches);
-		print_window(survey, index, STREAM_TRACE);
+		print_window(summary, index, STREAM_TRACE);
 		printf(" (%s of %s decoded); ", TEXT_SIZE(totals->decoded_bytes), TEXT_SIZE(trace->size));
 	}
 	printf("%zu sample%s", cpu->sample_count + cpu->samples_left_out,
 	       plural(cpu->sample_count + cpu->samples_left_out));
-	print_window(survey, index, STREAM_SAMPLES);
+	print_window(summary, index, STREAM_SAMPLES);
 	putchar('\n');
 }
 
-static int print_text(const struct survey *survey)
+static int print_text(const struct reading *reading, const struct summary *summary)
 {
-	const struct recording *recording = survey->reading->recording;
+	const struct recording *recording = reading->recording;
 
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++)
-		if (query_has_cpu_index(&survey->reading->query, i))
-			print_cpu(survey, i);
+		if (query_has_cpu_index(&reading->query, i))
+			print_cpu(reading, summary, i);
 
-	int r = survey_print_findings(survey, SIZE_MAX);
+	int r = findings_print(reading, summary, SIZE_MAX);
 
 	printf("%s: %" PRIu64 " instructions, %" PRIu64 " branches, %" PRIu64 " sample%s, %zu gap%s, %" PRIu64
 	       " error%s\n",
 	       recording->damage_count ? "damaged"
-	       : survey->errors        ? "failed"
+	       : summary->errors       ? "failed"
 				       : "ok",
-	       survey->instructions, survey->branches, survey->samples, plural(survey->samples),
-	       survey->gap_count, plural(survey->gap_count), survey->errors, plural(survey->errors));
+	       summary->instructions, summary->branches, summary->samples, plural(summary->samples),
+	       summary->gap_count, plural(summary->gap_count), summary->errors, plural(summary->errors));
 	return r;
 }
 
 static int check(struct reading *reading)
 {
-	CLEANUP(survey_done) struct survey survey = {0};
-	int r = survey_take(reading, &survey);
+	CLEANUP(summary_done) struct summary summary = {0};
+	int r = summary_take(reading->reader, &reading->query, &summary, &reading->error);
 
 	if (r >= 0)
-		r = reading->cli->json ? print_json(&survey) : print_text(&survey);
+		r = reading->cli->json ? print_json(reading, &summary) : print_text(reading, &summary);
 	if (r < 0)
 		return r;
-	return survey.errors ? EXIT_FAILURE : EXIT_SUCCESS;
+	return summary.errors ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int command_check(const struct cli *cli)

@@ -6,15 +6,8 @@
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 #include "lib/analysis/call-view.h"
-#include "lib/analysis/samples/hot-stacks.h"
+#include "lib/analysis/samples/busy.h"
 #include "lib/model/sample-weight.h"
-
-int sampled_profile(const struct reading *reading, struct profile *profile)
-{
-	int r = profile_add_samples(profile, reading);
-
-	return r < 0 ? r : profile_finish(profile);
-}
 
 const char *sampled_time_text(char out[static 40], const struct reading *reading, uint64_t weight)
 {
@@ -38,7 +31,7 @@ void sampled_print_heading(const struct reading *reading, const struct profile *
 					       [UNIT_NANOSECONDS] = "CPU time only"};
 	const struct manifest *manifest = &reading->recording->manifest;
 	uint64_t count = profile->root.samples;
-	const char *window = SHARES_SINCE(reading);
+	const char *window = SHARES_SINCE(&reading->query);
 	char rate[32] = "";
 
 	if (sampler_is_clock(manifest) && manifest->recorder.sample_frequency)

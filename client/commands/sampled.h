@@ -1,6 +1,7 @@
 /* `lookback tree` and `lookback calls` from samples, which give shares of CPU time and no single call. */
 #pragma once
 
+#include "client/commands/reading.h"
 #include "lib/analysis/profile.h"
 
 int sampled_tree(struct reading *reading);
@@ -8,8 +9,6 @@ int sampled_calls(struct reading *reading);
 
 /* What both share. */
 
-/* Weighs the busy samples that pass the filters. */
-int sampled_profile(const struct reading *reading, struct profile *profile);
 /* Says that the figures are estimates, and from what. */
 void sampled_print_heading(const struct reading *reading, const struct profile *profile);
 /* "~1.2 s", or "?" if weights are no times. Returns out. */

@@ -6,7 +6,6 @@
 #include "common/base/io.h"
 #include "common/base/text.h"
 #include "common/elf/its-thunks.h"
-#include "lib/export/trim/trim.h"
 
 #define SUFFIX ".lbk"
 #define PROGRAM "lookback"
@@ -115,12 +114,12 @@ static void sift_images(const struct sieve *sieve, struct snapshot_parts *parts)
 	parts->image_count = kept;
 }
 
-int evidence_take(struct reading *reading, const struct workload_account *account,
+int evidence_take(struct reading *reading, const struct workload_account *account, unsigned trim_flags,
 		  struct snapshot_parts *parts)
 {
 	CLEANUP(sieve_done) struct sieve sieve = {.account = account, .kernel_start = UINT64_MAX};
 	const struct journal_header *record;
-	int r = trim_view(reading, parts);
+	int r = trim_recording(reading->reader, &reading->query, trim_flags, parts, &reading->error);
 
 	for (size_t at = 0;
 	     r >= 0 && journal_next(parts->journal.data, parts->journal.size, &at, &record) > 0;)

@@ -7,9 +7,10 @@
 #include "client/commands/reading.h"
 #include "client/selftest/workload.h"
 #include "common/format/snapshot-writer.h"
+#include "lib/export/trim/trim.h"
 
 /* The view is narrowed to the workload. Fills empty parts, which must not be written after a failure. */
-int evidence_take(struct reading *reading, const struct workload_account *account,
+int evidence_take(struct reading *reading, const struct workload_account *account, unsigned trim_flags,
 		  struct snapshot_parts *parts);
 /* The parts may be empty. Makes a new file in the scratch folder. */
 int evidence_write(struct snapshot_parts *parts, const json_t *report, char path[static PATH_MAX],

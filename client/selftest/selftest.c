@@ -170,7 +170,7 @@ static bool read_snapshot(struct selftest *test, struct snapshot *snapshot,
 	test->reader = (struct cli){
 		.argument = path,
 		.no_pager = true,
-		.filter = {.by_pid = true, .pid = snapshot->account.pid, .alone = snapshot == &test->daemons},
+		.filter = {.by_pid = true, .pid = snapshot->account.pid},
 	};
 	if (snapshot == &test->daemons) {
 		test->reader.filter.by_cpu = true;
@@ -220,7 +220,8 @@ static int read_evidence(struct reading *reading)
 {
 	struct selftest *test = selftest_of(reading);
 
-	return evidence_take(reading, &test->open->account, &test->evidence);
+	return evidence_take(reading, &test->open->account, test->open == &test->daemons ? TRIM_ALONE : 0,
+			     &test->evidence);
 }
 
 static struct snapshot *traced_snapshot(struct selftest *test)

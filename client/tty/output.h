@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/base/util.h"
+#include "common/base/text.h"
 
 enum { OUTPUT_LINE_MAX = 8192 };
 
@@ -78,8 +78,3 @@ static inline char *put_right_aligned(char *at, uint32_t value)
 char *put_decimal(char *at, uint64_t value, int width);
 /* Always with a sign: "-0.000780000". */
 char *put_seconds(char *at, int64_t nanoseconds);
-
-static inline const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}

@@ -35,3 +35,8 @@ const char *text_duration(char out[static 32], int64_t nanoseconds);
 
 /* Writes 2 * size lower-case digits and a NUL. Returns out. */
 const char *text_hex(char *out, const uint8_t *bytes, size_t size);
+
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}

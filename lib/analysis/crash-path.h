@@ -6,7 +6,6 @@
 enum { CRASH_BRANCHES = 8 };
 
 struct crash_path {
-	const struct reading *reading;
 	const struct sighting *sighting; /* NULL if the file is of no crash, or lacks that CPU */
 	const struct call *fault;        /* NULL unless the kernel died of one */
 	struct flow_event arrival;       /* the fault's own branch; its `to` is 0 if it was not found */
@@ -14,9 +13,6 @@ struct crash_path {
 	size_t branch_count;
 };
 
-/* Takes the calls that only report the crash off that CPU's stack in `moments`, which must outlive the path.
- */
-int crash_path_find(struct reading *reading, struct moments *moments, struct crash_path *path);
-void crash_path_print(const struct crash_path *path);
-/* null if the file is of no crash. */
-json_t *crash_path_json(const struct crash_path *path);
+/* Takes the calls that only report the crash off that CPU's stack in `state`, which must outlive the path. */
+int crash_path_find(struct reader *reader, struct trigger_state *state, struct crash_path *path,
+		    struct error *error);

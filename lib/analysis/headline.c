@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "client/tty/output.h"
 #include "common/base/text.h"
 
 const char *wall_time_text(char out[static 64], const char *separator, const char *zone, uint64_t time)
@@ -32,33 +31,33 @@ const char *headline_trigger(const struct manifest *manifest, char out[static HE
 	return out;
 }
 
-const char *headline_trust(const struct survey *survey, char out[static HEADLINE_MAX])
+const char *headline_trust(const struct summary *summary, char out[static HEADLINE_MAX])
 {
-	const struct reading *reading = survey->reading;
-	int64_t traced = recording_reach(reading->recording, survey_common_window(survey, STREAM_TRACE));
-	int64_t sampled = recording_reach(reading->recording, survey_common_window(survey, STREAM_SAMPLES));
-	bool damaged = reading->recording->damage_count;
+	const struct query *query = summary->query;
+	int64_t traced = recording_reach(query->recording, summary_common_window(summary, STREAM_TRACE));
+	int64_t sampled = recording_reach(query->recording, summary_common_window(summary, STREAM_SAMPLES));
+	bool damaged = query->recording->damage_count;
 	char gaps[48], errors[48] = "", trace[96] = "", samples[96] = "";
 
-	if (survey->gap_count)
-		snprintf(gaps, sizeof(gaps), "%zu gap%s", survey->gap_count, plural(survey->gap_count));
+	if (summary->gap_count)
+		snprintf(gaps, sizeof(gaps), "%zu gap%s", summary->gap_count, plural(summary->gap_count));
 	else
 		snprintf(gaps, sizeof(gaps), "%s", damaged ? "what is intact follows" : "no gaps");
-	if (survey->errors)
-		snprintf(errors, sizeof(errors), " (%" PRIu64 " error%s)", survey->errors,
-			 plural(survey->errors));
+	if (summary->errors)
+		snprintf(errors, sizeof(errors), " (%" PRIu64 " error%s)", summary->errors,
+			 plural(summary->errors));
 	if (traced)
 		snprintf(trace, sizeof(trace), "; %severy CPU covered for the last %s",
-			 survey->gap_count ? "otherwise " : "", TEXT_DURATION(traced));
-	else if (recording_has_trace(reading->recording))
+			 summary->gap_count ? "otherwise " : "", TEXT_DURATION(traced));
+	else if (recording_has_trace(query->recording))
 		snprintf(trace, sizeof(trace), "; not every CPU's trace covers the trigger");
 	if (sampled)
 		snprintf(samples, sizeof(samples), "%s sampled for the last %s", traced ? "," : "; every CPU",
 			 TEXT_DURATION(sampled));
 	snprintf(out, HEADLINE_MAX, "%s: %s%s%s%s",
-		 damaged             ? "damaged"
-		 : survey->gap_count ? "incomplete"
-				     : "complete",
+		 damaged              ? "damaged"
+		 : summary->gap_count ? "incomplete"
+				      : "complete",
 		 gaps, errors, trace, samples);
 	return out;
 }

@@ -8,7 +8,7 @@ enum { HEADLINE_MAX = 4096 };
 /* The host, the time, the trigger and the source. Returns out. */
 const char *headline_trigger(const struct manifest *manifest, char out[static HEADLINE_MAX]);
 /* "complete: no gaps; ...": the verdict ends at the first colon. Returns out. */
-const char *headline_trust(const struct survey *survey, char out[static HEADLINE_MAX]);
+const char *headline_trust(const struct summary *summary, char out[static HEADLINE_MAX]);
 
 /* What was left out on purpose, which matters as much as a gap to whoever looks for something. */
 enum scope_line { SCOPE_SOURCE, SCOPE_MODE, SCOPE_TASKS, SCOPE_ADDRESSES, SCOPE_LINES };

@@ -3,7 +3,6 @@
 #include <xxhash.h>
 
 #include "common/base/text.h"
-#include "lib/analysis/call-view.h"
 
 struct name *names_text(struct names *names, enum name_kind kind, const char *text)
 {
@@ -42,7 +41,8 @@ struct name *names_call(struct names *names, const struct call *call)
 {
 	enum name_kind kind = call->function->in_kernel ? NAME_KERNEL : NAME_USER;
 
-	return by_address(names, call_kind_interrupts(call->kind) ? NAME_INTERRUPT : kind,
+	return by_address(names,
+			  call->kind == CALL_INTERRUPT || call->kind == CALL_FAULT ? NAME_INTERRUPT : kind,
 			  call->function->label);
 }
 

@@ -1,6 +1,5 @@
 /* Gives each moment in which a thread ran to the call that was on top of its stack. */
 #include "lib/analysis/profile.h"
-#include "lib/export/export.h"
 
 /* The replay says when a run began only once it has ended, so the first part of each waits until then. */
 struct account {
@@ -13,7 +12,7 @@ struct account {
 
 struct builder {
 	struct profile *profile;
-	struct reading *reading;
+	const struct query *query;
 	struct account *accounts; /* by thread index */
 	struct call **path;
 	size_t path_capacity;
@@ -28,8 +27,7 @@ static bool in_interrupt(const struct call *call)
 
 static struct profile_node *root_of(struct profile *profile, const struct thread *thread)
 {
-	struct profile_node *node =
-		profile_child(profile, &profile->root, names_thread(&profile->names, thread->name.comm));
+	struct profile_node *node = profile_thread(profile, thread->name.comm);
 
 	if (!thread->callers_unknown)
 		return node;
@@ -64,7 +62,8 @@ static struct profile_node *node_of(struct builder *builder, struct thread *thre
 static void charge(const struct builder *builder, struct profile_node *node, uint64_t from, uint64_t until)
 {
 	if (node)
-		node->self += saturating_sub(until, MAX(from, builder->reading->query.from));
+		node->self +=
+			saturating_sub(MIN(until, builder->query->until), MAX(from, builder->query->from));
 }
 
 /* `top` was the thread's innermost call up to this time. */
@@ -76,7 +75,8 @@ static int advance(struct builder *builder, struct thread *thread, struct call *
 	if (time <= account->last)
 		return 0;
 	/* In a gap there is no top. */
-	if (top && export_wants(builder->reading, thread, time) &&
+	if (top && time >= builder->query->from && query_has_cpu(builder->query, thread->cpu) &&
+	    query_has_task(builder->query, &thread->name) &&
 	    (thread->name.task.tid != 0 || in_interrupt(top)) && !(node = node_of(builder, thread, top)))
 		return -ENOMEM;
 	if (account->running) {
@@ -112,13 +112,14 @@ static int run(void *context, struct thread *thread, struct time_span span)
 	return r;
 }
 
-int profile_add_trace(struct profile *profile, struct reading *reading, struct calls *calls)
+int profile_of_trace(struct calls *calls, const struct query *query, struct profile *profile,
+		     struct error *error)
 {
 	CLEANUP(freep) struct account *accounts = calloc(calls_thread_count(calls) + 1, sizeof(*accounts));
-	struct builder builder = {.profile = profile, .reading = reading, .accounts = accounts};
+	struct builder builder = {.profile = profile, .query = query, .accounts = accounts};
 	const struct call_visitor visitor = {.context = &builder, .enter = enter, .leave = leave, .run = run};
-	int r = accounts ? calls_replay(calls, &visitor, &reading->error) : -ENOMEM;
+	int r = accounts ? calls_replay(calls, &visitor, error) : -ENOMEM;
 
 	free(builder.path);
-	return r;
+	return r < 0 ? r : profile_finish(profile);
 }

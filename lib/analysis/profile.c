@@ -1,6 +1,9 @@
 #include "lib/analysis/profile.h"
 
-#include "lib/analysis/samples/hot-stacks.h"
+#include <assert.h>
+
+#include "lib/analysis/samples/busy.h"
+#include "lib/model/samples.h"
 
 struct profile_node *profile_child(struct profile *profile, struct profile_node *parent,
 				   const struct name *name)
@@ -24,39 +27,78 @@ struct profile_node *profile_child(struct profile *profile, struct profile_node 
 	return parent->child = node;
 }
 
-static int add_sample(struct profile *profile, const struct reading *reading,
-		      const struct perf_sample *sample, const struct task_name *task, uint64_t weight)
+struct profile_node *profile_thread(struct profile *profile, const char *comm)
 {
-	struct profile_node *node =
-		profile_child(profile, &profile->root, names_thread(&profile->names, task->comm));
-	struct frame frames[FRAMES_MAX];
+	return profile_child(profile, &profile->root, names_thread(&profile->names, comm));
+}
 
-	for (size_t i = sound_frames(reading, sample, frames); i--;)
-		node = profile_child(profile, node,
-				     names_frame(&profile->names, reading->recording, &frames[i]));
-	if (!node)
+struct profile_node *profile_add_stack(struct profile *profile, struct profile_node *parent,
+				       const struct recording *recording, const struct frame *frames,
+				       size_t count, uint64_t weight)
+{
+	struct profile_node *node = parent;
+
+	while (count--)
+		node = profile_child(profile, node, names_frame(&profile->names, recording, &frames[count]));
+	if (node) {
+		node->self += weight;
+		node->self_samples++;
+	}
+	return node;
+}
+
+int profile_set_example(struct profile_node *node, const struct perf_sample *sample, uint64_t weight)
+{
+	size_t size = sample->chain_count * sizeof(*sample->chain);
+	struct profile_example *example = realloc(node->example, sizeof(*example) + size);
+
+	if (!example)
 		return -ENOMEM;
-	node->self += weight;
-	node->self_samples++;
+	*example = (struct profile_example){sample_with_chain(sample, example->chain), weight};
+	if (size)
+		memcpy(example->chain, sample->chain, size);
+	node->example = example;
 	return 0;
 }
 
-int profile_add_samples(struct profile *profile, const struct reading *reading)
+struct sampling {
+	struct reader *reader;
+	const struct query *query;
+	struct profile *profile;
+};
+
+static int add_sample(void *context, const struct busy_sample *busy)
 {
-	uint64_t since = shares_since(reading);
-	struct task_name task;
+	const struct sampling *sampling = context;
+	struct profile *profile = sampling->profile;
 
-	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++) {
-		const struct recording_cpu *cpu = &reading->recording->cpus[i];
-
-		for (size_t n = 0; query_has_cpu_index(&reading->query, i) && n < cpu->sample_count; n++) {
-			uint64_t weight = busy_weight(reading, since, cpu, &cpu->samples[n], &task);
-
-			if (weight && add_sample(profile, reading, &cpu->samples[n], &task, weight) < 0)
-				return -ENOMEM;
-		}
-	}
+	if (!profile_add_stack(profile, profile_thread(profile, busy->task.comm), sampling->query->recording,
+			       busy->frames, busy->frame_count, busy->weight))
+		return -ENOMEM;
 	return 0;
+}
+
+static int add_cpu(void *context, const struct recording_cpu *cpu)
+{
+	const struct sampling *sampling = context;
+
+	return busy_samples_visit(sampling->reader, sampling->query, cpu, add_sample, context);
+}
+
+int profile_of_samples(struct reader *reader, const struct query *query, struct profile *profile)
+{
+	int r = reader_visit_cpus(reader, query, STREAM_SAMPLES, add_cpu,
+				  &(struct sampling){reader, query, profile});
+
+	return r < 0 ? r : profile_finish(profile);
+}
+
+const struct profile_node *profile_thread_of(const struct profile_node *node)
+{
+	assert(node->parent);
+	while (node->parent->parent)
+		node = node->parent;
+	return node;
 }
 
 const struct profile_node *profile_next(const struct profile_node *node, bool descend)
@@ -103,6 +145,7 @@ int profile_finish(struct profile *profile)
 	struct profile_node **nodes = calloc(profile->nodes.count + 1, sizeof(struct profile_node *));
 	size_t count = 0, position = 0;
 
+	assert(!profile->root.total);
 	if (!nodes)
 		return -ENOMEM;
 	for (struct hashmap_entry *entry; (entry = hashmap_next(&profile->nodes, &position)); count++) {
@@ -118,15 +161,12 @@ int profile_finish(struct profile *profile)
 	return 0;
 }
 
-int profile_build(struct profile *profile, struct reading *reading, struct calls *calls)
-{
-	int r = calls ? profile_add_trace(profile, reading, calls) : profile_add_samples(profile, reading);
-
-	return r < 0 ? r : profile_finish(profile);
-}
-
 void profile_done(struct profile *profile)
 {
+	size_t position = 0;
+
+	for (struct hashmap_entry *entry; (entry = hashmap_next(&profile->nodes, &position));)
+		free(((struct profile_node *)entry->value)->example);
 	hashmap_done_free(&profile->nodes);
 	names_done(&profile->names);
 }

@@ -131,3 +131,16 @@ int reader_decode(struct reader *reader, const struct query *query, const struct
 					 manifest->cpus[i].cpu);
 	return 0;
 }
+
+int reader_visit_cpus(struct reader *reader, const struct query *query, enum stream_kind kind,
+		      int (*visit)(void *context, const struct recording_cpu *cpu), void *context)
+{
+	int r = 0;
+
+	assert(query->recording == reader->recording);
+	assert(kind == STREAM_SAMPLES || kind == STREAM_WAITS);
+	for (size_t i = 0; i < reader->recording->manifest.cpu_count && r >= 0; i++)
+		if (query_has_cpu_index(query, i))
+			r = visit(context, &reader->recording->cpus[i]);
+	return r;
+}

@@ -47,3 +47,7 @@ struct flow_options reader_flow_options(const struct reader *reader);
 /* Decodes the query's CPUs one after the other. Its time and its tasks are the visitor's to check. */
 int reader_decode(struct reader *reader, const struct query *query, const struct flow_visitor *visitor,
 		  struct error *error);
+
+/* Visits each of the query's CPUs with all of its samples, or its waits. They last until `visit` returns. */
+int reader_visit_cpus(struct reader *reader, const struct query *query, enum stream_kind kind,
+		      int (*visit)(void *context, const struct recording_cpu *cpu), void *context);

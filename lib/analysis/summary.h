@@ -1,7 +1,7 @@
 /* One pass over a whole recording: what it holds, and how far it can be trusted. */
 #pragma once
 
-#include "client/commands/reading.h"
+#include "lib/analysis/reader.h"
 
 struct found_gap {
 	struct gap gap;
@@ -18,8 +18,8 @@ struct trace_position {
 	struct task_id task;
 };
 
-struct survey {
-	struct reading *reading;
+struct summary {
+	const struct query *query;
 	struct flow_totals *totals;       /* by CPU index */
 	struct trace_position *positions; /* likewise; they mean nothing if ranges were skipped */
 	size_t *open_gaps;                /* likewise: the number, from 1, of the gap that it is in */
@@ -28,22 +28,25 @@ struct survey {
 	uint64_t instructions, branches, samples, errors;
 };
 
-/* survey_done() is needed after a failure too. */
-int survey_take(struct reading *reading, struct survey *survey);
+/* Of the query's CPUs. The query must outlive it. summary_done() is needed after a failure too. */
+int summary_take(struct reader *reader, const struct query *query, struct summary *summary,
+		 struct error *error);
 /* Or in steps, with positions: the visitor is given each CPU's events, and its totals are filled in. */
-int survey_begin(struct reading *reading, struct survey *survey, struct flow_visitor *visitor);
-void survey_end(struct survey *survey);
-void survey_done(struct survey *survey);
+int summary_begin(const struct query *query, struct summary *summary, struct flow_visitor *visitor);
+void summary_end(struct summary *summary);
+void summary_done(struct summary *summary);
 /* Forgets the gaps that lie outside the span. */
-void survey_narrow(struct survey *survey, struct time_span span);
+void summary_narrow(struct summary *summary, struct time_span span);
 
 /* The time that a CPU's trace or samples cover, or that those of all chosen CPUs do. `from` is 0 if none. */
-struct time_span survey_window(const struct survey *survey, size_t cpu_index, enum stream_kind kind);
-struct time_span survey_common_window(const struct survey *survey, enum stream_kind kind);
+struct time_span summary_window(const struct summary *summary, size_t cpu_index, enum stream_kind kind);
+struct time_span summary_common_window(const struct summary *summary, enum stream_kind kind);
 
-/* The lines of headline_scope(). */
-void survey_print_scope(const struct survey *survey);
-/* A line for each kind of gap, up to `gap_lines`, then for each damaged part and each warning. */
-int survey_print_findings(const struct survey *survey, size_t gap_lines);
-/* Adds errors, gaps, damage and warnings to an object, which it takes over and returns. */
-json_t *survey_add_findings(const struct survey *survey, json_t *object);
+/* The gaps of one cause and one object. */
+struct gap_group {
+	const struct found_gap *first;
+	size_t count;
+};
+
+/* Makes an array to free, with the errors first. Returns its length, or -ENOMEM. */
+ssize_t summary_group_gaps(const struct summary *summary, struct gap_group **result);

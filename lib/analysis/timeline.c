@@ -1,7 +1,5 @@
 #include "lib/analysis/timeline.h"
 
-#include "lib/analysis/call-view.h"
-
 static struct time_span shown_part(const struct timeline *timeline, struct time_span window)
 {
 	struct time_span shown = span_overlap(window, timeline->bounds);
@@ -17,11 +15,11 @@ static void widen(struct time_span *all, struct time_span one)
 }
 
 /* The first entry has no time. Its task ran from the start, unless it may have come into scope later. */
-static uint64_t first_sighting(const struct survey *survey, size_t index)
+static uint64_t first_sighting(const struct summary *summary, size_t index)
 {
-	const struct recording *recording = survey->reading->recording;
+	const struct recording *recording = summary->query->recording;
 	const struct recording_cpu *cpu = &recording->cpus[index];
-	struct time_span seen = survey->totals[index].window;
+	struct time_span seen = summary->totals[index].window;
 
 	if (!recording->manifest.recorder.scope)
 		widen(&seen, (struct time_span){cpu->info->started_at, 0});
@@ -30,14 +28,14 @@ static uint64_t first_sighting(const struct survey *survey, size_t index)
 	return seen.from;
 }
 
-static struct time_span switch_window(const struct survey *survey, size_t index)
+static struct time_span switch_window(const struct summary *summary, size_t index)
 {
-	const struct recording_cpu *cpu = &survey->reading->recording->cpus[index];
+	const struct recording_cpu *cpu = &summary->query->recording->cpus[index];
 	struct time_span window = {cpu->switch_count > 1 ? cpu->switches[1].in_time : 0,
 				   cpu->info->frozen_at ? cpu->info->frozen_at : TIME_NEVER};
 
 	if (cpu->switches[0].task.tid != TASK_UNKNOWN && cpu->info->streams[STREAM_SWITCHES].present)
-		widen(&window, (struct time_span){first_sighting(survey, index), 0});
+		widen(&window, (struct time_span){first_sighting(summary, index), 0});
 	return window;
 }
 
@@ -49,7 +47,7 @@ static int add_runs(struct timeline *timeline, size_t index, struct task_id task
 		struct timeline_run *last =
 			timeline->run_count ? &timeline->runs[timeline->run_count - 1] : NULL;
 
-		task_name_at(timeline->reading->recording, task, span.from, &name);
+		task_name_at(timeline->query->recording, task, span.from, &name);
 		until = name.span.until > span.from ? MIN(span.until, name.span.until) : span.until;
 		timeline->cpus[index].busy += task.tid > 0 ? until - span.from : 0;
 		if (last && last->cpu_index == index && last->span.until == span.from &&
@@ -64,7 +62,7 @@ static int add_runs(struct timeline *timeline, size_t index, struct task_id task
 			.task = task,
 			.comm = name.comm,
 			.cpu_index = index,
-			.wanted = query_has_task(&timeline->reading->query, &name),
+			.wanted = query_has_task(timeline->query, &name),
 		};
 	}
 	return 0;
@@ -72,12 +70,12 @@ static int add_runs(struct timeline *timeline, size_t index, struct task_id task
 
 static int add_cpu(struct timeline *timeline, size_t index)
 {
-	const struct recording_cpu *recorded = &timeline->reading->recording->cpus[index];
+	const struct recording_cpu *recorded = &timeline->query->recording->cpus[index];
 	struct timeline_cpu *cpu = &timeline->cpus[index];
 	int r = 0;
 
-	cpu->switched = shown_part(timeline, switch_window(&timeline->survey, index));
-	cpu->traced = shown_part(timeline, survey_window(&timeline->survey, index, STREAM_TRACE));
+	cpu->switched = shown_part(timeline, switch_window(&timeline->summary, index));
+	cpu->traced = shown_part(timeline, summary_window(&timeline->summary, index, STREAM_TRACE));
 	widen(&timeline->switched, cpu->switched);
 	widen(&timeline->traced, cpu->traced);
 
@@ -88,7 +86,7 @@ static int add_cpu(struct timeline *timeline, size_t index)
 					 i + 1 < recorded->switch_count ? change[1].out_time : TIME_NEVER};
 
 		r = add_runs(timeline, index,
-			     recording_switched_task(timeline->reading->recording, recorded, i),
+			     recording_switched_task(timeline->query->recording, recorded, i),
 			     span_overlap(span, cpu->switched));
 	}
 	cpu->run_count = timeline->run_count - cpu->first_run;
@@ -102,11 +100,11 @@ static int note_interrupt(void *context, struct thread *thread, struct call *cal
 	if (call->kind != CALL_INTERRUPT || call->flags & CALL_SAMPLED)
 		return 0;
 
-	size_t index = recording_cpu_index(timeline->reading->recording, call->cpu);
+	size_t index = recording_cpu_index(timeline->query->recording, call->cpu);
 	struct time_span window = timeline->cpus[index].traced;
 
 	if (call->start < window.from || call->start >= window.until ||
-	    !query_has_task(&timeline->reading->query, &thread->name))
+	    !query_has_task(timeline->query, &thread->name))
 		return 0;
 	if (ARRAY_RESERVE(timeline->interrupts, timeline->interrupt_capacity, timeline->interrupt_count + 1) <
 	    0)
@@ -130,14 +128,16 @@ static int compare_interrupts(const void *a, const void *b)
 	return COMPARE(x->cpu_index, y->cpu_index) ?: COMPARE(x->start, y->start) ?: strcmp(x->name, y->name);
 }
 
-static int add_interrupts(struct timeline *timeline)
+static int add_interrupts(struct reader *reader, struct timeline *timeline, struct error *error)
 {
-	struct reading *reading = timeline->reading;
 	const struct call_visitor visitor = {.context = timeline, .leave = note_interrupt};
-	int r = call_view_open(reading, &timeline->calls);
+	int r = calls_open(reader->recording, reader->symbolizer,
+			   &(struct call_options){.flow = reader_flow_options(reader)}, &timeline->calls,
+			   error);
 
-	if (r >= 0)
-		r = calls_replay(timeline->calls, &visitor, &reading->error);
+	if (r < 0)
+		return error_wrap(error, r, "%s", reader->path);
+	r = calls_replay(timeline->calls, &visitor, error);
 	if (r < 0 || !timeline->interrupt_count)
 		return r;
 	qsort(timeline->interrupts, timeline->interrupt_count, sizeof(*timeline->interrupts),
@@ -264,23 +264,24 @@ static int sum_interrupts(struct timeline *timeline)
 	return 0;
 }
 
-int timeline_build(struct reading *reading, bool by_name, uint64_t until, struct timeline *timeline)
+int timeline_build(struct reader *reader, const struct query *query, unsigned flags,
+		   struct timeline *timeline, struct error *error)
 {
-	size_t count = reading->recording->manifest.cpu_count;
+	size_t count = query->recording->manifest.cpu_count;
 
-	*timeline = (struct timeline){.reading = reading,
-				      .bounds = {reading->query.from, until},
+	*timeline = (struct timeline){.query = query,
+				      .bounds = {query->from, query->until},
 				      .cpus = calloc(count + 1, sizeof(*timeline->cpus))};
 
-	int r = timeline->cpus ? survey_take(reading, &timeline->survey) : -ENOMEM;
+	int r = timeline->cpus ? summary_take(reader, query, &timeline->summary, error) : -ENOMEM;
 
 	for (size_t i = 0; r >= 0 && i < count; i++)
-		if (query_has_cpu_index(&reading->query, i))
+		if (query_has_cpu_index(query, i))
 			r = add_cpu(timeline, i);
-	if (r >= 0 && timeline->traced.from && !call_view_is_sampled(reading))
-		r = add_interrupts(timeline);
+	if (r >= 0 && timeline->traced.from && flags & TIMELINE_INTERRUPTS)
+		r = add_interrupts(reader, timeline, error);
 	if (r >= 0 && timeline->run_count)
-		r = sum_tasks(timeline, by_name);
+		r = sum_tasks(timeline, flags & TIMELINE_BY_NAME);
 	if (r >= 0 && timeline->interrupt_count)
 		r = sum_interrupts(timeline);
 	return r;
@@ -288,7 +289,7 @@ int timeline_build(struct reading *reading, bool by_name, uint64_t until, struct
 
 void timeline_done(struct timeline *timeline)
 {
-	survey_done(&timeline->survey);
+	summary_done(&timeline->summary);
 	calls_free(timeline->calls);
 	free(timeline->cpus);
 	free(timeline->runs);

@@ -1,4 +1,4 @@
-/* Who ran where, from the switch records, and the interrupts, from the trace.  */
+/* Who ran where, from the switch records, and the interrupts, from the trace. */
 #pragma once
 
 #include "lib/analysis/summary.h"
@@ -10,7 +10,7 @@ struct timeline_run {
 	struct task_id task;
 	const char *comm;
 	size_t cpu_index;
-	bool wanted;                      /* by --pid and --comm */
+	bool wanted;                      /* by the query */
 	const struct timeline_task *part; /* of which sum; NULL unless it is wanted and known */
 };
 
@@ -43,9 +43,9 @@ struct timeline_cpu {
 };
 
 struct timeline {
-	struct reading *reading;
+	const struct query *query;
 	struct time_span bounds;
-	struct survey survey;
+	struct summary summary;
 	struct calls *calls;
 	struct timeline_cpu *cpus;         /* by index in the recording */
 	struct time_span switched, traced; /* what any chosen CPU covers */
@@ -63,14 +63,13 @@ struct timeline {
 	size_t source_count;
 };
 
-/*
- * From --last up to `until`. With by_name, threads of one name are summed as one task. timeline_done() is
- * needed after a failure too.
- */
-int timeline_build(struct reading *reading, bool by_name, uint64_t until, struct timeline *timeline);
-void timeline_done(struct timeline *timeline);
+#define TIMELINE_BY_NAME 1U    /* threads of one name are summed as one task */
+#define TIMELINE_INTERRUPTS 2U /* replays the calls to find them */
 
-void timeline_print_charts(const struct timeline *timeline);
+/* The query must outlive it. timeline_done() is needed after a failure too. */
+int timeline_build(struct reader *reader, const struct query *query, unsigned flags,
+		   struct timeline *timeline, struct error *error);
+void timeline_done(struct timeline *timeline);
 
 static inline uint64_t span_length(struct time_span span)
 {

@@ -1,13 +1,11 @@
 #include "lib/analysis/trigger-state.h"
 
-#include "lib/analysis/call-view.h"
-
 static bool is_recorder(const struct recording *recording, struct task_id task)
 {
 	return task.pid > 0 && task.pid == recording->manifest.recorder.pid;
 }
 
-static void find_sample(const struct reading *reading, const struct recording_cpu *cpu, uint64_t time,
+static void find_sample(const struct query *query, const struct recording_cpu *cpu, uint64_t time,
 			struct sighting *sighting)
 {
 	size_t count = cpu->sample_count;
@@ -16,133 +14,141 @@ static void find_sample(const struct reading *reading, const struct recording_cp
 		count--;
 	if (count) {
 		sighting->sample = &cpu->samples[count - 1];
-		query_has_sample(&reading->query, sighting->sample, &sighting->sampled_task);
+		task_name_of_sample(query->recording, sighting->sample, &sighting->sampled_task);
 	}
 }
 
-static void find_displaced(const struct reading *reading, const struct recording_cpu *cpu,
-			   struct moment *moment)
+static void find_displaced(const struct query *query, const struct recording_cpu *cpu,
+			   struct cpu_state *on_cpu)
 {
 	const struct task_switch *run =
-		cpu->switches + recording_switch_at(cpu, reading->recording->manifest.trigger.time);
+		cpu->switches + recording_switch_at(cpu, query->recording->manifest.trigger.time);
 
-	for (; run > cpu->switches && (!run->task.tid || is_recorder(reading->recording, run->task)); run--)
-		moment->idle_between |= !run->task.tid;
-	if (run->task.tid <= 0 || is_recorder(reading->recording, run->task) ||
+	for (; run > cpu->switches && (!run->task.tid || is_recorder(query->recording, run->task)); run--)
+		on_cpu->idle_between |= !run->task.tid;
+	if (run->task.tid <= 0 || is_recorder(query->recording, run->task) ||
 	    run + 1 == cpu->switches + cpu->switch_count)
 		return;
 
-	moment->ran = (struct time_span){run->in_time, run[1].out_time};
-	task_name_at(reading->recording, run->task, moment->ran.until, &moment->before.task);
-	find_sample(reading, cpu, moment->ran.until, &moment->before);
-	if (moment->before.sampled_task.task.tid != run->task.tid)
-		moment->before.sample = NULL;
+	on_cpu->ran = (struct time_span){run->in_time, run[1].out_time};
+	task_name_at(query->recording, run->task, on_cpu->ran.until, &on_cpu->before.task);
+	find_sample(query, cpu, on_cpu->ran.until, &on_cpu->before);
+	if (on_cpu->before.sampled_task.task.tid != run->task.tid)
+		on_cpu->before.sample = NULL;
 }
 
-uint64_t moment_sampled_since(const struct reading *reading, size_t cpu_index)
+uint64_t trigger_state_sampled_since(const struct query *query, size_t cpu_index)
 {
-	const struct recording_cpu *cpu = &reading->recording->cpus[cpu_index];
-	uint64_t trigger = reading->recording->manifest.trigger.time;
-	struct moment moment = {0};
+	const struct recording_cpu *cpu = &query->recording->cpus[cpu_index];
+	uint64_t trigger = query->recording->manifest.trigger.time;
+	struct cpu_state on_cpu = {0};
 
-	find_displaced(reading, cpu, &moment);
-	return moment.ran.until ? MIN(moment.ran.until, trigger) : trigger;
+	find_displaced(query, cpu, &on_cpu);
+	return on_cpu.ran.until ? MIN(on_cpu.ran.until, trigger) : trigger;
 }
 
-static void find_task(const struct survey *survey, size_t index, struct moment *moment)
+static void find_task(const struct summary *summary, size_t index, struct cpu_state *on_cpu)
 {
-	const struct recording *recording = survey->reading->recording;
+	const struct recording *recording = summary->query->recording;
 	const struct recording_cpu *cpu = &recording->cpus[index];
-	const struct trace_position *position = &survey->positions[index];
+	const struct trace_position *position = &summary->positions[index];
 	uint64_t trigger = recording->manifest.trigger.time;
 	size_t change = recording_switch_at(cpu, trigger);
-	struct task_id switched_to = recording_switched_task(survey->reading->recording, cpu, change);
+	struct task_id switched_to = recording_switched_task(summary->query->recording, cpu, change);
 	struct task_id task = position->state == POSITION_INSIDE ? position->task : switched_to;
 
-	moment->since = task.tid == cpu->switches[change].task.tid ? cpu->switches[change].in_time : 0;
-	task_name_at(recording, task, trigger, &moment->now.task);
+	on_cpu->since = task.tid == cpu->switches[change].task.tid ? cpu->switches[change].in_time : 0;
+	task_name_at(recording, task, trigger, &on_cpu->now.task);
 	if (position->state != POSITION_UNKNOWN && position->task.tid == task.tid)
-		moment->position = position;
-	find_sample(survey->reading, cpu, trigger, &moment->now);
-	moment->recorder = is_recorder(recording, task);
-	if (moment->replayed_tid != task.tid)
-		moment->now.stack.depth = 0;
-	if (!moment->recorder || survey->totals[index].window.until < moment->ran.until)
-		moment->before.stack.depth = 0;
-	if (!moment->recorder) {
-		moment->ran = (struct time_span){0};
-		moment->idle_between = false;
+		on_cpu->position = position;
+	find_sample(summary->query, cpu, trigger, &on_cpu->now);
+	on_cpu->recorder = is_recorder(recording, task);
+	if (on_cpu->replayed_tid != task.tid)
+		on_cpu->now.stack.depth = 0;
+	if (!on_cpu->recorder || summary->totals[index].window.until < on_cpu->ran.until)
+		on_cpu->before.stack.depth = 0;
+	if (!on_cpu->recorder) {
+		on_cpu->ran = (struct time_span){0};
+		on_cpu->idle_between = false;
 	}
 }
 
 static int at_trigger(void *context, struct thread *thread, uint64_t address UNUSED)
 {
-	const struct moments *moments = context;
-	struct moment *moment = &moments->cpus[recording_cpu_index(moments->reading->recording, thread->cpu)];
+	const struct trigger_state *state = context;
+	struct cpu_state *on_cpu = &state->cpus[recording_cpu_index(state->query->recording, thread->cpu)];
 
-	moment->replayed_tid = thread->name.task.tid;
-	return calls_copy_stack(thread, &moment->now.stack);
+	on_cpu->replayed_tid = thread->name.task.tid;
+	return calls_copy_stack(thread, &on_cpu->now.stack);
 }
 
 static int after_run(void *context, struct thread *thread, struct time_span span)
 {
-	const struct moments *moments = context;
-	struct moment *moment = &moments->cpus[recording_cpu_index(moments->reading->recording, thread->cpu)];
+	const struct trigger_state *state = context;
+	struct cpu_state *on_cpu = &state->cpus[recording_cpu_index(state->query->recording, thread->cpu)];
 
 	/* Trace time lags the switch records, so the two runs need only overlap. */
-	if (thread->name.task.tid != moment->before.task.task.tid || span.from >= moment->ran.until ||
-	    span.until < moment->ran.from)
+	if (thread->name.task.tid != on_cpu->before.task.task.tid || span.from >= on_cpu->ran.until ||
+	    span.until < on_cpu->ran.from)
 		return 0;
-	return calls_copy_stack(thread, &moment->before.stack);
+	return calls_copy_stack(thread, &on_cpu->before.stack);
 }
 
 /* One replay is enough, since a stack's callers can be added to its copy afterwards. */
-static int replay(struct reading *reading, const struct flow_visitor *surveyor, struct moments *moments)
+static int replay(struct reader *reader, const struct flow_visitor *summarizer, struct trigger_state *state,
+		  struct error *error)
 {
-	const struct manifest *manifest = &reading->recording->manifest;
-	const struct call_visitor visitor = {.context = moments, .run = after_run, .moment = at_trigger};
-	/* A crash's path names its system call by the handler, which may have returned. */
-	enum flow_detail detail = manifest_is_of_crash(manifest) ? DETAIL_CALLS : DETAIL_OUTLINE;
-	int r = call_view_open_with(reading, detail, &visitor, surveyor, &moments->calls);
+	const struct manifest *manifest = &reader->recording->manifest;
+	const struct call_visitor visitor = {.context = state, .run = after_run, .moment = at_trigger};
+	struct call_options options = {
+		.flow = reader_flow_options(reader), .first_visitor = &visitor, .first_flow = summarizer};
 
+	/* A crash's path names its system call by the handler, which may have returned. */
+	options.flow.detail = manifest_is_of_crash(manifest) ? DETAIL_CALLS : DETAIL_OUTLINE;
+
+	int r = calls_open(reader->recording, reader->symbolizer, &options, &state->calls, error);
+
+	if (r < 0)
+		return error_wrap(error, r, "%s", reader->path);
 	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
-		surveyor->totals[i] = *calls_totals(moments->calls, i);
-		r = calls_add_callers(moments->calls, &moments->cpus[i].now.stack);
+		summarizer->totals[i] = *calls_totals(state->calls, i);
+		r = calls_add_callers(state->calls, &state->cpus[i].now.stack);
 		if (r >= 0)
-			r = calls_add_callers(moments->calls, &moments->cpus[i].before.stack);
+			r = calls_add_callers(state->calls, &state->cpus[i].before.stack);
 	}
 	return r;
 }
 
-int moments_find(struct reading *reading, struct survey *survey, struct moments *moments)
+int trigger_state_find(struct reader *reader, const struct query *query, struct summary *summary,
+		       struct trigger_state *state, struct error *error)
 {
-	const struct recording *recording = reading->recording;
+	const struct recording *recording = query->recording;
 	size_t count = recording->manifest.cpu_count;
-	struct flow_visitor surveyor;
+	struct flow_visitor summarizer;
 
-	*moments = (struct moments){.reading = reading, .cpus = calloc(count + 1, sizeof(*moments->cpus))};
+	*state = (struct trigger_state){.query = query, .cpus = calloc(count + 1, sizeof(*state->cpus))};
 
-	int r = moments->cpus ? survey_begin(reading, survey, &surveyor) : -ENOMEM;
+	int r = state->cpus ? summary_begin(query, summary, &summarizer) : -ENOMEM;
 
 	if (r < 0)
 		return r;
 	/* For every CPU, since only the trace can tell for sure where the recorder ran. */
 	for (size_t i = 0; i < count; i++)
-		find_displaced(reading, &recording->cpus[i], &moments->cpus[i]);
-	if (recording_has_trace(reading->recording) && (r = replay(reading, &surveyor, moments)) < 0)
+		find_displaced(query, &recording->cpus[i], &state->cpus[i]);
+	if (recording_has_trace(query->recording) && (r = replay(reader, &summarizer, state, error)) < 0)
 		return r;
-	survey_end(survey);
+	summary_end(summary);
 	for (size_t i = 0; i < count; i++)
-		find_task(survey, i, &moments->cpus[i]);
+		find_task(summary, i, &state->cpus[i]);
 	return 0;
 }
 
-void moments_done(struct moments *moments)
+void trigger_state_done(struct trigger_state *state)
 {
-	for (size_t i = 0; moments->cpus && i < moments->reading->recording->manifest.cpu_count; i++) {
-		free(moments->cpus[i].now.stack.calls);
-		free(moments->cpus[i].before.stack.calls);
+	for (size_t i = 0; state->cpus && i < state->query->recording->manifest.cpu_count; i++) {
+		free(state->cpus[i].now.stack.calls);
+		free(state->cpus[i].before.stack.calls);
 	}
-	free(moments->cpus);
-	calls_free(moments->calls);
+	free(state->cpus);
+	calls_free(state->calls);
 }

@@ -12,7 +12,7 @@ struct sighting {
 	struct task_name sampled_task;
 };
 
-struct moment {
+struct cpu_state {
 	struct sighting now;
 	uint64_t since;                        /* when the task began to run; 0 if not known */
 	const struct trace_position *position; /* NULL if the trace does not say */
@@ -25,18 +25,15 @@ struct moment {
 	int32_t replayed_tid; /* whose stack the replay had at the trigger */
 };
 
-struct moments {
-	const struct reading *reading;
+struct trigger_state {
+	const struct query *query;
 	struct calls *calls;
-	struct moment *cpus; /* by index in the recording */
+	struct cpu_state *cpus; /* by index in the recording */
 };
 
-/* Of the samples before this time, a moment needs only the last. */
-uint64_t moment_sampled_since(const struct reading *reading, size_t cpu_index);
-/* Takes the survey in the same pass. moments_done() and survey_done() are needed after a failure too. */
-int moments_find(struct reading *reading, struct survey *survey, struct moments *moments);
-void moments_done(struct moments *moments);
-
-/* A line for each chosen CPU, and what explains them. */
-int moments_print(const struct survey *survey, const struct moments *moments);
-json_t *moments_json(const struct survey *survey, const struct moments *moments);
+/* Of the samples before this time, the state needs only the last. */
+uint64_t trigger_state_sampled_since(const struct query *query, size_t cpu_index);
+/* Takes the summary in the same pass. Both need their _done() after a failure too. */
+int trigger_state_find(struct reader *reader, const struct query *query, struct summary *summary,
+		       struct trigger_state *state, struct error *error);
+void trigger_state_done(struct trigger_state *state);

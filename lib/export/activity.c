@@ -1,30 +1,29 @@
 #include "lib/export/activity.h"
 
 #include "common/base/text.h"
-#include "lib/analysis/call-view.h"
 #include "lib/export/other-tasks.h"
 
-/* Keeps what lies within the bounds and after the lane's last stretch. */
-static int append(struct lane *lane, struct stretch stretch, struct time_span bounds)
+/* Keeps what lies within the bounds and after the strip's last stretch. */
+static int append(struct strip *strip, struct stretch stretch, struct time_span bounds)
 {
-	if (lane->count)
-		bounds.from = lane->stretches[lane->count - 1].span.until;
+	if (strip->count)
+		bounds.from = strip->stretches[strip->count - 1].span.until;
 	stretch.span = span_overlap(stretch.span, bounds);
 	if (stretch.span.from > stretch.span.until || !bounds.until)
 		return 0;
-	if (!stretch.name || ARRAY_RESERVE(lane->stretches, lane->capacity, lane->count + 1) < 0)
+	if (!stretch.name || ARRAY_RESERVE(strip->stretches, strip->capacity, strip->count + 1) < 0)
 		return -ENOMEM;
-	lane->stretches[lane->count++] = stretch;
+	strip->stretches[strip->count++] = stretch;
 	return 0;
 }
 
-static int add_tasks(const struct activity *activity, const struct timeline_cpu *source, struct lane *lane)
+static int add_tasks(const struct activity *activity, const struct timeline_cpu *source, struct strip *strip)
 {
 	for (size_t i = 0; i < source->run_count; i++) {
 		const struct timeline_run *run = &activity->timeline.runs[source->first_run + i];
 
 		if (run->wanted && run->task.tid != TASK_UNKNOWN &&
-		    append(lane,
+		    append(strip,
 			   (struct stretch){run->span, names_thread(activity->names, run->comm), run->task},
 			   activity->span) < 0)
 			return -ENOMEM;
@@ -34,7 +33,7 @@ static int add_tasks(const struct activity *activity, const struct timeline_cpu 
 
 /* A nested interrupt is no part of the outer one's duration, and here becomes a part of its stretch. */
 static int add_interrupts(const struct activity *activity, const struct timeline_cpu *source,
-			  struct lane *lane)
+			  struct strip *strip)
 {
 	for (size_t i = 0; i < source->interrupt_count;) {
 		const struct timeline_interrupt *all =
@@ -45,46 +44,46 @@ static int add_interrupts(const struct activity *activity, const struct timeline
 		do
 			stretch.span.until += all[i++].duration;
 		while (i < source->interrupt_count && all[i].start < stretch.span.until);
-		if (append(lane, stretch, source->traced) < 0)
+		if (append(strip, stretch, source->traced) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
 /* Processes share mappings after a fork, so it is the task on the CPU that tells whose the gap is. */
-static bool is_of_other_task(const struct reading *reading, const struct found_gap *found)
+static bool is_of_other_task(const struct export_job *job, const struct found_gap *found)
 {
 	const struct recording_cpu *cpu =
-		&reading->recording->cpus[recording_cpu_index(reading->recording, found->cpu)];
+		&job->query->recording->cpus[recording_cpu_index(job->query->recording, found->cpu)];
 	size_t at = recording_switch_at(cpu, found->time);
 	struct task_name name;
 
-	if (!query_chooses_tasks(&reading->query) || !found->gap.mapping ||
+	if (!query_chooses_tasks(job->query) || !found->gap.mapping ||
 	    found->gap.mapping->map->pid == KERNEL_PID)
 		return false;
-	task_name_at(reading->recording, cpu->switches[at].task, found->time, &name);
-	return !query_has_task(&reading->query, &name) ||
+	task_name_at(job->query->recording, cpu->switches[at].task, found->time, &name);
+	return !query_has_task(job->query, &name) ||
 	       (at + 1 < cpu->switch_count && cpu->switches[at + 1].out_time <= found->time);
 }
 
 static int add_gaps(const struct activity *activity, struct cpu_activity *cpu)
 {
-	const struct survey *survey = &activity->timeline.survey;
+	const struct summary *summary = &activity->timeline.summary;
 	char detail[LABEL_MAX / 2], text[LABEL_MAX];
 
-	for (size_t i = 0; i < survey->gap_count; i++) {
-		const struct found_gap *found = &survey->gaps[i];
+	for (size_t i = 0; i < summary->gap_count; i++) {
+		const struct found_gap *found = &summary->gaps[i];
 
 		if (found->cpu != cpu->cpu)
 			continue;
 
-		const struct gap gap = is_of_other_task(activity->reading, found)
+		const struct gap gap = is_of_other_task(activity->job, found)
 					       ? (struct gap){.cause = found->gap.cause}
 					       : found->gap;
 
 		snprintf(text, sizeof(text), "gap: %s: %s", gap_cause_name(gap.cause),
 			 gap_describe(&gap, detail, sizeof(detail)));
-		if (append(&cpu->lanes[LANE_GAPS],
+		if (append(&cpu->strips[STRIP_GAPS],
 			   (struct stretch){.span = {found->time, found->until},
 					    .name = names_text(activity->names, NAME_NOTE, TEXT(text))},
 			   cpu->window) < 0)
@@ -95,40 +94,43 @@ static int add_gaps(const struct activity *activity, struct cpu_activity *cpu)
 
 static struct time_span find_window(const struct activity *activity, size_t index)
 {
-	if (!call_view_is_sampled(activity->reading))
+	if (!export_is_sampled(activity->job))
 		return activity->timeline.cpus[index].traced;
 
-	struct time_span window = survey_window(&activity->timeline.survey, index, STREAM_SAMPLES);
+	struct time_span window = summary_window(&activity->timeline.summary, index, STREAM_SAMPLES);
 
-	window.from = MAX(window.from, activity->reading->query.from);
+	window = span_overlap(window, activity->timeline.bounds);
 	return span_length(window) ? window : (struct time_span){0};
 }
 
-static int add_lanes(const struct activity *activity, struct cpu_activity *cpu)
+static int add_strips(const struct activity *activity, struct cpu_activity *cpu)
 {
 	const struct timeline_cpu *source =
-		&activity->timeline.cpus[recording_cpu_index(activity->reading->recording, cpu->cpu)];
-	int r = add_tasks(activity, source, &cpu->lanes[LANE_TASKS]);
+		&activity->timeline.cpus[recording_cpu_index(activity->job->query->recording, cpu->cpu)];
+	int r = add_tasks(activity, source, &cpu->strips[STRIP_TASKS]);
 
 	cpu->switches_from = source->switched.from ?: activity->span.until;
-	if (r < 0 || call_view_is_sampled(activity->reading))
+	if (r < 0 || export_is_sampled(activity->job))
 		return r;
-	r = add_interrupts(activity, source, &cpu->lanes[LANE_INTERRUPTS]);
+	r = add_interrupts(activity, source, &cpu->strips[STRIP_INTERRUPTS]);
 	return r < 0 ? r : add_gaps(activity, cpu);
 }
 
-int activity_collect(struct reading *reading, struct names *names, struct activity *activity)
+int activity_collect(const struct export_job *job, struct names *names, struct activity *activity)
 {
-	const struct manifest *manifest = &reading->recording->manifest;
+	const struct manifest *manifest = &job->query->recording->manifest;
+	uint64_t anchor = MIN(MAX(manifest->trigger.time, job->query->from), job->query->until);
+	unsigned flags = TIMELINE_BY_NAME | (export_is_sampled(job) ? 0 : TIMELINE_INTERRUPTS);
 
-	*activity =
-		(struct activity){reading, names, .span = {manifest->trigger.time, manifest->trigger.time},
-				  .cpus = calloc(manifest->cpu_count + 1, sizeof(*activity->cpus))};
+	*activity = (struct activity){job, names, .span = {anchor, anchor},
+				      .cpus = calloc(manifest->cpu_count + 1, sizeof(*activity->cpus))};
 
-	int r = activity->cpus ? timeline_build(reading, true, TIME_NEVER, &activity->timeline) : -ENOMEM;
+	int r = activity->cpus ? manifest_to_pass_on(job->query, &activity->manifest, job->error) : -ENOMEM;
 
+	if (r >= 0)
+		r = timeline_build(job->reader, job->query, flags, &activity->timeline, job->error);
 	for (size_t i = 0; r >= 0 && i < manifest->cpu_count; i++) {
-		if (!query_has_cpu_index(&reading->query, i))
+		if (!query_has_cpu_index(job->query, i))
 			continue;
 
 		struct time_span window = find_window(activity, i);
@@ -140,17 +142,18 @@ int activity_collect(struct reading *reading, struct names *names, struct activi
 							    MAX(activity->span.until, window.until)};
 	}
 	for (size_t i = 0; r >= 0 && i < activity->cpu_count; i++)
-		r = add_lanes(activity, &activity->cpus[i]);
+		r = add_strips(activity, &activity->cpus[i]);
 	return r;
 }
 
 void activity_done(struct activity *activity)
 {
 	for (size_t i = 0; i < activity->cpu_count; i++)
-		for (enum lane_kind kind = 0; kind < LANE_KINDS; kind++)
-			free(activity->cpus[i].lanes[kind].stretches);
+		for (enum strip_kind kind = 0; kind < STRIP_KINDS; kind++)
+			free(activity->cpus[i].strips[kind].stretches);
 	free(activity->cpus);
 	timeline_done(&activity->timeline);
+	manifest_done(&activity->manifest);
 }
 
 const char *stretch_text(const struct stretch *stretch, char out[static STRETCH_TEXT_MAX])

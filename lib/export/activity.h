@@ -1,40 +1,42 @@
-/* The timeline as pictures need it: for each chosen CPU, lanes of named stretches that do not overlap. */
+/* The timeline as pictures need it: for each chosen CPU, strips of named stretches that do not overlap. */
 #pragma once
 
 #include "lib/analysis/names.h"
 #include "lib/analysis/timeline.h"
+#include "lib/export/export.h"
 
-enum lane_kind { LANE_TASKS, LANE_INTERRUPTS, LANE_GAPS, LANE_KINDS };
+enum strip_kind { STRIP_TASKS, STRIP_INTERRUPTS, STRIP_GAPS, STRIP_KINDS };
 
 struct stretch {
 	struct time_span span;
 	struct name *name;   /* of the thread or the interrupt, or the gap's cause and detail */
-	struct task_id task; /* in LANE_TASKS */
+	struct task_id task; /* in STRIP_TASKS */
 };
 
-struct lane {
+struct strip {
 	struct stretch *stretches;
 	size_t count, capacity;
 };
 
 struct cpu_activity {
 	int cpu;
-	struct time_span window; /* what the trace or the samples cover, within --last; all 0 if nothing */
+	struct time_span window; /* what the trace or the samples cover, within the query; all 0 if nothing */
 	uint64_t switches_from;  /* who ran before then is not known */
-	struct lane lanes[LANE_KINDS];
+	struct strip strips[STRIP_KINDS];
 };
 
 struct activity {
-	struct reading *reading;
+	const struct export_job *job;
 	struct names *names;
+	struct manifest manifest; /* with the texts that may be passed on */
 	struct timeline timeline;
-	struct time_span span; /* of all windows, and the trigger */
+	struct time_span span; /* of all windows, and the trigger if the query has it */
 	struct cpu_activity *cpus;
 	size_t cpu_count;
 };
 
 /* activity_done() is needed after a failure too. */
-int activity_collect(struct reading *reading, struct names *names, struct activity *activity);
+int activity_collect(const struct export_job *job, struct names *names, struct activity *activity);
 void activity_done(struct activity *activity);
 
 enum { STRETCH_TEXT_MAX = LABEL_MAX };

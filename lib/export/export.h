@@ -1,32 +1,41 @@
-/* `lookback export`: a new format is one more row in export.c. */
+/* What a query chooses, in another tool's format. A new format is one more row in export.c. */
 #pragma once
 
-#include "lib/analysis/call-view.h"
+#include "lib/analysis/reader.h"
 
 #define EXPORT_FORMATS "perfetto, svg, folded or perf"
+
+struct export_job {
+	struct reader *reader;
+	const struct query *query;
+	bool samples;      /* in place of the trace, if there is one */
+	bool whole_window; /* a picture shows all of the longest window, however short the others are */
+	struct error *error;
+};
 
 struct export_format {
 	const char *name;
 	bool binary; /* not for a terminal */
 	/*
-	 * One of the two; both return 0 or a negative errno, with reading->error if they have more to say.
-	 * `write` gets the file that -o names. `create` makes reading->cli->output itself, as a folder needs.
+	 * One of the two; both return 0 or a negative errno, with job->error if they have more to say.
+	 * The folder appears whole or not at all, and takes the place of nothing but an empty one.
 	 */
-	int (*write)(struct reading *reading, FILE *out);
-	int (*create)(struct reading *reading);
+	int (*write)(const struct export_job *job, FILE *out);
+	int (*create)(const struct export_job *job, const char *folder);
 };
 
 /* NULL if there is none of this name. */
 const struct export_format *export_format_find(const char *name);
 
-/* Whether the filters pass the thread, where it runs now, at this time. */
-static inline bool export_wants(const struct reading *reading, const struct thread *thread, uint64_t time)
+static inline bool export_is_sampled(const struct export_job *job)
 {
-	return time >= reading->query.from && call_view_wants_cpu(reading, thread->cpu) &&
-	       query_has_task(&reading->query, &thread->name);
+	return job->samples || !recording_has_trace(job->query->recording);
 }
 
-int export_perfetto(struct reading *reading, FILE *out);
-int export_svg(struct reading *reading, FILE *out);
-int export_folded(struct reading *reading, FILE *out);
-int export_perf(struct reading *reading);
+int export_perfetto(const struct export_job *job, FILE *out);
+int export_svg(const struct export_job *job, FILE *out);
+int export_folded(const struct export_job *job, FILE *out);
+int export_perf(const struct export_job *job, const char *folder);
+
+/* Where in its folder a perf export has the programs, for perf's --symfs. */
+#define SYMFS_FOLDER "symfs"

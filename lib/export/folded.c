@@ -18,23 +18,32 @@ static void put_name(FILE *out, const struct name *name)
 	}
 }
 
-int export_folded(struct reading *reading, FILE *out)
+static int profile_calls(const struct export_job *job, struct profile *profile)
 {
+	struct reader *reader = job->reader;
 	CLEANUP(calls_freep) struct calls *calls = NULL;
+	int r = calls_open(reader->recording, reader->symbolizer,
+			   &(struct call_options){.flow = reader_flow_options(reader)}, &calls, job->error);
+
+	return r < 0 ? error_wrap(job->error, r, "%s", reader->path)
+		     : profile_of_trace(calls, job->query, profile, job->error);
+}
+
+int export_folded(const struct export_job *job, FILE *out)
+{
 	CLEANUP(profile_done) struct profile profile = {0};
 	CLEANUP(freep) const struct name **path = NULL;
 	size_t capacity = 0;
-	int r = call_view_is_sampled(reading) ? 0 : call_view_open(reading, &calls);
+	int r = export_is_sampled(job) ? profile_of_samples(job->reader, job->query, &profile)
+				       : profile_calls(job, &profile);
 
-	if (r >= 0)
-		r = profile_build(&profile, reading, calls);
 	if (r < 0)
 		return r;
 	if (!profile.root.total)
-		cli_warn("%s: no %s pass the filters", reading->reader->path,
-			 calls ? "timed calls" : "busy samples");
+		job->reader->options.warn("%s: no %s pass the filters", job->reader->path,
+					  export_is_sampled(job) ? "busy samples" : "timed calls");
 
-	bool counts = !calls && sampler_is_clock(&reading->recording->manifest);
+	bool counts = export_is_sampled(job) && sampler_is_clock(&job->query->recording->manifest);
 
 	for (const struct profile_node *node = profile.root.child; node; node = profile_next(node, true)) {
 		size_t depth = 0;

@@ -9,7 +9,7 @@ static int hide_text(char **text)
 	return *text ? 0 : -ENOMEM;
 }
 
-int hide_other_tasks(struct manifest *manifest)
+static int hide_other_tasks(struct manifest *manifest)
 {
 	size_t count = manifest->warning_count;
 
@@ -23,4 +23,17 @@ int hide_other_tasks(struct manifest *manifest)
 	if (!count)
 		return 0;
 	return manifest_warn(manifest, "the original has warnings, which may name other tasks");
+}
+
+int manifest_to_pass_on(const struct query *query, struct manifest *copy, struct error *error)
+{
+	struct manifest without_cpus = query->recording->manifest;
+
+	without_cpus.cpu_count = 0;
+
+	json_auto_t *json = manifest_to_json(&without_cpus);
+	CLEANUP(freep) char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+	int r = text ? manifest_parse(text, strlen(text), copy, error) : -ENOMEM;
+
+	return r < 0 || !query_chooses_tasks(query) ? r : hide_other_tasks(copy);
 }

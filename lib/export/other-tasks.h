@@ -2,7 +2,10 @@
  */
 #pragma once
 
-#include "client/commands/reading.h"
+#include "lib/model/query.h"
 
-/* Takes out of a manifest the texts that may name another process or its files. Returns 0 or -ENOMEM. */
-int hide_other_tasks(struct manifest *manifest);
+/*
+ * Copies the recording's manifest, without its CPUs. If the query chooses tasks, the copy has none of the
+ * texts that may name another process or its files. manifest_done() is needed after a failure too.
+ */
+int manifest_to_pass_on(const struct query *query, struct manifest *copy, struct error *error);

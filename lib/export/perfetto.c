@@ -1,7 +1,7 @@
 /* A timeline for Perfetto: each thread's calls or samples, and tracks for each CPU. */
 #include "common/base/text.h"
 #include "lib/analysis/headline.h"
-#include "lib/analysis/samples/hot-stacks.h"
+#include "lib/analysis/samples/busy.h"
 #include "lib/export/activity.h"
 #include "lib/export/export.h"
 #include "lib/export/track-writer.h"
@@ -18,13 +18,13 @@ struct task_track {
 };
 
 struct exporter {
-	struct reading *reading;
+	const struct export_job *job;
 	struct track_writer writer;
 	struct names names;
 	struct hashmap tasks, processes; /* of struct task_track */
 	struct task_track nowhere;       /* in place of one for which memory ran out */
 	uint64_t machine;                /* the parent of the CPUs' tracks */
-	uint64_t *waited;                /* by thread index: its time off the CPU since the view began */
+	uint64_t *waited;                /* by thread index: its time off the CPU within the query's time */
 };
 
 static const char *task_comm(const struct task_name *task)
@@ -65,14 +65,14 @@ static uint64_t add_cpu_track(struct exporter *exporter, int cpu, enum cpu_track
 /* By the name that it has at the trigger. */
 static void describe_process(struct exporter *exporter, int32_t pid, const struct task_name *task)
 {
-	const struct recording *recording = exporter->reading->recording;
+	const struct recording *recording = exporter->job->query->recording;
 	struct task_track *process = get_track(exporter, &exporter->processes, (uint32_t)pid);
 	struct task_name leader;
 
 	if (process->track)
 		return;
 	task_name_at(recording, (struct task_id){pid, pid}, recording->manifest.trigger.time, &leader);
-	if (!leader.comm || !query_has_task(&exporter->reading->query, &leader))
+	if (!leader.comm || !query_has_task(exporter->job->query, &leader))
 		leader = *task;
 	process->track = track_add_process(&exporter->writer, pid, task_comm(&leader));
 }
@@ -107,21 +107,22 @@ static struct name *stretch_name(struct exporter *exporter, const struct stretch
 	return names_text(&exporter->names, stretch->name->kind, stretch_text(stretch, text));
 }
 
-static void write_lane(struct exporter *exporter, uint64_t track, const struct lane *lane)
+static void write_strip(struct exporter *exporter, uint64_t track, const struct strip *strip)
 {
-	for (size_t i = 0; i < lane->count; i++)
-		write_slice(exporter, track, lane->stretches[i].span,
-			    stretch_name(exporter, &lane->stretches[i]));
+	for (size_t i = 0; i < strip->count; i++)
+		write_slice(exporter, track, strip->stretches[i].span,
+			    stretch_name(exporter, &strip->stretches[i]));
 }
 
 static void write_cpu(struct exporter *exporter, const struct cpu_activity *cpu)
 {
 	struct name *covered = names_text(&exporter->names, NAME_NOTE,
-					  call_view_is_sampled(exporter->reading) ? "sampled" : "traced");
+					  export_is_sampled(exporter->job) ? "sampled" : "traced");
 
-	write_lane(exporter, add_cpu_track(exporter, cpu->cpu, CPU_TASKS, "tasks"), &cpu->lanes[LANE_TASKS]);
-	write_lane(exporter, add_cpu_track(exporter, cpu->cpu, CPU_INTERRUPTS, "interrupts"),
-		   &cpu->lanes[LANE_INTERRUPTS]);
+	write_strip(exporter, add_cpu_track(exporter, cpu->cpu, CPU_TASKS, "tasks"),
+		    &cpu->strips[STRIP_TASKS]);
+	write_strip(exporter, add_cpu_track(exporter, cpu->cpu, CPU_INTERRUPTS, "interrupts"),
+		    &cpu->strips[STRIP_INTERRUPTS]);
 	if (!cpu->window.until)
 		return;
 
@@ -129,17 +130,17 @@ static void write_cpu(struct exporter *exporter, const struct cpu_activity *cpu)
 
 	track_write(&exporter->writer,
 		    &(struct track_event){coverage, cpu->window.from, SLICE_BEGIN, .name = covered});
-	write_lane(exporter, coverage, &cpu->lanes[LANE_GAPS]);
+	write_strip(exporter, coverage, &cpu->strips[STRIP_GAPS]);
 	track_write(&exporter->writer, &(struct track_event){coverage, cpu->window.until, .type = SLICE_END});
 }
 
-static void write_trigger(struct exporter *exporter, const struct survey *survey)
+static void write_trigger(struct exporter *exporter, const struct activity *activity)
 {
-	const struct manifest *manifest = &exporter->reading->recording->manifest;
+	const struct manifest *manifest = &activity->manifest;
 	char trigger[HEADLINE_MAX], trust[HEADLINE_MAX];
 	const struct track_note notes[] = {
 		{"trigger", .text = headline_trigger(manifest, trigger)},
-		{"trust", .text = headline_trust(survey, trust)},
+		{"trust", .text = headline_trust(&activity->timeline.summary, trust)},
 	};
 
 	track_write(&exporter->writer,
@@ -152,7 +153,7 @@ static void write_trigger(struct exporter *exporter, const struct survey *survey
 static void begin_call(struct exporter *exporter, const struct thread *thread, struct task_track *track,
 		       struct call *call)
 {
-	uint64_t start = MAX(call->start, exporter->reading->query.from);
+	uint64_t start = MAX(call->start, exporter->job->query->from);
 	struct track_note notes[TRACK_NOTES_MAX];
 	size_t count = 0;
 
@@ -170,13 +171,20 @@ static void begin_call(struct exporter *exporter, const struct thread *thread, s
 	call->data = track;
 }
 
+/* Whether the thread passes, where it runs now, at this time. */
+static bool wants(const struct query *query, const struct thread *thread, uint64_t time)
+{
+	return time >= query->from && query_has_cpu(query, thread->cpu) &&
+	       query_has_task(query, &thread->name);
+}
+
 /* A call is begun, with the callers that are not yet, as soon as some moment of it passes the filters. */
 static int begin_stack(struct exporter *exporter, struct thread *thread, uint64_t time)
 {
 	struct call *waiting[DEPTH_MAX];
 	size_t count = 0;
 
-	if (!thread->top || thread->top->data || !export_wants(exporter->reading, thread, time))
+	if (!thread->top || thread->top->data || !wants(exporter->job->query, thread, time))
 		return exporter->writer.failure;
 	for (struct call *call = thread->top; call && !call->data && count < DEPTH_MAX; call = call->parent) {
 		if (call->depth < DEPTH_MAX)
@@ -207,7 +215,7 @@ static int note_wait(void *context, struct thread *thread, struct time_span span
 	struct exporter *exporter = context;
 
 	exporter->waited[thread->index] +=
-		saturating_sub(span.until, MAX(span.from, exporter->reading->query.from));
+		saturating_sub(span.until, MAX(span.from, exporter->job->query->from));
 	return 0;
 }
 
@@ -219,7 +227,7 @@ static int leave(void *context, struct thread *thread, struct call *call)
 	int r = begin_stack(exporter, thread, call->end);
 	const struct task_track *track = call->data;
 	uint64_t off_cpu =
-		call->start < exporter->reading->query.from ? exporter->waited[thread->index] : call->off_cpu;
+		call->start < exporter->job->query->from ? exporter->waited[thread->index] : call->off_cpu;
 
 	if (r < 0 || !track || track == &exporter->nowhere)
 		return r;
@@ -238,15 +246,15 @@ static int leave(void *context, struct thread *thread, struct call *call)
 static void write_sample(struct exporter *exporter, const struct recording_cpu *cpu,
 			 const struct perf_sample *sample)
 {
-	const struct reading *reading = exporter->reading;
+	const struct export_job *job = exporter->job;
 	struct frame frames[FRAMES_MAX];
 	char stack[TRACK_TEXT_MAX], *start = stack + sizeof(stack) - 1;
 	struct task_name task;
 
-	if (!query_has_sample(&reading->query, sample, &task) || task.task.tid == 0)
+	if (!query_has_sample(job->query, sample, &task) || task.task.tid == 0)
 		return;
 
-	size_t count = sound_frames(reading, sample, frames);
+	size_t count = sound_frames(job->reader->symbolizer, sample, frames);
 
 	*start = '\0';
 	for (size_t i = 0; i < count; i++) {
@@ -265,46 +273,47 @@ static void write_sample(struct exporter *exporter, const struct recording_cpu *
 		[UNIT_EVENTS] = "period", [UNIT_CYCLES] = "cycles", [UNIT_NANOSECONDS] = "weight_ns"};
 	const struct track_note notes[] = {
 		{"stack", .text = start},
-		{weight_keys[reading->recording->sample_unit],
-		 .number = sample_weight(reading->recording, cpu, sample)},
+		{weight_keys[job->query->recording->sample_unit],
+		 .number = sample_weight(job->query->recording, cpu, sample)},
 	};
 
 	track_write(&exporter->writer,
 		    &(struct track_event){track_of(exporter, &task, cpu->info->cpu)->track,
 					  sample->origin.time, INSTANT,
-					  names_frame(&exporter->names, reading->recording, &frames[0]),
+					  names_frame(&exporter->names, job->query->recording, &frames[0]),
 					  notes, ARRAY_SIZE(notes)});
 }
 
 static void write_runs(struct exporter *exporter, const struct cpu_activity *cpu)
 {
-	const struct lane *lane = &cpu->lanes[LANE_TASKS];
+	const struct strip *strip = &cpu->strips[STRIP_TASKS];
 	struct task_name task;
 	char name[32];
 
 	snprintf(name, sizeof(name), "on cpu%d", cpu->cpu);
-	for (const struct stretch *at = lane->stretches; at && at < lane->stretches + lane->count; at++) {
-		task_name_at(exporter->reading->recording, at->task, at->span.from, &task);
+	for (const struct stretch *at = strip->stretches; at && at < strip->stretches + strip->count; at++) {
+		task_name_at(exporter->job->query->recording, at->task, at->span.from, &task);
 		if (task.task.tid > 0)
 			write_slice(exporter, track_of(exporter, &task, cpu->cpu)->track, at->span,
 				    names_text(&exporter->names, NAME_THREAD, name));
 	}
 }
 
-static void write_samples(struct exporter *exporter, const struct activity *activity)
+static int write_samples_of_cpu(void *context, const struct recording_cpu *cpu)
 {
-	const struct recording *recording = exporter->reading->recording;
+	struct exporter *exporter = context;
 
+	for (size_t i = 0; i < cpu->sample_count && !exporter->writer.failure; i++)
+		write_sample(exporter, cpu, &cpu->samples[i]);
+	return exporter->writer.failure;
+}
+
+static int write_samples(struct exporter *exporter, const struct activity *activity)
+{
 	for (size_t i = 0; i < activity->cpu_count; i++)
 		write_runs(exporter, &activity->cpus[i]);
-	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
-		const struct recording_cpu *cpu = &recording->cpus[i];
-
-		for (size_t n = 0; query_has_cpu_index(&exporter->reading->query, i) &&
-				   n < cpu->sample_count && !exporter->writer.failure;
-		     n++)
-			write_sample(exporter, cpu, &cpu->samples[n]);
-	}
+	return reader_visit_cpus(exporter->job->reader, exporter->job->query, STREAM_SAMPLES,
+				 write_samples_of_cpu, exporter);
 }
 
 static int write_calls(struct exporter *exporter, struct calls *calls)
@@ -313,25 +322,25 @@ static int write_calls(struct exporter *exporter, struct calls *calls)
 		.context = exporter, .enter = enter, .leave = leave, .run = run, .wait = note_wait};
 
 	exporter->waited = calloc(calls_thread_count(calls) + 1, sizeof(*exporter->waited));
-	return exporter->waited ? calls_replay(calls, &visitor, &exporter->reading->error) : -ENOMEM;
+	return exporter->waited ? calls_replay(calls, &visitor, exporter->job->error) : -ENOMEM;
 }
 
-int export_perfetto(struct reading *reading, FILE *out)
+int export_perfetto(const struct export_job *job, FILE *out)
 {
-	CLEANUP(exporter_done) struct exporter exporter = {.reading = reading};
+	CLEANUP(exporter_done) struct exporter exporter = {.job = job};
 	CLEANUP(activity_done) struct activity activity = {0};
-	int r = activity_collect(reading, &exporter.names, &activity);
+	int r = activity_collect(job, &exporter.names, &activity);
 
 	if (r < 0)
 		return r;
 
 	track_writer_start(&exporter.writer, out);
 	exporter.machine = track_add(&exporter.writer, 0, 0, "CPUs");
-	write_trigger(&exporter, &activity.timeline.survey);
+	write_trigger(&exporter, &activity);
 	for (size_t i = 0; i < activity.cpu_count; i++)
 		write_cpu(&exporter, &activity.cpus[i]);
-	if (call_view_is_sampled(reading))
-		write_samples(&exporter, &activity);
+	if (export_is_sampled(job))
+		r = write_samples(&exporter, &activity);
 	else if (activity.timeline.calls)
 		r = write_calls(&exporter, activity.timeline.calls);
 	return r < 0 ? r : exporter.writer.failure;

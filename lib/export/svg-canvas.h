@@ -43,4 +43,4 @@ void canvas_heading(struct canvas *canvas, const char *title, const char *remark
 		    const struct legend_entry *legend);
 
 void svg_timeline(struct canvas *canvas, const struct activity *activity);
-void svg_flame_graph(struct canvas *canvas, const struct profile *profile, const struct reading *reading);
+void svg_flame_graph(struct canvas *canvas, const struct profile *profile, const struct export_job *job);

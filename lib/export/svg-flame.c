@@ -1,10 +1,8 @@
 /* A flame graph that hangs down from its threads, so that it starts next to the timeline. */
 #include <inttypes.h>
 
-#include "client/tty/output.h"
 #include "common/base/text.h"
-#include "lib/analysis/call-view.h"
-#include "lib/analysis/samples/hot-stacks.h"
+#include "lib/analysis/samples/busy.h"
 #include "lib/export/svg-canvas.h"
 
 enum { ROW_HEIGHT = 16, ROWS_MAX = 64 };
@@ -88,18 +86,18 @@ static void draw_frames(struct flame *flame, const struct profile_node *root)
 	}
 }
 
-void svg_flame_graph(struct canvas *canvas, const struct profile *profile, const struct reading *reading)
+void svg_flame_graph(struct canvas *canvas, const struct profile *profile, const struct export_job *job)
 {
 	static const struct legend_entry legend[] = {
 		{"i", "interrupt or fault"}, {"k", "kernel"}, {"u", "user"}, {0}};
-	bool samples = call_view_is_sampled(reading);
+	bool samples = export_is_sampled(job);
 	struct flame flame = {.canvas = canvas, .total = profile->root.total, .samples = samples};
 	char remark[160], total[32];
 
 	snprintf(remark, sizeof(remark),
 		 "%s%s by thread name and stack, without idle time; callees hang below",
 		 weight_text(&flame, flame.total, profile->root.samples, total),
-		 samples ? SHARES_SINCE(reading) : " of CPU time");
+		 samples ? SHARES_SINCE(job->query) : " of CPU time");
 	canvas_heading(canvas, "Flame graph", remark, legend + samples);
 	if (!flame.total) {
 		canvas_line(canvas, "dim", "Nothing ran that passes the filters.");

@@ -34,7 +34,7 @@ struct group {
 
 static struct axis find_axis(const struct activity *activity)
 {
-	uint64_t trigger = activity->reading->recording->manifest.trigger.time;
+	uint64_t trigger = activity->job->query->recording->manifest.trigger.time;
 	uint64_t first = activity->span.from, end = activity->span.until, last_start = 0;
 
 	for (size_t i = 0; i < activity->cpu_count; i++)
@@ -42,7 +42,7 @@ static struct axis find_axis(const struct activity *activity)
 			last_start = MAX(last_start, activity->cpus[i].window.from);
 
 	uint64_t shortest = MIN(end - last_start, UINT64_MAX / WINDOW_RATIO_MAX);
-	uint64_t from = activity->reading->cli->filter.by_time
+	uint64_t from = activity->job->whole_window
 				? first
 				: MAX(first, saturating_sub(end, WINDOW_RATIO_MAX * shortest));
 	uint64_t pixels = (activity->cpu_count + FINE_CPUS - 1) / FINE_CPUS;
@@ -66,24 +66,24 @@ static struct box box_of(const struct axis *axis, struct time_span span, int y, 
 }
 
 static void draw_group(struct canvas *canvas, const struct activity *activity, const struct axis *axis,
-		       enum lane_kind kind, const struct group *group)
+		       enum strip_kind kind, const struct group *group)
 {
 	if (!group->count)
 		return;
 
-	bool idle = kind == LANE_TASKS && group->longest->task.tid == 0;
-	const char *style = idle                ? "idle"
-			    : kind == LANE_GAPS ? "gap"
-						: canvas_style(canvas, group->longest->name);
+	bool idle = kind == STRIP_TASKS && group->longest->task.tid == 0;
+	const char *style = idle                 ? "idle"
+			    : kind == STRIP_GAPS ? "gap"
+						 : canvas_style(canvas, group->longest->name);
 	struct box box = box_of(axis, group->span, canvas->y, TASKS_HEIGHT);
-	const char *at = TEXT_DURATION(recording_time(activity->reading->recording, group->span.from));
+	const char *at = TEXT_DURATION(recording_time(activity->job->query->recording, group->span.from));
 	char text[STRETCH_TEXT_MAX];
 
-	if (kind != LANE_TASKS)
+	if (kind != STRIP_TASKS)
 		box = box_of(axis, group->span, canvas->y + TASKS_HEIGHT + 1, WINDOW_HEIGHT);
 	/* Thousands of short interrupts, each a pixel wide, must not look like a CPU that did nothing else.
 	 */
-	if (kind == LANE_INTERRUPTS) {
+	if (kind == STRIP_INTERRUPTS) {
 		double share = (double)group->time / (double)MAX(span_length(group->span), axis->grain);
 
 		box.height = MAX((int)(share * WINDOW_HEIGHT + 0.5), INTERRUPT_HEIGHT_MIN);
@@ -97,13 +97,13 @@ static void draw_group(struct canvas *canvas, const struct activity *activity, c
 			   TEXT_DURATION(group->time), at, text);
 }
 
-static void draw_lane(struct canvas *canvas, const struct activity *activity, const struct axis *axis,
-		      const struct cpu_activity *cpu, enum lane_kind kind)
+static void draw_strip(struct canvas *canvas, const struct activity *activity, const struct axis *axis,
+		       const struct cpu_activity *cpu, enum strip_kind kind)
 {
 	struct group group = {0};
 
-	for (size_t i = 0; i < cpu->lanes[kind].count; i++) {
-		const struct stretch *stretch = &cpu->lanes[kind].stretches[i];
+	for (size_t i = 0; i < cpu->strips[kind].count; i++) {
+		const struct stretch *stretch = &cpu->strips[kind].stretches[i];
 		uint64_t time = stretch->span.until - stretch->span.from;
 
 		if (stretch->span.until < axis->span.from)
@@ -125,22 +125,22 @@ static void draw_lane(struct canvas *canvas, const struct activity *activity, co
 }
 
 /* One label serves for as long as other tasks take only slivers from its task. */
-static void draw_labels(struct canvas *canvas, const struct axis *axis, const struct lane *lane)
+static void draw_labels(struct canvas *canvas, const struct axis *axis, const struct strip *strip)
 {
 	char text[STRETCH_TEXT_MAX];
 
-	for (size_t first = 0, last = 0; first < lane->count; first = ++last) {
-		const struct stretch *stretch = &lane->stretches[first];
+	for (size_t first = 0, last = 0; first < strip->count; first = ++last) {
+		const struct stretch *stretch = &strip->stretches[first];
 		struct time_span span = stretch->span;
 
 		if (span_length(span) < axis->grain)
 			continue;
 		for (size_t i = first + 1;
-		     i < lane->count && lane->stretches[i].span.from - span.until < SLIVER * axis->grain;
+		     i < strip->count && strip->stretches[i].span.from - span.until < SLIVER * axis->grain;
 		     i++) {
-			if (lane->stretches[i].task.tid == stretch->task.tid &&
-			    lane->stretches[i].name == stretch->name) {
-				span.until = lane->stretches[i].span.until;
+			if (strip->stretches[i].task.tid == stretch->task.tid &&
+			    strip->stretches[i].name == stretch->name) {
+				span.until = strip->stretches[i].span.until;
 				last = i;
 			}
 		}
@@ -152,8 +152,8 @@ static void draw_labels(struct canvas *canvas, const struct axis *axis, const st
 static void draw_cpu(struct canvas *canvas, const struct activity *activity, const struct axis *axis,
 		     const struct cpu_activity *cpu)
 {
-	const struct reading *reading = activity->reading;
-	const char *covered = call_view_is_sampled(reading) ? "sampled" : "traced";
+	const struct export_job *job = activity->job;
+	const char *covered = export_is_sampled(job) ? "sampled" : "traced";
 	int y = canvas->y + TASKS_HEIGHT + 1;
 	char name[32];
 
@@ -170,12 +170,12 @@ static void draw_cpu(struct canvas *canvas, const struct activity *activity, con
 			    TEXT_DURATION(cpu->window.until - cpu->window.from));
 		canvas_box(canvas, box_of(axis, cpu->window, y, WINDOW_HEIGHT), "window",
 			   "%s: %s from %s to %s", name, covered,
-			   TEXT_DURATION(recording_time(reading->recording, cpu->window.from)),
-			   TEXT_DURATION(recording_time(reading->recording, cpu->window.until)));
+			   TEXT_DURATION(recording_time(job->query->recording, cpu->window.from)),
+			   TEXT_DURATION(recording_time(job->query->recording, cpu->window.until)));
 	}
-	for (enum lane_kind kind = 0; kind < LANE_KINDS; kind++)
-		draw_lane(canvas, activity, axis, cpu, kind);
-	draw_labels(canvas, axis, &cpu->lanes[LANE_TASKS]);
+	for (enum strip_kind kind = 0; kind < STRIP_KINDS; kind++)
+		draw_strip(canvas, activity, axis, cpu, kind);
+	draw_labels(canvas, axis, &cpu->strips[STRIP_TASKS]);
 	canvas->y += ROW_HEIGHT;
 }
 
@@ -205,9 +205,8 @@ static void draw_ticks(struct canvas *canvas, const struct axis *axis, uint64_t 
 
 void svg_timeline(struct canvas *canvas, const struct activity *activity)
 {
-
-	uint64_t trigger = activity->reading->recording->manifest.trigger.time;
-	bool samples = call_view_is_sampled(activity->reading);
+	uint64_t trigger = activity->job->query->recording->manifest.trigger.time;
+	bool samples = export_is_sampled(activity->job);
 	const struct legend_entry legend[] = {{"i", "interrupt"},
 					      {"gap", "gap"},
 					      {"window", samples ? "sampled" : "traced"},
@@ -230,7 +229,7 @@ void svg_timeline(struct canvas *canvas, const struct activity *activity)
 	draw_ticks(canvas, &axis, trigger, bottom);
 	for (size_t i = 0; i < activity->cpu_count; i++)
 		draw_cpu(canvas, activity, &axis, &activity->cpus[i]);
-	if (trigger >= axis.span.from) {
+	if (trigger >= axis.span.from && trigger <= axis.span.until) {
 		canvas_rule(canvas, x_of(&axis, trigger), top - 12, bottom, "trigger");
 		canvas_text(canvas, x_of(&axis, trigger) - 4, top - 4, "mark", "trigger");
 	}

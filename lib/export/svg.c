@@ -2,7 +2,6 @@
 #include "common/base/text.h"
 #include "lib/analysis/headline.h"
 #include "lib/export/export.h"
-#include "lib/export/other-tasks.h"
 #include "lib/export/svg-canvas.h"
 
 enum { FINDINGS_MAX = 4 };
@@ -43,35 +42,30 @@ static void draw_findings(struct canvas *canvas, const char *what, char *const *
 }
 
 /* The picture travels without its command line. */
-static void draw_filter(struct canvas *canvas, const struct filter *filter)
+static void draw_query(struct canvas *canvas, const struct query *query)
 {
-	char text[LABEL_MAX / 2], id[48] = "", last[48] = "";
+	char text[LABEL_MAX / 2];
 
-	if (filter->by_pid)
-		snprintf(id, sizeof(id), ", process or thread %d", filter->pid);
-	if (filter->by_time)
-		snprintf(last, sizeof(last), ", the last %s", TEXT_DURATION((int64_t)filter->last));
-	snprintf(text, sizeof(text), "%s%s%s%s%s", filter->by_cpu ? ", the CPUs below" : "", id,
-		 filter->comm ? ", threads named " : "", filter->comm ? filter->comm : "", last);
-	if (*text)
-		draw_remark(canvas, "dim", "shown only", text + 2);
+	if (!query_is_all(query))
+		draw_remark(canvas, "dim", "shown only", query_describe(query, text, sizeof(text)));
 }
 
-static void draw_header(struct canvas *canvas, const struct survey *survey)
+static void draw_header(struct canvas *canvas, const struct activity *activity)
 {
-	const struct recording *recording = survey->reading->recording;
-	const struct manifest *manifest = &recording->manifest;
+	const struct summary *summary = &activity->timeline.summary;
+	const struct recording *recording = summary->query->recording;
+	const struct manifest *manifest = &activity->manifest;
 	char text[HEADLINE_MAX];
 
 	canvas_line(canvas, "title", headline_trigger(manifest, text));
-	canvas_line(canvas, survey->gap_count || recording->damage_count ? "bad" : "good",
-		    headline_trust(survey, text));
+	canvas_line(canvas, summary->gap_count || recording->damage_count ? "bad" : "good",
+		    headline_trust(summary, text));
 	for (enum scope_line line = 0; line < SCOPE_LINES; line++)
 		if (headline_scope(manifest, line, text))
 			canvas_line(canvas, "dim", text);
-	draw_filter(canvas, &survey->reading->cli->filter);
+	draw_query(canvas, summary->query);
 	/* The notes name files, and the verdict above has said that there is damage. */
-	if (!query_chooses_tasks(&survey->reading->query))
+	if (!query_chooses_tasks(summary->query))
 		draw_findings(canvas, "damage", recording->damage, recording->damage_count);
 	draw_findings(canvas, "warning", manifest->warnings, manifest->warning_count);
 }
@@ -87,9 +81,9 @@ static int draw(const struct activity *activity, const struct profile *profile, 
 		return -ENOMEM;
 	choose_colours(&canvas, profile);
 	canvas_style_sheet(canvas.out);
-	draw_header(&canvas, &activity->timeline.survey);
+	draw_header(&canvas, activity);
 	svg_timeline(&canvas, activity);
-	svg_flame_graph(&canvas, profile, activity->reading);
+	svg_flame_graph(&canvas, profile, activity->job);
 	fputs("</svg>\n", canvas.out);
 
 	bool failed = ferror(canvas.out);
@@ -106,14 +100,15 @@ static int draw(const struct activity *activity, const struct profile *profile, 
 	return fwrite(body, 1, size, out) < size ? negative_errno() : 0;
 }
 
-int export_svg(struct reading *reading, FILE *out)
+int export_svg(const struct export_job *job, FILE *out)
 {
-
 	CLEANUP(profile_done) struct profile profile = {0};
 	CLEANUP(activity_done) struct activity activity = {0};
-	int r = activity_collect(reading, &profile.names, &activity);
+	int r = activity_collect(job, &profile.names, &activity);
 
-	if (r >= 0 && (activity.timeline.calls || call_view_is_sampled(reading)))
-		r = profile_build(&profile, reading, activity.timeline.calls);
+	if (r >= 0 && export_is_sampled(job))
+		r = profile_of_samples(job->reader, job->query, &profile);
+	else if (r >= 0 && activity.timeline.calls)
+		r = profile_of_trace(activity.timeline.calls, job->query, &profile, job->error);
 	return r < 0 ? r : draw(&activity, &profile, out);
 }

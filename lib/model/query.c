@@ -1,5 +1,9 @@
 #include "lib/model/query.h"
 
+#include <stdarg.h>
+
+#include "common/base/text.h"
+
 static bool has_pid(const struct task_filter *filter, struct task_id task)
 {
 	for (size_t i = 0; i < filter->pid_count; i++)
@@ -24,10 +28,57 @@ bool query_has_task(const struct query *query, const struct task_name *name)
 
 bool query_has_sample(const struct query *query, const struct perf_sample *sample, struct task_name *name)
 {
-	const struct perf_origin *origin = &sample->origin;
+	task_name_of_sample(query->recording, sample, name);
+	return query_has_time(query, sample->origin.time) && query_has_task(query, name);
+}
 
-	task_name_at(query->recording, (struct task_id){origin->pid, origin->tid}, origin->time, name);
-	return query_has_time(query, origin->time) && query_has_task(query, name);
+struct phrase {
+	char *out;
+	size_t size, length;
+};
+
+static PRINTF_LIKE(3, 4) void add_words(struct phrase *phrase, const char *separator, const char *format, ...)
+{
+	va_list arguments;
+
+	if (phrase->length && phrase->length < phrase->size)
+		phrase->length += snprintf(phrase->out + phrase->length, phrase->size - phrase->length, "%s",
+					   separator);
+	if (phrase->length >= phrase->size)
+		return;
+	va_start(arguments, format);
+	phrase->length +=
+		vsnprintf(phrase->out + phrase->length, phrase->size - phrase->length, format, arguments);
+	va_end(arguments);
+}
+
+static void add_times(struct phrase *phrase, const struct query *query)
+{
+	int64_t from = recording_time(query->recording, query->from);
+
+	if (query->from && query->until == TIME_NEVER && from <= 0)
+		add_words(phrase, ", ", "the last %s", TEXT_DURATION(-from));
+	else if (query->from)
+		add_words(phrase, ", ", "from %s", TEXT_DURATION(from));
+	if (query->until != TIME_NEVER)
+		add_words(phrase, ", ", "until %s",
+			  TEXT_DURATION(recording_time(query->recording, query->until)));
+}
+
+const char *query_describe(const struct query *query, char *out, size_t size)
+{
+	const struct task_filter *tasks = &query->tasks;
+	struct phrase phrase = {out, size, 0};
+
+	*out = '\0';
+	if (query->cpus)
+		add_words(&phrase, "", "some CPUs");
+	for (size_t i = 0; i < tasks->pid_count; i++)
+		add_words(&phrase, i ? " or " : ", ", "%s%d", i ? "" : "process or thread ", tasks->pids[i]);
+	for (size_t i = 0; i < tasks->comm_count; i++)
+		add_words(&phrase, i ? " or " : ", ", "%s%s", i ? "" : "threads named ", tasks->comms[i]);
+	add_times(&phrase, query);
+	return out;
 }
 
 int64_t recording_reach(const struct recording *recording, struct time_span window)

@@ -61,6 +61,9 @@ bool query_has_task(const struct query *query, const struct task_name *name);
 /* Names the sample's task, and says whether that and its time pass. Its CPU is the caller's to check. */
 bool query_has_sample(const struct query *query, const struct perf_sample *sample, struct task_name *name);
 
+/* "some CPUs, threads named sh, the last 5 ms", not escaped, and cut to fit. Returns out. */
+const char *query_describe(const struct query *query, char *out, size_t size);
+
 /* What queries ask of a recording. */
 
 static inline bool recording_has_trace(const struct recording *recording)

@@ -13,3 +13,10 @@ struct task_name {
 
 void task_name_at(const struct recording *recording, struct task_id task, uint64_t time,
 		  struct task_name *name);
+
+static inline void task_name_of_sample(const struct recording *recording, const struct perf_sample *sample,
+				       struct task_name *name)
+{
+	task_name_at(recording, (struct task_id){sample->origin.pid, sample->origin.tid}, sample->origin.time,
+		     name);
+}

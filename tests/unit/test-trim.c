@@ -16,8 +16,7 @@ static const uint8_t loop[] = {0x90, 0x74, 0xfd, 0xeb, 0xfb};
 struct scene {
 	struct fixture fixture;
 	struct decoded decoded;
-	struct cli cli;
-	struct reading reading;
+	struct query query;
 	struct reader reader;
 	struct task_filter tasks;
 };
@@ -26,12 +25,9 @@ static void open_scene(struct scene *scene)
 {
 	scene->decoded = decode_fixture(&scene->fixture);
 	scene->reader.recording = scene->decoded.recording;
-	scene->reading = (struct reading){.cli = &scene->cli,
-					  .recording = scene->decoded.recording,
-					  .reader = &scene->reader,
-					  .query = query_all(scene->decoded.recording)};
-	scene->reading.query.tasks = scene->tasks;
-	assert_int_equal(symbolizer_new(scene->reading.recording, &scene->reader.symbolizer), 0);
+	scene->query = query_all(scene->reader.recording);
+	scene->query.tasks = scene->tasks;
+	assert_int_equal(symbolizer_new(scene->reader.recording, &scene->reader.symbolizer), 0);
 }
 
 static void scene_done(struct scene *scene)
@@ -52,7 +48,7 @@ static void assert_trimmed_flow(struct scene *scene, const char *expected)
 	char text[64] = "";
 	size_t length = 0;
 
-	assert_int_equal(trim_view(&scene->reading, &parts), 0);
+	assert_int_equal(trim_recording(&scene->reader, &scene->query, 0, &parts, NULL), 0);
 	assert_int_equal(snapshot_write(&parts, fd, NULL), 0);
 	assert_int_equal(recording_open("part.lbk", &trimmed, NULL), 0);
 	assert_int_equal(flow_open(trimmed, &(struct flow_options){.threads = 1}, &flow, NULL), 0);
@@ -132,11 +128,14 @@ TEST(test_coresight_fragments_of_other_tasks_are_left_out)
 	put_segment(&scene.fixture, 1000, "T");
 	open_scene(&scene);
 
-	struct recording_cpu cpu = scene.reading.recording->cpus[0];
+	struct recording_cpu cpu = scene.reader.recording->cpus[0];
 
 	cpu.fragments = fragments;
 	cpu.fragment_count = ARRAY_SIZE(fragments);
-	assert_int_equal(trim_cpu(&(struct trim){&scene.reading, &parts, TIME_NEVER, 0}, &cpu), 0);
+	assert_int_equal(
+		trim_cpu(&(struct trim){&scene.reader, &scene.query, .parts = &parts, .first = TIME_NEVER},
+			 &cpu),
+		0);
 	assert_int_equal(parts.streams[0].of[STREAM_TRACE].size, 4);
 	scene_done(&scene);
 }
@@ -159,8 +158,8 @@ TEST(test_a_break_inside_a_packet_stays_a_gap)
 	scene.fixture.size -= whole - torn;
 	open_scene(&scene);
 	*breaks = torn;
-	scene.reading.recording->cpus[0].breaks = breaks;
-	scene.reading.recording->cpus[0].break_count = 1;
+	scene.reader.recording->cpus[0].breaks = breaks;
+	scene.reader.recording->cpus[0].break_count = 1;
 	assert_trimmed_flow(&scene, "[bb|[b");
 	scene_done(&scene);
 }
@@ -184,7 +183,7 @@ TEST(test_hostile_names_stay_inside_the_export)
 	static const char *const paths[] = {"../../escaped", "/a/..", "/", "/bin/-x y\n"};
 	static const struct task_switch switches[] = {{0, 0, {CHOSEN, CHOSEN}}};
 	CLEANUP(buffer_done) struct buffer kallsyms = {0};
-	struct scene scene = {.cli.output = "out"};
+	struct scene scene = {0};
 	struct fixture *fixture = &scene.fixture;
 
 	fixture_init(fixture);
@@ -201,7 +200,8 @@ TEST(test_hostile_names_stay_inside_the_export)
 	put_segment(fixture, 1000, "T");
 	open_scene(&scene);
 
-	assert_int_equal(export_perf(&scene.reading), 0);
+	assert_int_equal(
+		export_perf(&(struct export_job){.reader = &scene.reader, .query = &scene.query}, "out"), 0);
 	assert_files("*", "out");
 	assert_files("out/*", "out/data out/kcore_dir out/symfs");
 	assert_files("out/symfs/*/*",

@@ -1,8 +1,8 @@
 /* `lookback calls`: tells FILE from FUNCTION, and chooses the form. */
 #include "client/commands/calls/command.h"
 
+#include "client/commands/calls/waits.h"
 #include "client/commands/sampled.h"
-#include "lib/analysis/samples/waits.h"
 
 static int print_calls(struct reading *reading)
 {

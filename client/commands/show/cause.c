@@ -1,18 +1,18 @@
-#include "client/commands/show/cause.h"
-
+/* What an automatic trigger saw: the task and its stack, or the kernel's report. */
 #include <inttypes.h>
 
 #include "client/commands/json.h"
+#include "client/commands/show/sections.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/samples/hot-stacks.h"
+#include "lib/analysis/samples/busy.h"
 
 enum { FRAMES_SHOWN = 40, LOG_LINES_SHOWN = 60 };
 
 static void print_stack(const struct reading *reading, const struct perf_sample *sample)
 {
 	struct frame frames[FRAMES_MAX];
-	size_t count = sample->chain_count ? sound_frames(reading, sample, frames) : 0;
+	size_t count = sample->chain_count ? sound_frames(reading->reader->symbolizer, sample, frames) : 0;
 
 	if (count > FRAMES_SHOWN)
 		terminal_line("  (%zu outer calls)", count - FRAMES_SHOWN);
@@ -38,7 +38,7 @@ static void print_task(const struct reading *reading)
 	uint64_t since = manifest->cause.since;
 	struct task_name name;
 
-	query_has_sample(&reading->query, &sample, &name);
+	task_name_of_sample(reading->recording, &sample, &name);
 	terminal_line("\n%s%s fired%s in %s on cpu%d%s%s%s", terminal_style(STYLE_BOLD),
 		      TEXT(manifest->trigger.name ?: "?"), terminal_style(STYLE_PLAIN), name.text,
 		      manifest->cause.cpu, since ? ", for a call that began at " : "",
@@ -81,7 +81,7 @@ static json_t *cause_json(const struct reading *reading)
 
 	if (!manifest->cause.has_task)
 		return json_null();
-	query_has_sample(&reading->query, &sample, &name);
+	task_name_of_sample(reading->recording, &sample, &name);
 	return json_pack("{s:o, s:i, s:o, s:o}", "task", task_json(&name), "cpu", manifest->cause.cpu,
 			 "since", time_json(reading, manifest->cause.since), "stack",
 			 sample.chain_count ? stack_json(reading, &sample) : json_array());

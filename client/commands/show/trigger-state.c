@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "client/commands/json.h"
+#include "client/commands/show/sections.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/samples/hot-stacks.h"
-#include "lib/analysis/trigger-state.h"
+#include "lib/analysis/samples/busy.h"
 
 #define SAMPLED_MARK "~"
 
@@ -84,7 +84,7 @@ static int add_sample(struct line *line, const struct sighting *sighting)
 {
 	struct frame frames[FRAMES_MAX];
 	const char *names[FRAMES_MAX];
-	size_t count = sound_frames(line->reading, sighting->sample, frames);
+	size_t count = sound_frames(line->reading->reader->symbolizer, sighting->sample, frames);
 
 	for (size_t i = 0; i < count; i++)
 		names[count - 1 - i] = frames[i].place.label->text;
@@ -118,10 +118,10 @@ static int add_place(struct line *line, const struct trace_position *position)
 	return add_stack(line, "  ", (const char *[]){text}, 1);
 }
 
-static int add_position(struct line *line, const struct moment *moment)
+static int add_position(struct line *line, const struct cpu_state *on_cpu)
 {
-	const struct trace_position *position = moment->position;
-	const struct sighting *now = &moment->now;
+	const struct trace_position *position = on_cpu->position;
+	const struct sighting *now = &on_cpu->now;
 	bool left = position && position->state == POSITION_LEFT;
 
 	if (now->stack.depth && left)
@@ -135,13 +135,13 @@ static int add_position(struct line *line, const struct moment *moment)
 }
 
 /* The idle loop is of no interest, but an interrupt that it takes is. */
-static int add_idle(struct line *line, const struct moment *moment)
+static int add_idle(struct line *line, const struct cpu_state *on_cpu)
 {
-	const struct sighting *now = &moment->now;
+	const struct sighting *now = &on_cpu->now;
 
 	add(line, STYLE_DIM, "idle");
-	if (moment->since)
-		add_time(line, " since ", moment->since, "");
+	if (on_cpu->since)
+		add_time(line, " since ", on_cpu->since, "");
 	for (size_t i = 0; i < now->stack.depth; i++)
 		if (now->stack.calls[i].kind == CALL_INTERRUPT)
 			return add_calls(line, ", in ", now->stack.calls + i, now->stack.depth - i, false);
@@ -160,31 +160,30 @@ static size_t depth_outside_scheduler(const struct sighting *sighting)
 	return sighting->stack.depth;
 }
 
-static int add_displaced(struct line *line, const struct moment *moment, int indent)
+static int add_displaced(struct line *line, const struct cpu_state *on_cpu, int indent)
 {
-	const struct sighting *before = &moment->before;
+	const struct sighting *before = &on_cpu->before;
 
 	putchar('\n');
 	line->columns = (size_t)printf("%*s  ", indent, "before it");
 	add(line, STYLE_BOLD, before->task.text);
-	add_time(line, " until ", moment->ran.until, moment->idle_between ? ", then idle" : "");
+	add_time(line, " until ", on_cpu->ran.until, on_cpu->idle_between ? ", then idle" : "");
 	if (before->stack.depth)
 		return add_calls(line, "  ", before->stack.calls, depth_outside_scheduler(before),
 				 before->stack.callers_unknown);
 	return before->sample ? add_sample(line, before) : 0;
 }
 
-static int print_cpu(const struct survey *survey, size_t index, const struct moment *moment,
-		     struct line *line)
+static int print_cpu(const struct reading *reading, const struct summary *summary, size_t index,
+		     const struct cpu_state *on_cpu, struct line *line)
 {
-	const struct reading *reading = survey->reading;
 	const struct manifest *manifest = &reading->recording->manifest;
-	const struct task_name *task = &moment->now.task;
+	const struct task_name *task = &on_cpu->now.task;
 	int digits = snprintf(NULL, 0, "%d", manifest->cpus[manifest->cpu_count - 1].cpu);
 	int64_t covered = recording_reach(
 		reading->recording,
-		survey_window(survey, index,
-			      recording_has_trace(reading->recording) ? STREAM_TRACE : STREAM_SAMPLES));
+		summary_window(summary, index,
+			       recording_has_trace(reading->recording) ? STREAM_TRACE : STREAM_SAMPLES));
 	int indent = printf("cpu%-*d  %8s", digits, manifest->cpus[index].cpu,
 			    covered ? TEXT_DURATION(covered) : "-");
 
@@ -193,27 +192,28 @@ static int print_cpu(const struct survey *survey, size_t index, const struct mom
 	if (manifest->cpus[index].unfrozen)
 		add(line, STYLE_BAD, "(did not stop)  ");
 	if (task->task.tid != 0)
-		add(line, moment->recorder ? STYLE_PLAIN : STYLE_BOLD,
+		add(line, on_cpu->recorder ? STYLE_PLAIN : STYLE_BOLD,
 		    task->task.tid > 0 ? task->text : "no recorded task");
-	if (moment->recorder)
+	if (on_cpu->recorder)
 		add(line, STYLE_PLAIN, " (the recorder)");
 
-	int r = task->task.tid == 0 ? add_idle(line, moment) : add_position(line, moment);
+	int r = task->task.tid == 0 ? add_idle(line, on_cpu) : add_position(line, on_cpu);
 
-	if (r >= 0 && moment->ran.until)
-		r = add_displaced(line, moment, indent);
+	if (r >= 0 && on_cpu->ran.until)
+		r = add_displaced(line, on_cpu, indent);
 	putchar('\n');
 	return r;
 }
 
-int moments_print(const struct survey *survey, const struct moments *moments)
+int trigger_state_print(const struct reading *reading, const struct summary *summary,
+			const struct trigger_state *state)
 {
-	struct line line = {.reading = survey->reading};
+	struct line line = {.reading = reading};
 	int r = 0;
 
-	for (size_t i = 0; r >= 0 && i < survey->reading->recording->manifest.cpu_count; i++)
-		if (query_has_cpu_index(&survey->reading->query, i))
-			r = print_cpu(survey, i, &moments->cpus[i], &line);
+	for (size_t i = 0; r >= 0 && i < reading->recording->manifest.cpu_count; i++)
+		if (query_has_cpu_index(&reading->query, i))
+			r = print_cpu(reading, summary, i, &state->cpus[i], &line);
 	if (line.marked)
 		terminal_line("%s%s%s",
 			      STYLED(STYLE_DIM, SAMPLED_MARK " marks a caller that only a sample shows"));
@@ -264,24 +264,24 @@ static json_t *call_stack_json(const struct reading *reading, const struct sight
 	return json_pack("{s:o, s:b}", "calls", calls, "callers_unknown", sighting->stack.callers_unknown);
 }
 
-static json_t *displaced_json(const struct reading *reading, const struct moment *moment)
+static json_t *displaced_json(const struct reading *reading, const struct cpu_state *on_cpu)
 {
-	if (!moment->ran.until)
+	if (!on_cpu->ran.until)
 		return json_null();
-	return json_pack("{s:o, s:o, s:o, s:o}", "task", task_json(&moment->before.task), "until",
-			 time_json(reading, moment->ran.until), "call_stack",
-			 call_stack_json(reading, &moment->before), "sampled",
-			 sample_json(reading, &moment->before));
+	return json_pack("{s:o, s:o, s:o, s:o}", "task", task_json(&on_cpu->before.task), "until",
+			 time_json(reading, on_cpu->ran.until), "call_stack",
+			 call_stack_json(reading, &on_cpu->before), "sampled",
+			 sample_json(reading, &on_cpu->before));
 }
 
-json_t *moments_json(const struct survey *survey, const struct moments *moments)
+json_t *trigger_state_json(const struct reading *reading, const struct summary *summary,
+			   const struct trigger_state *state)
 {
-	const struct reading *reading = survey->reading;
 	const struct manifest *manifest = &reading->recording->manifest;
 	json_t *cpus = json_array();
 
 	for (size_t i = 0; i < manifest->cpu_count; i++) {
-		const struct moment *moment = &moments->cpus[i];
+		const struct cpu_state *on_cpu = &state->cpus[i];
 
 		if (!query_has_cpu_index(&reading->query, i))
 			continue;
@@ -289,15 +289,15 @@ json_t *moments_json(const struct survey *survey, const struct moments *moments)
 		cpus = array_with(cpus, json_pack("{s:i, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
 			"cpu", manifest->cpus[i].cpu,
 			"unfrozen", manifest->cpus[i].unfrozen,
-			"trace_window", span_json(reading, survey_window(survey, i, STREAM_TRACE)),
-			"sample_window", span_json(reading, survey_window(survey, i, STREAM_SAMPLES)),
-			"task", task_json(&moment->now.task),
-			"since", time_json(reading, moment->since),
-			"traced", position_json(reading, moment->position),
-			"sampled", sample_json(reading, &moment->now),
-			"call_stack", call_stack_json(reading, &moment->now),
-			"recorder", moment->recorder,
-			"before", displaced_json(reading, moment)));
+			"trace_window", span_json(reading, summary_window(summary, i, STREAM_TRACE)),
+			"sample_window", span_json(reading, summary_window(summary, i, STREAM_SAMPLES)),
+			"task", task_json(&on_cpu->now.task),
+			"since", time_json(reading, on_cpu->since),
+			"traced", position_json(reading, on_cpu->position),
+			"sampled", sample_json(reading, &on_cpu->now),
+			"call_stack", call_stack_json(reading, &on_cpu->now),
+			"recorder", on_cpu->recorder,
+			"before", displaced_json(reading, on_cpu)));
 		// clang-format on
 	}
 	return cpus;

@@ -1,9 +1,10 @@
 /* The timeline as rows of characters, each of which stands for an equal stretch of time. */
+#include "client/commands/timeline/chart.h"
+
 #include <ctype.h>
 
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/timeline.h"
 
 enum { COLUMNS_DEFAULT = 100, COLUMNS_MAX = 200, LABEL_COLUMNS = 8 };
 
@@ -74,10 +75,10 @@ static void fill_cpu(struct chart *chart, size_t index)
 		fill(chart, SLOT_INTERRUPT, timeline->interrupts[i].start, timeline->interrupts[i].duration);
 	fill(chart, SLOT_SWITCHED, cpu->switched.from, span_length(cpu->switched));
 	fill(chart, SLOT_TRACED, cpu->traced.from, span_length(cpu->traced));
-	for (size_t i = 0; i < timeline->survey.gap_count; i++) {
-		const struct found_gap *gap = &timeline->survey.gaps[i];
+	for (size_t i = 0; i < timeline->summary.gap_count; i++) {
+		const struct found_gap *gap = &timeline->summary.gaps[i];
 
-		if (gap->cpu == timeline->reading->recording->cpus[index].info->cpu)
+		if (gap->cpu == timeline->query->recording->cpus[index].info->cpu)
 			fill(chart, SLOT_GAP, gap->time, gap->until - gap->time);
 	}
 }
@@ -137,15 +138,14 @@ static void print_row(const struct chart *chart, const char *label,
 static void print_axis(const struct chart *chart)
 {
 	enum { TICK_COLUMNS = 20, END_COLUMNS = 12 };
-	const struct reading *reading = chart->timeline->reading;
-	int64_t end = recording_time(reading->recording, chart->span.until);
+	const struct query *query = chart->timeline->query;
+	int64_t end = recording_time(query->recording, chart->span.until);
 	char axis[COLUMNS_MAX + 64];
 	int used = 0;
 
 	for (size_t i = 0; i + 2 * END_COLUMNS <= chart->columns; i += TICK_COLUMNS)
 		used += snprintf(axis + used, sizeof(axis) - (size_t)used, "%*s|%s", MAX((int)i - used, 0),
-				 "",
-				 TEXT_DURATION(recording_time(reading->recording, column_start(chart, i))));
+				 "", TEXT_DURATION(recording_time(query->recording, column_start(chart, i))));
 	snprintf(axis + used, sizeof(axis) - (size_t)used, "%*s|", MAX((int)chart->columns - 1 - used, 0),
 		 end ? TEXT_DURATION(end) : "trigger");
 	terminal_line("%*s%s", LABEL_COLUMNS, "", axis);
@@ -154,7 +154,7 @@ static void print_axis(const struct chart *chart)
 static void print_chart(const struct timeline *timeline, const char *title, struct time_span span,
 			bool traced)
 {
-	const struct reading *reading = timeline->reading;
+	const struct query *query = timeline->query;
 	size_t room = terminal_width() == TERMINAL_UNLIMITED ? COLUMNS_DEFAULT : terminal_room(LABEL_COLUMNS);
 	struct chart chart = {timeline, span, MIN(MIN(room, (size_t)COLUMNS_MAX), span_length(span)), {{0}}};
 	char label[16];
@@ -165,11 +165,11 @@ static void print_chart(const struct timeline *timeline, const char *title, stru
 	terminal_line("%s%s%s; a column is %s", STYLED(STYLE_BOLD, title),
 		      TEXT_DURATION((int64_t)(span_length(span) / chart.columns)));
 	print_axis(&chart);
-	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++) {
-		if (!query_has_cpu_index(&reading->query, i))
+	for (size_t i = 0; i < query->recording->manifest.cpu_count; i++) {
+		if (!query_has_cpu_index(query, i))
 			continue;
 		fill_cpu(&chart, i);
-		snprintf(label, sizeof(label), "cpu%d", reading->recording->cpus[i].info->cpu);
+		snprintf(label, sizeof(label), "cpu%d", query->recording->cpus[i].info->cpu);
 		print_row(&chart, label, task_mark);
 		if (traced)
 			print_row(&chart, "  trace", trace_mark);

@@ -1,9 +1,9 @@
 /* `lookback timeline`: who ran where, and the interrupts. */
-#include "lib/analysis/timeline.h"
-
 #include <inttypes.h>
 
+#include "client/commands/findings.h"
 #include "client/commands/json.h"
+#include "client/commands/timeline/chart.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
@@ -14,14 +14,14 @@ enum { LETTERS_PER_CHART = 10, SOURCES_SHOWN = 10, GAP_LINES = 5, NAME_COLUMNS =
 
 static int cpu_number(const struct timeline *timeline, size_t index)
 {
-	return timeline->reading->recording->cpus[index].info->cpu;
+	return timeline->query->recording->cpus[index].info->cpu;
 }
 
 static struct task_name name_at(const struct timeline *timeline, struct task_id task, uint64_t time)
 {
 	struct task_name name;
 
-	task_name_at(timeline->reading->recording, task, time, &name);
+	task_name_at(timeline->query->recording, task, time, &name);
 	return name;
 }
 
@@ -57,15 +57,15 @@ static void give_letters(struct timeline *timeline)
 	}
 }
 
-static const char *window_text(char out[static 80], const struct reading *reading, struct time_span window)
+static const char *window_text(char out[static 80], const struct query *query, struct time_span window)
 {
 	if (!window.from)
 		return "none";
-	if (window.until == reading->recording->manifest.trigger.time)
+	if (window.until == query->recording->manifest.trigger.time)
 		snprintf(out, 80, "the last %s", DURATION(span_length(window)));
 	else
-		snprintf(out, 80, "%s to %s", TEXT_DURATION(recording_time(reading->recording, window.from)),
-			 TEXT_DURATION(recording_time(reading->recording, window.until)));
+		snprintf(out, 80, "%s to %s", TEXT_DURATION(recording_time(query->recording, window.from)),
+			 TEXT_DURATION(recording_time(query->recording, window.until)));
 	return out;
 }
 
@@ -75,18 +75,18 @@ static void print_cpu(const struct timeline *timeline, size_t index)
 	char window[80], busy[32] = "", gap_text[32] = "no gaps", trace[160] = "";
 	size_t gaps = 0;
 
-	for (size_t i = 0; i < timeline->survey.gap_count; i++)
-		gaps += timeline->survey.gaps[i].cpu == cpu_number(timeline, index);
+	for (size_t i = 0; i < timeline->summary.gap_count; i++)
+		gaps += timeline->summary.gaps[i].cpu == cpu_number(timeline, index);
 	if (cpu->switched.from)
 		snprintf(busy, sizeof(busy), ", %.0f%% busy",
 			 100 * (double)cpu->busy / (double)span_length(cpu->switched));
 	if (gaps)
 		snprintf(gap_text, sizeof(gap_text), "%zu gap%s", gaps, plural(gaps));
-	if (recording_has_trace(timeline->reading->recording))
+	if (recording_has_trace(timeline->query->recording))
 		snprintf(trace, sizeof(trace), "; trace: %s, %s",
-			 window_text(window, timeline->reading, cpu->traced), gap_text);
+			 window_text(window, timeline->query, cpu->traced), gap_text);
 	terminal_line("cpu%-4d switches: %s%s%s", cpu_number(timeline, index),
-		      window_text(window, timeline->reading, cpu->switched), busy, trace);
+		      window_text(window, timeline->query, cpu->switched), busy, trace);
 }
 
 /* The column for the trace is left out where there is none. */
@@ -112,7 +112,7 @@ static void print_task(const struct timeline *timeline, const struct timeline_ta
 		snprintf(title, sizeof(title), "%s", is_idle(task) ? "idle" : name.text);
 	snprintf(runs, sizeof(runs), "%" PRIu64, task->runs);
 	snprintf(where, sizeof(where), "%s at %s, cpu%d", DURATION(span_length(longest->span)),
-		 TEXT_DURATION(recording_time(timeline->reading->recording, longest->span.from)),
+		 TEXT_DURATION(recording_time(timeline->query->recording, longest->span.from)),
 		 cpu_number(timeline, longest->cpu_index));
 	print_task_row(timeline, STYLE_PLAIN, task->letter ?: '.',
 		       (const char *[]){title, DURATION(task->time),
@@ -160,7 +160,7 @@ static void print_source(const struct timeline *timeline, const struct timeline_
 	terminal_line("%s %8s %6" PRIu64 "  %s%s at %s, cpu%d, %s%s%s",
 		      PADDED(longest->name, NAME_COLUMNS + 2), DURATION(source->time), source->count,
 		      longest->cut ? ">=" : "", DURATION(longest->duration),
-		      TEXT_DURATION(recording_time(timeline->reading->recording, longest->start)),
+		      TEXT_DURATION(recording_time(timeline->query->recording, longest->start)),
 		      cpu_number(timeline, longest->cpu_index), name.text, longest->hit ? " in " : "",
 		      longest->hit ? longest->hit->label : "");
 }
@@ -181,14 +181,14 @@ static void print_sources(const struct timeline *timeline)
 		terminal_line("%zu more, which --json lists", timeline->source_count - SOURCES_SHOWN);
 }
 
-static int print_text(struct timeline *timeline)
+static int print_text(const struct reading *reading, struct timeline *timeline)
 {
-	for (size_t i = 0; i < timeline->reading->recording->manifest.cpu_count; i++)
-		if (query_has_cpu_index(&timeline->reading->query, i))
+	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++)
+		if (query_has_cpu_index(&reading->query, i))
 			print_cpu(timeline, i);
-	survey_print_scope(&timeline->survey);
+	findings_print_scope(reading);
 
-	int r = survey_print_findings(&timeline->survey, GAP_LINES);
+	int r = findings_print(reading, &timeline->summary, GAP_LINES);
 
 	give_letters(timeline);
 	timeline_print_charts(timeline);
@@ -197,21 +197,22 @@ static int print_text(struct timeline *timeline)
 	return r;
 }
 
-static json_t *run_json(const struct timeline *timeline, const struct timeline_run *run)
+static json_t *run_json(const struct reading *reading, const struct timeline_run *run)
 {
 	const struct task_name name = {.task = run->task, .comm = run->comm};
 
-	return json_pack("{s:o, s:o, s:o}", "from", time_json(timeline->reading, run->span.from), "until",
-			 time_json(timeline->reading, run->span.until), "task", task_json(&name));
+	return json_pack("{s:o, s:o, s:o}", "from", time_json(reading, run->span.from), "until",
+			 time_json(reading, run->span.until), "task", task_json(&name));
 }
 
-static json_t *interrupt_json(const struct timeline *timeline, const struct timeline_interrupt *interrupt)
+static json_t *interrupt_json(const struct reading *reading, const struct timeline *timeline,
+			      const struct timeline_interrupt *interrupt)
 {
 	struct task_name name = name_at(timeline, interrupt->task, interrupt->start);
 
 	// clang-format off
 	return json_pack("{s:o, s:I, s:b, s:o, s:o, s:o}",
-		"start", time_json(timeline->reading, interrupt->start),
+		"start", time_json(reading, interrupt->start),
 		"duration", (json_int_t)interrupt->duration,
 		"cut", interrupt->cut,
 		"name", text_json(interrupt->name),
@@ -220,19 +221,20 @@ static json_t *interrupt_json(const struct timeline *timeline, const struct time
 	// clang-format on
 }
 
-static json_t *cpu_json(const struct timeline *timeline, size_t index)
+static json_t *cpu_json(const struct reading *reading, const struct timeline *timeline, size_t index)
 {
 	const struct timeline_cpu *cpu = &timeline->cpus[index];
 	json_t *runs = json_array(), *interrupts = json_array();
 
 	for (size_t i = cpu->first_run; i < cpu->first_run + cpu->run_count; i++)
 		if (timeline->runs[i].wanted || timeline->runs[i].task.tid < 0)
-			runs = array_with(runs, run_json(timeline, &timeline->runs[i]));
+			runs = array_with(runs, run_json(reading, &timeline->runs[i]));
 	for (size_t i = cpu->first_interrupt; i < cpu->first_interrupt + cpu->interrupt_count; i++)
-		interrupts = array_with(interrupts, interrupt_json(timeline, &timeline->interrupts[i]));
+		interrupts =
+			array_with(interrupts, interrupt_json(reading, timeline, &timeline->interrupts[i]));
 	return json_pack("{s:i, s:o, s:o, s:o, s:o}", "cpu", cpu_number(timeline, index), "switch_window",
-			 span_json(timeline->reading, cpu->switched), "trace_window",
-			 span_json(timeline->reading, cpu->traced), "runs", runs, "interrupts", interrupts);
+			 span_json(reading, cpu->switched), "trace_window", span_json(reading, cpu->traced),
+			 "runs", runs, "interrupts", interrupts);
 }
 
 static json_t *task_sum_json(const struct timeline_task *task)
@@ -251,13 +253,13 @@ static json_t *source_sum_json(const struct timeline_source *source)
 			 (json_int_t)source->longest->duration);
 }
 
-static int print_json(const struct timeline *timeline)
+static int print_json(const struct reading *reading, const struct timeline *timeline)
 {
 	json_t *cpus = json_array(), *tasks = json_array(), *sources = json_array();
 
-	for (size_t i = 0; i < timeline->reading->recording->manifest.cpu_count; i++)
-		if (query_has_cpu_index(&timeline->reading->query, i))
-			cpus = array_with(cpus, cpu_json(timeline, i));
+	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++)
+		if (query_has_cpu_index(&reading->query, i))
+			cpus = array_with(cpus, cpu_json(reading, timeline, i));
 	for (size_t i = 0; i < timeline->task_count; i++)
 		tasks = array_with(tasks, task_sum_json(&timeline->tasks[i]));
 	for (size_t i = 0; i < timeline->source_count; i++)
@@ -265,20 +267,25 @@ static int print_json(const struct timeline *timeline)
 
 	json_t *result = json_pack("{s:o, s:o, s:o}", "cpus", cpus, "tasks", tasks, "interrupts", sources);
 
-	return output_json(survey_add_findings(&timeline->survey, result), false);
+	return output_json(findings_add_json(reading, &timeline->summary, result), false);
 }
 
 static int print_timeline(struct reading *reading)
 {
 	CLEANUP(timeline_done) struct timeline timeline = {0};
-	const struct cli *cli = reading->cli;
-	int r = timeline_build(reading, !cli->json && !cli->filter.by_pid && !cli->filter.comm,
-			       reading->recording->manifest.trigger.time, &timeline);
+	struct query *query = &reading->query;
+	bool json = reading->cli->json, by_name = !json && !query_chooses_tasks(query);
+
+	if (query->until == TIME_NEVER)
+		query->until = reading->recording->manifest.trigger.time;
+
+	int r = timeline_build(reading->reader, query, TIMELINE_INTERRUPTS | (by_name ? TIMELINE_BY_NAME : 0),
+			       &timeline, &reading->error);
 
 	if (r < 0)
 		return r;
-	survey_narrow(&timeline.survey, timeline.bounds);
-	return cli->json ? print_json(&timeline) : print_text(&timeline);
+	summary_narrow(&timeline.summary, timeline.bounds);
+	return json ? print_json(reading, &timeline) : print_text(reading, &timeline);
 }
 
 int command_timeline(const struct cli *cli)

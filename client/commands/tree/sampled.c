@@ -81,7 +81,7 @@ static int print_children(struct walk *walk, const struct profile_node *parent, 
 int sampled_tree(struct reading *reading)
 {
 	CLEANUP(profile_done) struct profile profile = {0};
-	int r = sampled_profile(reading, &profile);
+	int r = profile_of_samples(reading->reader, &reading->query, &profile);
 
 	if (r < 0)
 		return r;

@@ -1,7 +1,7 @@
 /* Where tasks slept, from the stacks that were taken as they left the CPU. */
 #pragma once
 
-#include "client/commands/reading.h"
+#include "lib/analysis/profile.h"
 
 /* The waits of threads with one name and one stack. */
 struct wait_group {
@@ -10,17 +10,13 @@ struct wait_group {
 	bool ongoing; /* the longest had not ended at the trigger */
 };
 
-/* The longest first. All zeros is an empty one. */
+/* The longest first. All zeros is an empty one. It must not be moved. */
 struct waits {
+	struct profile profile; /* of the time asleep */
 	struct wait_group *groups;
 	size_t count, capacity;
 };
 
-/* Those that pass the filters, and have the command line's FUNCTION on their stack if there is one. */
-int waits_find(const struct reading *reading, struct waits *waits);
+/* Those that overlap the query's time, whole, and have `function` on their stack unless that is NULL. */
+int waits_find(struct reader *reader, const struct query *query, const char *function, struct waits *waits);
 void waits_done(struct waits *waits);
-
-int waits_print(const struct reading *reading, const struct waits *waits, size_t count);
-json_t *waits_json(const struct reading *reading, const struct waits *waits, size_t count);
-/* `lookback calls --waits` */
-int waits_command(struct reading *reading);

@@ -1,15 +1,13 @@
 /*
- * `lookback export --format perf`: a folder as `perf record --kcore` writes it. perf.c makes the folder,
- * perf-data.c its `data`, perf-kernel.c its kcore_dir, and perf-user.c the ELF files of user code.
+ * A folder as `perf record --kcore` writes it. perf.c makes the folder,
+ * data.c its `data`, kernel.c its kcore_dir, and user.c the ELF files of user code.
  */
 #pragma once
 
 #include "common/base/hashmap.h"
+#include "lib/export/export.h"
 #include "lib/model/perf-records.h"
-#include "lib/model/query.h"
 #include "lib/trace/pt/pieces.h"
-
-#define SYMFS_FOLDER "symfs"
 
 enum { EVENT_ID_SIDEBAND = 1, EVENT_ID_TRACE, EVENT_ID_SAMPLES };
 

@@ -129,13 +129,13 @@ static int remove_entry(const char *path, const struct stat *status UNUSED, int 
 	return remove(path);
 }
 
-static int make_folder(struct reading *reading, struct recording *recording, const struct query *query)
+static int make_folder(const struct export_job *job, struct recording *recording, const struct query *query,
+		       const char *output)
 {
-	const char *output = reading->cli->output;
 	size_t length = strlen(output);
 	CLEANUP(freep) char *partial = NULL;
-	bool with_trace = !call_view_is_sampled(reading);
-	int r = with_trace ? trace_load_library(recording->manifest.trace_format, &reading->error) : 0;
+	bool with_trace = !export_is_sampled(job);
+	int r = with_trace ? trace_load_library(recording->manifest.trace_format, job->error) : 0;
 
 	if (r < 0)
 		return r;
@@ -146,52 +146,51 @@ static int make_folder(struct reading *reading, struct recording *recording, con
 		return -ENOMEM;
 	}
 	if (!mkdtemp(partial))
-		return error_set(&reading->error, negative_errno(), "cannot create %s: %m", output);
+		return error_set(job->error, negative_errno(), "cannot create %s: %m", output);
 
 	r = fill_folder(recording, query, with_trace, partial);
 	if (r >= 0)
-		r = reader_check(reading->reader, &reading->error);
+		r = reader_check(job->reader, job->error);
 	/* This takes the place of an empty folder, and of nothing else. */
 	if (r >= 0 && rename(partial, output) < 0)
 		r = negative_errno();
 	if (r >= 0)
 		return 0;
 	nftw(partial, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-	return error_set(&reading->error, r, "cannot write %s: %m", output);
+	return error_set(job->error, r, "cannot write %s: %m", output);
 }
 
-/* perf could not apply the filters to a trace as the views do, so it gets a trimmed one. */
-static int open_trimmed(struct reading *reading, struct recording **trimmed)
+/* perf could not apply the filters to a trace as a query does, so it gets a trimmed one. */
+static int open_trimmed(const struct export_job *job, struct recording **trimmed)
 {
 	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
 	CLEANUP(closep) int fd = memfd_create("trimmed", MFD_CLOEXEC);
-	int r = fd < 0 ? negative_errno() : trim_view(reading, &parts);
+	int r = fd < 0 ? negative_errno() : trim_recording(job->reader, job->query, 0, &parts, job->error);
 
 	if (r >= 0)
-		r = snapshot_write(&parts, fd, &reading->error);
+		r = snapshot_write(&parts, fd, job->error);
 	return r < 0 ? r
-		     : snapshot_input_open(take_fd(&fd), &(struct recording_options){0}, trimmed,
-					   &reading->error);
+		     : snapshot_input_open(take_fd(&fd), &(struct recording_options){0}, trimmed, job->error);
 }
 
-int export_perf(struct reading *reading)
+int export_perf(const struct export_job *job, const char *folder)
 {
 	CLEANUP(recording_freep) struct recording *trimmed = NULL;
-	const char *output = reading->cli->output;
 	int r = 0;
 
-	if (reading->recording->manifest.trace_format == TRACE_CORESIGHT && !call_view_is_sampled(reading))
+	if (job->query->recording->manifest.trace_format == TRACE_CORESIGHT && !export_is_sampled(job))
 		return error_set(
-			&reading->error, -EOPNOTSUPP,
+			job->error, -EOPNOTSUPP,
 			"a CoreSight trace cannot be written for perf; with --samples, its samples can");
-	if (query_chooses_tasks(&reading->query) || reading->query.from ||
-	    reading->query.until != TIME_NEVER || private_data_find(reading->recording).stack_as_code)
-		r = open_trimmed(reading, &trimmed);
-	if (r >= 0)
-		r = trimmed ? make_folder(reading, trimmed, &(struct query){.recording = trimmed})
-			    : make_folder(reading, reading->recording, &reading->query);
-	if (r >= 0)
-		cli_warn("read it with: perf script -i %s --symfs %s/" SYMFS_FOLDER "%s", output, output,
-			 call_view_is_sampled(reading) ? "" : " --itrace=be");
-	return r;
+	if (query_chooses_tasks(job->query) || query_chooses_time(job->query) ||
+	    private_data_find(job->reader->recording).stack_as_code)
+		r = open_trimmed(job, &trimmed);
+	if (r < 0)
+		return r;
+	if (!trimmed)
+		return make_folder(job, job->reader->recording, job->query, folder);
+
+	const struct query all = query_all(trimmed);
+
+	return make_folder(job, trimmed, &all, folder);
 }

@@ -17,7 +17,9 @@ struct seen {
 };
 
 struct marker {
-	struct reading *reading;
+	struct reader *reader;
+	const struct query *query;
+	struct error *error;
 	struct used_code *used;
 	size_t cpu_index;
 	struct task_name task;
@@ -105,8 +107,7 @@ static int mark_at(struct marker *m, struct seen *range, uint64_t time)
 {
 	range->span = (struct time_span){0, TIME_NEVER};
 	for (uint64_t at = range->start; at < range->end;) {
-		const struct code_region *code =
-			symbolizer_code(m->reading->reader->symbolizer, range->pid, at, time);
+		const struct code_region *code = symbolizer_code(m->reader->symbolizer, range->pid, at, time);
 		uint64_t end = code->region.end > at ? MIN(range->end, code->region.end) : range->end;
 
 		if (code->region.mapping && mark_in_region(m->used, code, at, end - at, range->use) < 0)
@@ -125,7 +126,7 @@ static int mark(struct marker *m, enum use use, int32_t pid, uint64_t start, uin
 	struct seen *slot = &m->seen[(start * 31 + end) * 0x9e3779b97f4a7c15 >> (64 - SEEN_BITS)];
 	int r = 0;
 
-	if (is_kernel_address(m->reading->recording, start))
+	if (is_kernel_address(m->reader->recording, start))
 		pid = KERNEL_PID;
 	if (slot->start == start && slot->end == end && slot->pid == pid && slot->use >= use &&
 	    slot->span.from <= when.from && when.until <= slot->span.until)
@@ -139,7 +140,7 @@ static int mark(struct marker *m, enum use use, int32_t pid, uint64_t start, uin
 /* The kernel's code stays whoever ran it, or the way to the chosen tasks could not be followed. */
 static int mark_flow(struct marker *m, enum use use, uint64_t start, uint64_t size, struct time_span when)
 {
-	if (!start || !size || !(m->task_wanted || is_kernel_address(m->reading->recording, start)))
+	if (!start || !size || !(m->task_wanted || is_kernel_address(m->reader->recording, start)))
 		return 0;
 	return mark(m, use, m->task.task.pid, start, saturating_add(start, size), when);
 }
@@ -166,8 +167,8 @@ static int mark_event(struct marker *m, const struct flow_event *event, struct t
 
 static void follow_task(struct marker *m, struct task_id task, uint64_t time)
 {
-	task_name_at(m->reading->recording, task, time, &m->task);
-	m->task_wanted = query_has_task(&m->reading->query, &m->task);
+	task_name_at(m->reader->recording, task, time, &m->task);
+	m->task_wanted = query_has_task(m->query, &m->task);
 }
 
 /* The decoder may take any version of the code that lies between the timing packets around an event. */
@@ -181,7 +182,7 @@ static int mark_batch(void *context, size_t cpu_index, const struct flow_batch *
 		follow_task(m, (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN}, 0);
 	m->cpu_index = cpu_index;
 	for (const struct flow_event *event = batch->events; event < end && r >= 0; event++) {
-		uint64_t time = event->time ? event->time : m->reading->recording->manifest.trigger.time;
+		uint64_t time = event->time ? event->time : m->reader->recording->manifest.trigger.time;
 
 		while (later + 1 < end && later->time <= event->time)
 			later++;
@@ -223,7 +224,7 @@ static void swap_traces(struct recording *recording, struct trace_in_use *traces
 
 static int mark_traces(struct marker *m, const struct snapshot_parts *parts)
 {
-	struct recording *recording = m->reading->recording;
+	struct recording *recording = m->reader->recording;
 	size_t count = recording->manifest.cpu_count;
 	CLEANUP(freep) struct trace_in_use *traces = calloc(count + 1, sizeof(*traces));
 	const struct snapshot_streams *streams = parts->streams;
@@ -233,16 +234,15 @@ static int mark_traces(struct marker *m, const struct snapshot_parts *parts)
 		return -ENOMEM;
 	for (size_t i = 0; i < count && r >= 0; i++) {
 		const struct buffer *trace =
-			query_has_cpu_index(&m->reading->query, i) ? &streams++->of[STREAM_TRACE] : NULL;
+			query_has_cpu_index(m->query, i) ? &streams++->of[STREAM_TRACE] : NULL;
 
 		if (trace && trace->size)
 			r = blob_from_memory(trace->data, trace->size, &traces[i].trace);
 	}
 	if (r >= 0) {
 		swap_traces(recording, traces);
-		r = reader_decode(m->reading->reader, &m->reading->query,
-				  &(struct flow_visitor){.context = m, .visit = mark_batch},
-				  &m->reading->error);
+		r = reader_decode(m->reader, m->query,
+				  &(struct flow_visitor){.context = m, .visit = mark_batch}, m->error);
 		swap_traces(recording, traces);
 	}
 	for (size_t i = 0; i < count; i++)
@@ -272,20 +272,19 @@ static int mark_sample(struct marker *m, const struct perf_sample *sample)
 
 static int mark_samples(struct marker *m)
 {
-	const struct recording *recording = m->reading->recording;
+	const struct recording *recording = m->reader->recording;
 	struct task_name name;
 	struct perf_sample cause = manifest_cause_sample(&recording->manifest);
-	int r = trim_keeps_cause(m->reading) ? mark_sample(m, &cause) : 0;
+	int r = trim_keeps_cause(m->query) ? mark_sample(m, &cause) : 0;
 
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
 		const struct recording_cpu *cpu = &recording->cpus[i];
 
-		for (size_t j = 0;
-		     query_has_cpu_index(&m->reading->query, i) && j < cpu->sample_count && r >= 0; j++)
-			if (query_has_sample(&m->reading->query, &cpu->samples[j], &name))
+		for (size_t j = 0; query_has_cpu_index(m->query, i) && j < cpu->sample_count && r >= 0; j++)
+			if (query_has_sample(m->query, &cpu->samples[j], &name))
 				r = mark_sample(m, &cpu->samples[j]);
-		for (size_t j = 0; trim_keeps_waits(m->reading) && j < cpu->wait_count && r >= 0; j++)
-			if (query_has_sample(&m->reading->query, &cpu->waits[j], &name))
+		for (size_t j = 0; trim_keeps_waits(m->query) && j < cpu->wait_count && r >= 0; j++)
+			if (query_has_sample(m->query, &cpu->waits[j], &name))
 				r = mark_sample(m, &cpu->waits[j]);
 	}
 	return r;
@@ -322,7 +321,9 @@ int trim_code(struct trim *trim, struct used_code *used)
 
 	if (!m)
 		return -ENOMEM;
-	m->reading = trim->reading;
+	m->reader = trim->reader;
+	m->query = trim->query;
+	m->error = trim->error;
 	m->used = used;
 	m->cpu_index = SIZE_MAX;
 	if ((r = mark_traces(m, trim->parts)) < 0 || (r = mark_samples(m)) < 0)

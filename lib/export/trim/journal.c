@@ -71,8 +71,8 @@ static int sift_map(struct sieve *sieve, const struct journal_map *map)
 /* Whether the task is chosen at some time while it has this name. Notes its cgroups at those times. */
 static int follow_task(struct sieve *sieve, const struct journal_task *task, const char *comm)
 {
-	const struct reading *reading = sieve->trim->reading;
-	const struct history *history = reading->recording->history;
+	const struct query *query = sieve->trim->query;
+	const struct history *history = query->recording->history;
 	struct time_span span = {.until = task->header.time};
 	bool chosen = false;
 
@@ -82,11 +82,11 @@ static int follow_task(struct sieve *sieve, const struct journal_task *task, con
 			 cgroup = history_membership(history, task->tid, time, &span).cgroup_id;
 		struct task_name name;
 
-		task_name_at(reading->recording, (struct task_id){task->pid, task->tid}, time, &name);
+		task_name_at(query->recording, (struct task_id){task->pid, task->tid}, time, &name);
 		if (moves && name.comm && comm && !streq(name.comm, comm))
 			break;
 		name.comm = comm;
-		if (!query_has_task(&reading->query, &name))
+		if (!query_has_task(query, &name))
 			continue;
 		chosen = true;
 		if (hashmap_put(&sieve->cgroups, cgroup, sieve) < 0)
@@ -98,16 +98,16 @@ static int follow_task(struct sieve *sieve, const struct journal_task *task, con
 /* Other tasks' records stay, without a name: the chosen ones may have their maps from them. */
 static int sift_task(struct sieve *sieve, const struct journal_task *task)
 {
-	const struct reading *reading = sieve->trim->reading;
+	const struct query *query = sieve->trim->query;
 	struct journal_task sifted = *task;
 	const char *comm = task->comm;
 
 	if (task->header.time > sieve->trim->last)
 		return 0;
-	if (!query_chooses_tasks(&reading->query))
+	if (!query_chooses_tasks(query))
 		return copy(sieve, &task->header);
 	if (!comm[0] && task->header.type == JOURNAL_FORK)
-		comm = history_comm(reading->recording->history, task->tid, task->header.time, NULL);
+		comm = history_comm(query->recording->history, task->tid, task->header.time, NULL);
 
 	int chosen = task->header.type == JOURNAL_EXIT ? false : follow_task(sieve, task, comm);
 
@@ -123,7 +123,7 @@ static int sift_task(struct sieve *sieve, const struct journal_task *task)
  */
 static int sift_cgroup(struct sieve *sieve, const struct journal_cgroup *cgroup)
 {
-	if (query_chooses_tasks(&sieve->trim->reading->query) && !hashmap_get(&sieve->cgroups, cgroup->id))
+	if (query_chooses_tasks(sieve->trim->query) && !hashmap_get(&sieve->cgroups, cgroup->id))
 		return 0;
 	return copy(sieve, &cgroup->header);
 }
@@ -183,7 +183,7 @@ int trim_journal(struct trim *trim, const struct used_code *used)
 {
 	CLEANUP(sieve_done) struct sieve sieve = {.trim = trim, .used = used};
 	CLEANUP(history_freep) struct history *history = NULL;
-	const struct buffer *journal = &trim->reading->recording->journal;
+	const struct buffer *journal = &trim->query->recording->journal;
 	const struct journal_header *record;
 	size_t offset = 0;
 	int r = index_mappings(&sieve);
@@ -198,5 +198,5 @@ int trim_journal(struct trim *trim, const struct used_code *used)
 	if (r < 0)
 		return r;
 	/* Names go with the switches, which cover all of the chosen time. */
-	return history_compact(history, MIN(trim->first, trim->reading->query.from), &trim->parts->journal);
+	return history_compact(history, MIN(trim->first, trim->query->from), &trim->parts->journal);
 }

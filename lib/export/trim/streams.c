@@ -10,7 +10,8 @@ struct period {
 };
 
 struct cpu_trim {
-	const struct reading *reading;
+	const struct query *query;
+	bool alone;
 	const struct recording_cpu *cpu;
 	struct cpu_info info;
 	struct snapshot_streams streams;
@@ -23,13 +24,13 @@ static void widen(struct period *period, struct period by)
 }
 
 /* Under any of the names that it had then. */
-static bool wants_task(const struct reading *reading, struct task_id task, struct period period)
+static bool wants_task(const struct query *query, struct task_id task, struct period period)
 {
 	struct task_name name;
 
 	for (uint64_t time = period.first;; time = name.span.until) {
-		task_name_at(reading->recording, task, time, &name);
-		if (query_has_task(&reading->query, &name))
+		task_name_at(query->recording, task, time, &name);
+		if (query_has_task(query, &name))
 			return true;
 		if (name.span.until == TIME_NEVER || name.span.until > period.last)
 			return false;
@@ -47,17 +48,16 @@ static bool wants_period(const struct cpu_trim *t, struct period period)
 {
 	const struct recording_cpu *cpu = t->cpu;
 
-	if (t->reading->cli->filter.alone && has_switch(cpu, period))
+	if (t->alone && has_switch(cpu, period))
 		return false;
-	period = (struct period){MAX(period.first, t->reading->query.from),
-				 MIN(period.last, t->reading->query.until)};
+	period = (struct period){MAX(period.first, t->query->from), MIN(period.last, t->query->until)};
 	if (period.first > period.last)
 		return false;
 	for (size_t i = recording_switch_at(cpu, period.first);
 	     i < cpu->switch_count && cpu->switches[i].out_time <= period.last; i++) {
 		uint64_t left = i + 1 < cpu->switch_count ? cpu->switches[i + 1].in_time : TIME_NEVER;
 
-		if (wants_task(t->reading, cpu->switches[i].task,
+		if (wants_task(t->query, cpu->switches[i].task,
 			       (struct period){MAX(period.first, cpu->switches[i].out_time),
 					       MIN(period.last, left)}))
 			return true;
@@ -104,9 +104,9 @@ static int cut_trace(struct cpu_trim *t, const struct pt_pieces *pieces)
 		return -ENOMEM;
 	choose_pieces(t, pieces, chosen);
 	t->info.streams[STREAM_TRACE].wrapped |= pieces->count && !chosen[0];
-	if (pieces->count ? !chosen[pieces->count - 1] : t->reading->query.until < t->info.frozen_at)
+	if (pieces->count ? !chosen[pieces->count - 1] : t->query->until < t->info.frozen_at)
 		t->info.frozen_at = t->info.resumed_at = 0;
-	if (t->reading->query.from > t->info.started_at)
+	if (t->query->from > t->info.started_at)
 		t->info.started_at = 0;
 
 	for (size_t i = 0; i < pieces->count && r >= 0; i++) {
@@ -128,12 +128,12 @@ static int cut_trace(struct cpu_trim *t, const struct pt_pieces *pieces)
 static bool wants_fragment(const struct cpu_trim *t, const struct trace_fragment *fragment,
 			   struct period period)
 {
-	if (t->reading->cli->filter.alone)
+	if (t->alone)
 		return wants_period(t, period);
-	if (period.last < t->reading->query.from || period.first > t->reading->query.until)
+	if (period.last < t->query->from || period.first > t->query->until)
 		return false;
 	return t->cpu->switches[recording_switch_at(t->cpu, period.first)].task.pid == TASK_UNKNOWN ||
-	       wants_period(t, period) || wants_task(t->reading, fragment->task, period);
+	       wants_period(t, period) || wants_task(t->query, fragment->task, period);
 }
 
 /* Whole fragments, and without frames, as a sink of the CPU's own would have written them. */
@@ -178,8 +178,8 @@ static int cut_samples(struct cpu_trim *t, enum stream_kind kind, const struct p
 	struct task_name name;
 
 	for (const struct perf_sample *sample = samples; count-- > 0; sample++) {
-		t->info.streams[kind].wrapped |= sample->origin.time < t->reading->query.from;
-		if (!query_has_sample(&t->reading->query, sample, &name))
+		t->info.streams[kind].wrapped |= sample->origin.time < t->query->from;
+		if (!query_has_sample(t->query, sample, &name))
 			continue;
 		record_sample(&writer, 0, t->info.cpu, sample);
 		widen(&t->kept, (struct period){sample->origin.time, sample->origin.time});
@@ -187,10 +187,10 @@ static int cut_samples(struct cpu_trim *t, enum stream_kind kind, const struct p
 	return writer.result;
 }
 
-static struct task_id shown_task(const struct reading *reading, const struct task_switch *change)
+static struct task_id shown_task(const struct cpu_trim *t, const struct task_switch *change)
 {
-	if (reading->cli->filter.alone &&
-	    !wants_task(reading, change->task, (struct period){change->in_time, change->in_time}))
+	if (t->alone &&
+	    !wants_task(t->query, change->task, (struct period){change->in_time, change->in_time}))
 		return (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN};
 	return change->task;
 }
@@ -204,7 +204,7 @@ static int cut_switches(struct cpu_trim *t, struct period period)
 	size_t index = recording_switch_at(t->cpu, period.first);
 	struct task_id task = {TASK_UNKNOWN, TASK_UNKNOWN};
 
-	if (index == 0 && shown_task(t->reading, switches).pid != TASK_UNKNOWN) {
+	if (index == 0 && shown_task(t, switches).pid != TASK_UNKNOWN) {
 		task = switches[0].task;
 		record_trace_start(&events, &(struct record_origin){task, 0, t->info.cpu});
 	}
@@ -214,7 +214,7 @@ static int cut_switches(struct cpu_trim *t, struct period period)
 	for (index = MAX(index, 1); index < t->cpu->switch_count; index++) {
 		struct task_switch change = switches[index];
 
-		change.task = shown_task(t->reading, &change);
+		change.task = shown_task(t, &change);
 		if (change.out_time > period.last)
 			change.task = (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN};
 		record_switch(&writer, t->info.cpu, task, &change);
@@ -228,19 +228,19 @@ static int cut_switches(struct cpu_trim *t, struct period period)
 static int cut_streams(struct cpu_trim *t)
 {
 	CLEANUP(pt_pieces_done) struct pt_pieces pieces = {0};
-	int r = pt_pieces_read(t->reading->recording, t->cpu, &pieces);
+	int r = pt_pieces_read(t->query->recording, t->cpu, &pieces);
 
 	if (r >= 0)
 		r = t->cpu->fragment_count ? cut_fragments(t) : cut_trace(t, &pieces);
 	if (r >= 0)
 		r = cut_samples(t, STREAM_SAMPLES, t->cpu->samples, t->cpu->sample_count);
-	if (r >= 0 && trim_keeps_waits(t->reading))
+	if (r >= 0 && trim_keeps_waits(t->query))
 		r = cut_samples(t, STREAM_WAITS, t->cpu->waits, t->cpu->wait_count);
 	if (r < 0)
 		return r;
 
 	/* Who ran in the chosen time says when the waits ended, and is worth having where nothing else is. */
-	struct period period = {t->reading->query.from, t->reading->query.until};
+	struct period period = {t->query->from, t->query->until};
 
 	widen(&period, t->kept);
 	return cut_switches(t, period);
@@ -248,8 +248,11 @@ static int cut_streams(struct cpu_trim *t)
 
 int trim_cpu(struct trim *trim, const struct recording_cpu *cpu)
 {
-	struct cpu_trim t = {
-		.reading = trim->reading, .cpu = cpu, .info = *cpu->info, .kept = {TIME_NEVER, 0}};
+	struct cpu_trim t = {.query = trim->query,
+			     .alone = trim->flags & TRIM_ALONE,
+			     .cpu = cpu,
+			     .info = *cpu->info,
+			     .kept = {TIME_NEVER, 0}};
 	int r = cut_streams(&t);
 
 	if (r >= 0)

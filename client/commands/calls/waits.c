@@ -1,0 +1,108 @@
+#include "client/commands/calls/waits.h"
+
+#include <inttypes.h>
+
+#include "client/commands/json.h"
+#include "client/tty/output.h"
+#include "client/tty/terminal.h"
+#include "lib/analysis/call-view.h"
+#include "lib/analysis/samples/busy.h"
+
+enum { KERNEL_FRAMES_SHOWN = 2, COLUMNS_BEFORE_STACK = 42 };
+
+/* The program's frames, and of the kernel's those that say what it waited for. */
+static char *reason_text(const struct reading *reading, const struct perf_sample *sample, size_t columns)
+{
+	struct frame frames[FRAMES_MAX];
+	const char *names[FRAMES_MAX];
+	size_t count = sound_frames(reading->reader->symbolizer, sample, frames), first = 0, used = 0;
+
+	while (first + 1 < count && is_kernel_address(reading->recording, frames[first].address) &&
+	       strstr(frames[first].place.label->text, "schedule"))
+		first++;
+	for (size_t i = count; i-- > first;)
+		if (i < first + KERNEL_FRAMES_SHOWN ||
+		    !is_kernel_address(reading->recording, frames[i].address))
+			names[used++] = frames[i].place.label->text;
+	return terminal_stack(names, used, columns);
+}
+
+int waits_print(const struct reading *reading, const struct waits *waits, size_t count)
+{
+	struct task_name name;
+
+	terminal_line("%s%s%s",
+		      STYLED(STYLE_BOLD, "   longest         at    count     total  who, and where"));
+	for (const struct wait_group *group = waits->groups; group < waits->groups + count; group++) {
+		char longest[48];
+
+		task_name_of_sample(reading->recording, group->sample, &name);
+
+		CLEANUP(freep)
+		char *reason =
+			reason_text(reading, group->sample,
+				    terminal_room(COLUMNS_BEFORE_STACK + terminal_columns(name.text) + 2));
+
+		if (!reason)
+			return -ENOMEM;
+		snprintf(longest, sizeof(longest), "%s%s", group->ongoing ? ">=" : "",
+			 TEXT_DURATION((int64_t)group->longest));
+		terminal_line("%10s %10s %8" PRIu64 " %9s  %s  %s", longest,
+			      TEXT_DURATION(recording_time(reading->recording, group->sample->origin.time)),
+			      group->count, TEXT_DURATION((int64_t)group->total), name.text, reason);
+	}
+	return 0;
+}
+
+json_t *waits_json(const struct reading *reading, const struct waits *waits, size_t count)
+{
+	json_t *list = json_array();
+	struct task_name name;
+
+	for (const struct wait_group *group = waits->groups; group < waits->groups + count; group++) {
+		task_name_of_sample(reading->recording, group->sample, &name);
+		// clang-format off
+		list = array_with(list, json_pack("{s:I, s:I, s:I, s:o, s:b, s:o, s:o}",
+			"count", (json_int_t)group->count,
+			"total", (json_int_t)group->total,
+			"longest", (json_int_t)group->longest,
+			"start", time_json(reading, group->sample->origin.time),
+			"ongoing", group->ongoing,
+			"task", task_json(&name),
+			"stack", stack_json(reading, group->sample)));
+		// clang-format on
+	}
+	return list;
+}
+
+int waits_command(struct reading *reading)
+{
+	const struct manifest *manifest = &reading->recording->manifest;
+	CLEANUP(waits_done) struct waits waits = {0};
+
+	if (!manifest->recorder.wait_frequency)
+		return error_set(&reading->error, -ENODATA, "%s has no stacks of waits, which %s",
+				 reading->reader->path,
+				 manifest->trimmed.cpus ? "trimming to some CPUs drops"
+							: "lookbackd takes with WaitStacks=yes");
+
+	int r = waits_find(reading->reader, &reading->query, reading->cli->function, &waits);
+	size_t shown = call_view_rows(reading, waits.count);
+
+	if (r < 0)
+		return r;
+	if (reading->cli->json)
+		return output_json(json_pack("{s:o}", "waits", waits_json(reading, &waits, shown)), false);
+	if (!waits.count) {
+		terminal_line("no waits%s", call_view_filter_note(reading));
+		return 0;
+	}
+	terminal_line("%suntil each task ran again%s; above %" PRIu32
+		      " switches a second on a CPU, only some have a stack%s",
+		      terminal_style(STYLE_WARNING),
+		      manifest->recorder.cpus_left_out ? " on a recorded CPU" : "",
+		      manifest->recorder.wait_frequency, terminal_style(STYLE_PLAIN));
+	r = waits_print(reading, &waits, shown);
+	call_view_print_rest(shown, waits.count);
+	return r;
+}

@@ -1,0 +1,109 @@
+#include "client/commands/findings.h"
+
+#include <inttypes.h>
+
+#include "client/commands/json.h"
+#include "common/base/text.h"
+#include "lib/analysis/headline.h"
+
+static void print_gap_group(const struct reading *reading, const struct gap_group *group)
+{
+	const struct found_gap *first = group->first;
+	char detail[LABEL_MAX];
+
+	gap_describe(&first->gap, detail, sizeof(detail));
+	printf("%s: %s: %s (", gap_is_error(first->gap.cause) ? "error" : "gap",
+	       gap_cause_name(first->gap.cause), TEXT(detail));
+	if (group->count > 1)
+		printf("%zu times, first ", group->count);
+	printf("on cpu%d", first->cpu);
+	if (first->time)
+		printf(" at %s", TEXT_DURATION(recording_time(reading->recording, first->time)));
+	if (first->gap.address)
+		printf(", address %" PRIx64, first->gap.address);
+	puts(")");
+}
+
+void findings_print_scope(const struct reading *reading)
+{
+	char text[HEADLINE_MAX];
+
+	for (enum scope_line line = 0; line < SCOPE_LINES; line++)
+		if (headline_scope(&reading->recording->manifest, line, text))
+			puts(text);
+}
+
+static void print_trimming(const struct reading *reading)
+{
+	const struct manifest *manifest = &reading->recording->manifest;
+
+	if (!manifest->trimmed.code)
+		return;
+	printf("trimmed to: the code that ran%s%s", manifest->trimmed.cpus ? ", some CPUs" : "",
+	       manifest->trimmed.tasks ? ", some tasks" : "");
+	if (manifest->trimmed.from)
+		printf(", from %s",
+		       TEXT_DURATION(recording_time(reading->recording, manifest->trimmed.from)));
+	if (manifest->trimmed.until)
+		printf(", until %s",
+		       TEXT_DURATION(recording_time(reading->recording, manifest->trimmed.until)));
+	putchar('\n');
+}
+
+static json_t *trimming_json(const struct reading *reading)
+{
+	const struct manifest *manifest = &reading->recording->manifest;
+
+	if (!manifest->trimmed.code)
+		return json_null();
+	return json_pack("{s:b, s:b, s:o, s:o}", "cpus", manifest->trimmed.cpus, "tasks",
+			 manifest->trimmed.tasks, "from", time_json(reading, manifest->trimmed.from), "until",
+			 time_json(reading, manifest->trimmed.until));
+}
+
+int findings_print(const struct reading *reading, const struct summary *summary, size_t gap_lines)
+{
+	const struct recording *recording = reading->recording;
+	CLEANUP(freep) struct gap_group *groups = NULL;
+	ssize_t count = summary_group_gaps(summary, &groups);
+	size_t rest = summary->gap_count;
+
+	if (count < 0)
+		return (int)count;
+	for (size_t i = 0; i < MIN((size_t)count, gap_lines); i++) {
+		print_gap_group(reading, &groups[i]);
+		rest -= groups[i].count;
+	}
+	if (rest)
+		printf("gap: %zu more, which `lookback check` lists\n", rest);
+
+	print_trimming(reading);
+	for (size_t i = 0; i < recording->damage_count; i++)
+		printf("damage: %s\n", TEXT(recording->damage[i]));
+	for (size_t i = 0; i < recording->manifest.warning_count; i++)
+		printf("warning: %s\n", TEXT(recording->manifest.warnings[i]));
+	return 0;
+}
+
+json_t *findings_add_json(const struct reading *reading, const struct summary *summary, json_t *object)
+{
+	const struct recording *recording = reading->recording;
+	const struct manifest *manifest = &recording->manifest;
+	json_t *gaps = json_array();
+
+	for (size_t i = 0; i < summary->gap_count; i++) {
+		const struct found_gap *found = &summary->gaps[i];
+
+		gaps = array_with(gaps, gap_json(reading, found->cpu, found->time, &found->gap));
+	}
+
+	json_t *findings = json_pack(
+		"{s:I, s:o, s:o, s:o, s:o}", "errors", (json_int_t)summary->errors, "gaps", gaps, "damage",
+		texts_json(recording->damage, recording->damage_count), "warnings",
+		texts_json(manifest->warnings, manifest->warning_count), "trimmed", trimming_json(reading));
+
+	if (json_object_update_new(object, findings) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
