@@ -1,7 +1,7 @@
 /* One source on all recorded CPUs, with the memory that its rings are copied to. */
 #pragma once
 
-#include "daemon/rings/wait-rate.h"
+#include "daemon/rings/monitor.h"
 
 enum ring_role { ROLE_TRACE, ROLE_SAMPLES, ROLE_SWITCHES, ROLE_WAITS, ROLES };
 

@@ -1,7 +1,7 @@
 /* BPF programs that time each call of a function in the kernel, so that only a slow one wakes the daemon. */
 #pragma once
 
-#include "daemon/triggers/probe-plan.h"
+#include "daemon/code/probes/plan.h"
 
 /* What comes out of the ring. Times are CLOCK_MONOTONIC's. */
 struct slow_call {

@@ -3,8 +3,8 @@
 
 #include <linux/perf_event.h>
 
+#include "daemon/code/probes/plan.h"
 #include "daemon/config/triggers.h"
-#include "daemon/triggers/probe-plan.h"
 #include "daemon/triggers/probed-file.h"
 
 struct probe {

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 #include "common/base/io.h"
-#include "daemon/triggers/probe-plan.h"
+#include "daemon/code/probes/plan.h"
 
 static void print_plan(const char *function, const struct probe_plan *plan)
 {

@@ -8,9 +8,9 @@
 #include <signal.h>
 
 #include "common/format/digest.h"
+#include "daemon/code/probes/plan.h"
 #include "daemon/code/user/mapped-file.h"
 #include "daemon/code/user/process-memory.h"
-#include "daemon/triggers/probe-plan.h"
 
 #define HELPER_NAME "lookback-copy"
 #define HELPER_ARGUMENT "--internal-copy-helper"

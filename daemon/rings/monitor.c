@@ -1,4 +1,4 @@
-#include "daemon/rings/wait-rate.h"
+#include "daemon/rings/monitor.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>

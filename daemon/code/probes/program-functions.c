@@ -1,4 +1,4 @@
-#include "daemon/triggers/program-functions.h"
+#include "daemon/code/probes/program-functions.h"
 
 #include <dwarf.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/triggers/probe-instruction.h"
+#include "daemon/code/probes/instruction.h"
 
 #include <Zydis/Zydis.h>
 #include <elf.h>

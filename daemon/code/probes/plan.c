@@ -1,10 +1,10 @@
 /* Follows a function's jumps from its entry, through its cold parts and its tail calls, to find its exits. */
-#include "daemon/triggers/probe-plan.h"
+#include "daemon/code/probes/plan.h"
 
 #include <inttypes.h>
 
-#include "daemon/triggers/probe-instruction.h"
-#include "daemon/triggers/program-functions.h"
+#include "daemon/code/probes/instruction.h"
+#include "daemon/code/probes/program-functions.h"
 
 enum { PARTS_MAX = 64, PART_SIZE_MAX = 16 * MIB, TAIL_CALLS_MAX = 3, CALLERS_MAX = 16 };
 
