@@ -14,6 +14,7 @@
 #include "common/format/archive/archive.h"
 #include "common/format/manifest.h"
 #include "daemon/snapshot/hook.h"
+#include "daemon/snapshot/store.h"
 #include "daemon/sys/log.h"
 
 /* In the store: a line for each dump that has been read, by what moving the dump does not change. */

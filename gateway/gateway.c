@@ -4,7 +4,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "common/base/text.h"
-#include "daemon/sys/log.h"
+#include "gateway/log.h"
 #include "gateway/routes.h"
 #include "gateway/tcp.h"
 
@@ -37,10 +37,16 @@ static struct bufferevent *on_accepted(struct event_base *base, void *router)
 	return tls_buffers_new(((struct router *)router)->tls, base);
 }
 
+static void on_warning(const char *text, void *context UNUSED)
+{
+	log_warning("%s", text);
+}
+
 static int serve(struct gateway *gateway, const struct address *address, struct error *error)
 {
 	const struct server_handler handler = {.request = on_request,
 					       .closed = on_closed,
+					       .warn = on_warning,
 					       .new_buffers = on_accepted,
 					       .deadlines = &gateway->router.settings.deadlines,
 					       .context = &gateway->router};

@@ -5,7 +5,7 @@ lookback_gateway_LDADD = libcommon.a $(JANSSON_LIBS) $(TLS_LIBS) $(EVENT_LIBS) $
 
 lookback_gateway_SOURCES += gateway/forward.c gateway/forward.h
 lookback_gateway_SOURCES += gateway/gateway.c gateway/gateway.h
-lookback_gateway_SOURCES += gateway/log.c
+lookback_gateway_SOURCES += gateway/log.c gateway/log.h
 lookback_gateway_SOURCES += gateway/metrics.c gateway/metrics.h
 lookback_gateway_SOURCES += gateway/routes.c gateway/routes.h
 lookback_gateway_SOURCES += gateway/settings.c gateway/settings.h

@@ -1,5 +1,4 @@
-/* daemon/sys/log.h for the gateway: standard error, with the priority in front if the journal reads it. */
-#include "daemon/sys/log.h"
+#include "gateway/log.h"
 
 #include <stdarg.h>
 

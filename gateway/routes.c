@@ -1,7 +1,7 @@
 #include "gateway/routes.h"
 
 #include "common/format/snapshot-name.h"
-#include "daemon/sys/log.h"
+#include "gateway/log.h"
 #include "gateway/metrics.h"
 #include "gateway/tcp.h"
 #include "gateway/x509.h"

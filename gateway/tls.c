@@ -5,7 +5,7 @@
 #include <openssl/x509v3.h>
 #include <time.h>
 
-#include "daemon/sys/log.h"
+#include "gateway/log.h"
 #include "gateway/tcp.h"
 #include "gateway/x509.h"
 

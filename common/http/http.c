@@ -6,7 +6,6 @@
 #include <stdarg.h>
 
 #include "common/base/text.h"
-#include "daemon/sys/log.h"
 
 enum {
 	HEADERS_MAX = 8192,
@@ -72,8 +71,11 @@ static void on_retry(int fd UNUSED, short events UNUSED, void *context)
 /* Out of descriptors, the socket stays readable, and the loop would spin. */
 static void on_accept_error(struct evconnlistener *listener UNUSED, void *context UNUSED)
 {
+	struct error error;
+
+	error_set(&error, negative_errno(), "cannot accept clients for now: %m");
 	if (!the_server->accept_failing)
-		log_warning("cannot accept clients for now: %m");
+		the_server->handler.warn(error.text, the_server->handler.context);
 	the_server->accept_failing = true;
 	evtimer_add(the_server->retry, &(struct timeval){.tv_usec = ACCEPT_RETRY_USEC});
 	regulate(the_server);

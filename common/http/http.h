@@ -23,6 +23,8 @@ struct server_handler {
 	void (*request)(struct evhttp_request *http, void *context);
 	/* A request of this connection that is still being answered has lost its client. */
 	void (*closed)(struct evhttp_connection *connection, void *context);
+	/* A trouble of the server's own, for the log. */
+	void (*warn)(const char *text, void *context);
 	/* Optional: a new connection's buffers, without a descriptor yet. */
 	struct bufferevent *(*new_buffers)(struct event_base *base, void *context);
 	/*

@@ -10,6 +10,7 @@
 #include "common/base/parse.h"
 #include "common/base/text.h"
 #include "daemon/api/files.h"
+#include "daemon/sys/log.h"
 
 /* Fewer may wait than may connect, so that a stuck snapshot cannot shut out `status`. */
 enum { WAITING_MAX = 64, REASON_MAX = 256 };
@@ -356,11 +357,17 @@ static void on_closed(struct evhttp_connection *connection, void *context)
 	files_connection_closed(api->files, connection);
 }
 
+static void on_warning(const char *text, void *context UNUSED)
+{
+	log_warning("%s", text);
+}
+
 int api_new(struct event_base *base, const char *path, struct store *store,
 	    const struct api_recorder *recorder, struct api **api, struct error *error)
 {
 	CLEANUP(api_freep) struct api *made = calloc(1, sizeof(*made));
-	struct server_handler handler = {.request = on_request, .closed = on_closed, .context = made};
+	struct server_handler handler = {
+		.request = on_request, .closed = on_closed, .warn = on_warning, .context = made};
 	int r = made ? files_new(base, store, &made->files) : -ENOMEM;
 
 	if (r < 0)

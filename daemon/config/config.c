@@ -107,3 +107,18 @@ int config_reload(const struct config_origin *origin, const struct config *old, 
 	memcpy(config, &loaded, sizeof(loaded));
 	return 0;
 }
+
+int hook_command_parse(const char *line, struct words *command, struct error *error)
+{
+	struct words parsed;
+	int r = words_split(line, &parsed, error);
+
+	if (r < 0)
+		return r;
+	if (parsed.count > HOOK_WORDS_MAX)
+		return error_set(error, -EINVAL, "more than %d words", HOOK_WORDS_MAX);
+	if (*parsed.text != '/')
+		return error_set(error, -EINVAL, "expected a program's absolute path, and its arguments");
+	*command = parsed;
+	return 0;
+}

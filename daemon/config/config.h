@@ -3,10 +3,11 @@
 
 #include <limits.h>
 
+#include "common/base/disk-space.h"
 #include "common/base/parse.h"
 #include "common/ini/ini.h"
+#include "common/ini/words.h"
 #include "daemon/config/triggers.h"
-#include "daemon/snapshot/store.h"
 
 #define CONFIG_DEFAULT_PATH SYSCONFDIR "/lookback/lookbackd.conf"
 
@@ -58,10 +59,10 @@ int config_load(const struct config_origin *origin, struct config *config, struc
 int config_reload(const struct config_origin *origin, const struct config *old, struct config *config,
 		  struct error *error);
 
-static inline struct store_limits config_store_limits(const struct config *config)
-{
-	return (struct store_limits){config->max_files, config->max_use, config->keep_free};
-}
+enum { HOOK_WORDS_MAX = 64 };
+
+/* words_split() for ExecOnSnapshot=: a program's absolute path, and its arguments. */
+int hook_command_parse(const char *line, struct words *command, struct error *error);
 
 /* The words of the file: "intel_pt", "both". */
 const char *source_choice_name(enum source_choice source);

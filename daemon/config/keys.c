@@ -5,7 +5,7 @@
 #include <syslog.h>
 
 #include "common/base/text.h"
-#include "daemon/snapshot/hook.h"
+#include "common/format/snapshot-name.h"
 
 static const char *const source_words[] = {"auto", "intel_pt", "coresight", "sampling", NULL};
 static const char *const trace_words[] = {"both", "kernel", "user", NULL};

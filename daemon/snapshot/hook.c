@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "common/base/text.h"
+#include "daemon/config/config.h"
 #include "daemon/snapshot/store.h"
 #include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
@@ -35,21 +36,6 @@ struct hook {
 	size_t waiting_count;
 	uint64_t run, failed, dropped;
 };
-
-int hook_command_parse(const char *line, struct words *command, struct error *error)
-{
-	struct words parsed;
-	int r = words_split(line, &parsed, error);
-
-	if (r < 0)
-		return r;
-	if (parsed.count > HOOK_WORDS_MAX)
-		return error_set(error, -EINVAL, "more than %d words", HOOK_WORDS_MAX);
-	if (*parsed.text != '/')
-		return error_set(error, -EINVAL, "expected a program's absolute path, and its arguments");
-	*command = parsed;
-	return 0;
-}
 
 static void handover_done(struct handover *handover)
 {

@@ -3,12 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/ini/words.h"
-
-enum { HOOK_WORDS_MAX = 64 };
-
-/* words_split(), for a program's absolute path and its arguments. */
-int hook_command_parse(const char *line, struct words *command, struct error *error);
+#include "common/base/util.h"
 
 struct hook;
 

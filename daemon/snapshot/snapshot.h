@@ -2,29 +2,9 @@
 #pragma once
 
 #include "daemon/code/tracker.h"
-#include "daemon/config/triggers.h"
 #include "daemon/snapshot/capture.h"
-#include "daemon/snapshot/peek.h"
 #include "daemon/snapshot/store.h"
-#include "daemon/triggers/rate-limit.h"
-
-struct trigger {
-	char kind[16];    /* "signal", "request", "exit", "crash" */
-	char reason[256]; /* for the file's name */
-	char detail[512];
-	uint64_t size; /* the most to keep of each ring; 0 for all */
-	uint64_t time, wall_time;
-	struct peek peek;
-
-	/* Of an automatic one. */
-	char name[TRIGGER_NAME_MAX + 1];
-	struct quota share;
-	struct event_origin origin;
-	uint64_t incident;
-	struct trigger_cause cause;
-	bool logged; /* it is the kernel's message with this number */
-	uint64_t log_sequence;
-};
+#include "daemon/snapshot/trigger.h"
 
 /* What snapshots are made from. */
 struct snapshot_context {

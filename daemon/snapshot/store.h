@@ -6,14 +6,19 @@
 
 #include <limits.h>
 
-#include "common/base/disk-space.h"
 #include "common/base/error.h"
+#include "daemon/config/config.h"
 #include "daemon/snapshot/rotation.h"
 
 /* 0 means no limit. */
 struct store_limits {
 	uint64_t max_files, max_use, keep_free;
 };
+
+static inline struct store_limits config_store_limits(const struct config *config)
+{
+	return (struct store_limits){config->max_files, config->max_use, config->keep_free};
+}
 
 enum store_mode {
 	STORE_OWNED,  /* locked against a second daemon, and rotated */

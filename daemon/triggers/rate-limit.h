@@ -4,14 +4,9 @@
  */
 #pragma once
 
-#include "common/base/util.h"
+#include "daemon/snapshot/trigger.h"
 
-enum { PROGRAM_NAME_SIZE = 16, BURSTS_OF_A_USER = 3, BURSTS_OF_THE_MACHINE = 10, ALLOWANCES_MAX = 256 };
-
-struct event_origin {
-	uint32_t user;
-	char program[PROGRAM_NAME_SIZE];
-};
+enum { BURSTS_OF_A_USER = 3, BURSTS_OF_THE_MACHINE = 10, ALLOWANCES_MAX = 256 };
 
 struct allowance {
 	struct event_origin origin;

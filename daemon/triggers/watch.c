@@ -6,6 +6,7 @@
 #include "daemon/sys/clock.h"
 #include "daemon/sys/log.h"
 #include "daemon/sys/machine.h"
+#include "daemon/triggers/rate-limit.h"
 #include "daemon/triggers/watcher.h"
 
 #define HOLD_OFF NSEC_PER_SEC
