@@ -11,6 +11,7 @@ libclient_a_SOURCES += client/heap.c client/heap.h
 libclient_a_SOURCES += client/out-file.c client/out-file.h
 libclient_a_SOURCES += client/time-limit.c client/time-limit.h
 
+libclient_a_SOURCES += client/commands/call-view.c client/commands/call-view.h
 libclient_a_SOURCES += client/commands/check.c
 libclient_a_SOURCES += client/commands/export.c
 libclient_a_SOURCES += client/commands/findings.c client/commands/findings.h

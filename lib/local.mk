@@ -1,7 +1,3 @@
-liblookback_a_SOURCES += lib/analysis/call-causes.c lib/analysis/call-causes.h
-liblookback_a_SOURCES += lib/analysis/call-profile.c lib/analysis/call-profile.h
-liblookback_a_SOURCES += lib/analysis/call-view.c lib/analysis/call-view.h
-liblookback_a_SOURCES += lib/analysis/calls-one.c lib/analysis/calls-one.h
 liblookback_a_SOURCES += lib/analysis/crash-path.c lib/analysis/crash-path.h
 liblookback_a_SOURCES += lib/analysis/headline.c lib/analysis/headline.h
 liblookback_a_SOURCES += lib/analysis/names.c lib/analysis/names.h
@@ -12,9 +8,13 @@ liblookback_a_SOURCES += lib/analysis/profile-trace.c
 liblookback_a_SOURCES += lib/analysis/reader.c lib/analysis/reader.h
 liblookback_a_SOURCES += lib/analysis/summary.c lib/analysis/summary.h
 liblookback_a_SOURCES += lib/analysis/timeline.c lib/analysis/timeline.h
-liblookback_a_SOURCES += lib/analysis/tree.c lib/analysis/tree.h
-liblookback_a_SOURCES += lib/analysis/tree-lines.c lib/analysis/tree-lines.h
 liblookback_a_SOURCES += lib/analysis/trigger-state.c lib/analysis/trigger-state.h
+
+liblookback_a_SOURCES += lib/analysis/calls/causes.c lib/analysis/calls/causes.h
+liblookback_a_SOURCES += lib/analysis/calls/paths.c lib/analysis/calls/paths.h
+liblookback_a_SOURCES += lib/analysis/calls/study.c lib/analysis/calls/study.h
+liblookback_a_SOURCES += lib/analysis/calls/tree.c lib/analysis/calls/tree.h
+liblookback_a_SOURCES += lib/analysis/calls/tree-lines.c lib/analysis/calls/tree-lines.h
 
 liblookback_a_SOURCES += lib/analysis/samples/busy.c lib/analysis/samples/busy.h
 liblookback_a_SOURCES += lib/analysis/samples/hot-stacks.c lib/analysis/samples/hot-stacks.h

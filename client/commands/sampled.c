@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
+#include "client/commands/call-view.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/call-view.h"
 #include "lib/analysis/samples/busy.h"
 #include "lib/model/sample-weight.h"
 

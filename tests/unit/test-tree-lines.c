@@ -2,7 +2,7 @@
 
 #include <sys/statvfs.h>
 
-#include "lib/analysis/tree-lines.h"
+#include "lib/analysis/calls/tree-lines.h"
 
 enum { THREADS = 3, LINES_MAX = 20000 };
 

@@ -1,7 +1,7 @@
 /* The three forms of `lookback calls`, from a trace. Each returns as reading_run()'s `print` does. */
 #pragma once
 
-#include "lib/analysis/call-view.h"
+#include "client/commands/call-view.h"
 
 int calls_by_function(struct reading *reading, struct calls *calls);
 /* Of cli->function, which with --syscalls names a system call. */

@@ -4,7 +4,7 @@
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/calls-one.h"
+#include "lib/analysis/calls/study.h"
 
 /* A longer path keeps its innermost frames. */
 enum { PATH_FRAMES_MAX = 64 };

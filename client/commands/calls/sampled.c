@@ -1,13 +1,13 @@
 /* The three forms of `lookback calls`, from samples. */
 #include <inttypes.h>
 
+#include "client/commands/call-view.h"
 #include "client/commands/calls/waits.h"
 #include "client/commands/json.h"
 #include "client/commands/sampled.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/call-view.h"
 #include "lib/analysis/samples/tally.h"
 
 enum { NEIGHBOURS_SHOWN = 5 };

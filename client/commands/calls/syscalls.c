@@ -4,7 +4,7 @@
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/call-profile.h"
+#include "lib/analysis/calls/paths.h"
 
 /* What the columns after the task take, with the start and most functions' names. */
 enum { WIDE_COLUMNS = 76 };

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
+#include "client/commands/call-view.h"
 #include "client/commands/json.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
-#include "lib/analysis/call-view.h"
 #include "lib/analysis/samples/busy.h"
 
 enum { KERNEL_FRAMES_SHOWN = 2, COLUMNS_BEFORE_STACK = 42 };

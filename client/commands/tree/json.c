@@ -2,7 +2,7 @@
 #include "client/commands/json.h"
 #include "client/tty/output.h"
 #include "common/base/text.h"
-#include "lib/analysis/tree.h"
+#include "lib/analysis/calls/tree.h"
 
 /* NULL without memory. */
 static const char *quoted(struct tree_json *printer, const char *text)

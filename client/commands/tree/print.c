@@ -2,7 +2,7 @@
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/pipeline.h"
-#include "lib/analysis/tree.h"
+#include "lib/analysis/calls/tree.h"
 
 struct slot {
 	struct tree_piece piece;

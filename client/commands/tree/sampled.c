@@ -5,7 +5,7 @@
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/tree.h"
+#include "lib/analysis/calls/tree.h"
 
 enum { FIGURE_COLUMNS = 28 };
 

@@ -2,7 +2,7 @@
 #include "common/base/text.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
-#include "lib/analysis/tree.h"
+#include "lib/analysis/calls/tree.h"
 
 enum { START_COLUMNS = 13, DURATION_COLUMNS = 14, NAME_COLUMNS_MIN = 32, INDENT_LEVELS_MAX = 100 };
 enum { INDENT_LEVELS_USUAL = 32 };

@@ -1,4 +1,4 @@
-#include "lib/analysis/call-view.h"
+#include "client/commands/call-view.h"
 
 #include <inttypes.h>
 

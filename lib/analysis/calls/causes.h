@@ -1,7 +1,7 @@
 /* Why one call took longer than another. */
 #pragma once
 
-#include "lib/analysis/call-profile.h"
+#include "lib/analysis/calls/paths.h"
 
 enum cause_kind {
 	CAUSE_CODE,      /* own time */

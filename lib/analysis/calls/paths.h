@@ -1,7 +1,7 @@
 /* What one call did: all that it called, merged by path. */
 #pragma once
 
-#include "lib/analysis/call-view.h"
+#include "client/commands/call-view.h"
 
 struct path_node {
 	const struct function *function;

@@ -1,9 +1,9 @@
 /* `lookback tree`: a thread's lines are gathered first, since a call's duration comes before its callees. */
 #pragma once
 
+#include "client/commands/call-view.h"
 #include "common/base/hashmap.h"
-#include "lib/analysis/call-view.h"
-#include "lib/analysis/tree-lines.h"
+#include "lib/analysis/calls/tree-lines.h"
 
 /* The tree of one thread. It has at least one line. */
 struct tree_section {

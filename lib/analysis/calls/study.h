@@ -1,7 +1,7 @@
 /* `lookback calls FUNCTION`: what was found, for printing. */
 #pragma once
 
-#include "lib/analysis/call-causes.h"
+#include "lib/analysis/calls/causes.h"
 
 struct studied_call {
 	const struct call_record *record; /* NULL if there is no such call */

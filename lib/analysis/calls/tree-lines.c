@@ -1,4 +1,4 @@
-#include "lib/analysis/tree-lines.h"
+#include "lib/analysis/calls/tree-lines.h"
 
 #include <sys/statvfs.h>
 

@@ -1,5 +1,5 @@
 /* One replay finds a function's calls, and a second what the slowest and the median did. */
-#include "lib/analysis/calls-one.h"
+#include "lib/analysis/calls/study.h"
 
 #include "client/commands/calls/command.h"
 #include "lib/analysis/near-names.h"

@@ -1,4 +1,4 @@
-#include "lib/analysis/call-causes.h"
+#include "lib/analysis/calls/causes.h"
 
 enum { SHARE_MIN = 20, EVENTS_MAX = 64 };
 

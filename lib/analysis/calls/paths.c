@@ -1,4 +1,4 @@
-#include "lib/analysis/call-profile.h"
+#include "lib/analysis/calls/paths.h"
 
 uint32_t call_profile_child(const struct call_profile *profile, uint32_t parent,
 			    const struct function *function, enum call_kind kind)

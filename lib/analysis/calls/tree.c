@@ -1,4 +1,4 @@
-#include "lib/analysis/tree.h"
+#include "lib/analysis/calls/tree.h"
 
 #include "client/commands/sampled.h"
 #include "client/heap.h"
