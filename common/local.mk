@@ -9,6 +9,7 @@ libcommon_a_SOURCES += common/base/parallel.c common/base/parallel.h
 libcommon_a_SOURCES += common/base/parse.c common/base/parse.h
 libcommon_a_SOURCES += common/base/pipeline.c common/base/pipeline.h
 libcommon_a_SOURCES += common/base/range-map.c common/base/range-map.h
+libcommon_a_SOURCES += common/base/search.h
 libcommon_a_SOURCES += common/base/temp-file.c common/base/temp-file.h
 libcommon_a_SOURCES += common/base/text.c common/base/text.h
 libcommon_a_SOURCES += common/base/util.c common/base/util.h

@@ -1,5 +1,6 @@
 #include "lib/model/private-data.h"
 
+#include "common/base/search.h"
 #include "common/format/journal/perf-journal.h"
 #include "lib/model/code.h"
 
@@ -30,20 +31,14 @@ const char *private_kind_text(enum private_kind kind)
 static bool holds_bytes_of(struct recording *recording, const struct mapping *mapping)
 {
 	const struct object *object = code_object(recording, mapping);
-	size_t low = 0, high = 0, count = 0;
+	size_t count = 0;
 	const struct object_extent *extents = object ? object_extents(object, &count) : NULL;
+	size_t at = PARTITION_POINT(i, count,
+				    extents[i].kind == EXTENT_CODE &&
+					    extents[i].offset + extents[i].size <= mapping->map->offset);
 
-	for (high = count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		const struct object_extent *extent = &extents[middle];
-
-		if (extent->kind == EXTENT_CODE && extent->offset + extent->size <= mapping->map->offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < count && extents[low].kind == EXTENT_CODE &&
-	       extents[low].offset < saturating_add(mapping->map->offset, mapping->map->size);
+	return at < count && extents[at].kind == EXTENT_CODE &&
+	       extents[at].offset < saturating_add(mapping->map->offset, mapping->map->size);
 }
 
 static void look_at_map(struct recording *recording, const struct journal_map *map,

@@ -1,7 +1,9 @@
 #include "lib/model/recording.h"
 
+#include <assert.h>
 #include <stdarg.h>
 
+#include "common/base/search.h"
 #include "common/format/archive/archive.h"
 #include "lib/model/code.h"
 #include "lib/model/samples.h"
@@ -174,30 +176,13 @@ void recording_free(struct recording *recording)
 
 size_t recording_switch_at(const struct recording_cpu *cpu, uint64_t time)
 {
-	size_t low = 0, high = cpu->switch_count;
-
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-
-		if (cpu->switches[middle].in_time <= time)
-			low = middle;
-		else
-			high = middle;
-	}
-	return low;
+	assert(cpu->switch_count > 0);
+	return PARTITION_POINT(i, cpu->switch_count - 1, cpu->switches[i + 1].in_time <= time);
 }
 
 uint64_t recording_break_after(const struct recording_cpu *cpu, uint64_t offset)
 {
-	size_t low = 0, high = cpu->break_count;
+	size_t at = PARTITION_POINT(i, cpu->break_count, cpu->breaks[i] <= offset);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (cpu->breaks[middle] <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < cpu->break_count ? cpu->breaks[low] : UINT64_MAX;
+	return at < cpu->break_count ? cpu->breaks[at] : UINT64_MAX;
 }

@@ -1,5 +1,6 @@
 #include "lib/symbols/function-bounds.h"
 
+#include "common/base/search.h"
 #include <dwarf.h>
 
 /* The one form that linkers write. */
@@ -25,6 +26,14 @@ static const struct object_extent *find_table(const struct object *object)
 	return NULL;
 }
 
+static uint64_t entry_start(const struct object_extent *table, const uint8_t *bytes, size_t index)
+{
+	struct entry entry;
+
+	memcpy(&entry, bytes + sizeof(struct header) + index * sizeof(entry), sizeof(entry));
+	return table->address + (uint64_t)(int64_t)entry.start;
+}
+
 bool function_start(struct object *object, uint64_t offset, uint64_t *start)
 {
 	const struct object_extent *code = object_code_extent(object, offset), *table = find_table(object);
@@ -40,23 +49,11 @@ bool function_start(struct object *object, uint64_t offset, uint64_t *start)
 	    header.count > (table->size - sizeof(header)) / sizeof(struct entry))
 		return false;
 
-	uint64_t address = code->address + (offset - code->offset), best = 0;
-	bool found = false;
+	uint64_t address = code->address + (offset - code->offset);
+	size_t after = PARTITION_POINT(i, header.count, entry_start(table, bytes, i) <= address);
+	uint64_t best = after ? entry_start(table, bytes, after - 1) : 0;
 
-	for (size_t low = 0, high = header.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		struct entry entry;
-
-		memcpy(&entry, bytes + sizeof(header) + middle * sizeof(entry), sizeof(entry));
-		if (table->address + (uint64_t)(int64_t)entry.start > address) {
-			high = middle;
-			continue;
-		}
-		best = table->address + (uint64_t)(int64_t)entry.start;
-		found = true;
-		low = middle + 1;
-	}
-	if (!found || best < code->address)
+	if (!after || best < code->address)
 		return false;
 	*start = code->offset + (best - code->address);
 	return true;

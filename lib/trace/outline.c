@@ -1,4 +1,5 @@
 #include "lib/trace/outline.h"
+#include "common/base/search.h"
 
 enum { OPEN_CALLS_MAX = 256 };
 
@@ -9,17 +10,9 @@ struct open_call {
 
 uint64_t next_sample_time(const struct recording_cpu *cpu, uint64_t time)
 {
-	size_t low = 0;
+	size_t at = PARTITION_POINT(i, cpu->sample_count, cpu->samples[i].origin.time <= time);
 
-	for (size_t high = cpu->sample_count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (cpu->samples[middle].origin.time <= time)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < cpu->sample_count ? cpu->samples[low].origin.time : TIME_NEVER;
+	return at < cpu->sample_count ? cpu->samples[at].origin.time : TIME_NEVER;
 }
 
 /* A retpoline's first instruction calls into itself, and its return is a jump to a function's start. */

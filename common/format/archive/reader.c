@@ -5,6 +5,7 @@
 
 #include "common/base/io.h"
 #include "common/base/parallel.h"
+#include "common/base/search.h"
 
 int archive_note_member(struct archive *archive, const struct index_member *entry, size_t data_frames)
 {
@@ -299,19 +300,10 @@ const char *archive_name(const struct archive *archive, size_t index)
 
 static const struct member *find_member(const struct archive *archive, const char *name)
 {
-	size_t low = 0, high = archive->member_count;
+	const struct member *const *members = archive->by_name;
+	size_t at = PARTITION_POINT(i, archive->member_count, strcmp(members[i]->entry.name, name) < 0);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (strcmp(archive->by_name[middle]->entry.name, name) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low == archive->member_count || !streq(archive->by_name[low]->entry.name, name))
-		return NULL;
-	return archive->by_name[low];
+	return at < archive->member_count && streq(members[at]->entry.name, name) ? members[at] : NULL;
 }
 
 uint64_t archive_member_size(const struct archive *archive, const char *name)

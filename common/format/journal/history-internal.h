@@ -3,6 +3,7 @@
 
 #include "common/base/hashmap.h"
 #include "common/base/range-map.h"
+#include "common/base/search.h"
 #include "common/format/journal/history.h"
 
 enum {
@@ -107,20 +108,6 @@ struct trust {
 	uint64_t floor;   /* what was vouched for earlier is in doubt */
 	bool loss_ahead;
 };
-
-/* The first index below count for which the condition on `index` fails. It must hold for all before. */
-#define PARTITION_POINT(index, count, condition)                                                             \
-	({                                                                                                   \
-		size_t low_ = 0, high_ = (count);                                                            \
-		while (low_ < high_) {                                                                       \
-			size_t index = low_ + (high_ - low_) / 2; /* NOLINT(bugprone-macro-parentheses) */   \
-			if (condition)                                                                       \
-				low_ = (index) + 1;                                                          \
-			else                                                                                 \
-				high_ = (index);                                                             \
-		}                                                                                            \
-		low_;                                                                                        \
-	})
 
 /* One more than the time, which leaves 0 for "never". */
 static inline uint64_t vouched_at(uint64_t time)

@@ -4,6 +4,7 @@
 
 #include "common/base/io.h"
 #include "common/base/parse.h"
+#include "common/base/search.h"
 
 #define MAGIC_ETMV4 0x4040404040404040ULL
 #define MAGIC_ETE 0x5050505050505050ULL
@@ -112,17 +113,10 @@ int perf_coresight_add_event(struct perf_coresight *coresight, const struct perf
 /* Snapshots may overlap. Of those that hold the last byte, the oldest has most of what came before. */
 static const struct perf_aux_piece *piece_with(const struct perf_ring *ring, uint64_t end)
 {
-	size_t low = 0, high = ring->piece_count;
+	const struct perf_aux_piece *pieces = ring->pieces;
+	size_t at = PARTITION_POINT(i, ring->piece_count, pieces[i].offset + pieces[i].size < end);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (ring->pieces[middle].offset + ring->pieces[middle].size < end)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < ring->piece_count && ring->pieces[low].offset < end ? &ring->pieces[low] : NULL;
+	return at < ring->piece_count && pieces[at].offset < end ? &pieces[at] : NULL;
 }
 
 static int add_stop(struct perf_lane *lane, const struct sink_stop *stop)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/base/io.h"
+#include "common/base/search.h"
 #include "common/elf/kallsyms.h"
 #include "lib/model/local-file.h"
 
@@ -181,17 +182,7 @@ int perf_kcore_open(int folder, struct perf_kcore **kcore, struct error *error)
 
 static size_t first_symbol_from(const struct perf_kcore *kcore, uint64_t address)
 {
-	size_t low = 0, high = kcore->symbol_count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (kcore->symbols[middle].address < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return PARTITION_POINT(i, kcore->symbol_count, kcore->symbols[i].address < address);
 }
 
 bool perf_kcore_has_symbol(const struct perf_kcore *kcore, const char *name, uint64_t address)

@@ -1,4 +1,5 @@
 #include "lib/trace/coresight/code.h"
+#include "common/base/search.h"
 
 enum { VERSIONS_MAX = 64 };
 
@@ -63,20 +64,12 @@ int thread_owners_init(struct thread_owners *owners, const struct recording *rec
 struct task_id thread_owners_find(const struct thread_owners *owners, int32_t tid, uint64_t time)
 {
 	const struct thread_owner wanted = {{0, tid}, time};
-	size_t low = 0, high = owners->count;
+	size_t at = PARTITION_POINT(i, owners->count, compare_owners(&owners->items[i], &wanted) <= 0);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (compare_owners(&owners->items[middle], &wanted) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low > 0 && owners->items[low - 1].task.tid == tid)
-		return owners->items[low - 1].task;
-	if (low < owners->count && owners->items[low].task.tid == tid)
-		return owners->items[low].task;
+	if (at > 0 && owners->items[at - 1].task.tid == tid)
+		return owners->items[at - 1].task;
+	if (at < owners->count && owners->items[at].task.tid == tid)
+		return owners->items[at].task;
 	return (struct task_id){tid ? TASK_UNKNOWN : 0, tid};
 }
 
