@@ -1,7 +1,6 @@
 #include "client/out-file.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <sys/stat.h>
 
 #include "common/base/io.h"
@@ -75,49 +74,6 @@ static int spare_evidence(const char *path, int successor, bool for_import, stru
 	return check_content(fd, path, for_import, error);
 }
 
-static int create_partial(struct out_file *file)
-{
-	CLEANUP(freep) char *name = NULL;
-
-	if (asprintf(&name, "%s.partial-XXXXXX", file->path) < 0) {
-		name = NULL;
-		return -ENOMEM;
-	}
-
-	int fd = mkostemp(name, O_CLOEXEC);
-
-	if (fd < 0)
-		return negative_errno();
-	file->partial = TAKE_PTR(name);
-	return fd;
-}
-
-/* Without a name where that is possible, so that an interrupted command leaves nothing behind. */
-static int create(struct out_file *file)
-{
-	CLEANUP(freep) char *copy = strdup(file->path);
-	int fd = -1;
-
-	if (copy && access("/proc/self/fd", X_OK) == 0)
-		fd = open(dirname(copy), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	return fd >= 0 ? fd : create_partial(file);
-}
-
-/* A link cannot replace a file, so it goes by way of a name that was just seen to be free. */
-static int name_partial(struct out_file *file)
-{
-	CLEANUP(closep) int placeholder = create_partial(file);
-	char source[32];
-
-	if (placeholder < 0)
-		return placeholder;
-	snprintf(source, sizeof(source), "/proc/self/fd/%d", file->fd);
-	if (unlink(file->partial) < 0 ||
-	    linkat(AT_FDCWD, source, AT_FDCWD, file->partial, AT_SYMLINK_FOLLOW) < 0)
-		return negative_errno();
-	return 0;
-}
-
 int out_file_open_text(const char *path, struct out_file *file, struct error *error)
 {
 	struct stat status;
@@ -129,22 +85,26 @@ int out_file_open_text(const char *path, struct out_file *file, struct error *er
 	}
 
 	struct out_file opened = {.path = path,
+				  .temporary = TEMP_FILE_INIT,
 				  .replaces = lstat(path, &status) < 0 || S_ISREG(status.st_mode)};
 
-	if (opened.replaces)
-		opened.fd = create(&opened);
-	else if ((r = spare_evidence(path, -1, false, error)) < 0)
-		return r;
-	else if ((opened.fd = open(path, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC)) < 0)
-		opened.fd = negative_errno();
-	if (opened.fd < 0)
-		return error_set(error, opened.fd, "cannot %s %s: %m", opened.replaces ? "create" : "open",
-				 path);
-	opened.stream = fdopen(opened.fd, "w");
-	if (!opened.stream) {
-		close(opened.fd);
-		out_file_done(&opened);
-		return error_set(error, -ENOMEM, "cannot open %s: %m", path);
+	if (opened.replaces) {
+		r = temp_file_open_for(&opened.temporary, path, 0600);
+		opened.fd = opened.temporary.fd;
+	} else {
+		if ((r = spare_evidence(path, -1, false, error)) < 0)
+			return r;
+		opened.fd = open(path, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC);
+		r = opened.fd < 0 ? negative_errno() : 0;
+	}
+	if (r >= 0 && !(opened.stream = fdopen(opened.fd, "w"))) {
+		r = -ENOMEM;
+		if (!opened.replaces)
+			close(opened.fd);
+	}
+	if (r < 0) {
+		temp_file_done(&opened.temporary);
+		return error_set(error, r, "cannot %s %s: %m", opened.replaces ? "create" : "open", path);
 	}
 	*file = opened;
 	return 0;
@@ -169,18 +129,6 @@ static int flush(struct out_file *file)
 	return file->replaces && fsync(file->fd) < 0 ? negative_errno() : 0;
 }
 
-static int put_in_place(struct out_file *file)
-{
-	int r = file->partial ? 0 : name_partial(file);
-
-	if (r < 0)
-		return r;
-	if (rename(file->partial, file->path) < 0)
-		return negative_errno();
-	free(TAKE_PTR(file->partial));
-	return 0;
-}
-
 int out_file_commit(struct out_file *file, struct error *error)
 {
 	/* main() flushes standard output, and knows that a closed pipe is no failure. */
@@ -193,7 +141,7 @@ int out_file_commit(struct out_file *file, struct error *error)
 		r = spare_evidence(file->path, file->fd, file->is_import, error);
 		if (r != 0)
 			return MIN(r, 0);
-		r = put_in_place(file);
+		r = temp_file_replace(&file->temporary, AT_FDCWD, file->path);
 	}
 	return r < 0 ? error_set(error, r, "cannot write %s: %m", file->path) : 0;
 }
@@ -202,9 +150,10 @@ void out_file_done(struct out_file *file)
 {
 	if (file->stream && file->stream != stdout)
 		fclose(file->stream);
-	if (file->partial)
-		unlink(file->partial);
-	free(file->partial);
+	if (file->replaces) {
+		file->temporary.fd = -1; /* closed with the stream */
+		temp_file_done(&file->temporary);
+	}
 	*file = (struct out_file){0};
 }
 

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/temp-file.h"
 
 /* All zeros is a closed file. Write through `stream` or `fd`, not both. */
 struct out_file {
 	FILE *stream;
 	int fd;
 	const char *path;
-	char *partial;  /* its name until it is whole, if it needs one */
+	struct temp_file temporary; /* only if it replaces */
 	bool replaces;  /* false for "-", and for a device, a pipe or a link, which are written to in place */
 	bool is_import; /* the caller's to set: it may replace an earlier import, which its inputs can make
 			   again */

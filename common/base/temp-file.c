@@ -1,72 +1,132 @@
 #include "common/base/temp-file.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <libgen.h>
+#include <sys/random.h>
 #include <sys/stat.h>
+
+#define OWN_FILES "/proc/self/fd"
 
 enum { NAME_ATTEMPTS = 100 };
 
-static int open_named(struct draft *draft, mode_t mode)
+static int create_as(struct temp_file *file, const char *name)
 {
-	char name[sizeof(draft->temporary)];
-
-	for (int attempt = 0; attempt < NAME_ATTEMPTS; attempt++) {
-		snprintf(name, sizeof(name), ".lookback-%d-%d.partial", getpid(), attempt);
-		draft->fd = openat(draft->folder_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-		if (draft->fd >= 0) {
-			memcpy(draft->temporary, name, sizeof(name));
-			return 0;
-		}
-		if (errno != EEXIST)
-			break;
-	}
-	return negative_errno();
+	file->fd = openat(file->folder_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	return file->fd < 0 ? negative_errno() : 0;
 }
 
-int draft_open(struct draft *draft, int folder_fd, mode_t mode)
-{
-	int r = 0;
-
-	draft->folder_fd = fcntl(folder_fd, F_DUPFD_CLOEXEC, 0);
-	if (draft->folder_fd < 0)
-		return negative_errno();
-	draft->fd = openat(folder_fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
-	if (draft->fd < 0)
-		r = errno == EOPNOTSUPP || errno == EISDIR ? open_named(draft, mode) : negative_errno();
-	/* Overrides the umask. Some file systems have no modes, which is no reason to lose the file. */
-	if (r == 0)
-		fchmod(draft->fd, mode);
-	return r;
-}
-
-int draft_publish(struct draft *draft, int folder_fd, const char *name)
+static int link_unnamed(const struct temp_file *file, int folder_fd, const char *path)
 {
 	char self[32];
 
-	if (!*draft->temporary) {
-		snprintf(self, sizeof(self), "/proc/self/fd/%d", draft->fd);
-		return linkat(AT_FDCWD, self, folder_fd, name, AT_SYMLINK_FOLLOW) < 0 ? negative_errno() : 0;
-	}
-	if (renameat2(draft->folder_fd, draft->temporary, folder_fd, name, RENAME_NOREPLACE) == 0) {
-		*draft->temporary = '\0';
-		return 0;
-	}
-	/* NFS lacks the flag, but a link replaces nothing either. */
-	if (errno == EINVAL && linkat(draft->folder_fd, draft->temporary, folder_fd, name, 0) == 0)
-		return 0;
-	return negative_errno();
+	snprintf(self, sizeof(self), OWN_FILES "/%d", file->fd);
+	return linkat(AT_FDCWD, self, folder_fd, path, AT_SYMLINK_FOLLOW) < 0 ? negative_errno() : 0;
 }
 
-void draft_done(struct draft *draft)
+/* Creates the file under a hidden name, or gives it one. Others may write in the folder, so it is random. */
+static int take_hidden_name(struct temp_file *file)
 {
-	closep(&draft->fd);
-	if (*draft->temporary)
-		unlinkat(draft->folder_fd, draft->temporary, 0);
-	closep(&draft->folder_fd);
-	*draft = DRAFT_INIT;
+	char name[sizeof(file->name)];
+	int r = -EEXIST;
+
+	for (unsigned attempt = 0; r == -EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
+		unsigned number;
+
+		/* Early in a boot there may be none yet. */
+		if (getrandom(&number, sizeof(number), GRND_NONBLOCK) < 0)
+			number = attempt;
+		snprintf(name, sizeof(name), ".lookback-%d-%u.partial", getpid(), number);
+		r = file->fd < 0 ? create_as(file, name) : link_unnamed(file, file->folder_fd, name);
+	}
+	if (r == 0)
+		memcpy(file->name, name, sizeof(name));
+	return r;
 }
 
-void draft_sweep(const char *folder)
+static int create(struct temp_file *file)
+{
+	/* Without /proc, as in a chroot, an unnamed file could never be named. */
+	if (access(OWN_FILES, X_OK) < 0)
+		return take_hidden_name(file);
+	file->fd = openat(file->folder_fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+	if (file->fd >= 0)
+		return 0;
+	return errno == EOPNOTSUPP || errno == EISDIR ? take_hidden_name(file) : negative_errno();
+}
+
+/* Takes over the descriptor, which is the result of a call that has just returned. */
+static int open_in(struct temp_file *file, int folder_fd, mode_t mode)
+{
+	assert(file->fd < 0 && file->folder_fd < 0);
+	file->folder_fd = folder_fd;
+
+	int r = folder_fd < 0 ? negative_errno() : create(file);
+
+	/* Some file systems have no modes, which is no reason to lose the file. */
+	if (r == 0)
+		fchmod(file->fd, mode);
+	return r;
+}
+
+int temp_file_open(struct temp_file *file, int folder_fd, mode_t mode)
+{
+	return open_in(file, fcntl(folder_fd, F_DUPFD_CLOEXEC, 0), mode);
+}
+
+int temp_file_open_for(struct temp_file *file, const char *path, mode_t mode)
+{
+	CLEANUP(freep) char *copy = strdup(path);
+
+	return copy ? open_in(file, open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC), mode) : -ENOMEM;
+}
+
+static int rename_to(struct temp_file *file, int folder_fd, const char *path, unsigned flags)
+{
+	if (renameat2(file->folder_fd, file->name, folder_fd, path, flags) < 0)
+		return negative_errno();
+	*file->name = '\0';
+	return 0;
+}
+
+int temp_file_publish(struct temp_file *file, int folder_fd, const char *path)
+{
+	assert(file->fd >= 0);
+	if (!*file->name)
+		return link_unnamed(file, folder_fd, path);
+
+	int r = rename_to(file, folder_fd, path, RENAME_NOREPLACE);
+
+	/* NFS lacks the flag, but a link replaces nothing either. */
+	if (r == -EINVAL)
+		r = linkat(file->folder_fd, file->name, folder_fd, path, 0) < 0 ? negative_errno() : 0;
+	return r;
+}
+
+int temp_file_replace(struct temp_file *file, int folder_fd, const char *path)
+{
+	assert(file->fd >= 0);
+	if (!*file->name) {
+		int r = link_unnamed(file, folder_fd, path);
+
+		/* A link cannot replace a file, and only a name can be renamed. */
+		if (r != -EEXIST || (r = take_hidden_name(file)) < 0)
+			return r;
+	}
+	return rename_to(file, folder_fd, path, 0);
+}
+
+void temp_file_done(struct temp_file *file)
+{
+	closep(&file->fd);
+	if (*file->name)
+		unlinkat(file->folder_fd, file->name, 0);
+	closep(&file->folder_fd);
+	*file = TEMP_FILE_INIT;
+}
+
+void temp_file_sweep(const char *folder)
 {
 	CLEANUP(closedirp) DIR *items = opendir(folder);
 	struct stat status;

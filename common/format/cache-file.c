@@ -23,20 +23,18 @@ int cache_seal_check(int fd, uint64_t frames_size, uint64_t frames_checksum, con
 	return r < 0 ? r : memcmp(&found, &expected, sizeof(found)) == 0 ? 0 : -EBADMSG;
 }
 
-const char *cache_file_path(char out[static PATH_MAX], const char *folder, const struct digest *digest,
-			    const char *suffix)
+const char *cache_file_path(char out[static PATH_MAX], const char *folder, const struct digest *digest)
 {
 	char hex[2 * DIGEST_SIZE + 1];
 
-	snprintf(out, PATH_MAX, "%s/%s%s", folder, text_hex(hex, digest->bytes, DIGEST_SIZE), suffix);
+	snprintf(out, PATH_MAX, "%s/%s" CACHE_FILE_SUFFIX, folder, text_hex(hex, digest->bytes, DIGEST_SIZE));
 	return out;
 }
 
 int cache_file_open(const char *folder, const struct digest *digest)
 {
 	char path[PATH_MAX];
-	int fd = open(cache_file_path(path, folder, digest, CACHE_FILE_SUFFIX),
-		      O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	int fd = open(cache_file_path(path, folder, digest), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 
 	return fd < 0 ? negative_errno() : fd;
 }

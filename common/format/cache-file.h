@@ -19,8 +19,7 @@ struct cache_seal cache_seal_of(uint64_t frames_checksum, const struct digest *d
 int cache_seal_check(int fd, uint64_t frames_size, uint64_t frames_checksum, const struct digest *digest);
 
 /* Returns out. */
-const char *cache_file_path(char out[static PATH_MAX], const char *folder, const struct digest *digest,
-			    const char *suffix);
+const char *cache_file_path(char out[static PATH_MAX], const char *folder, const struct digest *digest);
 int cache_file_open(const char *folder, const struct digest *digest);
 /* Reads the frames into an empty buffer, and checks them. */
 int cache_file_read(const char *folder, const struct digest *digest, struct buffer *frames);

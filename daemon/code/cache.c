@@ -8,6 +8,7 @@
 #include "common/base/hashmap.h"
 #include "common/base/io.h"
 #include "common/base/parse.h"
+#include "common/base/temp-file.h"
 #include "common/base/text.h"
 #include "common/format/archive/archive.h"
 #include "common/format/cache-file.h"
@@ -15,7 +16,6 @@
 #include "daemon/sys/clock.h"
 #include "daemon/sys/log.h"
 
-#define PARTIAL_SUFFIX ".tmp"
 /* Finding out what is mapped means replaying the journal, so the answer is used for this long. */
 #define LIVE_MARK_LIFE (2 * NSEC_PER_SEC)
 
@@ -53,8 +53,7 @@ struct cache {
 
 DEFINE_CLEANUP(XXH3_state_t *, XXH3_freeState)
 
-#define ENTRY_PATH(cache, digest, suffix)                                                                    \
-	cache_file_path((char[PATH_MAX]){0}, (cache)->path, (digest), (suffix))
+#define ENTRY_PATH(cache, digest) cache_file_path((char[PATH_MAX]){0}, (cache)->path, (digest))
 
 static struct entry *find(const struct cache *cache, const struct digest *digest)
 {
@@ -98,7 +97,7 @@ static void drop(struct cache *cache, struct entry *entry)
 	if (entry->frames)
 		free_frames(cache, entry);
 	else
-		unlink(ENTRY_PATH(cache, &entry->digest, CACHE_FILE_SUFFIX));
+		unlink(ENTRY_PATH(cache, &entry->digest));
 	__atomic_sub_fetch(&cache->bytes, blocks_size(entry), __ATOMIC_RELAXED);
 	__atomic_sub_fetch(&cache->count, 1, __ATOMIC_RELAXED);
 	free(hashmap_remove(&cache->entries, digest_key(&entry->digest)));
@@ -277,16 +276,13 @@ static int write_sealed(struct cache *cache, const struct entry *entry, int from
 /* Synced only later: a file that a crash cuts short fails its check, and is copied again. */
 static int write_file(struct cache *cache, const struct entry *entry, int from)
 {
-	const char *partial = ENTRY_PATH(cache, &entry->digest, PARTIAL_SUFFIX);
-	CLEANUP(closep) int out = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	int r = out < 0 ? negative_errno() : write_sealed(cache, entry, from, out);
+	const char *path = ENTRY_PATH(cache, &entry->digest);
+	CLEANUP(temp_file_done) struct temp_file file = TEMP_FILE_INIT;
+	int r = temp_file_open_for(&file, path, 0600);
 
-	if (r >= 0 && rename(partial, ENTRY_PATH(cache, &entry->digest, CACHE_FILE_SUFFIX)) < 0)
-		r = negative_errno();
-	if (r < 0) {
-		unlink(partial);
+	if (r < 0 || (r = write_sealed(cache, entry, from, file.fd)) < 0 ||
+	    (r = temp_file_replace(&file, AT_FDCWD, path)) < 0)
 		return r;
-	}
 	if (cache->unsynced.size < ENTRIES_MAX * sizeof(entry->digest))
 		(void)buffer_append(&cache->unsynced, &entry->digest, sizeof(entry->digest));
 	chore_wake(&cache->syncer);
@@ -301,7 +297,7 @@ static int add_to_disk(struct cache *cache, const struct entry *entry, int fd)
 	int r = write_file(cache, entry, fd);
 
 	if (r >= 0 && (r = insert(cache, entry)) < 0)
-		unlink(ENTRY_PATH(cache, &entry->digest, CACHE_FILE_SUFFIX));
+		unlink(ENTRY_PATH(cache, &entry->digest));
 	return r;
 }
 
@@ -446,8 +442,6 @@ static void adopt(struct cache *cache, int directory, const char *name)
 	if (parse_hex(hex, entry.digest.bytes, DIGEST_SIZE) < 0 ||
 	    !streq(hex, text_hex(canonical, entry.digest.bytes, DIGEST_SIZE)))
 		return;
-	if (streq(name + HEX_SIZE, PARTIAL_SUFFIX))
-		unlinkat(directory, name, 0);
 	if (!streq(name + HEX_SIZE, CACHE_FILE_SUFFIX) ||
 	    fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
 		return;
@@ -479,6 +473,7 @@ int cache_new(const char *path, struct cache_limits limits, cache_live_function 
 	cache_set_limits(cache, limits);
 	cache->live = live;
 	cache->context = context;
+	temp_file_sweep(path);
 	for (struct dirent *file; (file = readdir(directory));)
 		adopt(cache, dirfd(directory), file->d_name);
 	cache_trim(cache);

@@ -140,7 +140,7 @@ static int take_folder(struct store *store, struct error *error)
 	if (store->mode == STORE_OWNED) {
 		if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
 			return error_set(error, -EBUSY, "another lookbackd uses the store %s", store->path);
-		draft_sweep(store->path);
+		temp_file_sweep(store->path);
 	}
 	if (store->mode != STORE_SHARED &&
 	    fgetxattr(fd, SEQUENCE_ATTRIBUTE, &sequence, sizeof(sequence)) == sizeof(sequence))
@@ -404,7 +404,7 @@ static bool make_room(struct store *store, const struct store_request *request,
 	return rotation_make_room(&inventory.rotation, written < size ? size - written : size);
 }
 
-static int publish(struct store *store, struct draft *draft, struct snapshot_name *name,
+static int publish(struct store *store, struct temp_file *temporary, struct snapshot_name *name,
 		   struct stored_file *file, struct error *error)
 {
 	int r = take_folder(store, error);
@@ -418,7 +418,8 @@ static int publish(struct store *store, struct draft *draft, struct snapshot_nam
 	r = -EEXIST;
 	for (int attempt = 0; r == -EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
 		numbered.sequence++;
-		r = draft_publish(draft, store->folder_fd, snapshot_name_format(file->name, &numbered));
+		r = temp_file_publish(temporary, store->folder_fd,
+				      snapshot_name_format(file->name, &numbered));
 	}
 	if (r < 0)
 		return error_set(error, r, "cannot name it: %m");
@@ -426,7 +427,7 @@ static int publish(struct store *store, struct draft *draft, struct snapshot_nam
 	store->sequence = name->sequence;
 	snprintf(file->path, sizeof(file->path), "%s/%s", store->path, file->name);
 	if (store->mode != STORE_SHARED) {
-		fsetxattr(draft->fd, NAME_ATTRIBUTE, file->name, strlen(file->name), 0);
+		fsetxattr(temporary->fd, NAME_ATTRIBUTE, file->name, strlen(file->name), 0);
 		fsetxattr(store->folder_fd, SEQUENCE_ATTRIBUTE, &store->sequence, sizeof(store->sequence), 0);
 	}
 	if (fsync(store->folder_fd) < 0 && errno != EINVAL)
@@ -438,25 +439,25 @@ static int publish(struct store *store, struct draft *draft, struct snapshot_nam
 static int write_once(struct store *store, const struct store_request *request, struct snapshot_name *name,
 		      struct stored_file *file, struct error *error)
 {
-	CLEANUP(draft_done) struct draft draft = DRAFT_INIT;
+	CLEANUP(temp_file_done) struct temp_file temporary = TEMP_FILE_INIT;
 	const struct incident incident = request->incident;
 	struct stat status;
-	int r = draft_open(&draft, store->folder_fd, FILE_MODE);
+	int r = temp_file_open(&temporary, store->folder_fd, FILE_MODE);
 
 	if (r < 0)
 		return error_set(error, r, "%m");
-	give_to_readers(store, draft.fd);
+	give_to_readers(store, temporary.fd);
 	if (incident.id)
-		fsetxattr(draft.fd, INCIDENT_ATTRIBUTE, &incident, sizeof(incident), 0);
-	r = request->write(request->context, draft.fd, &file->size, error);
-	if (fstat(draft.fd, &status) < 0)
+		fsetxattr(temporary.fd, INCIDENT_ATTRIBUTE, &incident, sizeof(incident), 0);
+	r = request->write(request->context, temporary.fd, &file->size, error);
+	if (fstat(temporary.fd, &status) < 0)
 		return error_set(error, negative_errno(), "%m");
 	file->size = status.st_size;
 	if (r < 0)
 		return r;
-	if (fsync(draft.fd) < 0)
+	if (fsync(temporary.fd) < 0)
 		return error_set(error, negative_errno(), "%m");
-	return publish(store, &draft, name, file, error);
+	return publish(store, &temporary, name, file, error);
 }
 
 int store_write(struct store *store, const struct store_request *request, struct stored_file *file,

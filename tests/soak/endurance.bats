@@ -27,7 +27,7 @@ setup() {
 	wait_until has_caught_up
 	take_snapshots 1
 	stop_daemon
-	[[ -z $(find "$STORE" -mindepth 1 ! -name '*.lbk') && -z $(find "$CACHE" -name '*.tmp') ]]
+	[[ -z $(find "$STORE" -mindepth 1 ! -name '*.lbk') && -z $(find "$CACHE" -name '*.partial') ]]
 	[[ $(find "$STORE" -name '*.lbk' | wc -l) == 5 ]]
 	for file in "$STORE"/*.lbk; do
 		lookback check "$file"
