@@ -1,5 +1,6 @@
 #include "common/format/snapshot-writer.h"
 
+#include <assert.h>
 #include <openssl/sha.h>
 
 #include "common/base/text.h"
@@ -74,66 +75,116 @@ int snapshot_add_frames(struct snapshot_parts *parts, struct buffer *frames,
 	return keep_image(parts, frames, digest, true);
 }
 
-static int write_manifest(const struct manifest *manifest, struct archive_writer *writer)
+struct snapshot_writer {
+	struct archive_writer *archive;
+};
+
+static int write_manifest(const struct manifest *manifest, struct archive_writer *archive)
 {
-	struct manifest signed_manifest = *manifest;
-	char name[] = "lookback " PACKAGE_VERSION;
-
-	signed_manifest.writer = name;
-
-	json_auto_t *json = manifest_to_json(&signed_manifest);
+	json_auto_t *json = manifest_to_json(manifest);
 	CLEANUP(freep) char *text = json ? text_json_dumps(json, JSON_INDENT(1)) : NULL;
 
 	if (!text)
 		return -ENOMEM;
 	return strlen(text) > MANIFEST_SIZE_MAX ? -EFBIG
-						: archive_add(writer, MANIFEST_MEMBER, text, strlen(text));
+						: archive_add(archive, MANIFEST_MEMBER, text, strlen(text));
+}
+
+int snapshot_writer_new(int fd, const struct manifest *manifest, const struct buffer *journal,
+			struct snapshot_writer **result)
+{
+	CLEANUP(snapshot_writer_freep) struct snapshot_writer *writer = calloc(1, sizeof(*writer));
+	int r = writer ? archive_writer_new(fd, manifest->trigger.wall_time / NSEC_PER_SEC, &writer->archive)
+		       : -ENOMEM;
+
+	if (r < 0 || (r = write_manifest(manifest, writer->archive)) < 0 ||
+	    (r = archive_add(writer->archive, JOURNAL_MEMBER, journal->data, journal->size)) < 0)
+		return r;
+	*result = TAKE_PTR(writer);
+	return 0;
+}
+
+int snapshot_writer_add_stream(struct snapshot_writer *writer, const struct cpu_info *cpu,
+			       enum stream_kind kind, const void *bytes, size_t size)
+{
+	char name[32];
+
+	assert(cpu->streams[kind].present);
+	return archive_add(writer->archive, stream_member(name, cpu->cpu, kind), bytes, size);
+}
+
+int snapshot_writer_add_image(struct snapshot_writer *writer, const uint8_t digest[static DIGEST_SIZE],
+			      const struct buffer *frames)
+{
+	char name[sizeof(CODE_MEMBER_PREFIX) + 2 * (size_t)DIGEST_SIZE] = CODE_MEMBER_PREFIX;
+
+	text_hex(name + strlen(name), digest, DIGEST_SIZE);
+	return archive_add_frames(writer->archive, name, frames->data, frames->size);
+}
+
+int snapshot_writer_add_selftest(struct snapshot_writer *writer, const char *report)
+{
+	return archive_add(writer->archive, "selftest.json", report, strlen(report));
+}
+
+int snapshot_writer_finish(struct snapshot_writer *writer, uint64_t *size)
+{
+	int r = archive_finish(writer->archive);
+
+	if (r >= 0 && size)
+		*size = archive_written(writer->archive);
+	return r;
+}
+
+void snapshot_writer_free(struct snapshot_writer *writer)
+{
+	if (writer)
+		archive_writer_free(writer->archive);
+	free(writer);
 }
 
 static int write_streams(const struct cpu_info *cpu, const struct snapshot_streams *streams,
-			 struct archive_writer *writer)
+			 struct snapshot_writer *writer)
 {
-	char name[32];
 	int r = 0;
 
 	for (enum stream_kind kind = 0; kind < STREAM_KINDS && r >= 0; kind++)
 		if (cpu->streams[kind].present)
-			r = archive_add(writer, stream_member(name, cpu->cpu, kind), streams->of[kind].data,
-					streams->of[kind].size);
+			r = snapshot_writer_add_stream(writer, cpu, kind, streams->of[kind].data,
+						       streams->of[kind].size);
 	return r;
 }
 
-static int write_image(const struct snapshot_image *image, struct archive_writer *writer)
+static int write_image(const struct snapshot_image *image, struct snapshot_writer *writer)
 {
-	char name[sizeof(CODE_MEMBER_PREFIX) + 2 * (size_t)DIGEST_SIZE] = CODE_MEMBER_PREFIX;
 	CLEANUP(buffer_done) struct buffer made = {0};
-	const struct buffer *frames = image->compressed ? &image->bytes : &made;
 	int r = image->compressed
 			? 0
 			: archive_compress(image->bytes.data, image->bytes.size, IMAGE_LEVEL, &made);
 
-	text_hex(name + strlen(name), image->digest, DIGEST_SIZE);
-	return r < 0 ? r : archive_add_frames(writer, name, frames->data, frames->size);
+	return r < 0 ? r
+		     : snapshot_writer_add_image(writer, image->digest,
+						 image->compressed ? &image->bytes : &made);
 }
 
 int snapshot_write(const struct snapshot_parts *parts, int fd, struct error *error)
 {
-	const struct manifest *manifest = &parts->manifest;
-	CLEANUP(archive_writer_freep) struct archive_writer *writer = NULL;
-	int r = archive_writer_new(fd, manifest->trigger.wall_time / NSEC_PER_SEC, &writer);
+	CLEANUP(snapshot_writer_freep) struct snapshot_writer *writer = NULL;
+	struct manifest manifest = parts->manifest;
+	char name[] = "lookback " PACKAGE_VERSION;
 
-	if (r >= 0)
-		r = write_manifest(manifest, writer);
+	manifest.writer = name;
+
+	int r = snapshot_writer_new(fd, &manifest, &parts->journal, &writer);
+
 	if (r >= 0 && parts->selftest)
-		r = archive_add(writer, "selftest.json", parts->selftest, strlen(parts->selftest));
-	if (r >= 0)
-		r = archive_add(writer, JOURNAL_MEMBER, parts->journal.data, parts->journal.size);
-	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++)
-		r = write_streams(&manifest->cpus[i], &parts->streams[i], writer);
+		r = snapshot_writer_add_selftest(writer, parts->selftest);
+	for (size_t i = 0; i < manifest.cpu_count && r >= 0; i++)
+		r = write_streams(&manifest.cpus[i], &parts->streams[i], writer);
 	for (size_t i = 0; i < parts->image_count && r >= 0; i++)
 		r = write_image(&parts->images[i], writer);
 	if (r >= 0)
-		r = archive_finish(writer);
+		r = snapshot_writer_finish(writer, NULL);
 	return r < 0 ? error_set(error, r, "cannot write the snapshot: %m") : 0;
 }
 

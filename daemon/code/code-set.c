@@ -350,20 +350,11 @@ const struct buffer *code_set_journal(const struct code_set *set)
 	return &set->journal;
 }
 
-static int write_object(struct archive_writer *writer, const struct digest *digest,
-			const struct buffer *frames)
+int code_set_write_objects(struct code_set *set, struct snapshot_writer *writer)
 {
-	char name[sizeof(CODE_MEMBER_PREFIX) + 2 * sizeof(digest->bytes)] = CODE_MEMBER_PREFIX;
-
-	text_hex(name + strlen(name), digest->bytes, DIGEST_SIZE);
-	return archive_add_frames(writer, name, frames->data, frames->size);
-}
-
-int code_set_write_objects(struct code_set *set, struct archive_writer *writer)
-{
-	int r = set->kernel.frames.size
-			? write_object(writer, &set->kernel.result.digest, &set->kernel.frames)
-			: 0;
+	int r = set->kernel.frames.size ? snapshot_writer_add_image(writer, set->kernel.result.digest.bytes,
+								    &set->kernel.frames)
+					: 0;
 
 	for (size_t i = 0; i < set->object_count && r >= 0; i++) {
 		CLEANUP(buffer_done) struct buffer frames = {0};
@@ -375,7 +366,7 @@ int code_set_write_objects(struct code_set *set, struct archive_writer *writer)
 				"an object is left out of the snapshot: cannot read it from the cache: %s",
 				strerror(-lost));
 		else
-			r = write_object(writer, &set->objects[i], &frames);
+			r = snapshot_writer_add_image(writer, set->objects[i].bytes, &frames);
 	}
 	return r;
 }

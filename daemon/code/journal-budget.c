@@ -1,6 +1,7 @@
 #include "daemon/code/journal-budget.h"
 
 #include "common/base/hashmap.h"
+#include "common/format/archive/archive.h"
 
 /* Each leaves a quarter of the time that the one before left. */
 enum { HORIZON_MOVES = 6 };

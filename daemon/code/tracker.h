@@ -6,9 +6,9 @@
 
 #include <jansson.h>
 
-#include "common/format/archive/archive.h"
 #include "common/format/journal/code-uses.h"
 #include "common/format/ring-mark.h"
+#include "common/format/snapshot-writer.h"
 #include "daemon/sys/machine.h"
 
 struct tracker_settings {
@@ -67,6 +67,6 @@ struct code_set;
 int tracker_collect(struct tracker *tracker, const struct code_request *request, struct manifest *manifest,
 		    struct code_set **set, struct error *error);
 const struct buffer *code_set_journal(const struct code_set *set);
-int code_set_write_objects(struct code_set *set, struct archive_writer *writer);
+int code_set_write_objects(struct code_set *set, struct snapshot_writer *writer);
 void code_set_free(struct code_set *set);
 DEFINE_CLEANUP(struct code_set *, code_set_free)

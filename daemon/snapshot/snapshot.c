@@ -4,6 +4,7 @@
 
 #include "common/base/io.h"
 #include "common/base/text.h"
+#include "common/format/archive/archive.h"
 #include "common/format/journal/call-chain.h"
 #include "daemon/snapshot/health.h"
 #include "daemon/sys/clock.h"
@@ -262,28 +263,17 @@ static int sift_chains(struct snapshot *snapshot)
 	return 0;
 }
 
-static int write_manifest(const struct manifest *manifest, struct archive_writer *writer)
-{
-	json_t *json = manifest_to_json(manifest);
-	CLEANUP(freep) char *text = json ? text_json_dumps(json, JSON_INDENT(1)) : NULL;
-
-	json_decref(json);
-	return text ? archive_add(writer, MANIFEST_MEMBER, text, strlen(text)) : -ENOMEM;
-}
-
-static int write_rings(const struct snapshot *snapshot, struct archive_writer *writer)
+static int write_rings(const struct snapshot *snapshot, struct snapshot_writer *writer)
 {
 	const struct capture *capture = snapshot->context->capture;
-	char name[32];
 	int r = 0;
 
 	for (size_t i = 0; i < stream_count(capture) && r >= 0; i++) {
 		const struct ring_copy *copy = stream_at(capture, i);
-		int cpu = snapshot->manifest.cpus[i / STREAM_KINDS].cpu;
+		const struct cpu_info *cpu = &snapshot->manifest.cpus[i / STREAM_KINDS];
 
 		if (copy)
-			r = archive_add(writer, stream_member(name, cpu, i % STREAM_KINDS), copy->data,
-					copy->size);
+			r = snapshot_writer_add_stream(writer, cpu, i % STREAM_KINDS, copy->data, copy->size);
 	}
 	return r;
 }
@@ -293,22 +283,17 @@ static int write_file(void *argument, int fd, uint64_t *size, struct error *erro
 	const struct snapshot *snapshot = argument;
 	const struct buffer *journal = code_set_journal(snapshot->code);
 	uint64_t limit = snapshot->context->max_snapshot;
-	CLEANUP(archive_writer_freep) struct archive_writer *writer = NULL;
-	int r = archive_writer_new(fd, snapshot->trigger->wall_time / NSEC_PER_SEC, &writer);
+	CLEANUP(snapshot_writer_freep) struct snapshot_writer *writer = NULL;
+	int r = snapshot_writer_new(fd, &snapshot->manifest, journal, &writer);
 
-	if (r >= 0)
-		r = write_manifest(&snapshot->manifest, writer);
-	if (r >= 0)
-		r = archive_add(writer, JOURNAL_MEMBER, journal->data, journal->size);
 	if (r >= 0)
 		r = write_rings(snapshot, writer);
 	if (r >= 0)
 		r = code_set_write_objects(snapshot->code, writer);
 	if (r >= 0)
-		r = archive_finish(writer);
+		r = snapshot_writer_finish(writer, size);
 	if (r < 0)
 		return error_set(error, r, "%m");
-	*size = archive_written(writer);
 	if (limit && *size > limit)
 		return error_set(error, -EMSGSIZE, "it would take %s, and MaxSnapshot is %s",
 				 TEXT_SIZE(*size), TEXT_SIZE(limit));

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
+#include "common/format/archive/archive.h"
 #include "daemon/sys/clock.h"
 #include "daemon/triggers/queue.h"
 

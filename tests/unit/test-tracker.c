@@ -11,6 +11,7 @@
 
 #include "common/base/io.h"
 #include "common/base/text.h"
+#include "common/format/archive/archive.h"
 #include "common/format/digest.h"
 #include "common/format/object.h"
 #include "daemon/code/tracker.h"
@@ -103,19 +104,15 @@ static void take_snapshot(int32_t pid, uint64_t size_limit)
 	struct time_span window = {0, perf_clock_now()};
 	struct code_request request = {window, &(struct code_use){pid, 0, window}, 1, window.until + PATIENCE,
 				       .size_limit = size_limit};
-	CLEANUP(archive_writer_freep) struct archive_writer *writer = NULL;
+	CLEANUP(snapshot_writer_freep) struct snapshot_writer *writer = NULL;
 	CLEANUP(code_set_freep) struct code_set *set = NULL;
 
 	drop_snapshot();
 	taken.fd = memfd_create("snapshot", MFD_CLOEXEC);
 	assert_int_equal(tracker_collect(tracker, &request, &taken.manifest, &set, NULL), 0);
-	assert_int_equal(archive_writer_new(taken.fd, 0, &writer), 0);
-	assert_int_equal(archive_add(writer, MANIFEST_MEMBER, "{}", 2), 0);
-	assert_int_equal(
-		archive_add(writer, JOURNAL_MEMBER, code_set_journal(set)->data, code_set_journal(set)->size),
-		0);
+	assert_int_equal(snapshot_writer_new(taken.fd, &taken.manifest, code_set_journal(set), &writer), 0);
 	assert_int_equal(code_set_write_objects(set, writer), 0);
-	assert_int_equal(archive_finish(writer), 0);
+	assert_int_equal(snapshot_writer_finish(writer, NULL), 0);
 	assert_int_equal(archive_open(taken.fd, &taken.archive, NULL), 0);
 	assert_int_equal(archive_member(taken.archive, JOURNAL_MEMBER, &taken.journal), 0);
 	assert_int_equal(blob_load(taken.journal, 0, taken.journal->size), 0);
