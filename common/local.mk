@@ -18,6 +18,7 @@ libcommon_a_SOURCES += common/elf/filter-event.c common/elf/filter-event.h
 libcommon_a_SOURCES += common/elf/image.c common/elf/image.h
 libcommon_a_SOURCES += common/elf/its-thunks.c common/elf/its-thunks.h
 libcommon_a_SOURCES += common/elf/kallsyms.c common/elf/kallsyms.h
+libcommon_a_SOURCES += common/elf/kcore.c common/elf/kcore.h
 libcommon_a_SOURCES += common/elf/kernel-part.c common/elf/kernel-part.h
 libcommon_a_SOURCES += common/elf/kernel-types.c common/elf/kernel-types.h
 libcommon_a_SOURCES += common/elf/plt.c

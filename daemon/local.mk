@@ -26,7 +26,6 @@ libdaemon_a_SOURCES += daemon/code/kernel/copy.c daemon/code/kernel/copy.h
 libdaemon_a_SOURCES += daemon/code/kernel/generated.c daemon/code/kernel/generated.h
 libdaemon_a_SOURCES += daemon/code/kernel/hidden-bpf.c daemon/code/kernel/hidden-bpf.h
 libdaemon_a_SOURCES += daemon/code/kernel/image.c daemon/code/kernel/image.h
-libdaemon_a_SOURCES += daemon/code/kernel/kcore.c daemon/code/kernel/kcore.h
 libdaemon_a_SOURCES += daemon/code/kernel/modules.c daemon/code/kernel/modules.h
 libdaemon_a_SOURCES += daemon/code/kernel/notes.c daemon/code/kernel/notes.h
 libdaemon_a_SOURCES += daemon/code/kernel/scan.c daemon/code/kernel/scan.h

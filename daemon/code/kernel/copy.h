@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/elf/its-thunks.h"
+#include "common/elf/kcore.h"
 #include "daemon/code/cache.h"
-#include "daemon/code/kernel/kcore.h"
 #include "daemon/code/kernel/scan.h"
 #include "daemon/sideband/kernel-layout.h"
 #include "daemon/sideband/live-journal.h"

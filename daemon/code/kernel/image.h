@@ -7,9 +7,9 @@
  */
 #pragma once
 
+#include "common/elf/kcore.h"
 #include "common/format/digest.h"
 #include "common/format/object.h"
-#include "daemon/code/kernel/kcore.h"
 
 struct kernel_image;
 

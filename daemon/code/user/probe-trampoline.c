@@ -1,7 +1,7 @@
 #include "daemon/code/user/probe-trampoline.h"
 
 #include "common/elf/kallsyms.h"
-#include "daemon/code/kernel/kcore.h"
+#include "common/elf/kcore.h"
 
 #define ENTRY_SYMBOL "uretprobe_trampoline_entry"
 #define END_SYMBOL "uretprobe_trampoline_end"

@@ -1,4 +1,4 @@
-#include "daemon/code/kernel/kcore.h"
+#include "common/elf/kcore.h"
 
 #include <elf.h>
 #include <fcntl.h>
