@@ -19,6 +19,7 @@ libcommon_a_SOURCES += common/elf/image.c common/elf/image.h
 libcommon_a_SOURCES += common/elf/its-thunks.c common/elf/its-thunks.h
 libcommon_a_SOURCES += common/elf/kallsyms.c common/elf/kallsyms.h
 libcommon_a_SOURCES += common/elf/kcore.c common/elf/kcore.h
+libcommon_a_SOURCES += common/elf/kernel-memory.c common/elf/kernel-memory.h
 libcommon_a_SOURCES += common/elf/kernel-part.c common/elf/kernel-part.h
 libcommon_a_SOURCES += common/elf/kernel-types.c common/elf/kernel-types.h
 libcommon_a_SOURCES += common/elf/plt.c

@@ -5,18 +5,13 @@
  */
 #pragma once
 
-#include "common/elf/kernel-part.h"
+#include "common/elf/kernel-memory.h"
 
 /* A page's mapping is named after its owner: a module, or the kernel proper. */
 #define ITS_THUNKS_SUFFIX ".its_thunks"
 #define ITS_KERNEL_OWNER "vmlinux"
 
 enum { ITS_PAGE_SIZE = 4096, ITS_NAME_SIZE = MODULE_NAME_SIZE + sizeof(ITS_THUNKS_SUFFIX) };
-
-struct kernel_memory {
-	int (*read)(void *source, uint64_t address, void *bytes, size_t size);
-	void *source;
-};
 
 /* All zeros is an empty one. */
 struct its_pages {

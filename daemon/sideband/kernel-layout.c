@@ -46,13 +46,6 @@ static void find_tasks(const struct btf *types, struct kernel_layout *layout)
 
 void kernel_layout_read(struct kernel_layout *layout)
 {
-	const struct member_query symbols[] = {
-		{"bpf_ksym.lnode", &layout->bpf_symbol.node},
-		{"bpf_ksym.name", &layout->bpf_symbol.name},
-		{"bpf_ksym.start", &layout->bpf_symbol.start},
-		{"bpf_ksym.end", &layout->bpf_symbol.end},
-		{0},
-	};
 	const struct member_query programs[] = {
 		{"bpf_prog.type", &layout->bpf_program.type},
 		{"bpf_prog.bpf_func", &layout->bpf_program.entry},
@@ -71,8 +64,7 @@ void kernel_layout_read(struct kernel_layout *layout)
 				 !mitigation_says("spectre_v2", "Retpolines");
 	if (!kernel_find_module_texts(types, layout->module_texts))
 		memset(layout->module_texts, 0, sizeof(layout->module_texts));
-	if (kernel_find_members(types, symbols))
-		memset(&layout->bpf_symbol, 0, sizeof(layout->bpf_symbol));
+	kernel_find_bpf_symbol(types, &layout->bpf_symbol);
 	if (kernel_find_members(types, programs))
 		memset(&layout->bpf_program, 0, sizeof(layout->bpf_program));
 	find_tasks(types, layout);

@@ -2,7 +2,7 @@
  * size of 0. */
 #pragma once
 
-#include "common/elf/kernel-types.h"
+#include "common/elf/kernel-memory.h"
 
 struct task_members {
 	struct member pid, tid, leader, thread_pid, css_set; /* of task_struct */
@@ -14,9 +14,7 @@ struct task_members {
 struct kernel_layout {
 	bool has_its_thunks;
 	struct module_text_members module_texts[MODULE_TEXTS];
-	struct {
-		struct member node, name, start, end;
-	} bpf_symbol;
+	struct bpf_symbol_members bpf_symbol;
 	struct {
 		struct member type, entry, size;
 		struct member pack_node, pack_memory;

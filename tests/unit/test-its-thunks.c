@@ -49,7 +49,7 @@ static unsigned found_pages(void)
 	unsigned found = 0;
 
 	for (int again = 0; again < 2; again++)
-		assert_int_equal(its_thunks_find(&(struct kernel_memory){read_memory, NULL}, &part, &pages),
+		assert_int_equal(its_thunks_find(&(struct kernel_memory){.read = read_memory}, &part, &pages),
 				 0);
 	for (size_t i = 0; i < pages.count; i++)
 		found += 1U << (pages.addresses[i] - AREA) / PAGE;

@@ -1,6 +1,7 @@
 /* A journal that is cut to fit MaxSnapshot gives the same answers, or none. */
 #include "tests/unit/journal-builder.h"
 
+#include "common/format/archive/archive.h"
 #include "daemon/code/journal-budget.h"
 
 enum { PAGE = 4096, PAGES = 4000, PROCESSES = 8, RECORDS = 6000, USES = 100 };

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <poll.h>
 
+#include "common/base/io.h"
 #include "common/format/archive/archive.h"
 #include "daemon/code/kernel/generated.h"
 #include "daemon/code/kernel/hidden-bpf.h"
@@ -46,6 +47,15 @@ struct kernel_code {
 	int symbols_error;
 	_Atomic int kcore_error;
 };
+
+/* Whether lockdown is why kcore cannot be opened. */
+static bool kcore_is_locked_down(void)
+{
+	char levels[64];
+
+	return read_line(levels, sizeof(levels), "/sys/kernel/security/lockdown") >= 0 &&
+	       strstr(levels, "[confidentiality]");
+}
 
 static void open_kcore(struct kernel_code *code, enum kernel_need need)
 {

@@ -12,17 +12,15 @@
 
 const struct object_info kernel_object_info = {.machine = MACHINE, .word_size = sizeof(long)};
 
-static int read_kcore(void *kcore, uint64_t address, void *bytes, size_t size)
-{
-	return kcore_read(kcore, address, bytes, size);
-}
-
 int kernel_copier_find_thunks(const struct kernel_copier *copier, const struct kernel_part *text,
 			      struct its_pages *pages)
 {
 	if (copier->text != CODE_COPIED || !copier->layout.has_its_thunks)
 		return 0;
-	return its_thunks_find(&(struct kernel_memory){read_kcore, copier->kcore}, text, pages);
+
+	const struct kernel_memory memory = kcore_memory(copier->kcore);
+
+	return its_thunks_find(&memory, text, pages);
 }
 
 void kernel_copy_read(const struct kernel_copier *copier, struct kernel_copy *copy)

@@ -3,6 +3,7 @@
 #include "common/base/io.h"
 #include "common/base/parse.h"
 #include "common/elf/filter-event.h"
+#include "daemon/sys/machine.h"
 
 #if defined(__aarch64__)
 #define TRAP 0xd4202000
@@ -12,69 +13,40 @@
 
 /* A program starts a chunk with two words: its size, and a trap. Free chunks hold only traps. */
 enum { CHUNK_SIZE = 64, PACK_SIZE_FOR_EACH_NODE = 2 * MIB };
-enum { WALK_ATTEMPTS = 5, LIST_MAX = 262144, NAME_SIZE = 512 };
+enum { WALK_ATTEMPTS = 5, PACKS_MAX = 262144 };
 
 struct search {
-	const struct kcore *kcore;
-	const struct kernel_layout *layout;
+	const struct kernel_copier *copier;
 	struct kernel_scan *scan;
 	size_t named_count; /* of the scan's parts, which come first */
+	size_t pack_size;
 };
 
-static uint64_t pointer_at(const struct search *search, uint64_t address)
+/* The kernel's lists change as they are read, and a walk that meets a change must start again. */
+static int walk_until_steady(struct search *search,
+			     int (*walk)(const struct kernel_memory *memory, struct search *search))
 {
-	return kcore_value(search->kcore, address, (struct member){0, sizeof(uint64_t)});
-}
+	const struct kernel_memory memory = kcore_memory(search->copier->kcore);
+	int r = -ENODATA;
 
-/* The list changes as it is read. What was read of an entry holds if the next one still links back to it. */
-static int walk_once(struct search *search, uint64_t head, int (*visit)(struct search *, uint64_t node))
-{
-	uint64_t node = head;
-
-	for (size_t count = 0; count < LIST_MAX; count++) {
-		int r = node == head ? 0 : visit(search, node);
-		uint64_t next = pointer_at(search, node);
-
+	search->named_count = search->scan->part_count;
+	for (int attempt = 0; r == -ENODATA && attempt < WALK_ATTEMPTS; attempt++) {
+		r = walk(&memory, search);
 		if (r < 0)
-			return r;
-		if (pointer_at(search, next + sizeof(uint64_t)) != node)
-			return -EAGAIN;
-		if (next == head)
-			return 0;
-		node = next;
-	}
-	return -E2BIG;
-}
-
-static int walk(const struct kernel_copier *copier, struct kernel_scan *scan, uint64_t head,
-		int (*visit)(struct search *, uint64_t node))
-{
-	struct search search = {copier->kcore, &copier->layout, scan, scan->part_count};
-	int r = -EAGAIN;
-
-	for (int attempt = 0; r == -EAGAIN && attempt < WALK_ATTEMPTS; attempt++) {
-		r = walk_once(&search, head, visit);
-		if (r < 0)
-			scan->part_count = search.named_count;
+			search->scan->part_count = search->named_count;
 	}
 	return r;
 }
 
-static int add_program(struct search *search, uint64_t node)
+static int add_program(void *scan, const struct kernel_part *part)
 {
-	const struct kernel_layout *layout = search->layout;
-	uint64_t symbol = node - layout->bpf_symbol.node.offset;
-	uint64_t start = kcore_value(search->kcore, symbol, layout->bpf_symbol.start);
-	uint64_t end = kcore_value(search->kcore, symbol, layout->bpf_symbol.end);
-	char name[NAME_SIZE + 1] = "";
+	return kernel_scan_add_part(scan, *part);
+}
 
-	if (end <= start || kcore_read(search->kcore, symbol + layout->bpf_symbol.name.offset, name,
-				       MIN(layout->bpf_symbol.name.size, NAME_SIZE)) < 0)
-		return -EAGAIN;
-	return kernel_scan_add_part(search->scan, (struct kernel_part){.kind = MAP_KIND_BPF,
-								       .name = name,
-								       .start = start,
-								       .size = end - start});
+static int walk_programs(const struct kernel_memory *memory, struct search *search)
+{
+	return kernel_bpf_walk(memory, search->scan->bpf_symbols, &search->copier->layout.bpf_symbol,
+			       add_program, search->scan);
 }
 
 int hidden_bpf_add_programs(const struct kernel_copier *copier, struct kernel_scan *scan)
@@ -83,7 +55,7 @@ int hidden_bpf_add_programs(const struct kernel_copier *copier, struct kernel_sc
 		if (scan->parts[i].kind == MAP_KIND_BPF)
 			return 0;
 	return scan->bpf_symbols && copier->layout.bpf_symbol.node.size
-		       ? walk(copier, scan, scan->bpf_symbols, add_program)
+		       ? walk_until_steady(&(struct search){.copier = copier, .scan = scan}, walk_programs)
 		       : -EOPNOTSUPP;
 }
 
@@ -100,23 +72,23 @@ static size_t pack_size(void)
 {
 	struct cpu_mask nodes;
 	char list[4096];
-	size_t count = 0;
+	bool known = read_line(list, sizeof(list), "/sys/devices/system/node/possible") >= 0 &&
+		     parse_cpu_list(list, &nodes) >= 0;
+	size_t count = known ? cpu_mask_size(&nodes) : 0;
 
-	if (read_line(list, sizeof(list), "/sys/devices/system/node/possible") >= 0 &&
-	    parse_cpu_list(list, &nodes) >= 0)
-		for (int node = 0; node < CPUS_MAX; node++)
-			count += cpu_mask_has(&nodes, node);
 	return MAX(count, 1U) * PACK_SIZE_FOR_EACH_NODE;
 }
 
-static int add_filters_of_pack(struct search *search, uint64_t node)
+static int add_filters_of_pack(void *context, uint64_t node)
 {
-	const struct kernel_layout *layout = search->layout;
-	uint64_t pack = kcore_value(search->kcore, node - layout->bpf_program.pack_node.offset,
+	const struct search *search = context;
+	const struct kcore *kcore = search->copier->kcore;
+	const struct kernel_layout *layout = &search->copier->layout;
+	uint64_t pack = kcore_value(kcore, node - layout->bpf_program.pack_node.offset,
 				    layout->bpf_program.pack_memory);
-	size_t size = pack_size();
+	size_t size = search->pack_size;
 	CLEANUP(freep) uint32_t *words = malloc(size);
-	int r = !words ? -ENOMEM : kcore_read(search->kcore, pack, words, size) < 0 ? -EAGAIN : 0;
+	int r = !words ? -ENOMEM : kcore_read(kcore, pack, words, size) < 0 ? -ENODATA : 0;
 
 	for (size_t at = 0, step; r >= 0 && at < size; at += step) {
 		step = words[at / sizeof(*words)];
@@ -131,7 +103,15 @@ static int add_filters_of_pack(struct search *search, uint64_t node)
 	return r;
 }
 
+static int walk_packs(const struct kernel_memory *memory, struct search *search)
+{
+	return kernel_list_walk(memory, search->scan->bpf_packs, PACKS_MAX, add_filters_of_pack, search);
+}
+
 int hidden_bpf_add_filters(const struct kernel_copier *copier, struct kernel_scan *scan)
 {
-	return scan->bpf_packs ? walk(copier, scan, scan->bpf_packs, add_filters_of_pack) : -EOPNOTSUPP;
+	if (!scan->bpf_packs)
+		return -EOPNOTSUPP;
+	return walk_until_steady(&(struct search){.copier = copier, .scan = scan, .pack_size = pack_size()},
+				 walk_packs);
 }

@@ -1,6 +1,5 @@
 #include "lib/input/perf/kcore.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -8,6 +7,7 @@
 #include "common/base/io.h"
 #include "common/base/search.h"
 #include "common/elf/kallsyms.h"
+#include "common/elf/kcore.h"
 #include "lib/model/local-file.h"
 
 #define KALLSYMS_MAX (256 * MIB)
@@ -21,12 +21,9 @@ struct module {
 };
 
 struct perf_kcore {
-	int fd;
+	struct kcore *file;
 	const uint8_t *bytes; /* all of the file, mapped */
 	size_t size;
-	uint16_t machine;
-	Elf64_Phdr segments[SEGMENTS_MAX];
-	size_t segment_count;
 	struct buffer kallsyms_text, modules_text;
 	struct kallsym *symbols; /* by address */
 	size_t symbol_count, symbol_capacity;
@@ -60,38 +57,22 @@ static int read_text(int folder, const char *name, struct buffer *text)
 	return pread_all(fd, text->data, size, 0);
 }
 
-static int compare_segments(const void *a, const void *b)
-{
-	return COMPARE(((const Elf64_Phdr *)a)->p_vaddr, ((const Elf64_Phdr *)b)->p_vaddr);
-}
-
 static int read_segments(struct perf_kcore *kcore, int folder)
 {
 	struct stat status;
-	Elf64_Ehdr header;
-
-	int fd = kcore->fd = open_member(folder, "kcore", &status);
-	int r = fd < 0 ? fd : pread_all(fd, &header, sizeof(header), 0);
+	int fd = open_member(folder, "kcore", &status);
+	int r = fd < 0 ? fd : kcore_from_fd(fd, &kcore->file);
 
 	if (r < 0)
 		return r;
-	if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-	    header.e_phnum > SEGMENTS_MAX)
+	if (kcore->file->count > SEGMENTS_MAX)
 		return -ENOEXEC;
-	r = pread_all(fd, kcore->segments, header.e_phnum * sizeof(Elf64_Phdr), header.e_phoff);
-	if (r < 0)
-		return r;
-	kcore->machine = header.e_machine;
-	for (size_t i = 0; i < header.e_phnum; i++) {
-		const Elf64_Phdr *segment = &kcore->segments[i];
+	for (size_t i = 0; i < kcore->file->count; i++) {
+		const Elf64_Phdr *segment = &kcore->file->segments[i];
 
-		if (segment->p_type != PT_LOAD)
-			continue;
 		if (!range_fits(segment->p_offset, segment->p_filesz, (uint64_t)status.st_size))
 			return -ENODATA;
-		kcore->segments[kcore->segment_count++] = *segment;
 	}
-	qsort(kcore->segments, kcore->segment_count, sizeof(Elf64_Phdr), compare_segments);
 
 	void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 
@@ -263,8 +244,8 @@ static int add_code(const struct perf_kcore *kcore, uint64_t start, uint64_t end
 	uint64_t total = 0;
 	int r = 0;
 
-	for (size_t i = 0; i < kcore->segment_count && r >= 0; i++) {
-		Elf64_Phdr part = clip(&kcore->segments[i], start, end);
+	for (size_t i = 0; i < kcore->file->count && r >= 0; i++) {
+		Elf64_Phdr part = clip(&kcore->file->segments[i], start, end);
 
 		if (!part.p_filesz)
 			continue;
@@ -281,7 +262,7 @@ int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t si
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
 	uint64_t end = saturating_add(start, size);
-	int r = object_builder_new(&(struct object_info){.machine = kcore->machine, .word_size = 8},
+	int r = object_builder_new(&(struct object_info){.machine = kcore->file->machine, .word_size = 8},
 				   &builder);
 
 	if (r >= 0)
@@ -289,14 +270,14 @@ int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t si
 	for (size_t i = first_symbol_from(kcore, start);
 	     r >= 0 && i < kcore->symbol_count && kcore->symbols[i].address < end; i++)
 		r = kallsyms_add(builder, &kcore->symbols[i]);
-	return r < 0 ? r : object_builder_finish_in_file(builder, kcore->fd, kcore->bytes, image);
+	return r < 0 ? r : object_builder_finish_in_file(builder, kcore->file->fd, kcore->bytes, image);
 }
 
 void perf_kcore_free(struct perf_kcore *kcore)
 {
 	if (!kcore)
 		return;
-	closep(&kcore->fd);
+	kcore_free(kcore->file);
 	if (kcore->bytes)
 		munmap((void *)kcore->bytes, kcore->size);
 	buffer_done(&kcore->kallsyms_text);

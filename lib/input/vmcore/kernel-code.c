@@ -125,21 +125,17 @@ static const struct journal_map *last_map_at(const struct kernel_code *code, uin
 	return region.mapping ? region.mapping->map : NULL;
 }
 
-static int read_dump(void *core, uint64_t address, void *bytes, size_t size)
-{
-	return vmcore_read(core, address, bytes, size);
-}
-
 /* Those that the recorder had not journalled. They are as old as the text that leads to them. */
 static int add_thunks(struct kernel_code *code, const struct kernel_part *text, const char *owner,
 		      uint64_t since)
 {
 	CLEANUP(its_pages_done) struct its_pages pages = {0};
+	const struct kernel_memory memory = vmcore_memory(code->core);
 	char name[ITS_NAME_SIZE];
 	int r = 0;
 
 	if (code->with_text && code->info.machine == EM_X86_64 && text->size <= TEXT_MAX)
-		r = its_thunks_find(&(struct kernel_memory){read_dump, code->core}, text, &pages);
+		r = its_thunks_find(&memory, text, &pages);
 	snprintf(name, sizeof(name), "%s" ITS_THUNKS_SUFFIX, owner);
 	for (size_t i = 0; r >= 0 && i < pages.count; i++) {
 		struct kernel_part part = its_thunks_part(name, pages.addresses[i]);

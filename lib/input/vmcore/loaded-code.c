@@ -4,7 +4,7 @@
 
 #include "common/format/journal/module-event.h"
 
-enum { MODULES_MAX = 8192, PROGRAMS_MAX = 262144, MODULE_SYMBOLS_MAX = 1000000, NAME_SIZE = 512 };
+enum { MODULES_MAX = 8192, MODULE_SYMBOLS_MAX = 1000000, NAME_SIZE = 512 };
 
 struct module_walk {
 	const struct kernel *kernel;
@@ -121,39 +121,28 @@ int loaded_modules_walk(const struct kernel *kernel, loaded_code_visitor *visit,
 }
 
 struct program_walk {
-	const struct kernel *kernel;
 	loaded_code_visitor *visit;
 	void *context;
-	struct member node, name, start, end;
 };
 
-static int visit_program(void *context, uint64_t node)
+static int visit_program(void *context, const struct kernel_part *part)
 {
 	const struct program_walk *walk = context;
-	uint64_t symbol = node - walk->node.offset;
-	char name[NAME_SIZE];
-	struct kernel_part part = {MAP_KIND_BPF, name, kernel_value(walk->kernel, symbol, walk->start), 0,
-				   NULL,         0};
 
-	part.size = saturating_sub(kernel_value(walk->kernel, symbol, walk->end), part.start);
-	if (!part.start || !vmcore_string(walk->kernel->core, symbol + walk->name.offset, name, sizeof(name)))
-		return -ENODATA;
-	return walk->visit(walk->context, &part, NULL);
+	return walk->visit(walk->context, part, NULL);
 }
 
 int loaded_programs_walk(const struct kernel *kernel, loaded_code_visitor *visit, void *context)
 {
-	struct program_walk walk = {.kernel = kernel, .visit = visit, .context = context};
-	const struct member_query queries[] = {
-		{"bpf_ksym.lnode", &walk.node},
-		{"bpf_ksym.name", &walk.name},
-		{"bpf_ksym.start", &walk.start},
-		{"bpf_ksym.end", &walk.end},
-		{0},
-	};
+	const struct kernel_memory memory = vmcore_memory(kernel->core);
 	uint64_t head = kernel_address(kernel, "bpf_kallsyms");
+	struct bpf_symbol_members members;
 
-	if (!head || kernel_find_members(kernel->types, queries))
+	if (!head || !kernel_find_bpf_symbol(kernel->types, &members))
 		return -ENODATA;
-	return vmcore_walk_list(kernel->core, head, PROGRAMS_MAX, visit_program, &walk);
+
+	int r = kernel_bpf_walk(&memory, head, &members, visit_program,
+				&(struct program_walk){visit, context});
+
+	return r == -E2BIG ? -ENODATA : r;
 }

@@ -208,16 +208,23 @@ bool vmcore_string(struct vmcore *core, uint64_t address, char *text, size_t siz
 	return true;
 }
 
+static int read_memory(void *core, uint64_t address, void *bytes, size_t size)
+{
+	return vmcore_read(core, address, bytes, size);
+}
+
+struct kernel_memory vmcore_memory(struct vmcore *core)
+{
+	return (struct kernel_memory){read_memory, core, .live = false};
+}
+
 int vmcore_walk_list(struct vmcore *core, uint64_t head, size_t limit,
 		     int (*visit)(void *context, uint64_t node), void *context)
 {
-	for (uint64_t node = VMCORE_POINTER(core, head); node != head; node = VMCORE_POINTER(core, node)) {
-		int r = node && limit-- ? visit(context, node) : -ENODATA;
+	const struct kernel_memory memory = vmcore_memory(core);
+	int r = kernel_list_walk(&memory, head, limit, visit, context);
 
-		if (r != 0)
-			return r;
-	}
-	return 0;
+	return r == -E2BIG ? -ENODATA : r;
 }
 
 int vmcore_walk_pages(struct vmcore *core,

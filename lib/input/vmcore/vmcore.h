@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/elf/kernel-memory.h"
 #include "lib/model/shortage.h"
 
 /* One page can stand for any number of others, so no more is read of a dump than so many times its size. */
@@ -36,6 +37,7 @@ uint64_t vmcore_value(struct vmcore *core, uint64_t address, size_t size);
 #define VMCORE_POINTER(core, address) vmcore_value(core, address, sizeof(uint64_t))
 /* Cuts a longer string. Returns false if it is not in the dump. */
 bool vmcore_string(struct vmcore *core, uint64_t address, char *text, size_t size);
+struct kernel_memory vmcore_memory(struct vmcore *core);
 
 /* Visitors return 0 to go on. The walk returns the first other value, or 0 at its end. */
 
