@@ -18,7 +18,8 @@ struct flow_chunk {
 	size_t opening;            /* how many events only restate where the flow stood at its start */
 	size_t first_switch_index; /* of its opening FLOW_TASK */
 	struct flow_state end;
-	bool synced; /* it holds a point to decode from; if not, it says nothing about the state */
+	bool synced;  /* it holds a point to decode from; if not, it says nothing about the state */
+	bool skipped; /* it lies before flow_options.from, so nothing that the next restates is known yet */
 	bool last;
 	bool outlined; /* set beforehand: the decoder may already leave out what flow_chunk_outline() will */
 	struct flow_totals totals; /* first_sync counts from the start of the trace */

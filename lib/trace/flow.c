@@ -107,7 +107,8 @@ static void keep_time_in_order(struct flow_chunk *chunk)
 
 static bool is_packed(const struct flow *flow)
 {
-	return flow->options.detail != DETAIL_BRANCHES && flow->stream_count > CPUS_FEW;
+	return (flow->options.in_turns || flow->options.detail != DETAIL_BRANCHES) &&
+	       flow->stream_count > CPUS_FEW;
 }
 
 static int keep_events(const struct flow *flow, const struct flow_chunk *decoded, struct job *job)
@@ -327,7 +328,7 @@ static struct flow_batch join(struct stream *stream, struct flow_chunk *chunk)
 	add_totals(stream, chunk);
 	if (chunk->synced || chunk->count)
 		stream->state = chunk->end;
-	stream->synced = stream->synced || chunk->synced;
+	stream->synced = (stream->synced || chunk->synced) && !chunk->skipped;
 	return (struct flow_batch){chunk->count ? chunk->events + first : NULL, chunk->count - first};
 }
 

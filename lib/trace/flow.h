@@ -108,6 +108,12 @@ struct flow_options {
 	bool skip_ranges; /* count ranges, and hand out only the other events */
 	enum flow_detail detail;
 	const bool *cpus; /* by index in the recording: which will be read. NULL for all. */
+	bool in_turns; /* they will be read in turns, which is taken for granted short of DETAIL_BRANCHES */
+	/*
+	 * Events before this time may be left out, and out of the totals; the flow then starts with what is
+	 * under way. Positions do not hold between flows that differ in it.
+	 */
+	uint64_t from;
 	/* May be NULL. flow_next() tells it how many bytes of those CPUs' traces it has handed out. */
 	void (*progress)(uint64_t done, uint64_t total);
 };

@@ -3,6 +3,8 @@
 
 /* The kernel reports some pokes only after other CPUs can run the new bytes. */
 #define POKE_REPORT_DELAY (5 * NSEC_PER_MSEC)
+/* With MTC, the lack of one says that no more time than this has passed. */
+#define MTC_SILENCE_MAX (10 * NSEC_PER_USEC)
 
 struct flow_event *walker_add(struct walker *w, enum flow_kind kind)
 {
@@ -13,10 +15,10 @@ struct flow_event *walker_add(struct walker *w, enum flow_kind kind)
 	return event ? event : &scratch;
 }
 
-/* Nothing later than this event is known. With MTC, the lack of one says that little time has passed. */
+/* Nothing later than this event is known. */
 static uint64_t bound_after(const struct walker *w, const struct trace_event *event)
 {
-	return w->recording->manifest.pt.mtc ? event->time + 10 * NSEC_PER_USEC
+	return w->recording->manifest.pt.mtc ? event->time + MTC_SILENCE_MAX
 					     : MAX(event->time, w->cpu->info->frozen_at);
 }
 
@@ -83,6 +85,14 @@ void walker_open_task(struct walker *w)
 	w->chunk->first_switch_index = w->state.switch_index;
 	w->task_in_doubt = false;
 	walker_add(w, FLOW_TASK)->task = current_task(w);
+}
+
+bool walker_task_is_certain(const struct walker *w, uint64_t time)
+{
+	size_t next = recording_switch_at(w->cpu, time) + 1;
+
+	return w->recording->manifest.pt.mtc &&
+	       (next == w->cpu->switch_count || w->cpu->switches[next].out_time > time + MTC_SILENCE_MAX);
 }
 
 /* A trace of user code alone, dated only at each PSB, cannot tell on which side of a switch it starts. */

@@ -33,9 +33,17 @@ struct pt_decoder {
 	struct decoder decoder;
 	struct recording *recording;
 	size_t chunk_size;
+	uint64_t from; /* as in the options */
 	struct thread_state *threads;
 	unsigned thread_count;
 	struct cpu_trace *cpus;
+};
+
+/* The packets from one PSB to the next. */
+struct segment {
+	uint64_t psb, next;
+	size_t size, readable; /* the second with some of the next segment, if that follows at once */
+	enum gap_cause then;   /* why it does not */
 };
 
 /* A segment, and all that is needed to walk it again. */
@@ -116,8 +124,7 @@ static int need_guest_syncs(struct thread_state *thread, struct blob *trace)
 	return r;
 }
 
-static int read_trace_events(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end,
-			     size_t size)
+static int read_trace_events(struct thread_state *thread, struct blob *trace, const struct segment *segment)
 {
 	const struct manifest *manifest = &thread->walker.recording->manifest;
 	struct pt_clock clock = {.manifest = manifest};
@@ -130,26 +137,28 @@ static int read_trace_events(struct thread_state *thread, struct blob *trace, ui
 		thread->walker.unmarked_guests = clock.host_times.until ? &cpu->guest_syncs : NULL;
 	}
 	if (r >= 0)
-		r = pt_read_trace_events(&clock, trace->data + psb, end, size, &thread->events);
+		r = pt_read_trace_events(&clock, trace->data + segment->psb, segment->size, segment->readable,
+					 &thread->events);
 	if (r < 0 || !(thread->events.items->flags & EVENT_IN_GUEST) || !manifest->pt.tsc)
 		return r;
 	r = need_guest_syncs(thread, trace);
 
-	const struct pt_clock *host = guest_syncs_find(&cpu->guest_syncs, psb);
+	const struct pt_clock *host = guest_syncs_find(&cpu->guest_syncs, segment->psb);
 
 	if (r < 0 || !host)
 		return r;
 	clock = *host;
-	return pt_read_trace_events(&clock, trace->data + psb, end, size, &thread->events);
+	return pt_read_trace_events(&clock, trace->data + segment->psb, segment->size, segment->readable,
+				    &thread->events);
 }
 
-static int decode_segment(struct thread_state *thread, struct blob *trace, uint64_t psb, size_t end,
-			  size_t size)
+static int decode_segment(struct thread_state *thread, struct blob *trace, const struct segment *segment)
 {
 	struct walker *w = &thread->walker;
-	struct trial trial = {w, &thread->events, end, 0, *w->chunk, w->state, w->ended, w->task_in_doubt};
+	struct trial trial = {w,         &thread->events, segment->size, 0,
+			      *w->chunk, w->state,        w->ended,      w->task_in_doubt};
 	struct assumptions assumptions = {0};
-	int r = read_trace_events(thread, trace, psb, end, size);
+	int r = read_trace_events(thread, trace, segment);
 
 	if (r >= 0)
 		r = walk(&trial, &assumptions);
@@ -213,29 +222,57 @@ static uint64_t find_psb(struct window *window, uint64_t from, uint64_t limit)
 	}
 }
 
-static int decode_segments(struct thread_state *thread, struct window *window, uint64_t limit)
+static struct segment segment_at(struct window *window, const struct recording_cpu *cpu, uint64_t psb)
+{
+	uint64_t stop = recording_break_after(cpu, psb);
+	uint64_t next = find_psb(window, psb + PSB_SIZE, psb + PT_SEGMENT_MAX);
+
+	next = MIN(next, stop);
+	if (next - psb > PT_SEGMENT_MAX)
+		return (struct segment){psb, next, PT_SEGMENT_MAX, PT_SEGMENT_MAX, GAP_NO_SYNC};
+	return (struct segment){psb, next, next - psb, MIN(MIN(window->end, stop), next + LOOKAHEAD) - psb,
+				next == stop ? GAP_LOST_TRACE : GAP_NONE};
+}
+
+/*
+ * Whether the chunk's packets show that leaving it out changes no event from this time on. All of them are
+ * read: time never runs back in a flow, so one that is ahead would date the events of later chunks.
+ */
+static bool ends_before(struct thread_state *thread, struct window *window, uint64_t psb, uint64_t limit,
+			uint64_t time)
+{
+	uint64_t reached = 0;
+
+	for (struct segment segment; psb < MIN(limit, window->end); psb = segment.next) {
+		segment = segment_at(window, thread->walker.cpu, psb);
+		if (segment.size == segment.readable ||
+		    read_trace_events(thread, window->trace, &segment) < 0)
+			return false;
+
+		const struct trace_event *closing = &thread->events.items[thread->events.count - 1];
+
+		reached = closing->time;
+		if (!reached || reached >= time || (closing->flags & (EVENT_UNSURE | EVENT_IN_GUEST)))
+			return false;
+	}
+	return reached && walker_task_is_certain(&thread->walker, reached);
+}
+
+static int decode_segments(struct thread_state *thread, struct window *window, uint64_t limit, uint64_t from)
 {
 	struct walker *w = &thread->walker;
 	uint64_t psb = find_psb(window, window->start, limit);
 	int r = 0;
 
 	w->chunk->totals.first_sync = psb < MIN(limit, window->end) ? psb : limit;
-	while (r >= 0 && psb < MIN(limit, window->end)) {
-		uint64_t stop = recording_break_after(w->cpu, psb);
-		uint64_t next = find_psb(window, psb + PSB_SIZE, psb + PT_SEGMENT_MAX);
-
-		next = MIN(next, stop);
-
-		bool too_long = next - psb > PT_SEGMENT_MAX;
-		size_t size = too_long ? PT_SEGMENT_MAX : next - psb;
-
-		r = decode_segment(thread, window->trace, psb, size,
-				   too_long ? size : MIN(MIN(window->end, stop) - psb, size + LOOKAHEAD));
-		if (r >= 0 && too_long)
-			r = add_gap(w, GAP_NO_SYNC);
-		else if (r >= 0 && next == stop)
-			r = add_gap(w, GAP_LOST_TRACE);
-		psb = next;
+	w->chunk->skipped = from && ends_before(thread, window, psb, limit, from);
+	if (w->chunk->skipped)
+		return 0;
+	for (struct segment segment; r >= 0 && psb < MIN(limit, window->end); psb = segment.next) {
+		segment = segment_at(window, w->cpu, psb);
+		r = decode_segment(thread, window->trace, &segment);
+		if (r >= 0 && segment.then != GAP_NONE)
+			r = add_gap(w, segment.then);
 	}
 	return r >= 0 && window->damaged && psb >= window->end ? add_gap(w, GAP_DAMAGED) : r;
 }
@@ -289,7 +326,8 @@ static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index
 	if (goes_on || decoder->recording->manifest.cpu_count <= CPUS_FEW)
 		read_ahead(window.trace, start, decoder->chunk_size);
 
-	int r = decode_segments(thread, &window, MIN(start + decoder->chunk_size, window.trace->size));
+	int r = decode_segments(thread, &window, MIN(start + decoder->chunk_size, window.trace->size),
+				decoder->from);
 
 	if (r >= 0 && chunk->last && w->cpu->info->unfrozen)
 		r = add_gap(w, GAP_UNFROZEN);
@@ -336,6 +374,7 @@ int pt_decoder_new(struct recording *recording, const struct flow_options *optio
 		.decoder.ops = &ops,
 		.recording = recording,
 		.chunk_size = choose_chunk_size(cpu_count),
+		.from = options->from,
 		.threads = calloc(options->threads, sizeof(struct thread_state)),
 		.thread_count = options->threads,
 		.cpus = calloc(cpu_count + 1, sizeof(struct cpu_trace)),

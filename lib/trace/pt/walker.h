@@ -165,6 +165,8 @@ uint64_t walker_horizon(const struct walker *walker);
 
 /* Writes the FLOW_TASK that opens a chunk. */
 void walker_open_task(struct walker *walker);
+/* Whether a walk that ends at this time cannot be in a later task than one that starts there. */
+bool walker_task_is_certain(const struct walker *walker, uint64_t time);
 /* Catches up with the switches that have happened by now. `starting`: tracing is just being enabled. */
 void walker_follow_switches(struct walker *walker, bool starting);
 /* The walk has reached the place where the kernel switches tasks. */
