@@ -29,6 +29,12 @@ static const char *set_packets(struct cli *cli, const char *value UNUSED)
 	return NULL;
 }
 
+static const char *set_by_time(struct cli *cli, const char *value UNUSED)
+{
+	cli->by_time = true;
+	return NULL;
+}
+
 static const char *set_cpu(struct cli *cli, const char *value)
 {
 	cli->filter.by_cpu = true;
@@ -275,6 +281,8 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_INSTRUCTIONS] = {"instructions", NULL, "list executed instructions", set_instructions, 0},
 	[FLAG_SAMPLES] = {"samples", NULL, "the sampled call chains, in place of the trace", set_samples, 0},
 	[FLAG_PACKETS] = {"packets", NULL, "list the trace's raw packets", set_packets, 0},
+	[FLAG_BY_TIME] = {"by-time", NULL, "merge the CPUs; ~ marks a line whose place is not known",
+			  set_by_time, 0},
 	[FLAG_SYSCALLS] = {"syscalls", NULL, "system calls, in place of functions", set_syscalls, 0},
 	[FLAG_WAITS] = {"waits", NULL, "where tasks slept, the longest first", set_waits, 0},
 	[FLAG_CPU] = {"cpu", "LIST", "only these CPUs, such as 0-3,8", set_cpu, 0},
@@ -455,9 +463,10 @@ const struct command cli_commands[] = {
 		.name = "dump",
 		.argument = "[FILE]",
 		.summary = "list every branch, instruction, sample or packet",
-		.description = "Lists a snapshot CPU after CPU, with times in seconds from the "
+		.description = "Lists a snapshot CPU after CPU or by time, with times in seconds from the "
 			       "trigger.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS | RANGE_FLAGS | LISTING_FLAGS | FLAG_BIT(FLAG_SYMFS),
+		.flags = VIEW_FLAGS | FILTER_FLAGS | RANGE_FLAGS | LISTING_FLAGS | FLAG_BIT(FLAG_BY_TIME) |
+			 FLAG_BIT(FLAG_SYMFS),
 		.one_of = LISTING_FLAGS,
 		.run = command_dump,
 	},

@@ -53,6 +53,7 @@ struct cli {
 	uint64_t size;      /* 0 if not given */
 	uint64_t pause_for; /* ns; 0 if not given */
 	bool json;
+	bool by_time; /* a listing merges the CPUs */
 	bool no_pager;
 	bool recorder;
 	bool syscalls, waits;

@@ -30,10 +30,12 @@ libclient_a_SOURCES += client/commands/calls/syscalls.c
 libclient_a_SOURCES += client/commands/calls/table.c
 libclient_a_SOURCES += client/commands/calls/waits.c client/commands/calls/waits.h
 
-libclient_a_SOURCES += client/commands/dump/branch-lines.c client/commands/dump/branch-lines.h
+libclient_a_SOURCES += client/commands/dump/branches.c
 libclient_a_SOURCES += client/commands/dump/dump.c client/commands/dump/dump.h
-libclient_a_SOURCES += client/commands/dump/flow.c
+libclient_a_SOURCES += client/commands/dump/instructions.c
+libclient_a_SOURCES += client/commands/dump/lines.c client/commands/dump/lines.h
 libclient_a_SOURCES += client/commands/dump/samples.c
+libclient_a_SOURCES += client/commands/dump/text-cache.c client/commands/dump/text-cache.h
 
 libclient_a_SOURCES += client/commands/show/cause.c
 libclient_a_SOURCES += client/commands/show/command.c

@@ -12,6 +12,7 @@ libcommon_a_SOURCES += common/base/range-map.c common/base/range-map.h
 libcommon_a_SOURCES += common/base/search.h
 libcommon_a_SOURCES += common/base/temp-file.c common/base/temp-file.h
 libcommon_a_SOURCES += common/base/text.c common/base/text.h
+libcommon_a_SOURCES += common/base/time-queue.c common/base/time-queue.h
 libcommon_a_SOURCES += common/base/util.c common/base/util.h
 
 libcommon_a_SOURCES += common/elf/filter-event.c common/elf/filter-event.h

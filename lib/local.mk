@@ -114,6 +114,9 @@ liblookback_a_SOURCES += lib/symbols/demangle.c lib/symbols/demangle.h
 liblookback_a_SOURCES += lib/symbols/function-bounds.c lib/symbols/function-bounds.h
 liblookback_a_SOURCES += lib/symbols/symbols.c lib/symbols/symbols.h
 
+liblookback_a_SOURCES += lib/analysis/listing/flow.c lib/analysis/listing/flow.h
+liblookback_a_SOURCES += lib/analysis/listing/samples.c lib/analysis/listing/samples.h
+
 liblookback_a_SOURCES += lib/trace/block-graph.c lib/trace/block-graph.h
 liblookback_a_SOURCES += lib/trace/decoder.h
 liblookback_a_SOURCES += lib/trace/flow.c lib/trace/flow.h

@@ -45,7 +45,7 @@ static void deliver_ready(struct pipeline *p)
 	pthread_cond_broadcast(&p->room);
 }
 
-static int serve(void *context, size_t index UNUSED)
+static int serve(void *context, size_t thread)
 {
 	struct pipeline *p = context;
 
@@ -53,7 +53,7 @@ static int serve(void *context, size_t index UNUSED)
 	for (size_t slot; take(p, &slot); deliver_ready(p)) {
 		pthread_mutex_unlock(&p->lock);
 
-		int r = p->ops->work(p->context, slot);
+		int r = p->ops->work(p->context, slot, thread);
 
 		pthread_mutex_lock(&p->lock);
 		note_result(p, r);

@@ -7,8 +7,8 @@ enum { PIPELINE_THREADS_MAX = 4, PIPELINE_SLOTS = 2 * PIPELINE_THREADS_MAX };
 
 /* A piece keeps its slot from take() to deliver(). Of those two, only one runs at a time. */
 struct pipeline_ops {
-	int (*take)(void *context, size_t slot); /* 1, or 0 if none is left */
-	int (*work)(void *context, size_t slot);
+	int (*take)(void *context, size_t slot);                /* 1, or 0 if none is left */
+	int (*work)(void *context, size_t slot, size_t thread); /* below PIPELINE_THREADS_MAX */
 	int (*deliver)(void *context, size_t slot);
 };
 

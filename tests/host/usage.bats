@@ -33,6 +33,7 @@ rejects() {
 	refuses "dump needs exactly one of --branches, --instructions, --samples, --packets" dump
 	refuses "dump needs exactly one of" dump --branches --samples
 	refuses "--packets does not go with" dump --packets --json
+	refuses "--packets does not go with --by-time" dump --packets --by-time
 	refuses "--json takes no value" show --json=yes
 	refuses "--pid needs a value" show --pid
 	refuses "--pid is given twice" show --pid 1 --pid 2

@@ -78,7 +78,7 @@ if HAVE_CMOCKA
 if HAVE_LIBIPT
 PT_FIXTURE = tests/unit/pt-fixture.c tests/unit/pt-fixture.h
 check_PROGRAMS += tests/unit/test-pt-cases tests/unit/test-pt-random tests/unit/write-incident
-check_PROGRAMS += tests/unit/test-flow-seek tests/unit/test-shortcuts
+check_PROGRAMS += tests/unit/test-flow-seek tests/unit/test-listing tests/unit/test-shortcuts
 else
 PT_FIXTURE = tests/unit/pt-fixture-absent.c tests/unit/pt-fixture.h
 check_PROGRAMS += tests/unit/test-pt-absent
@@ -88,6 +88,8 @@ tests_unit_test_pt_cases_SOURCES = tests/unit/test-pt-cases.c $(PT_FIXTURE)
 tests_unit_test_pt_cases_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_flow_seek_SOURCES = tests/unit/test-flow-seek.c $(PT_FIXTURE) tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h
 tests_unit_test_flow_seek_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_listing_SOURCES = tests/unit/test-listing.c $(PT_FIXTURE) tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h
+tests_unit_test_listing_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_shortcuts_SOURCES = tests/unit/test-shortcuts.c $(PT_FIXTURE)
 tests_unit_test_shortcuts_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_pt_random_SOURCES = tests/unit/test-pt-random.c $(PT_FIXTURE) tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h

@@ -180,15 +180,33 @@ static void *copy_of(const void *data, size_t size)
 	return copy.data;
 }
 
+static void add_trace(struct recording *recording, size_t cpu_index, const struct fixture *fixture,
+		      const uint8_t *trace, size_t size)
+{
+	struct recording_cpu *cpu = &recording->cpus[cpu_index];
+	struct blob *streams[STREAM_KINDS] = {0};
+	struct buffer bytes = {0};
+
+	recording->manifest.cpus[cpu_index].streams[STREAM_TRACE].size = size;
+	assert_int_equal(buffer_append(&bytes, trace, size), 0);
+	assert_int_equal(blob_from_buffer(&bytes, &streams[STREAM_TRACE]), 0);
+	assert_int_equal(recording_add_streams(recording, cpu_index, streams), 0);
+	if (fixture->switches) {
+		free(cpu->switches);
+		cpu->switches =
+			copy_of(fixture->switches, fixture->switch_count * sizeof(*fixture->switches));
+		cpu->switch_count = fixture->switch_count;
+	}
+}
+
 static struct recording *make_recording(const struct fixture *fixture, const uint8_t *trace, size_t size)
 {
 	struct fixture_input input = {{.open_object = open_image, .free = free_input}, fixture};
 	struct manifest manifest = fixture->manifest;
-	struct blob *streams[STREAM_KINDS] = {0};
-	struct buffer journal = {0}, bytes = {0};
+	struct buffer journal = {0};
 	struct recording *recording = NULL;
 
-	manifest.cpu_count = (fixture->elsewhere ? 2 : 1) + fixture->idle_cpus;
+	manifest.cpu_count = (fixture->elsewhere || fixture->twin ? 2 : 1) + fixture->idle_cpus;
 	manifest.cpus = calloc(manifest.cpu_count, sizeof(*manifest.cpus));
 	assert_non_null(manifest.cpus);
 	manifest.cpus[0] = (struct cpu_info){.unfrozen = fixture->unfrozen,
@@ -196,17 +214,13 @@ static struct recording *make_recording(const struct fixture *fixture, const uin
 					     .streams[STREAM_TRACE] = {true, false, size}};
 	for (size_t i = 1; i < manifest.cpu_count; i++)
 		manifest.cpus[i].cpu = (int)i;
+	if (fixture->twin)
+		manifest.cpus[1].streams[STREAM_TRACE] = manifest.cpus[0].streams[STREAM_TRACE];
 	assert_int_equal(buffer_append(&journal, fixture->journal.data, fixture->journal.size), 0);
 	assert_int_equal(recording_new(&manifest, &journal, copy_of(&input, sizeof(input)), &recording), 0);
-	assert_int_equal(buffer_append(&bytes, trace, size), 0);
-	assert_int_equal(blob_from_buffer(&bytes, &streams[STREAM_TRACE]), 0);
-	assert_int_equal(recording_add_streams(recording, 0, streams), 0);
-	if (fixture->switches) {
-		free(recording->cpus[0].switches);
-		recording->cpus[0].switches =
-			copy_of(fixture->switches, fixture->switch_count * sizeof(*fixture->switches));
-		recording->cpus[0].switch_count = fixture->switch_count;
-	}
+	add_trace(recording, 0, fixture, trace, size);
+	if (fixture->twin)
+		add_trace(recording, 1, fixture->twin, fixture->twin->trace, fixture->twin->size);
 	if (fixture->sample_count) {
 		free(recording->cpus[0].samples);
 		recording->cpus[0].samples =

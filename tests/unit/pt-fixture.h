@@ -53,7 +53,8 @@ struct fixture {
 	const struct perf_sample *samples;
 	size_t sample_count;
 	const struct task_switch *elsewhere; /* if set: the one switch of a second CPU, which has no trace */
-	size_t idle_cpus;                    /* further ones, of which nothing is known */
+	const struct fixture *twin; /* or: the trace and the switches of a second CPU, in the same code */
+	size_t idle_cpus;           /* further ones, of which nothing is known */
 
 	uint8_t *trace;
 	size_t size;

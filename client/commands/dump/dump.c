@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "client/tty/output.h"
 #include "lib/trace/format.h"
 
 static int print_packet(void *context, uint64_t offset, const char *text)
@@ -43,7 +44,10 @@ static int dump(struct reading *reading)
 	if (!recording_has_trace(reading->recording))
 		return error_set(&reading->error, -ENODATA, "%s holds samples only; try --samples (%s)",
 				 reading->reader->path, why ? why : "no hardware trace was recorded");
-	return reading->cli->listing == LISTING_PACKETS ? dump_packets(reading) : dump_flow(reading);
+	if (reading->cli->listing == LISTING_PACKETS)
+		return dump_packets(reading);
+	return reading->cli->listing == LISTING_BRANCHES ? dump_branches(reading)
+							 : dump_instructions(reading);
 }
 
 int command_dump(const struct cli *cli)
@@ -53,6 +57,8 @@ int command_dump(const struct cli *cli)
 	if (cli->listing == LISTING_PACKETS && (cli->json || filter->by_pid || filter->comm ||
 						filter->by_time || filter->has_from || filter->has_until))
 		return cli_usage_error(cli, "--packets does not go with --json, --pid, --comm or a time");
+	if (cli->listing == LISTING_PACKETS && cli->by_time)
+		return cli_usage_error(cli, "--packets does not go with --by-time");
 	return cli->listing == LISTING_SAMPLES ? reading_run(cli, dump)
 					       : reading_run_without_stacks(cli, dump);
 }

@@ -1,15 +1,21 @@
 /* `lookback dump --samples` */
+#include "lib/analysis/listing/samples.h"
+
+#include <inttypes.h>
+
 #include "client/commands/dump/dump.h"
+#include "client/commands/dump/lines.h"
 #include "client/commands/json.h"
+#include "common/base/text.h"
 
-static void print_text(const struct reading *reading, int cpu, const struct perf_sample *sample,
-		       const struct task_name *name)
+static int print_text(void *context, int cpu, const struct perf_sample *sample, const struct task_name *task)
 {
+	const struct line_writer *writer = context;
 	struct frame frames[FRAMES_MAX];
-	size_t count = symbolize_sample(reading->reader->symbolizer, sample, frames);
-	char *at = put_stamp(output_start_line(), reading, cpu, sample->origin.time);
+	size_t count = symbolize_sample(writer->symbolizer, sample, frames);
+	char *at = put_stamp(output_start_line(), writer->reading, cpu, sample->origin.time);
 
-	output_end_line(put_text(at, name->text));
+	output_end_line(put_text(put_text(at, " "), task->text));
 	for (size_t i = 0; i < count; i++) {
 		if (frames[i].is_cut) {
 			output_end_line(put_text(output_start_line(), "\t[cut]"));
@@ -18,35 +24,58 @@ static void print_text(const struct reading *reading, int cpu, const struct perf
 		at = put_hex(put_text(output_start_line(), "\t"), frames[i].address);
 		output_end_line(put_place(put_text(at, " "), &frames[i].place));
 	}
+	return output_failed() ? -EPIPE : 0;
 }
 
-static int print_json(const struct reading *reading, int cpu, const struct perf_sample *sample,
-		      const struct task_name *name)
+static int append_text(struct buffer *out, const char *text)
 {
-	return output_json(json_pack("{s:s, s:i, s:o, s:o, s:o, s:b, s:I}", "type", "sample", "cpu", cpu,
-				     "time", time_json(reading, sample->origin.time), "task", task_json(name),
-				     "stack", stack_json(reading, sample), "cut", sample_is_cut(sample),
-				     "period", (json_int_t)MIN(sample->period, (uint64_t)INT64_MAX)),
-			   true);
+	return buffer_append(out, text, strlen(text));
+}
+
+static int append_frame(struct line_writer *writer, const struct frame *frame)
+{
+	const struct place *place = &frame->place;
+	const struct text_key key = {
+		{frame->address, (uintptr_t)place->mapping, (uintptr_t)place->label, place->offset}};
+	const struct kept_text *kept = text_cache_find(&writer->cache, &key, 0);
+
+	if (!kept) {
+		json_auto_t *json = place_json(frame->address, place);
+		CLEANUP(freep) char *text = text_json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
+
+		if (text)
+			kept = text_cache_add(&writer->cache, &key, (struct time_span){0, TIME_NEVER}, text,
+					      strlen(text), 0);
+	}
+	return kept ? buffer_append(writer->out, kept->text, kept->length) : -ENOMEM;
+}
+
+static int print_json(void *context, int cpu, const struct perf_sample *sample, const struct task_name *task)
+{
+	const struct listing_run run = {.cpu = cpu, .task = *task};
+	struct line_writer *writer = context;
+	struct frame frames[FRAMES_MAX];
+	size_t count = symbolize_sample(writer->symbolizer, sample, frames);
+	int r = lines_begin_run(writer, &run, sample->origin.time);
+	char end[64];
+
+	r = r ?: buffer_append(writer->out, writer->head, writer->head_length);
+	r = r ?: buffer_append(writer->out, writer->task, writer->task_length);
+	r = r ?: append_text(writer->out, ",\"stack\":[");
+	for (size_t i = 0; i < count && !frames[i].is_cut && r >= 0; i++)
+		r = append_text(writer->out, i ? "," : "") ?: append_frame(writer, &frames[i]);
+	snprintf(end, sizeof(end), "],\"cut\":%s,\"period\":%" PRIu64 "}\n",
+		 sample_is_cut(sample) ? "true" : "false", MIN(sample->period, (uint64_t)INT64_MAX));
+	return r ?: append_text(writer->out, end) ?: lines_print(writer, false);
 }
 
 int dump_samples(struct reading *reading)
 {
-	struct task_name name;
+	CLEANUP(buffer_done) struct buffer text = {0};
+	CLEANUP(line_writer_done)
+	struct line_writer writer = {reading, reading->reader->symbolizer, "sample", .out = &text};
+	int r = list_samples(&reading->query, reading->cli->by_time,
+			     &(struct sample_visitor){&writer, reading->cli->json ? print_json : print_text});
 
-	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++) {
-		const struct recording_cpu *cpu = &reading->recording->cpus[i];
-
-		for (size_t j = 0;
-		     query_has_cpu_index(&reading->query, i) && j < cpu->sample_count && !output_failed();
-		     j++) {
-			if (!query_has_sample(&reading->query, &cpu->samples[j], &name))
-				continue;
-			if (!reading->cli->json)
-				print_text(reading, cpu->info->cpu, &cpu->samples[j], &name);
-			else if (print_json(reading, cpu->info->cpu, &cpu->samples[j], &name) < 0)
-				return -ENOMEM;
-		}
-	}
-	return 0;
+	return r ?: lines_print(&writer, true);
 }

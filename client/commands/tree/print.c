@@ -35,7 +35,7 @@ static int take(void *context, size_t index)
 	return r < 0 ? r : 1;
 }
 
-static int format(void *context, size_t index)
+static int format(void *context, size_t index, size_t thread UNUSED)
 {
 	struct printer *printer = context;
 	struct slot *slot = &printer->slots[index];
