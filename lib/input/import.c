@@ -7,7 +7,7 @@
 #include "common/base/io.h"
 #include "common/base/text.h"
 #include "common/format/archive/archive.h"
-#include "lib/input/perf/lanes.h"
+#include "lib/input/perf/queues.h"
 #include "lib/model/local-file.h"
 #include "lib/trace/format.h"
 #include "lib/trace/pt/packets.h"

@@ -1,7 +1,7 @@
 /* CoreSight in perf.data: the trace units, and the bytes that each AUX record describes. */
 #pragma once
 
-#include "lib/input/perf/lanes.h"
+#include "lib/input/perf/queues.h"
 
 /* All zeros is an empty one. */
 struct perf_coresight {

@@ -1,4 +1,4 @@
-#include "lib/input/perf/lanes.h"
+#include "lib/input/perf/queues.h"
 
 #include "common/base/parse.h"
 #include "lib/model/perf-records.h"
