@@ -170,7 +170,7 @@ static int describe(struct manifest *manifest, const struct stat *status)
 	manifest->trace_format = TRACE_INTEL_PT;
 	/* A return that is not compressed reads the same either way. */
 	manifest->pt.return_compression = true;
-	perf_lanes_set_layouts(&(struct perf_lanes){0}, manifest);
+	perf_queues_set_layouts(&(struct perf_queues){0}, manifest);
 	return manifest->architecture && manifest->trigger.kind && manifest->trigger.reason &&
 			       manifest->trigger.detail && manifest->recorder.source &&
 			       manifest->recorder.scope

@@ -64,13 +64,13 @@ struct membership_source history_membership_source(const struct history *history
 						   struct time_span *span)
 {
 	const struct memberships *all = &history->memberships;
-	const struct moment *own = timeline_find(&all->by_tid, tid, time, span);
+	const struct timeline_entry *own = timeline_find(&all->by_tid, tid, time, span);
 	const struct journal_membership *record = own ? all->entries[own->number].record : NULL;
 
 	if (!record)
 		return (struct membership_source){0};
 
-	const struct moment *move = timeline_find(&all->moves_by_pid, record->pid, time, span);
+	const struct timeline_entry *move = timeline_find(&all->moves_by_pid, record->pid, time, span);
 
 	return (struct membership_source){own->number, move ? MAX(own->number, move->number) : own->number};
 }

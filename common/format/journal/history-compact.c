@@ -306,7 +306,7 @@ static int write_thread(struct compaction *compaction, const struct census_threa
 	const struct journal_task *record = thread->record;
 	struct journal_task task = {.header = record->header, .pid = record->pid, .tid = tid_of(record)};
 	struct time_span unused = {0};
-	const struct moment *name =
+	const struct timeline_entry *name =
 		timeline_find(&history->names_by_tid, task.tid, record->header.time, &unused);
 	int r = 0;
 

@@ -5,63 +5,64 @@
 enum { WIDENING_LIMIT = 64 };
 
 /* A space at a time: its changes before `checkpoint` made `layout`, and those before `done` have happened. */
-struct view {
-	const struct moment *changes;
+struct space_state {
+	const struct timeline_entry *changes;
 	size_t checkpoint, done, count;
 	struct range_map layout;
 };
 
-static size_t moments_before(const struct timeline *timeline, int32_t id)
+static size_t entries_before(const struct timeline *timeline, int32_t id)
 {
-	return PARTITION_POINT(i, timeline->count, timeline->moments[i].id < id);
+	return PARTITION_POINT(i, timeline->count, timeline->entries[i].id < id);
 }
 
-static size_t moments_up_to(const struct timeline *timeline, int32_t id, uint64_t time)
+static size_t entries_up_to(const struct timeline *timeline, int32_t id, uint64_t time)
 {
-	const struct moment *moments = timeline->moments;
+	const struct timeline_entry *entries = timeline->entries;
 
 	return PARTITION_POINT(i, timeline->count,
-			       moments[i].id < id || (moments[i].id == id && moments[i].time <= time));
+			       entries[i].id < id || (entries[i].id == id && entries[i].time <= time));
 }
 
-const struct moment *timeline_find(const struct timeline *timeline, int32_t id, uint64_t time,
-				   struct time_span *span)
+const struct timeline_entry *timeline_find(const struct timeline *timeline, int32_t id, uint64_t time,
+					   struct time_span *span)
 {
-	size_t next = moments_up_to(timeline, id, time);
+	size_t next = entries_up_to(timeline, id, time);
 
-	if (next < timeline->count && timeline->moments[next].id == id)
-		span->until = MIN(span->until, timeline->moments[next].time);
-	if (!next || timeline->moments[next - 1].id != id)
+	if (next < timeline->count && timeline->entries[next].id == id)
+		span->until = MIN(span->until, timeline->entries[next].time);
+	if (!next || timeline->entries[next - 1].id != id)
 		return NULL;
-	span->from = MAX(span->from, timeline->moments[next - 1].time);
-	return &timeline->moments[next - 1];
+	span->from = MAX(span->from, timeline->entries[next - 1].time);
+	return &timeline->entries[next - 1];
 }
 
-static struct view view_space(const struct history *history, uint32_t space, uint64_t time)
+static struct space_state state_at(const struct history *history, uint32_t space, uint64_t time)
 {
 	const struct timeline *timeline = &history->changes_by_space;
-	size_t first = moments_before(timeline, space);
-	struct view view = {
-		.changes = timeline->moments + first,
-		.done = moments_up_to(timeline, space, time) - first,
+	size_t first = entries_before(timeline, space);
+	struct space_state state = {
+		.changes = timeline->entries + first,
+		.done = entries_up_to(timeline, space, time) - first,
 		.count = history->spaces[space].change_count,
 		.layout = history->spaces[space].layout,
 	};
 
-	view.checkpoint = view.done;
-	if (view.done < view.count) {
-		view.checkpoint -= view.done % CHECKPOINT_INTERVAL;
-		view.layout = history->changes[view.changes[view.checkpoint].number].before;
+	state.checkpoint = state.done;
+	if (state.done < state.count) {
+		state.checkpoint -= state.done % CHECKPOINT_INTERVAL;
+		state.layout = history->changes[state.changes[state.checkpoint].number].before;
 	}
-	return view;
+	return state;
 }
 
-static struct range view_find(const struct history *history, const struct view *view, uint64_t address)
+static struct range state_find(const struct history *history, const struct space_state *state,
+			       uint64_t address)
 {
-	struct range found = range_map_find(&history->pool, view->layout, address);
+	struct range found = range_map_find(&history->pool, state->layout, address);
 
-	for (size_t i = view->checkpoint; i < view->done; i++) {
-		struct range change = change_range(history, view->changes[i].number);
+	for (size_t i = state->checkpoint; i < state->done; i++) {
+		struct range change = change_range(history, state->changes[i].number);
 
 		if (change.start == change.end)
 			continue;
@@ -77,44 +78,44 @@ static struct range view_find(const struct history *history, const struct view *
 
 const struct mapping *history_kernel_mapping(const struct history *history, uint64_t address, uint64_t time)
 {
-	struct view view = view_space(history, KERNEL_SPACE, time);
-	uint32_t number = view_find(history, &view, address).value;
+	struct space_state state = state_at(history, KERNEL_SPACE, time);
+	uint32_t number = state_find(history, &state, address).value;
 
 	return number ? &history->changes[number].mapping : NULL;
 }
 
-static bool touches(const struct history *history, const struct moment *change, struct range range)
+static bool touches(const struct history *history, const struct timeline_entry *change, struct range range)
 {
 	struct range changed = change_range(history, change->number);
 
 	return changed.start < range.end && range.start < changed.end;
 }
 
-static void narrow_to_changes(const struct history *history, const struct view *view, struct range range,
-			      struct time_span *span)
+static void narrow_to_changes(const struct history *history, const struct space_state *state,
+			      struct range range, struct time_span *span)
 {
-	size_t before = view->done, after = view->done;
+	size_t before = state->done, after = state->done;
 
-	while (before && view->done - before < WIDENING_LIMIT &&
-	       !touches(history, &view->changes[before - 1], range))
+	while (before && state->done - before < WIDENING_LIMIT &&
+	       !touches(history, &state->changes[before - 1], range))
 		before--;
-	while (after < view->count && after - view->done < WIDENING_LIMIT &&
-	       !touches(history, &view->changes[after], range))
+	while (after < state->count && after - state->done < WIDENING_LIMIT &&
+	       !touches(history, &state->changes[after], range))
 		after++;
-	span_narrow(span, before ? view->changes[before - 1].time : 0,
-		    after < view->count ? view->changes[after].time : TIME_NEVER);
+	span_narrow(span, before ? state->changes[before - 1].time : 0,
+		    after < state->count ? state->changes[after].time : TIME_NEVER);
 }
 
 static void find_in_space(const struct history *history, uint32_t space, uint64_t address, uint64_t time,
 			  struct region *region)
 {
-	struct view view = view_space(history, space, time);
-	struct range range = view_find(history, &view, address);
+	struct space_state state = state_at(history, space, time);
+	struct range range = state_find(history, &state, address);
 
 	region->start = range.start;
 	region->end = range.end;
 	region->mapping = range.value ? &history->changes[range.value].mapping : NULL;
-	narrow_to_changes(history, &view, range, &region->span);
+	narrow_to_changes(history, &state, range, &region->span);
 }
 
 static void doubt_kernel(const struct trust *trust, struct region *region)
@@ -138,7 +139,7 @@ void history_find(const struct history *history, int32_t pid, uint64_t address, 
 		  struct region *region)
 {
 	struct trust trust = history_trust(history, time);
-	const struct moment *space;
+	const struct timeline_entry *space;
 
 	*region = (struct region){.end = UINT64_MAX, .span = trust.span, .doubt = trust.doubt};
 	if (pid == KERNEL_PID) {
@@ -158,19 +159,19 @@ void history_find(const struct history *history, int32_t pid, uint64_t address, 
 static int visit_space(const struct history *history, uint32_t space, struct time_span span,
 		       int (*visit)(void *context, const struct mapping *mapping), void *context)
 {
-	struct view view = view_space(history, space, span.from);
+	struct space_state state = state_at(history, space, span.from);
 	int r = 0;
 
 	for (uint64_t address = 0; address < UINT64_MAX && !r;) {
-		struct range range = view_find(history, &view, address);
+		struct range range = state_find(history, &state, address);
 
 		if (range.value)
 			r = visit(context, &history->changes[range.value].mapping);
 		address = range.end;
 	}
-	for (size_t i = view.done; i < view.count && view.changes[i].time < span.until && !r; i++)
-		if (change_range(history, view.changes[i].number).value)
-			r = visit(context, &history->changes[view.changes[i].number].mapping);
+	for (size_t i = state.done; i < state.count && state.changes[i].time < span.until && !r; i++)
+		if (change_range(history, state.changes[i].number).value)
+			r = visit(context, &history->changes[state.changes[i].number].mapping);
 	return r;
 }
 
@@ -181,7 +182,8 @@ int history_mappings(const struct history *history, int32_t pid, struct time_spa
 
 	while (span.from < span.until && !r) {
 		struct time_span part = span;
-		const struct moment *space = timeline_find(&history->spaces_by_pid, pid, span.from, &part);
+		const struct timeline_entry *space =
+			timeline_find(&history->spaces_by_pid, pid, span.from, &part);
 
 		if (space)
 			r = visit_space(history, space->number, part, visit, context);
@@ -201,22 +203,22 @@ struct time_span history_life(const struct history *history, int32_t pid, uint64
 bool history_is_executable(const struct history *history, const struct journal_map *map)
 {
 	struct time_span unused = {0};
-	const struct moment *space =
+	const struct timeline_entry *space =
 		timeline_find(&history->spaces_by_pid, map->pid, map->header.time, &unused);
 	const struct journal_task *origin = space ? history->spaces[space->number].origin : NULL;
 
 	if (!origin || origin->header.type != JOURNAL_EXEC)
 		return false;
 
-	struct view view = view_space(history, space->number, map->header.time);
+	struct space_state state = state_at(history, space->number, map->header.time);
 
-	return view.count && history->changes[view.changes[0].number].mapping.map == map;
+	return state.count && history->changes[state.changes[0].number].mapping.map == map;
 }
 
 const char *history_comm(const struct history *history, int32_t tid, uint64_t time, struct time_span *span)
 {
 	struct trust trust = history_trust(history, time);
-	const struct moment *name =
+	const struct timeline_entry *name =
 		trust.doubt ? NULL : timeline_find(&history->names_by_tid, tid, time, &trust.span);
 
 	if (span)

@@ -15,7 +15,7 @@ enum {
 };
 
 /* Says that from `time` on, `number` is the one for `id`. */
-struct moment {
+struct timeline_entry {
 	uint64_t time;
 	int32_t id;
 	uint32_t number;
@@ -23,7 +23,7 @@ struct moment {
 
 /* Sorted by id, then time, once the history is built. */
 struct timeline {
-	struct moment *moments;
+	struct timeline_entry *entries;
 	size_t count;
 };
 
@@ -173,11 +173,11 @@ static inline void span_narrow(struct time_span *span, uint64_t from, uint64_t u
 }
 
 bool timeline_allocate(struct timeline *timeline, size_t capacity);
-struct moment *timeline_add(struct timeline *timeline, int32_t id, uint64_t time, uint32_t number);
+struct timeline_entry *timeline_add(struct timeline *timeline, int32_t id, uint64_t time, uint32_t number);
 void timeline_sort(struct timeline *timeline);
-/* The id's last moment up to `time`, or NULL. Narrows *span to when that is the answer. */
-const struct moment *timeline_find(const struct timeline *timeline, int32_t id, uint64_t time,
-				   struct time_span *span);
+/* The id's last entry up to `time`, or NULL. Narrows *span to when that is the answer. */
+const struct timeline_entry *timeline_find(const struct timeline *timeline, int32_t id, uint64_t time,
+					   struct time_span *span);
 
 /* What the kernel had at an address, in doubt or not; or NULL. */
 const struct mapping *history_kernel_mapping(const struct history *history, uint64_t address, uint64_t time);

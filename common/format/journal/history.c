@@ -7,7 +7,7 @@ struct replay {
 	struct history *history;
 	bool for_lookups;
 	struct hashmap spaces; /* by pid: the current struct space */
-	struct hashmap names;  /* by tid: the current struct moment */
+	struct hashmap names;  /* by tid: the current struct timeline_entry */
 };
 
 static void replay_done(struct replay *replay)
@@ -85,27 +85,28 @@ static int read_records(struct history *history, const void *journal, size_t siz
 
 bool timeline_allocate(struct timeline *timeline, size_t capacity)
 {
-	timeline->moments = calloc(capacity + 1, sizeof(*timeline->moments));
-	return timeline->moments;
+	timeline->entries = calloc(capacity + 1, sizeof(*timeline->entries));
+	return timeline->entries;
 }
 
-struct moment *timeline_add(struct timeline *timeline, int32_t id, uint64_t time, uint32_t number)
+struct timeline_entry *timeline_add(struct timeline *timeline, int32_t id, uint64_t time, uint32_t number)
 {
-	timeline->moments[timeline->count] = (struct moment){.time = time, .id = id, .number = number};
-	return &timeline->moments[timeline->count++];
+	timeline->entries[timeline->count] =
+		(struct timeline_entry){.time = time, .id = id, .number = number};
+	return &timeline->entries[timeline->count++];
 }
 
 /* Numbers rise with time. */
-static int compare_moments(const void *left, const void *right)
+static int compare_entries(const void *left, const void *right)
 {
-	const struct moment *a = left, *b = right;
+	const struct timeline_entry *a = left, *b = right;
 
 	return a->id != b->id ? COMPARE(a->id, b->id) : COMPARE(a->number, b->number);
 }
 
 void timeline_sort(struct timeline *timeline)
 {
-	qsort(timeline->moments, timeline->count, sizeof(*timeline->moments), compare_moments);
+	qsort(timeline->entries, timeline->count, sizeof(*timeline->entries), compare_entries);
 }
 
 /* Sized for the worst case, so that nothing moves during the replay. Untouched pages cost nothing. */
@@ -168,7 +169,8 @@ static int replay_process(struct replay *replay, const struct journal_task *task
 static const char *inherited_name(const struct replay *replay, const struct journal_task *task)
 {
 	const struct history *history = replay->history;
-	const struct moment *parent = hashmap_get(&replay->names, history_key(history, task->parent_tid));
+	const struct timeline_entry *parent =
+		hashmap_get(&replay->names, history_key(history, task->parent_tid));
 	const struct loss *loss = history_last_loss(history, task->header.time);
 
 	/* After a loss, the parent's tid may be another thread's. */
@@ -181,7 +183,7 @@ static int replay_task(struct replay *replay, const struct journal_task *task)
 {
 	struct history *history = replay->history;
 	const char *name = task->comm[0] ? task->comm : NULL;
-	struct moment *moment;
+	struct timeline_entry *entry;
 
 	if (task->header.type == JOURNAL_EXIT)
 		return 0;
@@ -190,8 +192,8 @@ static int replay_task(struct replay *replay, const struct journal_task *task)
 	if (!name && task->header.type == JOURNAL_FORK)
 		name = inherited_name(replay, task);
 	history->names[++history->name_count] = name;
-	moment = timeline_add(&history->names_by_tid, tid_of(task), task->header.time, history->name_count);
-	return hashmap_put(&replay->names, history_key(history, moment->id), moment);
+	entry = timeline_add(&history->names_by_tid, tid_of(task), task->header.time, history->name_count);
+	return hashmap_put(&replay->names, history_key(history, entry->id), entry);
 }
 
 /* A kernel mapping's life ends when the last of it is replaced. */
@@ -314,14 +316,14 @@ void history_free(struct history *history)
 	free(history->cgroups.records);
 	hashmap_done(&history->cgroups_by_id);
 	free(history->memberships.entries);
-	free(history->memberships.by_tid.moments);
-	free(history->memberships.moves_by_pid.moments);
+	free(history->memberships.by_tid.entries);
+	free(history->memberships.moves_by_pid.entries);
 	free(history->spaces);
 	free(history->changes);
 	free(history->names);
-	free(history->spaces_by_pid.moments);
-	free(history->changes_by_space.moments);
-	free(history->names_by_tid.moments);
+	free(history->spaces_by_pid.entries);
+	free(history->changes_by_space.entries);
+	free(history->names_by_tid.entries);
 	range_pool_done(&history->pool);
 	free(history->losses);
 	free(history->pauses);

@@ -3,32 +3,32 @@
 #include "common/base/parse.h"
 #include "lib/model/local-file.h"
 
-static int find_lane(struct perf_contents *contents, const struct perf_origin *origin,
-		     struct perf_lane **lane)
+static int find_queue(struct perf_contents *contents, const struct perf_origin *origin,
+		      struct perf_queue **queue)
 {
 	bool per_thread = perf_trace_is_per_thread(&contents->setup);
 
-	return perf_lanes_get(&contents->lanes, per_thread ? -1 : origin->cpu, per_thread ? origin->tid : -1,
-			      lane);
+	return perf_queues_get(&contents->queues, per_thread ? -1 : origin->cpu,
+			       per_thread ? origin->tid : -1, queue);
 }
 
 static void choose_registers(struct perf_contents *contents)
 {
 	const struct perf_header *header = &contents->file.header;
 
-	for (size_t i = 0; i < header->event_count && !contents->lanes.user_registers; i++)
+	for (size_t i = 0; i < header->event_count && !contents->queues.user_registers; i++)
 		if (header->events[i].layout.sample_type & PERF_SAMPLE_STACK_USER)
-			contents->lanes.user_registers = header->events[i].layout.regs_user;
+			contents->queues.user_registers = header->events[i].layout.regs_user;
 }
 
 static int add_sample(struct perf_contents *contents, const struct perf_event *event,
 		      const struct perf_event_header *record, const struct perf_origin *origin)
 {
 	struct perf_sample sample;
-	struct perf_lane *lane;
+	struct perf_queue *queue;
 	int r = perf_parse_sample(&event->layout, record, &sample);
 
-	if (r < 0 || (r = find_lane(contents, origin, &lane)) < 0)
+	if (r < 0 || (r = find_queue(contents, origin, &queue)) < 0)
 		return r;
 	sample.origin = *origin;
 	/* The kernel does not flag what is precise to within one instruction, but its stack is as late. */
@@ -37,13 +37,13 @@ static int add_sample(struct perf_contents *contents, const struct perf_event *e
 	if (!contents->sampler.chosen)
 		choose_registers(contents);
 	sample.period = perf_sampler_period(&contents->sampler, &contents->file.header, event, &sample);
-	return perf_lane_add_sample(&contents->lanes, lane, &sample);
+	return perf_queue_add_sample(&contents->queues, queue, &sample);
 }
 
 static int add_switch(struct perf_contents *contents, const struct perf_event_header *record,
 		      const struct perf_origin *origin)
 {
-	struct perf_lane *lane;
+	struct perf_queue *queue;
 
 	if (record->type == PERF_RECORD_LOST && record->size >= 3 * sizeof(uint64_t))
 		contents->lost_records =
@@ -52,26 +52,26 @@ static int add_switch(struct perf_contents *contents, const struct perf_event_he
 		return 0;
 	contents->has_switches |= record->type != PERF_RECORD_LOST;
 
-	int r = find_lane(contents, origin, &lane);
+	int r = find_queue(contents, origin, &queue);
 
-	return r < 0 ? r : perf_lane_add_switch(lane, record, origin);
+	return r < 0 ? r : perf_queue_add_switch(queue, record, origin);
 }
 
 static int add_trace_event(struct perf_contents *contents, const struct perf_event_header *record,
 			   const struct perf_origin *origin)
 {
-	struct perf_lane *lane;
+	struct perf_queue *queue;
 
 	if (contents->setup.type == PERF_TRACE_CORESIGHT && record->type != PERF_RECORD_ITRACE_START)
 		return perf_coresight_add_event(&contents->coresight, record, origin);
 	if (contents->setup.type != PERF_TRACE_INTEL_PT || (origin->cpu < 0 && origin->tid < 0))
 		return 0;
 
-	int r = find_lane(contents, origin, &lane);
+	int r = find_queue(contents, origin, &queue);
 
 	if (r >= 0 && record->type == PERF_RECORD_AUX)
-		r = perf_ring_add_record(&lane->ring, record);
-	return r < 0 ? r : perf_events_add_sighting(&lane->events, origin);
+		r = perf_ring_add_record(&queue->ring, record);
+	return r < 0 ? r : perf_events_add_sighting(&queue->events, origin);
 }
 
 static int add_trace_info(struct perf_contents *contents, const struct perf_event_header *record)
@@ -125,7 +125,7 @@ static int add_record(void *context, const struct perf_event_header *record)
 static int add_aux(void *context, const struct perf_aux_piece *piece)
 {
 	struct perf_contents *contents = context;
-	struct perf_lane *lane;
+	struct perf_queue *queue;
 
 	contents->aux_bytes += piece->size;
 	if (contents->setup.type != PERF_TRACE_INTEL_PT && contents->setup.type != PERF_TRACE_CORESIGHT)
@@ -135,11 +135,11 @@ static int add_aux(void *context, const struct perf_aux_piece *piece)
 	contents->coresight.per_thread = piece->cpu < 0;
 
 	int r = contents->setup.type == PERF_TRACE_CORESIGHT
-			? perf_lanes_get(&contents->lanes, piece->cpu, piece->tid, &lane)
-			: find_lane(contents, &(struct perf_origin){.cpu = piece->cpu, .tid = piece->tid},
-				    &lane);
+			? perf_queues_get(&contents->queues, piece->cpu, piece->tid, &queue)
+			: find_queue(contents, &(struct perf_origin){.cpu = piece->cpu, .tid = piece->tid},
+				     &queue);
 
-	return r < 0 ? r : perf_ring_add_piece(&lane->ring, piece);
+	return r < 0 ? r : perf_ring_add_piece(&queue->ring, piece);
 }
 
 /* perf does not record a trace with several threads, so there is none in their files. */
@@ -178,7 +178,7 @@ int perf_contents_read(struct perf_contents *contents, int fd, int folder, struc
 
 	if (r >= 0 && folder >= 0)
 		r = read_threads_files(contents, folder, error);
-	perf_lanes_sort(&contents->lanes);
+	perf_queues_sort(&contents->queues);
 	return r;
 }
 
@@ -187,5 +187,5 @@ void perf_contents_done(struct perf_contents *contents)
 	perf_header_done(&contents->file.header);
 	perf_coresight_done(&contents->coresight);
 	perf_journal_done(&contents->journal);
-	perf_lanes_done(&contents->lanes);
+	perf_queues_done(&contents->queues);
 }

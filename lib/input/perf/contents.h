@@ -11,7 +11,7 @@ struct perf_contents {
 	struct perf_trace_setup setup;
 	struct perf_coresight coresight;
 	struct perf_journal journal;
-	struct perf_lanes lanes;
+	struct perf_queues queues;
 	struct perf_sampler sampler;
 	uint64_t end_time;     /* of the newest record */
 	uint64_t aux_bytes;    /* of a trace of any kind */
@@ -20,6 +20,6 @@ struct perf_contents {
 	bool has_switches;
 };
 
-/* The AUX pieces in the lanes refer to fd. folder is -1 unless the file is the `data` of a directory. */
+/* The AUX pieces in the queues refer to fd. folder is -1 unless the file is the `data` of a directory. */
 int perf_contents_read(struct perf_contents *contents, int fd, int folder, struct error *error);
 void perf_contents_done(struct perf_contents *contents);

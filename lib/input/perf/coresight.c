@@ -119,13 +119,13 @@ static const struct perf_aux_piece *piece_with(const struct perf_ring *ring, uin
 	return at < ring->piece_count && pieces[at].offset < end ? &pieces[at] : NULL;
 }
 
-static int add_stop(struct perf_lane *lane, const struct sink_stop *stop)
+static int add_stop(struct perf_queue *queue, const struct sink_stop *stop)
 {
-	const struct perf_aux_piece *piece = piece_with(&lane->ring, stop->end);
-	struct buffer *trace = &lane->trace.bytes;
+	const struct perf_aux_piece *piece = piece_with(&queue->ring, stop->end);
+	struct buffer *trace = &queue->trace.bytes;
 	uint64_t size = piece ? MIN(stop->size, stop->end - piece->offset) : 0;
 
-	lane->trace.wrapped |= size < stop->size && !trace->size;
+	queue->trace.wrapped |= size < stop->size && !trace->size;
 	if (!size || size > piece->size)
 		return 0;
 	if (size > PERF_TRACE_MAX - trace->size)
@@ -137,16 +137,16 @@ static int add_stop(struct perf_lane *lane, const struct sink_stop *stop)
 		r = pread_all(piece->fd, trace->data + trace->size - size, size,
 			      piece->position + (stop->end - piece->offset - size));
 	return r < 0 ? r
-		     : perf_events_add_aux(&lane->events, &stop->origin, trace->size, stop->size,
+		     : perf_events_add_aux(&queue->events, &stop->origin, trace->size, stop->size,
 					   stop->flags);
 }
 
-static int warn_of_undescribed(const struct perf_lanes *lanes, struct manifest *manifest)
+static int warn_of_undescribed(const struct perf_queues *queues, struct manifest *manifest)
 {
 	uint64_t count = 0;
 
-	for (size_t i = 0; i < lanes->count; i++) {
-		const struct perf_ring *ring = &lanes->all[i]->ring;
+	for (size_t i = 0; i < queues->count; i++) {
+		const struct perf_ring *ring = &queues->all[i]->ring;
 		uint64_t held = 0, end = 0;
 
 		for (const struct perf_aux_piece *p = ring->pieces; p && p < ring->pieces + ring->piece_count;
@@ -155,7 +155,7 @@ static int warn_of_undescribed(const struct perf_lanes *lanes, struct manifest *
 			end = p->offset + p->size;
 		}
 		count += saturating_sub(held,
-					lanes->all[i]->trace.bytes.size + PADDING_MAX * ring->piece_count);
+					queues->all[i]->trace.bytes.size + PADDING_MAX * ring->piece_count);
 	}
 	if (!count)
 		return 0;
@@ -171,7 +171,7 @@ static void describe(struct perf_coresight *coresight, struct perf_header *heade
 		manifest->recorder.kernel = !header->events[i].attr.exclude_kernel;
 		manifest->recorder.user = !header->events[i].attr.exclude_user;
 	}
-	/* A thread's lane must not get the number of a unit's CPU. */
+	/* A thread's queue must not get the number of a unit's CPU. */
 	for (size_t i = 0; i < coresight->unit_count; i++)
 		header->cpu_count = MAX(header->cpu_count, (uint32_t)coresight->units[i].cpu + 1);
 	manifest->trace_format = TRACE_CORESIGHT;
@@ -181,28 +181,28 @@ static void describe(struct perf_coresight *coresight, struct perf_header *heade
 }
 
 int perf_coresight_join(struct perf_coresight *coresight, struct perf_header *header,
-			struct perf_lanes *lanes, struct manifest *manifest)
+			struct perf_queues *queues, struct manifest *manifest)
 {
 	int r = 0;
 
 	for (const struct sink_stop *stop = coresight->stops;
 	     stop && stop < coresight->stops + coresight->stop_count && r >= 0; stop++) {
-		struct perf_lane *lane;
+		struct perf_queue *queue;
 
-		r = perf_lanes_get(lanes, coresight->per_thread ? -1 : stop->origin.cpu, stop->origin.tid,
-				   &lane);
+		r = perf_queues_get(queues, coresight->per_thread ? -1 : stop->origin.cpu, stop->origin.tid,
+				    &queue);
 		if (r >= 0)
-			r = add_stop(lane, stop);
+			r = add_stop(queue, stop);
 	}
 	/* A shared sink also holds the trace of CPUs that left no record of their own. */
 	for (size_t i = 0; !coresight->per_thread && i < coresight->unit_count && r >= 0; i++) {
-		struct perf_lane *lane;
+		struct perf_queue *queue;
 
-		r = perf_lanes_get(lanes, coresight->units[i].cpu, -1, &lane);
+		r = perf_queues_get(queues, coresight->units[i].cpu, -1, &queue);
 	}
-	perf_lanes_sort(lanes);
+	perf_queues_sort(queues);
 	describe(coresight, header, manifest);
-	return r < 0 ? r : warn_of_undescribed(lanes, manifest);
+	return r < 0 ? r : warn_of_undescribed(queues, manifest);
 }
 
 void perf_coresight_done(struct perf_coresight *coresight)

@@ -21,7 +21,7 @@ int perf_coresight_add_clock(struct perf_coresight *coresight, const struct perf
 int perf_coresight_add_event(struct perf_coresight *coresight, const struct perf_event_header *record,
 			     const struct perf_origin *origin);
 
-/* Gives each lane its trace and the records that describe it, and the manifest the units. */
+/* Gives each queue its trace and the records that describe it, and the manifest the units. */
 int perf_coresight_join(struct perf_coresight *coresight, struct perf_header *header,
-			struct perf_lanes *lanes, struct manifest *manifest);
+			struct perf_queues *queues, struct manifest *manifest);
 void perf_coresight_done(struct perf_coresight *coresight);

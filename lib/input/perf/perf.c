@@ -62,11 +62,11 @@ static int join_traces(struct perf_contents *contents, struct manifest *manifest
 		return error_set(error, r,
 				 "it has an Intel PT trace, but no event that says how it was set up");
 	manifest->tsc.reference = contents->aux_tsc;
-	for (size_t i = 0; i < contents->lanes.count && r >= 0; i++) {
-		struct perf_lane *lane = contents->lanes.all[i];
-		const struct buffer *bytes = &lane->trace.bytes;
+	for (size_t i = 0; i < contents->queues.count && r >= 0; i++) {
+		struct perf_queue *queue = contents->queues.all[i];
+		const struct buffer *bytes = &queue->trace.bytes;
 
-		r = perf_trace_join(&lane->ring, &contents->setup, manifest, &lane->trace);
+		r = perf_trace_join(&queue->ring, &contents->setup, manifest, &queue->trace);
 		contents->end_time = MAX(contents->end_time,
 					 trace_end_time(manifest, bytes->data, bytes->size, &shortage));
 		if (shortage.ran_short)
@@ -80,7 +80,8 @@ static int join_traces(struct perf_contents *contents, struct manifest *manifest
 
 static int join_coresight(struct perf_contents *contents, struct manifest *manifest, struct error *error)
 {
-	int r = perf_coresight_join(&contents->coresight, &contents->file.header, &contents->lanes, manifest);
+	int r = perf_coresight_join(&contents->coresight, &contents->file.header, &contents->queues,
+				    manifest);
 
 	if (r == -EFBIG)
 		return error_set(error, r, "a trace in it is over the limit of %s",
@@ -111,7 +112,7 @@ static int describe_recording(struct assembly *assembly)
 	manifest->recorder.source =
 		strdup(manifest->trace_format == TRACE_NONE ? "sampling"
 							    : trace_format_name(manifest->trace_format));
-	perf_lanes_set_layouts(&contents->lanes, manifest);
+	perf_queues_set_layouts(&contents->queues, manifest);
 	if (!manifest->writer || !manifest->trigger.kind || !manifest->trigger.reason ||
 	    !manifest->trigger.detail || !manifest->recorder.source)
 		return -ENOMEM;
@@ -125,60 +126,60 @@ static int describe_recording(struct assembly *assembly)
 			     contents->lost_records);
 }
 
-static void describe_lane(const struct assembly *assembly, struct perf_lane *lane, struct cpu_info *info)
+static void describe_queue(const struct assembly *assembly, struct perf_queue *queue, struct cpu_info *info)
 {
 	const struct perf_contents *contents = &assembly->contents;
 	bool coresight = assembly->manifest.trace_format == TRACE_CORESIGHT;
-	bool untimed_trace = lane->trace.bytes.size && !assembly->manifest.tsc.mult && !coresight;
+	bool untimed_trace = queue->trace.bytes.size && !assembly->manifest.tsc.mult && !coresight;
 
 	info->frozen_at =
-		lane->trace.read_at ? MIN(lane->trace.read_at, contents->end_time) : contents->end_time;
-	info->trace_head = coresight ? lane->trace.bytes.size : 0;
-	info->streams[STREAM_TRACE].wrapped = lane->trace.wrapped;
-	if (contents->has_switches && lane->cpu >= 0 && !untimed_trace)
+		queue->trace.read_at ? MIN(queue->trace.read_at, contents->end_time) : contents->end_time;
+	info->trace_head = coresight ? queue->trace.bytes.size : 0;
+	info->streams[STREAM_TRACE].wrapped = queue->trace.wrapped;
+	if (contents->has_switches && queue->cpu >= 0 && !untimed_trace)
 		return;
 	/* Without switches to go by, only the trace of chosen tasks can say who ran. */
-	lane->switch_count = 0;
+	queue->switch_count = 0;
 	info->streams[STREAM_SWITCHES].wrapped =
-		!lane->trace.bytes.size || !contents->file.header.follows_tasks;
+		!queue->trace.bytes.size || !contents->file.header.follows_tasks;
 }
 
-static int explain_stand_ins(struct manifest *manifest, const struct perf_lanes *lanes, size_t first)
+static int explain_stand_ins(struct manifest *manifest, const struct perf_queues *queues, size_t first)
 {
-	const struct perf_lane *lane = lanes->all[first];
+	const struct perf_queue *queue = queues->all[first];
 	int number = manifest->cpus[first].cpu;
 
-	if (lane->tid < 0)
+	if (queue->tid < 0)
 		return manifest_warn(manifest,
 				     "cpu%d is no CPU: it has what perf recorded without naming one", number);
-	if (first + 1 == lanes->count)
+	if (first + 1 == queues->count)
 		return manifest_warn(manifest, "cpu%d is no CPU: it is thread %d, wherever that ran", number,
-				     lane->tid);
+				     queue->tid);
 	return manifest_warn(manifest, "cpu%d to cpu%d are no CPUs: each is one thread, wherever that ran",
-			     number, manifest->cpus[lanes->count - 1].cpu);
+			     number, manifest->cpus[queues->count - 1].cpu);
 }
 
-/* A lane that is no CPU gets a number that the machine did not have. */
+/* A queue that is no CPU gets a number that the machine did not have. */
 static int describe_cpus(struct assembly *assembly)
 {
-	const struct perf_lanes *lanes = &assembly->contents.lanes;
+	const struct perf_queues *queues = &assembly->contents.queues;
 	struct manifest *manifest = &assembly->manifest;
-	int next = (int)MIN(assembly->contents.file.header.cpu_count, (uint32_t)(CPUS_MAX - lanes->count));
+	int next = (int)MIN(assembly->contents.file.header.cpu_count, (uint32_t)(CPUS_MAX - queues->count));
 	size_t real = 0;
 
-	manifest->cpus = calloc(lanes->count + 1, sizeof(*manifest->cpus));
+	manifest->cpus = calloc(queues->count + 1, sizeof(*manifest->cpus));
 	if (!manifest->cpus)
 		return -ENOMEM;
-	manifest->cpu_count = lanes->count;
-	for (size_t i = 0; i < lanes->count; i++) {
-		struct perf_lane *lane = lanes->all[i];
+	manifest->cpu_count = queues->count;
+	for (size_t i = 0; i < queues->count; i++) {
+		struct perf_queue *queue = queues->all[i];
 
-		real += lane->cpu >= 0;
-		manifest->cpus[i].cpu = lane->cpu >= 0 ? lane->cpu : next;
+		real += queue->cpu >= 0;
+		manifest->cpus[i].cpu = queue->cpu >= 0 ? queue->cpu : next;
 		next = MAX(next, manifest->cpus[i].cpu + 1);
-		describe_lane(assembly, lane, &manifest->cpus[i]);
+		describe_queue(assembly, queue, &manifest->cpus[i]);
 	}
-	return real < lanes->count ? explain_stand_ins(manifest, lanes, real) : 0;
+	return real < queues->count ? explain_stand_ins(manifest, queues, real) : 0;
 }
 
 static int find_code(struct assembly *assembly, const struct recording_options *options,
@@ -200,18 +201,18 @@ static int find_code(struct assembly *assembly, const struct recording_options *
 	return perf_code_new(&assembly->contents.journal, &sources, &assembly->manifest, input);
 }
 
-static int add_lane(struct recording *recording, size_t index, struct perf_lane *lane)
+static int add_queue(struct recording *recording, size_t index, struct perf_queue *queue)
 {
 	struct blob *streams[STREAM_KINDS] = {0};
-	int r = perf_lane_take_streams(lane, &recording->manifest.cpus[index], streams);
+	int r = perf_queue_take_streams(queue, &recording->manifest.cpus[index], streams);
 
 	if (r < 0) {
 		for (enum stream_kind kind = 0; kind < STREAM_KINDS; kind++)
 			blob_free(streams[kind]);
 		return r;
 	}
-	recording->cpus[index].breaks = TAKE_PTR(lane->trace.breaks);
-	recording->cpus[index].break_count = lane->trace.break_count;
+	recording->cpus[index].breaks = TAKE_PTR(queue->trace.breaks);
+	recording->cpus[index].break_count = queue->trace.break_count;
 	return recording_add_streams(recording, index, streams);
 }
 
@@ -244,8 +245,8 @@ static int assemble(struct assembly *assembly, const struct recording_options *o
 	    (r = find_code(assembly, options, &input)) < 0 ||
 	    (r = recording_new(manifest, &contents->journal.records, input, &made)) < 0)
 		return r;
-	for (size_t i = 0; i < contents->lanes.count && r >= 0; i++)
-		r = add_lane(made, i, contents->lanes.all[i]);
+	for (size_t i = 0; i < contents->queues.count && r >= 0; i++)
+		r = add_queue(made, i, contents->queues.all[i]);
 	if (r < 0 || (r = note_damage(assembly, made)) < 0 || (r = recording_finish(made)) < 0)
 		return r;
 	*recording = TAKE_PTR(made);

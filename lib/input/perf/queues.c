@@ -13,66 +13,66 @@ struct stored_origin {
 	int32_t cpu, reserved;
 };
 
-struct lane_switch {
+struct queue_switch {
 	struct perf_event_header header;
 	uint64_t body[2];
 	struct stored_origin origin;
 	size_t order;
 };
 
-int perf_lanes_get(struct perf_lanes *lanes, int32_t cpu, int32_t tid, struct perf_lane **lane)
+int perf_queues_get(struct perf_queues *queues, int32_t cpu, int32_t tid, struct perf_queue **queue)
 {
-	struct perf_lane wanted = {.cpu = MAX(cpu, -1), .tid = cpu < 0 ? MAX(tid, -1) : -1};
+	struct perf_queue wanted = {.cpu = MAX(cpu, -1), .tid = cpu < 0 ? MAX(tid, -1) : -1};
 	uint64_t key = (uint64_t)(uint32_t)wanted.cpu << 32 | (uint32_t)wanted.tid;
-	struct perf_lane *found = hashmap_get(&lanes->by_key, key);
+	struct perf_queue *found = hashmap_get(&queues->by_key, key);
 
 	if (!found) {
-		if (cpu >= CPUS_MAX || lanes->count >= CPUS_MAX)
+		if (cpu >= CPUS_MAX || queues->count >= CPUS_MAX)
 			return -EBADMSG;
-		if (ARRAY_RESERVE(lanes->all, lanes->capacity, lanes->count + 1) < 0 ||
+		if (ARRAY_RESERVE(queues->all, queues->capacity, queues->count + 1) < 0 ||
 		    !(found = malloc(sizeof(*found))))
 			return -ENOMEM;
 		*found = wanted;
-		lanes->all[lanes->count++] = found;
-		if (hashmap_put(&lanes->by_key, key, found) < 0)
+		queues->all[queues->count++] = found;
+		if (hashmap_put(&queues->by_key, key, found) < 0)
 			return -ENOMEM;
 	}
-	*lane = found;
+	*queue = found;
 	return 0;
 }
 
-static int compare_lanes(const void *a, const void *b)
+static int compare_queues(const void *a, const void *b)
 {
-	const struct perf_lane *x = *(struct perf_lane *const *)a, *y = *(struct perf_lane *const *)b;
+	const struct perf_queue *x = *(struct perf_queue *const *)a, *y = *(struct perf_queue *const *)b;
 
 	return x->cpu != y->cpu ? COMPARE((uint32_t)x->cpu, (uint32_t)y->cpu)
 				: COMPARE((uint32_t)x->tid, (uint32_t)y->tid);
 }
 
-void perf_lanes_sort(struct perf_lanes *lanes)
+void perf_queues_sort(struct perf_queues *queues)
 {
-	if (lanes->count)
-		qsort(lanes->all, lanes->count, sizeof(struct perf_lane *), compare_lanes);
+	if (queues->count)
+		qsort(queues->all, queues->count, sizeof(struct perf_queue *), compare_queues);
 }
 
-void perf_lanes_done(struct perf_lanes *lanes)
+void perf_queues_done(struct perf_queues *queues)
 {
-	for (size_t i = 0; i < lanes->count; i++) {
-		struct perf_lane *lane = lanes->all[i];
+	for (size_t i = 0; i < queues->count; i++) {
+		struct perf_queue *queue = queues->all[i];
 
-		buffer_done(&lane->samples);
-		buffer_done(&lane->events);
-		free(lane->switches);
-		perf_ring_done(&lane->ring);
-		perf_trace_done(&lane->trace);
-		free(lane);
+		buffer_done(&queue->samples);
+		buffer_done(&queue->events);
+		free(queue->switches);
+		perf_ring_done(&queue->ring);
+		perf_trace_done(&queue->trace);
+		free(queue);
 	}
-	free(lanes->all);
-	hashmap_done(&lanes->by_key);
-	*lanes = (struct perf_lanes){0};
+	free(queues->all);
+	hashmap_done(&queues->by_key);
+	*queues = (struct perf_queues){0};
 }
 
-void perf_lanes_set_layouts(const struct perf_lanes *lanes, struct manifest *manifest)
+void perf_queues_set_layouts(const struct perf_queues *queues, struct manifest *manifest)
 {
 	const struct perf_layout plain = {.sample_type = ORIGIN_FIELDS, .sample_id_all = true};
 
@@ -80,10 +80,10 @@ void perf_lanes_set_layouts(const struct perf_lanes *lanes, struct manifest *man
 	manifest->layouts[STREAM_SAMPLES] = plain;
 	manifest->layouts[STREAM_SAMPLES].sample_type |=
 		PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
-	if (lanes->user_registers)
+	if (queues->user_registers)
 		manifest->layouts[STREAM_SAMPLES].sample_type |=
 			PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-	manifest->layouts[STREAM_SAMPLES].regs_user = lanes->user_registers;
+	manifest->layouts[STREAM_SAMPLES].regs_user = queues->user_registers;
 }
 
 static struct stored_origin store_origin(const struct perf_origin *origin)
@@ -110,10 +110,10 @@ static void put_user_state(struct record_writer *writer, uint64_t registers, con
 	record_put_u64(writer, size);
 }
 
-int perf_lane_add_sample(const struct perf_lanes *lanes, struct perf_lane *lane,
-			 const struct perf_sample *sample)
+int perf_queue_add_sample(const struct perf_queues *queues, struct perf_queue *queue,
+			  const struct perf_sample *sample)
 {
-	struct record_writer writer = {.out = &lane->samples};
+	struct record_writer writer = {.out = &queue->samples};
 	const struct stored_origin origin = store_origin(&sample->origin);
 	size_t count = MIN(sample->chain_count, (size_t)CHAIN_KEPT);
 
@@ -123,8 +123,8 @@ int perf_lane_add_sample(const struct perf_lanes *lanes, struct perf_lane *lane,
 	record_put_u64(&writer, sample->period);
 	record_put_u64(&writer, count);
 	record_put(&writer, sample->chain, count * sizeof(uint64_t));
-	if (lanes->user_registers)
-		put_user_state(&writer, lanes->user_registers, sample);
+	if (queues->user_registers)
+		put_user_state(&writer, queues->user_registers, sample);
 	record_end(&writer, NULL);
 	return writer.result;
 }
@@ -134,19 +134,19 @@ static size_t body_size(uint32_t type)
 	return type == PERF_RECORD_LOST ? 16 : type == PERF_RECORD_SWITCH_CPU_WIDE ? 8 : 0;
 }
 
-int perf_lane_add_switch(struct perf_lane *lane, const struct perf_event_header *record,
-			 const struct perf_origin *origin)
+int perf_queue_add_switch(struct perf_queue *queue, const struct perf_event_header *record,
+			  const struct perf_origin *origin)
 {
-	struct lane_switch added = {*record, {0}, store_origin(origin), lane->switch_count};
+	struct queue_switch added = {*record, {0}, store_origin(origin), queue->switch_count};
 	size_t size = body_size(record->type);
 
 	if (record->size < sizeof(*record) + size)
 		return -EBADMSG;
-	if (ARRAY_RESERVE(lane->switches, lane->switch_capacity, lane->switch_count + 1) < 0)
+	if (ARRAY_RESERVE(queue->switches, queue->switch_capacity, queue->switch_count + 1) < 0)
 		return -ENOMEM;
 	memcpy(added.body, record + 1, size);
 	added.header.size = sizeof(*record) + size + sizeof(added.origin);
-	lane->switches[lane->switch_count++] = added;
+	queue->switches[queue->switch_count++] = added;
 	return 0;
 }
 
@@ -175,43 +175,43 @@ int perf_events_add_aux(struct buffer *events, const struct perf_origin *origin,
 
 static int compare_switches(const void *a, const void *b)
 {
-	const struct lane_switch *x = a, *y = b;
+	const struct queue_switch *x = a, *y = b;
 
 	return x->origin.time != y->origin.time ? COMPARE(x->origin.time, y->origin.time)
 						: COMPARE(x->order, y->order);
 }
 
 /* Sorted, because `perf record --overwrite` writes the newest first. The records take the entries' place. */
-static struct buffer take_switches(struct perf_lane *lane)
+static struct buffer take_switches(struct perf_queue *queue)
 {
-	struct buffer records = {(uint8_t *)lane->switches, 0,
-				 lane->switch_capacity * sizeof(*lane->switches)};
+	struct buffer records = {(uint8_t *)queue->switches, 0,
+				 queue->switch_capacity * sizeof(*queue->switches)};
 
-	sort_if_needed(lane->switches, lane->switch_count, sizeof(*lane->switches), compare_switches);
-	for (size_t i = 0; i < lane->switch_count; i++) {
-		const struct lane_switch entry = lane->switches[i];
+	sort_if_needed(queue->switches, queue->switch_count, sizeof(*queue->switches), compare_switches);
+	for (size_t i = 0; i < queue->switch_count; i++) {
+		const struct queue_switch entry = queue->switches[i];
 
-		memcpy(records.data + records.size, &entry, offsetof(struct lane_switch, origin));
+		memcpy(records.data + records.size, &entry, offsetof(struct queue_switch, origin));
 		records.size += entry.header.size;
 		memcpy(records.data + records.size - sizeof(entry.origin), &entry.origin,
 		       sizeof(entry.origin));
 	}
-	lane->switches = NULL;
-	lane->switch_count = lane->switch_capacity = 0;
+	queue->switches = NULL;
+	queue->switch_count = queue->switch_capacity = 0;
 	return records;
 }
 
-int perf_lane_take_streams(struct perf_lane *lane, struct cpu_info *info,
-			   struct blob *streams[static STREAM_KINDS])
+int perf_queue_take_streams(struct perf_queue *queue, struct cpu_info *info,
+			    struct blob *streams[static STREAM_KINDS])
 {
-	CLEANUP(buffer_done) struct buffer switches = take_switches(lane);
+	CLEANUP(buffer_done) struct buffer switches = take_switches(queue);
 	struct buffer *buffers[STREAM_KINDS] = {
-		[STREAM_TRACE] = &lane->trace.bytes,
-		[STREAM_EVENTS] = &lane->events,
-		[STREAM_SAMPLES] = &lane->samples,
+		[STREAM_TRACE] = &queue->trace.bytes,
+		[STREAM_EVENTS] = &queue->events,
+		[STREAM_SAMPLES] = &queue->samples,
 		[STREAM_SWITCHES] = &switches,
 	};
-	struct blob *mapped = streams[STREAM_TRACE] = TAKE_PTR(lane->trace.mapped);
+	struct blob *mapped = streams[STREAM_TRACE] = TAKE_PTR(queue->trace.mapped);
 	int r = 0;
 
 	for (enum stream_kind kind = 0; kind < STREAM_KINDS && r >= 0; kind++) {
@@ -223,6 +223,6 @@ int perf_lane_take_streams(struct perf_lane *lane, struct cpu_info *info,
 			r = blob_from_buffer(buffers[kind], &streams[kind]);
 	}
 	if (mapped)
-		lane->trace.bytes = (struct buffer){0};
+		queue->trace.bytes = (struct buffer){0};
 	return r;
 }
