@@ -1,23 +1,26 @@
 #include "lib/export/perf/elf.h"
 
-#include <elf.h>
+#include <assert.h>
+#include <gelf.h>
 
-enum { SECTION_TEXT = 1, SECTION_SYMBOLS, SECTION_NAMES, SECTION_COUNT };
+DEFINE_CLEANUP(Elf *, elf_end)
+
+enum { SECTION_TEXT = 1, SECTION_SYMBOLS, SECTION_NAMES };
 
 /* One string table serves sections and symbols. */
 static const char section_names[] = "\0.text\0.symtab\0.strtab";
 enum { NAME_TEXT = 1, NAME_SYMBOLS = NAME_TEXT + 6, NAME_NAMES = NAME_SYMBOLS + 8 };
 
-struct elf_parts {
-	struct buffer *file;
-	struct buffer symbols, names;
+struct program {
+	struct buffer text, symbols, names;
 	size_t next_symbol;
 };
 
-static void parts_done(struct elf_parts *parts)
+static void program_done(struct program *program)
 {
-	buffer_done(&parts->symbols);
-	buffer_done(&parts->names);
+	buffer_done(&program->text);
+	buffer_done(&program->symbols);
+	buffer_done(&program->names);
 }
 
 static uint64_t end_of(const struct object_extent *extent)
@@ -44,7 +47,7 @@ static uint64_t held_size(const struct object_symbol *symbol, const struct objec
 	return MIN(symbol->size, end_of(extent) - symbol->offset);
 }
 
-static int add_extent(struct elf_parts *parts, struct object *object, size_t index)
+static int add_extent(struct program *program, struct object *object, size_t index)
 {
 	size_t count, extent_count;
 	const struct object_symbol *symbols = object_symbols(object, &count);
@@ -53,12 +56,12 @@ static int add_extent(struct elf_parts *parts, struct object *object, size_t ind
 	const uint8_t *bytes = object_extent_bytes(object, extent);
 	uint64_t padding = perf_elf_padding(object, index);
 
-	if (parts->file->size + padding + extent->size > OBJECT_IMAGE_MAX)
+	if (program->text.size + padding + extent->size > OBJECT_IMAGE_MAX)
 		return -EFBIG;
-	if (buffer_append(parts->file, NULL, padding) < 0)
+	if (buffer_append(&program->text, NULL, padding) < 0)
 		return -ENOMEM;
-	for (; parts->next_symbol < count; parts->next_symbol++) {
-		const struct object_symbol *symbol = &symbols[parts->next_symbol];
+	for (; program->next_symbol < count; program->next_symbol++) {
+		const struct object_symbol *symbol = &symbols[program->next_symbol];
 
 		if (symbol->offset >= end_of(extent))
 			break;
@@ -66,92 +69,136 @@ static int add_extent(struct elf_parts *parts, struct object *object, size_t ind
 			continue;
 
 		const char *name = object_symbol_name(object, symbol);
-		const Elf64_Sym entry = {.st_name = parts->names.size,
+		const Elf64_Sym entry = {.st_name = program->names.size,
 					 .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
 					 .st_shndx = SECTION_TEXT,
-					 .st_value = parts->file->size + symbol->offset - extent->offset,
+					 .st_value = PERF_ELF_CODE_START + program->text.size +
+						     symbol->offset - extent->offset,
 					 .st_size = held_size(symbol, extent, extents + extent_count)};
 
-		if (parts->names.size > INT32_MAX)
+		if (program->names.size > INT32_MAX)
 			return -EFBIG;
-		if (buffer_append(&parts->symbols, &entry, sizeof(entry)) < 0 ||
-		    buffer_append(&parts->names, name, strlen(name) + 1) < 0)
+		if (buffer_append(&program->symbols, &entry, sizeof(entry)) < 0 ||
+		    buffer_append(&program->names, name, strlen(name) + 1) < 0)
 			return -ENOMEM;
 	}
-	return bytes ? buffer_append(parts->file, bytes, extent->size) : -EBADMSG;
+	return bytes ? buffer_append(&program->text, bytes, extent->size) : -EBADMSG;
 }
 
-static void write_headers(uint8_t *file, uint16_t machine, uint64_t code_end, uint64_t sections)
+static Elf_Scn *add_section(Elf *elf, Elf64_Shdr header, Elf_Type type, const struct buffer *content)
 {
-	const Elf64_Ehdr header = {
-		.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-		.e_type = ET_DYN,
-		.e_machine = machine,
-		.e_version = EV_CURRENT,
-		.e_phoff = sizeof(header),
-		.e_shoff = sections,
-		.e_ehsize = sizeof(header),
-		.e_phentsize = sizeof(Elf64_Phdr),
-		.e_phnum = 1,
-		.e_shentsize = sizeof(Elf64_Shdr),
-		.e_shnum = SECTION_COUNT,
-		.e_shstrndx = SECTION_NAMES,
-	};
-	const Elf64_Phdr segment = {.p_type = PT_LOAD,
-				    .p_flags = PF_R | PF_X,
-				    .p_filesz = code_end,
-				    .p_memsz = code_end,
-				    .p_align = PERF_ELF_CODE_START};
+	Elf_Scn *section = elf_newscn(elf);
+	Elf_Data *data = elf_newdata(section);
 
-	memcpy(file, &header, sizeof(header));
-	memcpy(file + sizeof(header), &segment, sizeof(segment));
+	if (!data || !gelf_update_shdr(section, &header))
+		return NULL;
+	*data = (Elf_Data){.d_buf = content->data,
+			   .d_type = type,
+			   .d_version = EV_CURRENT,
+			   .d_size = content->size,
+			   .d_align = header.sh_addralign};
+	return section;
 }
 
-static int add_tables(struct elf_parts *parts, uint16_t machine)
+static bool add_header(Elf *elf, uint16_t type, uint16_t machine, uint16_t names)
 {
-	struct buffer *file = parts->file;
-	uint64_t code_end = file->size, sections_at = align_up(code_end, 8);
-	uint64_t symbols_at = sections_at + SECTION_COUNT * sizeof(Elf64_Shdr);
-	const Elf64_Shdr sections[SECTION_COUNT] = {
-		[SECTION_TEXT] = {.sh_name = NAME_TEXT,
-				  .sh_type = SHT_PROGBITS,
-				  .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
-				  .sh_addr = PERF_ELF_CODE_START,
-				  .sh_offset = PERF_ELF_CODE_START,
-				  .sh_size = code_end - PERF_ELF_CODE_START},
-		[SECTION_SYMBOLS] = {.sh_name = NAME_SYMBOLS,
-				     .sh_type = SHT_SYMTAB,
-				     .sh_offset = symbols_at,
-				     .sh_size = parts->symbols.size,
-				     .sh_link = SECTION_NAMES,
-				     .sh_info = 1,
-				     .sh_entsize = sizeof(Elf64_Sym)},
-		[SECTION_NAMES] = {.sh_name = NAME_NAMES,
-				   .sh_type = SHT_STRTAB,
-				   .sh_offset = symbols_at + parts->symbols.size,
-				   .sh_size = parts->names.size},
-	};
+	Elf64_Ehdr *header = elf64_newehdr(elf);
 
-	write_headers(file->data, machine, code_end, sections_at);
-	if (buffer_append(file, NULL, sections_at - code_end) < 0 ||
-	    buffer_append(file, sections, sizeof(sections)) < 0 ||
-	    buffer_append(file, parts->symbols.data, parts->symbols.size) < 0)
-		return -ENOMEM;
-	return buffer_append(file, parts->names.data, parts->names.size);
+	if (!header)
+		return false;
+	header->e_ident[EI_DATA] = ELFDATA2LSB;
+	header->e_version = EV_CURRENT;
+	header->e_type = type;
+	header->e_machine = machine;
+	header->e_shstrndx = names;
+	return true;
 }
 
-int perf_elf_build(struct object *object, struct buffer *file)
+/* Has libelf lay the file out, and gives the offset that a section gets; -1 if that fails. */
+static int64_t lay_out(Elf *elf, Elf_Scn *section)
 {
-	CLEANUP(parts_done) struct elf_parts parts = {.file = file};
+	const Elf64_Shdr *header = elf_update(elf, ELF_C_NULL) < 0 ? NULL : elf64_getshdr(section);
+
+	return header ? (int64_t)header->sh_offset : -1;
+}
+
+static bool fill_program(Elf *elf, const struct program *program, uint16_t machine)
+{
+	const Elf64_Shdr text = {.sh_name = NAME_TEXT,
+				 .sh_type = SHT_PROGBITS,
+				 .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
+				 .sh_addr = PERF_ELF_CODE_START,
+				 .sh_addralign = PERF_ELF_CODE_START};
+	const Elf64_Shdr symbols = {.sh_name = NAME_SYMBOLS,
+				    .sh_type = SHT_SYMTAB,
+				    .sh_link = SECTION_NAMES,
+				    .sh_info = 1,
+				    .sh_addralign = sizeof(Elf64_Addr)};
+	const Elf64_Shdr names = {.sh_name = NAME_NAMES, .sh_type = SHT_STRTAB, .sh_addralign = 1};
+	uint64_t end = PERF_ELF_CODE_START + program->text.size;
+
+	return add_header(elf, ET_DYN, machine, SECTION_NAMES) && elf64_newphdr(elf, 1) &&
+	       gelf_update_phdr(elf, 0,
+				&(Elf64_Phdr){.p_type = PT_LOAD,
+					      .p_flags = PF_R | PF_X,
+					      .p_filesz = end,
+					      .p_memsz = end,
+					      .p_align = PERF_ELF_CODE_START}) &&
+	       add_section(elf, text, ELF_T_BYTE, &program->text) &&
+	       add_section(elf, symbols, ELF_T_SYM, &program->symbols) &&
+	       add_section(elf, names, ELF_T_BYTE, &program->names);
+}
+
+/* libelf tells no cause, but those that it can meet here leave one in errno. */
+static Elf *begin(int fd)
+{
+	elf_version(EV_CURRENT);
+	errno = 0;
+	return elf_begin(fd, ELF_C_WRITE, NULL);
+}
+
+int perf_elf_write(int fd, struct object *object)
+{
+	CLEANUP(program_done) struct program program = {0};
 	size_t count;
 	const struct object_extent *extents = object_extents(object, &count);
 	int r = 0;
 
-	if (buffer_append(file, NULL, PERF_ELF_CODE_START) < 0 ||
-	    buffer_append(&parts.symbols, NULL, sizeof(Elf64_Sym)) < 0 ||
-	    buffer_append(&parts.names, section_names, sizeof(section_names)) < 0)
+	if (buffer_append(&program.symbols, NULL, sizeof(Elf64_Sym)) < 0 ||
+	    buffer_append(&program.names, section_names, sizeof(section_names)) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < count && extents[i].kind == EXTENT_CODE && r >= 0; i++)
-		r = add_extent(&parts, object, i);
-	return r < 0 ? r : add_tables(&parts, object_info(object)->machine);
+		r = add_extent(&program, object, i);
+	if (r < 0)
+		return r;
+
+	CLEANUP(elf_endp) Elf *elf = begin(fd);
+
+	if (!elf || !fill_program(elf, &program, object_info(object)->machine) ||
+	    elf_update(elf, ELF_C_WRITE) < 0)
+		return negative_errno();
+	assert(elf64_getshdr(elf_getscn(elf, SECTION_TEXT))->sh_offset == PERF_ELF_CODE_START);
+	return 0;
+}
+
+int perf_elf_write_kcore(int fd, const Elf64_Phdr *segments, size_t count, const struct buffer *text)
+{
+	CLEANUP(elf_endp) Elf *elf = begin(fd);
+	Elf64_Phdr *headers = NULL;
+
+	if (!elf || !add_header(elf, ET_CORE, EM_NONE, SHN_UNDEF) ||
+	    (count && !(headers = elf64_newphdr(elf, count))))
+		return negative_errno();
+
+	int64_t start =
+		lay_out(elf, add_section(elf, (Elf64_Shdr){.sh_type = SHT_PROGBITS, .sh_addralign = 1},
+					 ELF_T_BYTE, text));
+
+	if (start < 0)
+		return negative_errno();
+	for (size_t i = 0; i < count; i++) {
+		headers[i] = segments[i];
+		headers[i].p_offset += (uint64_t)start;
+	}
+	return elf_update(elf, ELF_C_WRITE) < 0 ? negative_errno() : 0;
 }

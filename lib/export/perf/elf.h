@@ -1,5 +1,7 @@
-/* An object image as an ELF file that holds its code, end to end, and its symbols. */
+/* The ELF files that perf reads code from. */
 #pragma once
+
+#include <elf.h>
 
 #include "common/format/object.h"
 
@@ -10,5 +12,7 @@ enum { PERF_ELF_CODE_START = 4096 };
  */
 uint64_t perf_elf_padding(struct object *object, size_t extent_index);
 
-/* Fills an empty buffer. */
-int perf_elf_build(struct object *object, struct buffer *file);
+/* Into an empty file: an object image's code, end to end, and its symbols. */
+int perf_elf_write(int fd, struct object *object);
+/* Likewise. Each segment's p_offset is one in `text`. */
+int perf_elf_write_kcore(int fd, const Elf64_Phdr *segments, size_t count, const struct buffer *text);

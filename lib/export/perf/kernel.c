@@ -3,11 +3,11 @@
  * perf applies pokes only forwards. Code that came or went is announced as the kernel announces its
  * trampolines: by a KSYMBOL record, and pokes that hold the bytes.
  */
-#include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "lib/export/perf/elf.h"
 #include "lib/export/perf/export.h"
 #include "lib/model/code.h"
 
@@ -21,7 +21,7 @@ static const struct task_id kernel_task = {KERNEL_PID, 0};
 struct kernel_export {
 	struct perf_export *export;
 	struct mapping_list mappings;
-	struct buffer segments, text; /* of kcore; a segment's p_offset is in `text` until the end */
+	struct buffer segments, text; /* of kcore; a segment's p_offset is one in `text` */
 	struct buffer kallsyms, modules;
 };
 
@@ -145,26 +145,19 @@ static int add_permanent(struct kernel_export *k, const struct mapping *mapping)
 
 static int write_kcore_dir(struct kernel_export *k)
 {
-	Elf64_Ehdr header = {
-		.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-		.e_type = ET_CORE,
-		.e_version = EV_CURRENT,
-		.e_phoff = sizeof(header),
-		.e_ehsize = sizeof(header),
-		.e_phentsize = sizeof(Elf64_Phdr),
-		.e_phnum = k->segments.size / sizeof(Elf64_Phdr),
-	};
-	const struct buffer kcore[] = {{(uint8_t *)&header, sizeof(header), 0}, k->segments, k->text};
+	const Elf64_Phdr *segments = (const Elf64_Phdr *)k->segments.data;
+	size_t count = k->segments.size / sizeof(*segments);
 	int folder = k->export->folder, r;
 
-	for (size_t i = 0; i < header.e_phnum; i++)
-		((Elf64_Phdr *)k->segments.data)[i].p_offset += sizeof(header) + k->segments.size;
 	if (mkdirat(folder, KCORE_FOLDER, 0700) < 0)
 		return negative_errno();
 	if ((r = perf_export_file(folder, KCORE_FOLDER "/kallsyms", &k->kallsyms, 1)) < 0 ||
 	    (r = perf_export_file(folder, KCORE_FOLDER "/modules", &k->modules, 1)) < 0)
 		return r;
-	return perf_export_file(folder, KCORE_FOLDER "/kcore", kcore, ARRAY_SIZE(kcore));
+
+	int fd = perf_export_create(folder, KCORE_FOLDER "/kcore");
+
+	return fd < 0 ? fd : perf_export_close(fd, perf_elf_write_kcore(fd, segments, count, &k->text));
 }
 
 static void end_record(struct perf_export *export, uint64_t time)

@@ -12,14 +12,27 @@
 #include "lib/model/private-data.h"
 #include "lib/trace/format.h"
 
+int perf_export_create(int folder, const char *name)
+{
+	int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	return fd < 0 ? negative_errno() : fd;
+}
+
+int perf_export_close(int fd, int result)
+{
+	return close(fd) < 0 && result >= 0 ? negative_errno() : result;
+}
+
 int perf_export_file(int folder, const char *name, const struct buffer *parts, size_t count)
 {
-	CLEANUP(closep) int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	int r = fd < 0 ? negative_errno() : 0;
+	int fd = perf_export_create(folder, name), r = 0;
 
+	if (fd < 0)
+		return fd;
 	for (size_t i = 0; i < count && r >= 0; i++)
 		r = write_all(fd, parts[i].data, parts[i].size);
-	return r >= 0 && close(take_fd(&fd)) < 0 ? negative_errno() : r;
+	return perf_export_close(fd, r);
 }
 
 static int list_mapping(void *context, const struct mapping *mapping)

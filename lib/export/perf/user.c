@@ -41,9 +41,7 @@ static void choose_name(char name[static FILE_NAME_MAX], const char *path)
 static int write_object(struct task_export *t, const struct journal_map *map, struct object *object,
 			const char **result)
 {
-	CLEANUP(buffer_done) struct buffer file = {0};
 	char name[FILE_NAME_MAX], folder[32], path[sizeof(folder) + FILE_NAME_MAX];
-	int r;
 
 	if ((*result = hashmap_get(&t->paths, (uintptr_t)object)))
 		return 0;
@@ -52,8 +50,11 @@ static int write_object(struct task_export *t, const struct journal_map *map, st
 	snprintf(path, sizeof(path), "%s/%s", folder, name);
 	if (mkdirat(t->export->folder, folder, 0700) < 0)
 		return negative_errno();
-	if ((r = perf_elf_build(object, &file)) < 0 ||
-	    (r = perf_export_file(t->export->folder, path, &file, 1)) < 0)
+
+	int fd = perf_export_create(t->export->folder, path);
+	int r = fd < 0 ? fd : perf_export_close(fd, perf_elf_write(fd, object));
+
+	if (r < 0)
 		return r;
 
 	CLEANUP(freep) char *kept = strdup(path + strlen(SYMFS_FOLDER));
