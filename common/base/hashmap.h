@@ -27,6 +27,17 @@ static inline void *hashmap_get(const struct hashmap *map, uint64_t key)
 			return map->entries[i].value;
 }
 
+/*
+ * For interning, where `key` is only a hash and may be shared. Gives the value for which the condition on
+ * `item` holds, or else NULL, and then leaves in the variable `key` where to put it. Nothing may be removed.
+ */
+#define HASHMAP_FIND(map, key, item, condition)                                                              \
+	({                                                                                                   \
+		while (((item) = hashmap_get((map), (key))) && !(condition))                                 \
+			(key)++;                                                                             \
+		(item);                                                                                      \
+	})
+
 /* Adds or replaces. value is not NULL. Returns 0 or -ENOMEM. */
 int hashmap_put(struct hashmap *map, uint64_t key, void *value);
 /* Returns the value that the key had, or NULL. */

@@ -10,9 +10,7 @@ struct name *names_text(struct names *names, enum name_kind kind, const char *te
 	uint64_t key = XXH3_64bits_withSeed(text, length, kind);
 	struct name *name;
 
-	while ((name = hashmap_get(&names->by_text, key)) && (name->kind != kind || !streq(name->text, text)))
-		key++;
-	if (name)
+	if (HASHMAP_FIND(&names->by_text, key, name, name->kind == kind && streq(name->text, text)))
 		return name;
 	name = malloc(sizeof(*name) + length + 1);
 	if (!name)

@@ -14,9 +14,7 @@ struct profile_node *profile_child(struct profile *profile, struct profile_node 
 	uint64_t key = (uintptr_t)parent * 0x9e3779b97f4a7c15 + (uint64_t)name->id * 0x100000001b3;
 	struct profile_node *node;
 
-	while ((node = hashmap_get(&profile->nodes, key)) && (node->parent != parent || node->name != name))
-		key++;
-	if (node)
+	if (HASHMAP_FIND(&profile->nodes, key, node, node->parent == parent && node->name == name))
 		return node;
 	node = malloc(sizeof(*node));
 	if (!node || hashmap_put(&profile->nodes, key, node) < 0) {

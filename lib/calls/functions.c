@@ -11,7 +11,6 @@ struct known_function {
 	struct function function;
 	const void *owner; /* its symbol, or else its object's label */
 	uint64_t start;    /* in that object, for one without a symbol */
-	struct known_function *same_key;
 	char event[EVENT_MAX];
 	char label[];
 };
@@ -147,11 +146,10 @@ static const struct function *intern(struct functions *functions, const struct p
 {
 	const void *owner = place->symbol ? place->symbol : label;
 	uint64_t key = (uintptr_t)owner + start * 0x10001;
-	struct known_function *first = hashmap_get(&functions->by_key, key), *known;
+	struct known_function *known;
 
-	for (known = first; known; known = known->same_key)
-		if (known->owner == owner && known->start == start)
-			return &known->function;
+	if (HASHMAP_FIND(&functions->by_key, key, known, known->owner == owner && known->start == start))
+		return &known->function;
 
 	size_t room = strlen(label) + 20;
 
@@ -169,7 +167,6 @@ static const struct function *intern(struct functions *functions, const struct p
 			     .in_kernel = in_kernel},
 		.owner = owner,
 		.start = start,
-		.same_key = first,
 	};
 	known->function.label = known->label;
 	known->function.length =

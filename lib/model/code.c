@@ -8,8 +8,7 @@
 struct image {
 	uint8_t digest[DIGEST_SIZE];
 	struct object *object;
-	int result;         /* of opening it */
-	struct image *next; /* whose digest starts alike */
+	int result; /* of opening it */
 };
 
 struct object_table {
@@ -35,14 +34,9 @@ void object_table_free(struct object_table *table)
 
 	if (!table)
 		return;
-	while ((entry = hashmap_next(&table->images, &position))) {
-		for (struct image *image = entry->value, *next; image; image = next) {
-			next = image->next;
-			object_free(image->object);
-			free(image);
-		}
-	}
-	hashmap_done(&table->images);
+	while ((entry = hashmap_next(&table->images, &position)))
+		object_free(((struct image *)entry->value)->object);
+	hashmap_done_free(&table->images);
 	pthread_mutex_destroy(&table->lock);
 	free(table);
 }
@@ -63,15 +57,13 @@ static struct image *get_image(struct recording *recording, const struct mapping
 	uint64_t key;
 
 	memcpy(&key, digest, sizeof(key));
-	for (image = hashmap_get(images, key); image; image = image->next)
-		if (memcmp(image->digest, digest, DIGEST_SIZE) == 0)
-			return image;
+	if (HASHMAP_FIND(images, key, image, memcmp(image->digest, digest, DIGEST_SIZE) == 0))
+		return image;
 
 	image = calloc(1, sizeof(*image));
 	if (!image)
 		return NULL;
 	memcpy(image->digest, digest, DIGEST_SIZE);
-	image->next = hashmap_get(images, key);
 	if (hashmap_put(images, key, image) < 0) {
 		free(image);
 		return NULL;

@@ -27,6 +27,24 @@ TEST(hashmap_agrees_with_an_array)
 	}
 }
 
+TEST(values_that_share_a_hash_are_told_apart)
+{
+	CLEANUP(hashmap_done) struct hashmap map = {0};
+	int values[40], *found;
+
+	for (int round = 0; round < 2; round++) {
+		for (int i = 0; i < (int)ARRAY_SIZE(values); i++) {
+			uint64_t key = UINT64_MAX - i % 3;
+
+			values[i] = i;
+			assert_ptr_equal(HASHMAP_FIND(&map, key, found, *found == i),
+					 round ? &values[i] : NULL);
+			assert_int_equal(hashmap_put(&map, key, &values[i]), 0);
+		}
+	}
+	assert_int_equal(map.count, ARRAY_SIZE(values));
+}
+
 TEST(each_layer_adds_its_context_to_an_error)
 {
 	struct error error = {0};
@@ -107,6 +125,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(hashmap_agrees_with_an_array),
+		cmocka_unit_test(values_that_share_a_hash_are_told_apart),
 		cmocka_unit_test(sorting_only_what_is_needed_sorts_all),
 		cmocka_unit_test(a_pipeline_delivers_in_order_and_nothing_after_an_error),
 		cmocka_unit_test(each_layer_adds_its_context_to_an_error),
