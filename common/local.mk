@@ -36,6 +36,7 @@ libcommon_a_SOURCES += common/format/object-format.h
 libcommon_a_SOURCES += common/format/perf-record.c common/format/perf-record.h
 libcommon_a_SOURCES += common/format/ring-mark.c common/format/ring-mark.h
 libcommon_a_SOURCES += common/format/snapshot-name.c common/format/snapshot-name.h
+libcommon_a_SOURCES += common/format/snapshot-parts.c common/format/snapshot-parts.h
 libcommon_a_SOURCES += common/format/snapshot-writer.c common/format/snapshot-writer.h
 
 libcommon_a_SOURCES += common/format/archive/archive.h

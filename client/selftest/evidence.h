@@ -6,7 +6,7 @@
 
 #include "client/commands/reading.h"
 #include "client/selftest/workload.h"
-#include "common/format/snapshot-writer.h"
+#include "common/format/snapshot-parts.h"
 #include "lib/export/trim/trim.h"
 
 /* The view is narrowed to the workload. Fills empty parts, which must not be written after a failure. */

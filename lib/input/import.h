@@ -1,7 +1,7 @@
 /* Makes a snapshot of a bare Intel PT stream and the code that it ran. */
 #pragma once
 
-#include "common/format/snapshot-writer.h"
+#include "common/format/snapshot-parts.h"
 
 struct imported_code {
 	char *path;

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "common/format/snapshot-writer.h"
+#include "common/format/snapshot-parts.h"
 #include "tests/unit/pt-fixture.h"
 
 #define KERNEL 0xffffffff81000000

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "client/cli-table.h"
-#include "common/format/snapshot-writer.h"
+#include "common/format/snapshot-parts.h"
 #include "tests/unit/scratch.h"
 
 #define CAUSE "cannot decode Intel PT: this lookback was built without libipt\n"

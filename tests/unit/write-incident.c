@@ -10,7 +10,7 @@
  */
 #include "tests/unit/pt-fixture.h"
 
-#include "common/format/snapshot-writer.h"
+#include "common/format/snapshot-parts.h"
 
 #define AT(microseconds) (NSEC_PER_SEC + (microseconds)*NSEC_PER_USEC)
 #define KERNEL 0xffffffff81000000

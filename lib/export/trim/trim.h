@@ -1,7 +1,7 @@
 /* The part of a recording that a query chooses, as a snapshot of its own. */
 #pragma once
 
-#include "common/format/snapshot-writer.h"
+#include "common/format/snapshot-parts.h"
 #include "lib/analysis/reader.h"
 
 #define TRIM_ALONE 1U /* keeps no trace in which another task ran too, and no other task's id */

@@ -1,7 +1,7 @@
 /* Makes, from a kernel's crash dump, the snapshot that the crash left no time to write. */
 #pragma once
 
-#include "common/format/snapshot-writer.h"
+#include "common/format/snapshot-parts.h"
 
 struct recover_options {
 	const char *cache;  /* of code; NULL for the one that the recorder names */

@@ -3,7 +3,7 @@
 
 #include "common/format/digest.h"
 #include "common/format/journal/code-uses.h"
-#include "common/format/snapshot-writer.h"
+#include "common/format/snapshot-parts.h"
 #include "lib/input/vmcore/scan.h"
 
 struct recovery {
