@@ -1,5 +1,6 @@
 #include "client/out-file.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -131,6 +132,7 @@ static int flush(struct out_file *file)
 
 int out_file_commit(struct out_file *file, struct error *error)
 {
+	assert(file->stream);
 	/* main() flushes standard output, and knows that a closed pipe is no failure. */
 	if (file->stream == stdout)
 		return 0;

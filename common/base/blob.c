@@ -1,5 +1,6 @@
 #include "common/base/blob.h"
 
+#include <assert.h>
 #include <sys/mman.h>
 
 /* What an empty blob points at, so that data is never NULL. */
@@ -14,6 +15,7 @@ int blob_load(struct blob *blob, uint64_t offset, uint64_t size)
 
 void blob_unload(struct blob *blob, uint64_t offset, uint64_t size)
 {
+	assert(range_fits(offset, size, blob->size));
 	if (size && blob->ops->unload)
 		blob->ops->unload(blob, offset, size);
 }
@@ -65,6 +67,9 @@ static void free_mapper(struct blob *blob)
 int blob_from_file(size_t room, int fd, uint64_t position, uint64_t size, struct blob **blob)
 {
 	static const struct blob_ops mapper_ops = {.free = free_mapper};
+
+	assert(!room || (room | position) % (size_t)getpagesize() == 0);
+
 	size_t before = position % (size_t)getpagesize(), total = room + before + size;
 	uint8_t *memory =
 		mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

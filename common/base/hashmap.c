@@ -1,5 +1,7 @@
 #include "common/base/hashmap.h"
 
+#include <assert.h>
+
 static struct hashmap_entry *slot_for(const struct hashmap *map, uint64_t key)
 {
 	size_t i = hashmap_home(map, key);
@@ -26,6 +28,7 @@ static int grow(struct hashmap *map)
 
 int hashmap_put(struct hashmap *map, uint64_t key, void *value)
 {
+	assert(value);
 	if (map->count >= map->capacity / 2 && grow(map) < 0)
 		return -ENOMEM;
 

@@ -1,8 +1,9 @@
 #include "common/base/library.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
-int library_load(const char *name, int version, const char *const *names, void *pointers, struct error *error)
+static int load(const char *name, int version, const char *const *names, void *pointers, struct error *error)
 {
 	size_t count = 0;
 	char soname[64];
@@ -25,4 +26,16 @@ int library_load(const char *name, int version, const char *const *names, void *
 		memcpy((void **)pointers + count, &function, sizeof(function));
 	}
 	return 0;
+}
+
+int library_load(const char *name, int version, const char *const *names, void *pointers, struct error *error)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+	pthread_mutex_lock(&lock);
+
+	int r = load(name, version, names, pointers, error);
+
+	pthread_mutex_unlock(&lock);
+	return r;
 }

@@ -9,7 +9,7 @@
 
 /*
  * Opens NAME.so.VERSION, and fills a struct of LIBRARY_POINTERs from the LIBRARY_NAMEs of the same list,
- * which NULL ends. Does nothing if that has been done. For one thread. Returns 0 or -ELIBACC.
+ * which NULL ends. Does nothing if that has been done. Thread-safe. Returns 0 or -ELIBACC.
  */
 int library_load(const char *name, int version, const char *const *names, void *pointers,
 		 struct error *error);

@@ -210,6 +210,7 @@ int import_pt(const struct import_sources *sources, struct snapshot_parts *parts
 {
 	int r = trace_load_library(TRACE_INTEL_PT, error);
 
+	assert(!parts->manifest.cpu_count);
 	shortage_begin();
 	parts->manifest.pt.family = sources->family;
 	parts->manifest.pt.model = sources->model;

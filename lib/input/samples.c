@@ -1,5 +1,7 @@
 #include "lib/input/samples.h"
 
+#include <assert.h>
+
 #include "lib/trace/format.h"
 #include "lib/unwind/unwind.h"
 
@@ -18,6 +20,7 @@ ssize_t samples_read(struct recording_cpu *cpu, enum stream_kind kind, const str
 	size_t offset = 0, capacity = 0;
 	ssize_t malformed = 0;
 
+	assert(stream_has_samples(kind) && !*count);
 	while (perf_record_next(run->records, run->size, &offset, &record) > 0) {
 		if (record->type != PERF_RECORD_SAMPLE)
 			continue;

@@ -4,7 +4,7 @@
 #include "lib/input/switches.h"
 #include "lib/model/samples.h"
 
-/* Appends to the samples or the waits. Returns how many records were malformed, or -ENOMEM. */
+/* Fills the samples or the waits, which are empty. Returns how many records were malformed, or -ENOMEM. */
 ssize_t samples_read(struct recording_cpu *cpu, enum stream_kind kind, const struct record_run *run);
 /* Keeps when and in which task the first sample and the last were taken, and no wait. */
 void samples_drop_stacks(struct recording_cpu *cpu);

@@ -77,6 +77,7 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 	struct record_run runs[STREAM_KINDS];
 	int r = 0;
 
+	assert(!cpu->trace && !cpu->sample_records && !cpu->wait_records);
 	cpu->trace = streams[STREAM_TRACE];
 	cpu->sample_records = streams[STREAM_SAMPLES];
 	cpu->wait_records = streams[STREAM_WAITS];

@@ -1,5 +1,6 @@
 #include "lib/model/code.h"
 
+#include <assert.h>
 #include <pthread.h>
 
 #include "common/base/hashmap.h"
@@ -50,6 +51,8 @@ static bool names_image(const struct journal_code *code)
 
 static struct image *get_image(struct recording *recording, const struct mapping *mapping)
 {
+	assert(names_image(mapping->code));
+
 	struct hashmap *images = &recording->objects->images;
 	struct recording_input *input = recording->input;
 	const uint8_t *digest = mapping->code->digest;

@@ -1,5 +1,7 @@
 #include "lib/symbols/symbols.h"
 
+#include <assert.h>
+
 #include "common/base/hashmap.h"
 #include "common/base/text.h"
 #include "lib/symbols/demangle.h"
@@ -89,6 +91,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 
 void symbolizer_use_debug_info(struct symbolizer *symbolizer, struct debug_info *debug)
 {
+	assert(!symbolizer->labels.count);
 	symbolizer->debug = debug;
 }
 

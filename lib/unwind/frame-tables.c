@@ -1,5 +1,6 @@
 #include "lib/unwind/frame-tables.h"
 
+#include <assert.h>
 #include <gelf.h>
 
 /* libdw reads only ELF files, so each object's tables are dressed up as one. */
@@ -97,6 +98,7 @@ static struct table *table_of(struct frame_tables *tables, struct object *object
 {
 	struct table *table = hashmap_get(&tables->by_object, (uintptr_t)object);
 
+	assert(tables->shortage);
 	if (table)
 		return table;
 	table = calloc(1, sizeof(*table));

@@ -8,6 +8,9 @@ check_PROGRAMS += tests/unit/test-text
 tests_unit_test_text_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-archive
 tests_unit_test_archive_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-temp-file
+tests_unit_test_temp_file_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_temp_file_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=openat
 check_PROGRAMS += tests/unit/test-util
 tests_unit_test_util_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-history

@@ -57,6 +57,22 @@ TEST(a_manifest_past_16_mib)
 	assert_non_null(strstr(error.text, "manifest.json is over the limit of 16 MiB"));
 }
 
+TEST(lack_of_memory_spoils_only_the_recording_that_met_it)
+{
+	CLEANUP(recording_freep) struct recording *spoilt = NULL, *earlier = NULL, *later = NULL;
+
+	write_with_rotten_member(JOURNAL_MEMBER, 1);
+	assert_int_equal(recording_open("file", &earlier, NULL), 0);
+	assert_int_equal(recording_open("file", &spoilt, NULL), 0);
+	errno = ENOMEM;
+	shortage_note(&spoilt->shortage);
+	shortage_note(&earlier->shortage);
+	assert_int_equal(recording_open("file", &later, NULL), 0);
+	assert_int_equal(recording_check(spoilt, NULL), -ENOMEM);
+	assert_int_equal(recording_check(earlier, NULL), 0);
+	assert_int_equal(recording_check(later, NULL), 0);
+}
+
 static void assert_journal_is(uint64_t size, const char *expected)
 {
 	CLEANUP(recording_freep) struct recording *recording = NULL;
@@ -178,6 +194,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SCRATCH_TEST(a_manifest_past_16_mib),
+		SCRATCH_TEST(lack_of_memory_spoils_only_the_recording_that_met_it),
 		SCRATCH_TEST(a_journal_past_1_gib),
 		cmocka_unit_test(more_than_8192_cpus),
 		cmocka_unit_test(a_journal_record_past_256_kib),

@@ -1,5 +1,7 @@
 #include "lib/input/vmcore/recover.h"
 
+#include <assert.h>
+
 #include "lib/input/vmcore/recovery.h"
 #include "lib/trace/format.h"
 
@@ -128,6 +130,7 @@ int vmcore_recover(const char *path, const struct recover_options *options, stru
 	CLEANUP(kernel_done) struct kernel kernel = {0};
 	CLEANUP(recovery_done) struct recovery recovery = {0};
 
+	assert(options->passed_over && !parts->manifest.cpu_count);
 	shortage_begin();
 
 	int r = kernel_open(path, options->keep_free, &kernel, error);
