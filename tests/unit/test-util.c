@@ -87,7 +87,7 @@ static int take_number(void *context, size_t slot)
 	return squares->next++ < squares->end;
 }
 
-static int square(void *context, size_t slot)
+static int square(void *context, size_t slot, size_t thread UNUSED)
 {
 	struct squares *squares = context;
 	uint64_t number = squares->slots[slot];
