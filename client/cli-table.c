@@ -75,6 +75,36 @@ static const char *set_count(unsigned *count, const char *value)
 	return NULL;
 }
 
+static const char *set_call(struct cli *cli, const char *value)
+{
+	return call_name_parse(value, &cli->call) >= 0
+		       ? NULL
+		       : "a call such as read@3, read@slowest, read@median or read@last";
+}
+
+static const char *set_list(struct cli *cli, const char *value UNUSED)
+{
+	cli->lists_calls = true;
+	return NULL;
+}
+
+static const char *set_min(struct cli *cli, const char *value)
+{
+	return parse_duration(value, &cli->min_duration) >= 0 ? NULL : "a time such as 10us or 1ms";
+}
+
+static const char *set_user(struct cli *cli, const char *value UNUSED)
+{
+	cli->only_user = true;
+	return NULL;
+}
+
+static const char *set_kernel(struct cli *cli, const char *value UNUSED)
+{
+	cli->only_kernel = true;
+	return NULL;
+}
+
 static const char *set_depth(struct cli *cli, const char *value)
 {
 	return set_count(&cli->depth, value);
@@ -289,6 +319,11 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_PID] = {"pid", "ID", "only this process or thread", set_pid, 0},
 	[FLAG_COMM] = {"comm", "NAME", "only threads with this name", set_comm, 0},
 	[FLAG_LAST] = {"last", "TIME", "only from TIME before the trigger, such as 200us", set_last, 0},
+	[FLAG_CALL] = {"call", "F@N", "only this call of F: N from 1, slowest, median or last", set_call, 0},
+	[FLAG_LIST] = {"list", NULL, "each call of FUNCTION, with its name for --call", set_list, 0},
+	[FLAG_MIN] = {"min", "TIME", "only calls that took at least this long", set_min, 0},
+	[FLAG_USER] = {"user", NULL, "only calls of user code", set_user, 0},
+	[FLAG_KERNEL] = {"kernel", NULL, "only calls of the kernel's code", set_kernel, 0},
 	[FLAG_DEPTH] = {"depth", "N", "only the outermost N levels of calls", set_depth, 0},
 	[FLAG_TOP] = {"top", "N", "only the first N rows (default: a screenful on a terminal)", set_top, 0},
 	[FLAG_RECORDER] = {"recorder", NULL, "keep the recorder's own work after the trigger", set_recorder,
@@ -335,6 +370,7 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	 FLAG_BIT(FLAG_NO_PAGER))
 #define FILTER_FLAGS (FLAG_BIT(FLAG_PID) | FLAG_BIT(FLAG_COMM) | FLAG_BIT(FLAG_LAST))
 #define RANGE_FLAGS (FLAG_BIT(FLAG_FROM) | FLAG_BIT(FLAG_UNTIL))
+#define CALL_FLAGS (FLAG_BIT(FLAG_CALL) | FLAG_BIT(FLAG_SYSCALLS) | FLAG_BIT(FLAG_RECORDER))
 #define LISTING_FLAGS                                                                                        \
 	(FLAG_BIT(FLAG_BRANCHES) | FLAG_BIT(FLAG_INSTRUCTIONS) | FLAG_BIT(FLAG_SAMPLES) |                    \
 	 FLAG_BIT(FLAG_PACKETS))
@@ -423,7 +459,8 @@ const struct command cli_commands[] = {
 		.summary = "nested calls with durations",
 		.description = "Prints each thread's nested calls, with starts and durations.\n" NEWEST_FILE,
 		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
-			 FLAG_BIT(FLAG_RECORDER) | FLAG_BIT(FLAG_DEPTH),
+			 CALL_FLAGS | FLAG_BIT(FLAG_MIN) | FLAG_BIT(FLAG_USER) | FLAG_BIT(FLAG_KERNEL) |
+			 FLAG_BIT(FLAG_DEPTH),
 		.run = command_tree,
 	},
 	{
@@ -435,8 +472,7 @@ const struct command cli_commands[] = {
 			"FUNCTION, its distribution and what its slowest call did that the median did not.\n"
 			"One argument that is not a file is FUNCTION.\n" NEWEST_FILE,
 		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
-			 FLAG_BIT(FLAG_RECORDER) | FLAG_BIT(FLAG_SYSCALLS) | FLAG_BIT(FLAG_WAITS) |
-			 FLAG_BIT(FLAG_TOP),
+			 CALL_FLAGS | FLAG_BIT(FLAG_LIST) | FLAG_BIT(FLAG_WAITS) | FLAG_BIT(FLAG_TOP),
 		.takes_function = true,
 		.run = command_calls,
 	},
@@ -465,8 +501,8 @@ const struct command cli_commands[] = {
 		.summary = "list every branch, instruction, sample or packet",
 		.description = "Lists a snapshot CPU after CPU or by time, with times in seconds from the "
 			       "trigger.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS | RANGE_FLAGS | LISTING_FLAGS | FLAG_BIT(FLAG_BY_TIME) |
-			 FLAG_BIT(FLAG_SYMFS),
+		.flags = VIEW_FLAGS | FILTER_FLAGS | RANGE_FLAGS | CALL_FLAGS | LISTING_FLAGS |
+			 FLAG_BIT(FLAG_BY_TIME) | FLAG_BIT(FLAG_SYMFS),
 		.one_of = LISTING_FLAGS,
 		.run = command_dump,
 	},
@@ -476,7 +512,7 @@ const struct command cli_commands[] = {
 		.summary = "write a snapshot in another tool's format",
 		.description = "Writes a snapshot in another tool's format, to where -o says.\n" NEWEST_FILE,
 		.flags = (VIEW_FLAGS & ~FLAG_BIT(FLAG_JSON)) | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) |
-			 FLAG_BIT(FLAG_SAMPLES) | FLAG_BIT(FLAG_FORMAT) | FLAG_BIT(FLAG_OUTPUT),
+			 CALL_FLAGS | FLAG_BIT(FLAG_SAMPLES) | FLAG_BIT(FLAG_FORMAT) | FLAG_BIT(FLAG_OUTPUT),
 		.one_of = FLAG_BIT(FLAG_FORMAT),
 		.run = command_export,
 	},

@@ -3,7 +3,7 @@
 
 #include "common/base/parse.h"
 #include "common/format/snapshot-name.h"
-#include "lib/trace/flow.h"
+#include "lib/analysis/calls/list.h"
 
 /* EXIT_SUCCESS: done. EXIT_FAILURE: failed, or the file is damaged. */
 enum { EXIT_USAGE = 2 };
@@ -57,7 +57,10 @@ struct cli {
 	bool no_pager;
 	bool recorder;
 	bool syscalls, waits;
-	unsigned depth, top; /* 0 if not given */
+	struct call_name call; /* its text is NULL if not given */
+	bool lists_calls, only_user, only_kernel;
+	uint64_t min_duration; /* ns */
+	unsigned depth, top;   /* 0 if not given */
 	unsigned threads;
 	enum flow_decoder decoder;
 	enum listing listing;

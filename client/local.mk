@@ -24,6 +24,7 @@ libclient_a_SOURCES += client/commands/sampled.c client/commands/sampled.h
 libclient_a_SOURCES += client/commands/trim.c
 
 libclient_a_SOURCES += client/commands/calls/command.c client/commands/calls/command.h
+libclient_a_SOURCES += client/commands/calls/list.c
 libclient_a_SOURCES += client/commands/calls/one.c
 libclient_a_SOURCES += client/commands/calls/sampled.c
 libclient_a_SOURCES += client/commands/calls/syscalls.c
@@ -46,8 +47,9 @@ libclient_a_SOURCES += client/commands/show/trigger-state.c
 libclient_a_SOURCES += client/commands/timeline/chart.c client/commands/timeline/chart.h
 libclient_a_SOURCES += client/commands/timeline/command.c
 
+libclient_a_SOURCES += client/commands/tree/command.c
 libclient_a_SOURCES += client/commands/tree/json.c
-libclient_a_SOURCES += client/commands/tree/print.c
+libclient_a_SOURCES += client/commands/tree/print.c client/commands/tree/print.h
 libclient_a_SOURCES += client/commands/tree/sampled.c
 libclient_a_SOURCES += client/commands/tree/text.c
 

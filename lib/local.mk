@@ -11,8 +11,11 @@ liblookback_a_SOURCES += lib/analysis/timeline.c lib/analysis/timeline.h
 liblookback_a_SOURCES += lib/analysis/trigger-state.c lib/analysis/trigger-state.h
 
 liblookback_a_SOURCES += lib/analysis/calls/causes.c lib/analysis/calls/causes.h
+liblookback_a_SOURCES += lib/analysis/calls/functions.c lib/analysis/calls/functions.h
+liblookback_a_SOURCES += lib/analysis/calls/list.c lib/analysis/calls/list.h
 liblookback_a_SOURCES += lib/analysis/calls/paths.c lib/analysis/calls/paths.h
 liblookback_a_SOURCES += lib/analysis/calls/study.c lib/analysis/calls/study.h
+liblookback_a_SOURCES += lib/analysis/calls/syscalls.c lib/analysis/calls/syscalls.h
 liblookback_a_SOURCES += lib/analysis/calls/tree.c lib/analysis/calls/tree.h
 liblookback_a_SOURCES += lib/analysis/calls/tree-lines.c lib/analysis/calls/tree-lines.h
 
@@ -22,9 +25,15 @@ liblookback_a_SOURCES += lib/analysis/samples/tally.c lib/analysis/samples/tally
 liblookback_a_SOURCES += lib/analysis/samples/waits.c lib/analysis/samples/waits.h
 
 liblookback_a_SOURCES += lib/calls/calls.c lib/calls/calls.h
+liblookback_a_SOURCES += lib/calls/checkpoint.c lib/calls/checkpoint.h
 liblookback_a_SOURCES += lib/calls/continuity.c lib/calls/continuity.h
+liblookback_a_SOURCES += lib/calls/cpu-replay.c lib/calls/cpu-replay.h
 liblookback_a_SOURCES += lib/calls/functions.c lib/calls/functions.h
+liblookback_a_SOURCES += lib/calls/index.c lib/calls/index.h
+liblookback_a_SOURCES += lib/calls/index-query.c
 liblookback_a_SOURCES += lib/calls/rules.c lib/calls/rules.h
+liblookback_a_SOURCES += lib/calls/scope.c lib/calls/scope.h
+liblookback_a_SOURCES += lib/calls/slices.c lib/calls/slices.h
 liblookback_a_SOURCES += lib/calls/stack.c lib/calls/stack.h
 liblookback_a_SOURCES += lib/calls/survivors.c lib/calls/survivors.h
 

@@ -51,6 +51,12 @@ int command_export(const struct cli *cli)
 {
 	if (!cli->output)
 		return cli_usage_error(cli, "export needs -o OUT, or -o - for standard output");
+	if (cli->syscalls && !cli->call.text)
+		return cli_usage_error(cli, "--syscalls needs --call");
+	if ((cli->call.text || cli->recorder) && cli->format->create)
+		return cli_usage_error(
+			cli, "--format %s holds raw trace, and does not go with --call or --recorder",
+			cli->format->name);
 	if (is_stdout(cli->output) && cli->format->create)
 		return cli_usage_error(cli, "--format %s cannot go to standard output", cli->format->name);
 	if (is_stdout(cli->output) && cli->format->binary && isatty(STDOUT_FILENO))

@@ -1,5 +1,6 @@
 #include "client/commands/reading.h"
 
+#include "client/commands/call-view.h"
 #include "client/commands/locate.h"
 #include "client/heap.h"
 #include "client/tty/output.h"
@@ -43,6 +44,26 @@ static int make_query(struct reading *reading)
 			 reading->reader->path);
 }
 
+/* What knows nothing of calls, such as an export's tracks of the CPUs, keeps to the call's thread and time.
+ */
+static int choose_call(struct reading *reading)
+{
+	const struct cli *cli = reading->cli;
+	struct query *query = &reading->query;
+	int r = call_view_need_trace(reading, "--call");
+
+	if (r >= 0)
+		r = call_name_find(reading->reader, query, &cli->call, cli->syscalls, &reading->call,
+				   &reading->error);
+	if (r < 0)
+		return r;
+	query->call = &reading->call.id;
+	query->from = MAX(query->from, query->call->start);
+	query->until = MIN(query->until, query->call->end);
+	query->tasks = (struct task_filter){.pids = &reading->call.task.tid, .pid_count = 1};
+	return 0;
+}
+
 static int open_input(struct reading *reading, bool without_stacks)
 {
 	const struct cli *cli = reading->cli;
@@ -51,6 +72,7 @@ static int open_input(struct reading *reading, bool without_stacks)
 		.decoder = cli->decoder,
 		.threads = cli->threads,
 		.counts_samples_only = without_stacks,
+		.keeps_recorder = cli->recorder,
 		.warn = cli_warn,
 		.progress = progress_report,
 		.is_cancelled = output_failed,
@@ -87,6 +109,8 @@ static int run(const struct cli *cli, bool without_stacks, int (*print)(struct r
 
 	int status = open_input(&reading, without_stacks);
 
+	if (status >= 0 && cli->call.text)
+		status = choose_call(&reading);
 	if (status >= 0)
 		status = print(&reading);
 

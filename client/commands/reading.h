@@ -9,6 +9,7 @@ struct reading {
 	struct reader *reader;
 	struct recording *recording; /* the reader's */
 	struct query query;          /* what the filters choose */
+	struct call_record call;     /* the one that --call names */
 	struct error error;
 };
 

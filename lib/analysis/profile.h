@@ -31,7 +31,7 @@ struct profile {
 /* With the weights of the samples that pass the query and are not idle. */
 int profile_of_samples(struct reader *reader, const struct query *query, struct profile *profile);
 /* With the nanoseconds that pass the query. The idle task counts only with its interrupts. */
-int profile_of_trace(struct calls *calls, const struct query *query, struct profile *profile,
+int profile_of_trace(struct reader *reader, const struct query *query, struct profile *profile,
 		     struct error *error);
 void profile_done(struct profile *profile);
 

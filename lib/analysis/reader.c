@@ -1,8 +1,12 @@
 #include "lib/analysis/reader.h"
 
 #include "lib/input/open.h"
+#include "lib/input/samples.h"
 #include <assert.h>
 #include <fcntl.h>
+
+/* What 200 CPUs leave of 256 MiB. A few CPUs need a fraction of it for a checkpoint in every chunk. */
+#define INDEX_SIZE (24 * MIB)
 
 static PRINTF_LIKE(1, 2) void ignore_warning(const char *format UNUSED, ...)
 {
@@ -12,6 +16,7 @@ void reader_free(struct reader *reader)
 {
 	if (!reader)
 		return;
+	calls_free(reader->calls);
 	symbolizer_free(reader->symbolizer);
 	debug_info_free(reader->debug);
 	recording_free(reader->recording);
@@ -130,6 +135,50 @@ int reader_decode(struct reader *reader, const struct query *query, const struct
 			return error_set(error, r, "%s: cannot decode cpu%d: %m", reader->path,
 					 manifest->cpus[i].cpu);
 	return 0;
+}
+
+static int open_calls(struct reader *reader, enum flow_detail detail, const struct call_visitor *visitor,
+		      struct calls **calls, struct error *error)
+{
+	struct call_options options = {
+		.flow = reader_flow_options(reader),
+		.recorder = reader->options.keeps_recorder,
+		.index_size = detail == DETAIL_OUTLINE ? 0 : INDEX_SIZE,
+		.first_visitor = visitor,
+	};
+	int r = reader->options.counts_samples_only ? samples_sift(reader->recording, NULL, NULL) : 0;
+
+	if (r < 0)
+		return r;
+	options.flow.detail = detail;
+	r = calls_open(reader->recording, reader->symbolizer, &options, calls, error);
+	return r < 0 ? error_wrap(error, r, "%s", reader->path) : 0;
+}
+
+int reader_index_calls(struct reader *reader, struct error *error)
+{
+	return reader->calls ? 0 : open_calls(reader, DETAIL_CALLS, NULL, &reader->calls, error);
+}
+
+int reader_outline_calls(struct reader *reader, struct calls **calls, struct error *error)
+{
+	return open_calls(reader, DETAIL_OUTLINE, NULL, calls, error);
+}
+
+int reader_replay(struct reader *reader, const struct query *query, const struct call_visitor *visitor,
+		  struct error *error)
+{
+	int r = reader_index_calls(reader, error);
+
+	return r < 0 ? r : calls_replay(reader->calls, query, visitor, error);
+}
+
+int reader_visit_every_call(struct reader *reader, const struct call_visitor *visitor, struct error *error)
+{
+	const struct query all = query_all(reader->recording);
+
+	return reader->calls ? calls_replay(reader->calls, &all, visitor, error)
+			     : open_calls(reader, DETAIL_CALLS, visitor, &reader->calls, error);
 }
 
 int reader_visit_cpus(struct reader *reader, const struct query *query, enum stream_kind kind,

@@ -1,9 +1,7 @@
 /* An opened recording, with all that queries of it share. Open it once and ask it often, from one thread. */
 #pragma once
 
-#include "lib/model/query.h"
-#include "lib/symbols/symbols.h"
-#include "lib/trace/flow.h"
+#include "lib/calls/calls.h"
 
 /* All zeros is a good choice. What it points to must outlive the reader. */
 struct reader_options {
@@ -11,6 +9,7 @@ struct reader_options {
 	enum flow_decoder decoder;
 	unsigned threads;         /* 0: one for each CPU of this machine */
 	bool counts_samples_only; /* as in struct recording_options */
+	bool keeps_recorder;      /* its own calls after the trigger */
 	/* Told, unescaped, of what could not be used. */
 	void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2);
 	/* Told how many bytes of trace a pass has decoded. */
@@ -25,7 +24,7 @@ struct reader {
 	struct recording *recording;
 	struct debug_info *debug;
 	struct symbolizer *symbolizer;
-	struct call_index *index; /* NULL until a query needs it */
+	struct calls *calls; /* with their index; NULL until a query needs them */
 };
 
 /* Opens and verifies the file. What is broken in it is no failure, but in recording->damage. */
@@ -47,6 +46,16 @@ struct flow_options reader_flow_options(const struct reader *reader);
 /* Decodes the query's CPUs one after the other. Its time and its tasks are the visitor's to check. */
 int reader_decode(struct reader *reader, const struct query *query, const struct flow_visitor *visitor,
 		  struct error *error);
+
+/* Makes the first pass, unless that has been done. reader->calls is then set. */
+int reader_index_calls(struct reader *reader, struct error *error);
+/* As calls_replay(), after that. */
+int reader_replay(struct reader *reader, const struct query *query, const struct call_visitor *visitor,
+		  struct error *error);
+/* In the first pass itself if that is still to be made, so the visitor must be fit for it. */
+int reader_visit_every_call(struct reader *reader, const struct call_visitor *visitor, struct error *error);
+/* A quicker first pass, which leaves no index and is the caller's to free. */
+int reader_outline_calls(struct reader *reader, struct calls **calls, struct error *error);
 
 /* Visits each of the query's CPUs with all of its samples, or its waits. They last until `visit` returns. */
 int reader_visit_cpus(struct reader *reader, const struct query *query, enum stream_kind kind,

@@ -131,13 +131,8 @@ static int compare_interrupts(const void *a, const void *b)
 static int add_interrupts(struct reader *reader, struct timeline *timeline, struct error *error)
 {
 	const struct call_visitor visitor = {.context = timeline, .leave = note_interrupt};
-	int r = calls_open(reader->recording, reader->symbolizer,
-			   &(struct call_options){.flow = reader_flow_options(reader)}, &timeline->calls,
-			   error);
+	int r = reader_replay(reader, timeline->query, &visitor, error);
 
-	if (r < 0)
-		return error_wrap(error, r, "%s", reader->path);
-	r = calls_replay(timeline->calls, &visitor, error);
 	if (r < 0 || !timeline->interrupt_count)
 		return r;
 	qsort(timeline->interrupts, timeline->interrupt_count, sizeof(*timeline->interrupts),
@@ -290,7 +285,6 @@ int timeline_build(struct reader *reader, const struct query *query, unsigned fl
 void timeline_done(struct timeline *timeline)
 {
 	summary_done(&timeline->summary);
-	calls_free(timeline->calls);
 	free(timeline->cpus);
 	free(timeline->runs);
 	free(timeline->interrupts);

@@ -46,7 +46,6 @@ struct timeline {
 	const struct query *query;
 	struct time_span bounds;
 	struct summary summary;
-	struct calls *calls;
 	struct timeline_cpu *cpus;         /* by index in the recording */
 	struct time_span switched, traced; /* what any chosen CPU covers */
 

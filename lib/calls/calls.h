@@ -1,6 +1,11 @@
-/* The replay of a trace as nested calls, by the rules of docs/call-rules.md. */
+/*
+ * The replay of a trace as nested calls, by the rules of docs/call-rules.md. The first pass decodes all of
+ * it, learns the callers from before the window, and may leave an index. A query then replays only the
+ * stretches that it covers.
+ */
 #pragma once
 
+#include "lib/model/query.h"
 #include "lib/symbols/symbols.h"
 #include "lib/trace/flow.h"
 
@@ -25,9 +30,8 @@ enum call_kind {
 	CALL_SIGNAL,    /* a handler */
 };
 
-#define CALL_ENTERED_BEFORE                                                                                  \
-	1U                 /* it began before `start`: the window, a gap or a change of context cut it       \
-			    */
+/* It began before `start`: the window, a gap or a change of context cut it. */
+#define CALL_ENTERED_BEFORE 1U
 #define CALL_UNFINISHED 2U /* it went on after `end`, likewise. Set when it is left. */
 #define CALL_SAMPLED 4U    /* only a sample shows it; it has both flags above */
 #define CALL_TAIL 8U       /* its parent jumped to it */
@@ -37,10 +41,11 @@ enum call_kind {
 struct call {
 	const struct function *function;
 	struct call *parent;
-	uint64_t serial; /* from 1; the same in every replay */
-	uint64_t start;  /* perf clock */
-	unsigned depth;  /* 0 for the outermost */
-	int cpu;         /* where it began */
+	uint64_t start;    /* perf clock */
+	uint64_t position; /* in the flow of its CPU: see flow_event_length() */
+	int level;      /* like depth, but from where its stack was first seen, so the same in every pass */
+	unsigned depth; /* 0 for the outermost */
+	int cpu;        /* where it began */
 	enum call_kind kind;
 	unsigned flags;
 	/*
@@ -64,6 +69,12 @@ static inline uint64_t call_own_time(const struct call *call)
 	return saturating_sub(call->end - call->start, call->off_cpu + call->interrupted + call->idle);
 }
 
+/* Whether it is the kernel's entry for something that the thread did not ask for. */
+static inline bool call_kind_interrupts(enum call_kind kind)
+{
+	return kind == CALL_INTERRUPT || kind == CALL_FAULT;
+}
+
 /* A task, or one CPU's idle task. */
 struct thread {
 	size_t index;          /* dense, from 0; the same in every replay */
@@ -74,21 +85,49 @@ struct thread {
 	void *data;            /* the visitor's; NULL at the start of a replay */
 };
 
+/* One call, as `struct query` names it. It holds for the `struct calls` that gave it. */
+struct call_id {
+	const struct function *function;
+	uint64_t start, end, position;
+	uint32_t thread;
+	int16_t cpu, level;
+};
+
+/* Of a call that has been left. */
+static inline struct call_id call_id_of(const struct thread *thread, const struct call *call)
+{
+	return (struct call_id){
+		call->function,          call->start,        call->end,           call->position,
+		(uint32_t)thread->index, (int16_t)call->cpu, (int16_t)call->level};
+}
+
+/* The order in which calls are numbered: by start, CPU and position, and a caller before its callees. */
+int call_id_compare(const struct call_id *a, const struct call_id *b);
+
 /*
  * Any function may be NULL. Each returns 0, or a negative errno to end the replay. They are called in order
- * for a thread and for a CPU, but CPUs take turns from one task switch to the next. Every call that is
- * entered is left, and during both it is its thread's top. A thread that is not running has calls left when
- * it turns out that its stack is stale, and at the end. Threads stay valid until the next replay.
+ * for a thread, and threads take turns. Every call that is entered is left, and during both it is its
+ * thread's top. A thread that is not running has calls left when it turns out that its stack is stale, and at
+ * the end. Threads stay valid until calls_free().
  */
 struct call_visitor {
 	void *context;
 	int (*enter)(void *context, struct thread *thread, struct call *call);
 	int (*leave)(void *context, struct thread *thread, struct call *call);
+	/* This time passed in the top itself, on thread->cpu. If the CPU was halted, it counts as `idle`. */
+	int (*spend)(void *context, struct thread *thread, struct time_span span, bool halted);
+	/*
+	 * The thread did not run, which counts as `off_cpu` for each call on its stack. It then went on with
+	 * them on `next_cpu`; that is -1 if the trace ends first.
+	 */
+	int (*wait)(void *context, struct thread *thread, struct time_span span, int next_cpu);
+	/* `thread` is the one whose calls the gap has cut, if there are such and the query covers them. */
+	int (*gap)(void *context, struct thread *thread, int cpu, uint64_t time, const struct gap *gap);
+
+	/* The last two are for the first pass. */
+
 	/* The thread ran on thread->cpu. Its stack is still the one with which it stopped. */
 	int (*run)(void *context, struct thread *thread, struct time_span span);
-	/* The thread did not run, which counts as `off_cpu` for each call on its stack. */
-	int (*wait)(void *context, struct thread *thread, struct time_span span);
-	int (*gap)(void *context, int cpu, uint64_t time, const struct gap *gap);
 	/*
 	 * Once for each CPU whose trace reaches the trigger, or ends before it with no gap: who ran then, and
 	 * where. The address is 0 outside the traced code, and the stack is empty in a gap.
@@ -97,18 +136,25 @@ struct call_visitor {
 };
 
 struct call_options {
-	/* `cpus` and `skip_ranges` are ignored: threads move between CPUs. The detail is at most
-	 * DETAIL_CALLS. */
+	/*
+	 * `cpus` and `skip_ranges` are ignored: threads move between CPUs. The detail is that of the first
+	 * pass, and at most DETAIL_CALLS.
+	 */
 	struct flow_options flow;
 	bool recorder; /* keep the recorder's own work after the trigger */
+	/* About how much memory the index may take; 0 for none. An outline is too rough for one. */
+	size_t index_size;
 
-	/* Either may be NULL. They see the first replay, whose stacks lack the callers from before the
-	 * window. */
+	/*
+	 * Either may be NULL. They see the first pass, in which a caller from before the window is entered
+	 * only when a return reveals it, and those that never run come at the very end. So at DETAIL_CALLS
+	 * every call is left as in a query, but for its `parent`, its `depth` and CALL_RESUMED.
+	 */
 	const struct call_visitor *first_visitor;
 	const struct flow_visitor *first_flow;
 };
 
-/* A thread's stack, as it was at some point of the first replay. */
+/* A thread's stack, as it was at some point of the first pass. */
 struct call_copies {
 	struct call *calls; /* outermost first; for the owner to free */
 	size_t depth, capacity;
@@ -120,23 +166,44 @@ int calls_copy_stack(const struct thread *thread, struct call_copies *copies);
 
 struct calls;
 
-/* Decodes the whole trace once, to learn the callers from before the window. Both must outlive it. */
+/* Makes the first pass. The recording and the symbolizer must outlive the result. */
 int calls_open(struct recording *recording, struct symbolizer *symbolizer, const struct call_options *options,
 	       struct calls **result, struct error *error);
 /*
- * After a first replay of DETAIL_OUTLINE, serials and functions' indexes are not those of the first, and odd
- * code may turn out to have misled it: that is -ESTALE.
+ * Visits each call that was on a thread's stack at some instant that the query covers, by its time and by the
+ * thread's CPU and name then. A thread that waits is on the CPU where it stopped. Calls and waits keep their
+ * whole times, and `spend` is cut to the query's. Gaps pass by their time and CPU alone, since one may hide
+ * the very task that is asked for.
+ *
+ * With query->call, that call is the outermost, and nothing outside it is visited.
+ *
+ * The answer is the same with an index and without. After an outline, odd code may turn out to have misled
+ * the first pass: that is -ESTALE.
  */
-int calls_replay(struct calls *calls, const struct call_visitor *visitor, struct error *error);
+int calls_replay(struct calls *calls, const struct query *query, const struct call_visitor *visitor,
+		 struct error *error);
 /* Puts the callers from before the window under a copy. Once for each. */
 int calls_add_callers(const struct calls *calls, struct call_copies *copies);
-/* These hold from calls_open() on. */
+/* These hold from calls_open() on. After an outline, a replay meets more functions. */
 size_t calls_function_count(const struct calls *calls);
 size_t calls_thread_count(const struct calls *calls);
-const struct function *calls_function(const struct calls *calls, size_t index);
 const struct flow_totals *calls_totals(const struct calls *calls, size_t cpu_index);
 void calls_free(struct calls *calls);
 DEFINE_CLEANUP(struct calls *, calls_free)
+
+/*
+ * The flow events of one call at DETAIL_BRANCHES, in the order in which they ran: from the branch that
+ * entered it, without the instructions up to that, to the one that left it. The calls need an index, and must
+ * outlive it.
+ */
+struct call_flow;
+
+int call_flow_open(struct calls *calls, const struct call_id *call, struct call_flow **result,
+		   struct error *error);
+/* As flow_next(), but it says which CPU. Each turn on one starts with a FLOW_TASK. */
+int call_flow_next(struct call_flow *flow, size_t *cpu_index, struct flow_batch *batch);
+void call_flow_free(struct call_flow *flow);
+DEFINE_CLEANUP(struct call_flow *, call_flow_free)
 
 /* "function", "syscall", "interrupt", "fault", "signal" */
 const char *call_kind_name(enum call_kind kind);

@@ -1,6 +1,6 @@
 #include "lib/calls/continuity.h"
 
-struct turn {
+struct switch_in {
 	int32_t tid;
 	uint32_t cpu_index;
 	uint64_t time;
@@ -8,7 +8,7 @@ struct turn {
 
 static int compare_turns(const void *a, const void *b)
 {
-	const struct turn *x = a, *y = b;
+	const struct switch_in *x = a, *y = b;
 
 	return x->tid != y->tid ? COMPARE(x->tid, y->tid) : COMPARE(x->time, y->time);
 }
@@ -33,10 +33,10 @@ int continuity_gather(struct continuity *continuity, const struct recording *rec
 			return -ENOMEM;
 		for (size_t k = recording_switch_at(cpu, since); k < cpu->switch_count; k++)
 			if (cpu->switches[k].task.tid > 0)
-				continuity->turns[continuity->count++] = (struct turn){
+				continuity->turns[continuity->count++] = (struct switch_in){
 					cpu->switches[k].task.tid, (uint32_t)i, cpu->switches[k].in_time};
 	}
-	sort_if_needed(continuity->turns, continuity->count, sizeof(struct turn), compare_turns);
+	sort_if_needed(continuity->turns, continuity->count, sizeof(struct switch_in), compare_turns);
 	return 0;
 }
 
@@ -61,7 +61,7 @@ void continuity_start(struct continuity *continuity, const struct recording *rec
 
 bool continuity_holds(const struct continuity *continuity, int32_t tid, struct time_span away)
 {
-	const struct turn after = {tid, 0, away.from}, *turns = continuity->turns;
+	const struct switch_in after = {tid, 0, away.from}, *turns = continuity->turns;
 	size_t low = 0;
 
 	for (size_t high = continuity->count; low < high;) {

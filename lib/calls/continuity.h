@@ -4,7 +4,7 @@
 #include "lib/model/recording.h"
 
 struct continuity {
-	struct turn *turns; /* the switches to threads, by thread and then by time */
+	struct switch_in *turns; /* the switches to threads, by thread and then by time */
 	size_t count;
 	uint64_t *seen_since; /* by CPU index: since when its trace has had no gap; TIME_NEVER in one */
 	uint64_t blind_until; /* before this, some CPU has neither trace nor switch records */

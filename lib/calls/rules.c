@@ -404,23 +404,23 @@ static void pause_in_scheduler(struct stack *stack, uint64_t address)
 	}
 }
 
-void follow_departure(struct stack *stack, const struct flow_event *range, uint64_t to)
+void follow_departure(struct stack *stack, const struct departure *departure, uint64_t to)
 {
 	const struct manifest *manifest = &stack->replay->recording->manifest;
 	const struct function *kernel = stack->replay->functions.untraced_kernel;
-	uint64_t next = range->from + range->size;
+	uint64_t next = departure->next;
 	struct stack_frame *frame = returning_frame(stack);
 
-	if (range->branch == BRANCH_SYSCALL)
+	if (departure->branch == BRANCH_SYSCALL)
 		stack_push(stack, kernel, CALL_SYSCALL, 0, next);
-	else if (range->branch == BRANCH_INTERRUPT &&
+	else if (departure->branch == BRANCH_INTERRUPT &&
 		 (to || !manifest->recorder.kernel || !is_kernel_address(stack->replay->recording, next)))
 		stack_push(stack, kernel, CALL_INTERRUPT, 0, next);
-	else if (range->branch == BRANCH_INTERRUPT && manifest->recorder.scope)
+	else if (departure->branch == BRANCH_INTERRUPT && manifest->recorder.scope)
 		pause_in_scheduler(stack, next);
-	else if (range->branch == BRANCH_CALL || range->branch == BRANCH_INDIRECT_CALL)
+	else if (departure->branch == BRANCH_CALL || departure->branch == BRANCH_INDIRECT_CALL)
 		stack_push(stack, to ? callee_at(stack, to) : kernel, CALL_FUNCTION, 0, next);
-	else if (range->branch == BRANCH_SYSRET || range->branch == BRANCH_IRET ||
+	else if (departure->branch == BRANCH_SYSRET || departure->branch == BRANCH_IRET ||
 		 (frame == stack->floor && to))
 		stack_finish(stack);
 	else if (to && !enters_kernel(frame))

@@ -5,29 +5,64 @@ static bool is_learning(const struct stack *stack)
 	return stack->replay->learning;
 }
 
-/* The handler tells which system call it is. */
-static void name_syscall(const struct call *handler)
+/* The kernel's entry, or the signal handler, that a call lies in. NULL if its stack shows none. */
+static struct call *entry_of(struct call *call)
 {
-	for (struct call *call = handler->parent; call; call = call->parent) {
-		if (call->kind == CALL_SYSCALL && call->event == function_event(call->function))
-			call->event = function_event(handler->function);
-		if (call->kind != CALL_FUNCTION)
-			return;
+	while (call && call->kind == CALL_FUNCTION)
+		call = call->parent;
+	return call;
+}
+
+static bool is_handler(const struct function *function)
+{
+	return function->role >= ROLE_INTERRUPT_HANDLER && function->role <= ROLE_SYSCALL_HANDLER;
+}
+
+/*
+ * The first handler tells which system call it is. Where all events come in at one place, the first fault
+ * handler tells which it is, or else the last interrupt handler.
+ */
+static void name_entry(struct call *entry, const struct function *handler)
+{
+	if (!entry || !handler)
+		return;
+	if (handler->role == ROLE_SYSCALL_HANDLER) {
+		if (entry->kind == CALL_SYSCALL && entry->event == function_event(entry->function))
+			entry->event = function_event(handler);
+	} else if (entry->function->role == ROLE_SHARED_ENTRY && entry->kind == CALL_INTERRUPT) {
+		entry->event = function_event(handler);
+		if (handler->role == ROLE_FAULT_HANDLER)
+			entry->kind = CALL_FAULT;
 	}
 }
 
-/* Where all events come in at one place, the handler tells which it is. */
-static void name_shared_entry(const struct call *handler)
+void call_name_entry(struct call *call, struct handlers handlers)
 {
-	struct call *call = handler->parent;
+	name_entry(entry_of(call), handlers.syscall);
+	name_entry(entry_of(call), handlers.event);
+}
 
-	while (call && call->kind == CALL_FUNCTION)
-		call = call->parent;
-	if (!call || call->function->role != ROLE_SHARED_ENTRY || call->kind != CALL_INTERRUPT)
-		return;
-	call->event = function_event(handler->function);
-	if (handler->function->role == ROLE_FAULT_HANDLER)
-		call->kind = CALL_FAULT;
+/* By the same rules, for an entry that is not known yet. A caller ran before all that has been seen. */
+static void remember_handler(struct handlers *handlers, const struct function *handler, bool is_caller)
+{
+	const struct function *event = handlers->event;
+
+	if (handler->role == ROLE_SYSCALL_HANDLER) {
+		if (is_caller || !handlers->syscall)
+			handlers->syscall = handler;
+	} else if (!event ||
+		   (is_caller ? handler->role == ROLE_FAULT_HANDLER : event->role != ROLE_FAULT_HANDLER)) {
+		handlers->event = handler;
+	}
+}
+
+static void note_handler(struct stack *stack, const struct call *handler)
+{
+	struct call *entry = entry_of(handler->parent);
+
+	name_entry(entry, handler->function);
+	if (!entry && is_learning(stack))
+		remember_handler(&stack->handlers, handler->function, !handler->parent);
 }
 
 static const char *event_of(const struct call *parent, const struct function *function, enum call_kind kind)
@@ -44,38 +79,62 @@ static const char *event_of(const struct call *parent, const struct function *fu
 	return parent && parent->function->symbol ? parent->function->label : "syscall";
 }
 
-static inline void name_event(const struct call *call)
+static inline struct stack_frame *new_frame(struct replay *replay)
 {
-	enum role role = call->function->role;
+	struct stack_frame *frame = replay->spare ? replay->spare : malloc(sizeof(*frame));
 
-	if (unlikely(role == ROLE_SYSCALL_HANDLER))
-		name_syscall(call);
-	else if (unlikely(role == ROLE_INTERRUPT_HANDLER || role == ROLE_FAULT_HANDLER))
-		name_shared_entry(call);
+	if (!frame)
+		replay_note(replay, -ENOMEM);
+	else
+		replay->spare = replay->spare ? frame->below : NULL;
+	return frame;
+}
+
+void stack_put_frame(struct stack *stack, const struct stack_frame *model)
+{
+	struct stack_frame *frame = new_frame(stack->replay);
+	struct call *parent = stack->thread.top;
+
+	if (!frame)
+		return;
+	*frame = *model;
+	frame->call.parent = parent;
+	frame->call.depth = parent ? parent->depth + 1 : 0;
+	frame->below = stack->top;
+	stack->top = frame;
+	if (!frame->hidden)
+		stack->thread.top = &frame->call;
+}
+
+static ALWAYS_INLINE void announce_top(struct stack *stack)
+{
+	struct call *call = stack->thread.top = &stack->top->call;
+
+	if (unlikely(is_handler(call->function)))
+		note_handler(stack, call);
+	VISIT(stack->replay, enter, &stack->thread, call);
 }
 
 static void enter(struct stack *stack, const struct function *function, enum call_kind kind, unsigned flags,
 		  uint64_t return_address, bool hidden)
 {
-	struct replay *replay = stack->replay;
-	struct stack_frame *frame = replay->spare ? replay->spare : malloc(sizeof(*frame));
+	struct stack_frame *frame = new_frame(stack->replay);
 	struct call *parent = stack->thread.top;
 
-	if (!frame) {
-		replay_note(replay, -ENOMEM);
+	if (!frame)
 		return;
-	}
-	replay->spare = replay->spare ? frame->below : NULL;
 	/* Field by field, or compilers clear it first with a slow string instruction. */
 	frame->call.function = function;
 	frame->call.parent = parent;
-	frame->call.serial = frame->call.end = 0;
 	frame->call.start = stack->now;
-	frame->call.depth = parent ? parent->depth + 1 : 0;
+	frame->call.position = stack->position;
+	frame->call.level = stack->top->call.level + 1;
+	frame->call.depth = parent->depth + 1;
 	frame->call.cpu = stack->thread.cpu;
 	frame->call.kind = kind;
 	frame->call.flags = flags;
 	frame->call.event = event_of(parent, function, kind);
+	frame->call.end = 0;
 	frame->call.off_cpu = stack->off_cpu;
 	frame->call.interrupted = stack->interrupted;
 	frame->call.idle = stack->idle;
@@ -84,35 +143,60 @@ static void enter(struct stack *stack, const struct function *function, enum cal
 	frame->return_address = return_address;
 	frame->landing = 0;
 	frame->hidden = hidden;
+	frame->shown = false;
 	frame->resolution = RESOLUTION_NONE;
+	frame->saved = 0;
 	stack->top = frame;
-	if (hidden)
-		return;
-	frame->call.serial = ++replay->serial;
-	stack->thread.top = &frame->call;
-	name_event(&frame->call);
-	if (replay->visitor && replay->visitor->enter && replay->result == 0)
-		replay_note(replay,
-			    replay->visitor->enter(replay->visitor->context, &stack->thread, &frame->call));
+	if (!hidden)
+		announce_top(stack);
 }
 
-static void leave(struct stack *stack, unsigned flags)
+/* Whenever it is learnt, a caller dates from the opening of its stack. */
+static void enter_caller(struct stack *stack, size_t index, unsigned flags)
+{
+	const struct caller *caller = &stack->replay->lineages[stack->lineage].callers[index];
+	const struct call call = {
+		.function = caller->function,
+		.start = stack->opening.time,
+		.position = stack->opening.position,
+		.level = -(int)index,
+		.cpu = stack->opening.cpu,
+		.kind = caller->kind,
+		.flags = caller->flags | flags,
+		.event = event_of(stack->thread.top, caller->function, caller->kind),
+	};
+
+	stack_put_frame(stack, &(struct stack_frame){.call = call});
+	if (stack->replay->result == 0)
+		announce_top(stack);
+}
+
+void stack_enter_callers(struct stack *stack, size_t innermost, unsigned flags)
+{
+	const struct lineage *lineage = &stack->replay->lineages[stack->lineage];
+
+	stack->thread.callers_unknown = !lineage->rooted;
+	for (size_t i = lineage->count; i-- > innermost;)
+		enter_caller(stack, i, flags);
+}
+
+static ALWAYS_INLINE void leave(struct stack *stack, unsigned flags)
 {
 	struct replay *replay = stack->replay;
 	struct stack_frame *frame = stack->top;
 	struct call *call = &frame->call;
 
+	if (unlikely(frame->saved) && replay->learning)
+		save_end_of_top(stack, flags);
 	if (!frame->hidden) {
 		call->flags |= flags;
 		call->end = stack->now;
 		call->off_cpu = stack->off_cpu - call->off_cpu;
 		call->interrupted = stack->interrupted - call->interrupted;
 		call->idle = stack->idle - call->idle;
-		if (call->kind == CALL_INTERRUPT || call->kind == CALL_FAULT)
+		if (call_kind_interrupts(call->kind))
 			stack->interrupted += call_own_time(call);
-		if (replay->visitor && replay->visitor->leave && replay->result == 0)
-			replay_note(replay,
-				    replay->visitor->leave(replay->visitor->context, &stack->thread, call));
+		VISIT(replay, leave, &stack->thread, call);
 		stack->thread.top = call->parent;
 	}
 	stack->top = frame->below;
@@ -120,13 +204,32 @@ static void leave(struct stack *stack, unsigned flags)
 	replay->spare = frame;
 }
 
-void stack_close(struct stack *stack)
+void stack_leave_top(struct stack *stack, unsigned flags)
+{
+	leave(stack, flags);
+}
+
+/* `goes_on` says that its lineage may be taken up again. */
+static void close_stack(struct stack *stack, bool goes_on)
 {
 	while (stack->top)
-		leave(stack, CALL_UNFINISHED);
+		stack_leave_top(stack, CALL_UNFINISHED);
+	if (stack->floor && is_learning(stack)) {
+		const struct lineage *lineage = &stack->replay->lineages[stack->lineage];
+
+		/* Else it has no more callers, and nothing can add any. */
+		if (goes_on || lineage->count > stack->revealed + 1 ||
+		    (!lineage->rooted && (lineage->sample || lineage->crossing.top)))
+			save_closing(stack);
+	}
 	stack->floor = NULL;
 	stack->height = 0;
 	stack->adrift = stack->leaving_handler = false;
+}
+
+void stack_close(struct stack *stack)
+{
+	close_stack(stack, false);
 }
 
 static void set_floor(struct stack *stack)
@@ -135,20 +238,16 @@ static void set_floor(struct stack *stack)
 	stack->height = 1;
 }
 
-/* The first replay knows only the floor. */
+/* In the first pass, the lineage ends with the floor. */
 static void enter_lineage(struct stack *stack, size_t index, size_t revealed, unsigned flags)
 {
-	const struct lineage *lineage = &stack->replay->lineages[index];
-
 	stack->lineage = index;
 	stack->revealed = revealed;
-	stack->opened_at = stack->now;
-	stack->thread.callers_unknown = !lineage->rooted;
-	for (size_t i = is_learning(stack) ? revealed + 1 : lineage->count; i-- > revealed;) {
-		const struct caller *caller = &lineage->callers[i];
-
-		enter(stack, caller->function, caller->kind, caller->flags | flags, 0, false);
-	}
+	stack->opening = (struct stack_opening){stack->now, stack->position, stack->thread.cpu};
+	stack->off_cpu = stack->interrupted = stack->idle = 0;
+	stack->handlers = (struct handlers){0};
+	stack->saved_floor = 0;
+	stack_enter_callers(stack, revealed, flags);
 	set_floor(stack);
 }
 
@@ -231,28 +330,37 @@ uint64_t stack_mapped_at(const struct stack *stack, uint64_t address)
 	return mapping ? mapping->map->header.time : 0;
 }
 
-void stack_reveal(struct stack *stack, const struct function *function, uint64_t address)
+/* The new floor is made what it is in later replays, where it has been there all along. */
+static void learn_caller(struct stack *stack, const struct function *function, uint64_t address)
 {
 	struct lineage *lineage = &stack->replay->lineages[stack->lineage];
 
+	if (next_sampled_caller(lineage) != address)
+		lineage->sample = NULL;
+	if (!add_caller(stack->replay, lineage, function, CALL_ENTERED_BEFORE))
+		return;
+	lineage->callers[lineage->count - 1].address = address;
+	lineage->callers[lineage->count - 1].mapped_at = stack_mapped_at(stack, address);
+	enter_caller(stack, stack->revealed, 0);
+	if (stack->top && stack->top->call.kind != CALL_FUNCTION) {
+		call_name_entry(stack->thread.top, stack->handlers);
+		stack->handlers = (struct handlers){0};
+	}
+	if (stack->top && stack->saved_floor)
+		save_revealed_floor(stack);
+}
+
+void stack_reveal(struct stack *stack, const struct function *function, uint64_t address)
+{
 	stack_unwind_to(stack, stack->floor);
-	leave(stack, 0);
-	if (++stack->revealed == DEPTH_MAX) {
+	stack_leave_top(stack, 0);
+	if (stack->revealed + 1 == DEPTH_MAX) {
 		stack_open(stack, function, false);
 		return;
 	}
-	if (is_learning(stack)) {
-		if (next_sampled_caller(lineage) != address)
-			lineage->sample = NULL;
-		if (add_caller(stack->replay, lineage, function, CALL_ENTERED_BEFORE)) {
-			lineage->callers[lineage->count - 1].address = address;
-			lineage->callers[lineage->count - 1].mapped_at = stack_mapped_at(stack, address);
-		}
-		enter(stack, function, function_kind(function), CALL_ENTERED_BEFORE, 0, false);
-		/* As in later replays, since the rule for an exec goes by it. */
-		if (stack->top)
-			stack->top->call.start = stack->opened_at;
-	}
+	stack->revealed++;
+	if (is_learning(stack))
+		learn_caller(stack, function, address);
 	if (was_learnt(stack->replay, stack->lineage, stack->revealed, function, CALL_ENTERED_BEFORE))
 		set_floor(stack);
 	else
@@ -281,41 +389,55 @@ void stack_unwind_to(struct stack *stack, const struct stack_frame *frame)
 void stack_finish(struct stack *stack)
 {
 	stack_unwind_to(stack, stack->floor);
-	leave(stack, 0);
+	stack_leave_top(stack, 0);
 	stack_close(stack);
+}
+
+void parked_release(struct parked *parked)
+{
+	if (--parked->references == 0)
+		free(parked);
 }
 
 static void forget_parked(struct stack *stack, size_t index)
 {
-	free(stack->parked[index].frames);
+	parked_release(stack->parked[index]);
 	memmove(&stack->parked[index], &stack->parked[index + 1],
-		(--stack->parked_count - index) * sizeof(*stack->parked));
+		(--stack->parked_count - index) * sizeof(struct parked *));
+}
+
+void stack_forget_parked(struct stack *stack)
+{
+	while (stack->parked_count)
+		forget_parked(stack, stack->parked_count - 1);
 }
 
 void stack_park(struct stack *stack)
 {
-	struct parked parked = {stack->top->return_address, stack->lineage, stack->revealed, NULL,
-				stack->height - 1};
+	const struct parked head = {1, stack->top->return_address, stack->lineage, stack->revealed,
+				    stack->height - 1};
 
-	if (stack->top != stack->floor) {
-		stack_unwind_to(stack, stack->top->below);
-		if (stack->parked_count == PARKED_MAX)
-			forget_parked(stack, 0);
-		parked.frames = calloc(parked.count, sizeof(*parked.frames));
-		if (!parked.frames ||
-		    ARRAY_RESERVE(stack->parked, stack->parked_capacity, stack->parked_count + 1) < 0) {
-			free(parked.frames);
-			replay_note(stack->replay, -ENOMEM);
-			return;
-		}
-
-		const struct stack_frame *frame = stack->top;
-
-		for (size_t i = parked.count; i-- > 0; frame = frame->below)
-			parked.frames[i] = *frame;
-		stack->parked[stack->parked_count++] = parked;
+	if (stack->top == stack->floor) {
+		stack_close(stack);
+		return;
 	}
-	stack_close(stack);
+	stack_unwind_to(stack, stack->top->below);
+	if (stack->parked_count == PARKED_MAX)
+		forget_parked(stack, 0);
+
+	struct parked *parked = malloc(sizeof(*parked) + head.count * sizeof(*parked->frames));
+	const struct stack_frame *frame = stack->top;
+
+	if (!parked || ARRAY_RESERVE(stack->parked, stack->parked_capacity, stack->parked_count + 1) < 0) {
+		free(parked);
+		replay_note(stack->replay, -ENOMEM);
+		return;
+	}
+	*parked = head;
+	for (size_t i = head.count; i-- > 0; frame = frame->below)
+		parked->frames[i] = *frame;
+	stack->parked[stack->parked_count++] = parked;
+	close_stack(stack, true);
 }
 
 /* Whether it makes no difference which of the two is taken up. */
@@ -337,21 +459,21 @@ bool stack_resume(struct stack *stack, uint64_t address, size_t count)
 	bool clear = true;
 
 	for (size_t i = 0; i < count; i++) {
-		if (stack->parked[i].resume_at != address)
+		if (stack->parked[i]->resume_at != address)
 			continue;
 		if (chosen == SIZE_MAX)
 			chosen = i;
 		else
-			clear = clear && look_alike(stack->replay, &stack->parked[chosen], &stack->parked[i]);
+			clear = clear && look_alike(stack->replay, stack->parked[chosen], stack->parked[i]);
 	}
 	/* One of them runs from now on, so none can be trusted later. */
 	for (size_t i = count; !clear && i-- > 0;)
-		if (stack->parked[i].resume_at == address)
+		if (stack->parked[i]->resume_at == address)
 			forget_parked(stack, i);
 	if (chosen == SIZE_MAX || !clear)
 		return false;
 
-	const struct parked *parked = &stack->parked[chosen];
+	const struct parked *parked = stack->parked[chosen];
 
 	enter_lineage(stack, parked->lineage, parked->revealed, CALL_ENTERED_BEFORE);
 	for (size_t i = 0; i < parked->count && stack->replay->result == 0; i++) {
@@ -427,17 +549,20 @@ int lineage_add_callers(const struct replay *replay, struct call_copies *copies)
 		}
 		call->parent = i ? call - 1 : NULL;
 		call->depth = (unsigned)i;
-		name_event(call);
+		if (is_handler(call->function))
+			name_entry(entry_of(call->parent), call->function);
 	}
 	return 0;
 }
 
-void stack_done(struct stack *stack)
+void stack_reset(struct stack *stack)
 {
 	stack_close(stack);
-	while (stack->parked_count)
-		forget_parked(stack, stack->parked_count - 1);
+	stack_forget_parked(stack);
 	free(stack->parked);
+	*stack =
+		(struct stack){.thread = {.index = stack->thread.index, .name.task = stack->thread.name.task},
+			       .replay = stack->replay};
 }
 
 void replay_done(struct replay *replay)
@@ -445,7 +570,10 @@ void replay_done(struct replay *replay)
 	for (size_t i = 0; i < replay->lineage_count; i++)
 		free(replay->lineages[i].callers);
 	free(replay->lineages);
+	free(replay->gaps);
 	survivors_done(&replay->survivors);
+	saved_stacks_done(&replay->saved);
+	continuity_done(&replay->continuity);
 	while (replay->spare) {
 		struct stack_frame *frame = replay->spare;
 

@@ -1,6 +1,6 @@
 /*
  * The callers that outlive a gap. Where only code is missing the packets go on, and a call cannot end without
- * one: a TIP to its caller, or a taken outcome if it was made since the last PSB. The first replay notes the
+ * one: a TIP to its caller, or a taken outcome if it was made since the last PSB. The first pass notes the
  * stack at such a gap and its packets. Once the callers of that stack are known too, those that no packet can
  * have ended are put beneath the stack that follows.
  */
@@ -26,7 +26,7 @@ struct survivors {
 	struct crossing pending; /* of the thread that is being replayed */
 };
 
-/* These four do something only in the first replay. The first comes just before the stack is closed. */
+/* These four do something only in the first pass. The first comes just before the stack is closed. */
 void survivors_enter_gap(struct stack *stack);
 void survivors_note(struct stack *stack, const struct unfollowed *packets);
 /* The stack has been opened anew where the gap ends. */

@@ -18,24 +18,13 @@ static void put_name(FILE *out, const struct name *name)
 	}
 }
 
-static int profile_calls(const struct export_job *job, struct profile *profile)
-{
-	struct reader *reader = job->reader;
-	CLEANUP(calls_freep) struct calls *calls = NULL;
-	int r = calls_open(reader->recording, reader->symbolizer,
-			   &(struct call_options){.flow = reader_flow_options(reader)}, &calls, job->error);
-
-	return r < 0 ? error_wrap(job->error, r, "%s", reader->path)
-		     : profile_of_trace(calls, job->query, profile, job->error);
-}
-
 int export_folded(const struct export_job *job, FILE *out)
 {
 	CLEANUP(profile_done) struct profile profile = {0};
 	CLEANUP(freep) const struct name **path = NULL;
 	size_t capacity = 0;
 	int r = export_is_sampled(job) ? profile_of_samples(job->reader, job->query, &profile)
-				       : profile_calls(job, &profile);
+				       : profile_of_trace(job->reader, job->query, &profile, job->error);
 
 	if (r < 0)
 		return r;

@@ -17,6 +17,13 @@ struct task_track {
 	const char *comm;
 };
 
+/* A thread's time off the CPU within the query's. */
+struct waiting {
+	uint64_t total;
+	uint64_t *before; /* by depth: the total when that call was entered */
+	size_t capacity;
+};
+
 struct exporter {
 	const struct export_job *job;
 	struct track_writer writer;
@@ -24,7 +31,8 @@ struct exporter {
 	struct hashmap tasks, processes; /* of struct task_track */
 	struct task_track nowhere;       /* in place of one for which memory ran out */
 	uint64_t machine;                /* the parent of the CPUs' tracks */
-	uint64_t *waited;                /* by thread index: its time off the CPU within the query's time */
+	struct waiting *waiting;         /* by thread */
+	size_t thread_count;
 };
 
 static const char *task_comm(const struct task_name *task)
@@ -37,7 +45,9 @@ static void exporter_done(struct exporter *exporter)
 	names_done(&exporter->names);
 	hashmap_done_free(&exporter->tasks);
 	hashmap_done_free(&exporter->processes);
-	free(exporter->waited);
+	for (size_t i = 0; i < exporter->thread_count; i++)
+		free(exporter->waiting[i].before);
+	free(exporter->waiting);
 }
 
 static struct task_track *get_track(struct exporter *exporter, struct hashmap *map, uint64_t key)
@@ -150,13 +160,19 @@ static void write_trigger(struct exporter *exporter, const struct activity *acti
 					  ARRAY_SIZE(notes)});
 }
 
-static void begin_call(struct exporter *exporter, const struct thread *thread, struct task_track *track,
-		       struct call *call)
+static int enter(void *context, struct thread *thread, struct call *call)
 {
+	struct exporter *exporter = context;
+	struct waiting *waiting = &exporter->waiting[thread->index];
 	uint64_t start = MAX(call->start, exporter->job->query->from);
 	struct track_note notes[TRACK_NOTES_MAX];
 	size_t count = 0;
 
+	if (call->depth >= DEPTH_MAX)
+		return 0;
+	if (ARRAY_RESERVE(waiting->before, waiting->capacity, (size_t)call->depth + 1) < 0)
+		return -ENOMEM;
+	waiting->before[call->depth] = waiting->total;
 	if (call->flags & CALL_ENTERED_BEFORE || start > call->start)
 		notes[count++] = (struct track_note){.key = "entered_before"};
 	if (call->flags & CALL_SAMPLED)
@@ -165,80 +181,48 @@ static void begin_call(struct exporter *exporter, const struct thread *thread, s
 		notes[count++] = (struct track_note){.key = "tail_call"};
 	if (!call->parent && thread->callers_unknown)
 		notes[count++] = (struct track_note){.key = "callers_unknown"};
+
+	struct task_track *track = call->data = track_of(exporter, &thread->name, thread->cpu);
+
 	track_write(&exporter->writer,
 		    &(struct track_event){track->track, start, SLICE_BEGIN,
 					  names_call(&exporter->names, call), notes, count});
-	call->data = track;
-}
-
-/* Whether the thread passes, where it runs now, at this time. */
-static bool wants(const struct query *query, const struct thread *thread, uint64_t time)
-{
-	return time >= query->from && query_has_cpu(query, thread->cpu) &&
-	       query_has_task(query, &thread->name);
-}
-
-/* A call is begun, with the callers that are not yet, as soon as some moment of it passes the filters. */
-static int begin_stack(struct exporter *exporter, struct thread *thread, uint64_t time)
-{
-	struct call *waiting[DEPTH_MAX];
-	size_t count = 0;
-
-	if (!thread->top || thread->top->data || !wants(exporter->job->query, thread, time))
-		return exporter->writer.failure;
-	for (struct call *call = thread->top; call && !call->data && count < DEPTH_MAX; call = call->parent) {
-		if (call->depth < DEPTH_MAX)
-			waiting[count++] = call;
-		else
-			call->data = &exporter->nowhere;
-	}
-
-	struct task_track *track = track_of(exporter, &thread->name, thread->cpu);
-
-	while (count--)
-		begin_call(exporter, thread, track, waiting[count]);
 	return exporter->writer.failure;
 }
 
-static int enter(void *context, struct thread *thread, struct call *call)
-{
-	return begin_stack(context, thread, call->start);
-}
-
-static int run(void *context, struct thread *thread, struct time_span span)
-{
-	return begin_stack(context, thread, span.until);
-}
-
-static int note_wait(void *context, struct thread *thread, struct time_span span)
+static int note_wait(void *context, struct thread *thread, struct time_span span, int next_cpu UNUSED)
 {
 	struct exporter *exporter = context;
+	const struct query *query = exporter->job->query;
 
-	exporter->waited[thread->index] +=
-		saturating_sub(span.until, MAX(span.from, exporter->job->query->from));
+	exporter->waiting[thread->index].total += MIN(span.until, query->until) - MAX(span.from, query->from);
 	return 0;
 }
 
 static int leave(void *context, struct thread *thread, struct call *call)
 {
 	struct exporter *exporter = context;
+	const struct query *query = exporter->job->query;
+	const struct waiting *waiting = &exporter->waiting[thread->index];
+	const struct task_track *track = call->data;
 	struct track_note notes[TRACK_NOTES_MAX];
 	size_t count = 0;
-	int r = begin_stack(exporter, thread, call->end);
-	const struct task_track *track = call->data;
-	uint64_t off_cpu =
-		call->start < exporter->job->query->from ? exporter->waited[thread->index] : call->off_cpu;
 
-	if (r < 0 || !track || track == &exporter->nowhere)
-		return r;
-	if (call->flags & CALL_UNFINISHED)
+	if (!track)
+		return 0;
+
+	uint64_t off_cpu = call->start < query->from || call->end > query->until
+				   ? waiting->total - waiting->before[call->depth]
+				   : call->off_cpu;
+
+	if (call->flags & CALL_UNFINISHED || call->end > query->until)
 		notes[count++] = (struct track_note){.key = "unfinished"};
 	if (call->kind != CALL_FUNCTION)
 		notes[count++] = (struct track_note){call_kind_name(call->kind), .text = call->event};
 	if (off_cpu)
 		notes[count++] = (struct track_note){"off_cpu_ns", .number = off_cpu};
-	track_write(&exporter->writer,
-		    &(struct track_event){track->track, call->end, SLICE_END, NULL, notes, count});
+	track_write(&exporter->writer, &(struct track_event){track->track, MIN(call->end, query->until),
+							     SLICE_END, NULL, notes, count});
 	return exporter->writer.failure;
 }
 
@@ -316,13 +300,20 @@ static int write_samples(struct exporter *exporter, const struct activity *activ
 				 write_samples_of_cpu, exporter);
 }
 
-static int write_calls(struct exporter *exporter, struct calls *calls)
+static int write_calls(struct exporter *exporter)
 {
 	const struct call_visitor visitor = {
-		.context = exporter, .enter = enter, .leave = leave, .run = run, .wait = note_wait};
+		.context = exporter, .enter = enter, .leave = leave, .wait = note_wait};
+	const struct export_job *job = exporter->job;
+	int r = reader_index_calls(job->reader, job->error);
 
-	exporter->waited = calloc(calls_thread_count(calls) + 1, sizeof(*exporter->waited));
-	return exporter->waited ? calls_replay(calls, &visitor, exporter->job->error) : -ENOMEM;
+	if (r < 0)
+		return r;
+	exporter->waiting = calloc(calls_thread_count(job->reader->calls) + 1, sizeof(*exporter->waiting));
+	if (!exporter->waiting)
+		return -ENOMEM;
+	exporter->thread_count = calls_thread_count(job->reader->calls);
+	return reader_replay(job->reader, job->query, &visitor, job->error);
 }
 
 int export_perfetto(const struct export_job *job, FILE *out)
@@ -339,9 +330,6 @@ int export_perfetto(const struct export_job *job, FILE *out)
 	write_trigger(&exporter, &activity);
 	for (size_t i = 0; i < activity.cpu_count; i++)
 		write_cpu(&exporter, &activity.cpus[i]);
-	if (export_is_sampled(job))
-		r = write_samples(&exporter, &activity);
-	else if (activity.timeline.calls)
-		r = write_calls(&exporter, activity.timeline.calls);
+	r = export_is_sampled(job) ? write_samples(&exporter, &activity) : write_calls(&exporter);
 	return r < 0 ? r : exporter.writer.failure;
 }

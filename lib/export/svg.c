@@ -108,7 +108,7 @@ int export_svg(const struct export_job *job, FILE *out)
 
 	if (r >= 0 && export_is_sampled(job))
 		r = profile_of_samples(job->reader, job->query, &profile);
-	else if (r >= 0 && activity.timeline.calls)
-		r = profile_of_trace(activity.timeline.calls, job->query, &profile, job->error);
+	else if (r >= 0)
+		r = profile_of_trace(job->reader, job->query, &profile, job->error);
 	return r < 0 ? r : draw(&activity, &profile, out);
 }

@@ -18,6 +18,8 @@ struct query {
 	uint64_t from, until;        /* the first and the last time that pass, in the perf clock */
 	const struct cpu_mask *cpus; /* by number; NULL for all */
 	struct task_filter tasks;
+	const struct call_id
+		*call; /* only this call and what it called, as lib/calls names it; may be NULL */
 };
 
 static inline struct query query_all(const struct recording *recording)
@@ -37,7 +39,7 @@ static inline bool query_chooses_tasks(const struct query *query)
 
 static inline bool query_is_all(const struct query *query)
 {
-	return !query_chooses_time(query) && !query->cpus && !query_chooses_tasks(query);
+	return !query_chooses_time(query) && !query->cpus && !query_chooses_tasks(query) && !query->call;
 }
 
 static inline bool query_has_time(const struct query *query, uint64_t time)

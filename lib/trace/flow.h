@@ -73,6 +73,18 @@ static inline bool flow_is_branch(const struct flow_event *event)
 	return event->kind == FLOW_RANGE && event->to;
 }
 
+/*
+ * The sum of these up to an event is its position in the flow of its CPU. That tells apart events that share
+ * a timestamp, and is the same at DETAIL_BRANCHES and DETAIL_CALLS: it counts instructions, and one for each
+ * thing that is none.
+ */
+static inline uint64_t flow_event_length(const struct flow_event *event)
+{
+	if (event->kind != FLOW_RANGE)
+		return event->kind != FLOW_UNFOLLOWED;
+	return (uint64_t)event->instructions + (event->branch >= BRANCH_INTERRUPT);
+}
+
 const char *branch_kind_name(enum branch_kind kind);
 
 struct flow_batch {

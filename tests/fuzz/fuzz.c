@@ -47,13 +47,20 @@ void fuzz_calls(struct recording *recording)
 	CLEANUP(calls_freep) struct calls *calls = NULL;
 	size_t open_calls = 0;
 	const struct call_visitor visitor = {.context = &open_calls, .enter = enter, .leave = leave};
+	struct query query = query_all(recording);
 	int r = symbolizer_new(recording, &symbolizer);
 
 	if (r >= 0)
-		r = calls_open(recording, symbolizer, &(struct call_options){.flow.threads = 1}, &calls,
-			       NULL);
+		r = calls_open(recording, symbolizer,
+			       &(struct call_options){.flow.threads = 1, .index_size = MIB}, &calls, NULL);
 	if (r >= 0)
-		r = calls_replay(calls, &visitor, NULL);
+		r = calls_replay(calls, &query, &visitor, NULL);
+	if (r >= 0 && recording->manifest.cpu_count) {
+		struct time_span window = calls_totals(calls, 0)->window;
+
+		query.from = query.until = window.from / 2 + window.until / 2;
+		r = calls_replay(calls, &query, &visitor, NULL);
+	}
 	assert(r == 0 && open_calls == 0);
 }
 

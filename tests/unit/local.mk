@@ -129,6 +129,9 @@ check_PROGRAMS += tests/unit/test-call-views
 SCRIPTED_CALLS = tests/unit/scripted-calls.c tests/unit/scripted-calls.h $(PT_FIXTURE)
 tests_unit_test_call_views_SOURCES = tests/unit/test-call-views.c $(SCRIPTED_CALLS)
 tests_unit_test_call_views_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-call-index
+tests_unit_test_call_index_SOURCES = tests/unit/test-call-index.c $(SCRIPTED_CALLS)
+tests_unit_test_call_index_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/unit/test-trim
 tests_unit_test_trim_SOURCES = tests/unit/test-trim.c $(PT_FIXTURE)

@@ -389,7 +389,8 @@ static int judge(void *context, struct thread *thread UNUSED, struct call *call)
 	return 0;
 }
 
-static int note_gap(void *context, int cpu UNUSED, uint64_t time UNUSED, const struct gap *gap UNUSED)
+static int note_gap(void *context, struct thread *thread UNUSED, int cpu UNUSED, uint64_t time UNUSED,
+		    const struct gap *gap UNUSED)
 {
 	((struct machine *)context)->follows_gap = true;
 	return 0;
@@ -413,8 +414,11 @@ static void judge_seed(uint64_t seed, struct tally *tally)
 	assert_int_equal(calls_open(decoded.recording, symbolizer, &(struct call_options){.flow.threads = 1},
 				    &calls, NULL),
 			 0);
-	if (calls_replay(calls, &(struct call_visitor){.context = m, .enter = judge, .gap = note_gap}, NULL) <
-	    0)
+
+	const struct query all = query_all(decoded.recording);
+
+	if (calls_replay(calls, &all, &(struct call_visitor){.context = m, .enter = judge, .gap = note_gap},
+			 NULL) < 0)
 		fail_msg("seed %" PRIu64 ": that stack never was", seed);
 	fixture_done(&m->f);
 }

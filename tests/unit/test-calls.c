@@ -50,7 +50,10 @@ static char *draw(const struct fixture *f, struct drawing *drawing)
 	assert_int_equal(symbolizer_new(decoded.recording, &symbolizer), 0);
 	assert_int_equal(calls_open(decoded.recording, symbolizer, &(struct call_options){0}, &calls, NULL),
 			 0);
-	assert_int_equal(calls_replay(calls, &visitor, NULL), 0);
+
+	const struct query all = query_all(decoded.recording);
+
+	assert_int_equal(calls_replay(calls, &all, &visitor, NULL), 0);
 	fclose(drawing->out);
 	return text;
 }

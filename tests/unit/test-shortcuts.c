@@ -260,7 +260,10 @@ static int replay_after(const struct fixture *f, enum flow_detail first)
 	assert_int_equal(calls_open(decoded.recording, symbolizer,
 				    &(struct call_options){.flow.detail = first}, &calls, NULL),
 			 0);
-	return calls_replay(calls, &(struct call_visitor){0}, NULL);
+
+	const struct query all = query_all(decoded.recording);
+
+	return calls_replay(calls, &all, &(struct call_visitor){0}, NULL);
 }
 
 TEST(a_replay_notices_that_the_outline_misled_it)

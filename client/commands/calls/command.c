@@ -6,20 +6,15 @@
 
 static int print_calls(struct reading *reading)
 {
-	CLEANUP(calls_freep) struct calls *calls = NULL;
+	const struct cli *cli = reading->cli;
 
-	if (reading->cli->waits)
+	if (cli->waits)
 		return waits_command(reading);
 	if (call_view_is_sampled(reading))
-		return sampled_calls(reading);
-
-	int r = call_view_open(reading, &calls);
-
-	if (r < 0)
-		return r;
-	if (reading->cli->function)
-		return calls_of_one(reading, calls);
-	return reading->cli->syscalls ? calls_syscalls(reading, calls) : calls_by_function(reading, calls);
+		return cli->lists_calls ? call_view_need_trace(reading, "--list") : sampled_calls(reading);
+	if (cli->function)
+		return cli->lists_calls ? calls_list(reading) : calls_of_one(reading);
+	return cli->syscalls ? calls_syscalls(reading) : calls_by_function(reading);
 }
 
 /* A mistyped path should be reported as one. */
@@ -41,5 +36,9 @@ int command_calls(const struct cli *cli)
 		return cli_usage_error(cli, "FUNCTION is empty");
 	if (own.waits && own.syscalls)
 		return cli_usage_error(cli, "--waits does not go with --syscalls");
+	if (own.waits && (own.lists_calls || own.call.text))
+		return cli_usage_error(cli, "--waits does not go with --list or --call");
+	if (own.lists_calls && !own.function)
+		return cli_usage_error(cli, "--list needs FUNCTION");
 	return reading_run(&own, print_calls);
 }

@@ -1,5 +1,7 @@
+/* `lookback calls FUNCTION` */
 #include <inttypes.h>
 
+#include "client/commands/calls/command.h"
 #include "client/commands/json.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
@@ -37,36 +39,11 @@ static struct path path_between(const struct call_profile *profile, uint32_t abo
 	return path;
 }
 
-/* Names the task that had the CPU for the longest stretch while the call was preempted, if that is known. */
-static bool find_rival(const struct reading *reading, const struct studied_call *studied,
-		       const struct cause *cause, struct task_name *name)
+static const struct task_name *rival_of(const struct studied_call *studied, const struct cause *cause)
 {
-	const struct path_node *stop = &studied->profile.nodes[cause->stop];
-	const struct recording_cpu *cpu = reading->recording->cpus,
-				   *end = cpu + reading->recording->manifest.cpu_count;
-	const struct task_switch *rival = NULL;
-	uint64_t longest = 0;
+	const struct task_name *rival = &studied->rivals[cause - studied->causes];
 
-	while (cpu < end && cpu->info->cpu != stop->cpu)
-		cpu++;
-	if (cause->kind != CAUSE_PREEMPTED || cpu == end)
-		return false;
-	for (size_t i = recording_switch_at(cpu, stop->longest.from);
-	     i < cpu->switch_count && cpu->switches[i].in_time < stop->longest.until; i++) {
-		uint64_t until = i + 1 < cpu->switch_count ? cpu->switches[i + 1].out_time : TIME_NEVER;
-		uint64_t time = saturating_sub(MIN(until, stop->longest.until),
-					       MAX(cpu->switches[i].in_time, stop->longest.from));
-
-		if (time > longest && cpu->switches[i].task.tid != studied->record->task.tid) {
-			longest = time;
-			rival = &cpu->switches[i];
-		}
-	}
-	if (!rival || rival->task.tid <= 0)
-		return false;
-	task_name_at(reading->recording, rival->task, MAX(rival->in_time, stop->longest.from) + longest,
-		     name);
-	return true;
+	return rival->length ? rival : NULL;
 }
 
 static json_t *path_json(struct path path)
@@ -85,13 +62,12 @@ static const char *const cause_names[] = {
 	[CAUSE_IDLE] = "idle",
 };
 
-static json_t *cause_json(const struct reading *reading, const struct studied_call *studied,
-			  const struct cause *cause)
+static json_t *cause_json(const struct studied_call *studied, const struct cause *cause)
 {
 	const struct call_profile *profile = &studied->profile;
 	const struct path_node *node = &profile->nodes[cause->node];
 	bool interrupt = cause->kind == CAUSE_INTERRUPT;
-	struct task_name rival;
+	const struct task_name *rival = rival_of(studied, cause);
 
 	return json_pack(
 		"{s:s, s:I, s:o, s:o, s:o, s:o, s:I, s:I, s:I}", "kind",
@@ -100,9 +76,8 @@ static json_t *cause_json(const struct reading *reading, const struct studied_ca
 		path_json(path_between(profile, 0, interrupt ? node->parent : cause->node)), "mostly_in",
 		cause->inner == cause->node ? json_array()
 					    : path_json(path_between(profile, cause->node, cause->inner)),
-		"by", find_rival(reading, studied, cause, &rival) ? task_json(&rival) : json_null(), "count",
-		(json_int_t)cause->count, "median_count", (json_int_t)cause->usual_count, "places",
-		(json_int_t)cause->places);
+		"by", rival ? task_json(rival) : json_null(), "count", (json_int_t)cause->count,
+		"median_count", (json_int_t)cause->usual_count, "places", (json_int_t)cause->places);
 }
 
 static json_t *studied_json(const struct reading *reading, const struct studied_call *studied)
@@ -113,31 +88,43 @@ static json_t *studied_json(const struct reading *reading, const struct studied_
 	json_t *causes = json_array();
 
 	for (size_t i = 0; i < studied->cause_count; i++)
-		causes = array_with(causes, cause_json(reading, studied, &studied->causes[i]));
-	return object_with(call_record_json(reading, studied->record), json_pack("{s:o}", "causes", causes));
+		causes = array_with(causes, cause_json(studied, &studied->causes[i]));
+	return object_with(call_record_json(reading, reading->cli->function, studied->record),
+			   json_pack("{s:o}", "causes", causes));
 }
 
-static json_t *percentile_json(const struct call_records *list, size_t percent)
+static uint64_t percentile(const struct call_ranking *ranking, size_t percent)
 {
-	return list->count ? json_integer((json_int_t)percentile(list, percent)->wall) : json_null();
+	return call_record_wall(call_percentile(ranking->whole, ranking->whole_count, percent));
 }
 
-static int print_json(const struct function_study *study)
+static json_t *percentile_json(const struct call_ranking *ranking, size_t percent)
 {
-	const struct reading *reading = study->pass.reading;
-	const struct call_records *whole = &study->whole;
-	const struct call_record *median = study->calls[STUDY_MEDIAN].record;
+	return ranking->whole_count ? json_integer((json_int_t)percentile(ranking, percent)) : json_null();
+}
 
+static int print_json(const struct reading *reading, const struct function_study *study)
+{
+	const struct call_ranking *ranking = &study->ranking;
+	const struct call_record *median = study->median.record;
+	const char *function = reading->cli->function;
+
+	// clang-format off
 	return output_json(json_pack("{s:s, s:I, s:o, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
-				     "from", "trace", "gaps", (json_int_t)study->pass.gaps, "function",
-				     text_json(reading->cli->function), "calls", (json_int_t)whole->count,
-				     "cut", (json_int_t)study->cut.count, "min", percentile_json(whole, 0),
-				     "p50", percentile_json(whole, 50), "p90", percentile_json(whole, 90),
-				     "p99", percentile_json(whole, 99), "max", percentile_json(whole, 100),
-				     "median", median ? call_record_json(reading, median) : json_null(),
-				     "slowest", studied_json(reading, &study->calls[STUDY_SLOWEST]),
-				     "longest_cut", studied_json(reading, &study->calls[STUDY_LONGEST_CUT])),
-			   false);
+		"from", "trace",
+		"gaps", (json_int_t)study->list.gaps,
+		"function", text_json(function),
+		"calls", (json_int_t)ranking->whole_count,
+		"cut", (json_int_t)ranking->cut_count,
+		"min", percentile_json(ranking, 0),
+		"p50", percentile_json(ranking, 50),
+		"p90", percentile_json(ranking, 90),
+		"p99", percentile_json(ranking, 99),
+		"max", percentile_json(ranking, 100),
+		"median", median ? call_record_json(reading, function, median) : json_null(),
+		"slowest", studied_json(reading, &study->slowest),
+		"longest_cut", studied_json(reading, &study->longest_cut)), false);
+	// clang-format on
 }
 
 /* "  (3 calls; median 1)" */
@@ -157,14 +144,13 @@ static void describe_count(char *out, size_t size, const struct cause *cause, bo
 		snprintf(out, size, "  (%" PRIu64 " %ss)", cause->count, noun);
 }
 
-static int print_cause(const struct reading *reading, const struct studied_call *studied,
-		       const struct cause *cause, bool compared)
+static int print_cause(const struct studied_call *studied, const struct cause *cause, bool compared)
 {
 	const struct call_profile *profile = &studied->profile;
 	const struct path_node *node = &profile->nodes[cause->node];
 	struct path path = path_between(profile, 0, cause->inner);
 	char extra[40], what[2 * LABEL_MAX + 32] = "", count[80] = "";
-	struct task_name rival;
+	const struct task_name *rival = rival_of(studied, cause);
 
 	snprintf(extra, sizeof(extra), "%s%s", compared ? "+" : "", TEXT_DURATION(cause->extra));
 	describe_count(count, sizeof(count), cause, compared);
@@ -172,8 +158,8 @@ static int print_cause(const struct reading *reading, const struct studied_call 
 		path = path_between(profile, cause->node, cause->inner);
 		snprintf(what, sizeof(what), "%s in %s%s", path_name(node),
 			 path_name(&profile->nodes[node->parent]), path.count ? " > " : "");
-	} else if (find_rival(reading, studied, cause, &rival)) {
-		snprintf(what, sizeof(what), "preempted by %s in ", rival.text);
+	} else if (rival) {
+		snprintf(what, sizeof(what), "preempted by %s in ", rival->text);
 	} else if (cause->kind != CAUSE_CODE) {
 		snprintf(what, sizeof(what), "%s in ", cause_names[cause->kind]);
 	} else if (cause->count == cause->usual_count || !cause->node) {
@@ -203,7 +189,7 @@ static const char *describe_cut(unsigned flags)
 static void print_times(const struct call_record *record)
 {
 	terminal_line("  %s%s = %s own + %s off-cpu + %s irq/fault%s%s%s",
-		      record->flags & CALL_CUT ? ">=" : "", TEXT_DURATION(record->wall),
+		      record->flags & CALL_CUT ? ">=" : "", TEXT_DURATION(call_record_wall(record)),
 		      TEXT_DURATION(call_record_own_time(record)), TEXT_DURATION(record->off_cpu),
 		      TEXT_DURATION(record->interrupted), record->idle ? " + " : "",
 		      record->idle ? TEXT_DURATION(record->idle) : "", record->idle ? " idle" : "");
@@ -213,51 +199,67 @@ static int print_studied(const struct reading *reading, const char *title, const
 			 bool compared)
 {
 	const struct call_record *record = studied->record;
+	const struct cli *cli = reading->cli;
+	CLEANUP(freep) char *name = call_name_for_shell(cli->function, record);
 	struct task_name task;
 
+	if (!name)
+		return -ENOMEM;
 	terminal_line("%s%s:%s %s at %s on cpu%d%s", STYLED(STYLE_BOLD, title),
-		      call_record_task(reading, record, &task)->text,
-		      record->start ? TEXT_DURATION(recording_time(reading->recording, record->start)) : "?",
-		      record->cpu, describe_cut(record->flags));
+		      call_record_task(reading->recording, record, &task)->text,
+		      record->id.start ? TEXT_DURATION(recording_time(reading->recording, record->id.start))
+				       : "?",
+		      record->id.cpu, describe_cut(record->flags));
 	print_times(record);
 	for (size_t i = 0; i < studied->cause_count; i++)
-		if (print_cause(reading, studied, &studied->causes[i], compared) < 0)
+		if (print_cause(studied, &studied->causes[i], compared) < 0)
 			return -ENOMEM;
+	/* Not cut to the terminal's width, since it is there to be pasted. */
+	printf("  for tree, dump or export: %s%s--call %s\n", cli->recorder ? "--recorder " : "",
+	       cli->syscalls ? "--syscalls " : "", name);
 	return 0;
 }
 
 static void print_distribution(const struct function_study *study)
 {
-	const struct call_records *whole = &study->whole, *cut = &study->cut;
+	const struct call_ranking *ranking = &study->ranking;
+	size_t whole = ranking->whole_count, cut = ranking->cut_count;
 
-	if (whole->count)
-		terminal_line("%zu call%s  min %s  p50 %s  p90 %s  p99 %s  max %s", whole->count,
-			      plural(whole->count), TEXT_DURATION(percentile(whole, 0)->wall),
-			      TEXT_DURATION(percentile(whole, 50)->wall),
-			      TEXT_DURATION(percentile(whole, 90)->wall),
-			      TEXT_DURATION(percentile(whole, 99)->wall),
-			      TEXT_DURATION(percentile(whole, 100)->wall));
-	if (cut->count)
-		terminal_line("%s%zu call%s cut by the window or a gap, %s>=%s", whole->count ? "and " : "",
-			      cut->count, plural(cut->count), cut->count > 1 ? "the longest " : "",
-			      TEXT_DURATION(cut->records->wall));
-	call_pass_print_gaps(&study->pass);
+	if (whole)
+		terminal_line("%zu call%s  min %s  p50 %s  p90 %s  p99 %s  max %s", whole, plural(whole),
+			      TEXT_DURATION(percentile(ranking, 0)), TEXT_DURATION(percentile(ranking, 50)),
+			      TEXT_DURATION(percentile(ranking, 90)), TEXT_DURATION(percentile(ranking, 99)),
+			      TEXT_DURATION(percentile(ranking, 100)));
+	if (cut)
+		terminal_line("%s%zu call%s cut by the window or a gap, %s>=%s", whole ? "and " : "", cut,
+			      plural(cut), cut > 1 ? "the longest " : "",
+			      TEXT_DURATION(call_record_wall(ranking->cut)));
+	call_view_print_gaps(study->list.gaps);
 }
 
-int function_study_print(const struct function_study *study)
+static int print_text(const struct reading *reading, const struct function_study *study)
 {
-	const struct reading *reading = study->pass.reading;
-	const struct studied_call *slowest = &study->calls[STUDY_SLOWEST],
-				  *cut = &study->calls[STUDY_LONGEST_CUT];
+	const struct call_record *slowest = study->slowest.record, *cut = study->longest_cut.record;
 	int r = 0;
 
-	if (reading->cli->json)
-		return print_json(study);
 	print_distribution(study);
-	if (slowest->record)
-		r = print_studied(reading, "slowest", slowest, study->whole.count > 1);
+	if (slowest)
+		r = print_studied(reading, "slowest", &study->slowest, study->ranking.whole_count > 1);
 	/* The call that hangs at the trigger is one of these. */
-	if (r >= 0 && cut->record && (!slowest->record || cut->record->wall > slowest->record->wall))
-		r = print_studied(reading, "longest cut", cut, slowest->record);
+	if (r >= 0 && cut && (!slowest || call_record_wall(cut) > call_record_wall(slowest)))
+		r = print_studied(reading, "longest cut", &study->longest_cut, slowest);
 	return r;
+}
+
+int calls_of_one(struct reading *reading)
+{
+	const struct cli *cli = reading->cli;
+	CLEANUP(function_study_done) struct function_study study = {0};
+	int r = function_study_make(reading->reader, &reading->query,
+				    (struct call_subject){cli->function, cli->syscalls}, &study,
+				    &reading->error);
+
+	if (r < 0)
+		return r;
+	return cli->json ? print_json(reading, &study) : print_text(reading, &study);
 }

@@ -59,6 +59,10 @@ int command_dump(const struct cli *cli)
 		return cli_usage_error(cli, "--packets does not go with --json, --pid, --comm or a time");
 	if (cli->listing == LISTING_PACKETS && cli->by_time)
 		return cli_usage_error(cli, "--packets does not go with --by-time");
+	if (cli->call.text && (cli->listing == LISTING_PACKETS || cli->by_time))
+		return cli_usage_error(cli, "--call does not go with --packets or --by-time");
+	if (!cli->call.text && (cli->syscalls || cli->recorder))
+		return cli_usage_error(cli, "%s needs --call", cli->syscalls ? "--syscalls" : "--recorder");
 	return cli->listing == LISTING_SAMPLES ? reading_run(cli, dump)
 					       : reading_run_without_stacks(cli, dump);
 }

@@ -1,8 +1,8 @@
 /* The lines of `lookback tree --json`, formatted by hand: there are millions. */
 #include "client/commands/json.h"
+#include "client/commands/tree/print.h"
 #include "client/tty/output.h"
 #include "common/base/text.h"
-#include "lib/analysis/calls/tree.h"
 
 /* NULL without memory. */
 static const char *quoted(struct tree_json *printer, const char *text)
@@ -97,8 +97,7 @@ int tree_json_print(struct tree_json *printer, const struct tree_piece *piece)
 
 	for (size_t i = 0; r >= 0 && i < piece->count; i++) {
 		tree_piece_get(piece, i, &line);
-		if (tree_line_is_shown(&line))
-			r = print_json(printer, printer->task, &line);
+		r = print_json(printer, printer->task, &line);
 	}
 	return r;
 }

@@ -1,8 +1,8 @@
 /* Prints the threads' trees in order, while several threads format their text. */
+#include "client/commands/tree/print.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/pipeline.h"
-#include "lib/analysis/calls/tree.h"
 
 struct slot {
 	struct tree_piece piece;

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "client/commands/sampled.h"
+#include "client/commands/tree/print.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
-#include "lib/analysis/calls/tree.h"
 
 enum { FIGURE_COLUMNS = 28 };
 

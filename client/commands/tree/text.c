@@ -1,8 +1,8 @@
 /* The lines of `lookback tree`, formatted by hand: there are millions. */
 #include "common/base/text.h"
+#include "client/commands/tree/print.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
-#include "lib/analysis/calls/tree.h"
 
 enum { START_COLUMNS = 13, DURATION_COLUMNS = 14, NAME_COLUMNS_MIN = 32, INDENT_LEVELS_MAX = 100 };
 enum { INDENT_LEVELS_USUAL = 32 };
@@ -152,8 +152,7 @@ int tree_format_text(const struct reading *reading, const struct tree_piece *pie
 		char *start = (char *)text->data + text->size;
 
 		tree_piece_get(piece, i, &line);
-		if (tree_line_is_shown(&line))
-			text->size += (size_t)(put_line(start, reading, &line, width) - start);
+		text->size += (size_t)(put_line(start, reading, &line, width) - start);
 	}
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* What one call did: all that it called, merged by path. */
 #pragma once
 
-#include "client/commands/call-view.h"
+#include "lib/calls/calls.h"
 
 struct path_node {
 	const struct function *function;

@@ -1,33 +1,27 @@
-/* `lookback calls FUNCTION`: what was found, for printing. */
+/* How long a function takes, and why its slowest call was slow. */
 #pragma once
 
 #include "lib/analysis/calls/causes.h"
+#include "lib/analysis/calls/list.h"
 
 struct studied_call {
 	const struct call_record *record; /* NULL if there is no such call */
 	struct call_profile profile;
 	struct cause causes[CAUSES_MAX];
+	/* By cause: who had the CPU for the longest stretch of a preemption. Its length is 0 if none is
+	 * known. */
+	struct task_name rivals[CAUSES_MAX];
 	size_t cause_count;
-	const struct thread *thread; /* while the replay is inside it */
 };
 
-enum { STUDY_MEDIAN, STUDY_SLOWEST, STUDY_LONGEST_CUT, STUDIES };
-
-struct call_records {
-	struct call_record *records; /* the longest first */
-	size_t count, capacity;
-};
-
+/* All zeros is an empty one. The median has no causes. */
 struct function_study {
-	struct call_pass pass;
-	struct call_records whole, cut;
-	struct studied_call calls[STUDIES];
+	struct call_list list;
+	struct call_ranking ranking;
+	struct studied_call median, slowest, longest_cut;
 };
 
-/* By nearest rank, so that it is a call that happened. There must be one. */
-static inline const struct call_record *percentile(const struct call_records *list, size_t percent)
-{
-	return &list->records[list->count - MAX((list->count * percent + 99) / 100, (size_t)1)];
-}
-
-int function_study_print(const struct function_study *study);
+/* Fails as call_list_find() does. */
+int function_study_make(struct reader *reader, const struct query *query, struct call_subject subject,
+			struct function_study *study, struct error *error);
+void function_study_done(struct function_study *study);

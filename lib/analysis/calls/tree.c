@@ -1,9 +1,6 @@
 #include "lib/analysis/calls/tree.h"
 
-#include "client/commands/sampled.h"
-#include "client/heap.h"
-#include "client/tty/output.h"
-#include "lib/input/samples.h"
+#include "lib/analysis/calls/list.h"
 
 /* Past it, lines go to a temporary file. Many CPUs leave less room for them. */
 #define LINES_MEMORY_MAX(cpu_count) ((cpu_count) <= CPUS_FEW ? 96 * MIB : 32 * MIB)
@@ -12,137 +9,113 @@ struct tree_thread {
 	struct tree_lines lines;
 	struct task_name name;
 	bool callers_unknown;
-	/* While it is not known when the thread went on: that line, its number, and the call it stopped in.
-	 */
-	struct tree_line stop;
-	size_t stop_line;
-	uint64_t stop_serial;
+	unsigned depth; /* how many calls on its stack are of the code that is asked for */
 };
 
-struct tree {
-	const struct reading *reading;
-	struct error error;
-	struct tree_store store;
+struct builder {
+	struct call_tree *tree;
+	const struct query *query;
+	const struct tree_options *options;
 	size_t memory_max;
-	struct tree_thread *threads;
-	size_t thread_count;
-	struct hashmap running; /* by CPU: the thread last seen there */
-	struct tree_lines other_gaps;
+	struct error error;
 };
 
-static void tree_done(struct tree *tree)
+void call_tree_free(struct call_tree *tree)
 {
+	if (!tree)
+		return;
 	for (size_t i = 0; i < tree->thread_count; i++)
 		tree_lines_done(&tree->threads[i].lines);
 	free(tree->threads);
+	free(tree->sections);
 	tree_lines_done(&tree->other_gaps);
 	tree_store_done(&tree->store);
-	hashmap_done(&tree->running);
+	calls_free(tree->own_calls);
+	free(tree);
 }
 
-static int spill(struct tree *tree)
+static int spill(struct builder *builder)
 {
-	int r = tree_lines_spill(&tree->other_gaps, &tree->error);
+	struct call_tree *tree = builder->tree;
+	int r = tree_lines_spill(&tree->other_gaps, &builder->error);
 
 	for (size_t i = 0; r >= 0 && i < tree->thread_count; i++)
-		r = tree_lines_spill(&tree->threads[i].lines, &tree->error);
-	heap_give_back();
+		r = tree_lines_spill(&tree->threads[i].lines, &builder->error);
+	if (builder->options->after_spill)
+		builder->options->after_spill();
 	return r;
 }
 
-static inline int make_room(struct tree *tree)
+static inline int make_room(struct builder *builder)
 {
-	return unlikely(tree->store.memory > tree->memory_max) ? spill(tree) : 0;
+	return unlikely(builder->tree->store.memory > builder->memory_max) ? spill(builder) : 0;
 }
 
-static inline int reserve(struct tree *tree, struct tree_lines *lines)
+static inline int reserve(struct builder *builder, struct tree_lines *lines)
 {
-	int r = make_room(tree);
+	int r = make_room(builder);
 
-	return r < 0 ? r : tree_lines_reserve(lines, &tree->error);
+	return r < 0 ? r : tree_lines_reserve(lines, &builder->error);
 }
 
 /* This takes memory too, if the line had gone to the file. */
-static inline int set(struct tree *tree, struct tree_lines *lines, size_t index, const struct tree_line *line)
+static inline int set(struct builder *builder, struct tree_lines *lines, size_t index,
+		      const struct tree_line *line)
 {
-	int r = make_room(tree);
+	int r = make_room(builder);
 
-	return r < 0 ? r : tree_lines_set(lines, index, line, &tree->error);
+	return r < 0 ? r : tree_lines_set(lines, index, line, &builder->error);
 }
 
-static int append(struct tree *tree, struct tree_lines *lines, const struct tree_line *line)
+static int append(struct builder *builder, struct tree_lines *lines, const struct tree_line *line)
 {
-	int r = reserve(tree, lines);
+	int r = reserve(builder, lines);
 
-	return r < 0 ? r : set(tree, lines, lines->count - 1, line);
+	return r < 0 ? r : set(builder, lines, lines->count - 1, line);
 }
 
-static bool is_shallow(const struct tree *tree, unsigned depth)
+static bool is_shallow(const struct builder *builder, unsigned depth)
 {
-	return !tree->reading->cli->depth || depth < tree->reading->cli->depth;
+	return !builder->options->depth || depth < builder->options->depth;
 }
 
-static unsigned depth_below(const struct thread *thread)
+static bool has_code(const struct builder *builder, const struct call *call)
 {
-	return thread->top ? thread->top->depth + 1 : 0;
-}
-
-static inline int note_running(struct tree *tree, struct thread *thread)
-{
-	return hashmap_get(&tree->running, thread->cpu) == thread
-		       ? 0
-		       : hashmap_put(&tree->running, thread->cpu, thread);
+	return call->function->in_kernel ? !builder->options->without_kernel
+					 : !builder->options->without_user;
 }
 
 static int enter(void *context, struct thread *thread, struct call *call)
 {
-	struct tree *tree = context;
-	struct tree_thread *own = &tree->threads[thread->index];
+	struct builder *builder = context;
+	struct tree_thread *own = &builder->tree->threads[thread->index];
 
-	if (note_running(tree, thread) < 0)
-		return -ENOMEM;
-	if (!is_shallow(tree, call->depth))
+	if (!has_code(builder, call) || !is_shallow(builder, own->depth++))
 		return 0;
 	call->data = (void *)(own->lines.count + 1);
-	return reserve(tree, &own->lines);
-}
-
-static int end_stop(struct tree *tree, struct tree_thread *own)
-{
-	size_t index = own->stop_line - 1;
-
-	own->stop_line = 0;
-	return set(tree, &own->lines, index, &own->stop);
+	return reserve(builder, &own->lines);
 }
 
 static int leave(void *context, struct thread *thread, struct call *call)
 {
-	struct tree *tree = context;
-	struct tree_thread *own = &tree->threads[thread->index];
+	struct builder *builder = context;
+	struct tree_thread *own = &builder->tree->threads[thread->index];
 	size_t number = (size_t)call->data;
 
-	/* The thread is not seen again with the stack that it stopped with. */
-	if (own->stop_line && own->stop_serial == call->serial && call->flags & CALL_UNFINISHED) {
-		own->stop.duration = saturating_sub(call->end, own->stop.start);
-		own->stop.flags = CALL_UNFINISHED;
-
-		int r = end_stop(tree, own);
-
-		if (r < 0)
-			return r;
-	}
+	own->depth -= has_code(builder, call);
 	if (!number)
 		return 0;
-	/* A call that the filters refuse stays for the sake of what they let through below it. */
-	if (call_view_wants(tree->reading, thread, call)) {
-		if (own->name.span.from != thread->name.span.from || !own->name.length)
-			own->name = thread->name;
-	} else if (own->lines.count == number || call->end < tree->reading->query.from) {
+
+	bool passes = query_has_call(builder->query, thread, call);
+
+	/* A call that the query refuses stays for the sake of what it lets through below it. */
+	if (call->end - call->start < builder->options->min_duration ||
+	    (!passes && own->lines.count == number)) {
 		tree_lines_cut(&own->lines, number - 1);
-		if (own->stop_line >= number)
-			own->stop_line = 0;
 		return 0;
 	}
+	if (passes && (own->name.span.from != thread->name.span.from || !own->name.length))
+		own->name = thread->name;
 	own->callers_unknown |= !call->depth && thread->callers_unknown;
 
 	const struct tree_line line = {
@@ -153,128 +126,114 @@ static int leave(void *context, struct thread *thread, struct call *call)
 		.off_cpu = call->off_cpu,
 		.interrupted = call->interrupted,
 		.idle = call->idle,
-		.depth = call->depth,
+		.depth = own->depth,
 		.cpu = (int16_t)call->cpu,
 		.kind = call->kind,
 		.flags = call->flags,
 	};
 
-	return set(tree, &own->lines, number - 1, &line);
+	return set(builder, &own->lines, number - 1, &line);
 }
 
-static bool wants_thread(const struct tree *tree, const struct thread *thread)
+static int wait(void *context, struct thread *thread, struct time_span span, int next_cpu)
 {
-	return call_view_wants_cpu(tree->reading, thread->cpu) &&
-	       query_has_task(&tree->reading->query, &thread->name);
-}
+	struct builder *builder = context;
+	struct tree_thread *own = &builder->tree->threads[thread->index];
+	const struct tree_line line = {.type = LINE_OFF_CPU,
+				       .start = span.from,
+				       .duration = span.until - span.from,
+				       .depth = own->depth,
+				       .cpu = (int16_t)next_cpu,
+				       .flags = next_cpu < 0 ? CALL_UNFINISHED : 0};
 
-static int run(void *context, struct thread *thread, struct time_span span)
-{
-	struct tree *tree = context;
-	struct tree_thread *own = &tree->threads[thread->index];
-	int r = note_running(tree, thread);
-
-	if (r >= 0 && own->stop_line) {
-		own->stop.duration = span.from < tree->reading->query.from
-					     ? 0
-					     : saturating_sub(span.from, own->stop.start);
-		own->stop.cpu = (int16_t)thread->cpu;
-		r = end_stop(tree, own);
-	}
-	if (r < 0 || !thread->top || !is_shallow(tree, depth_below(thread)) || !wants_thread(tree, thread))
-		return r;
-	own->stop = (struct tree_line){
-		.type = LINE_OFF_CPU, .start = span.until, .depth = depth_below(thread), .cpu = -1};
-	own->stop_line = own->lines.count + 1;
-	own->stop_serial = thread->top->serial;
-	return append(tree, &own->lines, &own->stop);
-}
-
-/* Whatever the task filters say, since a gap may hide the very task that they ask for. */
-static int gap(void *context, int cpu, uint64_t time, const struct gap *gap)
-{
-	struct tree *tree = context;
-	const struct tree_line line = {.type = LINE_GAP, .start = time, .gap = *gap, .cpu = (int16_t)cpu};
-	const struct thread *thread = hashmap_remove(&tree->running, cpu);
-
-	if (time < tree->reading->query.from || !call_view_wants_cpu(tree->reading, cpu))
+	if (!own->depth || !is_shallow(builder, own->depth) || line.duration < builder->options->min_duration)
 		return 0;
-	if (!thread || thread->cpu != cpu || !wants_thread(tree, thread))
-		return append(tree, &tree->other_gaps, &line);
+	if (!own->name.length)
+		own->name = thread->name;
+	return append(builder, &own->lines, &line);
+}
 
-	struct tree_thread *own = &tree->threads[thread->index];
+static int gap(void *context, struct thread *thread, int cpu, uint64_t time, const struct gap *gap)
+{
+	struct builder *builder = context;
+	const struct tree_line line = {.type = LINE_GAP, .start = time, .gap = *gap, .cpu = (int16_t)cpu};
+
+	if (!thread)
+		return append(builder, &builder->tree->other_gaps, &line);
+
+	struct tree_thread *own = &builder->tree->threads[thread->index];
 
 	own->name = thread->name;
-	return append(tree, &own->lines, &line);
+	return append(builder, &own->lines, &line);
 }
 
-static int print_threads(struct tree *tree, struct reading *reading)
+static int list_sections(struct call_tree *tree)
 {
-	CLEANUP(freep) struct tree_section *sections = calloc(tree->thread_count + 1, sizeof(*sections));
-	size_t count = 0;
-
-	if (!sections)
+	tree->sections = calloc(tree->thread_count + 1, sizeof(*tree->sections));
+	if (!tree->sections)
 		return -ENOMEM;
 	for (struct tree_thread *thread = tree->threads; thread < tree->threads + tree->thread_count;
 	     thread++)
 		if (thread->name.length && thread->lines.count)
-			sections[count++] =
+			tree->sections[tree->count++] =
 				(struct tree_section){&thread->name, thread->callers_unknown, &thread->lines};
-	if (!count)
-		cli_warn("%s: the trace shows no calls%s", reading->reader->path,
-			 call_view_filter_note(reading));
 	if (tree->other_gaps.count)
-		sections[count++] = (struct tree_section){.lines = &tree->other_gaps};
-	return tree_print(reading, sections, count);
-}
-
-static int print_traced(struct reading *reading, enum flow_detail first_detail)
-{
-	CLEANUP(calls_freep) struct calls *calls = NULL;
-	CLEANUP(tree_done)
-	struct tree tree = {.reading = reading, .store.fd = -1, .other_gaps.store = &tree.store};
-	const struct call_visitor visitor = {
-		.context = &tree, .enter = enter, .leave = leave, .run = run, .gap = gap};
-	int r = call_view_open_with(reading, first_detail, NULL, NULL, &calls);
-
-	if (r < 0)
-		return r;
-	tree.memory_max = LINES_MEMORY_MAX(reading->recording->manifest.cpu_count);
-	tree.threads = calloc(calls_thread_count(calls) + 1, sizeof(*tree.threads));
-	if (!tree.threads)
-		return -ENOMEM;
-	for (; tree.thread_count < calls_thread_count(calls); tree.thread_count++)
-		tree.threads[tree.thread_count].lines.store = &tree.store;
-	r = calls_replay(calls, &visitor, &reading->error);
-	if (*tree.error.text)
-		reading->error = tree.error;
-	return r < 0 ? r : print_threads(&tree, reading);
-}
-
-static int keep_all(void *context UNUSED, size_t cpu_index UNUSED, uint64_t *since)
-{
-	*since = 0;
+		tree->sections[tree->count++] = (struct tree_section){.lines = &tree->other_gaps};
 	return 0;
 }
 
-static int print_tree(struct reading *reading)
+static int gather(struct builder *builder, struct calls *calls, struct error *error)
 {
-	int r = samples_sift(reading->recording, call_view_is_sampled(reading) ? keep_all : NULL, NULL);
+	const struct call_visitor visitor = {
+		.context = builder, .enter = enter, .leave = leave, .wait = wait, .gap = gap};
+	struct call_tree *tree = builder->tree;
 
-	if (r < 0)
-		return r;
-	if (call_view_is_sampled(reading))
-		return sampled_tree(reading);
+	tree->threads = calloc(calls_thread_count(calls) + 1, sizeof(*tree->threads));
+	if (!tree->threads)
+		return -ENOMEM;
+	for (; tree->thread_count < calls_thread_count(calls); tree->thread_count++)
+		tree->threads[tree->thread_count].lines.store = &tree->store;
 
-	/* An outline nearly always shows the same callers, and nothing is printed before that is certain. */
-	r = print_traced(reading, DETAIL_OUTLINE);
-	if (r != -ESTALE)
-		return r;
-	reading->error = (struct error){0};
-	return print_traced(reading, DETAIL_CALLS);
+	int r = calls_replay(calls, builder->query, &visitor, error);
+
+	if (*builder->error.text && error)
+		*error = builder->error;
+	return r < 0 ? r : list_sections(tree);
 }
 
-int command_tree(const struct cli *cli)
+static int make(struct reader *reader, const struct query *query, const struct tree_options *options,
+		bool outlined, struct call_tree **result, struct error *error)
 {
-	return reading_run_without_stacks(cli, print_tree);
+	CLEANUP(call_tree_freep) struct call_tree *tree = calloc(1, sizeof(*tree));
+	struct builder builder = {tree, query, options,
+				  .memory_max = LINES_MEMORY_MAX(reader->recording->manifest.cpu_count)};
+
+	if (!tree)
+		return -ENOMEM;
+	*tree = (struct call_tree){.store.fd = -1, .other_gaps.store = &tree->store};
+
+	int r = outlined ? reader_outline_calls(reader, &tree->own_calls, error)
+			 : reader_index_calls(reader, error);
+
+	if (r >= 0)
+		r = gather(&builder, tree->own_calls ?: reader->calls, error);
+	if (r >= 0)
+		*result = TAKE_PTR(tree);
+	return r;
+}
+
+int call_tree_make(struct reader *reader, const struct query *query, const struct tree_options *options,
+		   struct call_tree **result, struct error *error)
+{
+	/* A replay of everything needs no index, and notices the rare outline that shows other callers. */
+	if (!reader->calls && query_is_all(query)) {
+		struct error own = {0};
+		int r = make(reader, query, options, true, result, &own);
+
+		if (r < 0 && r != -ESTALE && error)
+			*error = own;
+		if (r != -ESTALE)
+			return r;
+	}
+	return make(reader, query, options, false, result, error);
 }

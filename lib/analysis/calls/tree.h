@@ -1,39 +1,38 @@
-/* `lookback tree`: a thread's lines are gathered first, since a call's duration comes before its callees. */
+/* Each thread's nested calls. All lines are gathered first, since a call's duration comes before its callees.
+ */
 #pragma once
 
-#include "client/commands/call-view.h"
-#include "common/base/hashmap.h"
 #include "lib/analysis/calls/tree-lines.h"
+#include "lib/analysis/reader.h"
+
+/* All zeros keeps every call. */
+struct tree_options {
+	unsigned depth;        /* only this many levels, of those that the others leave */
+	uint64_t min_duration; /* of calls and waits */
+	bool without_user, without_kernel;
+	void (*after_spill)(void); /* lines have gone to a file, and their memory has been freed */
+};
 
 /* The tree of one thread. It has at least one line. */
 struct tree_section {
-	const struct task_name *name; /* NULL for gaps that belong to no thread that is shown */
+	const struct task_name
+		*name; /* NULL for gaps that belong to no thread that is shown; those come last */
 	bool callers_unknown;
 	struct tree_lines *lines;
 };
 
-/* Uses the lines up. */
-int tree_print(struct reading *reading, const struct tree_section *sections, size_t count);
+struct call_tree {
+	struct tree_section *sections;
+	size_t count;
 
-static inline bool tree_line_is_shown(const struct tree_line *line)
-{
-	return line->type != LINE_OFF_CPU || line->duration;
-}
-
-/* `cpu` is that of its first line. */
-void tree_print_heading(const struct tree_section *section, int cpu);
-/* Appends the lines. Returns 0 or -ENOMEM. */
-int tree_format_text(const struct reading *reading, const struct tree_piece *piece, struct buffer *text);
-
-struct tree_json {
-	const struct reading *reading;
-	struct hashmap quoted; /* JSON strings, by the address of their text */
-	char *task;            /* that of the section */
+	struct tree_store store;
+	struct tree_thread *threads;
+	size_t thread_count;
+	struct tree_lines other_gaps;
+	struct calls *own_calls; /* if it did not use the reader's */
 };
 
-int tree_json_begin(struct tree_json *printer, const struct tree_section *section);
-int tree_json_print(struct tree_json *printer, const struct tree_piece *piece);
-void tree_json_done(struct tree_json *printer);
-
-/* Two spaces for each level, as far as the line has room after `used` columns, and then the depth itself. */
-char *tree_put_indent(char *at, unsigned depth, size_t used);
+int call_tree_make(struct reader *reader, const struct query *query, const struct tree_options *options,
+		   struct call_tree **result, struct error *error);
+void call_tree_free(struct call_tree *tree);
+DEFINE_CLEANUP(struct call_tree *, call_tree_free)

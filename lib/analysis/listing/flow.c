@@ -25,6 +25,8 @@ struct flow_listing {
 	struct cursor *cursors;
 	size_t cpu_index; /* that is being read */
 	bool dates_late;
+	struct call_flow *call; /* in place of `flow`, for a query of one call; it has the first cursor */
+	size_t call_cpu;
 
 	/* By time. */
 	struct time_queue queue;
@@ -52,11 +54,22 @@ static void pass_event(struct cursor *c)
 	c->time = event->time;
 }
 
+/* A thread that has moved may be ahead of its CPU's clock, so the call's own start cuts nothing off. */
+static bool is_listed_of_call(const struct flow_listing *listing, const struct flow_event *event)
+{
+	const struct query *query = listing->query;
+
+	return (event->time >= query->from || query->from <= query->call->start) &&
+	       event->time <= query->until && query_has_cpu_index(query, listing->call_cpu);
+}
+
 static bool is_listed(const struct flow_listing *listing, const struct cursor *c)
 {
 	const struct flow_event *event = c->next;
 
-	if (event->time < listing->query->from || (event->kind != FLOW_GAP && !c->task_passes))
+	if (listing->call ? !is_listed_of_call(listing, event) : event->time < listing->query->from)
+		return false;
+	if (event->kind != FLOW_GAP && !c->task_passes)
 		return false;
 	if (event->kind == FLOW_RANGE)
 		return listing->options.all_ranges || flow_is_branch(event);
@@ -67,8 +80,12 @@ static bool is_listed(const struct flow_listing *listing, const struct cursor *c
 static int read_batch(struct flow_listing *listing, struct cursor *c)
 {
 	struct flow_batch batch;
-	int r = reader_is_cancelled(listing->reader) ? -ECANCELED
-						     : flow_next(listing->flow, listing->cpu_index, &batch);
+
+	if (reader_is_cancelled(listing->reader))
+		return -ECANCELED;
+
+	int r = listing->call ? call_flow_next(listing->call, &listing->call_cpu, &batch)
+			      : flow_next(listing->flow, listing->cpu_index, &batch);
 
 	if (r > 0) {
 		c->next = c->sender = c->later = batch.events;
@@ -87,7 +104,7 @@ static int find_listed(struct flow_listing *listing, size_t cpu_index)
 	for (; c->next != c->end || (r = read_batch(listing, c)) > 0; pass_event(c)) {
 		const struct flow_event *event = c->next;
 
-		if (event->time > listing->query->until) {
+		if (event->time > listing->query->until && !listing->call) {
 			const struct flow_position here = flow_tell(listing->flow, cpu_index);
 
 			flow_seek(listing->flow, cpu_index, &here, &here);
@@ -158,7 +175,8 @@ static struct listing_run *run_for(const struct flow_listing *listing, size_t cp
 {
 	const struct task_name *task = &listing->cursors[cpu_index].task;
 	struct listing_run *run = &piece->runs[saturating_sub(piece->run_count, 1)];
-	int cpu = listing->reader->recording->manifest.cpus[cpu_index].cpu;
+	int cpu =
+		listing->reader->recording->manifest.cpus[listing->call ? listing->call_cpu : cpu_index].cpu;
 
 	if (piece->run_count && run->cpu == cpu && run->unordered == unordered &&
 	    run->task.task.pid == task->task.pid && run->task.task.tid == task->task.tid &&
@@ -199,7 +217,7 @@ static size_t take_branches(const struct flow_listing *listing, struct cursor *c
 
 static int fill_by_cpu(struct flow_listing *listing, struct listing_piece *piece)
 {
-	size_t cpu_count = listing->reader->recording->manifest.cpu_count;
+	size_t cpu_count = listing->call ? 1 : listing->reader->recording->manifest.cpu_count;
 
 	for (size_t count = 0;
 	     count < PIECE_EVENTS && piece->run_count < PIECE_RUNS && listing->cpu_index < cpu_count;) {
@@ -252,7 +270,9 @@ static int fill_by_time(struct flow_listing *listing, struct listing_piece *piec
 static int fail(const struct flow_listing *listing, int code, struct error *error)
 {
 	return error_set(error, code, "%s: cannot decode cpu%d: %m", listing->reader->path,
-			 listing->reader->recording->manifest.cpus[listing->cpu_index].cpu);
+			 listing->reader->recording->manifest
+				 .cpus[listing->call ? listing->call_cpu : listing->cpu_index]
+				 .cpu);
 }
 
 int flow_listing_next(struct flow_listing *listing, struct listing_piece *piece, struct error *error)
@@ -284,7 +304,7 @@ int flow_listing_open(struct reader *reader, const struct query *query, struct f
 	CLEANUP(flow_listing_freep) struct flow_listing *listing = malloc(sizeof(*listing));
 	struct flow_options flow_options = reader_flow_options(reader);
 
-	assert(query->recording == reader->recording);
+	assert(query->recording == reader->recording && !(query->call && options.by_time));
 	if (!listing)
 		return -ENOMEM;
 	*listing = (struct flow_listing){
@@ -305,7 +325,8 @@ int flow_listing_open(struct reader *reader, const struct query *query, struct f
 	flow_options.in_turns = options.by_time;
 	flow_options.from = query->from;
 
-	int r = flow_open(reader->recording, &flow_options, &listing->flow, error);
+	int r = query->call ? call_flow_open(reader->calls, query->call, &listing->call, error)
+			    : flow_open(reader->recording, &flow_options, &listing->flow, error);
 
 	if (r < 0)
 		return error_wrap(error, r, "%s", reader->path);
@@ -320,6 +341,7 @@ void flow_listing_free(struct flow_listing *listing)
 	if (!listing)
 		return;
 	flow_free(listing->flow);
+	call_flow_free(listing->call);
 	time_queue_done(&listing->queue);
 	free(listing->cursors);
 	free(listing->cpus);

@@ -1,4 +1,5 @@
-/* The flow events that a query lets through, one by one: CPU after CPU, or merged by time. */
+/* The flow events that a query lets through, one by one: CPU after CPU, merged by time, or as one call ran.
+ */
 #pragma once
 
 #include "lib/analysis/reader.h"
@@ -6,7 +7,7 @@
 struct flow_listing_options {
 	/* Every FLOW_RANGE. Otherwise only those that are branches, and FLOW_BEGIN and FLOW_END. */
 	bool all_ranges;
-	bool by_time;
+	bool by_time; /* not for one call */
 };
 
 /* Events in a row that have these in common. */
