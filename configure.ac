@@ -87,9 +87,14 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings in the product as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
 
-AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
-AS_IF([test "$enable_sanitizers" = yes],
-	[AC_SUBST([SANITIZER_CFLAGS], ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+AC_ARG_ENABLE([sanitizers],
+	[AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@], [build with ASan and UBSan, or with ThreadSanitizer])])
+AS_CASE([$enable_sanitizers],
+	[yes], [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"],
+	[thread], [SANITIZER_CFLAGS="-fsanitize=thread -fno-omit-frame-pointer"],
+	[no | ""], [],
+	[AC_MSG_ERROR([--enable-sanitizers takes no value, or "thread"])])
+AC_SUBST([SANITIZER_CFLAGS])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
