@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Prints how many decoding errors stock perf has on the kernel's changes of code, for docs/decoding.md.
+# Prints how many decoding errors stock perf has on the kernel's changes of code, for docs/performance.md.
 load ../lib/vm
 
 @test "perf records and decodes each change" {
