@@ -1,4 +1,11 @@
-/* Decodes chunks ahead on a pool of threads, and hands them out in order, joined. */
+/*
+ * Decodes chunks ahead on a pool of threads, and hands them out in order, joined.
+ *
+ * flow->lock covers the lists of jobs, and what workers choose the next one by: each stream's counts,
+ * `active` and `lent_until`. It is dropped while a chunk is decoded, and no other lock is taken under it. A
+ * job belongs to the thread that claimed it until it is done, and then to the reader. The rest of a stream is
+ * the reader's alone.
+ */
 #include "lib/trace/flow.h"
 
 #include <assert.h>
@@ -75,6 +82,7 @@ const char *branch_kind_name(enum branch_kind kind)
 		[BRANCH_ABORT] = "abort",
 	};
 
+	assert((size_t)kind < ARRAY_SIZE(names));
 	return names[kind];
 }
 
@@ -493,6 +501,7 @@ void flow_rewind(struct flow *flow)
 
 const struct flow_totals *flow_totals(const struct flow *flow, size_t cpu_index)
 {
+	assert(cpu_index < flow->stream_count);
 	return &flow->streams[cpu_index].totals;
 }
 

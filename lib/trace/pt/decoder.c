@@ -1,6 +1,7 @@
 /*
  * Our Intel PT decoder: cuts a trace into chunks and PSB segments, and finds the reading of each that fits.
  */
+#include <assert.h>
 #include <pthread.h>
 
 #include "common/format/archive/archive.h"
@@ -18,8 +19,8 @@ enum { WALKS_MAX = 128, CHOICES_TRIED = 24 };
 /* What the threads share of one CPU's trace. */
 struct cpu_trace {
 	struct blob *unwrapped; /* if the CPU did not stop: its trace, put in order */
-	pthread_mutex_t lock;
-	bool has_guest_syncs; /* they are read when a segment first needs one */
+	pthread_mutex_t lock;   /* over the two below; the trace's blob is loaded under it */
+	bool has_guest_syncs;   /* they are read when a segment first needs one */
 	struct guest_syncs guest_syncs;
 };
 
@@ -314,6 +315,7 @@ static int decode(struct decoder *base, unsigned thread_number, size_t cpu_index
 	/* Where hundreds of CPUs take turns, there is no room for two frames of each. */
 	bool goes_on = w->cpu == &decoder->recording->cpus[cpu_index];
 
+	assert(thread_number < decoder->thread_count && !chunk->count);
 	thread->cpu = &decoder->cpus[cpu_index];
 	w->chunk = chunk;
 	w->cpu = &decoder->recording->cpus[cpu_index];

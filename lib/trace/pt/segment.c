@@ -1,6 +1,8 @@
 /*
  * One walk through a segment: where the flow begins, where it is lost and why, and where it is found again.
  */
+#include <assert.h>
+
 #include "lib/trace/pt/resume.h"
 #include "lib/trace/pt/walk.h"
 
@@ -276,6 +278,7 @@ int pt_walk_segment(struct walker *w, const struct trace_events *events, size_t 
 {
 	size_t skipped = 0;
 
+	assert(events->count && events->items->kind == EVENT_SYNC);
 	w->segment = events;
 	w->sync = w->event = w->later = w->found = events->items;
 	w->spent = w->dropped = NULL;

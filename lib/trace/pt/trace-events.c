@@ -1,5 +1,7 @@
 #include "lib/trace/pt/trace-events.h"
 
+#include <assert.h>
+
 #include "lib/trace/flow.h"
 #include "lib/trace/pt/config.h"
 
@@ -350,6 +352,8 @@ static inline int read_common_packet(struct parser *p)
 /*
  * Short TNTs and MTCs come in an order that no branch predictor can learn, so they are read without branches:
  * each turn takes an MTC if one is there, and then a TNT if one is there. TIPs do not end the run either.
+ * A turn writes its event before it knows that there is one, so there must be room for one more. It reads as
+ * far as an MTC and the longest TIP reach, so the last bytes of a segment are left to the caller.
  */
 static inline void read_run(struct parser *p, size_t end)
 {
@@ -428,6 +432,7 @@ int pt_read_trace_events(struct pt_clock *clock, const uint8_t *trace, size_t en
 {
 	struct pt_config config;
 
+	assert(end <= size);
 	pt_configure(&config, &clock->manifest->pt, trace, size);
 
 	CLEANUP(pt_pkt_free_decoderp) struct pt_packet_decoder *packets = pt_pkt_alloc_decoder(&config);
