@@ -45,6 +45,11 @@ struct recorder_facts {
 	struct module_tracepoints tracepoints; /* zeros if they are not used */
 };
 
+/* Releases' dumps hold these as they are. A change takes a new version, and a reader that knows both. */
+_Static_assert(sizeof(struct ring_identity) == 48 && offsetof(struct ring_mark, description) == 80 &&
+		       sizeof(struct recorder_facts) == 80,
+	       "the layout of version 1");
+
 struct recorder_description {
 	struct recorder_facts facts;
 	char *cache;

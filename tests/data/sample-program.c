@@ -4,6 +4,8 @@
  *   gcc -O1 -static -nostdlib -fno-omit-frame-pointer -fcf-protection=none -o sample-program sample-program.c
  *   tests/vm/ptvm --append vdso=0 --out . 'cp /out/sample-program /dev/shm; cd /dev/shm; hostname sample;
  *     BUILD/lookbackd --set Store=/out --set Trace=user --set SampleFrequency=499 -- ./sample-program'
+ *
+ * Release 1.0.0 recorded format-1-sampled.lbk with Source=sampling and SampleFrequency=50000 instead.
  */
 #define CALLED __attribute__((noinline))
 

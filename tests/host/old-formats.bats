@@ -19,3 +19,12 @@ assert_whole() {
 @test "format 2 has every branch, sample and name" {
 	assert_whole 2 2026-12-30
 }
+
+@test "a file of format 1 without a trace has every sample and name" {
+	local file=$SOURCE_ROOT/tests/data/format-1-sampled.lbk
+	tar -xOf "$file" manifest.json | jq -e '.version == 1 and .recorder.source == "sampling"'
+	lookback check "$file" --json |
+		jq -e '[.instructions, .branches, .samples, .errors, .gaps, .damage] == [0, 0, 8, 0, [], []]'
+	lookback dump "$file" --samples --json | jq -se 'all(.task.comm == "sample-program") and
+		(map(.stack[0].symbol) | group_by(.) | map([.[0], length])) == [["_start", 1], ["branch", 1], ["leaf", 6]]'
+}
