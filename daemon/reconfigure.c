@@ -7,10 +7,10 @@
 /* One comes each second. */
 enum { TRIES_WITHOUT_RINGS = 10, WAITERS_MAX = 16 };
 
-struct upkeep {
+struct reconfigurer {
 	struct recorder *recorder;
 	struct trigger_queue *queue;
-	struct upkeep_handlers handlers;
+	struct reconfigure_handlers handlers;
 	struct hotplug *hotplug;
 	struct event *retry, *resume;
 
@@ -22,10 +22,10 @@ struct upkeep {
 	unsigned failures; /* in a row */
 };
 
-static void answer_waiters(struct upkeep *upkeep, int result, const struct error *error)
+static void answer_waiters(struct reconfigurer *reconfigurer, int result, const struct error *error)
 {
-	while (upkeep->waiter_count) {
-		struct api_request *request = upkeep->waiters[--upkeep->waiter_count];
+	while (reconfigurer->waiter_count) {
+		struct api_request *request = reconfigurer->waiters[--reconfigurer->waiter_count];
 
 		if (result < 0)
 			api_fail(request, result, error->text);
@@ -34,103 +34,105 @@ static void answer_waiters(struct upkeep *upkeep, int result, const struct error
 	}
 }
 
-static void adjust(struct upkeep *upkeep)
+static void adjust(struct reconfigurer *reconfigurer)
 {
-	struct recorder *recorder = upkeep->recorder;
+	struct recorder *recorder = reconfigurer->recorder;
 	bool was_paused = recorder->paused;
 	struct error error;
 
-	recorder->paused = upkeep->pause_wanted;
+	recorder->paused = reconfigurer->pause_wanted;
 
-	int r = recorder_adjust(recorder, upkeep->cpus_changed ? &upkeep->stale : NULL, &error);
+	int r = recorder_adjust(recorder, reconfigurer->cpus_changed ? &reconfigurer->stale : NULL, &error);
 
 	if (r < 0) {
 		recorder->paused = was_paused;
 		/* Whoever asked is told that it failed, so it must not happen later. */
-		if (upkeep->waiter_count)
-			upkeep->pause_wanted = was_paused;
-		if (!upkeep->failures++)
+		if (reconfigurer->waiter_count)
+			reconfigurer->pause_wanted = was_paused;
+		if (!reconfigurer->failures++)
 			log_warning("cannot change the rings for now: %s", error.text);
 	} else {
-		upkeep->adjustment_wanted = upkeep->cpus_changed = false;
-		upkeep->stale = (struct cpu_mask){0};
-		upkeep->failures = 0;
+		reconfigurer->adjustment_wanted = reconfigurer->cpus_changed = false;
+		reconfigurer->stale = (struct cpu_mask){0};
+		reconfigurer->failures = 0;
 		recorder_announce(recorder);
 	}
-	answer_waiters(upkeep, r, &error);
+	answer_waiters(reconfigurer, r, &error);
 }
 
-void upkeep_advance(struct upkeep *upkeep)
+void reconfigurer_advance(struct reconfigurer *reconfigurer)
 {
-	const struct capture *capture = &upkeep->recorder->capture;
+	const struct capture *capture = &reconfigurer->recorder->capture;
 
-	if ((upkeep->adjustment_wanted || upkeep->reload_wanted) && trigger_queue_hold(upkeep->queue)) {
-		if (upkeep->adjustment_wanted)
-			adjust(upkeep);
-		if (upkeep->reload_wanted) {
-			upkeep->reload_wanted = false;
-			upkeep->handlers.reload(upkeep->handlers.context);
+	if ((reconfigurer->adjustment_wanted || reconfigurer->reload_wanted) &&
+	    trigger_queue_hold(reconfigurer->queue)) {
+		if (reconfigurer->adjustment_wanted)
+			adjust(reconfigurer);
+		if (reconfigurer->reload_wanted) {
+			reconfigurer->reload_wanted = false;
+			reconfigurer->handlers.reload(reconfigurer->handlers.context);
 		}
 		if (capture->freezer)
-			trigger_queue_release(upkeep->queue);
-		else if (upkeep->failures >= TRIES_WITHOUT_RINGS)
-			upkeep->handlers.lost(upkeep->handlers.context);
+			trigger_queue_release(reconfigurer->queue);
+		else if (reconfigurer->failures >= TRIES_WITHOUT_RINGS)
+			reconfigurer->handlers.lost(reconfigurer->handlers.context);
 		else
-			upkeep->adjustment_wanted = true;
+			reconfigurer->adjustment_wanted = true;
 	}
-	if ((upkeep->adjustment_wanted || capture->awaited) && !evtimer_pending(upkeep->retry, NULL))
-		evtimer_add(upkeep->retry, &(struct timeval){.tv_sec = 1});
+	if ((reconfigurer->adjustment_wanted || capture->awaited) &&
+	    !evtimer_pending(reconfigurer->retry, NULL))
+		evtimer_add(reconfigurer->retry, &(struct timeval){.tv_sec = 1});
 }
 
 static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-	struct upkeep *upkeep = context;
-	const struct ring_set *awaited = upkeep->recorder->capture.awaited;
+	struct reconfigurer *reconfigurer = context;
+	const struct ring_set *awaited = reconfigurer->recorder->capture.awaited;
 
-	upkeep->adjustment_wanted |= awaited && !ring_set_is_taken(awaited);
-	upkeep_advance(upkeep);
+	reconfigurer->adjustment_wanted |= awaited && !ring_set_is_taken(awaited);
+	reconfigurer_advance(reconfigurer);
 }
 
 static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-	struct upkeep *upkeep = context;
+	struct reconfigurer *reconfigurer = context;
 
-	upkeep->resume_at = 0;
-	upkeep->pause_wanted = false;
-	upkeep->adjustment_wanted = true;
-	upkeep_advance(upkeep);
+	reconfigurer->resume_at = 0;
+	reconfigurer->pause_wanted = false;
+	reconfigurer->adjustment_wanted = true;
+	reconfigurer_advance(reconfigurer);
 }
 
-/* The state rings cannot wait for a snapshot, since what they miss is lost. */
+/* The sideband rings cannot wait for a snapshot, since what they miss is lost. */
 static bool on_cpus_changed(void *context, const struct cpu_change *change)
 {
-	struct upkeep *upkeep = context;
+	struct reconfigurer *reconfigurer = context;
 	struct error error;
 
-	if (tracker_follow_cpus(upkeep->recorder->context.tracker, change, &error) < 0) {
+	if (tracker_follow_cpus(reconfigurer->recorder->context.tracker, change, &error) < 0) {
 		log_warning("cannot follow the CPUs for now: %s", error.text);
 		return false;
 	}
-	upkeep->recorder->online = change->online;
+	reconfigurer->recorder->online = change->online;
 	for (size_t i = 0; i < ARRAY_SIZE(change->stale.words); i++)
-		upkeep->stale.words[i] |= change->stale.words[i];
-	upkeep->adjustment_wanted = upkeep->cpus_changed = true;
-	upkeep->handlers.cpus_changed(upkeep->handlers.context);
-	upkeep_advance(upkeep);
+		reconfigurer->stale.words[i] |= change->stale.words[i];
+	reconfigurer->adjustment_wanted = reconfigurer->cpus_changed = true;
+	reconfigurer->handlers.cpus_changed(reconfigurer->handlers.context);
+	reconfigurer_advance(reconfigurer);
 	return true;
 }
 
-DEFINE_CLEANUP(struct upkeep *, upkeep_free)
+DEFINE_CLEANUP(struct reconfigurer *, reconfigurer_free)
 
-int upkeep_new(struct event_base *base, struct recorder *recorder, struct trigger_queue *queue,
-	       const struct upkeep_handlers *handlers, struct upkeep **upkeep)
+int reconfigurer_new(struct event_base *base, struct recorder *recorder, struct trigger_queue *queue,
+		     const struct reconfigure_handlers *handlers, struct reconfigurer **reconfigurer)
 {
-	CLEANUP(upkeep_freep) struct upkeep *made = calloc(1, sizeof(*made));
+	CLEANUP(reconfigurer_freep) struct reconfigurer *made = calloc(1, sizeof(*made));
 
 	if (!made)
 		return -ENOMEM;
-	*made = (struct upkeep){recorder, queue, *handlers, .retry = evtimer_new(base, on_retry, made),
-				.resume = evtimer_new(base, on_resume, made)};
+	*made = (struct reconfigurer){recorder, queue, *handlers, .retry = evtimer_new(base, on_retry, made),
+				      .resume = evtimer_new(base, on_resume, made)};
 	if (!made->retry || !made->resume)
 		return -ENOMEM;
 
@@ -138,55 +140,56 @@ int upkeep_new(struct event_base *base, struct recorder *recorder, struct trigge
 	int r = recorder->command.pid ? 0 : hotplug_new(base, on_cpus_changed, made, &made->hotplug);
 
 	if (r >= 0)
-		*upkeep = TAKE_PTR(made);
+		*reconfigurer = TAKE_PTR(made);
 	return r;
 }
 
-void upkeep_free(struct upkeep *upkeep)
+void reconfigurer_free(struct reconfigurer *reconfigurer)
 {
-	if (!upkeep)
+	if (!reconfigurer)
 		return;
-	hotplug_free(upkeep->hotplug);
-	if (upkeep->retry)
-		event_free(upkeep->retry);
-	if (upkeep->resume)
-		event_free(upkeep->resume);
-	free(upkeep);
+	hotplug_free(reconfigurer->hotplug);
+	if (reconfigurer->retry)
+		event_free(reconfigurer->retry);
+	if (reconfigurer->resume)
+		event_free(reconfigurer->resume);
+	free(reconfigurer);
 }
 
-void upkeep_reload(struct upkeep *upkeep)
+void reconfigurer_reload(struct reconfigurer *reconfigurer)
 {
-	upkeep->reload_wanted = true;
-	upkeep_advance(upkeep);
+	reconfigurer->reload_wanted = true;
+	reconfigurer_advance(reconfigurer);
 }
 
-int upkeep_pause(struct upkeep *upkeep, bool paused, uint64_t duration, struct api_request *request,
-		 struct error *error)
+int reconfigurer_pause(struct reconfigurer *reconfigurer, bool paused, uint64_t duration,
+		       struct api_request *request, struct error *error)
 {
-	if (*upkeep->recorder->command.line)
+	if (*reconfigurer->recorder->command.line)
 		return error_set(error, -EINVAL, "the rings cannot change while a command runs");
-	if (upkeep->waiter_count == WAITERS_MAX)
+	if (reconfigurer->waiter_count == WAITERS_MAX)
 		return error_set(error, -EBUSY, "%d such requests wait for a snapshot to end", WAITERS_MAX);
-	upkeep->waiters[upkeep->waiter_count++] = request;
-	upkeep->pause_wanted = paused;
-	upkeep->adjustment_wanted = true;
-	upkeep->resume_at = paused && duration ? perf_clock_now() + duration : 0;
-	evtimer_del(upkeep->resume);
-	if (upkeep->resume_at)
-		event_add(upkeep->resume,
+	reconfigurer->waiters[reconfigurer->waiter_count++] = request;
+	reconfigurer->pause_wanted = paused;
+	reconfigurer->adjustment_wanted = true;
+	reconfigurer->resume_at = paused && duration ? perf_clock_now() + duration : 0;
+	evtimer_del(reconfigurer->resume);
+	if (reconfigurer->resume_at)
+		event_add(reconfigurer->resume,
 			  &(struct timeval){(time_t)(duration / NSEC_PER_SEC),
 					    (suseconds_t)(duration % NSEC_PER_SEC / NSEC_PER_USEC)});
-	upkeep_advance(upkeep);
+	reconfigurer_advance(reconfigurer);
 	return 0;
 }
 
-void upkeep_describe(const struct upkeep *upkeep, json_t *status)
+void reconfigurer_describe(const struct reconfigurer *reconfigurer, json_t *status)
 {
-	bool paused = upkeep->recorder->paused;
-	uint64_t left = saturating_sub(upkeep->resume_at, perf_clock_now());
+	bool paused = reconfigurer->recorder->paused;
+	uint64_t left = saturating_sub(reconfigurer->resume_at, perf_clock_now());
 
 	json_object_set_new(status, "paused", json_boolean(paused));
 	json_object_set_new(status, "resumes_in_ms",
-			    paused && upkeep->resume_at ? json_integer((json_int_t)(left / NSEC_PER_MSEC))
-							: json_null());
+			    paused && reconfigurer->resume_at
+				    ? json_integer((json_int_t)(left / NSEC_PER_MSEC))
+				    : json_null());
 }

@@ -8,7 +8,7 @@
 #include "daemon/recorder.h"
 #include "daemon/triggers/queue.h"
 
-struct upkeep_handlers {
+struct reconfigure_handlers {
 	/* With no snapshot under way. Calls recorder_reload(). */
 	void (*reload)(void *context);
 	void (*cpus_changed)(void *context);
@@ -17,18 +17,18 @@ struct upkeep_handlers {
 	void *context;
 };
 
-struct upkeep;
+struct reconfigurer;
 
 /* Before the recorder starts, so that no CPU comes unseen. */
-int upkeep_new(struct event_base *base, struct recorder *recorder, struct trigger_queue *queue,
-	       const struct upkeep_handlers *handlers, struct upkeep **upkeep);
-void upkeep_free(struct upkeep *upkeep);
+int reconfigurer_new(struct event_base *base, struct recorder *recorder, struct trigger_queue *queue,
+		     const struct reconfigure_handlers *handlers, struct reconfigurer **reconfigurer);
+void reconfigurer_free(struct reconfigurer *reconfigurer);
 
 /* Does what is due, unless a snapshot is under way. Call it after the start, and after each snapshot. */
-void upkeep_advance(struct upkeep *upkeep);
-void upkeep_reload(struct upkeep *upkeep);
+void reconfigurer_advance(struct reconfigurer *reconfigurer);
+void reconfigurer_reload(struct reconfigurer *reconfigurer);
 /* duration is in ns, and 0 for no end. The request is answered once it is done, unless this fails. */
-int upkeep_pause(struct upkeep *upkeep, bool paused, uint64_t duration, struct api_request *request,
-		 struct error *error);
+int reconfigurer_pause(struct reconfigurer *reconfigurer, bool paused, uint64_t duration,
+		       struct api_request *request, struct error *error);
 /* Adds "paused" and "resumes_in_ms" to the recorder's status. */
-void upkeep_describe(const struct upkeep *upkeep, json_t *status);
+void reconfigurer_describe(const struct reconfigurer *reconfigurer, json_t *status);

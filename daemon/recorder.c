@@ -68,7 +68,7 @@ static int make_request(const struct recorder *recorder, const struct config *co
 		.ring_size = config->ring_size,
 		.memory_max = config->memory_max,
 		.memory_taken = tracker->journal_size +
-				(tracker->state_ring + (uint64_t)getpagesize() + doorbell_memory()) *
+				(tracker->sideband_ring + (uint64_t)getpagesize() + doorbell_memory()) *
 					cpu_mask_size(&recorder->online),
 		.answer_timeout = ANSWER_TIMEOUT,
 	};
@@ -100,9 +100,9 @@ static void size_tracker(struct recorder *recorder)
 	settings->journal_size = recorder->config.journal_size;
 	while (settings->journal_size > recorder->config.memory_max / 2 && settings->journal_size >= 2 * MIB)
 		settings->journal_size /= 2;
-	settings->state_ring = MIB;
-	while (settings->state_ring > MAX(share, MAX(16 * KIB, (uint64_t)getpagesize())))
-		settings->state_ring /= 2;
+	settings->sideband_ring = MIB;
+	while (settings->sideband_ring > MAX(share, MAX(16 * KIB, (uint64_t)getpagesize())))
+		settings->sideband_ring /= 2;
 }
 
 static int open_store(struct recorder *recorder, struct error *error)

@@ -7,7 +7,7 @@
 struct recorder {
 	struct config config;
 	struct command command;
-	struct cpu_mask online; /* the CPUs that have state rings */
+	struct cpu_mask online; /* the CPUs that have sideband rings */
 	bool paused;            /* the trace's PMU is left to others */
 	struct tracker_settings tracker_settings;
 	char cache[PATH_MAX];

@@ -24,7 +24,7 @@ struct service {
 	struct trigger_queue *queue;
 	struct signal_trigger *usr2;
 	struct automatic_triggers *automatic;
-	struct upkeep *upkeep;
+	struct reconfigurer *reconfigurer;
 	struct hook *hook;
 	struct api *api;
 	bool stopping, failed;
@@ -104,7 +104,7 @@ static void on_rings_lost(void *argument)
 /* Does what had to wait for a snapshot. */
 static void advance(struct service *service)
 {
-	upkeep_advance(service->upkeep);
+	reconfigurer_advance(service->reconfigurer);
 	if (service->stopping && trigger_queue_is_empty(service->queue))
 		event_base_loopbreak(service->base);
 }
@@ -181,7 +181,7 @@ static void on_daemon_signal(struct service *service, const struct signalfd_sigi
 
 	snprintf(trigger.detail, sizeof(trigger.detail), "SIG%s", sigabbrev_np(number) ?: "RT");
 	if (number == SIGHUP)
-		upkeep_reload(service->upkeep);
+		reconfigurer_reload(service->reconfigurer);
 	else if (number != SIGTERM && number != SIGINT && number != SIGQUIT && number != SIGXCPU)
 		log_warning("%s is ignored; SIGUSR2 takes a snapshot", trigger.detail);
 	else if (!service->stopping)
@@ -219,7 +219,7 @@ static json_t *on_status(void *argument)
 	struct service *service = argument;
 	json_t *status = recorder_status(&service->recorder);
 
-	upkeep_describe(service->upkeep, status);
+	reconfigurer_describe(service->reconfigurer, status);
 	if (service->automatic)
 		automatic_triggers_describe(service->automatic, status);
 	json_object_set_new(status, "hook", hook_status(service->hook));
@@ -233,7 +233,7 @@ static int on_pause(void *argument, bool paused, uint64_t duration, struct api_r
 
 	if (service->stopping)
 		return error_set(error, -ESHUTDOWN, "the daemon is stopping");
-	return upkeep_pause(service->upkeep, paused, duration, request, error);
+	return reconfigurer_pause(service->reconfigurer, paused, duration, request, error);
 }
 
 static int on_request(void *argument, const struct api_trigger *asked, struct api_request *request,
@@ -288,7 +288,7 @@ static int feed_watchdog(struct service *service)
 
 static int start_loop(struct service *service, struct error *error)
 {
-	const struct upkeep_handlers handlers = {on_reload, on_cpus_changed, on_rings_lost, service};
+	const struct reconfigure_handlers handlers = {on_reload, on_cpus_changed, on_rings_lost, service};
 	const struct queue_handlers snapshots = {on_snapshot_saved, on_snapshot_finished, service};
 	int r;
 
@@ -299,8 +299,8 @@ static int start_loop(struct service *service, struct error *error)
 	if (r >= 0)
 		r = trigger_queue_new(service->base, &service->recorder.context, &snapshots, &service->queue);
 	if (r >= 0)
-		r = upkeep_new(service->base, &service->recorder, service->queue, &handlers,
-			       &service->upkeep);
+		r = reconfigurer_new(service->base, &service->recorder, service->queue, &handlers,
+				     &service->reconfigurer);
 	if (r >= 0)
 		r = hook_new(&service->hook);
 	if (r >= 0 && !has_command(service))
@@ -336,7 +336,7 @@ static int start(struct service *service, char **command, const sigset_t *comman
 		return r;
 	recorder_announce(recorder);
 	apply_config(service);
-	upkeep_advance(service->upkeep);
+	reconfigurer_advance(service->reconfigurer);
 	if (command && (r = command_release(&recorder->command, error)) < 0)
 		return r;
 	r = signal_trigger_new(service->queue, &service->usr2);
@@ -347,7 +347,7 @@ static void service_done(struct service *service)
 {
 	signal_trigger_free(service->usr2);
 	automatic_triggers_free(service->automatic);
-	upkeep_free(service->upkeep);
+	reconfigurer_free(service->reconfigurer);
 	trigger_queue_free(service->queue);
 	api_free(service->api);
 	if (service->signals)

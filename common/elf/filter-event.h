@@ -1,5 +1,4 @@
-/* What the recorder's probes tell of compiled classic BPF (seccomp and socket filters), as it lies in a state
- * ring. */
+/* What the recorder's probes tell of compiled classic BPF (seccomp and socket filters) in a sideband ring. */
 #pragma once
 
 #include "common/format/journal/module-event.h"

@@ -11,7 +11,7 @@
 
 enum { RING_MARK_VERSION = 1, RING_MARK_OFFSET = 1280, RING_MARK_PAGE = 4096, RING_MARK_ROOM = 2688 };
 
-enum mark_role { MARK_TRACE, MARK_SAMPLES, MARK_SWITCHES, MARK_STATE, MARK_WAITS, MARK_ROLES };
+enum mark_role { MARK_TRACE, MARK_SAMPLES, MARK_SWITCHES, MARK_SIDEBAND, MARK_WAITS, MARK_ROLES };
 
 /* Constant for the ring's life. */
 struct ring_identity {
@@ -40,7 +40,7 @@ struct recorder_facts {
 	uint64_t generation;  /* rises with each reload, and the highest holds */
 	uint64_t wall_offset; /* from the perf clock to the epoch */
 	uint32_t journal_id;  /* of its BPF array; 0 if it is on the heap */
-	uint32_t state_rings, recorded_cpus;
+	uint32_t sideband_rings, recorded_cpus;
 	uint32_t sees_pokes;
 	struct module_tracepoints tracepoints; /* zeros if they are not used */
 };

@@ -40,7 +40,7 @@ struct cache {
 	char *path;
 	cache_live_function *live;
 	void *context;
-	struct chore syncer;
+	struct background_job syncer;
 	uint64_t max, keep_free, bytes, memory_bytes, count, evictions; /* atomic: status takes no lock */
 
 	pthread_mutex_t lock; /* held across disk operations */
@@ -285,7 +285,7 @@ static int write_file(struct cache *cache, const struct entry *entry, int from)
 		return r;
 	if (cache->unsynced.size < ENTRIES_MAX * sizeof(entry->digest))
 		(void)buffer_append(&cache->unsynced, &entry->digest, sizeof(entry->digest));
-	chore_wake(&cache->syncer);
+	background_job_wake(&cache->syncer);
 	return 0;
 }
 
@@ -415,7 +415,7 @@ static void sync_new_files(void *context)
 	CLEANUP(buffer_done) struct buffer digests = take_unsynced(cache);
 	CLEANUP(closep) int folder = open(cache->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	for (size_t at = 0; at < digests.size && !chore_stopping(&cache->syncer);
+	for (size_t at = 0; at < digests.size && !background_job_stopping(&cache->syncer);
 	     at += sizeof(struct digest)) {
 		CLEANUP(closep)
 		int fd = cache_file_open(cache->path, (const struct digest *)(digests.data + at));
@@ -426,7 +426,7 @@ static void sync_new_files(void *context)
 	if (folder >= 0)
 		(void)fsync(folder);
 	closep(&folder);
-	chore_rest(&cache->syncer, SYNC_REST);
+	background_job_rest(&cache->syncer, SYNC_REST);
 }
 
 /* Files whose names are not of our making are left alone. */
@@ -477,7 +477,7 @@ int cache_new(const char *path, struct cache_limits limits, cache_live_function 
 	for (struct dirent *file; (file = readdir(directory));)
 		adopt(cache, dirfd(directory), file->d_name);
 	cache_trim(cache);
-	r = chore_start(&cache->syncer, "lb-cache-sync", sync_new_files, cache);
+	r = background_job_start(&cache->syncer, "lb-cache-sync", sync_new_files, cache);
 	if (r < 0)
 		return error_set(error, r, "cannot start the code cache's thread: %m");
 	*result = TAKE_PTR(cache);
@@ -488,7 +488,7 @@ void cache_free(struct cache *cache)
 {
 	if (!cache)
 		return;
-	chore_stop(&cache->syncer);
+	background_job_stop(&cache->syncer);
 
 	struct hashmap_entry *slot;
 

@@ -36,14 +36,14 @@ struct collection {
 	struct hashmap need_numbers;   /* by code id; each is an index plus 1 */
 	struct hashmap object_numbers; /* by digest, likewise */
 	uint64_t room;
-	struct amendments *amendments;
-	struct buffer memory_records, file_records; /* the amendments */
+	struct late_capture *late;
+	struct buffer memory_records, file_records; /* of the late capture */
 };
 
 static void collection_done(struct collection *collection)
 {
 	live_journal_detach(collection->sources->journal, &collection->copy);
-	amendments_free(collection->amendments);
+	late_capture_free(collection->late);
 	buffer_done(&collection->memory_records);
 	buffer_done(&collection->file_records);
 	history_free(collection->history);
@@ -83,14 +83,14 @@ static int add_mapping(void *context, const struct code_use *use, const struct m
 {
 	struct collection *collection = context;
 	struct need need = {.map = mapping->map, .pid = use->pid, .result = result_of(mapping->code)};
-	int r = amendments_note(collection->amendments, use->pid, mapping, use->span.from, !use->address);
+	int r = late_capture_note(collection->late, use->pid, mapping, use->span.from, !use->address);
 
 	need.optional = mapping->map->kind == MAP_KIND_SPECIAL;
 	return r < 0 ? r : add_need(collection, &need);
 }
 
-/* The code that amendments bring along is needed too. They may also cover code that never ran. */
-static int add_amended(struct collection *collection, const struct buffer *records)
+/* The code that the late capture brings along is needed too. It may also cover code that never ran. */
+static int add_late_code(struct collection *collection, const struct buffer *records)
 {
 	const struct journal_code *code = NULL;
 	const struct journal_header *record;
@@ -286,24 +286,24 @@ static void take_kernel(struct collection *collection, struct manifest *manifest
 
 static int choose_code(struct collection *collection)
 {
-	int r = amendments_new(collection->sources, collection->history, collection->request->deadline,
-			       &collection->amendments);
+	int r = late_capture_new(collection->sources, collection->history, collection->request->deadline,
+				 &collection->late);
 
 	if (r >= 0)
 		r = find_needs(collection);
 	if (r >= 0)
-		r = amendments_copy_memory(collection->amendments, &collection->memory_records);
-	return r < 0 ? r : add_amended(collection, &collection->memory_records);
+		r = late_capture_copy_memory(collection->late, &collection->memory_records);
+	return r < 0 ? r : add_late_code(collection, &collection->memory_records);
 }
 
 static int recheck_files(struct collection *collection, struct manifest *manifest)
 {
-	int r = amendments_recheck_files(collection->amendments, &collection->file_records);
+	int r = late_capture_recheck_files(collection->late, &collection->file_records);
 
 	if (r == -ETIME)
 		manifest_warn(manifest,
 			      "some libraries could not be checked in time for having been overwritten");
-	return r < 0 && r != -ETIME ? r : add_amended(collection, &collection->file_records);
+	return r < 0 && r != -ETIME ? r : add_late_code(collection, &collection->file_records);
 }
 
 int code_set_collect(const struct code_sources *sources, const struct code_request *request,

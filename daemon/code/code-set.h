@@ -11,9 +11,9 @@ struct code_sources {
 	struct cache *cache; /* must outlive every set */
 	struct user_code *user;
 	struct kernel_code *kernel;
-	struct state_rings *rings;
+	struct sideband_rings *rings;
 };
 
-/* The state rings must have been drained since the freeze. */
+/* The sideband rings must have been drained since the freeze. */
 int code_set_collect(const struct code_sources *sources, const struct code_request *request,
 		     struct manifest *manifest, struct code_set **result);

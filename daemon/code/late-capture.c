@@ -28,7 +28,7 @@ struct holding {
 	struct finding *memory, *file;
 };
 
-struct amendments {
+struct late_capture {
 	const struct code_sources *sources;
 	const struct history *history;
 	uint64_t deadline;
@@ -54,16 +54,16 @@ static uint64_t holding_key(const struct holding *holding)
 	return key_of(SUBJECT_HOLDING, holding->pid, holding->life.from, (uintptr_t)holding->mapping);
 }
 
-static struct finding *finding_for(struct amendments *amendments, uint64_t key)
+static struct finding *finding_for(struct late_capture *late, uint64_t key)
 {
-	struct finding *finding = hashmap_get(&amendments->findings, key);
+	struct finding *finding = hashmap_get(&late->findings, key);
 
 	if (finding)
 		return finding;
 	finding = calloc(1, sizeof(*finding));
-	if (!finding || hashmap_put(&amendments->findings, key, finding) < 0) {
+	if (!finding || hashmap_put(&late->findings, key, finding) < 0) {
 		free(finding);
-		amendments->failed = true;
+		late->failed = true;
 		return NULL;
 	}
 	finding->result.status = CODE_NOT_COPIED;
@@ -71,9 +71,9 @@ static struct finding *finding_for(struct amendments *amendments, uint64_t key)
 }
 
 /* A finding that there is no code, for this reason. */
-static struct finding *lack_of_code(struct amendments *amendments, enum code_status status)
+static struct finding *lack_of_code(struct late_capture *late, enum code_status status)
 {
-	struct finding *finding = finding_for(amendments, key_of(SUBJECT_STATUS, status, 0, 0));
+	struct finding *finding = finding_for(late, key_of(SUBJECT_STATUS, status, 0, 0));
 
 	if (finding)
 		finding->result.status = status;
@@ -86,13 +86,13 @@ static bool is_generated(const struct journal_map *map)
 }
 
 /* A program that patches its own code makes it writable, and then read-only again. */
-static bool was_writable(const struct amendments *amendments, const struct journal_map *map)
+static bool was_writable(const struct late_capture *late, const struct journal_map *map)
 {
 	struct region before;
 
 	if (map->flags & MAP_FLAG_MUTABLE)
 		return true;
-	history_find(amendments->history, map->pid, map->start, map->header.time - 1, &before);
+	history_find(late->history, map->pid, map->start, map->header.time - 1, &before);
 	return before.mapping && before.mapping->map->flags & MAP_FLAG_MUTABLE &&
 	       before.mapping->map->device == map->device && before.mapping->map->inode == map->inode;
 }
@@ -102,32 +102,32 @@ static uint64_t start_of(const struct holding *holding)
 	return MAX(holding->mapping->map->header.time, holding->life.from);
 }
 
-int amendments_note(struct amendments *amendments, int32_t pid, const struct mapping *mapping, uint64_t time,
-		    bool traced)
+int late_capture_note(struct late_capture *late, int32_t pid, const struct mapping *mapping, uint64_t time,
+		      bool traced)
 {
 	const struct journal_map *map = mapping->map;
 	struct holding holding = {
 		.mapping = mapping,
 		.pid = pid,
-		.life = history_life(amendments->history, pid, time),
-		.first_use = MAX(MAX(time, map->header.time), history_horizon(amendments->history)),
+		.life = history_life(late->history, pid, time),
+		.first_use = MAX(MAX(time, map->header.time), history_horizon(late->history)),
 		.traced = traced,
 	};
-	uintptr_t number = (uintptr_t)hashmap_get(&amendments->numbers, holding_key(&holding));
+	uintptr_t number = (uintptr_t)hashmap_get(&late->numbers, holding_key(&holding));
 
 	if (map->kind != MAP_KIND_FILE && map->kind != MAP_KIND_ANONYMOUS)
 		return 0;
 	if (number) {
-		struct holding *known = &amendments->holdings[number - 1];
+		struct holding *known = &late->holdings[number - 1];
 
 		known->first_use = MIN(known->first_use, holding.first_use);
 		known->traced |= traced;
 		return 0;
 	}
-	if (ARRAY_RESERVE(amendments->holdings, amendments->capacity, amendments->count + 1) < 0)
+	if (ARRAY_RESERVE(late->holdings, late->capacity, late->count + 1) < 0)
 		return -ENOMEM;
-	amendments->holdings[amendments->count++] = holding;
-	return hashmap_put(&amendments->numbers, holding_key(&holding), (void *)amendments->count);
+	late->holdings[late->count++] = holding;
+	return hashmap_put(&late->numbers, holding_key(&holding), (void *)late->count);
 }
 
 /* Which pieces of a holding to cover, and with what. */
@@ -164,8 +164,8 @@ static bool next_piece(const struct history *history, const struct holding *hold
 	return false;
 }
 
-static void lay_over(struct amendments *amendments, const struct holding *holding,
-		     const struct overlay *overlay, struct buffer *records)
+static void lay_over(struct late_capture *late, const struct holding *holding, const struct overlay *overlay,
+		     struct buffer *records)
 {
 	const struct journal_map *map = holding->mapping->map;
 	struct finding *finding = overlay->finding;
@@ -174,12 +174,12 @@ static void lay_over(struct amendments *amendments, const struct holding *holdin
 		struct journal_map cover = *map;
 
 		if (finding && !finding->id) {
-			finding->id = live_journal_new_code_id(amendments->sources->journal);
+			finding->id = live_journal_new_code_id(late->sources->journal);
 
 			struct journal_code code =
 				code_record(finding->id, perf_clock_now(), &finding->result);
 
-			amendments->failed |= buffer_append(records, &code, sizeof(code)) < 0;
+			late->failed |= buffer_append(records, &code, sizeof(code)) < 0;
 		}
 		cover.header.time = MAX(overlay->from, start_of(holding));
 		cover.pid = holding->pid;
@@ -188,26 +188,26 @@ static void lay_over(struct amendments *amendments, const struct holding *holdin
 		cover.size = piece.end - piece.start;
 		cover.offset = is_generated(map) ? piece.start : map->offset + (piece.start - map->start);
 		cover.code_id = finding ? finding->id : map->code_id;
-		amendments->failed |=
+		late->failed |=
 			journal_append(records, &cover, sizeof(cover), map->name, strlen(map->name) + 1) < 0;
 	}
 }
 
 /* Gives a finding to each holding that is still in place and has to be looked at. */
-static bool plan_memory(struct amendments *amendments)
+static bool plan_memory(struct late_capture *late)
 {
 	bool any = false;
 
-	for (size_t i = 0; i < amendments->count; i++) {
-		struct holding *holding = &amendments->holdings[i];
+	for (size_t i = 0; i < late->count; i++) {
+		struct holding *holding = &late->holdings[i];
 		const struct journal_map *map = holding->mapping->map;
 
-		if ((!holding->traced && !was_writable(amendments, map)) ||
-		    !next_piece(amendments->history, holding, perf_clock_now(), &(struct region){0}))
+		if ((!holding->traced && !was_writable(late, map)) ||
+		    !next_piece(late->history, holding, perf_clock_now(), &(struct region){0}))
 			continue;
-		holding->memory = finding_for(amendments,
-					      is_generated(map) ? key_of(SUBJECT_PROCESS, holding->pid, 0, 0)
-								: holding_key(holding));
+		holding->memory =
+			finding_for(late, is_generated(map) ? key_of(SUBJECT_PROCESS, holding->pid, 0, 0)
+							    : holding_key(holding));
 		if (holding->memory)
 			holding->memory->traced |= holding->traced;
 		any = true;
@@ -215,10 +215,10 @@ static bool plan_memory(struct amendments *amendments)
 	return any;
 }
 
-static void look_at_holdings(struct amendments *amendments, const struct workbench *bench, bool generated)
+static void look_at_holdings(struct late_capture *late, const struct workbench *bench, bool generated)
 {
-	for (size_t i = 0; i < amendments->count && perf_clock_now() < amendments->deadline; i++) {
-		const struct holding *holding = &amendments->holdings[i];
+	for (size_t i = 0; i < late->count && perf_clock_now() < late->deadline; i++) {
+		const struct holding *holding = &late->holdings[i];
 		const struct journal_map *map = holding->mapping->map;
 		struct finding *finding = holding->memory;
 
@@ -228,11 +228,11 @@ static void look_at_holdings(struct amendments *amendments, const struct workben
 			finding->result = memory_copy_generated(bench, holding->pid, finding->traced);
 			finding->made = true;
 		} else {
-			finding->made = memory_copy_patched(bench, map, holding->pid,
-							    was_writable(amendments, map), &finding->result);
+			finding->made = memory_copy_patched(bench, map, holding->pid, was_writable(late, map),
+							    &finding->result);
 		}
 		if (finding->made)
-			amendments->failed |= hashmap_put(&amendments->patched, (uintptr_t)map, finding) < 0;
+			late->failed |= hashmap_put(&late->patched, (uintptr_t)map, finding) < 0;
 	}
 }
 
@@ -243,39 +243,39 @@ static void look_at_memory(void *context, struct workbench *bench)
 	look_at_holdings(context, bench, false);
 }
 
-static void amend_memory(struct amendments *amendments, const struct holding *holding,
-			 const struct history *present, struct buffer *records)
+static void overlay_memory(struct late_capture *late, const struct holding *holding,
+			   const struct history *present, struct buffer *records)
 {
 	const struct journal_map *map = holding->mapping->map;
-	struct overlay used = {.history = amendments->history, .seen_at = holding->first_use};
+	struct overlay used = {.history = late->history, .seen_at = holding->first_use};
 	struct overlay in_place = {present, perf_clock_now(), 0, holding->memory, MAP_FLAG_MUTABLE};
 
-	if (was_writable(amendments, map) || (holding->memory && holding->memory->made)) {
-		used.finding = lack_of_code(amendments, CODE_GONE);
-		lay_over(amendments, holding, &used, records);
+	if (was_writable(late, map) || (holding->memory && holding->memory->made)) {
+		used.finding = lack_of_code(late, CODE_GONE);
+		lay_over(late, holding, &used, records);
 		if (holding->memory)
-			lay_over(amendments, holding, &in_place, records);
-	} else if (hashmap_get(&amendments->patched, (uintptr_t)map)) {
+			lay_over(late, holding, &in_place, records);
+	} else if (hashmap_get(&late->patched, (uintptr_t)map)) {
 		/* It must not inherit a patch that its parent made after the fork. */
 		used.flags = MAP_FLAG_MUTABLE;
-		lay_over(amendments, holding, &used, records);
+		lay_over(late, holding, &used, records);
 	}
 }
 
-int amendments_copy_memory(struct amendments *amendments, struct buffer *records)
+int late_capture_copy_memory(struct late_capture *late, struct buffer *records)
 {
-	const struct code_sources *sources = amendments->sources;
+	const struct code_sources *sources = late->sources;
 	CLEANUP(buffer_done) struct buffer journal = {0};
 	CLEANUP(history_freep) struct history *present = NULL;
 
-	if (plan_memory(amendments))
-		user_code_lend(sources->user, amendments->deadline, look_at_memory, amendments);
+	if (plan_memory(late))
+		user_code_lend(sources->user, late->deadline, look_at_memory, late);
 
 	/* A copy counts only if its mapping has outlasted the copying. */
-	if (amendments->patched.count) {
+	if (late->patched.count) {
 		struct journal_copy copy = {0};
 
-		state_rings_drain(sources->rings);
+		sideband_rings_drain(sources->rings);
 
 		int r = live_journal_attach(sources->journal, &copy);
 
@@ -285,30 +285,29 @@ int amendments_copy_memory(struct amendments *amendments, struct buffer *records
 		if (r < 0 || (r = history_new(journal.data, journal.size, &present)) < 0)
 			return r;
 	}
-	for (size_t i = 0; i < amendments->count; i++)
-		amend_memory(amendments, &amendments->holdings[i], present ? present : amendments->history,
-			     records);
-	return amendments->failed ? -ENOMEM : 0;
+	for (size_t i = 0; i < late->count; i++)
+		overlay_memory(late, &late->holdings[i], present ? present : late->history, records);
+	return late->failed ? -ENOMEM : 0;
 }
 
 /* Whether the holding's code is an image of its file from before this snapshot. */
-static bool has_old_copy(const struct amendments *amendments, const struct holding *holding)
+static bool has_old_copy(const struct late_capture *late, const struct holding *holding)
 {
 	const struct mapping *mapping = holding->mapping;
 
-	return mapping->code && mapping->code->status == CODE_COPIED &&
-	       !was_writable(amendments, mapping->map) && !(holding->memory && holding->memory->made) &&
+	return mapping->code && mapping->code->status == CODE_COPIED && !was_writable(late, mapping->map) &&
+	       !(holding->memory && holding->memory->made) &&
 	       /* The kernel lets nobody write to a program while it runs. */
-	       !history_is_executable(amendments->history, mapping->map);
+	       !history_is_executable(late->history, mapping->map);
 }
 
 static void look_at_files(void *context, struct workbench *bench)
 {
-	struct amendments *amendments = context;
+	struct late_capture *late = context;
 
-	amendments->rechecked = true;
-	for (size_t i = 0; i < amendments->count; i++) {
-		const struct holding *holding = &amendments->holdings[i];
+	late->rechecked = true;
+	for (size_t i = 0; i < late->count; i++) {
+		const struct holding *holding = &late->holdings[i];
 		const struct journal_map *map = holding->mapping->map;
 		struct finding *finding = holding->file;
 		uint64_t start = perf_clock_now();
@@ -317,8 +316,8 @@ static void look_at_files(void *context, struct workbench *bench)
 
 		if (!finding || finding->made)
 			continue;
-		if (start >= amendments->deadline || map->device == bench->hung_device) {
-			amendments->rechecked = false;
+		if (start >= late->deadline || map->device == bench->hung_device) {
+			late->rechecked = false;
 			continue;
 		}
 		file_query_for(map, holding->pid, &query);
@@ -329,7 +328,7 @@ static void look_at_files(void *context, struct workbench *bench)
 		finding->made = copy.result.status != CODE_GONE;
 		if (copy.result.status != CODE_TIMED_OUT)
 			continue;
-		amendments->rechecked = false;
+		late->rechecked = false;
 		if (perf_clock_now() - start > SURELY_HUNG)
 			bench->hung_device = map->device;
 	}
@@ -347,63 +346,63 @@ static bool is_overwritten(const struct holding *holding, uint64_t changed)
 		result->status == CODE_TOO_LARGE);
 }
 
-static void amend_file(struct amendments *amendments, const struct holding *holding, struct buffer *records)
+static void overlay_file(struct late_capture *late, const struct holding *holding, struct buffer *records)
 {
 	uint64_t now = perf_clock_now();
 	uint64_t changed = saturating_sub(now, saturating_sub(perf_clock_to_wall(now), holding->file->ctime));
-	struct overlay overlay = {amendments->history, holding->first_use, 0, NULL, MAP_FLAG_MUTABLE};
+	struct overlay overlay = {late->history, holding->first_use, 0, NULL, MAP_FLAG_MUTABLE};
 
 	if (!is_overwritten(holding, changed))
 		return;
 	/* File times tell only of the last write, so the decoder is to be wary before it too. */
-	lay_over(amendments, holding, &overlay, records);
+	lay_over(late, holding, &overlay, records);
 	overlay.from = changed;
 	overlay.seen_at = MAX(changed, holding->first_use);
-	overlay.finding = lack_of_code(amendments, CODE_CHANGED);
-	lay_over(amendments, holding, &overlay, records);
+	overlay.finding = lack_of_code(late, CODE_CHANGED);
+	lay_over(late, holding, &overlay, records);
 }
 
-int amendments_recheck_files(struct amendments *amendments, struct buffer *records)
+int late_capture_recheck_files(struct late_capture *late, struct buffer *records)
 {
-	amendments->rechecked = true;
-	for (size_t i = 0; i < amendments->count; i++) {
-		struct holding *holding = &amendments->holdings[i];
+	late->rechecked = true;
+	for (size_t i = 0; i < late->count; i++) {
+		struct holding *holding = &late->holdings[i];
 		const struct journal_map *map = holding->mapping->map;
 
-		if (!has_old_copy(amendments, holding))
+		if (!has_old_copy(late, holding))
 			continue;
 		holding->had = digest_of_code(holding->mapping->code);
-		holding->file = finding_for(amendments,
-					    key_of(SUBJECT_FILE, map->device, map->inode, map->generation));
-		amendments->rechecked = false;
+		holding->file =
+			finding_for(late, key_of(SUBJECT_FILE, map->device, map->inode, map->generation));
+		late->rechecked = false;
 	}
-	if (!amendments->rechecked)
-		user_code_lend(amendments->sources->user, amendments->deadline, look_at_files, amendments);
-	for (size_t i = 0; i < amendments->count; i++)
-		if (amendments->holdings[i].file)
-			amend_file(amendments, &amendments->holdings[i], records);
-	return amendments->failed ? -ENOMEM : amendments->rechecked ? 0 : -ETIME;
+	if (!late->rechecked)
+		user_code_lend(late->sources->user, late->deadline, look_at_files, late);
+	for (size_t i = 0; i < late->count; i++)
+		if (late->holdings[i].file)
+			overlay_file(late, &late->holdings[i], records);
+	return late->failed ? -ENOMEM : late->rechecked ? 0 : -ETIME;
 }
 
-int amendments_new(const struct code_sources *sources, const struct history *history, uint64_t deadline,
-		   struct amendments **result)
+int late_capture_new(const struct code_sources *sources, const struct history *history, uint64_t deadline,
+		     struct late_capture **result)
 {
-	struct amendments *amendments = malloc(sizeof(*amendments));
+	struct late_capture *late = malloc(sizeof(*late));
 
-	if (!amendments)
+	if (!late)
 		return -ENOMEM;
-	*amendments = (struct amendments){.sources = sources, .history = history, .deadline = deadline};
-	*result = amendments;
+	*late = (struct late_capture){.sources = sources, .history = history, .deadline = deadline};
+	*result = late;
 	return 0;
 }
 
-void amendments_free(struct amendments *amendments)
+void late_capture_free(struct late_capture *late)
 {
-	if (!amendments)
+	if (!late)
 		return;
-	free(amendments->holdings);
-	hashmap_done(&amendments->numbers);
-	hashmap_done_free(&amendments->findings);
-	hashmap_done(&amendments->patched);
-	free(amendments);
+	free(late->holdings);
+	hashmap_done(&late->numbers);
+	hashmap_done_free(&late->findings);
+	hashmap_done(&late->patched);
+	free(late);
 }

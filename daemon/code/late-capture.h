@@ -7,18 +7,18 @@
 
 #include "daemon/code/code-set.h"
 
-struct amendments;
+struct late_capture;
 
 /* Borrows all three. */
-int amendments_new(const struct code_sources *sources, const struct history *history, uint64_t deadline,
-		   struct amendments **result);
-void amendments_free(struct amendments *amendments);
+int late_capture_new(const struct code_sources *sources, const struct history *history, uint64_t deadline,
+		     struct late_capture **result);
+void late_capture_free(struct late_capture *late);
 
 /* Notes that a process had a mapping from this time on. Unless it was traced, only names are needed. */
-int amendments_note(struct amendments *amendments, int32_t pid, const struct mapping *mapping, uint64_t time,
-		    bool traced);
+int late_capture_note(struct late_capture *late, int32_t pid, const struct mapping *mapping, uint64_t time,
+		      bool traced);
 
 /* Copies from the processes' memory. */
-int amendments_copy_memory(struct amendments *amendments, struct buffer *records);
+int late_capture_copy_memory(struct late_capture *late, struct buffer *records);
 /* Checks that each file still has the image that was copied. -ETIME, with sound records, if some were not. */
-int amendments_recheck_files(struct amendments *amendments, struct buffer *records);
+int late_capture_recheck_files(struct late_capture *late, struct buffer *records);

@@ -11,8 +11,8 @@
 
 struct tracker {
 	struct code_sources code;
-	struct state_rings *rings;
-	struct chore scanner;
+	struct sideband_rings *rings;
+	struct background_job scanner;
 	pid_t command;
 	bool reset; /* atomic: the journal has started afresh */
 
@@ -55,7 +55,7 @@ static void note_loss(void *context, uint64_t since)
 		tracker->lost_since = since;
 		journal_span(tracker, JOURNAL_LOST, -1, (struct time_span){since, TIME_NEVER});
 	}
-	chore_wake(&tracker->scanner);
+	background_job_wake(&tracker->scanner);
 }
 
 static void note_reset(void *context)
@@ -63,7 +63,7 @@ static void note_reset(void *context)
 	struct tracker *tracker = context;
 
 	__atomic_store_n(&tracker->reset, true, __ATOMIC_RELAXED);
-	chore_wake(&tracker->scanner);
+	background_job_wake(&tracker->scanner);
 }
 
 static bool take_process(void *context, struct buffer *records)
@@ -75,7 +75,7 @@ static bool take_process(void *context, struct buffer *records)
 		user_code_notice(tracker->code.user, records, URGENCY_SCANNED);
 		live_journal_append(tracker->code.journal, records->data, records->size);
 	}
-	return !chore_stopping(&tracker->scanner);
+	return !background_job_stopping(&tracker->scanner);
 }
 
 static bool take_memberships(void *context, struct buffer *records)
@@ -83,7 +83,7 @@ static bool take_memberships(void *context, struct buffer *records)
 	struct tracker *tracker = context;
 
 	live_journal_append(tracker->code.journal, records->data, records->size);
-	return !chore_stopping(&tracker->scanner);
+	return !background_job_stopping(&tracker->scanner);
 }
 
 /* In this order, because compaction keeps the cgroups only of threads that it knows. */
@@ -92,7 +92,7 @@ static int scan_tasks(struct tracker *tracker)
 	int r = proc_scan(take_process, tracker);
 
 	if (r >= 0)
-		state_rings_scan_cgroups(tracker->rings, take_memberships, tracker);
+		sideband_rings_scan_cgroups(tracker->rings, take_memberships, tracker);
 	return r;
 }
 
@@ -117,12 +117,13 @@ static void rescan(void *context)
 
 	int r = scan_tasks(tracker);
 
-	state_rings_drain(tracker->rings);
+	sideband_rings_drain(tracker->rings);
 	if (r >= 0)
 		end_loss(tracker, losses);
 	else
-		chore_wake(&tracker->scanner);
-	chore_rest(&tracker->scanner, MAX(RESCAN_REST_MIN, RESCAN_REST_FACTOR * (perf_clock_now() - start)));
+		background_job_wake(&tracker->scanner);
+	background_job_rest(&tracker->scanner,
+			    MAX(RESCAN_REST_MIN, RESCAN_REST_FACTOR * (perf_clock_now() - start)));
 }
 
 static int list_present(void *context, struct buffer *records)
@@ -150,7 +151,7 @@ static int start_threads(struct tracker *tracker, const struct tracker_settings 
 
 	if (r >= 0)
 		r = kernel_code_new(code->journal, code->cache, layout, &code->kernel);
-	return r < 0 ? r : chore_start(&tracker->scanner, "lb-rescan", rescan, tracker);
+	return r < 0 ? r : background_job_start(&tracker->scanner, "lb-rescan", rescan, tracker);
 }
 
 int tracker_new(const struct tracker_settings *settings, struct tracker **result, struct error *error)
@@ -165,7 +166,7 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 	pthread_mutex_init(&tracker->lock, NULL);
 
 	struct code_sources *code = &tracker->code;
-	struct state_sink sink = {take_records, note_loss, take_module_event, tracker};
+	struct sideband_sink sink = {take_records, note_loss, take_module_event, tracker};
 	int r = live_journal_new(settings->journal_size, note_reset, tracker, &code->journal, error);
 
 	if (r >= 0)
@@ -180,14 +181,14 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 	r = start_threads(tracker, settings, &layout);
 	if (r < 0)
 		return error_set(error, r, "cannot start the threads that follow code: %m");
-	r = state_rings_new(settings->command, settings->state_ring, &sink, &tracker->rings, error);
+	r = sideband_rings_new(settings->command, settings->sideband_ring, &sink, &tracker->rings, error);
 	if (r < 0)
 		return r;
 	code->rings = tracker->rings;
 	kernel_code_start(code->kernel, tracker->rings, kernel_need_of(settings));
 	/* All that a command maps comes after its exec, and so through the rings. */
 	if (!settings->command) {
-		state_rings_watch_cgroups(tracker->rings, &layout);
+		sideband_rings_watch_cgroups(tracker->rings, &layout);
 		r = scan_tasks(tracker);
 	}
 	if (r < 0)
@@ -213,9 +214,9 @@ void tracker_free(struct tracker *tracker)
 	if (!tracker)
 		return;
 	/* These two drain the rings, and the rings feed all the rest. */
-	chore_stop(&tracker->scanner);
+	background_job_stop(&tracker->scanner);
 	kernel_code_stop(tracker->code.kernel);
-	state_rings_free(tracker->rings);
+	sideband_rings_free(tracker->rings);
 	user_code_free(tracker->code.user);
 	kernel_code_free(tracker->code.kernel);
 	cache_free(tracker->code.cache);
@@ -225,7 +226,7 @@ void tracker_free(struct tracker *tracker)
 
 int tracker_follow_cpus(struct tracker *tracker, const struct cpu_change *change, struct error *error)
 {
-	return state_rings_follow_cpus(tracker->rings, change, error);
+	return sideband_rings_follow_cpus(tracker->rings, change, error);
 }
 
 void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span)
@@ -243,18 +244,18 @@ static bool is_rescanning(struct tracker *tracker)
 json_t *tracker_status(struct tracker *tracker)
 {
 	/* In this order, so that work that is due shows at one stage or the next. */
-	state_rings_drain(tracker->rings);
+	sideband_rings_drain(tracker->rings);
 
 	bool rescanning = is_rescanning(tracker);
 
 	return json_pack("{s:b, s:s?, s:b, s:b, s:o, s:o, s:o, s:I, s:I}", "rescanning", rescanning,
-			 "modules", state_rings_module_source(tracker->rings), "cgroups",
-			 state_rings_see_cgroups(tracker->rings), "reading_kernel",
+			 "modules", sideband_rings_module_source(tracker->rings), "cgroups",
+			 sideband_rings_see_cgroups(tracker->rings), "reading_kernel",
 			 kernel_code_busy(tracker->code.kernel), "journal",
 			 live_journal_status(tracker->code.journal), "cache",
 			 cache_status(tracker->code.cache), "copying", user_code_status(tracker->code.user),
 			 "losses", (json_int_t)__atomic_load_n(&tracker->losses, __ATOMIC_RELAXED),
-			 "lost_records", (json_int_t)state_rings_lost(tracker->rings));
+			 "lost_records", (json_int_t)sideband_rings_lost(tracker->rings));
 }
 
 uint64_t tracker_instance(const struct tracker *tracker)
@@ -270,19 +271,19 @@ bool tracker_has_code_in_memory(const struct tracker *tracker)
 void tracker_describe(const struct tracker *tracker, struct recorder_facts *facts)
 {
 	facts->journal_id = live_journal_map_id(tracker->code.journal);
-	state_rings_describe(tracker->rings, facts);
+	sideband_rings_describe(tracker->rings, facts);
 }
 
 int tracker_mark_rings(struct tracker *tracker, const struct ring_mark *template)
 {
-	return state_rings_mark(tracker->rings, template);
+	return sideband_rings_mark(tracker->rings, template);
 }
 
 int tracker_collect(struct tracker *tracker, const struct code_request *request, struct manifest *manifest,
 		    struct code_set **set, struct error *error)
 {
 	user_code_hurry(tracker->code.user, true);
-	state_rings_drain(tracker->rings);
+	sideband_rings_drain(tracker->rings);
 
 	int r = code_set_collect(&tracker->code, request, manifest, set);
 

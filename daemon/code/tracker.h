@@ -1,5 +1,5 @@
 /*
- * Follows tasks and code: it drains the state rings into the journal, and keeps copies of what is mapped.
+ * Follows tasks and code: it drains the sideband rings into the journal, and keeps copies of what is mapped.
  * It works on a thread of its own, and every function here may be called from any other.
  */
 #pragma once
@@ -12,15 +12,15 @@
 #include "daemon/sys/machine.h"
 
 struct tracker_settings {
-	const char *cache;     /* folder */
-	uint64_t cache_max;    /* bytes in that folder */
-	uint64_t keep_free;    /* bytes on its disk, or KEEP_FREE_AUTO */
-	uint64_t object_max;   /* bytes of one object image */
-	uint64_t journal_size; /* all the memory that the journal takes */
-	uint64_t state_ring;   /* bytes for each CPU; a power of two, halved while locked memory is short */
-	pid_t command;         /* if not 0, a child that waits to exec: follow only it and its descendants */
-	bool kernel;           /* the kernel is recorded, so its symbols are needed */
-	bool kernel_text;      /* it is traced, so its code is needed too */
+	const char *cache;      /* folder */
+	uint64_t cache_max;     /* bytes in that folder */
+	uint64_t keep_free;     /* bytes on its disk, or KEEP_FREE_AUTO */
+	uint64_t object_max;    /* bytes of one object image */
+	uint64_t journal_size;  /* all the memory that the journal takes */
+	uint64_t sideband_ring; /* bytes for each CPU; a power of two, halved while locked memory is short */
+	pid_t command;          /* if not 0, a child that waits to exec: follow only it and its descendants */
+	bool kernel;            /* the kernel is recorded, so its symbols are needed */
+	bool kernel_text;       /* it is traced, so its code is needed too */
 };
 
 struct tracker;
@@ -28,7 +28,8 @@ struct tracker;
 /* Must be the first call in main(): if this process was started as the helper, it never returns. */
 void tracker_run_helper_if_asked(int argc, char **argv);
 
-/* Returns once the state rings of all online CPUs are open and /proc is scanned. Copying goes on behind. */
+/* Returns once the sideband rings of all online CPUs are open and /proc is scanned. Copying goes on behind.
+ */
 int tracker_new(const struct tracker_settings *settings, struct tracker **result, struct error *error);
 /* Applies cache_max, keep_free, object_max, kernel and kernel_text. The others hold for the tracker's life.
  */

@@ -178,7 +178,7 @@ static void look_for_trace_id(const struct source *source, struct source_cpu *cp
 			__atomic_store_n(&unit->hw_id, ((const uint64_t *)record)[1], __ATOMIC_RELAXED);
 }
 
-static uint64_t coresight_tend(const struct source *source, struct source_cpu *cpu)
+static uint64_t coresight_monitor(const struct source *source, struct source_cpu *cpu)
 {
 	look_for_trace_id(source, cpu);
 	/* An event that follows tasks first runs at any time, and then fills its ring quickly. */
@@ -272,7 +272,7 @@ const struct source_ops coresight_source = {
 	.freeze = coresight_freeze,
 	.resume = coresight_resume,
 	.copy = coresight_copy,
-	.tend = coresight_tend,
+	.monitor = coresight_monitor,
 	.describe = coresight_describe,
 };
 

@@ -21,7 +21,7 @@ struct multiplexing {
 	bool starved;        /* it has not counted at all of late */
 };
 
-/* For a command's event it may block, as a source's tend may. */
+/* For a command's event it may block, as a source's monitor() may. */
 void multiplexing_look(const struct source *source, struct source_cpu *cpu);
 /* These two never block. */
 bool multiplexing_starves(const struct source_cpu *cpu);

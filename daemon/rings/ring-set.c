@@ -69,9 +69,9 @@ static int open_cpu(struct ring_set *set, struct source_cpu *cpu, struct error *
 	return set->ops->open(&set->source, cpu, set->ring_size, error);
 }
 
-static int start_tending(struct ring_set *set, struct error *error)
+static int start_monitor(struct ring_set *set, struct error *error)
 {
-	int r = tender_start(&set->tender, set->ops, &set->source, set->cpus, set->cpu_count);
+	int r = ring_monitor_start(&set->monitor, set->ops, &set->source, set->cpus, set->cpu_count);
 
 	return r < 0 ? error_set(error, r, "cannot start a thread: %m") : 0;
 }
@@ -91,7 +91,7 @@ int ring_set_open(struct ring_set *set, struct error *error)
 		r = open_cpu(set, &set->cpus[count++], error);
 	}
 	if (r == 0)
-		r = start_tending(set, error);
+		r = start_monitor(set, error);
 	if (r < 0)
 		ring_set_close(set);
 	return r;
@@ -113,7 +113,7 @@ int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, cons
 
 	if (!changed)
 		return -ENOMEM;
-	tender_stop(&set->tender);
+	ring_monitor_stop(&set->monitor);
 	for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
 		struct source_cpu *old =
 			next < set->cpu_count && before[next].cpu == cpu ? &before[next++] : NULL;
@@ -133,7 +133,7 @@ int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, cons
 	set->cpus = changed;
 	set->cpu_count = count;
 	set->source.settings.cpus = *cpus;
-	return r == 0 ? start_tending(set, NULL) : r;
+	return r == 0 ? start_monitor(set, NULL) : r;
 }
 
 bool ring_set_is_taken(const struct ring_set *set)
@@ -147,7 +147,7 @@ bool ring_set_is_taken(const struct ring_set *set)
 
 void ring_set_close(struct ring_set *set)
 {
-	tender_stop(&set->tender);
+	ring_monitor_stop(&set->monitor);
 	for (size_t i = 0; set->cpus && i < set->cpu_count; i++)
 		close_cpu(set, &set->cpus[i]);
 	free(TAKE_PTR(set->cpus));

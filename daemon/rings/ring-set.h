@@ -13,7 +13,7 @@ struct ring_set {
 	struct error shortage; /* why not */
 	size_t cpu_count;
 	struct source_cpu *cpus; /* in ascending order; NULL unless it is open */
-	struct tender tender;
+	struct ring_monitor monitor;
 };
 
 /* Probes the source, and opens nothing. */

@@ -205,7 +205,7 @@ static void switches_copy(const struct source *source, struct source_cpu *cpu, b
 	ring_copy_records(&cpu->copies[STREAM_SWITCHES], &cpu->ring, source->record_max);
 }
 
-static uint64_t sampling_tend(const struct source *source, struct source_cpu *cpu)
+static uint64_t sampling_monitor(const struct source *source, struct source_cpu *cpu)
 {
 	if (source->attr.type != PERF_TYPE_HARDWARE)
 		return TIME_NEVER;
@@ -265,7 +265,7 @@ const struct source_ops sampling_source = {
 	.open = sampling_open,
 	.close = source_close_ring,
 	.copy = sampling_copy,
-	.tend = sampling_tend,
+	.monitor = sampling_monitor,
 	.describe = sampling_describe,
 };
 

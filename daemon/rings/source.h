@@ -78,7 +78,7 @@ struct source_ops {
 	 * Optional: called from a thread of its own, and again at the latest after the ns that it returns, or
 	 * when a ring has passed the wakeup_watermark of the source's attr. It may block as freeze does.
 	 */
-	uint64_t (*tend)(const struct source *source, struct source_cpu *cpu);
+	uint64_t (*monitor)(const struct source *source, struct source_cpu *cpu);
 
 	int (*describe)(const struct source *source, struct manifest *manifest);
 	/* Optional: no decodable part of this trace is older. 0 if that is not known. */

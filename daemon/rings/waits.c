@@ -109,7 +109,7 @@ static uint64_t stop_for_a_while(struct source_cpu *cpu, uint64_t taken, uint64_
 	return MIN(owed, elapsed >= LOOK_INTERVAL ? LOOK_INTERVAL : STOP_MAX);
 }
 
-static uint64_t waits_tend(const struct source *source, struct source_cpu *cpu)
+static uint64_t waits_monitor(const struct source *source, struct source_cpu *cpu)
 {
 	struct pace *pace = &cpu->pace;
 	uint64_t now = perf_clock_now(), elapsed = now - pace->time, delay = LOOK_INTERVAL;
@@ -153,6 +153,6 @@ const struct source_ops waits_source = {
 	.open = waits_open,
 	.close = source_close_ring,
 	.copy = waits_copy,
-	.tend = waits_tend,
+	.monitor = waits_monitor,
 	.describe = waits_describe,
 };

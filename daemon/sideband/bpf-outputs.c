@@ -15,7 +15,7 @@ int bpf_outputs_add_cpu(int outputs, int cpu, int ring_fd, bool wakes)
 {
 	/* The map keeps the event open. */
 	CLEANUP(closep) int fd = -1;
-	int r = state_event_open(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_BPF_OUTPUT, cpu, ring_fd, wakes, &fd);
+	int r = sideband_event_open(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_BPF_OUTPUT, cpu, ring_fd, wakes, &fd);
 
 	return r < 0 ? r : bpf_map_update_elem(outputs, &cpu, &fd, BPF_ANY);
 }

@@ -1,7 +1,8 @@
 /*
  * A ring that wakes its reader on every record costs the writing task an interrupt each time, a twentieth of
- * a fork and exec. So the state ring does not, and this small one beside it gets the same records and does.
- * Nobody reads it: in a storm it fills up and falls silent, without a system call that could wait for a CPU.
+ * a fork and exec. So the sideband ring does not, and this small one beside it gets the same records and
+ * does. Nobody reads it: in a storm it fills up and falls silent, without a system call that could wait for a
+ * CPU.
  */
 #pragma once
 

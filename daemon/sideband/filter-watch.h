@@ -1,6 +1,6 @@
 /*
  * The kernel compiles seccomp and socket filters, and frees them, without a record. Two kprobes write one to
- * the state ring of the CPU where it happens: a struct filter_event.
+ * the sideband ring of the CPU where it happens: a struct filter_event.
  */
 #pragma once
 

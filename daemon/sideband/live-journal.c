@@ -18,7 +18,7 @@ struct live_journal {
 	int map_fd;
 	uint32_t map_id;
 	int map_error; /* why the area is on the heap, or 0 */
-	struct chore compactor;
+	struct background_job compactor;
 	void (*on_reset)(void *context);
 	void *context;
 
@@ -162,7 +162,7 @@ static void append_locked(struct live_journal *journal, const uint8_t *records, 
 		records += fit;
 		size -= fit;
 		if (size || length + fit >= journal->compact_at)
-			chore_wake(&journal->compactor);
+			background_job_wake(&journal->compactor);
 		/* No record of the kernel's is this large, and one that was could wait for ever. */
 		if (size && ((const struct journal_header *)records)->size > journal->area->half_size / 2)
 			return;
@@ -294,7 +294,7 @@ int live_journal_new(uint64_t size, void (*on_reset)(void *context), void *conte
 	};
 	start_afresh(journal, 0);
 
-	int r = chore_start(&journal->compactor, "lb-compact", compact, journal);
+	int r = background_job_start(&journal->compactor, "lb-compact", compact, journal);
 
 	if (r < 0)
 		return error_set(error, r, "cannot start the journal's thread: %m");
@@ -306,7 +306,7 @@ void live_journal_free(struct live_journal *journal)
 {
 	if (!journal)
 		return;
-	chore_stop(&journal->compactor);
+	background_job_stop(&journal->compactor);
 	if (journal->area)
 		munmap(journal->area, journal->size);
 	closep(&journal->map_fd);

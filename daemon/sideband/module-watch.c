@@ -47,7 +47,7 @@ int module_tracepoints_find(struct module_tracepoints *points)
 	return 0;
 }
 
-int state_event_open(uint32_t type, uint64_t config, int cpu, int ring_fd, bool wakes, int *fd)
+int sideband_event_open(uint32_t type, uint64_t config, int cpu, int ring_fd, bool wakes, int *fd)
 {
 	struct perf_event_attr attr = {
 		.type = type,
@@ -71,7 +71,7 @@ int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, 
 
 	/* Backwards, so that no load is seen whose end could be missed. */
 	for (int i = MODULE_CHANGES - 1; r >= 0 && i >= 0; i--)
-		r = state_event_open(PERF_TYPE_TRACEPOINT, points->of[i].id, cpu, ring_fd, true, &fds[i]);
+		r = sideband_event_open(PERF_TYPE_TRACEPOINT, points->of[i].id, cpu, ring_fd, true, &fds[i]);
 	return r;
 }
 

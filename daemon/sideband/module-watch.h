@@ -5,7 +5,7 @@
 
 /* Opens an event whose samples go to a forward ring of its CPU. The descriptor is the caller's, also on
  * failure. */
-int state_event_open(uint32_t type, uint64_t config, int cpu, int ring_fd, bool wakes, int *fd);
+int sideband_event_open(uint32_t type, uint64_t config, int cpu, int ring_fd, bool wakes, int *fd);
 
 int module_tracepoints_find(struct module_tracepoints *points);
 /* The same for each of the tracepoints. */

@@ -28,7 +28,7 @@ enum {
 /* How much a drain has found. */
 enum flow { FLOW_NONE, FLOW_SOME, FLOW_FAST };
 
-struct state_ring {
+struct sideband_ring {
 	struct perf_ring perf, bell;
 	uint64_t started_at;
 	uint64_t whole_until; /* nothing unnoticed was dropped before this time */
@@ -38,15 +38,15 @@ struct state_ring {
 	int module_fds[MODULE_CHANGES];
 };
 
-struct state_rings {
-	struct state_ring *rings;
+struct sideband_rings {
+	struct sideband_ring *rings;
 	size_t count, capacity, ring_size;
 	struct perf_layout layout;
 	struct perf_event_attr attr; /* of the tasks' event, as the kernel took it */
-	struct state_sink sink;
+	struct sideband_sink sink;
 	bool pokes;
 	int epoll_fd, stop_fd;
-	struct chore drainer;
+	struct background_job drainer;
 	uint64_t lost;
 	_Atomic uint64_t loss_found_at;
 	const char *_Atomic module_source;
@@ -63,7 +63,7 @@ struct state_rings {
 	uint64_t joined[(UINT16_MAX + 1) / sizeof(uint64_t)]; /* a record that wraps around its ring's end */
 };
 
-static const struct perf_event_header *record_at(struct state_rings *rings, const struct perf_ring *ring,
+static const struct perf_event_header *record_at(struct sideband_rings *rings, const struct perf_ring *ring,
 						 uint64_t position)
 {
 	size_t offset = position & (ring->data_size - 1), first = ring->data_size - offset;
@@ -76,7 +76,7 @@ static const struct perf_event_header *record_at(struct state_rings *rings, cons
 	return (const void *)rings->joined;
 }
 
-static bool take_sample(struct state_rings *rings, const struct perf_event_header *sample)
+static bool take_sample(struct sideband_rings *rings, const struct perf_event_header *sample)
 {
 	struct journal_module event;
 	int r = cgroup_event_to_journal(sample, &rings->batch);
@@ -91,7 +91,7 @@ static bool take_sample(struct state_rings *rings, const struct perf_event_heade
 }
 
 /* Returns false if this record shows, or causes, a loss that was not known. */
-static bool take_record(struct state_rings *rings, struct state_ring *ring,
+static bool take_record(struct sideband_rings *rings, struct sideband_ring *ring,
 			const struct perf_event_header *record)
 {
 	if (record->type == PERF_RECORD_SAMPLE)
@@ -108,17 +108,17 @@ static bool take_record(struct state_rings *rings, struct state_ring *ring,
 	return ring->loss_noticed;
 }
 
-static void report_loss(struct state_rings *rings, uint64_t since)
+static void report_loss(struct sideband_rings *rings, uint64_t since)
 {
 	rings->loss_found_at = perf_clock_now();
 	rings->sink.lost(rings->sink.context, since);
 }
 
-static enum flow drain_ring(struct state_rings *rings, struct state_ring *ring, uint64_t now)
+static enum flow drain_ring(struct sideband_rings *rings, struct sideband_ring *ring, uint64_t now)
 {
 	struct perf_event_mmap_page *page = ring->perf.page;
 	uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE), tail = page->data_tail;
-	uint64_t safe_fill = ring->perf.data_size - STATE_RECORD_ROOM;
+	uint64_t safe_fill = ring->perf.data_size - SIDEBAND_RECORD_ROOM;
 	bool whole = true, poked = false;
 
 	if (head == tail) {
@@ -154,7 +154,7 @@ static enum flow drain_ring(struct state_rings *rings, struct state_ring *ring, 
 	return poked || head - tail > ring->perf.data_size / 8 ? FLOW_FAST : FLOW_SOME;
 }
 
-static void drain_uevents(struct state_rings *rings)
+static void drain_uevents(struct sideband_rings *rings)
 {
 	if (module_uevents_read(rings->uevent_fd, rings->uevents_read_at, &rings->module_events) < 0)
 		report_loss(rings, rings->uevents_read_at);
@@ -167,7 +167,7 @@ static int compare_module_events(const void *left, const void *right)
 		       ((const struct journal_module *)right)->header.time);
 }
 
-static void report_modules(struct state_rings *rings)
+static void report_modules(struct sideband_rings *rings)
 {
 	struct journal_module *events = (struct journal_module *)rings->module_events.data;
 	size_t count = rings->module_events.size / sizeof(*events);
@@ -179,7 +179,7 @@ static void report_modules(struct state_rings *rings)
 	rings->module_events.size = 0;
 }
 
-static enum flow drain_all(struct state_rings *rings)
+static enum flow drain_all(struct sideband_rings *rings)
 {
 	LOCKED(&rings->lock);
 	size_t known = SIZE_MAX;
@@ -202,12 +202,12 @@ static enum flow drain_all(struct state_rings *rings)
 	return most;
 }
 
-void state_rings_drain(struct state_rings *rings)
+void sideband_rings_drain(struct sideband_rings *rings)
 {
 	drain_all(rings);
 }
 
-static void reset_doorbells(struct state_rings *rings)
+static void reset_doorbells(struct sideband_rings *rings)
 {
 	LOCKED(&rings->lock);
 
@@ -218,7 +218,7 @@ static void reset_doorbells(struct state_rings *rings)
 /* The first record is drained at once. While more follow, the batches grow longer, and no bell is needed. */
 static void drain_until_stopped(void *context)
 {
-	struct state_rings *rings = context;
+	struct sideband_rings *rings = context;
 	struct pollfd stop = {.fd = rings->stop_fd, .events = POLLIN};
 	struct epoll_event events[64];
 	int pause_ms = 1, wait_ms = 0;
@@ -242,7 +242,7 @@ static void drain_until_stopped(void *context)
 	} while (poll(&stop, 1, flow == FLOW_NONE ? 0 : pause_ms) <= 0);
 }
 
-static int watch(struct state_rings *rings, int fd)
+static int watch(struct sideband_rings *rings, int fd)
 {
 	/* By edge, because the event of a command that has exited hangs up for good. */
 	struct epoll_event event = {.events = EPOLLIN | EPOLLET};
@@ -250,13 +250,13 @@ static int watch(struct state_rings *rings, int fd)
 	return epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? negative_errno() : 0;
 }
 
-static void detach_tracepoints(struct state_ring *ring)
+static void detach_tracepoints(struct sideband_ring *ring)
 {
 	for (int i = 0; i < MODULE_CHANGES; i++)
 		closep(&ring->module_fds[i]);
 }
 
-static void close_rings_from(struct state_rings *rings, size_t first)
+static void close_rings_from(struct sideband_rings *rings, size_t first)
 {
 	while (rings->count > first) {
 		detach_tracepoints(&rings->rings[--rings->count]);
@@ -265,7 +265,7 @@ static void close_rings_from(struct state_rings *rings, size_t first)
 	}
 }
 
-static int open_ring(struct state_rings *rings, struct perf_event_attr attr, pid_t command, int cpu,
+static int open_ring(struct sideband_rings *rings, struct perf_event_attr attr, pid_t command, int cpu,
 		     size_t size, struct error *error)
 {
 	struct scope scope = {.command = command, .cgroup_fd = -1};
@@ -273,9 +273,9 @@ static int open_ring(struct state_rings *rings, struct perf_event_attr attr, pid
 	if (ARRAY_RESERVE(rings->rings, rings->capacity, rings->count + 1) < 0)
 		return error_set(error, -ENOMEM, "%m");
 
-	struct state_ring *ring = &rings->rings[rings->count];
+	struct sideband_ring *ring = &rings->rings[rings->count];
 
-	*ring = (struct state_ring){.whole_until = perf_clock_now(), .cpu = cpu, .machine_wide = !command};
+	*ring = (struct sideband_ring){.whole_until = perf_clock_now(), .cpu = cpu, .machine_wide = !command};
 	memset(ring->module_fds, -1, sizeof(ring->module_fds));
 
 	/* Without a bell, the ring wakes the drainer itself. Each of a command's tasks would inherit one. */
@@ -301,7 +301,7 @@ static int open_ring(struct state_rings *rings, struct perf_event_attr attr, pid
 }
 
 /* Opens one ring on each CPU, or none. What the kernel is too old for is taken out of attr. */
-static int open_rings(struct state_rings *rings, struct perf_event_attr *attr, pid_t command,
+static int open_rings(struct sideband_rings *rings, struct perf_event_attr *attr, pid_t command,
 		      const struct cpu_mask *cpus, size_t size, struct error *error)
 {
 	size_t first = rings->count, wanted = size;
@@ -323,12 +323,12 @@ static int open_rings(struct state_rings *rings, struct perf_event_attr *attr, p
 		cpu = -1;
 	}
 	if (size < wanted)
-		log_warning("locked memory is short: the state rings have %s each, not %s", TEXT_SIZE(size),
-			    TEXT_SIZE(wanted));
+		log_warning("locked memory is short: the sideband rings have %s each, not %s",
+			    TEXT_SIZE(size), TEXT_SIZE(wanted));
 	return rings->count > first ? 0 : error_set(error, -ENODEV, "no CPU takes the event");
 }
 
-static int open_all(struct state_rings *rings, pid_t command, size_t size, struct error *error)
+static int open_all(struct sideband_rings *rings, pid_t command, size_t size, struct error *error)
 {
 	struct perf_event_attr tasks = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -363,13 +363,13 @@ static int open_all(struct state_rings *rings, pid_t command, size_t size, struc
 	return 0;
 }
 
-int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *sink,
-		    struct state_rings **result, struct error *error)
+int sideband_rings_new(pid_t command, uint64_t ring_size, const struct sideband_sink *sink,
+		       struct sideband_rings **result, struct error *error)
 {
-	CLEANUP(state_rings_freep) struct state_rings *rings = calloc(1, sizeof(*rings));
+	CLEANUP(sideband_rings_freep) struct sideband_rings *rings = calloc(1, sizeof(*rings));
 
 	if (!rings)
-		return error_set(error, -ENOMEM, "cannot open the state rings: %m");
+		return error_set(error, -ENOMEM, "cannot open the sideband rings: %m");
 	rings->sink = *sink;
 	rings->uevent_fd = -1;
 	rings->filters = (struct filter_watch)FILTER_WATCH_INIT;
@@ -378,28 +378,28 @@ int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	rings->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (rings->epoll_fd < 0 || rings->stop_fd < 0 || watch(rings, rings->stop_fd) < 0)
-		return error_set(error, negative_errno(), "cannot watch the state rings: %m");
+		return error_set(error, negative_errno(), "cannot watch the sideband rings: %m");
 
 	int r = open_all(rings, command, MAX(ring_size, RING_SIZE_MIN), error);
 
 	if (r < 0)
 		return error_wrap(error, r, "cannot follow tasks and mappings");
-	r = chore_start(&rings->drainer, "lb-drain", drain_until_stopped, rings);
+	r = background_job_start(&rings->drainer, "lb-drain", drain_until_stopped, rings);
 	if (r < 0)
-		return error_set(error, r, "cannot start the state rings' thread: %m");
+		return error_set(error, r, "cannot start the sideband rings' thread: %m");
 	/* In this order, because whoever the sink wakes may want to drain. */
 	*result = TAKE_PTR(rings);
-	chore_wake(&(*result)->drainer);
+	background_job_wake(&(*result)->drainer);
 	return 0;
 }
 
-void state_rings_free(struct state_rings *rings)
+void sideband_rings_free(struct sideband_rings *rings)
 {
 	if (!rings)
 		return;
 	if (rings->stop_fd >= 0)
 		eventfd_write(rings->stop_fd, 1);
-	chore_stop(&rings->drainer);
+	background_job_stop(&rings->drainer);
 	filter_watch_close(&rings->filters);
 	cgroup_watch_close(&rings->cgroups);
 	close_rings_from(rings, 0);
@@ -412,16 +412,16 @@ void state_rings_free(struct state_rings *rings)
 	free(rings);
 }
 
-static bool see_whole_machine(const struct state_rings *rings)
+static bool see_whole_machine(const struct sideband_rings *rings)
 {
 	return rings->count && rings->rings[rings->count - 1].machine_wide;
 }
 
-static bool watch_tracepoints(struct state_rings *rings)
+static bool watch_tracepoints(struct sideband_rings *rings)
 {
 	int r = see_whole_machine(rings) ? module_tracepoints_find(&rings->tracepoints) : -EPERM;
 
-	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
+	for (struct sideband_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
 		if (ring->machine_wide)
 			r = module_tracepoints_attach(&rings->tracepoints, ring->cpu, ring->perf.fd,
 						      ring->module_fds);
@@ -430,7 +430,7 @@ static bool watch_tracepoints(struct state_rings *rings)
 	return r >= 0;
 }
 
-static bool watch_uevents(struct state_rings *rings)
+static bool watch_uevents(struct sideband_rings *rings)
 {
 	CLEANUP(closep) int fd = uevents_open();
 
@@ -441,7 +441,7 @@ static bool watch_uevents(struct state_rings *rings)
 	return true;
 }
 
-void state_rings_watch_modules(struct state_rings *rings)
+void sideband_rings_watch_modules(struct sideband_rings *rings)
 {
 	LOCKED(&rings->lock);
 
@@ -455,17 +455,17 @@ void state_rings_watch_modules(struct state_rings *rings)
 		log_warning("modules are not followed: neither their tracepoints nor uevents can be had");
 }
 
-static int connect_outputs(const struct state_rings *rings, int outputs, bool wakes)
+static int connect_outputs(const struct sideband_rings *rings, int outputs, bool wakes)
 {
 	int r = 0;
 
-	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
+	for (struct sideband_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
 		if (ring->machine_wide)
 			r = bpf_outputs_add_cpu(outputs, ring->cpu, ring->perf.fd, wakes);
 	return r;
 }
 
-void state_rings_watch_filters(struct state_rings *rings, const struct kernel_layout *layout)
+void sideband_rings_watch_filters(struct sideband_rings *rings, const struct kernel_layout *layout)
 {
 	LOCKED(&rings->lock);
 	int r = see_whole_machine(rings) ? filter_watch_open(&rings->filters) : -EPERM;
@@ -482,12 +482,12 @@ void state_rings_watch_filters(struct state_rings *rings, const struct kernel_la
 		    strerror(-r));
 }
 
-bool state_rings_see_filters(const struct state_rings *rings)
+bool sideband_rings_see_filters(const struct sideband_rings *rings)
 {
 	return rings->sees_filters;
 }
 
-void state_rings_watch_cgroups(struct state_rings *rings, const struct kernel_layout *layout)
+void sideband_rings_watch_cgroups(struct sideband_rings *rings, const struct kernel_layout *layout)
 {
 	LOCKED(&rings->lock);
 	int r = cgroup_watch_open(&rings->cgroups);
@@ -509,13 +509,13 @@ void state_rings_watch_cgroups(struct state_rings *rings, const struct kernel_la
 			    strerror(-r));
 }
 
-bool state_rings_see_cgroups(const struct state_rings *rings)
+bool sideband_rings_see_cgroups(const struct sideband_rings *rings)
 {
 	return rings->sees_cgroups;
 }
 
-void state_rings_scan_cgroups(struct state_rings *rings, bool (*visit)(void *context, struct buffer *records),
-			      void *context)
+void sideband_rings_scan_cgroups(struct sideband_rings *rings,
+				 bool (*visit)(void *context, struct buffer *records), void *context)
 {
 	int r = rings->sees_cgroups ? cgroup_watch_scan(&rings->cgroups, visit, context) : 0;
 
@@ -523,7 +523,7 @@ void state_rings_scan_cgroups(struct state_rings *rings, bool (*visit)(void *con
 		log_warning("cannot list the cgroups of running tasks: %s", strerror(-r));
 }
 
-static bool has_ring(const struct state_rings *rings, int cpu)
+static bool has_ring(const struct sideband_rings *rings, int cpu)
 {
 	for (size_t i = 0; i < rings->count; i++)
 		if (rings->rings[i].cpu == cpu)
@@ -531,7 +531,7 @@ static bool has_ring(const struct state_rings *rings, int cpu)
 	return false;
 }
 
-static int add_cpu(struct state_rings *rings, int cpu, struct error *error)
+static int add_cpu(struct sideband_rings *rings, int cpu, struct error *error)
 {
 	size_t known = rings->count;
 	int r = open_ring(rings, rings->attr, 0, cpu, rings->ring_size, error);
@@ -551,7 +551,8 @@ static int add_cpu(struct state_rings *rings, int cpu, struct error *error)
 	return r;
 }
 
-int state_rings_follow_cpus(struct state_rings *rings, const struct cpu_change *change, struct error *error)
+int sideband_rings_follow_cpus(struct sideband_rings *rings, const struct cpu_change *change,
+			       struct error *error)
 {
 	drain_all(rings);
 
@@ -560,7 +561,7 @@ int state_rings_follow_cpus(struct state_rings *rings, const struct cpu_change *
 	int r = 0;
 
 	for (size_t i = rings->count; i-- > 0;) {
-		struct state_ring ring = rings->rings[i];
+		struct sideband_ring ring = rings->rings[i];
 
 		if (cpu_mask_has(&change->online, ring.cpu) && !cpu_mask_has(&change->stale, ring.cpu))
 			continue;
@@ -580,43 +581,44 @@ int state_rings_follow_cpus(struct state_rings *rings, const struct cpu_change *
 	return r;
 }
 
-const char *state_rings_module_source(const struct state_rings *rings)
+const char *sideband_rings_module_source(const struct sideband_rings *rings)
 {
 	return rings->module_source;
 }
 
-bool state_rings_lost_since(const struct state_rings *rings, uint64_t time)
+bool sideband_rings_lost_since(const struct sideband_rings *rings, uint64_t time)
 {
 	return rings->loss_found_at >= time;
 }
 
-bool state_rings_see_pokes(const struct state_rings *rings)
+bool sideband_rings_see_pokes(const struct sideband_rings *rings)
 {
 	return rings->pokes;
 }
 
-uint64_t state_rings_lost(const struct state_rings *rings)
+uint64_t sideband_rings_lost(const struct sideband_rings *rings)
 {
 	return __atomic_load_n(&rings->lost, __ATOMIC_RELAXED);
 }
 
-void state_rings_describe(const struct state_rings *rings, struct recorder_facts *facts)
+void sideband_rings_describe(const struct sideband_rings *rings, struct recorder_facts *facts)
 {
 	const char *source = rings->module_source;
 
-	facts->state_rings = (uint32_t)rings->count;
+	facts->sideband_rings = (uint32_t)rings->count;
 	facts->sees_pokes = rings->pokes;
 	if (source && streq(source, "tracepoints"))
 		facts->tracepoints = rings->tracepoints;
 }
 
-int state_rings_mark(struct state_rings *rings, const struct ring_mark *template)
+int sideband_rings_mark(struct sideband_rings *rings, const struct ring_mark *template)
 {
 	struct ring_mark mark = *template;
 	int r = 0;
 
-	for (struct state_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++) {
-		mark.identity.role = MARK_STATE;
+	for (struct sideband_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count;
+	     ring++) {
+		mark.identity.role = MARK_SIDEBAND;
 		mark.identity.cpu = ring->cpu;
 		mark.identity.started_at = ring->started_at;
 		r = perf_ring_mark(&ring->perf, &mark);

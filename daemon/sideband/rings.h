@@ -13,7 +13,7 @@
 enum { RESCAN_REST_FACTOR = 9 };
 
 /* Called from any thread that drains, one call at a time. */
-struct state_sink {
+struct sideband_sink {
 	/* Journal records, which it may change. The kernel gets their room back when it returns. */
 	void (*records)(void *context, struct buffer *records);
 	/* Records from `since` on may have been dropped. */
@@ -23,42 +23,43 @@ struct state_sink {
 	void *context;
 };
 
-struct state_rings;
+struct sideband_rings;
 
 /* Opens and enables a ring on every online CPU. command and ring_size are as in tracker_settings. */
-int state_rings_new(pid_t command, uint64_t ring_size, const struct state_sink *sink,
-		    struct state_rings **result, struct error *error);
-void state_rings_free(struct state_rings *rings);
-DEFINE_CLEANUP(struct state_rings *, state_rings_free)
+int sideband_rings_new(pid_t command, uint64_t ring_size, const struct sideband_sink *sink,
+		       struct sideband_rings **result, struct error *error);
+void sideband_rings_free(struct sideband_rings *rings);
+DEFINE_CLEANUP(struct sideband_rings *, sideband_rings_free)
 
 /* Not for a command. After a failure, some online CPU has no ring until it is called again. */
-int state_rings_follow_cpus(struct state_rings *rings, const struct cpu_change *change, struct error *error);
+int sideband_rings_follow_cpus(struct sideband_rings *rings, const struct cpu_change *change,
+			       struct error *error);
 
 /* From now on, tells the sink of modules too, by the best means there is. A second call does nothing. */
-void state_rings_watch_modules(struct state_rings *rings);
+void sideband_rings_watch_modules(struct sideband_rings *rings);
 /* That means, "tracepoints" or "uevents"; NULL if there is none. */
-const char *state_rings_module_source(const struct state_rings *rings);
+const char *sideband_rings_module_source(const struct sideband_rings *rings);
 
 /* From now on, the records tell of classic BPF too, if this kernel can be probed for it. Call it once. */
-void state_rings_watch_filters(struct state_rings *rings, const struct kernel_layout *layout);
-bool state_rings_see_filters(const struct state_rings *rings);
+void sideband_rings_watch_filters(struct sideband_rings *rings, const struct kernel_layout *layout);
+bool sideband_rings_see_filters(const struct sideband_rings *rings);
 
 /* From now on, the records tell of each new or moved thread's cgroup, if BPF can. Call it once. */
-void state_rings_watch_cgroups(struct state_rings *rings, const struct kernel_layout *layout);
-bool state_rings_see_cgroups(const struct state_rings *rings);
+void sideband_rings_watch_cgroups(struct sideband_rings *rings, const struct kernel_layout *layout);
+bool sideband_rings_see_cgroups(const struct sideband_rings *rings);
 /* As cgroup_watch_scan(). Does nothing unless they are watched, since its answers would go stale unseen. */
-void state_rings_scan_cgroups(struct state_rings *rings, bool (*visit)(void *context, struct buffer *records),
-			      void *context);
+void sideband_rings_scan_cgroups(struct sideband_rings *rings,
+				 bool (*visit)(void *context, struct buffer *records), void *context);
 
 /* When it returns, the sink has been told of all that was written or dropped before the call. */
-void state_rings_drain(struct state_rings *rings);
+void sideband_rings_drain(struct sideband_rings *rings);
 /* Whether every change to kernel text is reported. */
-bool state_rings_see_pokes(const struct state_rings *rings);
+bool sideband_rings_see_pokes(const struct sideband_rings *rings);
 /* Whether a drain since this time has found that records were lost. */
-bool state_rings_lost_since(const struct state_rings *rings, uint64_t time);
+bool sideband_rings_lost_since(const struct sideband_rings *rings, uint64_t time);
 /* As many as the kernel has owned up to. */
-uint64_t state_rings_lost(const struct state_rings *rings);
+uint64_t sideband_rings_lost(const struct sideband_rings *rings);
 
 /* For a crash dump's reader. Neither waits for a drain. */
-void state_rings_describe(const struct state_rings *rings, struct recorder_facts *facts);
-int state_rings_mark(struct state_rings *rings, const struct ring_mark *template);
+void sideband_rings_describe(const struct sideband_rings *rings, struct recorder_facts *facts);
+int sideband_rings_mark(struct sideband_rings *rings, const struct ring_mark *template);

@@ -12,7 +12,7 @@ struct capture_request {
 	struct source_settings settings;
 	uint64_t ring_size;      /* of the trace */
 	uint64_t memory_max;     /* in all */
-	uint64_t memory_taken;   /* of that, by the journal and the state rings */
+	uint64_t memory_taken;   /* of that, by the journal and the sideband rings */
 	uint64_t answer_timeout; /* ns that a CPU may take to stop or start */
 };
 

@@ -25,7 +25,7 @@ struct handover {
 };
 
 struct hook {
-	struct chore runner;
+	struct background_job runner;
 	pid_t unreaped[UNREAPED_MAX]; /* a disk or a network can keep even a killed process */
 	size_t unreaped_count;
 
@@ -197,7 +197,7 @@ int hook_new(struct hook **hook)
 	pthread_mutex_init(&made->lock, NULL);
 	made->last_deadline = TIME_NEVER;
 
-	int r = chore_start(&made->runner, "lb-hook", run_waiting, made);
+	int r = background_job_start(&made->runner, "lb-hook", run_waiting, made);
 
 	if (r >= 0)
 		*hook = TAKE_PTR(made);
@@ -211,8 +211,8 @@ void hook_free(struct hook *hook)
 	pthread_mutex_lock(&hook->lock);
 	hook->last_deadline = perf_clock_now() + hook->timeout;
 	pthread_mutex_unlock(&hook->lock);
-	chore_flush(&hook->runner, TIME_NEVER);
-	chore_stop(&hook->runner);
+	background_job_flush(&hook->runner, TIME_NEVER);
+	background_job_stop(&hook->runner);
 	free(hook);
 }
 
@@ -248,12 +248,12 @@ void hook_submit(struct hook *hook, const char *path, const char *trigger, const
 	}
 	hook->waiting[hook->waiting_count++] = handover;
 	handover = (struct handover){.pin = -1};
-	chore_wake(&hook->runner);
+	background_job_wake(&hook->runner);
 }
 
 void hook_wait(struct hook *hook)
 {
-	chore_flush(&hook->runner, TIME_NEVER);
+	background_job_flush(&hook->runner, TIME_NEVER);
 }
 
 json_t *hook_status(struct hook *hook)

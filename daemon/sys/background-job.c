@@ -19,30 +19,31 @@ bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadl
 
 static void *serve(void *argument)
 {
-	struct chore *chore = argument;
-	LOCKED(&chore->lock);
+	struct background_job *job = argument;
+	LOCKED(&job->lock);
 
-	while (!chore->stopping) {
-		uint64_t ticket = chore->requested;
+	while (!job->stopping) {
+		uint64_t ticket = job->requested;
 
-		if (ticket == chore->completed) {
-			pthread_cond_wait(&chore->changed, &chore->lock);
+		if (ticket == job->completed) {
+			pthread_cond_wait(&job->changed, &job->lock);
 			continue;
 		}
-		pthread_mutex_unlock(&chore->lock);
-		chore->run(chore->context);
-		pthread_mutex_lock(&chore->lock);
-		chore->completed = ticket;
-		pthread_cond_broadcast(&chore->changed);
+		pthread_mutex_unlock(&job->lock);
+		job->run(job->context);
+		pthread_mutex_lock(&job->lock);
+		job->completed = ticket;
+		pthread_cond_broadcast(&job->changed);
 	}
 	return NULL;
 }
 
-int chore_start(struct chore *chore, const char *name, void (*run)(void *context), void *context)
+int background_job_start(struct background_job *job, const char *name, void (*run)(void *context),
+			 void *context)
 {
 	sigset_t all, saved;
 
-	*chore = (struct chore){
+	*job = (struct background_job){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.run = run,
@@ -50,69 +51,69 @@ int chore_start(struct chore *chore, const char *name, void (*run)(void *context
 	};
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	int r = pthread_create(&chore->thread, NULL, serve, chore);
+	int r = pthread_create(&job->thread, NULL, serve, job);
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
 	if (r)
 		return -r;
-	pthread_setname_np(chore->thread, name);
-	chore->started = true;
+	pthread_setname_np(job->thread, name);
+	job->started = true;
 	return 0;
 }
 
-void chore_wake(struct chore *chore)
+void background_job_wake(struct background_job *job)
 {
-	LOCKED(&chore->lock);
+	LOCKED(&job->lock);
 
-	chore->requested++;
-	pthread_cond_broadcast(&chore->changed);
+	job->requested++;
+	pthread_cond_broadcast(&job->changed);
 }
 
-bool chore_flush(struct chore *chore, uint64_t deadline)
+bool background_job_flush(struct background_job *job, uint64_t deadline)
 {
-	LOCKED(&chore->lock);
-	uint64_t ticket = ++chore->requested;
+	LOCKED(&job->lock);
+	uint64_t ticket = ++job->requested;
 
-	chore->waiters++;
-	pthread_cond_broadcast(&chore->changed);
-	while (chore->completed < ticket && !chore->stopping)
-		if (!cond_wait_until(&chore->changed, &chore->lock, deadline))
+	job->waiters++;
+	pthread_cond_broadcast(&job->changed);
+	while (job->completed < ticket && !job->stopping)
+		if (!cond_wait_until(&job->changed, &job->lock, deadline))
 			break;
-	chore->waiters--;
-	return chore->completed >= ticket;
+	job->waiters--;
+	return job->completed >= ticket;
 }
 
-void chore_rest(struct chore *chore, uint64_t duration)
+void background_job_rest(struct background_job *job, uint64_t duration)
 {
 	uint64_t deadline = perf_clock_now() + duration;
-	LOCKED(&chore->lock);
+	LOCKED(&job->lock);
 
-	while (!chore->stopping && !chore->waiters)
-		if (!cond_wait_until(&chore->changed, &chore->lock, deadline))
+	while (!job->stopping && !job->waiters)
+		if (!cond_wait_until(&job->changed, &job->lock, deadline))
 			break;
 }
 
-bool chore_busy(struct chore *chore)
+bool background_job_busy(struct background_job *job)
 {
-	LOCKED(&chore->lock);
+	LOCKED(&job->lock);
 
-	return chore->completed < chore->requested;
+	return job->completed < job->requested;
 }
 
-bool chore_stopping(struct chore *chore)
+bool background_job_stopping(struct background_job *job)
 {
-	LOCKED(&chore->lock);
+	LOCKED(&job->lock);
 
-	return chore->stopping;
+	return job->stopping;
 }
 
-void chore_stop(struct chore *chore)
+void background_job_stop(struct background_job *job)
 {
-	if (!chore->started)
+	if (!job->started)
 		return;
-	pthread_mutex_lock(&chore->lock);
-	chore->stopping = true;
-	pthread_cond_broadcast(&chore->changed);
-	pthread_mutex_unlock(&chore->lock);
-	pthread_join(chore->thread, NULL);
-	chore->started = false;
+	pthread_mutex_lock(&job->lock);
+	job->stopping = true;
+	pthread_cond_broadcast(&job->changed);
+	pthread_mutex_unlock(&job->lock);
+	pthread_join(job->thread, NULL);
+	job->started = false;
 }

@@ -5,7 +5,7 @@
 
 #include "common/base/util.h"
 
-struct chore {
+struct background_job {
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -17,17 +17,18 @@ struct chore {
 };
 
 /* The thread takes no signals. */
-int chore_start(struct chore *chore, const char *name, void (*run)(void *context), void *context);
+int background_job_start(struct background_job *job, const char *name, void (*run)(void *context),
+			 void *context);
 /* Has the function run once more, from its start. */
-void chore_wake(struct chore *chore);
+void background_job_wake(struct background_job *job);
 /* Wakes it and waits for that run to end. Returns false if the deadline, on the perf clock, came first. */
-bool chore_flush(struct chore *chore, uint64_t deadline);
-/* For the function: holds off for a while, or until somebody flushes or stops the chore. */
-void chore_rest(struct chore *chore, uint64_t duration);
-bool chore_busy(struct chore *chore);
-bool chore_stopping(struct chore *chore);
-/* Waits for the function to return. Waking a stopped chore does nothing, and so does stopping it again. */
-void chore_stop(struct chore *chore);
+bool background_job_flush(struct background_job *job, uint64_t deadline);
+/* For the function: holds off for a while, or until somebody flushes or stops the job. */
+void background_job_rest(struct background_job *job, uint64_t duration);
+bool background_job_busy(struct background_job *job);
+bool background_job_stopping(struct background_job *job);
+/* Waits for the function to return. Waking a stopped job does nothing, and so does stopping it again. */
+void background_job_stop(struct background_job *job);
 
 /* Returns false once the deadline, on the perf clock, has passed. */
 bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadline);

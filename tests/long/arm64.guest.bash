@@ -126,7 +126,7 @@ scenario_selftest() {
 # Those that qemu-user cannot run.
 scenario_unit() {
 	local name
-	for name in freeze process-memory state-rings tracker; do
+	for name in freeze process-memory sideband-rings tracker; do
 		CMOCKA_MESSAGE_OUTPUT=TAP "$BUILD/tests/unit/test-$name" >"$OUT/$name.tap" 2>&1
 	done
 }

@@ -70,7 +70,7 @@ distinct_branches() {
 }
 
 # check-branches loses its place among thousands of gaps, so the judge is the whole recovery, which it passed above.
-@test "without the journal, the state rings still date the kernel's code" {
+@test "without the journal, the sideband rings still date the kernel's code" {
 	scenario wrecked
 	recover flattened --cache cache
 	in_kernel=$(kernel_branches "$RECOVERED")

@@ -2,7 +2,7 @@
 # shellcheck source=../lib/crash-guest.bash
 source "$SOURCE_ROOT/tests/lib/crash-guest.bash"
 
-# The daemon is stopped before the end, so all that follows is known only to the state rings.
+# The daemon is stopped before the end, so all that follows is known only to the sideband rings.
 scenario_wrecked() {
 	sysctl -q kernel.panic_on_oops=1 kernel.perf_event_paranoid=2
 	start_other sampler --set SampleFrequency=499

@@ -2,7 +2,7 @@
 # shellcheck source=../lib/cpu1-windows.bash
 source "$SOURCE_ROOT/tests/lib/cpu1-windows.bash"
 
-# The state ring is full before the modules change places.
+# The sideband ring is full before the modules change places.
 replace_looper_unseen() {
 	record-flood names 25000
 	rmmod looper

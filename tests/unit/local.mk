@@ -73,8 +73,8 @@ check_PROGRAMS += tests/unit/test-tracker
 tests_unit_test_tracker_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-cgroup-watch
 tests_unit_test_cgroup_watch_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
-check_PROGRAMS += tests/unit/test-state-rings
-tests_unit_test_state_rings_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-sideband-rings
+tests_unit_test_sideband_rings_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif
 EXTRA_DIST += tests/unit/journal-builder.h tests/unit/test.h
 if HAVE_CMOCKA

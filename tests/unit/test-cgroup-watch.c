@@ -17,7 +17,7 @@
 #include "tests/unit/journal-builder.h"
 
 static struct {
-	struct state_rings *rings;
+	struct sideband_rings *rings;
 	pthread_mutex_t lock;
 	struct buffer journal;
 	int folder;         /* of a cgroup of the test's own */
@@ -67,16 +67,16 @@ static void require_cgroups(void)
 
 static void start_watching(void)
 {
-	const struct state_sink sink = {.records = take_records, .lost = ignore_loss};
+	const struct sideband_sink sink = {.records = take_records, .lost = ignore_loss};
 	struct kernel_layout layout = {0};
 
 	if (machine.rings)
 		return;
 	kernel_layout_read(&layout);
-	assert_int_equal(state_rings_new(0, 4 * MIB, &sink, &machine.rings, NULL), 0);
-	state_rings_watch_cgroups(machine.rings, &layout);
-	assert_true(state_rings_see_cgroups(machine.rings));
-	state_rings_scan_cgroups(machine.rings, take_scanned, NULL);
+	assert_int_equal(sideband_rings_new(0, 4 * MIB, &sink, &machine.rings, NULL), 0);
+	sideband_rings_watch_cgroups(machine.rings, &layout);
+	assert_true(sideband_rings_see_cgroups(machine.rings));
+	sideband_rings_scan_cgroups(machine.rings, take_scanned, NULL);
 }
 
 static int remove_cgroup(const char *path, const struct stat *status UNUSED, int kind,
@@ -87,7 +87,7 @@ static int remove_cgroup(const char *path, const struct stat *status UNUSED, int
 
 static int clean_up(void **state UNUSED)
 {
-	state_rings_free(machine.rings);
+	sideband_rings_free(machine.rings);
 	buffer_done(&machine.journal);
 	return machine.folder > 0 ? nftw(machine.top, remove_cgroup, 8, FTW_DEPTH) : 0;
 }
@@ -189,7 +189,7 @@ static struct membership assert_cgroup(pid_t tid, uint64_t time, const char *exp
 {
 	char path[PATH_MAX];
 
-	state_rings_drain(machine.rings);
+	sideband_rings_drain(machine.rings);
 
 	LOCKED(&machine.lock);
 	CLEANUP(history_freep) struct history *history = history_of(&machine.journal);

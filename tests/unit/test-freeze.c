@@ -174,7 +174,7 @@ TEST(a_cpu_that_never_answers_holds_up_nothing)
 					    .cache_max = GIB,
 					    .object_max = GIB,
 					    .journal_size = MIB,
-					    .state_ring = 16 * KIB,
+					    .sideband_ring = 16 * KIB,
 					    .command = getppid()};
 	struct capture capture = {0};
 	struct snapshot_context context = {.capture = &capture, .code_wait = 10 * NSEC_PER_SEC};

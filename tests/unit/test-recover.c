@@ -143,7 +143,7 @@ struct comm_record {
 };
 
 /* Record N is dated N. */
-static struct ring_image state_ring(uint64_t written, uint64_t drained)
+static struct ring_image sideband_ring(uint64_t written, uint64_t drained)
 {
 	struct ring_image ring = new_ring(64 * KIB, 4 * KIB);
 
@@ -181,26 +181,26 @@ static const struct module_tracepoints no_tracepoints;
 
 TEST(undrained_records_count_and_a_full_ring_admits_a_loss)
 {
-	CLEANUP(ring_image_done) struct ring_image some = state_ring(1200, 1150);
-	CLEANUP(ring_image_done) struct ring_image full = state_ring(1200, 40);
+	CLEANUP(ring_image_done) struct ring_image some = sideband_ring(1200, 1150);
+	CLEANUP(ring_image_done) struct ring_image full = sideband_ring(1200, 40);
 	struct buffer journal = {0};
 
-	assert_int_equal(state_records_undrained(&some, &no_tracepoints, &journal), 0);
+	assert_int_equal(sideband_records_undrained(&some, &no_tracepoints, &journal), 0);
 	assert_int_equal(assert_records(&journal, 1151, 1200), 0);
-	assert_int_equal(state_records_undrained(&full, &no_tracepoints, &journal), 0);
+	assert_int_equal(sideband_records_undrained(&full, &no_tracepoints, &journal), 0);
 	assert_in_range(assert_records(&journal, 41, 1200), 1000, 1135);
 	lose_page(&some, 0);
-	assert_int_equal(state_records_undrained(&some, &no_tracepoints, &journal), -ENODATA);
+	assert_int_equal(sideband_records_undrained(&some, &no_tracepoints, &journal), -ENODATA);
 }
 
 TEST(without_a_journal_the_drained_records_serve)
 {
 	for (uint64_t written = 100; written < 5000; written += 333) {
-		CLEANUP(ring_image_done) struct ring_image ring = state_ring(written, written);
+		CLEANUP(ring_image_done) struct ring_image ring = sideband_ring(written, written);
 		struct buffer journal = {0};
 		uint64_t since;
 
-		assert_int_equal(state_records_all(&ring, &no_tracepoints, &journal, &since), 0);
+		assert_int_equal(sideband_records_all(&ring, &no_tracepoints, &journal, &since), 0);
 		if (written < 1000)
 			assert_int_equal(since, 0);
 		else

@@ -76,7 +76,7 @@ static void start(struct source_settings settings)
 	set->ring_size = RING_SIZE;
 	assert_int_equal(ring_set_open(set, &error), 0);
 	/* The tests look at the counters themselves. */
-	tender_stop(&set->tender);
+	ring_monitor_stop(&set->monitor);
 }
 
 static const char *warning(void)
@@ -166,7 +166,7 @@ static void pass_second(size_t index, uint64_t running, uint64_t bytes)
 	page->time_enabled += NSEC_PER_SEC;
 	page->time_running += running;
 	page->data_head -= bytes;
-	set->ops->tend(&set->source, &set->cpus[index]);
+	set->ops->monitor(&set->source, &set->cpus[index]);
 }
 
 TEST(multiplexing_is_reported_while_the_ring_has_samples_from_then)

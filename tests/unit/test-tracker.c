@@ -63,7 +63,7 @@ static int set_up(void **state)
 					     .cache_max = GIB,
 					     .object_max = 64 * MIB,
 					     .journal_size = 8 * MIB,
-					     .state_ring = 256 * KIB};
+					     .sideband_ring = 256 * KIB};
 	return scratch_enter(state);
 }
 
@@ -338,7 +338,7 @@ TEST(lost_records_are_admitted_and_a_rescan_ends_the_loss)
 	}
 	path[strlen(path)] = 'f';
 	scratch_write(path, "code", 4);
-	settings.state_ring = 16 * KIB;
+	settings.sideband_ring = 16 * KIB;
 	start_tracker();
 
 	uint64_t limit = perf_clock_now() + PATIENCE;

@@ -27,7 +27,7 @@ int main(int argc, char **argv)
 		if (mprotect(page, page_size, PROT_READ | PROT_EXEC) < 0 ||
 		    mprotect(page, page_size, PROT_NONE) < 0)
 			err(1, "mprotect");
-		/* Records that overflow the state ring would never reach the journal. */
+		/* Records that overflow the sideband ring would never reach the journal. */
 		if (left % BURST == 0)
 			usleep(REST_US);
 	}

@@ -1,4 +1,4 @@
-/* What the kernel's tracepoints tell of modules, as they lie in a state ring. */
+/* What the kernel's tracepoints tell of modules, as they lie in a sideband ring. */
 #pragma once
 
 #include "common/format/journal/journal.h"

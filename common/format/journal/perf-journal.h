@@ -1,4 +1,4 @@
-/* The kernel's state records, as journal records. */
+/* The kernel's sideband records, as journal records. */
 #pragma once
 
 #include <limits.h>
@@ -7,7 +7,7 @@
 #include "common/format/perf-record.h"
 
 /* With this much room in a ring the kernel drops nothing: it holds a mapping with the longest path. */
-enum { STATE_RECORD_ROOM = PATH_MAX + 256 };
+enum { SIDEBAND_RECORD_ROOM = PATH_MAX + 256 };
 
 /*
  * Appends the journal's form of an MMAP, MMAP2, COMM, FORK, EXIT, KSYMBOL or TEXT_POKE record; a map gets

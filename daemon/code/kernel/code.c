@@ -32,7 +32,7 @@ struct kernel_code {
 	struct kernel_modules *modules;
 	struct kernel_generated *generated;
 	/* Reading kallsyms is slow, and new code may be gone by the end of it. So each has a thread. */
-	struct chore scanner, reader;
+	struct background_job scanner, reader;
 	uint64_t code_id;
 
 	pthread_mutex_t lock;
@@ -63,7 +63,7 @@ static void open_kcore(struct kernel_code *code, enum kernel_need need)
 	int r = 0;
 
 	if (need == KERNEL_NEED_TEXT && !copier->kcore && (r = kcore_open(KCORE_PATH, &copier->kcore)) >= 0)
-		state_rings_watch_filters(copier->rings, &copier->layout);
+		sideband_rings_watch_filters(copier->rings, &copier->layout);
 	code->kcore_error = r;
 	if (r >= 0) {
 		copier->text = need == KERNEL_NEED_TEXT ? CODE_COPIED : CODE_NOT_COPIED;
@@ -137,7 +137,7 @@ static void find_unlisted(struct kernel_code *code, const struct kernel_part *pr
 		return;
 	/* Without the programs, any of them would pass for a filter. Nor is a filter of use if its end goes
 	 * unseen. */
-	if (hidden_bpf_add_programs(copier, scan) >= 0 && state_rings_see_filters(copier->rings))
+	if (hidden_bpf_add_programs(copier, scan) >= 0 && sideband_rings_see_filters(copier->rings))
 		(void)hidden_bpf_add_filters(copier, scan);
 	if (!code->thunks.count)
 		(void)kernel_copier_find_thunks(copier, proper, &code->thunks);
@@ -209,7 +209,7 @@ static void run_scanner(void *context)
 	malloc_trim(0);
 	orders = peek_at_orders(code);
 	if (needs_scan(&orders))
-		chore_rest(&code->scanner, RESCAN_REST_FACTOR * (perf_clock_now() - start));
+		background_job_rest(&code->scanner, RESCAN_REST_FACTOR * (perf_clock_now() - start));
 }
 
 static void run_reader(void *context)
@@ -220,14 +220,14 @@ static void run_reader(void *context)
 
 	code->orders.name_modules |= unnamed;
 	if (unnamed || unsettled)
-		chore_wake(&code->scanner);
+		background_job_wake(&code->scanner);
 }
 
 void kernel_code_notice(struct kernel_code *code, struct buffer *records)
 {
 	if (peek_at_orders(code).need != KERNEL_NEED_NOTHING &&
 	    kernel_generated_notice(code->generated, records))
-		chore_wake(&code->reader);
+		background_job_wake(&code->reader);
 }
 
 void kernel_code_notice_module(struct kernel_code *code, const struct journal_module *event)
@@ -236,7 +236,7 @@ void kernel_code_notice_module(struct kernel_code *code, const struct journal_mo
 		return;
 	kernel_modules_notice(code->modules, event);
 	if (event->change == MODULE_LOADED)
-		chore_wake(&code->reader);
+		background_job_wake(&code->reader);
 }
 
 static void order_scan(struct kernel_code *code)
@@ -244,7 +244,7 @@ static void order_scan(struct kernel_code *code)
 	if (code->orders.need == KERNEL_NEED_NOTHING)
 		return;
 	code->orders.scan_from = perf_clock_now();
-	chore_wake(&code->scanner);
+	background_job_wake(&code->scanner);
 }
 
 void kernel_code_rescan(struct kernel_code *code, bool journal_was_reset)
@@ -261,7 +261,7 @@ void kernel_code_set_need(struct kernel_code *code, enum kernel_need need)
 		return;
 	open_kcore(code, need);
 	if (need != KERNEL_NEED_NOTHING)
-		state_rings_watch_modules(code->copier.rings);
+		sideband_rings_watch_modules(code->copier.rings);
 
 	LOCKED(&code->lock);
 
@@ -278,7 +278,7 @@ static int read_text(struct kernel_code *code, struct kernel_capture *capture)
 	/* The end of a poke is no event that could be waited for. */
 	while (kernel_image_poke_in_flight(code->image, code->kcore) && perf_clock_now() < limit)
 		poll(NULL, 0, 1);
-	state_rings_drain(code->copier.rings);
+	sideband_rings_drain(code->copier.rings);
 	return r < 0 ? r : kernel_image_export(code->image, &capture->frames, &capture->result.digest);
 }
 
@@ -308,7 +308,7 @@ static void capture_locked(struct kernel_code *code, struct manifest *manifest,
 	} else if (code->kcore_error) {
 		manifest_warn(manifest, "kernel code is missing: cannot read " KCORE_PATH ": %s",
 			      strerror(-code->kcore_error));
-	} else if (code->kcore && !state_rings_see_pokes(code->copier.rings)) {
+	} else if (code->kcore && !sideband_rings_see_pokes(code->copier.rings)) {
 		manifest_warn(manifest,
 			      "changes to kernel text were not reported, so it may differ from what ran");
 	}
@@ -320,10 +320,10 @@ void kernel_code_capture(struct kernel_code *code, uint64_t deadline, struct man
 	*capture = (struct kernel_capture){.code_id = code->code_id, .result.status = CODE_NOT_COPIED};
 	if (peek_at_orders(code).need == KERNEL_NEED_NOTHING)
 		return;
-	if (!state_rings_module_source(code->copier.rings))
+	if (!sideband_rings_module_source(code->copier.rings))
 		manifest_warn(manifest, "modules were not followed, so their code may differ from what ran");
-	chore_flush(&code->reader, deadline);
-	if (chore_flush(&code->scanner, deadline)) {
+	background_job_flush(&code->reader, deadline);
+	if (background_job_flush(&code->scanner, deadline)) {
 		pthread_mutex_lock(&code->image_lock);
 	} else if (pthread_mutex_trylock(&code->image_lock) != 0) {
 		manifest_warn(manifest, "kernel code is missing: it was not copied in time");
@@ -353,16 +353,16 @@ int kernel_code_new(struct live_journal *journal, struct cache *cache, const str
 	if (r >= 0)
 		r = kernel_generated_new(&code->copier, &code->generated);
 	if (r >= 0)
-		r = chore_start(&code->scanner, "lb-kernel-scan", run_scanner, code);
+		r = background_job_start(&code->scanner, "lb-kernel-scan", run_scanner, code);
 	if (r >= 0)
-		r = chore_start(&code->reader, "lb-kernel-read", run_reader, code);
+		r = background_job_start(&code->reader, "lb-kernel-read", run_reader, code);
 	if (r < 0)
 		return r;
 	*result = TAKE_PTR(code);
 	return 0;
 }
 
-void kernel_code_start(struct kernel_code *code, struct state_rings *rings, enum kernel_need need)
+void kernel_code_start(struct kernel_code *code, struct sideband_rings *rings, enum kernel_need need)
 {
 	code->copier.rings = rings;
 	kernel_code_set_need(code, need);
@@ -370,15 +370,15 @@ void kernel_code_start(struct kernel_code *code, struct state_rings *rings, enum
 
 bool kernel_code_busy(struct kernel_code *code)
 {
-	return chore_busy(&code->reader) || chore_busy(&code->scanner);
+	return background_job_busy(&code->reader) || background_job_busy(&code->scanner);
 }
 
 void kernel_code_stop(struct kernel_code *code)
 {
 	if (!code)
 		return;
-	chore_stop(&code->reader);
-	chore_stop(&code->scanner);
+	background_job_stop(&code->reader);
+	background_job_stop(&code->scanner);
 }
 
 void kernel_code_free(struct kernel_code *code)

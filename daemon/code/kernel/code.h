@@ -13,7 +13,7 @@ struct kernel_code;
 /* It does nothing until it is started. */
 int kernel_code_new(struct live_journal *journal, struct cache *cache, const struct kernel_layout *layout,
 		    struct kernel_code **result);
-void kernel_code_start(struct kernel_code *code, struct state_rings *rings, enum kernel_need need);
+void kernel_code_start(struct kernel_code *code, struct sideband_rings *rings, enum kernel_need need);
 void kernel_code_set_need(struct kernel_code *code, enum kernel_need need);
 /* Ends its use of the rings. It can still be told of their records. */
 void kernel_code_stop(struct kernel_code *code);

@@ -12,7 +12,7 @@
 struct kernel_copier {
 	struct live_journal *journal;
 	struct cache *cache;
-	struct state_rings *rings;
+	struct sideband_rings *rings;
 	struct kcore *kcore; /* once opened, it stays */
 	struct kernel_layout layout;
 	_Atomic enum code_status text; /* CODE_COPIED if text is to be read from kcore, or else why not */

@@ -83,12 +83,12 @@ static bool changed_after(const struct kernel_generated *generated, const struct
 static void read_part(struct kernel_generated *generated, struct kernel_copy *copy, uint64_t time)
 {
 	kernel_copy_read(generated->copier, copy);
-	state_rings_drain(generated->copier->rings);
+	sideband_rings_drain(generated->copier->rings);
 
 	LOCKED(&generated->lock);
 
 	if (changed_after(generated, &copy->part, time, false) ||
-	    state_rings_lost_since(generated->copier->rings, time))
+	    sideband_rings_lost_since(generated->copier->rings, time))
 		kernel_copy_discard(copy);
 }
 
@@ -301,7 +301,7 @@ static bool announce_found(struct kernel_generated *generated, const struct kern
 void kernel_generated_rescan(struct kernel_generated *generated, const struct kernel_scan *scan,
 			     uint64_t time)
 {
-	state_rings_drain(generated->copier->rings);
+	sideband_rings_drain(generated->copier->rings);
 	for (size_t i = 0; i < scan->part_count; i++) {
 		CLEANUP(kernel_copy_done)
 		struct kernel_copy copy = {scan->parts[i],

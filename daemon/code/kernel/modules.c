@@ -229,14 +229,14 @@ static void locate_and_read(struct kernel_modules *modules, struct module *modul
 	if (layout.core.start)
 		read_text(copier, &layout, MODULE_CORE_TEXT, &module->core);
 	read_thunks(modules, module);
-	state_rings_drain(copier->rings);
+	sideband_rings_drain(copier->rings);
 
 	LOCKED(&modules->lock);
 
 	/* If it was found and not reported, its end may have been reported before that. */
 	if (!module->loader && state == MODULE_GOING)
 		end_module(modules, module, perf_clock_now());
-	if (module->core.until != TIME_NEVER || state_rings_lost_since(copier->rings, module->loaded)) {
+	if (module->core.until != TIME_NEVER || sideband_rings_lost_since(copier->rings, module->loaded)) {
 		begin_unlocated(modules, module, CODE_GONE);
 		return;
 	}
@@ -352,7 +352,7 @@ bool kernel_modules_copy(struct kernel_modules *modules)
 
 bool kernel_modules_shrank(struct kernel_modules *modules, struct time_span span)
 {
-	state_rings_drain(modules->copier->rings);
+	sideband_rings_drain(modules->copier->rings);
 
 	LOCKED(&modules->lock);
 	uint64_t from = saturating_sub(span.from, SHRINK_DELAY);
@@ -385,7 +385,7 @@ static struct module *add_found(struct kernel_modules *modules, const char *name
 	/* Its load may be reported yet, and then another module was perhaps there before. */
 	if (module_state_read(name) == MODULE_COMING)
 		time = perf_clock_now();
-	state_rings_drain(modules->copier->rings);
+	sideband_rings_drain(modules->copier->rings);
 
 	LOCKED(&modules->lock);
 	struct module *module = find_loaded(modules, name) ? NULL : add_module(modules, name, time, 0);

@@ -51,7 +51,7 @@ struct user_code {
 	struct live_journal *journal;
 	struct cache *cache;
 	struct helper *helper;
-	struct chore chore;
+	struct background_job worker;
 
 	/* The thread's own. */
 	struct file_copier *copier;
@@ -192,7 +192,7 @@ void user_code_notice(struct user_code *code, struct buffer *records, enum urgen
 		}
 	}
 	if (queued)
-		chore_wake(&code->chore);
+		background_job_wake(&code->worker);
 }
 
 static bool has_claim(const struct job *job, uint64_t id)
@@ -220,7 +220,7 @@ void user_code_demand(struct user_code *code, const struct journal_map *map, int
 	add_mapper(job, map, pid);
 	if (!has_claim(job, map->code_id))
 		add_claim(code, job, &(struct claim){map->code_id, map->header.time, pid, *had});
-	chore_wake(&code->chore);
+	background_job_wake(&code->worker);
 }
 
 void user_code_wait(struct user_code *code, uint64_t deadline)
@@ -240,7 +240,7 @@ void user_code_lend(struct user_code *code, uint64_t deadline,
 	LOCKED(&code->lock);
 
 	code->loan = &loan;
-	chore_wake(&code->chore);
+	background_job_wake(&code->worker);
 	while (!loan.begun && cond_wait_until(&code->progress, &code->lock, deadline))
 		;
 	code->loan = NULL;
@@ -368,7 +368,7 @@ static void work(void *context)
 
 	cache_trim(code->cache);
 	serve_loan(code);
-	for (struct job *job; !chore_stopping(&code->chore) && (job = next_job(code, &errand));) {
+	for (struct job *job; !background_job_stopping(&code->worker) && (job = next_job(code, &errand));) {
 		struct workbench bench = workbench_of(code, errand.limit);
 		struct file_copy copy = {0};
 
@@ -403,7 +403,7 @@ int user_code_new(struct live_journal *journal, struct cache *cache, uint64_t ob
 	if (r >= 0)
 		r = file_copier_new(code->helper, cache, &code->copier);
 	if (r >= 0)
-		r = chore_start(&code->chore, "lb-user-code", work, code);
+		r = background_job_start(&code->worker, "lb-user-code", work, code);
 	if (r < 0) {
 		user_code_free(code);
 		return r;
@@ -420,7 +420,7 @@ void user_code_free(struct user_code *code)
 		return;
 	if (code->helper)
 		helper_cancel(code->helper);
-	chore_stop(&code->chore);
+	background_job_stop(&code->worker);
 	while (next_job(code, &errand))
 		;
 	hashmap_done(&code->queued);
@@ -434,7 +434,7 @@ void user_code_set_limit(struct user_code *code, uint64_t object_max)
 	LOCKED(&code->lock);
 
 	code->object_max = object_max;
-	chore_wake(&code->chore);
+	background_job_wake(&code->worker);
 }
 
 json_t *user_code_status(struct user_code *code)

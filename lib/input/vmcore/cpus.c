@@ -138,7 +138,7 @@ static int warn_of_losses(struct recovery *recovery, size_t cpu_warnings)
 	for (size_t i = 0; i < ARRAY_SIZE(record_rings); i++)
 		missing += is_recorded(manifest, record_rings[i].kind) ? cpus : 0;
 	for (size_t i = 0; i < recorder->ring_count; i++)
-		missing -= missing && recorder->rings[i].identity.role != MARK_STATE;
+		missing -= missing && recorder->rings[i].identity.role != MARK_SIDEBAND;
 	manifest->recorder.cpus_left_out |= manifest->cpu_count < cpus;
 	if (cpu_warnings > CPU_WARNINGS_MAX)
 		r = manifest_warn(manifest, "the traces of %zu more CPUs end early",
@@ -175,7 +175,7 @@ int recovery_add_cpus(struct recovery *recovery)
 	int r = 0;
 
 	for (size_t i = 0; i < recorder->ring_count; i++)
-		if (recorder->rings[i].identity.role != MARK_STATE)
+		if (recorder->rings[i].identity.role != MARK_SIDEBAND)
 			cpu_mask_add(&cpus, recorder->rings[i].identity.cpu);
 	for (int cpu = 0; cpu < CPUS_MAX && r >= 0; cpu++)
 		if (cpu_mask_has(&cpus, cpu))

@@ -29,7 +29,7 @@ static int read_area(struct vmcore *core, uint64_t address, struct buffer *journ
 	return r < 0 ? r : buffer_append(journal, records.data, records.size);
 }
 
-static int read_state_rings(struct recovery *recovery, bool all, struct buffer *records, uint64_t *horizon)
+static int read_sideband_rings(struct recovery *recovery, bool all, struct buffer *records, uint64_t *horizon)
 {
 	const struct found_recorder *recorder = recovery->recorder;
 	const struct module_tracepoints *tracepoints = &recorder->description.facts.tracepoints;
@@ -40,20 +40,20 @@ static int read_state_rings(struct recovery *recovery, bool all, struct buffer *
 		CLEANUP(ring_image_done) struct ring_image image = {0};
 		uint64_t since = 0;
 
-		if (ring->identity.role != MARK_STATE)
+		if (ring->identity.role != MARK_SIDEBAND)
 			continue;
 
 		int r = ring_image_read(recovery->kernel->core, ring, false, &image);
 
 		if (r >= 0)
-			r = all ? state_records_all(&image, tracepoints, records, &since)
-				: state_records_undrained(&image, tracepoints, records);
+			r = all ? sideband_records_all(&image, tracepoints, records, &since)
+				: sideband_records_undrained(&image, tracepoints, records);
 		if (r == -ENOMEM)
 			return r;
 		read += r >= 0;
 		*horizon = MAX(*horizon, MAX(since, ring->identity.started_at));
 	}
-	return read < recorder->description.facts.state_rings ? -ENODATA : 0;
+	return read < recorder->description.facts.sideband_rings ? -ENODATA : 0;
 }
 
 /* The same for a record as the kernel gave it and as the recorder journalled it. */
@@ -160,7 +160,7 @@ int recovery_add_journal(struct recovery *recovery)
 
 	if (r == -ENOMEM || (without && (r = warn_of_no_journal(recovery)) < 0))
 		return r;
-	r = read_state_rings(recovery, without, &records, &horizon.time);
+	r = read_sideband_rings(recovery, without, &records, &horizon.time);
 	if (r == -ENODATA)
 		r = admit_missing_rings(recovery, horizon.time);
 	if (r >= 0 && without)

@@ -8,7 +8,7 @@
 static bool has_rings(const struct found_recorder *recorder)
 {
 	for (size_t i = 0; i < recorder->ring_count; i++)
-		if (recorder->rings[i].identity.role != MARK_STATE && recorder->rings[i].data_pages)
+		if (recorder->rings[i].identity.role != MARK_SIDEBAND && recorder->rings[i].data_pages)
 			return true;
 	return false;
 }

@@ -47,7 +47,7 @@ static int convert(const struct ring_image *ring, const struct buffer *records, 
 		   const struct module_tracepoints *tracepoints, struct buffer *journal)
 {
 	const struct perf_event_header *record;
-	bool full = ring->header.data_head - ring->header.data_tail + STATE_RECORD_ROOM > ring->size;
+	bool full = ring->header.data_head - ring->header.data_tail + SIDEBAND_RECORD_ROOM > ring->size;
 	uint64_t previous = 0, lost_since = TIME_NEVER;
 	int r;
 
@@ -58,7 +58,7 @@ static int convert(const struct ring_image *ring, const struct buffer *records, 
 		/* A loss before the first record is one that the recorder knew of. */
 		if (r < 0 && previous)
 			lost_since = MIN(lost_since, previous);
-		if (!full || records->size - offset >= STATE_RECORD_ROOM || !previous)
+		if (!full || records->size - offset >= SIDEBAND_RECORD_ROOM || !previous)
 			previous = time_of(record);
 	}
 	if (r < 0 || full)
@@ -75,8 +75,8 @@ static int read_newest(const struct ring_image *ring, uint64_t size, struct buff
 	return ring_image_append(ring, start, size, records);
 }
 
-int state_records_undrained(const struct ring_image *ring, const struct module_tracepoints *tracepoints,
-			    struct buffer *journal)
+int sideband_records_undrained(const struct ring_image *ring, const struct module_tracepoints *tracepoints,
+			       struct buffer *journal)
 {
 	CLEANUP(buffer_done) struct buffer records = {0};
 	int r = read_newest(ring, ring->header.data_head - ring->header.data_tail, &records);
@@ -109,13 +109,13 @@ static int find_boundary(const struct buffer *records, size_t *boundary)
 	return 0;
 }
 
-int state_records_all(const struct ring_image *ring, const struct module_tracepoints *tracepoints,
-		      struct buffer *journal, uint64_t *since)
+int sideband_records_all(const struct ring_image *ring, const struct module_tracepoints *tracepoints,
+			 struct buffer *journal, uint64_t *since)
 {
 	CLEANUP(buffer_done) struct buffer records = {0};
 	const struct perf_event_header *record;
 	/* A record in the making overwrites the oldest bytes before the head moves. */
-	uint64_t sound = saturating_sub(ring->size, 2 * (uint64_t)STATE_RECORD_ROOM) & ~7ULL;
+	uint64_t sound = saturating_sub(ring->size, 2 * (uint64_t)SIDEBAND_RECORD_ROOM) & ~7ULL;
 	uint64_t undrained = ring->header.data_head - ring->header.data_tail;
 	size_t offset = 0;
 	int r = read_newest(ring, MIN(ring->header.data_head, MAX(sound, undrained)), &records);

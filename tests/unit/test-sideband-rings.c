@@ -1,4 +1,4 @@
-/* The state rings on the running kernel. Nothing here asks for a drain. */
+/* The sideband rings on the running kernel. Nothing here asks for a drain. */
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
@@ -26,9 +26,9 @@ TEST(a_single_record_is_drained_however_soon_it_follows_a_storm)
 {
 	SKIP_IF_EMULATED("qemu-user has no perf_event_open");
 
-	const struct state_sink sink = {.records = look_for_marks, .lost = ignore_loss};
-	CLEANUP(state_rings_freep) struct state_rings *rings = NULL;
-	int r = state_rings_new(0, 4 * MIB, &sink, &rings, NULL);
+	const struct sideband_sink sink = {.records = look_for_marks, .lost = ignore_loss};
+	CLEANUP(sideband_rings_freep) struct sideband_rings *rings = NULL;
+	int r = sideband_rings_new(0, 4 * MIB, &sink, &rings, NULL);
 
 	if ((r == -EACCES || r == -EPERM) && !getenv("CI"))
 		skip();
