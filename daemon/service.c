@@ -1,3 +1,27 @@
+/*
+ * The event loop, which starts and ends all else. The daemon's threads, and what only each of them touches:
+ *
+ *   the main thread   the API's connections, the settings, and the rings between snapshots (reconfigure.c)
+ *   lookbackd-api     the API's reads of the store, so that the loop never waits for a disk
+ *
+ *   lookback-signal   SIGUSR2
+ *   lookback-watch    one for each trigger: its events and its rate limit
+ *   lookback-freeze   one for every four CPUs: stops, copies and resumes the CPU that it has claimed
+ *   lookback-write    the rings' copies after a freeze, and the store's folder: one snapshot at a time
+ *   lb-hook           the processes of ExecOnSnapshot
+ *   lb-monitor        one for each set of rings whose source has a monitor()
+ *
+ *   lb-drain          waits for the sideband rings; any thread may drain them, under their lock
+ *   lb-compact        the journal's idle half
+ *   lb-rescan         scans the tasks after a loss of records
+ *   lb-user-code      the helper process, and so all reading of programs; a snapshot has its own done there
+ *   lb-cache-sync     syncs the cache's new files
+ *   lb-kernel-scan    kallsyms, and the making of the kernel's image
+ *   lb-kernel-read    copies modules and generated kernel code as they appear
+ *
+ * The second group's lock order is in triggers/queue.c, and the third's in code/tracker.c. No thread holds
+ * locks of both.
+ */
 #include "daemon/service.h"
 
 #include <sys/signalfd.h>

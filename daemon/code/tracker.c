@@ -9,6 +9,19 @@
 
 #define RESCAN_REST_MIN (100 * NSEC_PER_MSEC)
 
+/*
+ * Lock order, for all that follows tasks and code. Two locks of one level are never held together.
+ *
+ *   kernel_code.image_lock, kernel_generated.storing, cgroup_watch.scan_lock
+ *     sideband_rings.lock, cache.lock
+ *       tracker.lock, user_code.lock, kernel_code.lock, kernel_generated.lock, kernel_modules.lock
+ *         live_journal.lock, helper.lock
+ *           background_job.lock
+ *
+ * A drain calls into the third level, so nobody there may drain. The cache's lock is held across the disk, so
+ * a drain never touches the cache. An append to a full journal waits for the compaction, with all of the
+ * caller's locks held, so the compaction takes none above the journal's.
+ */
 struct tracker {
 	struct code_sources code;
 	struct sideband_rings *rings;

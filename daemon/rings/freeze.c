@@ -1,5 +1,6 @@
 #include "daemon/rings/freeze.h"
 
+#include <assert.h>
 #include <sched.h>
 #include <time.h>
 
@@ -57,6 +58,7 @@ static void set_step(struct freezer *freezer, struct slot *slot, enum step step)
 
 static struct slot *claim(struct freezer *freezer, struct worker *worker, struct slot *slot)
 {
+	assert(slot->step != STEP_DONE && !slot->worker && freezer->unclaimed[slot->step]);
 	freezer->unclaimed[slot->step]--;
 	slot->worker = worker;
 	slot->called_at = perf_clock_now();
@@ -310,6 +312,7 @@ int freezer_new(struct ring_set *const sets[ROLES], uint64_t answer_timeout, str
 void freezer_begin(struct freezer *freezer)
 {
 	pthread_mutex_lock(&freezer->lock);
+	assert(!freezer->unfinished);
 	freezer->unfinished = freezer->count;
 	for (size_t i = 0; i < freezer->count; i++) {
 		struct slot *slot = &freezer->slots[i];
@@ -396,6 +399,7 @@ enum cpu_state freezer_cpu_state(struct freezer *freezer, size_t index)
 	const struct slot *slot = freezer->slots;
 	enum cpu_state state;
 
+	assert(index < freezer->count);
 	while (slot->index != index)
 		slot++;
 	pthread_mutex_lock(&freezer->lock);

@@ -1,5 +1,6 @@
 #include "daemon/sideband/live-journal.h"
 
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 
@@ -47,6 +48,7 @@ static uint64_t committed(const struct live_journal *journal)
 
 static void commit(struct live_journal *journal, unsigned half, uint64_t length)
 {
+	assert(half < 2 && length % 8 == 0 && length <= journal->area->half_size);
 	__atomic_store_n(&journal->area->state, length | half, __ATOMIC_RELEASE);
 }
 

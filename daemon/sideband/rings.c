@@ -1,5 +1,6 @@
 #include "daemon/sideband/rings.h"
 
+#include <assert.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -468,6 +469,9 @@ static int connect_outputs(const struct sideband_rings *rings, int outputs, bool
 void sideband_rings_watch_filters(struct sideband_rings *rings, const struct kernel_layout *layout)
 {
 	LOCKED(&rings->lock);
+
+	assert(!rings->sees_filters);
+
 	int r = see_whole_machine(rings) ? filter_watch_open(&rings->filters) : -EPERM;
 
 	if (r >= 0)
@@ -490,6 +494,9 @@ bool sideband_rings_see_filters(const struct sideband_rings *rings)
 void sideband_rings_watch_cgroups(struct sideband_rings *rings, const struct kernel_layout *layout)
 {
 	LOCKED(&rings->lock);
+
+	assert(!rings->sees_cgroups);
+
 	int r = cgroup_watch_open(&rings->cgroups);
 
 	/* Nothing has to be copied in time, so these wait for the next drain and cost the task no interrupt.

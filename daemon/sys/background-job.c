@@ -1,5 +1,6 @@
 #include "daemon/sys/background-job.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <time.h>
 
@@ -15,6 +16,11 @@ bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadl
 		return false;
 	pthread_cond_clockwait(cond, lock, CLOCK_MONOTONIC, &until);
 	return true;
+}
+
+static bool is_own_thread(const struct background_job *job)
+{
+	return job->started && pthread_equal(job->thread, pthread_self());
 }
 
 static void *serve(void *argument)
@@ -73,6 +79,7 @@ bool background_job_flush(struct background_job *job, uint64_t deadline)
 	LOCKED(&job->lock);
 	uint64_t ticket = ++job->requested;
 
+	assert(!is_own_thread(job));
 	job->waiters++;
 	pthread_cond_broadcast(&job->changed);
 	while (job->completed < ticket && !job->stopping)
@@ -87,6 +94,7 @@ void background_job_rest(struct background_job *job, uint64_t duration)
 	uint64_t deadline = perf_clock_now() + duration;
 	LOCKED(&job->lock);
 
+	assert(is_own_thread(job));
 	while (!job->stopping && !job->waiters)
 		if (!cond_wait_until(&job->changed, &job->lock, deadline))
 			break;
@@ -110,6 +118,7 @@ void background_job_stop(struct background_job *job)
 {
 	if (!job->started)
 		return;
+	assert(!is_own_thread(job));
 	pthread_mutex_lock(&job->lock);
 	job->stopping = true;
 	pthread_cond_broadcast(&job->changed);

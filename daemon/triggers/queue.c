@@ -6,6 +6,16 @@
 #include "daemon/sys/clock.h"
 #include "daemon/sys/machine.h"
 
+/*
+ * Lock order, from a trigger to its freeze:
+ *
+ *   watch.lock
+ *     trigger_queue.lock
+ *       freezer.lock, or else CoreSight's turn
+ *
+ * None of them is held while a snapshot is written. The locks of the
+ * store, of the API's worker and of multiplexing.c take no other; the hook's takes only its background_job's.
+ */
 struct trigger_queue {
 	const struct snapshot_context *context;
 	struct queue_handlers handlers;
