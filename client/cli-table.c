@@ -44,19 +44,52 @@ static const char *set_cpu(struct cli *cli, const char *value)
 
 static const char *set_pid(struct cli *cli, const char *value)
 {
-	uint64_t pid;
+	struct filter *filter = &cli->filter;
 
-	if (parse_u64(value, &pid) < 0 || pid > INT32_MAX)
-		return "a process or thread id";
-	cli->filter.by_pid = true;
-	cli->filter.pid = (int32_t)pid;
+	do {
+		size_t length = strcspn(value, ",");
+		char digits[32];
+		uint64_t pid;
+
+		snprintf(digits, sizeof(digits), "%.*s", length < sizeof(digits) ? (int)length : 0, value);
+		if (parse_u64(digits, &pid) < 0 || pid > INT32_MAX)
+			return "a process or thread id, or a list such as 12,34";
+		if (filter->pid_count == PIDS_MAX)
+			return "at most 1024 ids";
+		filter->pids[filter->pid_count++] = (int32_t)pid;
+		value += length;
+	} while (*value++);
 	return NULL;
 }
 
 static const char *set_comm(struct cli *cli, const char *value)
 {
-	cli->filter.comm = value;
+	cli->filter.comms = value;
 	return NULL;
+}
+
+/* An empty item would stand for the root, or be the start of every id. */
+static bool has_no_empty_item(const char *list)
+{
+	return *list && *list != ',' && !strstr(list, ",,") && list[strlen(list) - 1] != ',';
+}
+
+static const char *set_cgroup(struct cli *cli, const char *value)
+{
+	cli->filter.cgroups = value;
+	return has_no_empty_item(value) ? NULL : "a list of paths such as /system.slice";
+}
+
+static const char *set_unit(struct cli *cli, const char *value)
+{
+	cli->filter.units = value;
+	return has_no_empty_item(value) ? NULL : "a list of units such as nginx,backup.scope";
+}
+
+static const char *set_container(struct cli *cli, const char *value)
+{
+	cli->filter.containers = value;
+	return has_no_empty_item(value) ? NULL : "a list of containers' ids";
 }
 
 static const char *set_last(struct cli *cli, const char *value)
@@ -316,8 +349,12 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_SYSCALLS] = {"syscalls", NULL, "system calls, in place of functions", set_syscalls, 0},
 	[FLAG_WAITS] = {"waits", NULL, "where tasks slept, the longest first", set_waits, 0},
 	[FLAG_CPU] = {"cpu", "LIST", "only these CPUs, such as 0-3,8", set_cpu, 0},
-	[FLAG_PID] = {"pid", "ID", "only this process or thread", set_pid, 0},
-	[FLAG_COMM] = {"comm", "NAME", "only threads with this name", set_comm, 0},
+	[FLAG_PID] = {"pid", "LIST", "only these processes or threads, such as 12,34", set_pid, 0},
+	[FLAG_COMM] = {"comm", "LIST", "only threads with these names", set_comm, 0},
+	[FLAG_CGROUP] = {"cgroup", "LIST", "only tasks in these cgroups, or below them", set_cgroup, 0},
+	[FLAG_UNIT] = {"unit", "LIST", "only tasks of these systemd units", set_unit, 0},
+	[FLAG_CONTAINER] = {"container", "LIST", "only tasks in these containers, by the start of the id",
+			    set_container, 0},
 	[FLAG_LAST] = {"last", "TIME", "only from TIME before the trigger, such as 200us", set_last, 0},
 	[FLAG_CALL] = {"call", "F@N", "only this call of F: N from 1, slowest, median or last", set_call, 0},
 	[FLAG_LIST] = {"list", NULL, "each call of FUNCTION, with its name for --call", set_list, 0},
@@ -365,11 +402,13 @@ const struct flag cli_flags[FLAG_COUNT] = {
 };
 
 #define CONTROL_FLAGS (FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_JSON))
-#define VIEW_FLAGS                                                                                           \
+#define READING_FLAGS                                                                                        \
 	(CONTROL_FLAGS | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_DECODER) | FLAG_BIT(FLAG_THREADS) |              \
 	 FLAG_BIT(FLAG_NO_PAGER))
-#define FILTER_FLAGS (FLAG_BIT(FLAG_PID) | FLAG_BIT(FLAG_COMM) | FLAG_BIT(FLAG_LAST))
-#define RANGE_FLAGS (FLAG_BIT(FLAG_FROM) | FLAG_BIT(FLAG_UNTIL))
+#define TIME_FLAGS (FLAG_BIT(FLAG_LAST) | FLAG_BIT(FLAG_FROM) | FLAG_BIT(FLAG_UNTIL))
+#define FILTER_FLAGS                                                                                         \
+	(TIME_FLAGS | FLAG_BIT(FLAG_PID) | FLAG_BIT(FLAG_COMM) | FLAG_BIT(FLAG_CGROUP) |                     \
+	 FLAG_BIT(FLAG_UNIT) | FLAG_BIT(FLAG_CONTAINER))
 #define CALL_FLAGS (FLAG_BIT(FLAG_CALL) | FLAG_BIT(FLAG_SYSCALLS) | FLAG_BIT(FLAG_RECORDER))
 #define LISTING_FLAGS                                                                                        \
 	(FLAG_BIT(FLAG_BRANCHES) | FLAG_BIT(FLAG_INSTRUCTIONS) | FLAG_BIT(FLAG_SAMPLES) |                    \
@@ -448,9 +487,9 @@ const struct command cli_commands[] = {
 		.summary = "the trigger, what to trust, and where each CPU was",
 		.description =
 			"Prints the trigger, how far the file can be trusted, where each CPU was at that\n"
-			"instant, and the hottest sampled stacks, which --pid, --comm and --last "
+			"instant, and the hottest sampled stacks, which tasks and times "
 			"narrow.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS),
+		.flags = READING_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS),
 		.run = command_show,
 	},
 	{
@@ -458,7 +497,7 @@ const struct command cli_commands[] = {
 		.argument = "[FILE]",
 		.summary = "nested calls with durations",
 		.description = "Prints each thread's nested calls, with starts and durations.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
+		.flags = READING_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
 			 CALL_FLAGS | FLAG_BIT(FLAG_MIN) | FLAG_BIT(FLAG_USER) | FLAG_BIT(FLAG_KERNEL) |
 			 FLAG_BIT(FLAG_DEPTH),
 		.run = command_tree,
@@ -471,7 +510,7 @@ const struct command cli_commands[] = {
 			"Prints the time by function, or with --syscalls the slowest system calls. For\n"
 			"FUNCTION, its distribution and what its slowest call did that the median did not.\n"
 			"One argument that is not a file is FUNCTION.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
+		.flags = READING_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
 			 CALL_FLAGS | FLAG_BIT(FLAG_LIST) | FLAG_BIT(FLAG_WAITS) | FLAG_BIT(FLAG_TOP),
 		.takes_function = true,
 		.run = command_calls,
@@ -483,7 +522,7 @@ const struct command cli_commands[] = {
 		.description =
 			"Charts who ran on each CPU up to the trigger, and sums the time by task and by\n"
 			"interrupt.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS),
+		.flags = READING_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS),
 		.run = command_timeline,
 	},
 	{
@@ -492,7 +531,7 @@ const struct command cli_commands[] = {
 		.summary = "decode everything; count, and list the gaps",
 		.description = "Verifies the file and decodes all of it. Exits 1 on damage or a decode "
 			       "error.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FLAG_BIT(FLAG_SYMFS),
+		.flags = READING_FLAGS | TIME_FLAGS | FLAG_BIT(FLAG_SYMFS),
 		.run = command_check,
 	},
 	{
@@ -501,8 +540,8 @@ const struct command cli_commands[] = {
 		.summary = "list every branch, instruction, sample or packet",
 		.description = "Lists a snapshot CPU after CPU or by time, with times in seconds from the "
 			       "trigger.\n" NEWEST_FILE,
-		.flags = VIEW_FLAGS | FILTER_FLAGS | RANGE_FLAGS | CALL_FLAGS | LISTING_FLAGS |
-			 FLAG_BIT(FLAG_BY_TIME) | FLAG_BIT(FLAG_SYMFS),
+		.flags = READING_FLAGS | FILTER_FLAGS | CALL_FLAGS | LISTING_FLAGS | FLAG_BIT(FLAG_BY_TIME) |
+			 FLAG_BIT(FLAG_SYMFS),
 		.one_of = LISTING_FLAGS,
 		.run = command_dump,
 	},
@@ -511,7 +550,7 @@ const struct command cli_commands[] = {
 		.argument = "[FILE]",
 		.summary = "write a snapshot in another tool's format",
 		.description = "Writes a snapshot in another tool's format, to where -o says.\n" NEWEST_FILE,
-		.flags = (VIEW_FLAGS & ~FLAG_BIT(FLAG_JSON)) | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) |
+		.flags = (READING_FLAGS & ~FLAG_BIT(FLAG_JSON)) | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) |
 			 CALL_FLAGS | FLAG_BIT(FLAG_SAMPLES) | FLAG_BIT(FLAG_FORMAT) | FLAG_BIT(FLAG_OUTPUT),
 		.one_of = FLAG_BIT(FLAG_FORMAT),
 		.run = command_export,
@@ -524,7 +563,7 @@ const struct command cli_commands[] = {
 			"Writes a smaller snapshot, with the chosen time, CPUs and tasks, and only the code\n"
 			"that ran in them.\n" NEWEST_FILE,
 		.flags = FLAG_BIT(FLAG_SOCKET) | FLAG_BIT(FLAG_CPU) | FLAG_BIT(FLAG_THREADS) | FILTER_FLAGS |
-			 RANGE_FLAGS | FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_SYMFS),
+			 FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_SYMFS),
 		.run = command_trim,
 	},
 	{

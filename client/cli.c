@@ -150,6 +150,14 @@ static int check_usage(const struct cli *cli, uint64_t given)
 	if (cli->filter.has_from && cli->filter.has_until && cli->filter.from > cli->filter.until)
 		return cli_usage_error(cli,
 				       "--from is later than --until: times before the trigger are negative");
+	if (cli->filter.by_time && cli->filter.has_until && cli->filter.until < 0 &&
+	    cli->filter.last < -(uint64_t)cli->filter.until)
+		return cli_usage_error(cli, "--last starts later than --until");
+	if (cli->recorder && (cli->listing == LISTING_SAMPLES || cli->waits))
+		return cli_usage_error(cli, "--recorder has no effect with --%s",
+				       cli->waits ? "waits" : "samples");
+	if (cli->waits && cli->listing == LISTING_SAMPLES)
+		return cli_usage_error(cli, "--samples has no effect with --waits");
 	if (command->argument && command->argument[0] != '[' && !cli->argument)
 		return cli_usage_error(cli, "%s needs a %s", command->name, command->argument);
 	return EXIT_SUCCESS;

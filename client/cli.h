@@ -10,16 +10,29 @@ enum { EXIT_USAGE = 2 };
 
 enum listing { LISTING_NONE, LISTING_BRANCHES, LISTING_INSTRUCTIONS, LISTING_SAMPLES, LISTING_PACKETS };
 
+enum { PIDS_MAX = 1024 };
+
 /* All zeros lets everything through. */
 struct filter {
-	bool by_cpu, by_pid, by_time;
+	bool by_cpu, by_time;
 	struct cpu_mask cpus;
-	int32_t pid;
-	const char *comm;
-	uint64_t last; /* ns before the trigger */
+	int32_t pids[PIDS_MAX];
+	size_t pid_count;
+	const char *comms, *cgroups, *units, *containers; /* lists, joined by commas */
+	uint64_t last;                                    /* ns before the trigger */
 	bool has_from, has_until;
 	int64_t from, until; /* ns after it */
 };
+
+static inline bool filter_chooses_tasks(const struct filter *filter)
+{
+	return filter->pid_count || filter->comms || filter->cgroups || filter->units || filter->containers;
+}
+
+static inline bool filter_chooses_time(const struct filter *filter)
+{
+	return filter->by_time || filter->has_from || filter->has_until;
+}
 
 enum { IMPORT_CODE_MAX = 256 };
 

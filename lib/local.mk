@@ -7,6 +7,7 @@ liblookback_a_SOURCES += lib/analysis/profile.c lib/analysis/profile.h
 liblookback_a_SOURCES += lib/analysis/profile-trace.c
 liblookback_a_SOURCES += lib/analysis/reader.c lib/analysis/reader.h
 liblookback_a_SOURCES += lib/analysis/summary.c lib/analysis/summary.h
+liblookback_a_SOURCES += lib/analysis/task-choice.c lib/analysis/task-choice.h
 liblookback_a_SOURCES += lib/analysis/timeline.c lib/analysis/timeline.h
 liblookback_a_SOURCES += lib/analysis/trigger-state.c lib/analysis/trigger-state.h
 
@@ -103,6 +104,7 @@ liblookback_a_SOURCES += lib/input/vmcore/trace-ring.c lib/input/vmcore/trace-ri
 liblookback_a_SOURCES += lib/input/vmcore/trigger.c
 liblookback_a_SOURCES += lib/input/vmcore/vmcore.c lib/input/vmcore/vmcore.h
 
+liblookback_a_SOURCES += lib/model/cgroup-path.c lib/model/cgroup-path.h
 liblookback_a_SOURCES += lib/model/code.c lib/model/code.h
 liblookback_a_SOURCES += lib/model/gap.c lib/model/gap.h
 liblookback_a_SOURCES += lib/model/local-file.c lib/model/local-file.h

@@ -82,7 +82,7 @@ const char *call_view_filter_note(const struct reading *reading)
 {
 	const struct filter *filter = &reading->cli->filter;
 
-	return filter->by_cpu || filter->by_pid || filter->by_time || filter->comm
+	return filter->by_cpu || filter_chooses_tasks(filter) || filter_chooses_time(filter)
 		       ? " that the filters let through"
 		       : "";
 }

@@ -33,7 +33,7 @@ static json_t *cpu_json(const struct reading *reading, const struct summary *sum
 		"unfrozen", cpu->info->unfrozen,
 		"instructions", (json_int_t)totals->instructions,
 		"branches", (json_int_t)totals->branches,
-		"samples", (json_int_t)cpu->sample_count + cpu->samples_left_out,
+		"samples", (json_int_t)summary->sample_counts[index],
 		"trace_window", span_json(reading, summary_window(summary, index, STREAM_TRACE)),
 		"sample_window", span_json(reading, summary_window(summary, index, STREAM_SAMPLES)),
 		"freeze_delay", time_json(reading, was_paused(cpu->info) ? cpu->info->frozen_at : 0),
@@ -77,8 +77,7 @@ static void print_cpu(const struct reading *reading, const struct summary *summa
 		print_window(summary, index, STREAM_TRACE);
 		printf(" (%s of %s decoded); ", TEXT_SIZE(totals->decoded_bytes), TEXT_SIZE(trace->size));
 	}
-	printf("%zu sample%s", cpu->sample_count + cpu->samples_left_out,
-	       plural(cpu->sample_count + cpu->samples_left_out));
+	printf("%zu sample%s", summary->sample_counts[index], plural(summary->sample_counts[index]));
 	print_window(summary, index, STREAM_SAMPLES);
 	putchar('\n');
 }
@@ -94,19 +93,20 @@ static int print_text(const struct reading *reading, const struct summary *summa
 	int r = findings_print(reading, summary, SIZE_MAX);
 
 	printf("%s: %" PRIu64 " instructions, %" PRIu64 " branches, %" PRIu64 " sample%s, %zu gap%s, %" PRIu64
-	       " error%s\n",
+	       " error%s%s\n",
 	       recording->damage_count ? "damaged"
 	       : summary->errors       ? "failed"
 				       : "ok",
 	       summary->instructions, summary->branches, summary->samples, plural(summary->samples),
-	       summary->gap_count, plural(summary->gap_count), summary->errors, plural(summary->errors));
+	       summary->gap_count, plural(summary->gap_count), summary->errors, plural(summary->errors),
+	       query_chooses_time(&reading->query) ? ", in the chosen time" : "");
 	return r;
 }
 
 static int check(struct reading *reading)
 {
 	CLEANUP(summary_done) struct summary summary = {0};
-	int r = summary_take(reading->reader, &reading->query, &summary, &reading->error);
+	int r = summary_take_within(reading->reader, &reading->query, &summary, &reading->error);
 
 	if (r >= 0)
 		r = reading->cli->json ? print_json(reading, &summary) : print_text(reading, &summary);

@@ -46,6 +46,28 @@ json_t *task_json(const struct task_name *name)
 			 text_json(name->comm));
 }
 
+static json_t *id_json(int32_t id)
+{
+	return id > 0 ? json_integer(id) : json_null();
+}
+
+json_t *task_details_json(const struct task_name *name)
+{
+	const struct membership *member = &name->membership;
+	char unit[OWNER_NAME_MAX], container[OWNER_NAME_MAX];
+
+	if (name->task.tid < 0)
+		return json_null();
+	// clang-format off
+	return object_with(task_json(name), json_pack("{s:o, s:o, s:o, s:o, s:o}",
+		"cgroup", text_json(member->cgroup),
+		"unit", text_json(cgroup_owner(member->cgroup, OWNER_UNIT, unit)),
+		"container", text_json(cgroup_owner(member->cgroup, OWNER_CONTAINER, container)),
+		"ns_pid", id_json(member->ns_pid),
+		"ns_tid", id_json(member->ns_tid)));
+	// clang-format on
+}
+
 static json_t *object_json(const struct mapping *mapping)
 {
 	return text_json(mapping ? mapping->map->name : NULL);

@@ -1,4 +1,4 @@
-/* The JSON forms that views share. Each returns a new reference, or NULL without memory. */
+/* The JSON forms that commands share. Each returns a new reference, or NULL without memory. */
 #pragma once
 
 #include "client/commands/reading.h"
@@ -9,7 +9,10 @@ json_t *address_json(uint64_t address);
 json_t *time_json(const struct reading *reading, uint64_t time);
 /* {from, until}, or null if it is empty. */
 json_t *span_json(const struct reading *reading, struct time_span span);
+/* Its ids and its name: for a listing that repeats it on every line. */
 json_t *task_json(const struct task_name *name);
+/* With its cgroup, unit and container, and its ids in its own namespace. */
+json_t *task_details_json(const struct task_name *name);
 json_t *place_json(uint64_t address, const struct place *place);
 json_t *source_json(struct source_line line);
 /* The call chain, innermost first. */

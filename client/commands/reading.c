@@ -11,6 +11,7 @@ enum { DAMAGE_LINES_MAX = 20 };
 
 static void reading_done(struct reading *reading)
 {
+	task_choice_done(&reading->tasks);
 	reader_free(reading->reader);
 }
 
@@ -20,28 +21,55 @@ static uint64_t time_from(uint64_t trigger, int64_t distance)
 			    : saturating_add(trigger, distance);
 }
 
-static int make_query(struct reading *reading)
+static bool holds_chosen_cpu(const struct query *query)
+{
+	for (size_t i = 0; i < query->recording->manifest.cpu_count; i++)
+		if (query_has_cpu_index(query, i))
+			return true;
+	return false;
+}
+
+static void warn_of_time(const struct reading *reading)
 {
 	const struct manifest *manifest = &reading->recording->manifest;
+	uint64_t start = TIME_NEVER, end = manifest->trigger.time;
+
+	for (size_t i = 0; i < manifest->cpu_count; i++) {
+		start = MIN(start, manifest->cpus[i].started_at);
+		end = MAX(end, manifest->cpus[i].frozen_at);
+	}
+	if (reading->query.from > end)
+		cli_warn("%s ends before --from: times before the trigger are negative",
+			 reading->reader->path);
+	else if (reading->query.until < start)
+		cli_warn("%s starts after --until", reading->reader->path);
+}
+
+static int make_query(struct reading *reading)
+{
 	const struct filter *filter = &reading->cli->filter;
+	const struct task_wishes wishes = {filter->pids,    filter->pid_count, filter->comms,
+					   filter->cgroups, filter->units,     filter->containers};
+	uint64_t trigger = reading->recording->manifest.trigger.time;
 	struct query *query = &reading->query;
 
 	*query = query_all(reading->recording);
-	query->tasks = (struct task_filter){&filter->pid, filter->by_pid, &filter->comm, !!filter->comm};
 	if (filter->by_time)
-		query->from = saturating_sub(manifest->trigger.time, filter->last);
+		query->from = saturating_sub(trigger, filter->last);
 	if (filter->has_from)
-		query->from = time_from(manifest->trigger.time, filter->from);
+		query->from = time_from(trigger, filter->from);
 	if (filter->has_until)
-		query->until = time_from(manifest->trigger.time, filter->until);
-	if (!filter->by_cpu)
-		return 0;
-	query->cpus = &filter->cpus;
-	for (size_t i = 0; i < manifest->cpu_count; i++)
-		if (query_has_cpu_index(query, i))
-			return 0;
-	return error_set(&reading->error, -ENOENT, "%s holds none of the CPUs that --cpu names",
-			 reading->reader->path);
+		query->until = time_from(trigger, filter->until);
+	query->cpus = filter->by_cpu ? &filter->cpus : NULL;
+	if (filter->by_cpu && !holds_chosen_cpu(query))
+		return error_set(&reading->error, -ENOENT, "%s holds none of the CPUs that --cpu names",
+				 reading->reader->path);
+	warn_of_time(reading);
+
+	int r = task_choice_make(reading->reader, &wishes, &reading->tasks, &reading->error);
+
+	query->tasks = reading->tasks.filter;
+	return r;
 }
 
 /* What knows nothing of calls, such as an export's tracks of the CPUs, keeps to the call's thread and time.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli.h"
-#include "lib/analysis/reader.h"
+#include "lib/analysis/task-choice.h"
 
 struct reading {
 	const struct cli *cli;
@@ -10,6 +10,7 @@ struct reading {
 	struct recording *recording; /* the reader's */
 	struct query query;          /* what the filters choose */
 	struct call_record call;     /* the one that --call names */
+	struct task_choice tasks;    /* what the query points to */
 	struct error error;
 };
 

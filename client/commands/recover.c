@@ -30,8 +30,8 @@ int command_recover(const struct cli *cli)
 	const struct recover_options options = {
 		.cache = cli->cache,
 		.keep_free = cli->keep_free,
-		.by_pid = cli->filter.by_pid,
-		.pid = cli->filter.pid,
+		.by_pid = cli->filter.pid_count,
+		.pid = cli->filter.pids[0],
 		.passed_over = mention_other,
 		.context = cli->argument,
 	};
@@ -39,6 +39,8 @@ int command_recover(const struct cli *cli)
 
 	if (!cli->output)
 		return cli_usage_error(cli, "recover needs -o");
+	if (cli->filter.pid_count > 1)
+		return cli_usage_error(cli, "recover takes one --pid");
 	if (is_stdout(cli->output) && isatty(STDOUT_FILENO))
 		return cli_usage_error(cli, "a snapshot is not written to a terminal");
 	if (cli->cache && access(cli->cache, R_OK | X_OK) < 0)

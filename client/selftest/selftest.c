@@ -170,7 +170,7 @@ static bool read_snapshot(struct selftest *test, struct snapshot *snapshot,
 	test->reader = (struct cli){
 		.argument = path,
 		.no_pager = true,
-		.filter = {.by_pid = true, .pid = snapshot->account.pid},
+		.filter = {.pids = {snapshot->account.pid}, .pid_count = 1},
 	};
 	if (snapshot == &test->daemons) {
 		test->reader.filter.by_cpu = true;

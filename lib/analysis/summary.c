@@ -70,13 +70,19 @@ int summary_begin(const struct query *query, struct summary *summary, struct flo
 	size_t count = query->recording->manifest.cpu_count;
 
 	*summary = (struct summary){.query = query,
+				    .bounds = {0, TIME_NEVER},
+				    .sample_counts = calloc(count + 1, sizeof(*summary->sample_counts)),
 				    .totals = calloc(count + 1, sizeof(*summary->totals)),
 				    .positions = calloc(count + 1, sizeof(*summary->positions)),
 				    .open_gaps = calloc(count + 1, sizeof(*summary->open_gaps))};
-	if (!summary->totals || !summary->positions || !summary->open_gaps)
+	if (!summary->totals || !summary->positions || !summary->open_gaps || !summary->sample_counts)
 		return -ENOMEM;
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		const struct recording_cpu *cpu = &query->recording->cpus[i];
+
 		summary->positions[i].task = (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN};
+		summary->sample_counts[i] = cpu->sample_count + cpu->samples_left_out;
+	}
 	*visitor = (struct flow_visitor){.context = summary, .visit = visit, .totals = summary->totals};
 	return 0;
 }
@@ -100,8 +106,7 @@ void summary_end(struct summary *summary)
 		}
 		summary->instructions += summary->totals[i].instructions;
 		summary->branches += summary->totals[i].branches;
-		summary->samples +=
-			query->recording->cpus[i].sample_count + query->recording->cpus[i].samples_left_out;
+		summary->samples += summary->sample_counts[i];
 	}
 }
 
@@ -119,11 +124,71 @@ int summary_take(struct reader *reader, const struct query *query, struct summar
 	return r;
 }
 
+struct counting {
+	struct summary *summary;
+	struct flow_totals *totals; /* by CPU index; only the counts */
+};
+
+static int count_events(void *context, size_t cpu_index, const struct flow_batch *batch)
+{
+	const struct counting *counting = context;
+
+	for (const struct flow_event *event = batch->events; event < batch->events + batch->count; event++) {
+		if (event->kind != FLOW_RANGE || !query_has_time(counting->summary->query, event->time))
+			continue;
+		counting->totals[cpu_index].instructions += event->instructions;
+		counting->totals[cpu_index].branches += flow_is_branch(event);
+	}
+	return visit(counting->summary, cpu_index, batch);
+}
+
+static int count_samples(void *context, const struct recording_cpu *cpu)
+{
+	struct summary *summary = context;
+	size_t count = 0;
+
+	for (size_t i = 0; i < cpu->sample_count; i++)
+		count += query_has_time(summary->query, cpu->samples[i].origin.time);
+	summary->sample_counts[cpu->info - summary->query->recording->manifest.cpus] = count;
+	return 0;
+}
+
+int summary_take_within(struct reader *reader, const struct query *query, struct summary *summary,
+			struct error *error)
+{
+	if (!query_chooses_time(query))
+		return summary_take(reader, query, summary, error);
+
+	size_t count = query->recording->manifest.cpu_count;
+	CLEANUP(freep) struct flow_totals *totals = calloc(count + 1, sizeof(*totals));
+	struct counting counting = {summary, totals};
+	struct flow_visitor visitor;
+	int r = totals ? summary_begin(query, summary, &visitor) : -ENOMEM;
+
+	visitor.context = &counting;
+	visitor.visit = count_events;
+	if (r >= 0 && recording_has_trace(query->recording))
+		r = reader_decode(reader, query, &visitor, error);
+	if (r >= 0)
+		r = reader_visit_cpus(reader, query, STREAM_SAMPLES, count_samples, summary);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < count; i++) {
+		summary->totals[i].instructions = totals[i].instructions;
+		summary->totals[i].branches = totals[i].branches;
+	}
+	summary_end(summary);
+	summary->bounds = (struct time_span){query->from, query->until};
+	summary_narrow(summary, summary->bounds);
+	return 0;
+}
+
 void summary_done(struct summary *summary)
 {
 	free(summary->totals);
 	free(summary->positions);
 	free(summary->open_gaps);
+	free(summary->sample_counts);
 	free(summary->gaps);
 }
 
@@ -141,7 +206,7 @@ void summary_narrow(struct summary *summary, struct time_span span)
 	summary->gap_count = kept;
 }
 
-struct time_span summary_window(const struct summary *summary, size_t cpu_index, enum stream_kind kind)
+static struct time_span whole_window(const struct summary *summary, size_t cpu_index, enum stream_kind kind)
 {
 	const struct recording *recording = summary->query->recording;
 	const struct recording_cpu *cpu = &recording->cpus[cpu_index];
@@ -166,6 +231,14 @@ struct time_span summary_window(const struct summary *summary, size_t cpu_index,
 	if (span.from && !info->unfrozen)
 		span.until = MAX(span.until, info->frozen_at);
 	return span.from <= span.until ? span : (struct time_span){0};
+}
+
+struct time_span summary_window(const struct summary *summary, size_t cpu_index, enum stream_kind kind)
+{
+	struct time_span whole = whole_window(summary, cpu_index, kind),
+			 span = span_overlap(whole, summary->bounds);
+
+	return whole.from && span.from <= span.until ? span : (struct time_span){0};
 }
 
 struct time_span summary_common_window(const struct summary *summary, enum stream_kind kind)

@@ -25,12 +25,17 @@ struct summary {
 	size_t *open_gaps;                /* likewise: the number, from 1, of the gap that it is in */
 	struct found_gap *gaps;
 	size_t gap_count, gap_capacity;
+	size_t *sample_counts;   /* by CPU index */
+	struct time_span bounds; /* of the counts and the windows */
 	uint64_t instructions, branches, samples, errors;
 };
 
 /* Of the query's CPUs. The query must outlive it. summary_done() is needed after a failure too. */
 int summary_take(struct reader *reader, const struct query *query, struct summary *summary,
 		 struct error *error);
+/* Likewise, but its counts, gaps and windows are only those of the query's time. */
+int summary_take_within(struct reader *reader, const struct query *query, struct summary *summary,
+			struct error *error);
 /* Or in steps, with positions: the visitor is given each CPU's events, and its totals are filled in. */
 int summary_begin(const struct query *query, struct summary *summary, struct flow_visitor *visitor);
 void summary_end(struct summary *summary);

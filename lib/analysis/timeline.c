@@ -51,7 +51,8 @@ static int add_runs(struct timeline *timeline, size_t index, struct task_id task
 		until = name.span.until > span.from ? MIN(span.until, name.span.until) : span.until;
 		timeline->cpus[index].busy += task.tid > 0 ? until - span.from : 0;
 		if (last && last->cpu_index == index && last->span.until == span.from &&
-		    last->task.tid == task.tid && streq(last->comm ?: "", name.comm ?: "")) {
+		    last->task.tid == task.tid && streq(last->comm ?: "", name.comm ?: "") &&
+		    last->cgroup == name.membership.cgroup) {
 			last->span.until = until;
 			continue;
 		}
@@ -61,6 +62,7 @@ static int add_runs(struct timeline *timeline, size_t index, struct task_id task
 			.span = {span.from, until},
 			.task = task,
 			.comm = name.comm,
+			.cgroup = name.membership.cgroup,
 			.cpu_index = index,
 			.wanted = query_has_task(timeline->query, &name),
 		};
@@ -144,10 +146,21 @@ static int add_interrupts(struct reader *reader, struct timeline *timeline, stru
 	return 0;
 }
 
+static int compare_tags(const struct timeline_run *x, const struct timeline_run *y)
+{
+	if (x->cgroup == y->cgroup)
+		return 0;
+
+	const struct task_name a = {.comm = x->comm, .membership.cgroup = x->cgroup},
+			       b = {.comm = y->comm, .membership.cgroup = y->cgroup};
+
+	return strcmp(TASK_TAG(&a), TASK_TAG(&b));
+}
+
 /* Idle is a task apart, whoever else takes its name. */
 static int compare_names(const struct timeline_run *x, const struct timeline_run *y)
 {
-	return COMPARE(!x->task.tid, !y->task.tid) ?: strcmp(x->comm ?: "", y->comm ?: "");
+	return COMPARE(!x->task.tid, !y->task.tid) ?: strcmp(x->comm ?: "", y->comm ?: "") ?: compare_tags(x, y);
 }
 
 static int compare_runs(const void *a, const void *b)

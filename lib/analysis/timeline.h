@@ -4,11 +4,11 @@
 #include "lib/analysis/summary.h"
 #include "lib/calls/calls.h"
 
-/* A task on a CPU, from one switch or change of name to the next. */
+/* A task on a CPU, from one switch or change of name or cgroup to the next. */
 struct timeline_run {
 	struct time_span span;
 	struct task_id task;
-	const char *comm;
+	const char *comm, *cgroup;
 	size_t cpu_index;
 	bool wanted;                      /* by the query */
 	const struct timeline_task *part; /* of which sum; NULL unless it is wanted and known */
@@ -62,21 +62,10 @@ struct timeline {
 	size_t source_count;
 };
 
-#define TIMELINE_BY_NAME 1U    /* threads of one name are summed as one task */
+#define TIMELINE_BY_NAME 1U    /* threads of one name and task_tag() are summed as one task */
 #define TIMELINE_INTERRUPTS 2U /* replays the calls to find them */
 
 /* The query must outlive it. timeline_done() is needed after a failure too. */
 int timeline_build(struct reader *reader, const struct query *query, unsigned flags,
 		   struct timeline *timeline, struct error *error);
 void timeline_done(struct timeline *timeline);
-
-static inline uint64_t span_length(struct time_span span)
-{
-	return saturating_sub(span.until, span.from);
-}
-
-/* Its length is 0 if they do not overlap. */
-static inline struct time_span span_overlap(struct time_span a, struct time_span b)
-{
-	return (struct time_span){MAX(a.from, b.from), MIN(a.until, b.until)};
-}

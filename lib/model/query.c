@@ -21,9 +21,15 @@ static bool has_comm(const struct task_filter *filter, const char *comm)
 	return !filter->comm_count;
 }
 
+static bool has_cgroup(const struct task_filter *filter, const char *path)
+{
+	return !filter->cgroups || hashmap_get(filter->cgroups, (uintptr_t)path);
+}
+
 bool query_has_task(const struct query *query, const struct task_name *name)
 {
-	return has_pid(&query->tasks, name->task) && has_comm(&query->tasks, name->comm);
+	return has_pid(&query->tasks, name->task) && has_comm(&query->tasks, name->comm) &&
+	       has_cgroup(&query->tasks, name->membership.cgroup);
 }
 
 bool query_has_sample(const struct query *query, const struct perf_sample *sample, struct task_name *name)
@@ -77,6 +83,8 @@ const char *query_describe(const struct query *query, char *out, size_t size)
 		add_words(&phrase, i ? " or " : ", ", "%s%d", i ? "" : "process or thread ", tasks->pids[i]);
 	for (size_t i = 0; i < tasks->comm_count; i++)
 		add_words(&phrase, i ? " or " : ", ", "%s%s", i ? "" : "threads named ", tasks->comms[i]);
+	if (tasks->cgroups_text)
+		add_words(&phrase, ", ", "%s", tasks->cgroups_text);
 	add_times(&phrase, query);
 	return out;
 }

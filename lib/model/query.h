@@ -1,15 +1,19 @@
 /* The part of a recording that is asked about: a time range, CPUs and tasks. */
 #pragma once
 
+#include "common/base/hashmap.h"
 #include "common/base/parse.h"
 #include "lib/model/task-name.h"
 
-/* A task passes if it is in every list that is not empty. */
+/* A task passes if it is in every list that is not empty. task_choice_make() makes one from names. */
 struct task_filter {
 	const int32_t *pids; /* of processes or threads */
 	size_t pid_count;
 	const char *const *comms;
 	size_t comm_count;
+	/* NULL for all. The keys are the addresses of the paths, as history_cgroup_path() gives them. */
+	const struct hashmap *cgroups;
+	const char *cgroups_text; /* how those were chosen, in words */
 };
 
 /* It borrows what it points to, so a copy can be narrowed. Start from query_all(). */
@@ -34,7 +38,7 @@ static inline bool query_chooses_time(const struct query *query)
 
 static inline bool query_chooses_tasks(const struct query *query)
 {
-	return query->tasks.pid_count || query->tasks.comm_count;
+	return query->tasks.pid_count || query->tasks.comm_count || query->tasks.cgroups;
 }
 
 static inline bool query_is_all(const struct query *query)
@@ -86,3 +90,14 @@ size_t recording_cpu_index(const struct recording *recording, int cpu);
 /* The task of a CPU's switch, if it is known to have run until the next, or to the end. */
 struct task_id recording_switched_task(const struct recording *recording, const struct recording_cpu *cpu,
 				       size_t index);
+
+static inline uint64_t span_length(struct time_span span)
+{
+	return saturating_sub(span.until, span.from);
+}
+
+/* Its length is 0 if they do not overlap. */
+static inline struct time_span span_overlap(struct time_span a, struct time_span b)
+{
+	return (struct time_span){MAX(a.from, b.from), MIN(a.until, b.until)};
+}

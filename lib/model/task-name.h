@@ -1,11 +1,13 @@
 /* Who a task was at some time. */
 #pragma once
 
+#include "lib/model/cgroup-path.h"
 #include "lib/model/recording.h"
 
 struct task_name {
 	struct task_id task;
-	const char *comm;      /* not escaped; NULL if unknown */
+	const char *comm; /* not escaped; NULL if unknown */
+	struct membership membership;
 	struct time_span span; /* in which all of this holds */
 	size_t length;
 	char text[4 * COMM_SIZE + 16]; /* "sh/124", "idle/0", "?/124" or "?", safe to print */
@@ -20,3 +22,12 @@ static inline void task_name_of_sample(const struct recording *recording, const 
 	task_name_at(recording, (struct task_id){sample->origin.pid, sample->origin.tid}, sample->origin.time,
 		     name);
 }
+
+enum { TASK_TAG_MAX = 4 * OWNER_NAME_MAX + 4 };
+
+/*
+ * What tells a task from others of its name: " [CONTAINER]", else " [SERVICE]" unless the task is named after
+ * that, else "". Safe to print. Returns out.
+ */
+const char *task_tag(const struct task_name *name, char out[static TASK_TAG_MAX]);
+#define TASK_TAG(name) task_tag((name), (char[TASK_TAG_MAX]){0})

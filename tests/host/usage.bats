@@ -26,7 +26,7 @@ rejects() {
 	refuses "unknown command 'shwo'" shwo
 	refuses "unknown option '--js'" check --js
 	refuses "status does not take --cpu" --cpu 0 status
-	refuses "check does not take --last" check --last 1ms
+	refuses "check does not take --pid" check --pid 1
 	refuses "unexpected argument 'b'" show a b
 	refuses "unexpected argument 'a'" list a
 	refuses "fetch needs a NAME" fetch
@@ -39,9 +39,22 @@ rejects() {
 	refuses "--pid is given twice" show --pid 1 --pid 2
 }
 
+@test "an option that would have no effect is refused" {
+	refuses "--recorder has no effect with --samples" tree --samples --recorder
+	refuses "--recorder has no effect with --waits" calls --waits --recorder
+	refuses "--samples has no effect with --waits" calls --waits --samples
+	refuses "--packets does not go with" dump --packets --unit web
+	refuses "--last starts later than --until" show --last 1ms --until -2ms
+	refuses "recover takes one --pid" recover vmcore -o out --pid 1,2
+}
+
 @test "a bad value names the option and what it takes" {
 	refuses "--cpu takes a list of CPUs such as 0-3,8, not '3-1'" show --cpu 3-1
-	refuses "--pid takes a process or thread id, not '-1'" show --pid -1
+	refuses "--pid takes a process or thread id, or a list such as 12,34, not '-1'" show --pid -1
+	refuses "--pid takes a process or thread id" show --pid 1,
+	refuses "--cgroup takes a list of paths" show --cgroup /a,,/b
+	refuses "--unit takes a list of units" show --unit ''
+	refuses "--container takes a list" show --container abc,
 	refuses "--last takes a time such as 200us, 5ms or 2s, not '5'" show --last=5
 	refuses "--threads takes a number from 1 to 1024, not '0'" check --threads 0
 	refuses "--decoder takes native or libipt, not 'a\\x1bb'" check --decoder $'a\eb'

@@ -113,6 +113,8 @@ check_PROGRAMS += tests/unit/test-tree-lines
 tests_unit_test_tree_lines_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-limits
 tests_unit_test_limits_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-cgroup-path
+tests_unit_test_cgroup_path_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-terminal
 tests_unit_test_terminal_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime
 tests_unit_test_terminal_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)

@@ -1,5 +1,5 @@
 /*
- * usage: write-incident intel_pt|sampling >FILE
+ * usage: write-incident intel_pt|sampling [cgroups] >FILE
  *
  * A snapshot of two CPUs that is small enough to follow by eye. In microseconds, with the trigger at 1000:
  *
@@ -7,6 +7,9 @@
  *         server/7 spins in parse, where a sample at 830 shows its callers, until an IPI preempts it.
  *   cpu2  worker/20, worker/21 at 200, idle at 500, worker/20 at 900. Traced from 900.
  *         Timer interrupts from 920 to 930 and from 960 to 964, and an overflow from 970 to 980.
+ *
+ * With `cgroups`, the server is web.service, the worker is in a container where its id is 1, and at 400 its
+ * second thread moves to another container. Two more processes never run: "a,b" and "a".
  */
 #include "tests/unit/pt-fixture.h"
 
@@ -78,6 +81,29 @@ static void add_code_and_tasks(struct snapshot_parts *parts)
 	add_process(&parts->journal, recorder, "lookbackd");
 	add_process(&parts->journal, worker, "worker");
 	add_fork(&parts->journal, 2, helper.pid, helper.tid, worker.pid);
+}
+
+#define SCOPE(start)                                                                                         \
+	"/system.slice/docker-" start "000000000000000000000000000000000000000000000000000000000000.scope"
+
+static void add_cgroups(struct buffer *journal)
+{
+	static const char *const paths[] = {"/system.slice/web.service", "/system.slice/lookbackd.service",
+					    SCOPE("abc1"), SCOPE("abc2")};
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		add_cgroup(journal, 1, i + 1, paths[i]);
+	add_task(journal, JOURNAL_PROCESS, 1, 30, 30, "a,b");
+	add_task(journal, JOURNAL_PROCESS, 1, 31, 31, "a");
+	add_membership(journal, MEMBERSHIP_THREAD, 1, server.pid, server.tid, 1);
+	add_membership(journal, MEMBERSHIP_THREAD, 1, recorder.pid, recorder.tid, 2);
+
+	struct journal_membership *inside =
+		add_membership(journal, MEMBERSHIP_THREAD, 1, worker.pid, worker.tid, 3);
+
+	inside->ns_pid = inside->ns_tid = 1;
+	add_membership(journal, MEMBERSHIP_FORK, 2, helper.pid, helper.tid, 3);
+	add_membership(journal, MEMBERSHIP_THREAD, AT(400), helper.pid, helper.tid, 4);
 }
 
 static void add_switch(struct snapshot_streams *streams, uint64_t time, struct task_id from,
@@ -214,5 +240,7 @@ int main(int argc, char **argv)
 	CLEANUP(snapshot_parts_done) struct snapshot_parts parts;
 
 	make_incident(&parts, argc > 1 && streq(argv[1], "intel_pt"));
+	if (argc > 2 && streq(argv[2], "cgroups"))
+		add_cgroups(&parts.journal);
 	return snapshot_write(&parts, STDOUT_FILENO, NULL) < 0;
 }

@@ -38,18 +38,19 @@ int waits_print(const struct reading *reading, const struct waits *waits, size_t
 
 		task_name_of_sample(reading->recording, group->sample, &name);
 
+		const char *tag = TASK_TAG(&name);
 		CLEANUP(freep)
-		char *reason =
-			reason_text(reading, group->sample,
-				    terminal_room(COLUMNS_BEFORE_STACK + terminal_columns(name.text) + 2));
+		char *reason = reason_text(reading, group->sample,
+					   terminal_room(COLUMNS_BEFORE_STACK + terminal_columns(name.text) +
+							 terminal_columns(tag) + 2));
 
 		if (!reason)
 			return -ENOMEM;
 		snprintf(longest, sizeof(longest), "%s%s", group->ongoing ? ">=" : "",
 			 TEXT_DURATION((int64_t)group->longest));
-		terminal_line("%10s %10s %8" PRIu64 " %9s  %s  %s", longest,
+		terminal_line("%10s %10s %8" PRIu64 " %9s  %s%s  %s", longest,
 			      TEXT_DURATION(recording_time(reading->recording, group->sample->origin.time)),
-			      group->count, TEXT_DURATION((int64_t)group->total), name.text, reason);
+			      group->count, TEXT_DURATION((int64_t)group->total), name.text, tag, reason);
 	}
 	return 0;
 }
@@ -68,7 +69,7 @@ json_t *waits_json(const struct reading *reading, const struct waits *waits, siz
 			"longest", (json_int_t)group->longest,
 			"start", time_json(reading, group->sample->origin.time),
 			"ongoing", group->ongoing,
-			"task", task_json(&name),
+			"task", task_details_json(&name),
 			"stack", stack_json(reading, group->sample)));
 		// clang-format on
 	}

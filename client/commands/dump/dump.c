@@ -54,9 +54,9 @@ int command_dump(const struct cli *cli)
 {
 	const struct filter *filter = &cli->filter;
 
-	if (cli->listing == LISTING_PACKETS && (cli->json || filter->by_pid || filter->comm ||
-						filter->by_time || filter->has_from || filter->has_until))
-		return cli_usage_error(cli, "--packets does not go with --json, --pid, --comm or a time");
+	if (cli->listing == LISTING_PACKETS &&
+	    (cli->json || filter_chooses_tasks(filter) || filter_chooses_time(filter)))
+		return cli_usage_error(cli, "--packets does not go with --json, a task or a time");
 	if (cli->listing == LISTING_PACKETS && cli->by_time)
 		return cli_usage_error(cli, "--packets does not go with --by-time");
 	if (cli->call.text && (cli->listing == LISTING_PACKETS || cli->by_time))

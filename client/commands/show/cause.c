@@ -39,9 +39,9 @@ static void print_task(const struct reading *reading)
 	struct task_name name;
 
 	task_name_of_sample(reading->recording, &sample, &name);
-	terminal_line("\n%s%s fired%s in %s on cpu%d%s%s%s", terminal_style(STYLE_BOLD),
+	terminal_line("\n%s%s fired%s in %s%s on cpu%d%s%s%s", terminal_style(STYLE_BOLD),
 		      TEXT(manifest->trigger.name ?: "?"), terminal_style(STYLE_PLAIN), name.text,
-		      manifest->cause.cpu, since ? ", for a call that began at " : "",
+		      TASK_TAG(&name), manifest->cause.cpu, since ? ", for a call that began at " : "",
 		      since ? TEXT_DURATION(recording_time(reading->recording, since)) : "",
 		      sample.chain_count ? ":" : "");
 	print_stack(reading, &sample);
@@ -82,7 +82,7 @@ static json_t *cause_json(const struct reading *reading)
 	if (!manifest->cause.has_task)
 		return json_null();
 	task_name_of_sample(reading->recording, &sample, &name);
-	return json_pack("{s:o, s:i, s:o, s:o}", "task", task_json(&name), "cpu", manifest->cause.cpu,
+	return json_pack("{s:o, s:i, s:o, s:o}", "task", task_details_json(&name), "cpu", manifest->cause.cpu,
 			 "since", time_json(reading, manifest->cause.since), "stack",
 			 sample.chain_count ? stack_json(reading, &sample) : json_array());
 }

@@ -61,6 +61,8 @@ static void print_hot_stacks(const struct reading *reading, const struct hot_sta
 	if (hot->count)
 		printf("\n%shottest stacks%s, of %" PRIu64 " busy sample%s%s:\n", terminal_style(STYLE_BOLD),
 		       terminal_style(STYLE_PLAIN), busy, plural(busy), SHARES_SINCE(&reading->query));
+	else if (query_chooses_tasks(&reading->query) || query_chooses_time(&reading->query))
+		puts("\nno busy samples that the filters let through");
 	for (size_t i = 0; i < MIN(hot->count, (size_t)HOT_STACKS_SHOWN); i++) {
 		const struct hot_stack *stack = &hot->stacks[i];
 

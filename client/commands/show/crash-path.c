@@ -78,10 +78,10 @@ static void print_sample(const struct reading *reading, const struct crash_path 
 	struct frame frames[FRAMES_MAX];
 	size_t count = sound_frames(reading->reader->symbolizer, sighting->sample, frames);
 
-	terminal_line("\n%sthe last sample of cpu%d%s, at %s in %s (no trace shows what followed):",
+	terminal_line("\n%sthe last sample of cpu%d%s, at %s in %s%s (no trace shows what followed):",
 		      terminal_style(STYLE_BOLD), cpu, terminal_style(STYLE_PLAIN),
 		      TEXT_DURATION(recording_time(reading->recording, sighting->sample->origin.time)),
-		      sighting->sampled_task.text);
+		      sighting->sampled_task.text, TASK_TAG(&sighting->sampled_task));
 	for (size_t i = MIN(count, (size_t)FRAMES_SHOWN); i-- > 0;)
 		print_frame("", frames[i].place.label->text, frames[i].place.mapping, NULL);
 }
@@ -97,8 +97,9 @@ void crash_path_print(const struct reading *reading, const struct crash_path *pa
 			print_sample(reading, path, cpu);
 		return;
 	}
-	terminal_line("\n%show cpu%d got there%s, in %s:", terminal_style(STYLE_BOLD), cpu,
-		      terminal_style(STYLE_PLAIN), path->sighting->task.text);
+	terminal_line("\n%show cpu%d got there%s, in %s%s:", terminal_style(STYLE_BOLD), cpu,
+		      terminal_style(STYLE_PLAIN), path->sighting->task.text,
+		      TASK_TAG(&path->sighting->task));
 	print_calls(reading, path);
 	if (path->arrival.to)
 		print_branches(reading, path);

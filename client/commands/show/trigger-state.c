@@ -167,6 +167,7 @@ static int add_displaced(struct line *line, const struct cpu_state *on_cpu, int 
 	putchar('\n');
 	line->columns = (size_t)printf("%*s  ", indent, "before it");
 	add(line, STYLE_BOLD, before->task.text);
+	add(line, STYLE_PLAIN, TASK_TAG(&before->task));
 	add_time(line, " until ", on_cpu->ran.until, on_cpu->idle_between ? ", then idle" : "");
 	if (before->stack.depth)
 		return add_calls(line, "  ", before->stack.calls, depth_outside_scheduler(before),
@@ -194,8 +195,7 @@ static int print_cpu(const struct reading *reading, const struct summary *summar
 	if (task->task.tid != 0)
 		add(line, on_cpu->recorder ? STYLE_PLAIN : STYLE_BOLD,
 		    task->task.tid > 0 ? task->text : "no recorded task");
-	if (on_cpu->recorder)
-		add(line, STYLE_PLAIN, " (the recorder)");
+	add(line, STYLE_PLAIN, on_cpu->recorder ? " (the recorder)" : TASK_TAG(task));
 
 	int r = task->task.tid == 0 ? add_idle(line, on_cpu) : add_position(line, on_cpu);
 
@@ -234,7 +234,8 @@ static json_t *sample_json(const struct reading *reading, const struct sighting 
 	if (!sighting->sample)
 		return json_null();
 	return json_pack("{s:o, s:o, s:o}", "time", time_json(reading, sighting->sample->origin.time), "task",
-			 task_json(&sighting->sampled_task), "stack", stack_json(reading, sighting->sample));
+			 task_details_json(&sighting->sampled_task), "stack",
+			 stack_json(reading, sighting->sample));
 }
 
 static json_t *open_call_json(const struct reading *reading, const struct call *call)
@@ -268,7 +269,7 @@ static json_t *displaced_json(const struct reading *reading, const struct cpu_st
 {
 	if (!on_cpu->ran.until)
 		return json_null();
-	return json_pack("{s:o, s:o, s:o, s:o}", "task", task_json(&on_cpu->before.task), "until",
+	return json_pack("{s:o, s:o, s:o, s:o}", "task", task_details_json(&on_cpu->before.task), "until",
 			 time_json(reading, on_cpu->ran.until), "call_stack",
 			 call_stack_json(reading, &on_cpu->before), "sampled",
 			 sample_json(reading, &on_cpu->before));
@@ -291,7 +292,7 @@ json_t *trigger_state_json(const struct reading *reading, const struct summary *
 			"unfrozen", manifest->cpus[i].unfrozen,
 			"trace_window", span_json(reading, summary_window(summary, i, STREAM_TRACE)),
 			"sample_window", span_json(reading, summary_window(summary, i, STREAM_SAMPLES)),
-			"task", task_json(&on_cpu->now.task),
+			"task", task_details_json(&on_cpu->now.task),
 			"since", time_json(reading, on_cpu->since),
 			"traced", position_json(reading, on_cpu->position),
 			"sampled", sample_json(reading, &on_cpu->now),

@@ -104,16 +104,16 @@ static void print_task(const struct timeline *timeline, const struct timeline_ta
 {
 	const struct timeline_run *longest = task->longest;
 	struct task_name name = name_at(timeline, longest->task, longest->span.from);
-	char title[sizeof(name.text) + 32], runs[24], where[96];
+	char title[sizeof(name.text) + 32], runs[24], where[96 + TASK_TAG_MAX];
 
 	if (task->threads > 1)
 		snprintf(title, sizeof(title), "%s x%" PRIu64, TEXT(longest->comm), task->threads);
 	else
 		snprintf(title, sizeof(title), "%s", is_idle(task) ? "idle" : name.text);
 	snprintf(runs, sizeof(runs), "%" PRIu64, task->runs);
-	snprintf(where, sizeof(where), "%s at %s, cpu%d", DURATION(span_length(longest->span)),
+	snprintf(where, sizeof(where), "%s at %s, cpu%d%s", DURATION(span_length(longest->span)),
 		 TEXT_DURATION(recording_time(timeline->query->recording, longest->span.from)),
-		 cpu_number(timeline, longest->cpu_index));
+		 cpu_number(timeline, longest->cpu_index), TASK_TAG(&name));
 	print_task_row(timeline, STYLE_PLAIN, task->letter ?: '.',
 		       (const char *[]){title, DURATION(task->time),
 					task->traced_time ? DURATION(task->traced_time) : "-", runs, where});
@@ -197,12 +197,13 @@ static int print_text(const struct reading *reading, struct timeline *timeline)
 	return r;
 }
 
-static json_t *run_json(const struct reading *reading, const struct timeline_run *run)
+static json_t *run_json(const struct reading *reading, const struct timeline *timeline,
+			const struct timeline_run *run)
 {
-	const struct task_name name = {.task = run->task, .comm = run->comm};
+	const struct task_name name = name_at(timeline, run->task, run->span.from);
 
 	return json_pack("{s:o, s:o, s:o}", "from", time_json(reading, run->span.from), "until",
-			 time_json(reading, run->span.until), "task", task_json(&name));
+			 time_json(reading, run->span.until), "task", task_details_json(&name));
 }
 
 static json_t *interrupt_json(const struct reading *reading, const struct timeline *timeline,
@@ -216,7 +217,7 @@ static json_t *interrupt_json(const struct reading *reading, const struct timeli
 		"duration", (json_int_t)interrupt->duration,
 		"cut", interrupt->cut,
 		"name", text_json(interrupt->name),
-		"task", task_json(&name),
+		"task", task_details_json(&name),
 		"function", text_json(interrupt->hit ? interrupt->hit->label : NULL));
 	// clang-format on
 }
@@ -228,7 +229,7 @@ static json_t *cpu_json(const struct reading *reading, const struct timeline *ti
 
 	for (size_t i = cpu->first_run; i < cpu->first_run + cpu->run_count; i++)
 		if (timeline->runs[i].wanted || timeline->runs[i].task.tid < 0)
-			runs = array_with(runs, run_json(reading, &timeline->runs[i]));
+			runs = array_with(runs, run_json(reading, timeline, &timeline->runs[i]));
 	for (size_t i = cpu->first_interrupt; i < cpu->first_interrupt + cpu->interrupt_count; i++)
 		interrupts =
 			array_with(interrupts, interrupt_json(reading, timeline, &timeline->interrupts[i]));
@@ -237,12 +238,12 @@ static json_t *cpu_json(const struct reading *reading, const struct timeline *ti
 			 "runs", runs, "interrupts", interrupts);
 }
 
-static json_t *task_sum_json(const struct timeline_task *task)
+static json_t *task_sum_json(const struct timeline *timeline, const struct timeline_task *task)
 {
-	const struct task_name name = {.task = task->longest->task, .comm = task->longest->comm};
+	const struct task_name name = name_at(timeline, task->longest->task, task->longest->span.from);
 
-	return json_pack("{s:o, s:I, s:I, s:I}", "task", task_json(&name), "count", (json_int_t)task->runs,
-			 "total", (json_int_t)task->time, "longest",
+	return json_pack("{s:o, s:I, s:I, s:I}", "task", task_details_json(&name), "count",
+			 (json_int_t)task->runs, "total", (json_int_t)task->time, "longest",
 			 (json_int_t)span_length(task->longest->span));
 }
 
@@ -261,7 +262,7 @@ static int print_json(const struct reading *reading, const struct timeline *time
 		if (query_has_cpu_index(&reading->query, i))
 			cpus = array_with(cpus, cpu_json(reading, timeline, i));
 	for (size_t i = 0; i < timeline->task_count; i++)
-		tasks = array_with(tasks, task_sum_json(&timeline->tasks[i]));
+		tasks = array_with(tasks, task_sum_json(timeline, &timeline->tasks[i]));
 	for (size_t i = 0; i < timeline->source_count; i++)
 		sources = array_with(sources, source_sum_json(&timeline->sources[i]));
 

@@ -120,10 +120,11 @@ static int add_wait(const struct search *search, const struct perf_sample *sampl
 	if (!wants_stack(search, frames, count))
 		return 0;
 
-	struct profile_node *node =
-		profile_add_stack(search->profile, profile_thread(search->profile, name.comm),
-				  query->recording, frames, count, length);
+	struct profile *profile = search->profile;
+	struct profile_node *node = profile_child(profile, profile_thread(profile, name.comm),
+						  names_text(&profile->names, NAME_NOTE, TASK_TAG(&name)));
 
+	node = profile_add_stack(profile, node, query->recording, frames, count, length);
 	if (!node)
 		return -ENOMEM;
 	return node->example && node->example->weight >= length ? 0

@@ -3,7 +3,7 @@
 
 #include "lib/analysis/profile.h"
 
-/* The waits of threads with one name and one stack. */
+/* The waits of threads with one name, one task_tag() and one stack. */
 struct wait_group {
 	const struct perf_sample *sample; /* of the longest */
 	uint64_t count, total, longest;
