@@ -71,8 +71,8 @@ json_t *call_record_json(const struct reading *reading, const char *function,
 			flags = array_with(flags, json_string(call_flag_names[i]));
 	return json_pack(
 		"{s:o, s:o, s:i, s:o, s:I, s:I, s:I, s:I, s:I, s:o}", "call", name ? text_json(name) : NULL,
-		"task", task_json(call_record_task(reading->recording, record, &task)), "cpu", record->id.cpu,
-		"start", time_json(reading, record->id.start), "duration",
+		"task", task_details_json(call_record_task(reading->recording, record, &task)), "cpu",
+		record->id.cpu, "start", time_json(reading, record->id.start), "duration",
 		(json_int_t)call_record_wall(record), "own", (json_int_t)call_record_own_time(record),
 		"off_cpu", (json_int_t)record->off_cpu, "interrupted", (json_int_t)record->interrupted,
 		"idle", (json_int_t)record->idle, "flags", flags);

@@ -117,5 +117,5 @@ static int check(struct reading *reading)
 
 int command_check(const struct cli *cli)
 {
-	return reading_run_without_stacks(cli, check);
+	return reading_run(cli, check);
 }

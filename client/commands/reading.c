@@ -92,14 +92,14 @@ static int choose_call(struct reading *reading)
 	return 0;
 }
 
-static int open_input(struct reading *reading, bool without_stacks)
+static int open_input(struct reading *reading, bool holds_samples)
 {
 	const struct cli *cli = reading->cli;
 	const struct reader_options options = {
 		.symfs = cli->symfs,
 		.decoder = cli->decoder,
 		.threads = cli->threads,
-		.counts_samples_only = without_stacks,
+		.holds_samples = holds_samples,
 		.keeps_recorder = cli->recorder,
 		.warn = cli_warn,
 		.progress = progress_report,
@@ -127,7 +127,7 @@ static void report_damage(const struct reader *reader)
 			 recording->damage_count - DAMAGE_LINES_MAX);
 }
 
-static int run(const struct cli *cli, bool without_stacks, int (*print)(struct reading *reading))
+static int run(const struct cli *cli, bool holds_samples, int (*print)(struct reading *reading))
 {
 	CLEANUP(reading_done) struct reading reading = {.cli = cli};
 
@@ -135,7 +135,7 @@ static int run(const struct cli *cli, bool without_stacks, int (*print)(struct r
 	progress_start();
 	pager_open(!cli->no_pager && !cli->output);
 
-	int status = open_input(&reading, without_stacks);
+	int status = open_input(&reading, holds_samples);
 
 	if (status >= 0 && cli->call.text)
 		status = choose_call(&reading);
@@ -167,7 +167,7 @@ int reading_run(const struct cli *cli, int (*print)(struct reading *reading))
 	return run(cli, false, print);
 }
 
-int reading_run_without_stacks(const struct cli *cli, int (*print)(struct reading *reading))
+int reading_run_with_samples(const struct cli *cli, int (*print)(struct reading *reading))
 {
 	return run(cli, true, print);
 }

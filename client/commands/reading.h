@@ -20,5 +20,5 @@ struct reading {
  * On a terminal, what is written to stdout goes through a pager, unless the command has an --output.
  */
 int reading_run(const struct cli *cli, int (*print)(struct reading *reading));
-/* For one that only counts the samples, or calls samples_sift(). */
-int reading_run_without_stacks(const struct cli *cli, int (*print)(struct reading *reading));
+/* For one that needs the samples of all CPUs at once. */
+int reading_run_with_samples(const struct cli *cli, int (*print)(struct reading *reading));

@@ -177,7 +177,7 @@ static bool read_snapshot(struct selftest *test, struct snapshot *snapshot,
 		cpu_mask_add(&test->reader.filter.cpus, test->report.order.cpus[0]);
 		cpu_mask_add(&test->reader.filter.cpus, test->report.order.cpus[1]);
 	}
-	return reading_run(&test->reader, reader) == EXIT_SUCCESS;
+	return reading_run_with_samples(&test->reader, reader) == EXIT_SUCCESS;
 }
 
 /* From the request to the last CPU's stop. */

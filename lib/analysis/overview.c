@@ -1,34 +1,33 @@
 #include "lib/analysis/overview.h"
 
-#include "lib/input/samples.h"
-
 struct sifting {
 	struct reader *reader;
 	const struct query *query;
-	struct hot_stacks *hot;
+	struct overview *overview;
 };
 
-static int look_at_samples(void *context, size_t cpu_index, uint64_t *since)
+static int look_at_samples(void *context, const struct recording_cpu *cpu)
 {
 	const struct sifting *sifting = context;
-	const struct query *query = sifting->query;
+	int r = trigger_state_see_cpu(&sifting->overview->state, cpu);
 
-	*since = MIN(*since, trigger_state_sampled_since(query, cpu_index));
-	if (!query_has_cpu_index(query, cpu_index))
-		return 0;
-	return hot_stacks_add_cpu(sifting->reader, query, &query->recording->cpus[cpu_index], sifting->hot);
+	if (r < 0 || !query_has_cpu(sifting->query, cpu->info->cpu))
+		return r;
+	return hot_stacks_add_cpu(sifting->reader, sifting->query, cpu, &sifting->overview->hot);
 }
 
 int overview_take(struct reader *reader, const struct query *query, struct overview *overview,
 		  struct error *error)
 {
-	int r = samples_sift(reader->recording, look_at_samples,
-			     &(struct sifting){reader, query, &overview->hot});
+	int r = trigger_state_begin(query, &overview->state);
 
+	if (r >= 0)
+		r = samples_sift(reader->recording, reader->unwinder, look_at_samples,
+				 &(struct sifting){reader, query, overview});
 	if (r >= 0)
 		r = hot_stacks_finish(reader, &overview->hot);
 	if (r >= 0)
-		r = trigger_state_find(reader, query, &overview->summary, &overview->state, error);
+		r = trigger_state_finish(reader, &overview->state, &overview->summary, error);
 	return r < 0 ? r : crash_path_find(reader, &overview->state, &overview->crash, error);
 }
 

@@ -47,16 +47,10 @@ struct profile_node *profile_add_stack(struct profile *profile, struct profile_n
 
 int profile_set_example(struct profile_node *node, const struct perf_sample *sample, uint64_t weight)
 {
-	size_t size = sample->chain_count * sizeof(*sample->chain);
-	struct profile_example *example = realloc(node->example, sizeof(*example) + size);
-
-	if (!example)
-		return -ENOMEM;
-	*example = (struct profile_example){sample_with_chain(sample, example->chain), weight};
-	if (size)
-		memcpy(example->chain, sample->chain, size);
-	node->example = example;
-	return 0;
+	free(node->example);
+	node->example = sample_copy(sample);
+	node->example_weight = weight;
+	return node->example ? 0 : -ENOMEM;
 }
 
 struct sampling {

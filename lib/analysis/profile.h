@@ -4,19 +4,13 @@
 #include "lib/analysis/names.h"
 #include "lib/analysis/reader.h"
 
-/* A copy of one sample, which stands for those that end at its node. */
-struct profile_example {
-	struct perf_sample sample;
-	uint64_t weight;
-	uint64_t chain[];
-};
-
 struct profile_node {
 	const struct name *name; /* NULL at the root, whose children are threads */
 	struct profile_node *parent, *child, *sibling;
 	uint64_t self, total;
-	uint64_t self_samples, samples;  /* how many make up those; 0 from a trace */
-	struct profile_example *example; /* may be NULL */
+	uint64_t self_samples, samples; /* how many make up those; 0 from a trace */
+	struct perf_sample *example;    /* a copy of one that ends here; may be NULL */
+	uint64_t example_weight;
 };
 
 /* All zeros is an empty profile. It must not be moved. */

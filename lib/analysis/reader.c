@@ -1,7 +1,6 @@
 #include "lib/analysis/reader.h"
 
 #include "lib/input/open.h"
-#include "lib/input/samples.h"
 #include <assert.h>
 #include <fcntl.h>
 
@@ -17,6 +16,7 @@ void reader_free(struct reader *reader)
 	if (!reader)
 		return;
 	calls_free(reader->calls);
+	unwinder_free(reader->unwinder);
 	symbolizer_free(reader->symbolizer);
 	debug_info_free(reader->debug);
 	recording_free(reader->recording);
@@ -64,7 +64,7 @@ int reader_open(const char *path, const struct reader_options *options, struct r
 		reader->options.warn = ignore_warning;
 
 	const struct recording_options input_options = {options->symfs, reader->options.warn,
-							options->threads, options->counts_samples_only};
+							options->threads, !options->holds_samples};
 	int r = recording_open_with(path, &input_options, &reader->recording, error);
 
 	if (r < 0)
@@ -78,6 +78,8 @@ int reader_open(const char *path, const struct reader_options *options, struct r
 		return incomplete;
 	if (r >= 0)
 		r = start_symbolizer(reader, error);
+	if (r >= 0 && !(reader->unwinder = unwinder_new(reader->recording)))
+		r = -ENOMEM;
 	if (r < 0)
 		return r;
 	*result = TAKE_PTR(reader);
@@ -146,7 +148,7 @@ static int open_calls(struct reader *reader, enum flow_detail detail, const stru
 		.index_size = detail == DETAIL_OUTLINE ? 0 : INDEX_SIZE,
 		.first_visitor = visitor,
 	};
-	int r = reader->options.counts_samples_only ? samples_sift(reader->recording, NULL, NULL) : 0;
+	int r = samples_sift(reader->recording, reader->unwinder, NULL, NULL);
 
 	if (r < 0)
 		return r;
@@ -182,14 +184,13 @@ int reader_visit_every_call(struct reader *reader, const struct call_visitor *vi
 }
 
 int reader_visit_cpus(struct reader *reader, const struct query *query, enum stream_kind kind,
-		      int (*visit)(void *context, const struct recording_cpu *cpu), void *context)
+		      samples_visitor *visit, void *context)
 {
 	int r = 0;
 
 	assert(query->recording == reader->recording);
-	assert(kind == STREAM_SAMPLES || kind == STREAM_WAITS);
 	for (size_t i = 0; i < reader->recording->manifest.cpu_count && r >= 0; i++)
 		if (query_has_cpu_index(query, i))
-			r = visit(context, &reader->recording->cpus[i]);
+			r = samples_visit(reader->recording, reader->unwinder, i, kind, visit, context);
 	return r;
 }

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "lib/calls/calls.h"
+#include "lib/input/samples.h"
 
 /* All zeros is a good choice. What it points to must outlive the reader. */
 struct reader_options {
 	const char *symfs; /* a root to search for debug files and perf's binaries, before "/" */
 	enum flow_decoder decoder;
-	unsigned threads;         /* 0: one for each CPU of this machine */
-	bool counts_samples_only; /* as in struct recording_options */
-	bool keeps_recorder;      /* its own calls after the trigger */
+	unsigned threads;    /* 0: one for each CPU of this machine */
+	bool holds_samples;  /* all in recording->cpus, not read again for each visit */
+	bool keeps_recorder; /* its own calls after the trigger */
 	/* Told, unescaped, of what could not be used. */
 	void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2);
 	/* Told how many bytes of trace a pass has decoded. */
@@ -24,6 +25,7 @@ struct reader {
 	struct recording *recording;
 	struct debug_info *debug;
 	struct symbolizer *symbolizer;
+	struct unwinder *unwinder;
 	struct calls *calls; /* with their index; NULL until a query needs them */
 };
 
@@ -57,6 +59,6 @@ int reader_visit_every_call(struct reader *reader, const struct call_visitor *vi
 /* A quicker first pass, which leaves no index and is the caller's to free. */
 int reader_outline_calls(struct reader *reader, struct calls **calls, struct error *error);
 
-/* Visits each of the query's CPUs with all of its samples, or its waits. They last until `visit` returns. */
+/* As samples_visit(), for each of the query's CPUs. Its time and its tasks are the visitor's to check. */
 int reader_visit_cpus(struct reader *reader, const struct query *query, enum stream_kind kind,
-		      int (*visit)(void *context, const struct recording_cpu *cpu), void *context);
+		      samples_visitor *visit, void *context);

@@ -288,24 +288,33 @@ static int choose_comms(const struct reader *reader, const char *list, struct ta
 	return r;
 }
 
-/* A perf.data file, or a journal that lost records, may know a task only by its switches or samples. */
-static bool knows_id(const struct recording *recording, int32_t id)
+static int fail_on_id(void *context, const struct recording_cpu *cpu)
 {
+	int32_t id = *(const int32_t *)context;
+
+	for (size_t i = 0; i < cpu->switch_count; i++)
+		if (cpu->switches[i].task.pid == id || cpu->switches[i].task.tid == id)
+			return -EEXIST;
+	for (size_t i = 0; i < cpu->sample_count; i++)
+		if (cpu->samples[i].origin.pid == id || cpu->samples[i].origin.tid == id)
+			return -EEXIST;
+	return 0;
+}
+
+/* Returns 1, 0, or a negative errno. */
+static int knows_id(struct reader *reader, int32_t id)
+{
+	const struct query all = query_all(reader->recording);
 	const struct journal_task *task;
 
-	for (size_t offset = 0; (task = next_task(recording, &offset));)
+	for (size_t offset = 0; (task = next_task(reader->recording, &offset));)
 		if (task->pid == id || task->tid == id)
-			return true;
-	for (const struct recording_cpu *cpu = recording->cpus;
-	     cpu < recording->cpus + recording->manifest.cpu_count; cpu++) {
-		for (size_t i = 0; i < cpu->switch_count; i++)
-			if (cpu->switches[i].task.pid == id || cpu->switches[i].task.tid == id)
-				return true;
-		for (size_t i = 0; i < cpu->sample_count; i++)
-			if (cpu->samples[i].origin.pid == id || cpu->samples[i].origin.tid == id)
-				return true;
-	}
-	return id == 0;
+			return 1;
+
+	/* Idle is in no journal. Nor is a task whose records were lost, which may still have run. */
+	int r = id ? reader_visit_cpus(reader, &all, STREAM_SAMPLES, fail_on_id, &id) : -EEXIST;
+
+	return r == -EEXIST ? 1 : r;
 }
 
 /* An id from a container's own log or `ps` is not the one that the host knows. */
@@ -330,20 +339,20 @@ static void warn_of_id(const struct reader *reader, int32_t id)
 	reader->options.warn("%s has no process or thread %d", reader->path, id);
 }
 
-int task_choice_make(const struct reader *reader, const struct task_wishes *wishes,
-		     struct task_choice *choice, struct error *error)
+int task_choice_make(struct reader *reader, const struct task_wishes *wishes, struct task_choice *choice,
+		     struct error *error)
 {
 	int r = 0;
 
 	choice->filter = (struct task_filter){.pids = wishes->pids, .pid_count = wishes->pid_count};
-	for (size_t i = 0; i < wishes->pid_count; i++)
-		if (!knows_id(reader->recording, wishes->pids[i]))
+	for (size_t i = 0; i < wishes->pid_count && r >= 0; i++)
+		if ((r = knows_id(reader, wishes->pids[i])) == 0)
 			warn_of_id(reader, wishes->pids[i]);
-	if (wishes->comms)
+	if (r >= 0 && wishes->comms)
 		r = choose_comms(reader, wishes->comms, choice, error);
 	if (r >= 0 && (wishes->cgroups || wishes->units || wishes->containers))
 		r = choose_cgroups(reader, wishes, choice, error);
-	return r;
+	return MIN(r, 0);
 }
 
 void task_choice_done(struct task_choice *choice)

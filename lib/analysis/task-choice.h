@@ -31,6 +31,6 @@ struct task_choice {
  * Warns, through the reader, of each name that nothing in the recording has, and suggests near ones. Fails if
  * a container is ambiguous, or if cgroups are asked of a recording without any.
  */
-int task_choice_make(const struct reader *reader, const struct task_wishes *wishes,
-		     struct task_choice *choice, struct error *error);
+int task_choice_make(struct reader *reader, const struct task_wishes *wishes, struct task_choice *choice,
+		     struct error *error);
 void task_choice_done(struct task_choice *choice);

@@ -5,21 +5,22 @@ static bool is_recorder(const struct recording *recording, struct task_id task)
 	return task.pid > 0 && task.pid == recording->manifest.recorder.pid;
 }
 
-static void find_sample(const struct query *query, const struct recording_cpu *cpu, uint64_t time,
-			struct sighting *sighting)
+static int find_sample(const struct query *query, const struct recording_cpu *cpu, uint64_t time,
+		       struct sighting *sighting)
 {
 	size_t count = cpu->sample_count;
 
 	while (count && cpu->samples[count - 1].origin.time > time)
 		count--;
-	if (count) {
-		sighting->sample = &cpu->samples[count - 1];
-		task_name_of_sample(query->recording, sighting->sample, &sighting->sampled_task);
-	}
+	if (!count)
+		return 0;
+	task_name_of_sample(query->recording, &cpu->samples[count - 1], &sighting->sampled_task);
+	sighting->sample = sample_copy(&cpu->samples[count - 1]);
+	return sighting->sample ? 0 : -ENOMEM;
 }
 
-static void find_displaced(const struct query *query, const struct recording_cpu *cpu,
-			   struct cpu_state *on_cpu)
+static int find_displaced(const struct query *query, const struct recording_cpu *cpu,
+			  struct cpu_state *on_cpu)
 {
 	const struct task_switch *run =
 		cpu->switches + recording_switch_at(cpu, query->recording->manifest.trigger.time);
@@ -28,23 +29,15 @@ static void find_displaced(const struct query *query, const struct recording_cpu
 		on_cpu->idle_between |= !run->task.tid;
 	if (run->task.tid <= 0 || is_recorder(query->recording, run->task) ||
 	    run + 1 == cpu->switches + cpu->switch_count)
-		return;
+		return 0;
 
 	on_cpu->ran = (struct time_span){run->in_time, run[1].out_time};
 	task_name_at(query->recording, run->task, on_cpu->ran.until, &on_cpu->before.task);
-	find_sample(query, cpu, on_cpu->ran.until, &on_cpu->before);
+	if (find_sample(query, cpu, on_cpu->ran.until, &on_cpu->before) < 0)
+		return -ENOMEM;
 	if (on_cpu->before.sampled_task.task.tid != run->task.tid)
-		on_cpu->before.sample = NULL;
-}
-
-uint64_t trigger_state_sampled_since(const struct query *query, size_t cpu_index)
-{
-	const struct recording_cpu *cpu = &query->recording->cpus[cpu_index];
-	uint64_t trigger = query->recording->manifest.trigger.time;
-	struct cpu_state on_cpu = {0};
-
-	find_displaced(query, cpu, &on_cpu);
-	return on_cpu.ran.until ? MIN(on_cpu.ran.until, trigger) : trigger;
+		free(TAKE_PTR(on_cpu->before.sample));
+	return 0;
 }
 
 static void find_task(const struct summary *summary, size_t index, struct cpu_state *on_cpu)
@@ -61,7 +54,6 @@ static void find_task(const struct summary *summary, size_t index, struct cpu_st
 	task_name_at(recording, task, trigger, &on_cpu->now.task);
 	if (position->state != POSITION_UNKNOWN && position->task.tid == task.tid)
 		on_cpu->position = position;
-	find_sample(summary->query, cpu, trigger, &on_cpu->now);
 	on_cpu->recorder = is_recorder(recording, task);
 	if (on_cpu->replayed_tid != task.tid)
 		on_cpu->now.stack.depth = 0;
@@ -119,26 +111,36 @@ static int replay(struct reader *reader, const struct flow_visitor *summarizer, 
 	return r;
 }
 
-int trigger_state_find(struct reader *reader, const struct query *query, struct summary *summary,
-		       struct trigger_state *state, struct error *error)
+int trigger_state_begin(const struct query *query, struct trigger_state *state)
 {
-	const struct recording *recording = query->recording;
-	size_t count = recording->manifest.cpu_count;
+	*state = (struct trigger_state){
+		.query = query,
+		.cpus = calloc(query->recording->manifest.cpu_count + 1, sizeof(*state->cpus))};
+	return state->cpus ? 0 : -ENOMEM;
+}
+
+int trigger_state_see_cpu(struct trigger_state *state, const struct recording_cpu *cpu)
+{
+	const struct manifest *manifest = &state->query->recording->manifest;
+	struct cpu_state *on_cpu = &state->cpus[cpu->info - manifest->cpus];
+	/* Whoever the switches say runs now: only the trace can tell for sure where the recorder ran. */
+	int r = find_displaced(state->query, cpu, on_cpu);
+
+	return r < 0 ? r : find_sample(state->query, cpu, manifest->trigger.time, &on_cpu->now);
+}
+
+int trigger_state_finish(struct reader *reader, struct trigger_state *state, struct summary *summary,
+			 struct error *error)
+{
 	struct flow_visitor summarizer;
+	int r = summary_begin(state->query, summary, &summarizer);
 
-	*state = (struct trigger_state){.query = query, .cpus = calloc(count + 1, sizeof(*state->cpus))};
-
-	int r = state->cpus ? summary_begin(query, summary, &summarizer) : -ENOMEM;
-
+	if (r >= 0 && recording_has_trace(reader->recording))
+		r = replay(reader, &summarizer, state, error);
 	if (r < 0)
 		return r;
-	/* For every CPU, since only the trace can tell for sure where the recorder ran. */
-	for (size_t i = 0; i < count; i++)
-		find_displaced(query, &recording->cpus[i], &state->cpus[i]);
-	if (recording_has_trace(query->recording) && (r = replay(reader, &summarizer, state, error)) < 0)
-		return r;
 	summary_end(summary);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < reader->recording->manifest.cpu_count; i++)
 		find_task(summary, i, &state->cpus[i]);
 	return 0;
 }
@@ -146,6 +148,8 @@ int trigger_state_find(struct reader *reader, const struct query *query, struct 
 void trigger_state_done(struct trigger_state *state)
 {
 	for (size_t i = 0; state->cpus && i < state->query->recording->manifest.cpu_count; i++) {
+		free(state->cpus[i].now.sample);
+		free(state->cpus[i].before.sample);
 		free(state->cpus[i].now.stack.calls);
 		free(state->cpus[i].before.stack.calls);
 	}

@@ -8,7 +8,7 @@
 struct sighting {
 	struct task_name task;
 	struct call_copies stack;
-	const struct perf_sample *sample; /* the last one before; may be NULL */
+	struct perf_sample *sample; /* a copy of the last one before; may be NULL */
 	struct task_name sampled_task;
 };
 
@@ -31,9 +31,11 @@ struct trigger_state {
 	struct cpu_state *cpus; /* by index in the recording */
 };
 
-/* Of the samples before this time, the state needs only the last. */
-uint64_t trigger_state_sampled_since(const struct query *query, size_t cpu_index);
-/* Takes the summary in the same pass. Both need their _done() after a failure too. */
-int trigger_state_find(struct reader *reader, const struct query *query, struct summary *summary,
-		       struct trigger_state *state, struct error *error);
+/* In three steps, so that others can share its passes. trigger_state_done() is needed after a failure too. */
+int trigger_state_begin(const struct query *query, struct trigger_state *state);
+/* For every CPU, with all of its samples. */
+int trigger_state_see_cpu(struct trigger_state *state, const struct recording_cpu *cpu);
+/* Takes the summary in the same pass over the trace. */
+int trigger_state_finish(struct reader *reader, struct trigger_state *state, struct summary *summary,
+			 struct error *error);
 void trigger_state_done(struct trigger_state *state);

@@ -8,7 +8,7 @@ struct recording_options {
 	const char *symfs;
 	void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2);
 	unsigned threads;         /* 0: one for each CPU of this machine */
-	bool counts_samples_only; /* stacks are dropped until samples_sift(), which saves much memory */
+	bool counts_samples_only; /* samples_visit() reads stacks when needed, which saves much memory */
 };
 
 /* A snapshot, or a perf.data file or directory. Succeeds if anything in it can be used. */

@@ -3,7 +3,6 @@
 #include <assert.h>
 
 #include "lib/trace/format.h"
-#include "lib/unwind/unwind.h"
 
 static int compare_samples(const void *a, const void *b)
 {
@@ -48,14 +47,17 @@ static void keep_from(struct recording_cpu *cpu, size_t index)
 	cpu->sample_count = kept;
 }
 
-void samples_drop_stacks(struct recording_cpu *cpu)
+int samples_drop_stacks(struct recording_cpu *cpu)
 {
 	keep_from(cpu, saturating_sub(cpu->sample_count, 1));
 	for (size_t i = 0; i < cpu->sample_count; i++)
 		cpu->samples[i] = (struct perf_sample){.origin = cpu->samples[i].origin};
+	for (size_t i = 0; i < cpu->wait_count; i++)
+		if (buffer_append(&cpu->wait_times, &cpu->waits[i].origin.time, sizeof(uint64_t)) < 0)
+			return -ENOMEM;
 	cpu->wait_count = 0;
 	free(TAKE_PTR(cpu->waits));
-	blob_free(TAKE_PTR(cpu->wait_records));
+	return 0;
 }
 
 static int keep_since(struct recording_cpu *cpu, uint64_t since)
@@ -74,34 +76,103 @@ static int keep_since(struct recording_cpu *cpu, uint64_t since)
 	return r;
 }
 
-static int read_again(struct recording *recording, struct recording_cpu *cpu, struct unwinder *unwinder)
+/* Only the switch records, which are gone, could tell a wait from a preemption. */
+static void keep_known_waits(struct recording_cpu *cpu)
 {
-	const struct record_run run = {.layout = &recording->manifest.layouts[STREAM_SAMPLES],
-				       .records = cpu->sample_records->data,
-				       .size = cpu->dropped_size};
+	const uint64_t *times = (const void *)cpu->wait_times.data;
+	size_t kept = 0;
 
-	samples_done(cpu);
-	return samples_read(cpu, STREAM_SAMPLES, &run) < 0 ? -ENOMEM : unwind_cpu(unwinder, cpu);
+	for (size_t i = 0; i < cpu->wait_count && kept < cpu->wait_times.size / sizeof(*times); i++)
+		if (cpu->waits[i].origin.time == times[kept])
+			cpu->waits[kept++] = cpu->waits[i];
+	cpu->wait_count = kept;
 }
 
-int samples_sift(struct recording *recording, int (*look)(void *context, size_t cpu_index, uint64_t *since),
+/* A copy of a CPU that owns its samples or its waits, and holds their records in memory. */
+struct reread {
+	struct recording_cpu cpu;
+	struct blob *loaded;
+	size_t size;
+};
+
+static void reread_done(struct reread *again)
+{
+	samples_done(&again->cpu);
+	if (again->loaded)
+		blob_unload(again->loaded, 0, again->size);
+}
+
+static size_t dropped_size(const struct recording_cpu *cpu, enum stream_kind kind)
+{
+	assert(kind == STREAM_SAMPLES || kind == STREAM_WAITS);
+	return kind == STREAM_WAITS ? cpu->dropped_wait_size : cpu->dropped_size;
+}
+
+static int read_again(const struct recording *recording, struct unwinder *unwinder,
+		      const struct recording_cpu *cpu, enum stream_kind kind, struct reread *again)
+{
+	struct blob *records = kind == STREAM_WAITS ? cpu->wait_records : cpu->sample_records;
+	const struct record_run run = {.layout = &recording->manifest.layouts[kind],
+				       .records = records->data,
+				       .size = dropped_size(cpu, kind)};
+	int r = blob_load(records, 0, run.size);
+
+	if (r < 0)
+		return r;
+	*again = (struct reread){*cpu, records, run.size};
+	again->cpu.samples = NULL;
+	again->cpu.sample_count = again->cpu.samples_left_out = 0;
+	again->cpu.own_chains = (struct buffer){0};
+	if (samples_read(&again->cpu, kind, &run) < 0)
+		return -ENOMEM;
+	keep_known_waits(&again->cpu);
+	return unwind_cpu(unwinder, &again->cpu);
+}
+
+int samples_visit(struct recording *recording, struct unwinder *unwinder, size_t cpu_index,
+		  enum stream_kind kind, samples_visitor *visit, void *context)
+{
+	const struct recording_cpu *cpu = &recording->cpus[cpu_index];
+	CLEANUP(reread_done) struct reread again = {0};
+
+	assert(cpu_index < recording->manifest.cpu_count);
+	if (!dropped_size(cpu, kind))
+		return visit(context, cpu);
+
+	int r = read_again(recording, unwinder, cpu, kind, &again);
+
+	return r < 0 ? r : visit(context, &again.cpu);
+}
+
+static int sift_cpu(struct recording *recording, struct unwinder *unwinder, struct recording_cpu *cpu,
+		    samples_visitor *visit, void *context)
+{
+	CLEANUP(reread_done) struct reread again = {0};
+	int r = read_again(recording, unwinder, cpu, STREAM_SAMPLES, &again);
+
+	if (r >= 0 && visit)
+		r = visit(context, &again.cpu);
+	if (r >= 0)
+		r = keep_since(&again.cpu, trace_start_time(recording, cpu));
+	if (r < 0)
+		return r;
+	samples_done(cpu);
+	*cpu = again.cpu;
+	again.cpu = (struct recording_cpu){0};
+	return 0;
+}
+
+int samples_sift(struct recording *recording, struct unwinder *unwinder, samples_visitor *visit,
 		 void *context)
 {
-	CLEANUP(unwinder_freep) struct unwinder *unwinder = unwinder_new(recording);
-	int r = unwinder ? 0 : -ENOMEM;
+	int r = 0;
 
 	for (size_t i = 0; i < recording->manifest.cpu_count && r >= 0; i++) {
-		struct recording_cpu *cpu = &recording->cpus[i];
-		uint64_t since = cpu->dropped_size ? trace_start_time(recording, cpu) : 0;
-
-		if (cpu->dropped_size && (r = blob_load(cpu->sample_records, 0, cpu->dropped_size)) >= 0)
-			r = read_again(recording, cpu, unwinder);
-		if (r >= 0 && look)
-			r = look(context, i, &since);
-		if (r >= 0 && cpu->dropped_size && (r = keep_since(cpu, since)) >= 0) {
-			cpu->dropped_size = 0;
-			blob_free(TAKE_PTR(cpu->sample_records));
-		}
+		if (recording->cpus[i].dropped_size && !recording->samples_sifted)
+			r = sift_cpu(recording, unwinder, &recording->cpus[i], visit, context);
+		else if (visit)
+			r = samples_visit(recording, unwinder, i, STREAM_SAMPLES, visit, context);
 	}
+	recording->samples_sifted |= r >= 0;
 	return r;
 }

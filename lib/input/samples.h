@@ -3,16 +3,22 @@
 
 #include "lib/input/switches.h"
 #include "lib/model/samples.h"
+#include "lib/unwind/unwind.h"
 
 /* Fills the samples or the waits, which are empty. Returns how many records were malformed, or -ENOMEM. */
 ssize_t samples_read(struct recording_cpu *cpu, enum stream_kind kind, const struct record_run *run);
-/* Keeps when and in which task the first sample and the last were taken, and no wait. */
-void samples_drop_stacks(struct recording_cpu *cpu);
+/* Keeps when and in which task the first sample and the last were taken, and when the waits began. */
+int samples_drop_stacks(struct recording_cpu *cpu);
 
+/* Returns 0, or a negative errno to stop. The CPU may be a copy, which lasts only until it returns. */
+typedef int samples_visitor(void *context, const struct recording_cpu *cpu);
+
+/* Shows a CPU with all of its samples, or of its waits, and reads them again if they were dropped. */
+int samples_visit(struct recording *recording, struct unwinder *unwinder, size_t cpu_index,
+		  enum stream_kind kind, samples_visitor *visit, void *context);
 /*
- * `look` sees each CPU in turn with all of its samples, and may lower *since, which starts where the CPU's
- * trace does. If the recording had dropped their stacks, those from that time on, the one before it, and the
- * first are then kept. Returns 0, or what failed.
+ * Gives each CPU back the samples that a replay of its trace needs: those from where that starts, the one
+ * before, and the first. It does so once. `visit` may be NULL; it sees all of every CPU's, on each call.
  */
-int samples_sift(struct recording *recording, int (*look)(void *context, size_t cpu_index, uint64_t *since),
+int samples_sift(struct recording *recording, struct unwinder *unwinder, samples_visitor *visit,
 		 void *context);

@@ -58,12 +58,24 @@ static int read_samples(struct recording *recording, struct recording_cpu *cpu, 
 	return malformed > 0 ? note_stream(recording, cpu, kind, "has a malformed sample") : (int)malformed;
 }
 
-static void drop_stacks(struct recording_cpu *cpu, const struct record_run *samples)
+/* Undoes load_records(). */
+static void unload_records(struct blob *blob, const struct record_run *run)
 {
-	samples_drop_stacks(cpu);
-	cpu->dropped_size = samples->size;
-	for (size_t at = 0; at < samples->loaded; at += ARCHIVE_FRAME_SIZE)
-		blob_unload(cpu->sample_records, at, MIN(samples->loaded - at, ARCHIVE_FRAME_SIZE));
+	for (size_t at = 0; at < run->loaded; at += ARCHIVE_FRAME_SIZE)
+		blob_unload(blob, at, MIN(run->loaded - at, ARCHIVE_FRAME_SIZE));
+}
+
+static int drop_stacks(struct recording_cpu *cpu, const struct record_run runs[static STREAM_KINDS])
+{
+	int r = samples_drop_stacks(cpu);
+
+	if (r < 0)
+		return r;
+	cpu->dropped_size = runs[STREAM_SAMPLES].size;
+	cpu->dropped_wait_size = runs[STREAM_WAITS].size;
+	unload_records(cpu->sample_records, &runs[STREAM_SAMPLES]);
+	unload_records(cpu->wait_records, &runs[STREAM_WAITS]);
+	return 0;
 }
 
 int recording_add_streams(struct recording *recording, size_t cpu_index,
@@ -104,7 +116,7 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 		r = buffer_append(&cpu->aux_records, runs[STREAM_EVENTS].records, runs[STREAM_EVENTS].size);
 	/* CoreSight's decoder goes by the samples to tell which process ran. */
 	if (r >= 0 && recording->counts_samples_only && recording->manifest.trace_format != TRACE_CORESIGHT)
-		drop_stacks(cpu, &runs[STREAM_SAMPLES]);
+		r = drop_stacks(cpu, runs);
 	return r;
 }
 

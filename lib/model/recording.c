@@ -147,6 +147,7 @@ static void cpu_done(struct recording_cpu *cpu)
 	blob_free(cpu->sample_records);
 	blob_free(cpu->wait_records);
 	buffer_done(&cpu->aux_records);
+	buffer_done(&cpu->wait_times);
 	free(cpu->fragments);
 	free(cpu->breaks);
 	free(cpu->switches);

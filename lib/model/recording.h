@@ -54,9 +54,11 @@ struct recording_cpu {
 	size_t sample_count;
 	struct cycle_count counted;
 	size_t samples_left_out;   /* after the first, if not all are kept */
-	size_t dropped_size;       /* of the records that samples_sift() can read again */
+	size_t dropped_size;       /* of the records that samples_visit() reads again */
 	struct perf_sample *waits; /* likewise: the stacks of tasks that went to sleep */
 	size_t wait_count;
+	size_t dropped_wait_size; /* likewise */
+	struct buffer wait_times; /* of the waits among those records; the others are preemptions */
 	struct blob *sample_records, *wait_records; /* what they point into */
 	struct buffer own_chains;                   /* and pointers to the chains that unwinding made */
 };
@@ -85,7 +87,7 @@ struct recording {
 	pthread_mutex_t damage_lock; /* no other lock is taken under it */
 	struct shortage shortage;
 	_Atomic unsigned demangle_timeouts;
-	bool journal_damaged, counts_samples_only;
+	bool journal_damaged, counts_samples_only, samples_sifted;
 	bool dated_late; /* the flow has the time at which its sink stopped, not that at which it ran */
 	enum sample_unit sample_unit;
 	struct recording_input *input;

@@ -38,3 +38,14 @@ struct perf_sample sample_with_chain(const struct perf_sample *sample, const uin
 				    .chain = chain,
 				    .chain_count = sample->chain_count};
 }
+
+struct perf_sample *sample_copy(const struct perf_sample *sample)
+{
+	size_t size = sample->chain_count * sizeof(*sample->chain);
+	struct perf_sample *copy = malloc(sizeof(*copy) + size);
+
+	if (!copy)
+		return NULL;
+	*copy = sample_with_chain(sample, size ? memcpy(copy + 1, sample->chain, size) : NULL);
+	return copy;
+}

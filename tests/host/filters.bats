@@ -92,6 +92,8 @@ remarks() {
 	[[ $output == *"before it  server/7 [web.service] until"* && $output == *"worker/20 [abc100000000]  "* ]]
 	lookback show file.lbk --json | jq -e '.cpus[1].task | .pid == 20 and .ns_pid == 1 and .ns_tid == 1 and
 		(.container | test("^abc10{60}$")) and .unit == "docker-\(.container).scope" and .cgroup == "/system.slice/\(.unit)"'
+	lookback tree file.lbk | grep -Fx 'server/7 [web.service]  first on cpu0'
+	lookback tree file.lbk --json --unit web | jq -se 'map(select(.type == "thread").task.unit) == ["web.service"]'
 	run -0 lookback timeline file.lbk
 	grep -x 'A worker x2  *500 us .*cpu2 \[abc100000000\]' <<<"$output"
 	grep -x '. worker/21  *100 us .*cpu2 \[abc200000000\]' <<<"$output"

@@ -115,6 +115,9 @@ check_PROGRAMS += tests/unit/test-limits
 tests_unit_test_limits_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-cgroup-path
 tests_unit_test_cgroup_path_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-reader
+tests_unit_test_reader_CPPFLAGS = $(AM_CPPFLAGS) -DTEST_DATA='"$(abs_top_srcdir)/tests/data"'
+tests_unit_test_reader_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-terminal
 tests_unit_test_terminal_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime
 tests_unit_test_terminal_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)

@@ -175,11 +175,17 @@ TEST(tree_filters_shorten_no_stack_and_hide_no_gap)
 }
 
 #define TASK "\"task\":{\"pid\":130,\"tid\":130,\"comm\":\"sample-program\"},"
+#define TASK_DETAILS                                                                                         \
+	"\"task\":{\"pid\":130,\"tid\":130,\"comm\":\"sample-program\",\"cgroup\":null,\"unit\":null,"       \
+	"\"container\":null,\"ns_pid\":null,\"ns_tid\":null},"
 
 TEST(tree_json_has_an_object_a_line)
 {
 	static const char *const lines[] = {
-		"{\"type\":\"thread\"," TASK "\"callers_unknown\":true}\n",
+		"{\"type\":\"thread\",\"task\":{\"pid\":130,\"tid\":130,\"comm\":\"sample-program\","
+		"\"cgroup\":null,"
+		"\"unit\":null,\"container\":null,\"ns_pid\":null,\"ns_tid\":null},\"callers_unknown\":true}"
+		"\n",
 		"{\"type\":\"call\"," TASK "\"cpu\":1,\"depth\":0,\"start\":-10000000,\"duration\":1205000,"
 		"\"function\":\"main\",\"kind\":\"function\",\"event\":null,\"off_cpu\":1000000,"
 		"\"interrupted\":40000,\"idle\":0,\"flags\":[\"entered-before\",\"unfinished\"]}\n",
@@ -482,7 +488,7 @@ TEST(calls_are_numbered_before_any_filter)
 			    "    -9990.000        27.000    1  sample-program/130  serve@2\n" THIRD_CALL);
 	assert_string_equal(RUN(0, "calls", "serve", "--list", "--last", "9950us"), LIST_HEAD THIRD_CALL);
 	assert_non_null(startswith(RUN(0, "calls", "serve", "--list", "--json", "--last", "9950us"),
-				   "{\"call\":\"serve@3\"," TASK
+				   "{\"call\":\"serve@3\"," TASK_DETAILS
 				   "\"cpu\":0,\"start\":-9963000,\"duration\":20000,"));
 	assert_string_equal(RUN(1, "calls", "before", "--list", "--call", "serve@2"),
 			    "lookback: before ran, but no call of it passes the filters\n");

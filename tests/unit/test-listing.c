@@ -241,9 +241,10 @@ TEST(samples_come_cpu_after_cpu_or_by_time)
 						  {{.origin.time = 2}, {.origin.time = 3}}};
 	struct cpu_info infos[ARRAY_SIZE(samples)];
 	struct recording_cpu cpus[ARRAY_SIZE(samples)];
-	const struct recording recording = {.manifest = {.cpus = infos, .cpu_count = ARRAY_SIZE(infos)},
-					    .cpus = cpus};
+	struct recording recording = {.manifest = {.cpus = infos, .cpu_count = ARRAY_SIZE(infos)},
+				      .cpus = cpus};
 	struct query query = query_all(&recording);
+	struct reader reader = {.recording = &recording};
 	char by_cpu[64] = "", by_time[64] = "";
 
 	for (size_t i = 0; i < ARRAY_SIZE(samples); i++) {
@@ -251,8 +252,10 @@ TEST(samples_come_cpu_after_cpu_or_by_time)
 		cpus[i] = (struct recording_cpu){.info = &infos[i], .samples = samples[i], .sample_count = 2};
 	}
 	query.from = 2;
-	assert_int_equal(list_samples(&query, false, &(struct sample_visitor){by_cpu, note_sample}), 0);
-	assert_int_equal(list_samples(&query, true, &(struct sample_visitor){by_time, note_sample}), 0);
+	assert_int_equal(list_samples(&reader, &query, false, &(struct sample_visitor){by_cpu, note_sample}),
+			 0);
+	assert_int_equal(list_samples(&reader, &query, true, &(struct sample_visitor){by_time, note_sample}),
+			 0);
 	assert_string_equal(by_cpu, " 0:4 0:9 1:4 2:7 2:8 3:2 3:3");
 	assert_string_equal(by_time, " 3:2 3:3 0:4 1:4 2:7 2:8 0:9");
 }

@@ -76,7 +76,7 @@ static json_t *cause_json(const struct studied_call *studied, const struct cause
 		path_json(path_between(profile, 0, interrupt ? node->parent : cause->node)), "mostly_in",
 		cause->inner == cause->node ? json_array()
 					    : path_json(path_between(profile, cause->node, cause->inner)),
-		"by", rival ? task_json(rival) : json_null(), "count", (json_int_t)cause->count,
+		"by", rival ? task_details_json(rival) : json_null(), "count", (json_int_t)cause->count,
 		"median_count", (json_int_t)cause->usual_count, "places", (json_int_t)cause->places);
 }
 

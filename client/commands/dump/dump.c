@@ -63,6 +63,6 @@ int command_dump(const struct cli *cli)
 		return cli_usage_error(cli, "--call does not go with --packets or --by-time");
 	if (!cli->call.text && (cli->syscalls || cli->recorder))
 		return cli_usage_error(cli, "%s needs --call", cli->syscalls ? "--syscalls" : "--recorder");
-	return cli->listing == LISTING_SAMPLES ? reading_run(cli, dump)
-					       : reading_run_without_stacks(cli, dump);
+	return cli->listing == LISTING_SAMPLES && cli->by_time ? reading_run_with_samples(cli, dump)
+							       : reading_run(cli, dump);
 }

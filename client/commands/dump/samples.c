@@ -74,7 +74,7 @@ int dump_samples(struct reading *reading)
 	CLEANUP(buffer_done) struct buffer text = {0};
 	CLEANUP(line_writer_done)
 	struct line_writer writer = {reading, reading->reader->symbolizer, "sample", .out = &text};
-	int r = list_samples(&reading->query, reading->cli->by_time,
+	int r = list_samples(reading->reader, &reading->query, reading->cli->by_time,
 			     &(struct sample_visitor){&writer, reading->cli->json ? print_json : print_text});
 
 	return r ?: lines_print(&writer, true);

@@ -184,5 +184,5 @@ static int show(struct reading *reading)
 
 int command_show(const struct cli *cli)
 {
-	return reading_run_without_stacks(cli, show);
+	return reading_run(cli, show);
 }

@@ -2,7 +2,6 @@
 #include "client/commands/sampled.h"
 #include "client/commands/tree/print.h"
 #include "client/heap.h"
-#include "lib/input/samples.h"
 
 static int print_traced(struct reading *reading)
 {
@@ -26,12 +25,6 @@ static int print_traced(struct reading *reading)
 	return tree_print(reading, tree->sections, tree->count);
 }
 
-static int keep_all(void *context UNUSED, size_t cpu_index UNUSED, uint64_t *since)
-{
-	*since = 0;
-	return 0;
-}
-
 static int print_tree(struct reading *reading)
 {
 	const struct cli *cli = reading->cli;
@@ -42,10 +35,7 @@ static int print_tree(struct reading *reading)
 		return call_view_need_trace(reading, cli->min_duration ? "--min"
 						     : cli->only_user  ? "--user"
 								       : "--kernel");
-
-	int r = samples_sift(reading->recording, keep_all, NULL);
-
-	return r < 0 ? r : sampled_tree(reading);
+	return sampled_tree(reading);
 }
 
 int command_tree(const struct cli *cli)
@@ -54,5 +44,5 @@ int command_tree(const struct cli *cli)
 		return cli_usage_error(cli, "--user does not go with --kernel");
 	if (cli->syscalls && !cli->call.text)
 		return cli_usage_error(cli, "--syscalls needs --call");
-	return reading_run_without_stacks(cli, print_tree);
+	return reading_run(cli, print_tree);
 }

@@ -85,7 +85,8 @@ int tree_json_begin(struct tree_json *printer, const struct tree_section *sectio
 		return -ENOMEM;
 	if (!section->name)
 		return 0;
-	return output_json(json_pack("{s:s, s:O, s:b}", "type", "thread", "task", task, "callers_unknown",
+	return output_json(json_pack("{s:s, s:o, s:b}", "type", "thread", "task",
+				     task_details_json(section->name), "callers_unknown",
 				     section->callers_unknown),
 			   true);
 }

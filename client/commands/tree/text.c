@@ -160,7 +160,8 @@ int tree_format_text(const struct reading *reading, const struct tree_piece *pie
 void tree_print_heading(const struct tree_section *section, int cpu)
 {
 	if (section->name)
-		terminal_line("%s%s%s  first on cpu%d", STYLED(STYLE_BOLD, section->name->text), cpu);
+		terminal_line("%s%s%s%s  first on cpu%d", STYLED(STYLE_BOLD, section->name->text),
+			      TASK_TAG(section->name), cpu);
 	else
 		terminal_line("%s%s%s", STYLED(STYLE_BOLD, "gaps outside these threads"));
 	terminal_line("%*s%*s%s", START_COLUMNS, "start us", DURATION_COLUMNS, "duration us",

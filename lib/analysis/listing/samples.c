@@ -1,14 +1,10 @@
 #include "lib/analysis/listing/samples.h"
 
+#include <assert.h>
+
 #include "common/base/time-queue.h"
 
-/* Where all have one time, the queue gives one CPU after the other. */
-static uint64_t rank_of(const struct perf_sample *sample, bool by_time)
-{
-	return by_time ? sample->origin.time : 0;
-}
-
-int list_samples(const struct query *query, bool by_time, const struct sample_visitor *visitor)
+static int merge_by_time(const struct query *query, const struct sample_visitor *visitor)
 {
 	const struct recording *recording = query->recording;
 	CLEANUP(freep) size_t *passed = calloc(recording->manifest.cpu_count + 1, sizeof(*passed));
@@ -17,7 +13,7 @@ int list_samples(const struct query *query, bool by_time, const struct sample_vi
 
 	for (size_t i = 0; r >= 0 && i < recording->manifest.cpu_count; i++)
 		if (query_has_cpu_index(query, i) && recording->cpus[i].sample_count)
-			r = time_queue_add(&queue, i, rank_of(recording->cpus[i].samples, by_time));
+			r = time_queue_add(&queue, i, recording->cpus[i].samples->origin.time);
 	while (r >= 0 && queue.count) {
 		size_t cpu_index = queue.items->row;
 		const struct recording_cpu *cpu = &recording->cpus[cpu_index];
@@ -27,9 +23,36 @@ int list_samples(const struct query *query, bool by_time, const struct sample_vi
 		if (query_has_sample(query, sample, &task))
 			r = visitor->visit(visitor->context, cpu->info->cpu, sample, &task);
 		if (passed[cpu_index] < cpu->sample_count)
-			time_queue_advance(&queue, rank_of(sample + 1, by_time));
+			time_queue_advance(&queue, sample[1].origin.time);
 		else
 			time_queue_remove_first(&queue);
 	}
 	return r;
+}
+
+struct listing {
+	const struct query *query;
+	const struct sample_visitor *visitor;
+};
+
+static int list_cpu(void *context, const struct recording_cpu *cpu)
+{
+	const struct listing *listing = context;
+	struct task_name task;
+	int r = 0;
+
+	for (size_t i = 0; i < cpu->sample_count && r >= 0; i++)
+		if (query_has_sample(listing->query, &cpu->samples[i], &task))
+			r = listing->visitor->visit(listing->visitor->context, cpu->info->cpu,
+						    &cpu->samples[i], &task);
+	return r;
+}
+
+int list_samples(struct reader *reader, const struct query *query, bool by_time,
+		 const struct sample_visitor *visitor)
+{
+	assert(!by_time || !reader->recording->counts_samples_only);
+	if (by_time)
+		return merge_by_time(query, visitor);
+	return reader_visit_cpus(reader, query, STREAM_SAMPLES, list_cpu, &(struct listing){query, visitor});
 }

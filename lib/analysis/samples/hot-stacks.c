@@ -58,7 +58,7 @@ int hot_stacks_add_cpu(struct reader *reader, const struct query *query, const s
 
 static int add_stack(struct reader *reader, struct hot_stacks *hot, const struct profile_node *node)
 {
-	struct hot_stack stack = {&node->example->sample, node->self_samples, node->self, NULL};
+	struct hot_stack stack = {node->example, node->self_samples, node->self, NULL};
 	struct frame frames[FRAMES_MAX];
 	char text[STACK_TEXT_MAX];
 	size_t count = sound_frames(reader->symbolizer, stack.sample, frames);

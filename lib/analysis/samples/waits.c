@@ -127,8 +127,8 @@ static int add_wait(const struct search *search, const struct perf_sample *sampl
 	node = profile_add_stack(profile, node, query->recording, frames, count, length);
 	if (!node)
 		return -ENOMEM;
-	return node->example && node->example->weight >= length ? 0
-								: profile_set_example(node, sample, length);
+	return node->example && node->example_weight >= length ? 0
+							       : profile_set_example(node, sample, length);
 }
 
 static int add_cpu(void *context, const struct recording_cpu *cpu)
@@ -148,11 +148,11 @@ static int list_groups(const struct search *search, struct waits *waits)
 		if (ARRAY_RESERVE(waits->groups, waits->capacity, waits->count + 1) < 0)
 			return -ENOMEM;
 		waits->groups[waits->count++] = (struct wait_group){
-			.sample = &node->example->sample,
+			.sample = node->example,
 			.count = node->self_samples,
 			.total = node->self,
-			.longest = node->example->weight,
-			.ongoing = woken_at(search, &node->example->sample) > search->end,
+			.longest = node->example_weight,
+			.ongoing = woken_at(search, node->example) > search->end,
 		};
 	}
 	if (waits->count)

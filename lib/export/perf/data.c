@@ -162,8 +162,9 @@ static void put_trace_info(struct record_writer *writer, const struct manifest *
 	record_end(writer, NULL);
 }
 
-static void put_cpu(struct perf_export *export, const struct recording_cpu *cpu)
+static int put_cpu(void *context, const struct recording_cpu *cpu)
 {
+	struct perf_export *export = context;
 	size_t first = recording_switch_at(cpu, export->start);
 	int number = cpu->info->cpu;
 
@@ -179,6 +180,7 @@ static void put_cpu(struct perf_export *export, const struct recording_cpu *cpu)
 		sample.chain_count = MIN(sample.chain_count - sample_is_cut(&sample), CHAIN_MAX);
 		record_sample(&export->sideband, EVENT_ID_SAMPLES, number, &sample);
 	}
+	return 0;
 }
 
 static int put_buffer(struct data_file *file, size_t cpu_index, size_t info_size, size_t start, size_t end)
@@ -304,7 +306,9 @@ int perf_export_data(struct perf_export *export)
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
 		if (!query_has_cpu_index(export->query, i))
 			continue;
-		put_cpu(export, &recording->cpus[i]);
+		r = samples_visit(export->recording, export->unwinder, i, STREAM_SAMPLES, put_cpu, export);
+		if (r < 0)
+			return r;
 		has_trace |= export->traces[i].count > 0;
 		has_samples |= recording->cpus[i].sample_count > 0;
 	}

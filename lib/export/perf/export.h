@@ -13,6 +13,7 @@ enum { EVENT_ID_SIDEBAND = 1, EVENT_ID_TRACE, EVENT_ID_SAMPLES };
 
 struct perf_export {
 	struct recording *recording;
+	struct unwinder *unwinder;
 	const struct query *query; /* of which only the CPUs count */
 	struct pt_pieces *traces;  /* by the same index */
 	uint64_t start;            /* of the oldest trace or sample */

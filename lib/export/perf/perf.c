@@ -90,6 +90,7 @@ static void export_done(struct perf_export *export)
 		pt_pieces_done(&export->traces[i]);
 	free(export->traces);
 	buffer_done(&export->records);
+	unwinder_free(export->unwinder);
 	closep(&export->folder);
 }
 
@@ -130,6 +131,9 @@ static int fill_folder(struct recording *recording, const struct query *query, b
 	export.folder = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (export.folder < 0)
 		return negative_errno();
+	export.unwinder = unwinder_new(recording);
+	if (!export.unwinder)
+		return -ENOMEM;
 	if ((r = read_traces(&export, with_trace)) < 0 || (r = perf_export_kernel(&export)) < 0 ||
 	    (r = perf_export_tasks(&export)) < 0)
 		return r;

@@ -173,21 +173,26 @@ static int put_task(struct task_export *t, struct task_id task)
 	return r;
 }
 
+static int put_tasks_of_cpu(void *context, const struct recording_cpu *cpu)
+{
+	struct task_export *t = context;
+	int r = 0;
+
+	for (size_t i = recording_switch_at(cpu, t->export->start); i < cpu->switch_count && r >= 0; i++)
+		r = put_task(t, cpu->switches[i].task);
+	for (size_t i = 0; i < cpu->sample_count && r >= 0; i++)
+		r = put_task(t, (struct task_id){cpu->samples[i].origin.pid, cpu->samples[i].origin.tid});
+	return r;
+}
+
 int perf_export_tasks(struct perf_export *export)
 {
 	CLEANUP(task_export_done) struct task_export t = {.export = export};
 	int r = mkdirat(export->folder, SYMFS_FOLDER, 0700) < 0 ? negative_errno() : 0;
 
-	for (size_t i = 0; i < export->recording->manifest.cpu_count && r >= 0; i++) {
-		const struct recording_cpu *cpu = &export->recording->cpus[i];
-
-		if (!query_has_cpu_index(export->query, i))
-			continue;
-		for (size_t j = recording_switch_at(cpu, export->start); j < cpu->switch_count && r >= 0; j++)
-			r = put_task(&t, cpu->switches[j].task);
-		for (size_t j = 0; j < cpu->sample_count && r >= 0; j++)
-			r = put_task(
-				&t, (struct task_id){cpu->samples[j].origin.pid, cpu->samples[j].origin.tid});
-	}
+	for (size_t i = 0; i < export->recording->manifest.cpu_count && r >= 0; i++)
+		if (query_has_cpu_index(export->query, i))
+			r = samples_visit(export->recording, export->unwinder, i, STREAM_SAMPLES,
+					  put_tasks_of_cpu, &t);
 	return r;
 }

@@ -270,23 +270,36 @@ static int mark_sample(struct marker *m, const struct perf_sample *sample)
 	return r;
 }
 
+static int mark_chosen(struct marker *m, const struct perf_sample *samples, size_t count)
+{
+	struct task_name name;
+	int r = 0;
+
+	for (size_t i = 0; i < count && r >= 0; i++)
+		if (query_has_sample(m->query, &samples[i], &name))
+			r = mark_sample(m, &samples[i]);
+	return r;
+}
+
+static int mark_cpu_samples(void *context, const struct recording_cpu *cpu)
+{
+	return mark_chosen(context, cpu->samples, cpu->sample_count);
+}
+
+static int mark_cpu_waits(void *context, const struct recording_cpu *cpu)
+{
+	return mark_chosen(context, cpu->waits, cpu->wait_count);
+}
+
 static int mark_samples(struct marker *m)
 {
-	const struct recording *recording = m->reader->recording;
-	struct task_name name;
-	struct perf_sample cause = manifest_cause_sample(&recording->manifest);
+	struct perf_sample cause = manifest_cause_sample(&m->reader->recording->manifest);
 	int r = trim_keeps_cause(m->query) ? mark_sample(m, &cause) : 0;
 
-	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
-		const struct recording_cpu *cpu = &recording->cpus[i];
-
-		for (size_t j = 0; query_has_cpu_index(m->query, i) && j < cpu->sample_count && r >= 0; j++)
-			if (query_has_sample(m->query, &cpu->samples[j], &name))
-				r = mark_sample(m, &cpu->samples[j]);
-		for (size_t j = 0; trim_keeps_waits(m->query) && j < cpu->wait_count && r >= 0; j++)
-			if (query_has_sample(m->query, &cpu->waits[j], &name))
-				r = mark_sample(m, &cpu->waits[j]);
-	}
+	if (r >= 0)
+		r = reader_visit_cpus(m->reader, m->query, STREAM_SAMPLES, mark_cpu_samples, m);
+	if (r >= 0 && trim_keeps_waits(m->query))
+		r = reader_visit_cpus(m->reader, m->query, STREAM_WAITS, mark_cpu_waits, m);
 	return r;
 }
 

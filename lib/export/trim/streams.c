@@ -10,6 +10,7 @@ struct period {
 };
 
 struct cpu_trim {
+	struct reader *reader;
 	const struct query *query;
 	bool alone;
 	const struct recording_cpu *cpu;
@@ -171,8 +172,8 @@ static int cut_fragments(struct cpu_trim *t)
 	return writer.result;
 }
 
-static int cut_samples(struct cpu_trim *t, enum stream_kind kind, const struct perf_sample *samples,
-		       size_t count)
+static int cut_stacks(struct cpu_trim *t, enum stream_kind kind, const struct perf_sample *samples,
+		      size_t count)
 {
 	struct record_writer writer = {.out = &t->streams.of[kind]};
 	struct task_name name;
@@ -185,6 +186,16 @@ static int cut_samples(struct cpu_trim *t, enum stream_kind kind, const struct p
 		widen(&t->kept, (struct period){sample->origin.time, sample->origin.time});
 	}
 	return writer.result;
+}
+
+static int cut_samples(void *context, const struct recording_cpu *cpu)
+{
+	return cut_stacks(context, STREAM_SAMPLES, cpu->samples, cpu->sample_count);
+}
+
+static int cut_waits(void *context, const struct recording_cpu *cpu)
+{
+	return cut_stacks(context, STREAM_WAITS, cpu->waits, cpu->wait_count);
 }
 
 static struct task_id shown_task(const struct cpu_trim *t, const struct task_switch *change)
@@ -228,14 +239,16 @@ static int cut_switches(struct cpu_trim *t, struct period period)
 static int cut_streams(struct cpu_trim *t)
 {
 	CLEANUP(pt_pieces_done) struct pt_pieces pieces = {0};
+	struct recording *recording = t->reader->recording;
+	size_t index = recording_cpu_index(recording, t->info.cpu);
 	int r = pt_pieces_read(t->query->recording, t->cpu, &pieces);
 
 	if (r >= 0)
 		r = t->cpu->fragment_count ? cut_fragments(t) : cut_trace(t, &pieces);
 	if (r >= 0)
-		r = cut_samples(t, STREAM_SAMPLES, t->cpu->samples, t->cpu->sample_count);
+		r = samples_visit(recording, t->reader->unwinder, index, STREAM_SAMPLES, cut_samples, t);
 	if (r >= 0 && trim_keeps_waits(t->query))
-		r = cut_samples(t, STREAM_WAITS, t->cpu->waits, t->cpu->wait_count);
+		r = samples_visit(recording, t->reader->unwinder, index, STREAM_WAITS, cut_waits, t);
 	if (r < 0)
 		return r;
 
@@ -248,7 +261,8 @@ static int cut_streams(struct cpu_trim *t)
 
 int trim_cpu(struct trim *trim, const struct recording_cpu *cpu)
 {
-	struct cpu_trim t = {.query = trim->query,
+	struct cpu_trim t = {.reader = trim->reader,
+			     .query = trim->query,
 			     .alone = trim->flags & TRIM_ALONE,
 			     .cpu = cpu,
 			     .info = *cpu->info,
