@@ -326,6 +326,20 @@ static inline uint64_t tip_address(struct parser *p, const uint8_t *packet)
 	return next_ip(p, packet[0] >> 5, payload);
 }
 
+/* If the byte is a short TNT: a stop bit, its outcomes, and a 0. Looking for the stop bit is slow on AMD. */
+static inline unsigned short_tnt_count(size_t head)
+{
+	static const uint8_t counts[256] = {[4 ... 7] = 1,   [8 ... 15] = 2,   [16 ... 31] = 3,
+					    [32 ... 63] = 4, [64 ... 127] = 5, [128 ... 255] = 6};
+
+	return counts[head];
+}
+
+static inline size_t is_tnt_or_pad(size_t head)
+{
+	return ~head & (head != EXTENDED);
+}
+
 /* The few packets that make up nearly all of a trace, without a call into libipt. Returns 0 for others. */
 static inline int read_common_packet(struct parser *p)
 {
@@ -333,9 +347,7 @@ static inline int read_common_packet(struct parser *p)
 	unsigned head = at[0];
 
 	if (!(head & 1) && head > 2) {
-		unsigned count = 30 - (unsigned)__builtin_clz(head);
-
-		on_bits(p, head >> 1 & ((1U << count) - 1), count);
+		on_bits(p, head >> 1 ^ 1U << short_tnt_count(head), short_tnt_count(head));
 		return 1;
 	}
 	if (tip_size(head)) {
@@ -351,9 +363,9 @@ static inline int read_common_packet(struct parser *p)
 
 /*
  * Short TNTs and MTCs come in an order that no branch predictor can learn, so they are read without branches:
- * each turn takes an MTC if one is there, and then a TNT if one is there. TIPs do not end the run either.
- * A turn writes its event before it knows that there is one, so there must be room for one more. It reads as
- * far as an MTC and the longest TIP reach, so the last bytes of a segment are left to the caller.
+ * each turn takes an MTC if one is there, and then a TNT or PAD if one is there. TIPs do not end the run
+ * either. A turn writes its event before it knows that there is one, so there must be room for one more. It
+ * reads as far as an MTC and the longest TIP reach, so the last bytes of a segment are left to the caller.
  */
 static inline void read_run(struct parser *p, size_t end)
 {
@@ -366,28 +378,27 @@ static inline void read_run(struct parser *p, size_t end)
 	    !pt_beat_begin(&p->clock, &beat))
 		return;
 	end = MIN(end, offset + 2 * (size_t)BEAT_PACKETS_MAX);
-	for (uint32_t taken = 1, word; taken && offset + 2 + TIP_MAX <= end; offset += taken) {
-		memcpy(&word, trace + offset, sizeof(word));
+	for (size_t taken = 1; taken && offset + 2 + TIP_MAX <= end; offset += taken) {
+		const uint8_t *at = trace + offset;
+		size_t if_mtc = -(size_t)(at[0] == MTC), head = at[2 & if_mtc], count = short_tnt_count(head);
 
-		uint32_t if_mtc = -(uint32_t)((uint8_t)word == MTC), head = (uint8_t)(word >> (16 & if_mtc));
-		uint32_t top = 31 ^ (unsigned)__builtin_clz(head | 2), is_tnt = ~head & (head > 2);
-
-		event->time = pt_beat_mtc(&beat, beat.payload ^ ((beat.payload ^ word >> 8) & if_mtc));
-		event->offset = (uint32_t)offset + (2 & if_mtc);
+		/* Each turn waits for this of the one before, so it does not wait for `head`. */
+		taken = ((2 + is_tnt_or_pad(at[2])) & if_mtc) + is_tnt_or_pad(at[0]);
+		event->time = pt_beat_mtc(&beat, beat.payload ^ ((beat.payload ^ at[1]) & if_mtc));
+		event->offset = (uint32_t)(offset + (2 & if_mtc));
 		event->flags = flags;
 		event->mode = mode;
 		if (tip_size(head)) {
 			event->ip = tip_address(p, trace + event->offset);
 			event->kind = EVENT_TARGET;
 			event++->count = 0;
-			taken = (2 & if_mtc) + tip_size(head);
+			taken += tip_size(head);
 			continue;
 		}
-		event->bits = (head ^ 1U << top) >> 1;
+		event->bits = head >> 1 ^ 1U << count;
 		event->kind = EVENT_BITS;
-		event->count = (uint8_t)(top - 1);
-		event += is_tnt;
-		taken = (2 & if_mtc) + is_tnt;
+		event->count = (uint8_t)count;
+		event += ~head & (count > 0);
 	}
 	pt_beat_end(&p->clock, &beat);
 	p->offset = offset;
