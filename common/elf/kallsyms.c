@@ -125,25 +125,20 @@ bool kallsyms_next(char **cursor, struct kallsym *symbol)
 	return false;
 }
 
-/* By hand, since there are a hundred thousand names and the words are short. */
-static bool has_word_at(const char *name, const char *word, size_t length)
-{
-	while (length && name[length - 1] == word[length - 1])
-		length--;
-	return !length;
-}
-
 static enum symbol_rank rank_of(const struct kallsym *symbol)
 {
 	const char *name = symbol->name;
 	size_t length = name[0] == '_' ? strlen(name) : 0;
 
-	for (size_t i = 0; length && i < ARRAY_SIZE(lesser_names); i++) {
+	/* There are a hundred thousand names. Unrolled, each memcmp() is a comparison or two with constants.
+	 */
+#pragma GCC unroll 32
+	for (size_t i = 0; i < ARRAY_SIZE(lesser_names); i++) {
 		size_t prefix = lesser_names[i].prefix.length, suffix = lesser_names[i].suffix.length;
 
 		if ((lesser_names[i].exact ? length == prefix : length >= prefix + suffix) &&
-		    has_word_at(name + length - suffix, lesser_names[i].suffix.text, suffix) &&
-		    has_word_at(name, lesser_names[i].prefix.text, prefix))
+		    memcmp(name + length - suffix, lesser_names[i].suffix.text, suffix) == 0 &&
+		    memcmp(name, lesser_names[i].prefix.text, prefix) == 0)
 			return lesser_names[i].rank;
 	}
 	return symbol->type == 'T' ? RANK_GLOBAL : symbol->type == 't' ? RANK_LOCAL : RANK_WEAK;

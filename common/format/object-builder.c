@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "common/format/archive/archive.h"
 #include "common/format/object-format.h"
 
@@ -23,6 +25,7 @@ struct object_builder {
 	struct candidate *symbols;
 	size_t symbol_count, symbol_capacity;
 	struct buffer names;
+	const char *borrowed_names; /* if set, in place of those */
 	bool names_absent_code;
 };
 
@@ -64,14 +67,20 @@ int object_add_extent(struct object_builder *builder, enum extent_kind kind, uin
 int object_add_symbol(struct object_builder *builder, uint64_t offset, uint64_t size, const char *name,
 		      enum symbol_rank rank)
 {
-	size_t length = strnlen(name, SYMBOL_NAME_MAX), position = builder->names.size;
+	size_t length = strnlen(name, SYMBOL_NAME_MAX);
+	size_t position =
+		builder->borrowed_names ? (size_t)(name - builder->borrowed_names) : builder->names.size;
 
+	assert(!builder->borrowed_names || (name >= builder->borrowed_names && !name[length]));
 	if (position + length >= UINT32_MAX)
 		return -EFBIG;
-	if (ARRAY_RESERVE(builder->symbols, builder->symbol_capacity, builder->symbol_count + 1) < 0 ||
-	    buffer_append(&builder->names, NULL, length + 1) < 0)
+	if (ARRAY_RESERVE(builder->symbols, builder->symbol_capacity, builder->symbol_count + 1) < 0)
 		return -ENOMEM;
-	memcpy(builder->names.data + position, name, length);
+	if (!builder->borrowed_names) {
+		if (buffer_append(&builder->names, NULL, length + 1) < 0)
+			return -ENOMEM;
+		memcpy(builder->names.data + position, name, length);
+	}
 	builder->symbols[builder->symbol_count++] = (struct candidate){
 		.offset = offset,
 		.size = length ? MIN(size, MIN(UINT32_MAX, UINT64_MAX - offset)) : 0,
@@ -79,6 +88,13 @@ int object_add_symbol(struct object_builder *builder, uint64_t offset, uint64_t 
 		.rank = length ? rank : RANK_MARKER,
 	};
 	return 0;
+}
+
+int object_builder_borrow_names(struct object_builder *builder, const char *text, size_t count)
+{
+	assert(!builder->symbol_count);
+	builder->borrowed_names = text;
+	return ARRAY_RESERVE(builder->symbols, builder->symbol_capacity, count);
 }
 
 void object_builder_name_absent_code(struct object_builder *builder)
@@ -135,8 +151,13 @@ static int compare_offsets(const void *a, const void *b)
 	return COMPARE(((const struct candidate *)a)->offset, ((const struct candidate *)b)->offset);
 }
 
+static const char *name_of(const struct object_builder *builder, const struct candidate *symbol)
+{
+	return (builder->borrowed_names ?: (const char *)builder->names.data) + symbol->name;
+}
+
 /* Of two at one offset. */
-static int compare_candidates(const void *a, const void *b, void *names)
+static int compare_candidates(const void *a, const void *b, void *builder)
 {
 	const struct candidate *x = a, *y = b;
 	int order;
@@ -145,13 +166,8 @@ static int compare_candidates(const void *a, const void *b, void *names)
 		return COMPARE(y->rank, x->rank);
 	if (!x->size != !y->size)
 		return x->size ? -1 : 1;
-	order = compare_aliases((const char *)names + x->name, (const char *)names + y->name);
+	order = compare_aliases(name_of(builder, x), name_of(builder, y));
 	return order ? order : COMPARE(y->size, x->size);
-}
-
-static const char *name_of(const struct object_builder *builder, const struct candidate *symbol)
-{
-	return (const char *)builder->names.data + symbol->name;
 }
 
 /* Whether a symbol that starts inside a sized one takes over from it. */
@@ -177,8 +193,7 @@ static void choose_symbols(struct object_builder *builder)
 		       symbols[i + aliases].offset == symbols[i].offset)
 			aliases++;
 		if (aliases > 1)
-			qsort_r(symbols + i, aliases, sizeof(*symbols), compare_candidates,
-				builder->names.data);
+			qsort_r(symbols + i, aliases, sizeof(*symbols), compare_candidates, builder);
 
 		struct candidate best = symbols[i], *last = kept ? &symbols[kept - 1] : NULL;
 

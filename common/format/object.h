@@ -57,6 +57,11 @@ int object_add_extent(struct object_builder *builder, enum extent_kind kind, uin
  */
 int object_add_symbol(struct object_builder *builder, uint64_t offset, uint64_t size, const char *name,
 		      enum symbol_rank rank);
+/*
+ * Before any symbol is added, to save copying a kernel's: about `count` will be. All of their names lie in
+ * this text, which outlives the builder, and none is longer than SYMBOL_NAME_MAX.
+ */
+int object_builder_borrow_names(struct object_builder *builder, const char *text, size_t count);
 /* Treats the symbols as if the object had no code, so that they name what is left out of it too. */
 void object_builder_name_absent_code(struct object_builder *builder);
 /* Ends a symbol without a size that comes before offset, and names nothing. */

@@ -13,11 +13,18 @@
 #define KALLSYMS_MAX (256 * MIB)
 #define PAGE 4096
 
-enum { SEGMENTS_MAX = 1024 };
+enum { SEGMENTS_MAX = 1024, SHORT_LINE = 32 };
 
 struct module {
 	uint64_t address;
 	const char *name;
+};
+
+/* Half of a struct kallsym. Most of the time that it takes to open a kcore goes to fresh pages. */
+struct symbol {
+	uint64_t address;
+	uint32_t name; /* position in the text */
+	char type;
 };
 
 struct perf_kcore {
@@ -25,7 +32,7 @@ struct perf_kcore {
 	const uint8_t *bytes; /* all of the file, mapped */
 	size_t size;
 	struct buffer kallsyms_text, modules_text;
-	struct kallsym *symbols; /* by address */
+	struct symbol *symbols; /* by address */
 	size_t symbol_count, symbol_capacity;
 	struct module *modules;
 	size_t module_count, module_capacity;
@@ -83,10 +90,10 @@ static int read_segments(struct perf_kcore *kcore, int folder)
 	return 0;
 }
 
-/* Names point into one text, so their order is that of the lines. */
+/* At one address, in the order of the lines. */
 static int compare_symbols(const void *a, const void *b)
 {
-	const struct kallsym *x = a, *y = b;
+	const struct symbol *x = a, *y = b;
 
 	return x->address != y->address ? COMPARE(x->address, y->address) : COMPARE(x->name, y->name);
 }
@@ -94,16 +101,21 @@ static int compare_symbols(const void *a, const void *b)
 static int read_symbols(struct perf_kcore *kcore, int folder)
 {
 	int r = read_text(folder, "kallsyms", &kcore->kallsyms_text);
+	char *text = (char *)kcore->kallsyms_text.data;
 	struct kallsym symbol;
 
-	if (r < 0)
+	if (r < 0 || (r = ARRAY_RESERVE(kcore->symbols, kcore->symbol_capacity,
+					kcore->kallsyms_text.capacity / SHORT_LINE)) < 0)
 		return r;
-	for (char *cursor = (char *)kcore->kallsyms_text.data; kallsyms_next(&cursor, &symbol);) {
+	for (char *cursor = text; kallsyms_next(&cursor, &symbol);) {
 		if (ARRAY_RESERVE(kcore->symbols, kcore->symbol_capacity, kcore->symbol_count + 1) < 0)
 			return -ENOMEM;
-		kcore->symbols[kcore->symbol_count++] = symbol;
+		if (cursor - symbol.name > SYMBOL_NAME_MAX)
+			text[symbol.name - text + SYMBOL_NAME_MAX] = '\0';
+		kcore->symbols[kcore->symbol_count++] =
+			(struct symbol){symbol.address, (uint32_t)(symbol.name - text), symbol.type};
 	}
-	sort_if_needed(kcore->symbols, kcore->symbol_count, sizeof(symbol), compare_symbols);
+	sort_if_needed(kcore->symbols, kcore->symbol_count, sizeof(*kcore->symbols), compare_symbols);
 	return 0;
 }
 
@@ -166,11 +178,19 @@ static size_t first_symbol_from(const struct perf_kcore *kcore, uint64_t address
 	return PARTITION_POINT(i, kcore->symbol_count, kcore->symbols[i].address < address);
 }
 
+static struct kallsym symbol_at(const struct perf_kcore *kcore, size_t index)
+{
+	const struct symbol *symbol = &kcore->symbols[index];
+
+	return (struct kallsym){symbol->address, symbol->type,
+				(const char *)kcore->kallsyms_text.data + symbol->name, NULL};
+}
+
 bool perf_kcore_has_symbol(const struct perf_kcore *kcore, const char *name, uint64_t address)
 {
 	for (size_t i = first_symbol_from(kcore, address);
 	     i < kcore->symbol_count && kcore->symbols[i].address == address; i++)
-		if (streq(kcore->symbols[i].name, name))
+		if (streq(symbol_at(kcore, i).name, name))
 			return true;
 	return false;
 }
@@ -262,14 +282,20 @@ int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t si
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
 	uint64_t end = saturating_add(start, size);
+	size_t first = first_symbol_from(kcore, start), after = first_symbol_from(kcore, end);
 	int r = object_builder_new(&(struct object_info){.machine = kcore->file->machine, .word_size = 8},
 				   &builder);
 
 	if (r >= 0)
 		r = add_code(kcore, start, end, builder);
-	for (size_t i = first_symbol_from(kcore, start);
-	     r >= 0 && i < kcore->symbol_count && kcore->symbols[i].address < end; i++)
-		r = kallsyms_add(builder, &kcore->symbols[i]);
+	if (r >= 0)
+		r = object_builder_borrow_names(builder, (const char *)kcore->kallsyms_text.data,
+						after - first);
+	for (size_t i = first; r >= 0 && i < after; i++) {
+		const struct kallsym symbol = symbol_at(kcore, i);
+
+		r = kallsyms_add(builder, &symbol);
+	}
 	return r < 0 ? r : object_builder_finish_in_file(builder, kcore->file->fd, kcore->bytes, image);
 }
 
