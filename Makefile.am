@@ -14,7 +14,7 @@ ARFLAGS = cr
 COMMON_LIBS = libcommon.a $(ZSTD_LIBS) $(JANSSON_LIBS) $(CRYPTO_LIBS) $(XXHASH_LIBS) $(ELF_LIBS)
 DAEMON_LIBS = libdaemon.a $(COMMON_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(BPF_LIBS) $(TRACEEVENT_LIBS) \
 	$(DW_LIBS) $(ZYDIS_LIBS)
-CLIENT_LIBS = libclient.a liblookback.a libclient.a liblookback.a libclient.a liblookback.a $(COMMON_LIBS) $(DW_LIBS) $(IPT_LIBS) $(ZYDIS_LIBS) \
+CLIENT_LIBS = libclient.a liblookback.a $(COMMON_LIBS) $(DW_LIBS) $(IPT_LIBS) $(ZYDIS_LIBS) \
 	$(IBERTY_LIBS) $(LZMA_LIBS) $(KDUMPFILE_LIBS) $(BPF_LIBS)
 
 bin_PROGRAMS =
