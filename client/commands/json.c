@@ -1,5 +1,6 @@
 #include "client/commands/json.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "common/base/text.h"
@@ -117,4 +118,38 @@ json_t *texts_json(char *const *texts, size_t count)
 	for (size_t i = 0; i < count; i++)
 		array = array_with(array, text_json(texts[i]));
 	return array;
+}
+
+int json_list_print(struct json_list *list, json_t *element)
+{
+	CLEANUP(freep) char *text = text_json_dumps(element, JSON_INDENT(2));
+	char *rest = text;
+
+	json_decref(element);
+	if (!text)
+		return -ENOMEM;
+	if (list->begun)
+		putchar(',');
+	else
+		printf("{\n  \"%s\": [", list->key);
+	list->begun = true;
+	while (rest) {
+		fputs("\n    ", stdout);
+		fputs(strsep(&rest, "\n"), stdout);
+	}
+	return 0;
+}
+
+int json_list_finish(struct json_list *list, const json_t *others)
+{
+	CLEANUP(freep) char *text = text_json_dumps(others, JSON_INDENT(2));
+
+	assert(json_object_size(others) > 0);
+	if (!text)
+		return -ENOMEM;
+	if (list->begun)
+		printf("\n  ],%s\n", text + 1);
+	else
+		printf("{\n  \"%s\": [],%s\n", list->key, text + 1);
+	return 0;
 }

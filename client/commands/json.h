@@ -24,3 +24,14 @@ json_t *texts_json(char *const *texts, size_t count);
 json_t *array_with(json_t *array, json_t *element);
 /* Likewise: the object, with the other's fields after its own. */
 json_t *object_with(json_t *object, json_t *fields);
+
+/* An indented object whose first member is a list too long to keep, and so is printed as it is made. */
+struct json_list {
+	const char *key;
+	bool begun;
+};
+
+/* Takes over the element. Both return 0 or -ENOMEM. */
+int json_list_print(struct json_list *list, json_t *element);
+/* Prints the other members, of which there is at least one. */
+int json_list_finish(struct json_list *list, const json_t *others);

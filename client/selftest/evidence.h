@@ -9,7 +9,7 @@
 #include "common/format/snapshot-parts.h"
 #include "lib/export/trim/trim.h"
 
-/* The view is narrowed to the workload. Fills empty parts, which must not be written after a failure. */
+/* The query is narrowed to the workload. Fills empty parts, which must not be written after a failure. */
 int evidence_take(struct reading *reading, const struct workload_account *account, unsigned trim_flags,
 		  struct snapshot_parts *parts);
 /* The parts may be empty. Makes a new file in the scratch folder. */

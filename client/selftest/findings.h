@@ -30,7 +30,7 @@ struct trace_findings {
 	struct ring_use ring;
 };
 
-/* The view is narrowed to the workload. Both return 0 or a negative errno. */
+/* The query is narrowed to the workload. Both return 0 or a negative errno. */
 int check_samples(struct reading *reading, const struct workload_order *order,
 		  const struct workload_account *account, struct sample_findings *findings);
 int check_trace(struct reading *reading, const struct workload_order *order,

@@ -21,7 +21,7 @@
 enum { ATTEMPTS = 3 };
 
 struct selftest {
-	struct cli reader; /* first, so that a view leads back here */
+	struct cli reader; /* first, so that a reading leads back here */
 	const struct cli *cli;
 	struct session session;
 	struct report report;
@@ -147,7 +147,7 @@ static int peek(struct selftest *test, const char *socket, struct snapshot *snap
 	return r < 0 ? error_wrap(&test->error, r, "cannot take a snapshot") : 0;
 }
 
-/* Also narrows the view to the workload's latest run. */
+/* Also narrows the query to the workload's latest run. */
 static struct selftest *selftest_of(struct reading *reading)
 {
 	struct selftest *test = (struct selftest *)reading->cli;

@@ -4,6 +4,8 @@
 #include <assert.h>
 #include <fcntl.h>
 
+#include "lib/analysis/summary.h"
+
 /* What 200 CPUs leave of 256 MiB. A few CPUs need a fraction of it for a checkpoint in every chunk. */
 #define INDEX_SIZE (24 * MIB)
 
@@ -16,6 +18,9 @@ void reader_free(struct reader *reader)
 	if (!reader)
 		return;
 	calls_free(reader->calls);
+	if (reader->summary)
+		summary_done(reader->summary);
+	free(reader->summary);
 	unwinder_free(reader->unwinder);
 	symbolizer_free(reader->symbolizer);
 	debug_info_free(reader->debug);
@@ -140,13 +145,14 @@ int reader_decode(struct reader *reader, const struct query *query, const struct
 }
 
 static int open_calls(struct reader *reader, enum flow_detail detail, const struct call_visitor *visitor,
-		      struct calls **calls, struct error *error)
+		      const struct flow_visitor *flow_visitor, struct calls **calls, struct error *error)
 {
 	struct call_options options = {
 		.flow = reader_flow_options(reader),
 		.recorder = reader->options.keeps_recorder,
 		.index_size = detail == DETAIL_OUTLINE ? 0 : INDEX_SIZE,
 		.first_visitor = visitor,
+		.first_flow = flow_visitor,
 	};
 	int r = samples_sift(reader->recording, reader->unwinder, NULL, NULL);
 
@@ -159,12 +165,49 @@ static int open_calls(struct reader *reader, enum flow_detail detail, const stru
 
 int reader_index_calls(struct reader *reader, struct error *error)
 {
-	return reader->calls ? 0 : open_calls(reader, DETAIL_CALLS, NULL, &reader->calls, error);
+	return reader->calls ? 0 : open_calls(reader, DETAIL_CALLS, NULL, NULL, &reader->calls, error);
+}
+
+static int index_and_summarize(struct reader *reader, struct summary *summary, struct error *error)
+{
+	struct flow_visitor summarizer;
+	int r = summary_begin(&reader->all, summary, &summarizer);
+
+	if (r >= 0)
+		r = open_calls(reader, DETAIL_CALLS, NULL, &summarizer, &reader->calls, error);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < reader->recording->manifest.cpu_count; i++)
+		summary->totals[i] = *calls_totals(reader->calls, i);
+	summary_end(summary);
+	return 0;
+}
+
+int reader_summarize(struct reader *reader, struct error *error)
+{
+	CLEANUP(summary_done) struct summary summary = {0};
+
+	if (reader->summary)
+		return 0;
+	reader->all = query_all(reader->recording);
+
+	int r = reader->calls || !recording_has_trace(reader->recording)
+			? summary_take(reader, &reader->all, &summary, error)
+			: index_and_summarize(reader, &summary, error);
+
+	if (r < 0)
+		return r;
+	reader->summary = malloc(sizeof(summary));
+	if (!reader->summary)
+		return -ENOMEM;
+	*reader->summary = summary;
+	summary = (struct summary){0};
+	return 0;
 }
 
 int reader_outline_calls(struct reader *reader, struct calls **calls, struct error *error)
 {
-	return open_calls(reader, DETAIL_OUTLINE, NULL, calls, error);
+	return open_calls(reader, DETAIL_OUTLINE, NULL, NULL, calls, error);
 }
 
 int reader_replay(struct reader *reader, const struct query *query, const struct call_visitor *visitor,
@@ -180,7 +223,7 @@ int reader_visit_every_call(struct reader *reader, const struct call_visitor *vi
 	const struct query all = query_all(reader->recording);
 
 	return reader->calls ? calls_replay(reader->calls, &all, visitor, error)
-			     : open_calls(reader, DETAIL_CALLS, visitor, &reader->calls, error);
+			     : open_calls(reader, DETAIL_CALLS, visitor, NULL, &reader->calls, error);
 }
 
 int reader_visit_cpus(struct reader *reader, const struct query *query, enum stream_kind kind,

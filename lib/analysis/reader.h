@@ -27,6 +27,8 @@ struct reader {
 	struct symbolizer *symbolizer;
 	struct unwinder *unwinder;
 	struct calls *calls; /* with their index; NULL until a query needs them */
+	struct query all;
+	struct summary *summary; /* of that query; likewise */
 };
 
 /* Opens and verifies the file. What is broken in it is no failure, but in recording->damage. */
@@ -51,6 +53,8 @@ int reader_decode(struct reader *reader, const struct query *query, const struct
 
 /* Makes the first pass, unless that has been done. reader->calls is then set. */
 int reader_index_calls(struct reader *reader, struct error *error);
+/* Likewise for reader->summary, which shares the first pass if that is still to be made. */
+int reader_summarize(struct reader *reader, struct error *error);
 /* As calls_replay(), after that. */
 int reader_replay(struct reader *reader, const struct query *query, const struct call_visitor *visitor,
 		  struct error *error);

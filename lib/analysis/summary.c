@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "common/base/search.h"
+
 static void follow(struct trace_position *position, const struct flow_event *event)
 {
 	switch (event->kind) {
@@ -124,6 +126,32 @@ int summary_take(struct reader *reader, const struct query *query, struct summar
 	return r;
 }
 
+int summary_recall(struct reader *reader, const struct query *query, struct summary *summary,
+		   struct error *error)
+{
+	struct flow_visitor unused;
+	int r = summary_begin(query, summary, &unused);
+
+	if (r >= 0)
+		r = reader_summarize(reader, error);
+	if (r < 0)
+		return r;
+
+	const struct summary *whole = reader->summary;
+
+	if (ARRAY_RESERVE(summary->gaps, summary->gap_capacity, whole->gap_count) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < whole->gap_count; i++) {
+		if (!query_has_cpu(query, whole->gaps[i].cpu))
+			continue;
+		summary->gaps[summary->gap_count++] = whole->gaps[i];
+		summary->errors += gap_is_error(whole->gaps[i].gap.cause);
+	}
+	memcpy(summary->totals, whole->totals, query->recording->manifest.cpu_count * sizeof(*whole->totals));
+	summary_end(summary);
+	return 0;
+}
+
 struct counting {
 	struct summary *summary;
 	struct flow_totals *totals; /* by CPU index; only the counts */
@@ -204,6 +232,14 @@ void summary_narrow(struct summary *summary, struct time_span span)
 		summary->gaps[kept++] = summary->gaps[i];
 	}
 	summary->gap_count = kept;
+}
+
+const struct found_gap *summary_gaps_of(const struct summary *summary, int cpu, size_t *count)
+{
+	size_t first = PARTITION_POINT(i, summary->gap_count, summary->gaps[i].cpu < cpu);
+
+	*count = PARTITION_POINT(i, summary->gap_count, summary->gaps[i].cpu <= cpu) - first;
+	return *count ? summary->gaps + first : NULL;
 }
 
 static struct time_span whole_window(const struct summary *summary, size_t cpu_index, enum stream_kind kind)

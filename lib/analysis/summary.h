@@ -36,12 +36,18 @@ int summary_take(struct reader *reader, const struct query *query, struct summar
 /* Likewise, but its counts, gaps and windows are only those of the query's time. */
 int summary_take_within(struct reader *reader, const struct query *query, struct summary *summary,
 			struct error *error);
+/* As summary_take(), from the one that the reader keeps. For those who also replay calls, or ask often. */
+int summary_recall(struct reader *reader, const struct query *query, struct summary *summary,
+		   struct error *error);
 /* Or in steps, with positions: the visitor is given each CPU's events, and its totals are filled in. */
 int summary_begin(const struct query *query, struct summary *summary, struct flow_visitor *visitor);
 void summary_end(struct summary *summary);
 void summary_done(struct summary *summary);
 /* Forgets the gaps that lie outside the span. */
 void summary_narrow(struct summary *summary, struct time_span span);
+
+/* The gaps of the CPU with this number, in order. */
+const struct found_gap *summary_gaps_of(const struct summary *summary, int cpu, size_t *count);
 
 /* The time that a CPU's trace or samples cover, or that those of all chosen CPUs do. `from` is 0 if none. */
 struct time_span summary_window(const struct summary *summary, size_t cpu_index, enum stream_kind kind);

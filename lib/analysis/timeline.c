@@ -1,5 +1,7 @@
 #include "lib/analysis/timeline.h"
 
+#include <assert.h>
+
 static struct time_span shown_part(const struct timeline *timeline, struct time_span window)
 {
 	struct time_span shown = span_overlap(window, timeline->bounds);
@@ -39,60 +41,73 @@ static struct time_span switch_window(const struct summary *summary, size_t inde
 	return window;
 }
 
-static int add_runs(struct timeline *timeline, size_t index, struct task_id task, struct time_span span)
+struct run_walk {
+	const struct timeline *timeline;
+	int (*visit)(void *context, const struct timeline_run *run);
+	void *context;
+	struct timeline_run open; /* it may still go on; its length is 0 before the first */
+};
+
+static bool goes_on(const struct timeline_run *run, const struct task_name *name, uint64_t time)
 {
-	struct task_name name;
-
-	for (uint64_t until; span_length(span); span.from = until) {
-		struct timeline_run *last =
-			timeline->run_count ? &timeline->runs[timeline->run_count - 1] : NULL;
-
-		task_name_at(timeline->query->recording, task, span.from, &name);
-		until = name.span.until > span.from ? MIN(span.until, name.span.until) : span.until;
-		timeline->cpus[index].busy += task.tid > 0 ? until - span.from : 0;
-		if (last && last->cpu_index == index && last->span.until == span.from &&
-		    last->task.tid == task.tid && streq(last->comm ?: "", name.comm ?: "") &&
-		    last->cgroup == name.membership.cgroup) {
-			last->span.until = until;
-			continue;
-		}
-		if (ARRAY_RESERVE(timeline->runs, timeline->run_capacity, timeline->run_count + 1) < 0)
-			return -ENOMEM;
-		timeline->runs[timeline->run_count++] = (struct timeline_run){
-			.span = {span.from, until},
-			.task = task,
-			.comm = name.comm,
-			.cgroup = name.membership.cgroup,
-			.cpu_index = index,
-			.wanted = query_has_task(timeline->query, &name),
-		};
-	}
-	return 0;
+	return run->span.until == time && run->name.task.tid == name->task.tid &&
+	       streq(run->name.comm ?: "", name->comm ?: "") &&
+	       run->name.membership.cgroup == name->membership.cgroup;
 }
 
-static int add_cpu(struct timeline *timeline, size_t index)
+static int end_run(const struct run_walk *walk)
 {
-	const struct recording_cpu *recorded = &timeline->query->recording->cpus[index];
-	struct timeline_cpu *cpu = &timeline->cpus[index];
+	return span_length(walk->open.span) ? walk->visit(walk->context, &walk->open) : 0;
+}
+
+static int walk_task(struct run_walk *walk, struct task_id task, struct time_span span)
+{
+	const struct query *query = walk->timeline->query;
+	struct task_name name;
 	int r = 0;
+
+	for (; span_length(span) && r >= 0; span.from = walk->open.span.until) {
+		task_name_at(query->recording, task, span.from, &name);
+		if (!goes_on(&walk->open, &name, span.from)) {
+			r = end_run(walk);
+			walk->open = (struct timeline_run){span, name, walk->open.cpu_index,
+							   query_has_task(query, &name)};
+		}
+		walk->open.span.until =
+			name.span.until > span.from ? MIN(span.until, name.span.until) : span.until;
+	}
+	return r;
+}
+
+int timeline_visit_runs(const struct timeline *timeline, size_t cpu_index,
+			int (*visit)(void *context, const struct timeline_run *run), void *context)
+{
+	const struct recording *recording = timeline->query->recording;
+	const struct recording_cpu *cpu = &recording->cpus[cpu_index];
+	const struct time_span window = timeline->cpus[cpu_index].switched;
+	struct run_walk walk = {timeline, visit, context, .open.cpu_index = cpu_index};
+	int r = 0;
+
+	assert(query_has_cpu_index(timeline->query, cpu_index));
+	for (size_t i = recording_switch_at(cpu, window.from);
+	     r >= 0 && i < cpu->switch_count && cpu->switches[i].in_time < window.until; i++) {
+		struct time_span span = {cpu->switches[i].in_time, i + 1 < cpu->switch_count
+									   ? cpu->switches[i + 1].out_time
+									   : TIME_NEVER};
+
+		r = walk_task(&walk, recording_switched_task(recording, cpu, i), span_overlap(span, window));
+	}
+	return r < 0 ? r : end_run(&walk);
+}
+
+static void add_windows(struct timeline *timeline, size_t index)
+{
+	struct timeline_cpu *cpu = &timeline->cpus[index];
 
 	cpu->switched = shown_part(timeline, switch_window(&timeline->summary, index));
 	cpu->traced = shown_part(timeline, summary_window(&timeline->summary, index, STREAM_TRACE));
 	widen(&timeline->switched, cpu->switched);
 	widen(&timeline->traced, cpu->traced);
-
-	cpu->first_run = timeline->run_count;
-	for (size_t i = 0; r >= 0 && i < recorded->switch_count; i++) {
-		const struct task_switch *change = &recorded->switches[i];
-		struct time_span span = {change->in_time,
-					 i + 1 < recorded->switch_count ? change[1].out_time : TIME_NEVER};
-
-		r = add_runs(timeline, index,
-			     recording_switched_task(timeline->query->recording, recorded, i),
-			     span_overlap(span, cpu->switched));
-	}
-	cpu->run_count = timeline->run_count - cpu->first_run;
-	return r;
 }
 
 static int note_interrupt(void *context, struct thread *thread, struct call *call)
@@ -146,49 +161,96 @@ static int add_interrupts(struct reader *reader, struct timeline *timeline, stru
 	return 0;
 }
 
-static int compare_tags(const struct timeline_run *x, const struct timeline_run *y)
+/* The runs of one thread under one name in one cgroup. */
+struct thread_sum {
+	struct timeline_task own;
+	size_t task_index;
+};
+
+static struct thread_sum *find_thread(const struct timeline *timeline, const struct task_name *name,
+				      uint64_t *key)
 {
-	if (x->cgroup == y->cgroup)
+	struct thread_sum *sum;
+
+	*key = ((uint64_t)name->task.tid * 0x9e3779b97f4a7c15 + (uintptr_t)name->comm) * 0x100000001b3 +
+	       (uintptr_t)name->membership.cgroup;
+	return HASHMAP_FIND(&timeline->threads, *key, sum,
+			    sum->own.longest.name.task.tid == name->task.tid &&
+				    sum->own.longest.name.comm == name->comm &&
+				    sum->own.longest.name.membership.cgroup == name->membership.cgroup);
+}
+
+const struct timeline_task *timeline_task_of(const struct timeline *timeline, const struct timeline_run *run)
+{
+	uint64_t key;
+	const struct thread_sum *sum = run->wanted ? find_thread(timeline, &run->name, &key) : NULL;
+
+	return sum ? &timeline->tasks[sum->task_index] : NULL;
+}
+
+static void add_to_task(struct timeline_task *task, const struct timeline_task *part)
+{
+	task->runs += part->runs;
+	task->time += part->time;
+	task->traced_time += part->traced_time;
+	if (span_length(part->longest.span) > span_length(task->longest.span))
+		task->longest = part->longest;
+}
+
+static int count_run(void *context, const struct timeline_run *run)
+{
+	struct timeline *timeline = context;
+	uint64_t key, length = span_length(run->span);
+
+	timeline->cpus[run->cpu_index].busy += run->name.task.tid > 0 ? length : 0;
+	if (!run->wanted || run->name.task.tid < 0)
 		return 0;
 
-	const struct task_name a = {.comm = x->comm, .membership.cgroup = x->cgroup},
-			       b = {.comm = y->comm, .membership.cgroup = y->cgroup};
+	struct thread_sum *sum = find_thread(timeline, &run->name, &key);
 
-	return strcmp(TASK_TAG(&a), TASK_TAG(&b));
+	if (!sum && (!(sum = calloc(1, sizeof(*sum))) || hashmap_put(&timeline->threads, key, sum) < 0)) {
+		free(sum);
+		return -ENOMEM;
+	}
+	add_to_task(&sum->own, &(struct timeline_task){*run, length,
+						       span_length(span_overlap(run->span, timeline->traced)),
+						       .runs = 1});
+	return 0;
+}
+
+static int compare_tags(const struct task_name *x, const struct task_name *y)
+{
+	return x->membership.cgroup == y->membership.cgroup ? 0 : strcmp(TASK_TAG(x), TASK_TAG(y));
 }
 
 /* Idle is a task apart, whoever else takes its name. */
-static int compare_names(const struct timeline_run *x, const struct timeline_run *y)
+static int compare_names(const struct task_name *x, const struct task_name *y)
 {
 	return COMPARE(!x->task.tid, !y->task.tid) ?: strcmp(x->comm ?: "", y->comm ?: "") ?: compare_tags(x, y);
 }
 
-static int compare_runs(const void *a, const void *b)
+static int compare_places(const struct timeline_run *x, const struct timeline_run *y)
 {
-	const struct timeline_run *x = *(struct timeline_run *const *)a,
-				  *y = *(struct timeline_run *const *)b;
+	return COMPARE(x->cpu_index, y->cpu_index) ?: COMPARE(x->span.from, y->span.from);
+}
 
-	return compare_names(x, y) ?: COMPARE(x->task.tid, y->task.tid) ?: COMPARE(x, y);
+static int compare_threads(const void *a, const void *b)
+{
+	const struct timeline_run *x = &(*(struct thread_sum *const *)a)->own.longest,
+				  *y = &(*(struct thread_sum *const *)b)->own.longest;
+
+	return compare_names(&x->name, &y->name) ?: COMPARE(x->name.task.tid, y->name.task.tid) ?: compare_places(x, y);
 }
 
 static int compare_tasks(const void *a, const void *b)
 {
 	const struct timeline_task *x = a, *y = b;
 
-	return COMPARE(y->time, x->time) ?: COMPARE(x->longest, y->longest);
+	return COMPARE(y->time, x->time) ?: compare_places(&x->longest, &y->longest);
 }
 
-static void count_run(struct timeline *timeline, struct timeline_task *task, const struct timeline_run *run)
-{
-	task->runs++;
-	task->time += span_length(run->span);
-	task->traced_time += span_length(span_overlap(run->span, timeline->traced));
-	if (!task->longest || span_length(run->span) > span_length(task->longest->span))
-		task->longest = run;
-}
-
-/* Sorting moves the sums that the runs point to. A sum's longest run tells where it was. */
-static int sort_tasks(struct timeline *timeline)
+/* Sorting moves the sums that the threads point to. A sum's longest run tells where it was. */
+static int sort_tasks(struct timeline *timeline, struct thread_sum *const *threads)
 {
 	CLEANUP(freep) size_t *moved_to = calloc(timeline->task_count + 1, sizeof(*moved_to));
 
@@ -196,39 +258,36 @@ static int sort_tasks(struct timeline *timeline)
 		return -ENOMEM;
 	qsort(timeline->tasks, timeline->task_count, sizeof(*timeline->tasks), compare_tasks);
 	for (size_t i = 0; i < timeline->task_count; i++)
-		moved_to[timeline->tasks[i].longest->part - timeline->tasks] = i;
-	for (struct timeline_run *run = timeline->runs; run < timeline->runs + timeline->run_count; run++)
-		if (run->part)
-			run->part = &timeline->tasks[moved_to[run->part - timeline->tasks]];
+		moved_to[timeline_task_of(timeline, &timeline->tasks[i].longest) - timeline->tasks] = i;
+	for (size_t i = 0; i < timeline->threads.count; i++)
+		threads[i]->task_index = moved_to[threads[i]->task_index];
 	return 0;
 }
 
 static int sum_tasks(struct timeline *timeline, bool by_name)
 {
-	CLEANUP(freep) struct timeline_run **order = calloc(timeline->run_count, sizeof(*order));
-	size_t count = 0;
+	size_t count = timeline->threads.count, position = 0;
+	CLEANUP(freep) struct thread_sum **threads = calloc(count, sizeof(struct thread_sum *));
 
-	timeline->tasks = calloc(timeline->run_count, sizeof(*timeline->tasks));
-	if (!order || !timeline->tasks)
+	timeline->tasks = calloc(count, sizeof(*timeline->tasks));
+	if (!threads || !timeline->tasks)
 		return -ENOMEM;
-	for (size_t i = 0; i < timeline->run_count; i++)
-		if (timeline->runs[i].wanted && timeline->runs[i].task.tid >= 0)
-			order[count++] = &timeline->runs[i];
-	qsort(order, count, sizeof(*order), compare_runs);
+	for (size_t i = 0; i < count; i++)
+		threads[i] = hashmap_next(&timeline->threads, &position)->value;
+	qsort(threads, count, sizeof(struct thread_sum *), compare_threads);
 
 	for (size_t i = 0; i < count; i++) {
-		bool new_name = !i || compare_names(order[i - 1], order[i]) != 0;
-		bool new_thread = new_name || order[i - 1]->task.tid != order[i]->task.tid;
+		const struct task_name *name = &threads[i]->own.longest.name,
+				       *before = i ? &threads[i - 1]->own.longest.name : NULL;
+		bool new_name = !before || compare_names(before, name) != 0;
+		bool new_thread = new_name || before->task.tid != name->task.tid;
 
-		timeline->task_count += by_name && order[i]->comm ? new_name : new_thread;
-
-		struct timeline_task *task = &timeline->tasks[timeline->task_count - 1];
-
-		task->threads += new_thread;
-		count_run(timeline, task, order[i]);
-		order[i]->part = task;
+		timeline->task_count += by_name && name->comm ? new_name : new_thread;
+		threads[i]->task_index = timeline->task_count - 1;
+		timeline->tasks[threads[i]->task_index].threads += new_thread;
+		add_to_task(&timeline->tasks[threads[i]->task_index], &threads[i]->own);
 	}
-	return sort_tasks(timeline);
+	return sort_tasks(timeline, threads);
 }
 
 static int compare_interrupt_names(const void *a, const void *b)
@@ -280,15 +339,21 @@ int timeline_build(struct reader *reader, const struct query *query, unsigned fl
 	*timeline = (struct timeline){.query = query,
 				      .bounds = {query->from, query->until},
 				      .cpus = calloc(count + 1, sizeof(*timeline->cpus))};
+	if (!timeline->cpus)
+		return -ENOMEM;
 
-	int r = timeline->cpus ? summary_take(reader, query, &timeline->summary, error) : -ENOMEM;
+	int r = (flags & TIMELINE_INTERRUPTS ? summary_recall : summary_take)(reader, query,
+									      &timeline->summary, error);
 
 	for (size_t i = 0; r >= 0 && i < count; i++)
 		if (query_has_cpu_index(query, i))
-			r = add_cpu(timeline, i);
+			add_windows(timeline, i);
+	for (size_t i = 0; r >= 0 && i < count; i++)
+		if (query_has_cpu_index(query, i))
+			r = timeline_visit_runs(timeline, i, count_run, timeline);
 	if (r >= 0 && timeline->traced.from && flags & TIMELINE_INTERRUPTS)
 		r = add_interrupts(reader, timeline, error);
-	if (r >= 0 && timeline->run_count)
+	if (r >= 0 && timeline->threads.count)
 		r = sum_tasks(timeline, flags & TIMELINE_BY_NAME);
 	if (r >= 0 && timeline->interrupt_count)
 		r = sum_interrupts(timeline);
@@ -299,7 +364,7 @@ void timeline_done(struct timeline *timeline)
 {
 	summary_done(&timeline->summary);
 	free(timeline->cpus);
-	free(timeline->runs);
+	hashmap_done_free(&timeline->threads);
 	free(timeline->interrupts);
 	free(timeline->tasks);
 	free(timeline->sources);

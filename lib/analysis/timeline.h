@@ -7,11 +7,9 @@
 /* A task on a CPU, from one switch or change of name or cgroup to the next. */
 struct timeline_run {
 	struct time_span span;
-	struct task_id task;
-	const char *comm, *cgroup;
+	struct task_name name;
 	size_t cpu_index;
-	bool wanted;                      /* by the query */
-	const struct timeline_task *part; /* of which sum; NULL unless it is wanted and known */
+	bool wanted; /* by the query */
 };
 
 struct timeline_interrupt {
@@ -25,7 +23,7 @@ struct timeline_interrupt {
 };
 
 struct timeline_task {
-	const struct timeline_run *longest;
+	struct timeline_run longest;
 	uint64_t time, traced_time, runs, threads;
 	char letter; /* the chart's, or 0 */
 };
@@ -39,7 +37,7 @@ struct timeline_source {
 struct timeline_cpu {
 	struct time_span switched, traced; /* what switch records and trace cover; `from` is 0 if nothing */
 	uint64_t busy;
-	size_t first_run, run_count, first_interrupt, interrupt_count;
+	size_t first_interrupt, interrupt_count;
 };
 
 struct timeline {
@@ -50,14 +48,13 @@ struct timeline {
 	struct time_span switched, traced; /* what any chosen CPU covers */
 
 	/* By CPU, and then by time. */
-	struct timeline_run *runs;
-	size_t run_count, run_capacity;
 	struct timeline_interrupt *interrupts;
 	size_t interrupt_count, interrupt_capacity;
 
 	/* The most time first. */
 	struct timeline_task *tasks;
 	size_t task_count;
+	struct hashmap threads; /* for timeline_task_of() */
 	struct timeline_source *sources;
 	size_t source_count;
 };
@@ -69,3 +66,10 @@ struct timeline {
 int timeline_build(struct reader *reader, const struct query *query, unsigned flags,
 		   struct timeline *timeline, struct error *error);
 void timeline_done(struct timeline *timeline);
+
+/* A CPU's runs in order, made from its switches: hundreds of CPUs have too many to keep. Returns what failed.
+ */
+int timeline_visit_runs(const struct timeline *timeline, size_t cpu_index,
+			int (*visit)(void *context, const struct timeline_run *run), void *context);
+/* The sum that a run is a part of; NULL unless its task is wanted and known. */
+const struct timeline_task *timeline_task_of(const struct timeline *timeline, const struct timeline_run *run);

@@ -17,18 +17,22 @@ static int append(struct strip *strip, struct stretch stretch, struct time_span 
 	return 0;
 }
 
-static int add_tasks(const struct activity *activity, const struct timeline_cpu *source, struct strip *strip)
-{
-	for (size_t i = 0; i < source->run_count; i++) {
-		const struct timeline_run *run = &activity->timeline.runs[source->first_run + i];
+struct task_strip {
+	const struct activity *activity;
+	struct strip *strip;
+};
 
-		if (run->wanted && run->task.tid != TASK_UNKNOWN &&
-		    append(strip,
-			   (struct stretch){run->span, names_thread(activity->names, run->comm), run->task},
-			   activity->span) < 0)
-			return -ENOMEM;
-	}
-	return 0;
+static int add_run(void *context, const struct timeline_run *run)
+{
+	const struct task_strip *tasks = context;
+	const struct activity *activity = tasks->activity;
+
+	if (!run->wanted || run->name.task.tid == TASK_UNKNOWN)
+		return 0;
+	return append(
+		tasks->strip,
+		(struct stretch){run->span, names_thread(activity->names, run->name.comm), run->name.task},
+		activity->span);
 }
 
 /* A nested interrupt is no part of the outer one's duration, and here becomes a part of its stretch. */
@@ -68,15 +72,12 @@ static bool is_of_other_task(const struct export_job *job, const struct found_ga
 
 static int add_gaps(const struct activity *activity, struct cpu_activity *cpu)
 {
-	const struct summary *summary = &activity->timeline.summary;
+	size_t count;
+	const struct found_gap *gaps = summary_gaps_of(&activity->timeline.summary, cpu->cpu, &count);
 	char detail[LABEL_MAX / 2], text[LABEL_MAX];
 
-	for (size_t i = 0; i < summary->gap_count; i++) {
-		const struct found_gap *found = &summary->gaps[i];
-
-		if (found->cpu != cpu->cpu)
-			continue;
-
+	for (size_t i = 0; i < count; i++) {
+		const struct found_gap *found = &gaps[i];
 		const struct gap gap = is_of_other_task(activity->job, found)
 					       ? (struct gap){.cause = found->gap.cause}
 					       : found->gap;
@@ -105,9 +106,10 @@ static struct time_span find_window(const struct activity *activity, size_t inde
 
 static int add_strips(const struct activity *activity, struct cpu_activity *cpu)
 {
-	const struct timeline_cpu *source =
-		&activity->timeline.cpus[recording_cpu_index(activity->job->query->recording, cpu->cpu)];
-	int r = add_tasks(activity, source, &cpu->strips[STRIP_TASKS]);
+	size_t index = recording_cpu_index(activity->job->query->recording, cpu->cpu);
+	const struct timeline_cpu *source = &activity->timeline.cpus[index];
+	int r = timeline_visit_runs(&activity->timeline, index, add_run,
+				    &(struct task_strip){activity, &cpu->strips[STRIP_TASKS]});
 
 	cpu->switches_from = source->switched.from ?: activity->span.until;
 	if (r < 0 || export_is_sampled(activity->job))
@@ -141,16 +143,28 @@ int activity_collect(const struct export_job *job, struct names *names, struct a
 			activity->span = (struct time_span){MIN(activity->span.from, window.from),
 							    MAX(activity->span.until, window.until)};
 	}
-	for (size_t i = 0; r >= 0 && i < activity->cpu_count; i++)
-		r = add_strips(activity, &activity->cpus[i]);
+	return r;
+}
+
+int activity_visit(const struct activity *activity,
+		   void (*visit)(void *context, const struct cpu_activity *cpu), void *context)
+{
+	int r = 0;
+
+	for (size_t i = 0; r >= 0 && i < activity->cpu_count; i++) {
+		struct cpu_activity cpu = activity->cpus[i];
+
+		r = add_strips(activity, &cpu);
+		if (r >= 0)
+			visit(context, &cpu);
+		for (enum strip_kind kind = 0; kind < STRIP_KINDS; kind++)
+			free(cpu.strips[kind].stretches);
+	}
 	return r;
 }
 
 void activity_done(struct activity *activity)
 {
-	for (size_t i = 0; i < activity->cpu_count; i++)
-		for (enum strip_kind kind = 0; kind < STRIP_KINDS; kind++)
-			free(activity->cpus[i].strips[kind].stretches);
 	free(activity->cpus);
 	timeline_done(&activity->timeline);
 	manifest_done(&activity->manifest);

@@ -22,7 +22,7 @@ struct cpu_activity {
 	int cpu;
 	struct time_span window; /* what the trace or the samples cover, within the query; all 0 if nothing */
 	uint64_t switches_from;  /* who ran before then is not known */
-	struct strip strips[STRIP_KINDS];
+	struct strip strips[STRIP_KINDS]; /* only during a visit */
 };
 
 struct activity {
@@ -37,6 +37,9 @@ struct activity {
 
 /* activity_done() is needed after a failure too. */
 int activity_collect(const struct export_job *job, struct names *names, struct activity *activity);
+/* Shows each CPU with its strips, which are made for the visit: hundreds of CPUs have too many to keep. */
+int activity_visit(const struct activity *activity,
+		   void (*visit)(void *context, const struct cpu_activity *cpu), void *context);
 void activity_done(struct activity *activity);
 
 enum { STRETCH_TEXT_MAX = LABEL_MAX };

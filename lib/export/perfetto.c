@@ -124,8 +124,9 @@ static void write_strip(struct exporter *exporter, uint64_t track, const struct 
 			    stretch_name(exporter, &strip->stretches[i]));
 }
 
-static void write_cpu(struct exporter *exporter, const struct cpu_activity *cpu)
+static void write_cpu(void *context, const struct cpu_activity *cpu)
 {
+	struct exporter *exporter = context;
 	struct name *covered = names_text(&exporter->names, NAME_NOTE,
 					  export_is_sampled(exporter->job) ? "sampled" : "traced");
 
@@ -268,8 +269,9 @@ static void write_sample(struct exporter *exporter, const struct recording_cpu *
 					  notes, ARRAY_SIZE(notes)});
 }
 
-static void write_runs(struct exporter *exporter, const struct cpu_activity *cpu)
+static void write_runs(void *context, const struct cpu_activity *cpu)
 {
+	struct exporter *exporter = context;
 	const struct strip *strip = &cpu->strips[STRIP_TASKS];
 	struct task_name task;
 	char name[32];
@@ -294,8 +296,10 @@ static int write_samples_of_cpu(void *context, const struct recording_cpu *cpu)
 
 static int write_samples(struct exporter *exporter, const struct activity *activity)
 {
-	for (size_t i = 0; i < activity->cpu_count; i++)
-		write_runs(exporter, &activity->cpus[i]);
+	int r = activity_visit(activity, write_runs, exporter);
+
+	if (r < 0)
+		return r;
 	return reader_visit_cpus(exporter->job->reader, exporter->job->query, STREAM_SAMPLES,
 				 write_samples_of_cpu, exporter);
 }
@@ -328,8 +332,8 @@ int export_perfetto(const struct export_job *job, FILE *out)
 	track_writer_start(&exporter.writer, out);
 	exporter.machine = track_add(&exporter.writer, 0, 0, "CPUs");
 	write_trigger(&exporter, &activity);
-	for (size_t i = 0; i < activity.cpu_count; i++)
-		write_cpu(&exporter, &activity.cpus[i]);
-	r = export_is_sampled(job) ? write_samples(&exporter, &activity) : write_calls(&exporter);
+	r = activity_visit(&activity, write_cpu, &exporter);
+	if (r >= 0)
+		r = export_is_sampled(job) ? write_samples(&exporter, &activity) : write_calls(&exporter);
 	return r < 0 ? r : exporter.writer.failure;
 }

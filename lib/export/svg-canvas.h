@@ -42,5 +42,5 @@ struct legend_entry {
 void canvas_heading(struct canvas *canvas, const char *title, const char *remark,
 		    const struct legend_entry *legend);
 
-void svg_timeline(struct canvas *canvas, const struct activity *activity);
+int svg_timeline(struct canvas *canvas, const struct activity *activity);
 void svg_flame_graph(struct canvas *canvas, const struct profile *profile, const struct export_job *job);

@@ -149,9 +149,18 @@ static void draw_labels(struct canvas *canvas, const struct axis *axis, const st
 	}
 }
 
-static void draw_cpu(struct canvas *canvas, const struct activity *activity, const struct axis *axis,
-		     const struct cpu_activity *cpu)
+struct drawing {
+	struct canvas *canvas;
+	const struct activity *activity;
+	const struct axis *axis;
+};
+
+static void draw_cpu(void *context, const struct cpu_activity *cpu)
 {
+	const struct drawing *drawing = context;
+	struct canvas *canvas = drawing->canvas;
+	const struct activity *activity = drawing->activity;
+	const struct axis *axis = drawing->axis;
 	const struct export_job *job = activity->job;
 	const char *covered = export_is_sampled(job) ? "sampled" : "traced";
 	int y = canvas->y + TASKS_HEIGHT + 1;
@@ -203,7 +212,7 @@ static void draw_ticks(struct canvas *canvas, const struct axis *axis, uint64_t 
 	}
 }
 
-void svg_timeline(struct canvas *canvas, const struct activity *activity)
+int svg_timeline(struct canvas *canvas, const struct activity *activity)
 {
 	uint64_t trigger = activity->job->query->recording->manifest.trigger.time;
 	bool samples = export_is_sampled(activity->job);
@@ -220,18 +229,20 @@ void svg_timeline(struct canvas *canvas, const struct activity *activity)
 	canvas_heading(canvas, "Timeline", remark, samples ? legend + 2 : legend);
 	if (!axis.span.until) {
 		canvas_line(canvas, "dim", "No CPU is covered.");
-		return;
+		return 0;
 	}
 	canvas->y += 12;
 
 	int top = canvas->y, bottom = top + (int)activity->cpu_count * ROW_HEIGHT - 4;
 
 	draw_ticks(canvas, &axis, trigger, bottom);
-	for (size_t i = 0; i < activity->cpu_count; i++)
-		draw_cpu(canvas, activity, &axis, &activity->cpus[i]);
+
+	int r = activity_visit(activity, draw_cpu, &(struct drawing){canvas, activity, &axis});
+
 	if (trigger >= axis.span.from && trigger <= axis.span.until) {
 		canvas_rule(canvas, x_of(&axis, trigger), top - 12, bottom, "trigger");
 		canvas_text(canvas, x_of(&axis, trigger) - 4, top - 4, "mark", "trigger");
 	}
 	canvas->y = bottom + 14;
+	return r;
 }

@@ -82,11 +82,13 @@ static int draw(const struct activity *activity, const struct profile *profile, 
 	choose_colours(&canvas, profile);
 	canvas_style_sheet(canvas.out);
 	draw_header(&canvas, activity);
-	svg_timeline(&canvas, activity);
+
+	bool failed = svg_timeline(&canvas, activity) < 0;
+
 	svg_flame_graph(&canvas, profile, activity->job);
 	fputs("</svg>\n", canvas.out);
+	failed |= ferror(canvas.out);
 
-	bool failed = ferror(canvas.out);
 	int height = canvas.y + MARGIN;
 
 	if (fclose(canvas.out) != 0 || failed || !body)

@@ -182,10 +182,7 @@ TEST(tree_filters_shorten_no_stack_and_hide_no_gap)
 TEST(tree_json_has_an_object_a_line)
 {
 	static const char *const lines[] = {
-		"{\"type\":\"thread\",\"task\":{\"pid\":130,\"tid\":130,\"comm\":\"sample-program\","
-		"\"cgroup\":null,"
-		"\"unit\":null,\"container\":null,\"ns_pid\":null,\"ns_tid\":null},\"callers_unknown\":true}"
-		"\n",
+		"{\"type\":\"thread\"," TASK_DETAILS "\"callers_unknown\":true}\n",
 		"{\"type\":\"call\"," TASK "\"cpu\":1,\"depth\":0,\"start\":-10000000,\"duration\":1205000,"
 		"\"function\":\"main\",\"kind\":\"function\",\"event\":null,\"off_cpu\":1000000,"
 		"\"interrupted\":40000,\"idle\":0,\"flags\":[\"entered-before\",\"unfinished\"]}\n",

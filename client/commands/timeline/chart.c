@@ -53,34 +53,42 @@ static void fill(struct chart *chart, size_t slot, uint64_t from, uint64_t lengt
 		chart->time[i][slot] += span_length(span_overlap(span, column_span(chart, i)));
 }
 
-static size_t slot_of(const struct timeline_run *run)
+static size_t slot_of(const struct timeline *timeline, const struct timeline_run *run)
 {
-	if (run->task.tid <= 0)
-		return run->task.tid ? SLOT_UNKNOWN : SLOT_IDLE;
-	if (!run->part)
+	if (run->name.task.tid <= 0)
+		return run->name.task.tid ? SLOT_UNKNOWN : SLOT_IDLE;
+
+	const struct timeline_task *task = timeline_task_of(timeline, run);
+
+	if (!task)
 		return SLOT_UNWANTED;
-	return run->part->letter ? (size_t)(run->part->letter - 'A') : SLOT_OTHER;
+	return task->letter ? (size_t)(task->letter - 'A') : SLOT_OTHER;
+}
+
+static int fill_run(void *context, const struct timeline_run *run)
+{
+	struct chart *chart = context;
+
+	fill(chart, slot_of(chart->timeline, run), run->span.from, span_length(run->span));
+	return 0;
 }
 
 static void fill_cpu(struct chart *chart, size_t index)
 {
 	const struct timeline *timeline = chart->timeline;
 	const struct timeline_cpu *cpu = &timeline->cpus[index];
+	size_t gap_count;
+	const struct found_gap *gaps = summary_gaps_of(
+		&timeline->summary, timeline->query->recording->cpus[index].info->cpu, &gap_count);
 
 	memset(chart->time, 0, sizeof(chart->time));
-	for (size_t i = cpu->first_run; i < cpu->first_run + cpu->run_count; i++)
-		fill(chart, slot_of(&timeline->runs[i]), timeline->runs[i].span.from,
-		     span_length(timeline->runs[i].span));
+	timeline_visit_runs(timeline, index, fill_run, chart);
 	for (size_t i = cpu->first_interrupt; i < cpu->first_interrupt + cpu->interrupt_count; i++)
 		fill(chart, SLOT_INTERRUPT, timeline->interrupts[i].start, timeline->interrupts[i].duration);
 	fill(chart, SLOT_SWITCHED, cpu->switched.from, span_length(cpu->switched));
 	fill(chart, SLOT_TRACED, cpu->traced.from, span_length(cpu->traced));
-	for (size_t i = 0; i < timeline->summary.gap_count; i++) {
-		const struct found_gap *gap = &timeline->summary.gaps[i];
-
-		if (gap->cpu == timeline->query->recording->cpus[index].info->cpu)
-			fill(chart, SLOT_GAP, gap->time, gap->until - gap->time);
-	}
+	for (size_t i = 0; i < gap_count; i++)
+		fill(chart, SLOT_GAP, gaps[i].time, gaps[i].until - gaps[i].time);
 }
 
 /* Any task wins over idle, or short bursts would never show. */

@@ -27,7 +27,7 @@ static struct task_name name_at(const struct timeline *timeline, struct task_id 
 
 static bool is_idle(const struct timeline_task *task)
 {
-	return task->longest->task.tid == 0;
+	return task->longest.name.task.tid == 0;
 }
 
 /* The busiest in the trace get one too, since they may count for little in the seconds before. */
@@ -73,10 +73,9 @@ static void print_cpu(const struct timeline *timeline, size_t index)
 {
 	const struct timeline_cpu *cpu = &timeline->cpus[index];
 	char window[80], busy[32] = "", gap_text[32] = "no gaps", trace[160] = "";
-	size_t gaps = 0;
+	size_t gaps;
 
-	for (size_t i = 0; i < timeline->summary.gap_count; i++)
-		gaps += timeline->summary.gaps[i].cpu == cpu_number(timeline, index);
+	summary_gaps_of(&timeline->summary, cpu_number(timeline, index), &gaps);
 	if (cpu->switched.from)
 		snprintf(busy, sizeof(busy), ", %.0f%% busy",
 			 100 * (double)cpu->busy / (double)span_length(cpu->switched));
@@ -102,12 +101,12 @@ static void print_task_row(const struct timeline *timeline, enum style style, ch
 
 static void print_task(const struct timeline *timeline, const struct timeline_task *task)
 {
-	const struct timeline_run *longest = task->longest;
-	struct task_name name = name_at(timeline, longest->task, longest->span.from);
+	const struct timeline_run *longest = &task->longest;
+	const struct task_name name = longest->name;
 	char title[sizeof(name.text) + 32], runs[24], where[96 + TASK_TAG_MAX];
 
 	if (task->threads > 1)
-		snprintf(title, sizeof(title), "%s x%" PRIu64, TEXT(longest->comm), task->threads);
+		snprintf(title, sizeof(title), "%s x%" PRIu64, TEXT(name.comm), task->threads);
 	else
 		snprintf(title, sizeof(title), "%s", is_idle(task) ? "idle" : name.text);
 	snprintf(runs, sizeof(runs), "%" PRIu64, task->runs);
@@ -197,13 +196,22 @@ static int print_text(const struct reading *reading, struct timeline *timeline)
 	return r;
 }
 
-static json_t *run_json(const struct reading *reading, const struct timeline *timeline,
-			const struct timeline_run *run)
-{
-	const struct task_name name = name_at(timeline, run->task, run->span.from);
+struct run_list {
+	const struct reading *reading;
+	json_t *runs;
+};
 
-	return json_pack("{s:o, s:o, s:o}", "from", time_json(reading, run->span.from), "until",
-			 time_json(reading, run->span.until), "task", task_details_json(&name));
+static int list_run(void *context, const struct timeline_run *run)
+{
+	struct run_list *list = context;
+
+	if (run->wanted || run->name.task.tid < 0)
+		list->runs =
+			array_with(list->runs, json_pack("{s:o, s:o, s:o}", "from",
+							 time_json(list->reading, run->span.from), "until",
+							 time_json(list->reading, run->span.until), "task",
+							 task_details_json(&run->name)));
+	return 0;
 }
 
 static json_t *interrupt_json(const struct reading *reading, const struct timeline *timeline,
@@ -225,26 +233,23 @@ static json_t *interrupt_json(const struct reading *reading, const struct timeli
 static json_t *cpu_json(const struct reading *reading, const struct timeline *timeline, size_t index)
 {
 	const struct timeline_cpu *cpu = &timeline->cpus[index];
-	json_t *runs = json_array(), *interrupts = json_array();
+	struct run_list list = {reading, json_array()};
+	json_t *interrupts = json_array();
 
-	for (size_t i = cpu->first_run; i < cpu->first_run + cpu->run_count; i++)
-		if (timeline->runs[i].wanted || timeline->runs[i].task.tid < 0)
-			runs = array_with(runs, run_json(reading, timeline, &timeline->runs[i]));
+	timeline_visit_runs(timeline, index, list_run, &list);
 	for (size_t i = cpu->first_interrupt; i < cpu->first_interrupt + cpu->interrupt_count; i++)
 		interrupts =
 			array_with(interrupts, interrupt_json(reading, timeline, &timeline->interrupts[i]));
 	return json_pack("{s:i, s:o, s:o, s:o, s:o}", "cpu", cpu_number(timeline, index), "switch_window",
 			 span_json(reading, cpu->switched), "trace_window", span_json(reading, cpu->traced),
-			 "runs", runs, "interrupts", interrupts);
+			 "runs", list.runs, "interrupts", interrupts);
 }
 
-static json_t *task_sum_json(const struct timeline *timeline, const struct timeline_task *task)
+static json_t *task_sum_json(const struct timeline_task *task)
 {
-	const struct task_name name = name_at(timeline, task->longest->task, task->longest->span.from);
-
-	return json_pack("{s:o, s:I, s:I, s:I}", "task", task_details_json(&name), "count",
+	return json_pack("{s:o, s:I, s:I, s:I}", "task", task_details_json(&task->longest.name), "count",
 			 (json_int_t)task->runs, "total", (json_int_t)task->time, "longest",
-			 (json_int_t)span_length(task->longest->span));
+			 (json_int_t)span_length(task->longest.span));
 }
 
 static json_t *source_sum_json(const struct timeline_source *source)
@@ -256,19 +261,22 @@ static json_t *source_sum_json(const struct timeline_source *source)
 
 static int print_json(const struct reading *reading, const struct timeline *timeline)
 {
-	json_t *cpus = json_array(), *tasks = json_array(), *sources = json_array();
+	json_t *tasks = json_array(), *sources = json_array();
 
-	for (size_t i = 0; i < reading->recording->manifest.cpu_count; i++)
-		if (query_has_cpu_index(&reading->query, i))
-			cpus = array_with(cpus, cpu_json(reading, timeline, i));
 	for (size_t i = 0; i < timeline->task_count; i++)
-		tasks = array_with(tasks, task_sum_json(timeline, &timeline->tasks[i]));
+		tasks = array_with(tasks, task_sum_json(&timeline->tasks[i]));
 	for (size_t i = 0; i < timeline->source_count; i++)
 		sources = array_with(sources, source_sum_json(&timeline->sources[i]));
 
-	json_t *result = json_pack("{s:o, s:o, s:o}", "cpus", cpus, "tasks", tasks, "interrupts", sources);
+	json_auto_t *rest = findings_add_json(reading, &timeline->summary,
+					      json_pack("{s:o, s:o}", "tasks", tasks, "interrupts", sources));
+	struct json_list cpus = {.key = "cpus"};
+	int r = rest ? 0 : -ENOMEM;
 
-	return output_json(findings_add_json(reading, &timeline->summary, result), false);
+	for (size_t i = 0; r >= 0 && i < reading->recording->manifest.cpu_count && !output_failed(); i++)
+		if (query_has_cpu_index(&reading->query, i))
+			r = json_list_print(&cpus, cpu_json(reading, timeline, i));
+	return r < 0 ? r : json_list_finish(&cpus, rest);
 }
 
 static int print_timeline(struct reading *reading)
