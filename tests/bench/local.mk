@@ -1,5 +1,7 @@
 check_PROGRAMS += tests/bench/copy-time tests/bench/widen
 tests_bench_widen_LDADD = $(COMMON_LIBS)
+check_PROGRAMS += tests/bench/query-time
+tests_bench_query_time_LDADD = $(CLIENT_LIBS)
 
 if HAVE_LIBIPT
 check_PROGRAMS += tests/bench/libipt-blocks
