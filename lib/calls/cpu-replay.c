@@ -2,6 +2,8 @@
 
 #include "lib/calls/rules.h"
 
+enum { LOOKAHEAD = 12 };
+
 static uint64_t trigger_time(const struct replay *replay)
 {
 	return replay->recording->manifest.trigger.time;
@@ -357,6 +359,8 @@ static void follow_plain_ranges(struct cpu_replay *cpu)
 	     event < last && event->kind == FLOW_RANGE && event->time < until && event->time >= stack->now &&
 	     event->to && !(event->flags & FLOW_HALTED) && stack->top && replay->result == 0;
 	     event++) {
+		if (last - event > LOOKAHEAD)
+			spot_expect(&replay->functions, stack->thread.name.task.pid, event[LOOKAHEAD].to);
 		if (spends && event->time != stack->now)
 			set_time(stack, event->time, false);
 		stack->now = event->time;

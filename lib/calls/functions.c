@@ -5,7 +5,7 @@
 
 #include "lib/symbols/function-bounds.h"
 
-enum { CACHE_BITS = 15, EVENT_MAX = 64, PADDING_MAX = 64 };
+enum { EVENT_MAX = 64, PADDING_MAX = 64 };
 
 struct known_function {
 	struct function function;
@@ -13,13 +13,6 @@ struct known_function {
 	uint64_t start;    /* in that object, for one without a symbol */
 	char event[EVENT_MAX];
 	char label[];
-};
-
-struct cached_spot {
-	uint64_t address;
-	int32_t pid;
-	struct time_span span;
-	struct spot spot;
 };
 
 /* The first that matches holds. Without an event of its own, one is made of what the last star matched. */
@@ -245,22 +238,13 @@ static struct spot find_spot(struct functions *functions, int32_t pid, uint64_t 
 		start == place.offset};
 }
 
-struct spot spot_at(struct functions *functions, int32_t pid, uint64_t address, uint64_t time)
+void spot_cache_fill(struct functions *functions, struct cached_spot *slot, int32_t pid, uint64_t address,
+		     uint64_t time)
 {
-	if (is_kernel_address(functions->recording, address))
-		pid = KERNEL_PID;
+	struct code_region code = *symbolizer_code(functions->symbolizer, pid, address, time);
 
-	uint64_t hash = (address + ((uint64_t)pid << 40)) * 0x9e3779b97f4a7c15;
-	struct cached_spot *slot = &functions->cache[hash >> (64 - CACHE_BITS)];
-
-	if (unlikely(slot->address != address || slot->pid != pid || time < slot->span.from ||
-		     time >= slot->span.until)) {
-		struct code_region code = *symbolizer_code(functions->symbolizer, pid, address, time);
-
-		*slot = (struct cached_spot){address, pid, code.region.span,
-					     find_spot(functions, pid, address, time, &code, false)};
-	}
-	return slot->spot;
+	*slot = (struct cached_spot){address, pid, code.region.span,
+				     find_spot(functions, pid, address, time, &code, false)};
 }
 
 const struct function *function_called(struct functions *functions, int32_t pid, uint64_t address,
@@ -308,7 +292,7 @@ int functions_init(struct functions *functions, struct recording *recording, str
 	static const char gap_labels[2][sizeof("[gap]")] = {"[gap]", "[gap]"};
 
 	*functions = (struct functions){.recording = recording, .symbolizer = symbolizer};
-	functions->cache = calloc(1U << CACHE_BITS, sizeof(*functions->cache));
+	functions->cache = calloc(1U << SPOT_CACHE_BITS, sizeof(*functions->cache));
 	functions->untraced_kernel = intern(functions, &(struct place){0}, "[kernel]", UINT64_MAX, true);
 	functions->guest = intern(functions, &(struct place){0}, "[guest]", UINT64_MAX, true);
 	for (size_t i = 0; i < ARRAY_SIZE(gap_labels); i++)
