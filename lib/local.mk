@@ -123,6 +123,7 @@ liblookback_a_SOURCES += lib/symbols/debug-lines.c lib/symbols/debug-lines.h
 liblookback_a_SOURCES += lib/symbols/debug-server.c lib/symbols/debug-server.h
 liblookback_a_SOURCES += lib/symbols/demangle.c lib/symbols/demangle.h
 liblookback_a_SOURCES += lib/symbols/function-bounds.c lib/symbols/function-bounds.h
+liblookback_a_SOURCES += lib/symbols/roles.c lib/symbols/roles.h
 liblookback_a_SOURCES += lib/symbols/symbols.c lib/symbols/symbols.h
 
 liblookback_a_SOURCES += lib/analysis/listing/flow.c lib/analysis/listing/flow.h

@@ -10,9 +10,9 @@ static size_t depth_of_crash(const struct sighting *sighting)
 
 		if (!call->function->in_kernel)
 			break;
-		if (call->kind == CALL_FAULT || streq(call->function->label, "panic"))
+		if (call->kind == CALL_FAULT || call->function->traits & NAME_PANICS)
 			return depth;
-		if (streq(call->function->label, "_printk"))
+		if (call->function->traits & NAME_PRINTS)
 			printing = depth - 1;
 	}
 	return printing;

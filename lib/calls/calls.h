@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/model/query.h"
+#include "lib/symbols/roles.h"
 #include "lib/symbols/symbols.h"
 #include "lib/trace/flow.h"
 
@@ -19,7 +20,7 @@ struct function {
 	const char *symbol;            /* as the linker knew it, and not escaped; may be NULL */
 	const struct mapping *mapping; /* where it was first met; may be NULL */
 	bool in_kernel;
-	uint8_t role; /* the replay's own */
+	uint8_t role, traits; /* see roles.h */
 };
 
 enum call_kind {

@@ -1,6 +1,5 @@
 #include "lib/calls/functions.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "lib/symbols/function-bounds.h"
@@ -15,122 +14,17 @@ struct known_function {
 	char label[];
 };
 
-/* The first that matches holds. Without an event of its own, one is made of what the last star matched. */
-static const struct rule {
-	const char *pattern;
-	enum role role;
-	const char *event;
-} kernel_rules[] =
-	{
-		{"*_return_thunk", ROLE_LABEL, NULL},
-		{"__x86_return_skl", ROLE_LABEL, NULL},
-		{"srso_*", ROLE_LABEL, NULL},
-		{"__x86_indirect_*thunk*", ROLE_STUB, NULL},
-		{"__SCT__*", ROLE_STUB, NULL},
-		{"__switch_to", ROLE_LABEL, NULL},
-		{"*restore_regs_and_return_to_*", ROLE_LABEL, NULL},
-		{"native_iret", ROLE_LABEL, NULL},
-		{"native_irq_return_*", ROLE_LABEL, NULL},
-		{"common_interrupt_return", ROLE_LABEL, NULL},
-		{"error_return", ROLE_LABEL, NULL},
-		{"kprobe_*insn_page", ROLE_LABEL, NULL},
-		{"clear_bhb_loop", ROLE_LOCAL_CALLS, NULL},
-		{"entry_SYS[CE]*", ROLE_SYSCALL_ENTRY, "syscall"},
-		{"entry_INT80_*", ROLE_SYSCALL_ENTRY, "syscall"},
-		{"asm_int80_emulation", ROLE_SYSCALL_ENTRY, "syscall"},
-		{"asm_sysvec_apic_timer_interrupt", ROLE_INTERRUPT_ENTRY, "timer interrupt"},
-		{"asm_sysvec_*", ROLE_INTERRUPT_ENTRY, NULL},
-		{"asm_common_interrupt", ROLE_INTERRUPT_ENTRY, "device interrupt"},
-		{"irq_entries_start", ROLE_INTERRUPT_ENTRY, "device interrupt"},
-		{"asm_spurious_interrupt", ROLE_INTERRUPT_ENTRY, "spurious interrupt"},
-		{"spurious_entries_start", ROLE_INTERRUPT_ENTRY, "spurious interrupt"},
-		{"asm_exc_nmi", ROLE_INTERRUPT_ENTRY, "NMI"},
-		{"asm_exc_int3", ROLE_FAULT_ENTRY, "breakpoint"},
-		{"asm_exc_*", ROLE_FAULT_ENTRY, NULL},
-		{"asm_fred_entrypoint_*", ROLE_SHARED_ENTRY, "syscall"},
-		{"asm_fred_exit_user", ROLE_LABEL, NULL},
-		{"fred_sysvec_apic_timer_interrupt", ROLE_INTERRUPT_HANDLER, "timer interrupt"},
-		{"fred_sysvec_*", ROLE_INTERRUPT_HANDLER, NULL},
-		{"common_interrupt", ROLE_INTERRUPT_HANDLER, "device interrupt"},
-		{"fred_exc_nmi", ROLE_INTERRUPT_HANDLER, "NMI"},
-		{"exc_int3", ROLE_FAULT_HANDLER, "breakpoint"},
-		{"exc_*", ROLE_FAULT_HANDLER, NULL},
-		{"__x64_sys_*", ROLE_SYSCALL_HANDLER, NULL},
-		{"__ia32_sys_*", ROLE_SYSCALL_HANDLER, NULL},
-		{"__ia32_compat_sys_*", ROLE_SYSCALL_HANDLER, NULL},
-		{"__do_sys_*", ROLE_SYSCALL_HANDLER, NULL},
-		{"__do_compat_sys_*", ROLE_SYSCALL_HANDLER, NULL},
-		{"__schedule", ROLE_SCHEDULER, NULL},
-		{"do_task_dead", ROLE_EXIT, NULL},
-		{"ret_from_fork*", ROLE_TASK_START, NULL},
-		{"secondary_startup_64*", ROLE_ROOT, NULL},
-		{"common_startup_64", ROLE_ROOT, NULL},
-		/* arm64 */
-		{"vectors", ROLE_SHARED_ENTRY, "syscall"},
-		{"__bp_harden_el1_vectors", ROLE_SHARED_ENTRY, "syscall"},
-		{"ret_to_user", ROLE_LABEL, NULL},
-		{"ret_to_kernel", ROLE_LABEL, NULL},
-		{"el[01][ht]_*_[fi][ir]q_handler", ROLE_INTERRUPT_HANDLER, "device interrupt"},
-		{"arch_timer_*handler*", ROLE_INTERRUPT_HANDLER, "timer interrupt"},
-		{"ipi_handler", ROLE_INTERRUPT_HANDLER, "inter-processor interrupt"},
-		{"armpmu_dispatch_irq", ROLE_INTERRUPT_HANDLER, "PMU interrupt"},
-		{"do_mem_abort", ROLE_FAULT_HANDLER, "page fault"},
-		{"el[01]_undef", ROLE_FAULT_HANDLER, "undefined instruction"},
-		{"el[01]_dbg", ROLE_FAULT_HANDLER, "breakpoint"},
-		{"el[01]_br[ek]*", ROLE_FAULT_HANDLER, "breakpoint"},
-		{"el[01]_softstp", ROLE_FAULT_HANDLER, "single step"},
-		{"el[01]_watchpt", ROLE_FAULT_HANDLER, "watchpoint"},
-		{"el0_*_acc", ROLE_FAULT_HANDLER, "vector register access"},
-		{"el0_fpsimd_exc", ROLE_FAULT_HANDLER, "floating-point exception"},
-		{"el0_sys", ROLE_FAULT_HANDLER, "system register access"},
-		{"el[01]_pc", ROLE_FAULT_HANDLER, "misaligned instruction"},
-		{"el0_sp", ROLE_FAULT_HANDLER, "misaligned stack"},
-		{"el[01]_bti", ROLE_FAULT_HANDLER, "bad branch target"},
-		{"el[01]_fpac", ROLE_FAULT_HANDLER, "bad pointer signature"},
-		{"el[01][ht]_*_error_handler", ROLE_FAULT_HANDLER, "system error"},
-		{"__arm64_sys_*", ROLE_SYSCALL_HANDLER, NULL},
-		{"__arm64_compat_sys_*", ROLE_SYSCALL_HANDLER, NULL},
-		{"__secondary_switched", ROLE_ROOT, NULL},
-		{"__primary_switched", ROLE_ROOT, NULL},
-		{0},
-},
-  user_rules[] = {
-	  {"*@plt", ROLE_PLT, NULL},
-	  {"__x86_return_thunk", ROLE_LABEL, NULL},
-	  {"__x86_indirect_thunk*", ROLE_STUB, NULL},
-	  {"*setjmp", ROLE_SETJMP, NULL},
-	  {"*longjmp*", ROLE_UNWINDER, NULL},
-	  {"_Unwind_RaiseException", ROLE_UNWINDER, NULL},
-	  {"_Unwind_Resume*", ROLE_UNWINDER, NULL},
-	  {"_Unwind_ForcedUnwind", ROLE_UNWINDER, NULL},
-	  {"swapcontext", ROLE_SWAP_CONTEXT, NULL},
-	  {"setcontext", ROLE_SET_CONTEXT, NULL},
-	  {"_[eE]xit", ROLE_EXIT, NULL},
-	  {"_start", ROLE_ROOT, NULL},
-	  {0},
-};
-
 static void classify(const struct functions *functions, struct known_function *known)
 {
-	const struct rule *rule = known->function.in_kernel ? kernel_rules : user_rules;
+	struct function *function = &known->function;
 
-	while (rule->pattern && fnmatch(rule->pattern, known->label, 0) != 0)
-		rule++;
+	function->traits = (uint8_t)traits_of_name(known->label, function->in_kernel, UINT8_MAX);
 	/* Only on x86 is it jumped to; arm64 calls it like any other. */
-	if (!rule->pattern || (streq(known->label, "__switch_to") &&
-			       functions->recording->manifest.trace_format == TRACE_CORESIGHT))
-		return;
-	known->function.role = rule->role;
-	if (rule->event) {
-		snprintf(known->event, EVENT_MAX, "%s", rule->event);
-	} else if (rule->role >= ROLE_SYSCALL_ENTRY && rule->role <= ROLE_SYSCALL_HANDLER) {
-		snprintf(known->event, EVENT_MAX, "%s%s", known->label + strlen(rule->pattern) - 1,
-			 rule->role == ROLE_INTERRUPT_ENTRY || rule->role == ROLE_INTERRUPT_HANDLER
-				 ? " interrupt"
-				 : "");
-		for (char *at = known->event; rule->role != ROLE_SYSCALL_HANDLER && *at; at++)
-			*at = *at == '_' ? ' ' : *at;
-	}
+	if (functions->recording->manifest.trace_format != TRACE_CORESIGHT ||
+	    !streq(known->label, TASK_SWITCH_FUNCTION))
+		function->role = role_of_name(known->label, function->in_kernel);
+	if (function->role && function->in_kernel)
+		event_of_name(known->label, known->event, EVENT_MAX);
 }
 
 /* A start of UINT64_MAX stands for none. */

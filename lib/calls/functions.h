@@ -4,30 +4,6 @@
 #include "common/base/hashmap.h"
 #include "lib/calls/calls.h"
 
-enum role {
-	ROLE_PLAIN,
-	ROLE_ANONYMOUS,   /* stands for all the code of an object whose bounds nothing gives */
-	ROLE_LABEL,       /* going there is no call: return thunks, and parts of the kernel's entry code */
-	ROLE_STUB,        /* only passes a branch on: retpolines, static call trampolines */
-	ROLE_PLT,         /* likewise, but perhaps through the lazy resolver */
-	ROLE_LOCAL_CALLS, /* calls and returns within itself */
-	ROLE_SYSCALL_ENTRY,
-	ROLE_INTERRUPT_ENTRY,
-	ROLE_FAULT_ENTRY,
-	ROLE_SHARED_ENTRY, /* of all three, with FRED and on arm64: a handler then tells which it was */
-	ROLE_INTERRUPT_HANDLER,
-	ROLE_FAULT_HANDLER,
-	ROLE_SYSCALL_HANDLER,
-	ROLE_SCHEDULER,
-	ROLE_TASK_START, /* where a new task first runs */
-	ROLE_EXIT,
-	ROLE_ROOT, /* has no caller */
-	ROLE_SETJMP,
-	ROLE_UNWINDER,     /* leaves by a jump to one of its callers */
-	ROLE_SWAP_CONTEXT, /* returns on another stack */
-	ROLE_SET_CONTEXT,  /* likewise, for good */
-};
-
 struct spot {
 	const struct function *function;
 	bool at_start;

@@ -29,7 +29,7 @@ static enum role top_role(const struct stack *stack)
 static bool is_thunk(const struct function *function)
 {
 	return function->role == ROLE_STUB ||
-	       (function->role == ROLE_LABEL && strstr(function->label, "_thunk"));
+	       (function->role == ROLE_LABEL && function->traits & NAME_RETURN_THUNK);
 }
 
 static bool enters_kernel(const struct stack_frame *frame)

@@ -1,6 +1,6 @@
 #include "lib/trace/block-graph.h"
 
-#include <fnmatch.h>
+#include "lib/symbols/roles.h"
 
 enum { SLAB_SIZE = 256 * 1024, BLOCK_INSTRUCTIONS_MAX = 255 };
 
@@ -36,7 +36,7 @@ static uint64_t find_task_switch(const struct code_region *code)
 	if (code->region.mapping->map->kind != MAP_KIND_KERNEL || !code->object)
 		return UINT64_MAX;
 
-	const struct object_symbol *symbol = object_symbol_named(code->object, "__switch_to");
+	const struct object_symbol *symbol = object_symbol_named(code->object, TASK_SWITCH_FUNCTION);
 
 	return symbol ? symbol->offset : UINT64_MAX;
 }
@@ -169,10 +169,13 @@ static uint8_t entrance_at(const struct code_region *code, uint64_t offset)
 
 	if (!*name || startswith(name, PADDING_PREFIX))
 		return 0;
-	/* It stands for the return of whichever function jumps there. */
-	if (offset == symbol->offset && fnmatch("*_return_thunk", name, 0) == 0)
+	if (offset != symbol->offset)
 		return FLOW_TO_INSIDE;
-	return offset != symbol->offset ? FLOW_TO_INSIDE : strstr(name, "setjmp") ? FLOW_TO_SETJMP : 0;
+
+	unsigned traits = traits_of_name(name, code->region.mapping->map->pid == KERNEL_PID,
+					 NAME_RETURN_THUNK | NAME_MAY_RETURN_TWICE);
+
+	return traits & NAME_RETURN_THUNK ? FLOW_TO_INSIDE : traits ? FLOW_TO_SETJMP : 0;
 }
 
 struct block *graph_block(struct block_graph *graph, struct code_section *section,

@@ -40,9 +40,6 @@ enum branch_kind {
 #define FLOW_TO_SETJMP 128U /* likewise: it is the start of one that may return twice */
 #define FLOW_ARM (FLOW_A64 | FLOW_A32 | FLOW_T32)
 
-/* How the kernel names the padding before a function. Going there is going to the function's start. */
-#define PADDING_PREFIX "__pfx_"
-
 /* One of three things. */
 struct unfollowed {
 	uint64_t target;    /* a branch went there */

@@ -162,8 +162,8 @@ is_timed_unharmed() {
 @test "each of arm64's call rules names a function of this kernel" {
 	local patterns pattern
 	scenario defaults
-	mapfile -t patterns < <(sed -n '/\/\* arm64 \*\//,/{0}/ s/^\s*{"\([^"]*\)".*/\1/p' \
-		"$SOURCE_ROOT/lib/calls/functions.c" | sed 's/\*/.*/g')
+	mapfile -t patterns < <(sed -n '/\/\* arm64 \*\//,/No role/ s/^\s*{"\([^"]*\)".*/\1/p' \
+		"$SOURCE_ROOT/lib/symbols/roles.c" | sed 's/\*/.*/g')
 	((${#patterns[@]} > 20))
 	for pattern in "${patterns[@]}"; do
 		# Linux 6.1 has one function for all debug exceptions, and later ones have one for each.

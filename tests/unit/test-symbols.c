@@ -5,6 +5,7 @@
 #include "client/time-limit.h"
 #include "lib/symbols/debug-lines.h"
 #include "lib/symbols/demangle.h"
+#include "lib/symbols/roles.h"
 #include "tests/unit/test.h"
 
 #define SELF "/proc/self/exe"
@@ -169,11 +170,31 @@ TEST(a_kernel_with_another_layout_is_refused)
 	assert_int_equal(debug_file_open(SELF, shifted, true, &file, NULL), -ESTALE);
 }
 
+TEST(a_name_has_one_role_and_any_traits)
+{
+	char event[64];
+
+	assert_int_equal(role_of_name("__schedule", true), ROLE_SCHEDULER);
+	assert_int_equal(role_of_name("__schedule", false), ROLE_PLAIN);
+	assert_int_equal(role_of_name("__schedule_bug", true), ROLE_PLAIN);
+	assert_int_equal(role_of_name("el1h_64_irq_handler", true), ROLE_INTERRUPT_HANDLER);
+	assert_int_equal(traits_of_name("__schedule", true, UINT8_MAX), NAME_SLEEPS | NAME_SCHEDULES);
+	assert_int_equal(traits_of_name("io_schedule", true, UINT8_MAX), NAME_SCHEDULES);
+	assert_int_equal(traits_of_name("__cond_resched", true, NAME_PREEMPTS), NAME_PREEMPTS);
+	assert_int_equal(traits_of_name("srso_return_thunk", true, UINT8_MAX), NAME_RETURN_THUNK);
+	assert_int_equal(traits_of_name("panic_print", true, UINT8_MAX), 0);
+	assert_string_equal(syscall_of_name("__do_compat_sys_rt_sigreturn"), "rt_sigreturn");
+	assert_null(syscall_of_name("ksys_read"));
+	event_of_name("asm_sysvec_call_function", event, sizeof(event));
+	assert_string_equal(event, "call function interrupt");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(names_are_demangled_with_their_suffixes),
 		cmocka_unit_test(other_names_are_left_alone),
+		cmocka_unit_test(a_name_has_one_role_and_any_traits),
 		cmocka_unit_test(a_name_that_stands_for_gigabytes_is_cut),
 		cmocka_unit_test(names_that_take_for_ever_are_given_up),
 		cmocka_unit_test(the_timeouts_of_one_file_cost_another_no_names),

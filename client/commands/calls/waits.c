@@ -18,7 +18,7 @@ static char *reason_text(const struct reading *reading, const struct perf_sample
 	size_t count = sound_frames(reading->reader->symbolizer, sample, frames), first = 0, used = 0;
 
 	while (first + 1 < count && is_kernel_address(reading->recording, frames[first].address) &&
-	       strstr(frames[first].place.label->text, "schedule"))
+	       traits_of_name(frames[first].place.label->text, true, NAME_SCHEDULES))
 		first++;
 	for (size_t i = count; i-- > first;)
 		if (i < first + KERNEL_FRAMES_SHOWN ||

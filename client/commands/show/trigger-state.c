@@ -154,7 +154,7 @@ static size_t depth_outside_scheduler(const struct sighting *sighting)
 	for (size_t depth = sighting->stack.depth; depth > 1; depth--) {
 		const struct function *function = sighting->stack.calls[depth - 1].function;
 
-		if (function->in_kernel && streq(function->label, "__schedule"))
+		if (function->role == ROLE_SCHEDULER)
 			return depth - 1;
 	}
 	return sighting->stack.depth;

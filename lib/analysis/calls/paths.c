@@ -55,50 +55,14 @@ void call_profile_done(struct call_profile *profile)
 	*profile = (struct call_profile){0};
 }
 
-/* Leading underscores do not count, and a pattern that ends in a star is a prefix. */
-static bool is_one_of(const struct path_node *node, const char *const *patterns)
+static bool has_trait(const struct path_node *node, enum name_trait trait)
 {
-	const char *name = node->function->label + strspn(node->function->label, "_");
-
-	if (!node->function->in_kernel || node->kind != CALL_FUNCTION)
-		return false;
-	for (; *patterns; patterns++) {
-		size_t length = strcspn(*patterns, "*");
-
-		if (strncmp(name, *patterns, length) == 0 && ((*patterns)[length] || !name[length]))
-			return true;
-	}
-	return false;
+	return node->kind == CALL_FUNCTION && node->function->traits & trait;
 }
-
-static const char *const plumbing[] = {
-	"do_syscall_64",
-	"x64_sys_call",
-	"sysvec_*",
-	"common_interrupt",
-	"irq_exit_rcu",
-	"do_softirq",
-	"exc_page_fault",
-	"el0*",
-	"el1*",
-	"do_el0_svc*",
-	"invoke_syscall*",
-	"do_interrupt_handler",
-	"call_on_irq_stack",
-	NULL,
-};
-static const char *const scheduler[] = {
-	"schedule", "schedule_idle", "schedule_timeout*", "schedule_hrtimeout*", "schedule_preempt_disabled",
-	NULL,
-};
-static const char *const preemption[] = {
-	"preempt_schedule*", "cond_resched",   "exit_to_user_mode*", "syscall_exit_to_user_mode*",
-	"do_notify_resume",  "irqentry_exit*", "raw_irqentry_exit*", NULL,
-};
 
 bool path_is_plumbing(const struct path_node *node)
 {
-	return is_one_of(node, plumbing);
+	return has_trait(node, NAME_PLUMBING);
 }
 
 static uint32_t above_plumbing(const struct call_profile *profile, uint32_t node, uint32_t top)
@@ -135,15 +99,15 @@ uint32_t call_profile_stopped_in(const struct call_profile *profile, uint32_t no
 	bool scheduled = false;
 
 	for (uint32_t at = node; at; at = nodes[at].parent) {
-		if (is_one_of(&nodes[at], scheduler)) {
+		if (has_trait(&nodes[at], NAME_SLEEPS)) {
 			node = nodes[at].parent;
 			scheduled = true;
 		}
 	}
-	*preempted = scheduled && is_one_of(&nodes[node], preemption);
+	*preempted = scheduled && has_trait(&nodes[node], NAME_PREEMPTS);
 	if (!*preempted)
 		return node;
-	while (node && is_one_of(&nodes[node], preemption))
+	while (node && has_trait(&nodes[node], NAME_PREEMPTS))
 		node = nodes[node].parent;
 	node = above_plumbing(profile, node, 0);
 	/* The interrupt only gave the scheduler its chance. */

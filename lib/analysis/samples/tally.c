@@ -69,16 +69,10 @@ static bool is_recursive(const struct profile_node *node)
 	return false;
 }
 
-/* "read" for __x64_sys_read; NULL for what is no system call's handler. */
 static const char *syscall_name(const struct profile_node *node)
 {
-	static const char *const prefixes[] = {"__x64_sys_",   "__ia32_sys_",         "__ia32_compat_sys_",
-					       "__arm64_sys_", "__arm64_compat_sys_", "__do_sys_"};
-	const char *name = NULL;
-
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes) && !name && is_function(node); i++)
-		name = node->name->kind == NAME_KERNEL ? startswith(node->name->text, prefixes[i]) : NULL;
-	return name;
+	return is_function(node) && node->name->kind == NAME_KERNEL ? syscall_of_name(node->name->text)
+								    : NULL;
 }
 
 const char *tally_mostly_in(const struct tally_row *row)

@@ -1,5 +1,6 @@
 /* The reference decoder: libipt's instruction flow, as flow events. It shares no walking code with ours. */
 #include "lib/model/code.h"
+#include "lib/symbols/roles.h"
 #include "lib/trace/pt/config.h"
 #include "lib/trace/pt/format.h"
 #include "lib/trace/pt/guest.h"
@@ -459,7 +460,7 @@ static bool has_retpolines(struct recording *recording)
 
 	for (uint64_t address = manifest->kernel_start;; address = code.region.end) {
 		code_find(recording, KERNEL_PID, address, manifest->trigger.time, &code);
-		if (code.object && object_symbol_named(code.object, "__x86_indirect_thunk_rax"))
+		if (code.object && object_symbol_named(code.object, RETPOLINE_FUNCTION))
 			return true;
 		if (code.region.end <= address || code.region.end == UINT64_MAX)
 			return false;
