@@ -114,6 +114,7 @@ liblookback_a_SOURCES += lib/model/query.c lib/model/query.h
 liblookback_a_SOURCES += lib/model/recording.c lib/model/recording.h
 liblookback_a_SOURCES += lib/model/sample-weight.c lib/model/sample-weight.h
 liblookback_a_SOURCES += lib/model/samples.c lib/model/samples.h
+liblookback_a_SOURCES += lib/model/switch-index.c lib/model/switch-index.h
 liblookback_a_SOURCES += lib/model/task-name.c lib/model/task-name.h
 liblookback_a_SOURCES += lib/model/shortage.h
 

@@ -1,18 +1,5 @@
 #include "lib/calls/continuity.h"
 
-struct switch_in {
-	int32_t tid;
-	uint32_t cpu_index;
-	uint64_t time;
-};
-
-static int compare_turns(const void *a, const void *b)
-{
-	const struct switch_in *x = a, *y = b;
-
-	return x->tid != y->tid ? COMPARE(x->tid, y->tid) : COMPARE(x->time, y->time);
-}
-
 int continuity_init(struct continuity *continuity, const struct recording *recording)
 {
 	*continuity = (struct continuity){
@@ -24,25 +11,12 @@ int continuity_init(struct continuity *continuity, const struct recording *recor
 
 int continuity_gather(struct continuity *continuity, const struct recording *recording, uint64_t since)
 {
-	size_t capacity = 0;
-
-	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
-		const struct recording_cpu *cpu = &recording->cpus[i];
-
-		if (ARRAY_RESERVE(continuity->turns, capacity, continuity->count + cpu->switch_count) < 0)
-			return -ENOMEM;
-		for (size_t k = recording_switch_at(cpu, since); k < cpu->switch_count; k++)
-			if (cpu->switches[k].task.tid > 0)
-				continuity->turns[continuity->count++] = (struct switch_in){
-					cpu->switches[k].task.tid, (uint32_t)i, cpu->switches[k].in_time};
-	}
-	sort_if_needed(continuity->turns, continuity->count, sizeof(struct switch_in), compare_turns);
-	return 0;
+	return switch_index_build(&continuity->switches, recording, since);
 }
 
 void continuity_done(struct continuity *continuity)
 {
-	free(continuity->turns);
+	switch_index_done(&continuity->switches);
 	free(continuity->seen_since);
 }
 
@@ -61,19 +35,11 @@ void continuity_start(struct continuity *continuity, const struct recording *rec
 
 bool continuity_holds(const struct continuity *continuity, int32_t tid, struct time_span away)
 {
-	const struct switch_in after = {tid, 0, away.from}, *turns = continuity->turns;
-	size_t low = 0;
+	const struct switch_index *switches = &continuity->switches;
 
-	for (size_t high = continuity->count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (compare_turns(&turns[middle], &after) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (; low < continuity->count && turns[low].tid == tid && turns[low].time <= away.until; low++)
-		if (turns[low].time < continuity->seen_since[turns[low].cpu_index])
+	for (const struct switch_in *turn = switch_index_after(switches, tid, away.from);
+	     turn && turn->time <= away.until; turn = switch_index_next(switches, turn))
+		if (turn->time < continuity->seen_since[turn->cpu_index])
 			return false;
 	return away.from >= continuity->blind_until;
 }

@@ -1,11 +1,10 @@
 /* Whether a thread can have run unseen between two of its appearances in the trace. */
 #pragma once
 
-#include "lib/model/recording.h"
+#include "lib/model/switch-index.h"
 
 struct continuity {
-	struct switch_in *turns; /* the switches to threads, by thread and then by time */
-	size_t count;
+	struct switch_index switches;
 	uint64_t *seen_since; /* by CPU index: since when its trace has had no gap; TIME_NEVER in one */
 	uint64_t blind_until; /* before this, some CPU has neither trace nor switch records */
 };

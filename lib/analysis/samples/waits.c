@@ -2,60 +2,18 @@
 
 #include "lib/analysis/near-names.h"
 #include "lib/analysis/samples/busy.h"
+#include "lib/model/switch-index.h"
 
-struct arrival {
-	int32_t tid;
-	uint64_t time;
-};
-
-/* Every time that a thread got a CPU, by thread and time. */
-struct arrivals {
-	struct arrival *items;
-	size_t count, capacity;
-	uint64_t since; /* before this, some CPU's switches are unknown */
-};
-
-static int compare_arrivals(const void *left, const void *right)
+/* Before this, some CPU's switches are unknown. */
+static uint64_t switches_known_since(const struct recording *recording)
 {
-	const struct arrival *a = left, *b = right;
+	uint64_t since = 0;
 
-	return a->tid != b->tid ? COMPARE(a->tid, b->tid) : COMPARE(a->time, b->time);
-}
-
-static int find_arrivals(const struct recording *recording, struct arrivals *arrivals)
-{
 	for (const struct recording_cpu *cpu = recording->cpus;
-	     cpu < recording->cpus + recording->manifest.cpu_count; cpu++) {
+	     cpu < recording->cpus + recording->manifest.cpu_count; cpu++)
 		if (cpu->info->streams[STREAM_SWITCHES].wrapped)
-			arrivals->since = MAX(arrivals->since,
-					      cpu->switch_count > 1 ? cpu->switches[1].out_time : TIME_NEVER);
-		if (ARRAY_RESERVE(arrivals->items, arrivals->capacity, arrivals->count + cpu->switch_count) <
-		    0)
-			return -ENOMEM;
-		for (size_t i = 1; i < cpu->switch_count; i++)
-			if (cpu->switches[i].task.tid > 0)
-				arrivals->items[arrivals->count++] =
-					(struct arrival){cpu->switches[i].task.tid, cpu->switches[i].in_time};
-	}
-	if (arrivals->count)
-		qsort(arrivals->items, arrivals->count, sizeof(*arrivals->items), compare_arrivals);
-	return 0;
-}
-
-static uint64_t next_arrival(const struct arrivals *arrivals, struct arrival after)
-{
-	size_t low = 0, high = arrivals->count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (compare_arrivals(&arrivals->items[middle], &after) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < arrivals->count && arrivals->items[low].tid == after.tid ? arrivals->items[low].time
-									      : TIME_NEVER;
+			since = MAX(since, cpu->switch_count > 1 ? cpu->switches[1].out_time : TIME_NEVER);
+	return since;
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -70,19 +28,22 @@ struct search {
 	struct reader *reader;
 	const struct query *query;
 	const char *function;
-	struct arrivals arrivals;
-	uint64_t end; /* of what the file knows */
+	struct switch_index switches;
+	uint64_t since, end; /* of what the file knows */
 	struct profile *profile;
 };
 
 static void search_done(struct search *search)
 {
-	free(search->arrivals.items);
+	switch_index_done(&search->switches);
 }
 
 static uint64_t woken_at(const struct search *search, const struct perf_sample *sample)
 {
-	return next_arrival(&search->arrivals, (struct arrival){sample->origin.tid, sample->origin.time});
+	const struct switch_in *next =
+		switch_index_after(&search->switches, sample->origin.tid, sample->origin.time);
+
+	return next ? next->time : TIME_NEVER;
 }
 
 /* A task's last switch is no wait. */
@@ -107,8 +68,7 @@ static int add_wait(const struct search *search, const struct perf_sample *sampl
 	struct frame frames[FRAMES_MAX];
 	struct task_name name;
 
-	if (start < search->arrivals.since || start >= search->end || woken < query->from ||
-	    start > query->until)
+	if (start < search->since || start >= search->end || woken < query->from || start > query->until)
 		return 0;
 	task_name_of_sample(query->recording, sample, &name);
 	if (!query_has_task(query, &name))
@@ -165,13 +125,14 @@ int waits_find(struct reader *reader, const struct query *query, const char *fun
 	const struct manifest *manifest = &query->recording->manifest;
 	CLEANUP(search_done)
 	struct search search = {
+		.since = switches_known_since(query->recording),
 		.reader = reader,
 		.query = query,
 		.function = function,
 		.end = MIN(manifest->trigger.time, manifest->trimmed.until ?: TIME_NEVER),
 		.profile = &waits->profile,
 	};
-	int r = find_arrivals(query->recording, &search.arrivals);
+	int r = switch_index_build(&search.switches, query->recording, search.since);
 
 	if (r >= 0)
 		r = reader_visit_cpus(reader, query, STREAM_WAITS, add_cpu, &search);

@@ -14,7 +14,7 @@ static uint64_t event_time(const struct coresight_flow *f)
 
 static struct flow_event *add(struct coresight_flow *f, enum flow_kind kind)
 {
-	static struct flow_event scratch;
+	static _Thread_local struct flow_event scratch;
 	struct flow_event *event = flow_chunk_add(f->chunk, kind, event_time(f));
 
 	f->out_of_memory = f->out_of_memory || !event;

@@ -40,7 +40,7 @@ struct libipt_decoder {
 
 static struct flow_event *add(struct reader *reader, enum flow_kind kind)
 {
-	static struct flow_event scratch;
+	static _Thread_local struct flow_event scratch;
 	struct flow_event *event = flow_chunk_add(reader->chunk, kind, reader->time);
 
 	reader->out_of_memory = reader->out_of_memory || !event;
