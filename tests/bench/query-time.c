@@ -88,7 +88,7 @@ int main(int argc, char **argv)
 
 	if (argc != 3)
 		errx(2, "usage: query-time SNAPSHOT FUNCTION");
-	if (reader_open(argv[1], &(struct reader_options){.counts_samples_only = true}, &reader, &error) < 0)
+	if (reader_open(argv[1], &(struct reader_options){0}, &reader, &error) < 0)
 		errx(1, "%s", error.text);
 
 	const struct query all = query_all(reader->recording);
