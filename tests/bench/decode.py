@@ -1,4 +1,4 @@
-"""The commands that read a file, beside perf script and libipt."""
+"""The commands that read a file, beside the last release, perf script and libipt."""
 import json
 import re
 import subprocess
@@ -8,17 +8,25 @@ from pathlib import Path
 from typing import Any
 
 import guest
-from measure import BUILD, LOOKBACK, WORK, Command, faster, heading, in_turn, output, require
+import released
+from measure import (BUILD, LOOKBACK, WORK, Command, at_most, checksum, faster, heading, in_turn, on_cpus,
+                     output, require)
 
-# Ours, perf's, the bar, and the rounds.
-PAIRS = [(["check"], "--itrace=e", 15, 9), (["show"], "--itrace=e", 10, 9),
-         (["dump", "--branches"], "--itrace=b", 20, 3), (["tree"], "--call-trace", 10, 5)]
+FUNCTION = "vfs_read"
+# A command, its bar beside the release, perf's option and the bar beside that, and the rounds.
+WORK_TO_TIME = [(["check"], 1, "--itrace=e", 25, 15), (["show"], 1, "--itrace=e", 10, 9),
+                (["tree"], 1, "--call-trace", 10, 5), (["dump", "--branches"], 1.2, "--itrace=b", 20, 3),
+                (["tree", "--last", "200us"], 1.5, "", 0, 9), (["calls", FUNCTION], 2, "", 0, 9)]
 # The tools differ on purpose in thunks, stubs and tail calls, so their trees are compared on plain functions.
 PLAIN_FUNCTIONS = ["do_syscall_64", "vfs_read", "vfs_write", "handle_mm_fault"]
 
 
+def reading(program: Path, recording: Path, command: str, *arguments: str) -> Command:
+    return [program, command, recording, *arguments, "--symfs", recording.parent]
+
+
 def ours(recording: Path, *arguments: str) -> Command:
-    return [LOOKBACK, *arguments, "--symfs", recording.parent, recording]
+    return reading(LOOKBACK, recording, *arguments)
 
 
 def perf(recording: Path, *arguments: str) -> Command:
@@ -76,14 +84,43 @@ def beside_libipt(recording: Path) -> None:
     faster("check --threads 1, beside its block decoder", one.seconds, other.seconds, 6)
 
 
+def require_release_agrees(old: Path, recording: Path) -> None:
+    for arguments, field in (["check"], "branches"), (["calls", FUNCTION], "calls"):
+        own, peer = (json.loads(output(reading(program, recording, *arguments, "--json")))[field]
+                     for program in (LOOKBACK, old))
+        require(own and own == peer, f"{' '.join(arguments)} counts {own} {field}, and the release {peer}")
+
+
+def beside_release_and_perf(old: Path, recording: Path) -> None:
+    for arguments, bar, option, perf_bar, rounds in WORK_TO_TIME:
+        commands = [ours(recording, *arguments), reading(old, recording, *arguments)]
+        costs = in_turn(commands + [perf(recording, option)] * bool(option), rounds)
+        faster(f"{' '.join(arguments)}, beside the release", costs[0].seconds, costs[1].seconds, bar)
+        if option:
+            faster(f"  beside perf script {option}", costs[0].seconds, costs[2].seconds, perf_bar)
+
+
+def listings(old: Path, recording: Path) -> None:
+    branches, old_branches = (reading(each, recording, "dump", "--branches") for each in (LOOKBACK, old))
+    require(checksum(on_cpus(1, branches)) == checksum(on_cpus(2, branches)), "dump depends on the threads")
+    one, two, old_one, old_two = (cost.seconds for cost in in_turn(
+        [on_cpus(count, command) for command in (branches, old_branches) for count in (1, 2)], 7))
+    faster("dump --branches, 1 thread, beside the release", one, old_one, 1.2)
+    faster("  2 threads, beside the release with 2", two, old_two, 1.7)
+    faster("  2 threads, beside ours with 1", two, one, 1.7)
+    for listing in map(str.split, ["--branches", "--instructions --last 50ms"]):
+        as_json, text = in_turn([ours(recording, "dump", *listing, *form) for form in (["--json"], [])], 3)
+        at_most(f"dump {listing[0]} --json, beside the text", as_json.seconds, text.seconds, 4)
+
+
 def run() -> None:
     recordings = guest.inputs() / "perf"
+    old = released.lookback()
     for name, title in ("kernel", "kernel only"), ("both", "user and kernel"):
         heading(f"Decode, {title}")
         require_agreement(recordings / name)
-        for arguments, option, bar, rounds in PAIRS:
-            commands = [ours(recordings / name, *arguments), perf(recordings / name, option)]
-            one, other = in_turn(commands, rounds)
-            faster(f"{' '.join(arguments)}, beside {option}", one.seconds, other.seconds, bar)
+        require_release_agrees(old, recordings / name)
+        beside_release_and_perf(old, recordings / name)
+        listings(old, recordings / name)
     heading("Decode, kernel only, without return compression; the peer is libipt")
     beside_libipt(recordings / "noretcomp")

@@ -32,3 +32,7 @@ def inputs() -> Path:
     if all(succeeded(WORK / "inputs" / scenario) for scenario in scenarios):
         return WORK / "inputs"
     return boot("inputs", scenarios)
+
+
+def snapshot() -> Path:
+    return inputs() / "lookback" / "both" / "snapshot.lbk"

@@ -8,7 +8,7 @@ check_PROGRAMS += tests/bench/libipt-blocks
 tests_bench_libipt_blocks_LDADD = $(IPT_LIBS) $(ELF_LIBS)
 endif
 
-# PARTS chooses some of decode, scale, freeze and overhead.
+# PARTS chooses some of decode, queries, scale, freeze and overhead.
 .PHONY: bench
 bench: all $(check_PROGRAMS)
 	BUILD="$(abs_builddir)" $(top_srcdir)/tests/bench/run $(PARTS)

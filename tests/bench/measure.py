@@ -39,6 +39,20 @@ class Cost:
     peak_bytes: int
 
 
+def checksum(command: Command) -> bytes:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        digest = subprocess.run(["cksum"], stdin=process.stdout, stdout=subprocess.PIPE, check=True).stdout
+    require(process.returncode == 0, f"{command} failed")
+    return digest
+
+
+def on_cpus(count: int, command: Command) -> Command:
+    """With as many threads and CPUs. Printing has threads of its own, which would use further CPUs."""
+    cpus = sorted(os.sched_getaffinity(0))[:count]
+    require(len(cpus) == count, f"this needs {count} CPUs")
+    return ["taskset", "-c", ",".join(map(str, cpus)), *command, f"--threads={count}"]
+
+
 def cost_of(command: Command) -> Cost:
     """From its start to its exit, with the output thrown away."""
     with tempfile.TemporaryFile("w+") as errors:
@@ -77,3 +91,7 @@ def row(name: str, ours: str, peer: str, ratio: float | None, bar: str, met: boo
 
 def faster(name: str, ours: float, peer: float, times: float) -> None:
     row(name, duration(ours), duration(peer), peer / ours, f"at least {times:g}", peer / ours >= times)
+
+
+def at_most(name: str, ours: float, peer: float, times: float) -> None:
+    row(name, duration(ours), duration(peer), ours / peer, f"at most {times:g}", ours / peer <= times)

@@ -4,10 +4,19 @@ import subprocess
 from pathlib import Path
 
 import guest
-from measure import (BUILD, LOOKBACK, MIB, WORK, Command, cost_of, duration, faster, heading, in_turn, output,
-                     require, row, size)
+from decode import FUNCTION
+from measure import (BUILD, LOOKBACK, MIB, WORK, at_most, checksum, cost_of, faster, heading, in_turn,
+                     on_cpus, output, require, row, size)
 
 MEMORY_MAX = 256 * MIB
+# Those that read samples come first, since they take seconds where the others take minutes.
+COMMANDS = [
+    "dump --samples", "dump --samples --by-time", "tree --samples", "calls --samples", "calls --waits",
+    "export --samples --format folded -o -", "export --samples --format svg -o -",
+    "export --samples --format perfetto -o -", "export --samples --format perf -o -",
+    "check", "show", "timeline", "tree", "tree --last 200us", "calls", f"calls {FUNCTION}", "dump --branches",
+    "dump --branches --by-time", "export --format folded -o -", "export --format svg -o -",
+    "export --format perfetto -o -", "export --format perf -o -", "trim --last 1ms -o -"]
 
 
 def widen(snapshot: Path, times: int) -> Path:
@@ -22,39 +31,29 @@ def code_size(snapshot: Path) -> int:
     return sum(int(fields[2]) for fields in members if fields[-1].startswith("code/"))
 
 
-def checksum(command: Command) -> bytes:
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        digest = subprocess.run(["cksum"], stdin=process.stdout, stdout=subprocess.PIPE, check=True).stdout
-    require(process.returncode == 0, f"{command} failed")
-    return digest
-
-
 def branches_in(snapshot: Path) -> int:
     return int(json.loads(output([LOOKBACK, "check", "--json", snapshot]))["branches"])
 
 
 def run() -> None:
-    snapshot = guest.inputs() / "lookback" / "both" / "snapshot.lbk"
+    snapshot = guest.snapshot()
     ten, hundred = widen(snapshot, 10), widen(snapshot, 100)
     limit = MEMORY_MAX + code_size(snapshot)
     require(branches_in(hundred) == 100 * branches_in(snapshot), "the wider file has other branches")
 
     heading("Scale: 200 CPUs of 4 MiB; the peer is ten times the time for 20")
-    for view in ["check"], ["show"], ["dump", "--branches"], ["tree"]:
-        small, large = cost_of([LOOKBACK, *view, ten]), cost_of([LOOKBACK, *view, hundred])
-        growth = large.seconds / (10 * small.seconds)
-        row(" ".join(view), duration(large.seconds), duration(10 * small.seconds), growth, "at most 1.2",
-            growth <= 1.2)
+    for name in COMMANDS:
+        command, *arguments = name.split()
+        small, large = (cost_of([LOOKBACK, command, file, *arguments]) for file in (ten, hundred))
+        at_most(name.removesuffix(" -o -"), large.seconds, 10 * small.seconds, 1.2)
         row("  memory", size(large.peak_bytes), "", None, f"under {size(limit)}", large.peak_bytes < limit)
 
     heading("Scale: two threads; the peer is one")
-    for view in ["check"], ["dump", "--branches"]:
-        require(checksum([LOOKBACK, *view, "--threads=1", ten]) ==
-                checksum([LOOKBACK, *view, "--threads=2", ten]), f"{view[0]} depends on the threads")
-    for view, file, name in ((["check"], ten, "20"), (["check"], hundred, "200"),
-                             (["dump", "--branches"], ten, "20")):
-        two, one = in_turn([[LOOKBACK, *view, f"--threads={count}", file] for count in (2, 1)],
-                           5 if file == ten else 1)
-        faster(f"{' '.join(view)}, {name} CPUs", two.seconds, one.seconds, 1.7)
+    for name, file, cpus in ("check", ten, 20), ("check", hundred, 200), ("dump --branches", ten, 20):
+        commands = [on_cpus(count, [LOOKBACK, *name.split(), file]) for count in (2, 1)]
+        require(file != ten or checksum(commands[0]) == checksum(commands[1]),
+                f"{name} depends on the threads")
+        two, one = in_turn(commands, 5 if file == ten else 1)
+        faster(f"{name}, {cpus} CPUs", two.seconds, one.seconds, 1.7)
     ten.unlink()
     hundred.unlink()
