@@ -41,6 +41,7 @@ void index_note_chunk(struct call_index *index, const struct cpu_replay *cpu)
 
 	index->bytes += bytes - own->bytes;
 	own->bytes = bytes;
+	index->chunk_count++;
 	if (ARRAY_RESERVE(own->chunks, own->capacity, own->count + 1) < 0)
 		replay_note(index->replay, -ENOMEM);
 	else
@@ -49,7 +50,7 @@ void index_note_chunk(struct call_index *index, const struct cpu_replay *cpu)
 }
 
 /*
- * In how many chunks a thread runs from one checkpoint to the next. It is one while they take no more than
+ * How many chunks go by from one checkpoint of a thread to the next. It is one while they take no more than
  * the share of the budget that the trace so far has earned, and grows with what they take beyond.
  */
 static size_t checkpoint_spacing(const struct call_index *index)
@@ -60,10 +61,17 @@ static size_t checkpoint_spacing(const struct call_index *index)
 	return 1 + saturating_sub(index->replay->saved.size, earned) / MAX(index->budget / 64, (size_t)1);
 }
 
-/* Counts one more chunk for the thread. */
+/*
+ * The thread goes on in another chunk. A long wait counts for as many chunks as it lasted: every query of
+ * that time needs the thread's stack, and with a checkpoint here decodes nothing for it.
+ */
 static bool is_checkpoint_due(const struct call_index *index, struct thread_index *thread)
 {
-	return ++thread->chunks >= checkpoint_spacing(index);
+	size_t waited = (index->chunk_count - thread->seen_at) / index->replay->recording->manifest.cpu_count;
+
+	thread->chunks += MAX(waited, (size_t)1);
+	thread->seen_at = index->chunk_count;
+	return thread->chunks >= checkpoint_spacing(index);
 }
 
 static void add_stretch(struct call_index *index, struct stack *stack, struct stretch stretch,
@@ -129,6 +137,7 @@ static void end_stretch(struct call_index *index, const struct stack *stack, siz
 {
 	struct stretch *stretch = last_stretch(index, stack);
 
+	index->threads[stack->thread.index].seen_at = index->chunk_count;
 	stretch->until = stack->now;
 	stretch->last_chunk = (uint32_t)last_chunk;
 }

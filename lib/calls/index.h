@@ -32,7 +32,8 @@ struct stretch {
 struct thread_index {
 	struct stretch *stretches;
 	size_t count, capacity;
-	size_t chunks; /* in which it has run since its last checkpoint */
+	size_t chunks;  /* that have gone by since its last checkpoint, on an average CPU while it waited */
+	size_t seen_at; /* the index's chunk_count when it last ran */
 };
 
 struct cpu_index {
@@ -47,6 +48,7 @@ struct call_index {
 	size_t thread_count, thread_capacity;
 	struct cpu_index *cpus;
 	uint32_t stretch_count;
+	size_t chunk_count; /* of all CPUs */
 
 	size_t budget;
 	uint64_t bytes, all_bytes; /* of trace */
