@@ -4,7 +4,7 @@
 
 enum { CALL_SIZE = 5, SYSCALL_SIZE_MAX = 4, UNWINDER_DEPTH = 4 };
 
-static struct spot locate(struct stack *stack, uint64_t address)
+static ALWAYS_INLINE struct spot locate(struct stack *stack, uint64_t address)
 {
 	return spot_at(&stack->replay->functions, stack->thread.name.task.pid, address, stack->now);
 }
@@ -343,7 +343,7 @@ static bool is_real_call(struct stack *stack, const struct flow_event *range, st
 	       target.function != locate(stack, range->from).function;
 }
 
-void follow_branch(struct stack *stack, const struct flow_event *range)
+static __attribute__((noinline)) void follow_any_branch(struct stack *stack, const struct flow_event *range)
 {
 	uint64_t next = range->from + range->size;
 	enum branch_kind branch = range->branch;
@@ -371,6 +371,29 @@ void follow_branch(struct stack *stack, const struct flow_event *range)
 	} else {
 		jump(stack, range->from, range->to, branch == BRANCH_INDIRECT_JUMP || branch == BRANCH_FAR);
 	}
+}
+
+/* Nearly all are plain calls and their returns, which need not pay for the registers of the other rules. */
+void follow_branch(struct stack *stack, const struct flow_event *range)
+{
+	const struct stack_frame *top = stack->top;
+	bool is_plain = top->call.function->role == ROLE_PLAIN;
+	uint64_t next = range->from + range->size;
+
+	if (is_plain && range->branch == BRANCH_RETURN && range->to == top->return_address &&
+	    top->call.kind == CALL_FUNCTION) {
+		stack_unwind_to(stack, top->below);
+		return;
+	}
+	if (is_plain && range->branch == BRANCH_CALL && range->to != next) {
+		struct spot target = locate(stack, range->to);
+
+		if (target.at_start && target.function->role == ROLE_PLAIN) {
+			stack_push(stack, target.function, CALL_FUNCTION, 0, next);
+			return;
+		}
+	}
+	follow_any_branch(stack, range);
 }
 
 void follow_presence(struct stack *stack, uint64_t address)
