@@ -48,7 +48,7 @@ static inline struct cached_spot *spot_cache_slot(const struct functions *functi
 				 (64 - SPOT_CACHE_BITS)];
 }
 
-void spot_cache_fill(struct functions *functions, struct cached_spot *slot, int32_t owner, uint64_t address,
+void spot_cache_fill(struct functions *functions, struct cached_spot *slot, int32_t pid, uint64_t address,
 		     uint64_t time);
 
 static inline struct spot spot_at(struct functions *functions, int32_t pid, uint64_t address, uint64_t time)

@@ -1,7 +1,8 @@
 /*
  * usage: query-time SNAPSHOT FUNCTION
- * Opens a recording once, as a viewer would, and times the call trees of queries that are spread over it. Prints
- * a line for each kind of query: its name, then the median and the longest in seconds, then the same in CPU time.
+ * Opens a recording once, as a viewer would, and times the call trees of queries that are spread over it.
+ * Prints a line for each kind of query: its name, then the median and the longest in seconds, then the same
+ * in CPU time.
  */
 #include <err.h>
 #include <time.h>

@@ -407,7 +407,7 @@ static void assert_branches_are_the_calls(const struct subject *subject, const s
 
 static const struct entry *random_entry(const struct log *log, uint64_t *seed)
 {
-	return &log->entries[random_below(seed, log->count)];
+	return &log->entries[random_below(seed, MAX(log->count, 1))];
 }
 
 /* The longest of a few, since nearly all are short. */
@@ -598,7 +598,9 @@ static const char *run_random_machine(uint64_t seed, int cpu_count, int steps, b
 
 static uint64_t rounds(uint64_t usual)
 {
-	return getenv("ROUNDS") ? strtoull(getenv("ROUNDS"), NULL, 10) : usual;
+	const char *text = getenv("ROUNDS");
+
+	return text ? strtoull(text, NULL, 10) : usual;
 }
 
 /* An index that is short of room keeps a checkpoint only every few chunks. */
