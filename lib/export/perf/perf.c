@@ -168,6 +168,8 @@ static int make_folder(const struct export_job *job, struct recording *recording
 	r = fill_folder(recording, query, with_trace, partial);
 	if (r >= 0)
 		r = reader_check(job->reader, job->error);
+	if (r >= 0 && recording != job->reader->recording)
+		r = recording_check(recording, job->error);
 	/* This takes the place of an empty folder, and of nothing else. */
 	if (r >= 0 && rename(partial, output) < 0)
 		r = negative_errno();
