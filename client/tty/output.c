@@ -6,6 +6,7 @@
 
 static char lines[256 * KIB];
 static size_t lines_size;
+static bool has_written;
 static int write_error;
 static volatile sig_atomic_t pipe_closed;
 
@@ -32,6 +33,7 @@ void output_fail(int code)
 
 static void write_out(const void *text, size_t size)
 {
+	has_written |= size > 0;
 	if (fwrite(text, 1, size, stdout) < size && !write_error)
 		write_error = negative_errno();
 }
@@ -40,6 +42,11 @@ void output_flush(void)
 {
 	write_out(lines, lines_size);
 	lines_size = 0;
+}
+
+bool output_is_empty(void)
+{
+	return !has_written && !lines_size;
 }
 
 void output_write(const void *text, size_t size)

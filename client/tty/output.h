@@ -21,6 +21,8 @@ char *output_start_line(void);
 void output_end_line(char *end);
 /* Writes whole lines, behind those. */
 void output_write(const void *text, size_t size);
+/* Whether those two have been given nothing. */
+bool output_is_empty(void);
 /* Needed between those lines and stdio's. */
 void output_flush(void);
 

@@ -32,7 +32,7 @@ chooses() {
 # remarks MESSAGE ARG...
 remarks() {
 	run -0 --separate-stderr lookback dump file.lbk --samples "${@:2}"
-	[[ -z $output && $stderr == "lookback: file.lbk $1" ]]
+	[[ -z $output && $stderr == "lookback: file.lbk $1"$'\n'"lookback: file.lbk: nothing passes the filters" ]]
 }
 
 @test "a task passes if it is in each list" {
@@ -75,6 +75,10 @@ remarks() {
 	remarks "has no process or thread 1; did you mean worker/20 [abc100000000], which has that id in its own namespace?" --pid 1
 	remarks "ends before --from: times before the trigger are negative" --from 1ms
 	remarks "starts after --until" --until -2ms
+	run -0 lookback dump file.lbk --branches --container abc2 --until -40us
+	[[ $output == "lookback: file.lbk: nothing passes the filters" ]]
+	run -0 --separate-stderr lookback dump file.lbk --samples --json --pid 7
+	[[ $output && -z $stderr ]]
 	lookback show file.lbk --unit lookbackd | grep -x 'no busy samples that the filters let through'
 }
 
@@ -102,9 +106,9 @@ remarks() {
 
 @test "a trim or an export by cgroup names no other task's" {
 	lookback trim file.lbk --container abc1 -o part.lbk
-	tar -xOf part.lbk journal >journal
-	grep -qa docker-abc1 journal
-	run -1 grep -a -e web.service -e lookbackd.service -e docker-abc2 -e server journal
+	tar -xOf part.lbk journal >records
+	grep -qa docker-abc1 records
+	run -1 grep -a -e web.service -e lookbackd.service -e docker-abc2 -e server records
 	lookback timeline part.lbk --json --container abc1 | jq -e '.tasks | map(.total) == [300000, 200000]'
 
 	export_svg file.lbk --unit web

@@ -35,7 +35,7 @@ static int dump_packets(struct reading *reading)
 	return 0;
 }
 
-static int dump(struct reading *reading)
+static int list(struct reading *reading)
 {
 	const char *why = reading->recording->manifest.recorder.why;
 
@@ -48,6 +48,16 @@ static int dump(struct reading *reading)
 		return dump_packets(reading);
 	return reading->cli->listing == LISTING_BRANCHES ? dump_branches(reading)
 							 : dump_instructions(reading);
+}
+
+static int dump(struct reading *reading)
+{
+	int r = list(reading);
+
+	if (r >= 0 && reading->cli->listing != LISTING_PACKETS && output_is_empty() &&
+	    !query_is_all(&reading->query))
+		cli_warn("%s: nothing passes the filters", reading->reader->path);
+	return r;
 }
 
 int command_dump(const struct cli *cli)
