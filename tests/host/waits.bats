@@ -35,6 +35,11 @@ is_planted_sleep() {
 	run -0 lookback calls --waits --pid "$WORKLOAD_PID" "$SNAPSHOT"
 	[[ $output =~ \ 4\ .*sleepy-server/$WORKLOAD_PID\ .*'main > handle_request > flush_log > ' ]]
 
+	# One instant of the longest sleep chooses all of it, and no other.
+	instant=$(sleeps "$SNAPSHOT" | jq '.[0].start + 1000000')ns
+	lookback calls --waits --json --pid "$WORKLOAD_PID" --from "$instant" --until "$instant" "$SNAPSHOT" |
+		jq -e --argjson all "$(sleeps "$SNAPSHOT")" '.waits | map([.count, .total]) == [[1, $all[0].longest]]'
+
 	lookback trim "$SNAPSHOT" -o whole.lbk
 	diff <(sleeps "$SNAPSHOT") <(sleeps whole.lbk)
 	lookback trim "$SNAPSHOT" --cpu "$(lookback dump --samples --json "$SNAPSHOT" | jq -s '.[0].cpu')" -o part.lbk
