@@ -203,7 +203,7 @@ flip() {
 
 @test "a trimmed process keeps its samples, and another's name and path are gone" {
 	lookback trim "$FILE" --pid "$HOSTILE_PID" -o part.lbk
-	cmp <(lookback dump --samples "$FILE" --pid "$HOSTILE_PID") <(lookback dump --samples part.lbk)
+	assert_same <(lookback dump --samples "$FILE" --pid "$HOSTILE_PID") <(lookback dump --samples part.lbk)
 	zstd -dc "$FILE" >whole.tar
 	zstd -dc part.lbk >part.tar
 	grep -qaF /hot-loop whole.tar

@@ -103,6 +103,7 @@ sorted() {
 }
 
 @test "the manual pages name every command, option and key" {
+	(($(commands | wc -l) >= 8))
 	for command in $(commands); do
 		grep -qE "^   ([a-z]+(,| and) )*$command\b" "$PAGES/lookback.1"
 		mapfile -t options < <(options_of lookback "$command")

@@ -31,9 +31,7 @@ is_sampled() {
 }
 
 assert_named() {
-	wait_until is_sampled
-	grep -qx "$1" names
-	run -1 grep -vx -e "$1" -e jit_outer names
+	wait_until is_sampled && grep -qx "$1" names && run -1 grep -vx -e "$1" -e jit_outer names
 }
 
 assert_snapshot_lacks() {

@@ -12,9 +12,9 @@ setup() {
 
 @test "without a choice the branches are all there, and trimming again changes nothing" {
 	lookback trim "$TRACED" -o once.lbk
-	cmp <(lookback dump --branches "$TRACED") <(lookback dump --branches once.lbk)
+	assert_same <(lookback dump --branches "$TRACED") <(lookback dump --branches once.lbk)
 	lookback trim once.lbk -o - >twice.lbk
-	cmp <(lookback dump --branches "$TRACED") <(lookback dump --branches twice.lbk)
+	assert_same <(lookback dump --branches "$TRACED") <(lookback dump --branches twice.lbk)
 	lookback check "$TRACED" --json | jq -e '.trimmed == null'
 	lookback check twice.lbk --json | jq -e '.trimmed == {cpus: false, tasks: false, from: null, until: null}'
 }

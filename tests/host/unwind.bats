@@ -61,7 +61,8 @@ share() {
 	stacks dwarf.lbk >lines
 	grep -Eq ' main serve sort_numbers .*qsort.* compare$' lines
 	grep -Eq ' main serve format_number [a-z_]*snprintf ' lines
-	run -1 grep -Ev ' main serve( recurse)+( |$)' <(grep recurse lines)
+	grep recurse lines >recursions
+	run -1 grep -Ev ' main serve( recurse)+( |$)' recursions
 }
 
 @test "a static program that has .eh_frame and no .eh_frame_hdr unwinds to _start" {
@@ -162,7 +163,7 @@ count_secrets() {
 	has_stack_bytes trimmed.lbk false
 	run -1 count_secrets trimmed.lbk
 	stacks trimmed.lbk | grep -q '^_start .* main serve '
-	diff <(lookback dump --samples dwarf.lbk) <(lookback dump --samples trimmed.lbk)
+	assert_same <(lookback dump --samples dwarf.lbk) <(lookback dump --samples trimmed.lbk)
 }
 
 @test "Precise=yes is either in effect or warned of" {

@@ -41,7 +41,7 @@ is_planted_sleep() {
 		jq -e --argjson all "$(sleeps "$SNAPSHOT")" '.waits | map([.count, .total]) == [[1, $all[0].longest]]'
 
 	lookback trim "$SNAPSHOT" -o whole.lbk
-	diff <(sleeps "$SNAPSHOT") <(sleeps whole.lbk)
+	assert_same <(sleeps "$SNAPSHOT") <(sleeps whole.lbk)
 	lookback trim "$SNAPSHOT" --cpu "$(lookback dump --samples --json "$SNAPSHOT" | jq -s '.[0].cpu')" -o part.lbk
 	run -1 lookback calls --waits part.lbk
 	[[ $output == *'no stacks of waits, which trimming to some CPUs drops' ]]

@@ -21,6 +21,14 @@ require_recording() {
 	reason=$(can-record 2>&1) || cannot_run "$reason"
 }
 
+# assert_same FILE FILE: for two process substitutions, whose failures show only as files that are empty alike.
+assert_same() {
+	local first=$BATS_TEST_TMPDIR/first-of-two
+	cat "$1" >"$first"
+	[[ -s $first ]] || { echo "there is nothing to compare" && return 1; }
+	cmp "$first" "$2"
+}
+
 # A file that defines its own teardown calls these two itself.
 teardown() {
 	stop_workloads

@@ -14,6 +14,16 @@ recover() {
 	echo "$output"
 }
 
+# After `recover` on a damaged dump: it has failed and left no file, or written one that decodes without an error.
+assert_failed_or_recovered() {
+	# shellcheck disable=SC2154 # run sets it
+	if ((status == 0)); then
+		assert_report "$RECOVERED"
+	else
+		[[ $status == 1 && ! -e $RECOVERED/snapshot.lbk ]]
+	fi
+}
+
 # edited_dump EDIT...: prints the path of a copy of the scenario's ELF dump.
 edited_dump() {
 	cp --sparse=always elf "$BATS_TEST_TMPDIR/edited"

@@ -20,6 +20,19 @@ wait_until() {
 	done
 }
 
+# jq 1.6 takes no input at all for success, so `COMMAND | jq -e` would pass when COMMAND fails. Later ones exit 4.
+jq() {
+	local result status=0
+	if [[ $1 != -e* && $1 != -se ]]; then
+		command jq "$@"
+		return
+	fi
+	result=$(command jq "$@") || status=$?
+	[[ $result ]] || return $((status ? status : 4))
+	printf '%s\n' "$result"
+	return "$status"
+}
+
 has_exited() {
 	! kill -0 "$1" 2>/dev/null
 }

@@ -24,9 +24,11 @@ within() {
 
 # Whether neither the daemon nor its helper has anything of the test's folder open or mapped, but its log and store.
 pins_nothing() {
-	local pid
-	for pid in "$DAEMON_PID" $(pgrep -P "$DAEMON_PID"); do
-		! { ls -l "/proc/$pid"/{fd/,cwd,root} && cat "/proc/$pid/maps"; } | grep -F -e "$1" -e "$CACHE/" || return
+	local pid helpers held
+	helpers=$(pgrep -P "$DAEMON_PID") || return
+	for pid in "$DAEMON_PID" $helpers; do
+		held=$(ls -l "/proc/$pid"/{fd/,cwd,root} && cat "/proc/$pid/maps") || return
+		! grep -F -e "$1" -e "$CACHE/" <<<"$held" || return
 	done
 }
 

@@ -28,8 +28,9 @@ pieces_of() {
 files_with() {
 	local file pieces
 	pieces=$(pieces_of "$1")
-	find "${@:2}" -type f | while read -r file; do
-		! zstd -dcfq "$file" | LC_ALL=C grep -acF "$pieces" >/dev/null || echo "$file"
+	find "${@:2}" -type f ! -empty | while read -r file; do
+		zstd -dcfq "$file" | LC_ALL=C grep -acF "$pieces" >/dev/null && echo "$file" && continue
+		[[ ${PIPESTATUS[*]} == '0 1' ]] || { echo "cannot search $file" >&2 && return 1; }
 	done
 }
 

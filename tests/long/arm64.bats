@@ -37,7 +37,8 @@ cause_of() {
 
 @test "a leaf function's caller is never skipped, and its register is no private data" {
 	scenario defaults
-	run -1 grep -v ';inner_caller;hot_function' <(decode process-crash export --format folded -o - | grep ';hot_function')
+	decode process-crash export --format folded -o - | grep ';hot_function' >"$BATS_TEST_TMPDIR/stacks"
+	run -1 grep -v ';inner_caller;hot_function' "$BATS_TEST_TMPDIR/stacks"
 	assert_shown process-crash/snapshot.lbk '.private_data == ["names", "code"]'
 }
 
@@ -64,9 +65,9 @@ cause_of() {
 	scenario defaults
 	mkdir "$BATS_TEST_TMPDIR/trimmed"
 	decode process-crash trim -o "$BATS_TEST_TMPDIR/trimmed/snapshot.lbk"
-	diff <(decode process-crash dump --samples) <(decode "$BATS_TEST_TMPDIR/trimmed" dump --samples)
-	[[ $(planted_sleep process-crash) == "$(planted_sleep "$BATS_TEST_TMPDIR/trimmed")" ]]
-	[[ $(cause_of process-crash) == "$(cause_of "$BATS_TEST_TMPDIR/trimmed")" ]]
+	assert_same <(decode process-crash dump --samples) <(decode "$BATS_TEST_TMPDIR/trimmed" dump --samples)
+	assert_same <(planted_sleep process-crash) <(planted_sleep "$BATS_TEST_TMPDIR/trimmed")
+	assert_same <(cause_of process-crash) <(cause_of "$BATS_TEST_TMPDIR/trimmed")
 }
 
 @test "Unwind=dwarf gets through signed return addresses to _start" {

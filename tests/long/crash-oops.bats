@@ -61,9 +61,10 @@ BLAME='$path[-5:] == ["param_attr_store", "wrecker_call", "wrecker_culprit", "[u
 	assert_report "$RECOVERED" '.samples > 10'
 }
 
-kernel_branches() {
+kernel_branches() (
+	set -o pipefail
 	decode "$1" dump --branches | awk '$4 == "=>" && $3 ~ /^ffff/ && $5 ~ /^ffff/ { print $1, $3, $5 }' | cksum
-}
+)
 
 distinct_branches() {
 	decode "$1" dump --branches | awk '$4 == "=>" && $3 != "0" && $5 != "0" && !seen[$1, $3, $5]++ { print $1, $3, $5 }'
@@ -79,7 +80,8 @@ distinct_branches() {
 	[[ $output == *'the journal is missing from the dump'* ]]
 	assert_report "$RECOVERED" '.branches > 1000000' 'all(.gaps[]; .address | startswith("0xffff") | not)'
 	[[ $(kernel_branches "$RECOVERED") == "$in_kernel" ]]
-	run -1 grep -vxFf "$BATS_TEST_TMPDIR/true" <(distinct_branches "$RECOVERED")
+	distinct_branches "$RECOVERED" | grep . >"$BATS_TEST_TMPDIR/found"
+	run -1 grep -vxFf "$BATS_TEST_TMPDIR/true" "$BATS_TEST_TMPDIR/found"
 	assert_show "$RECOVERED" "$BLAME"
 }
 
@@ -102,7 +104,7 @@ distinct_branches() {
 		head -c "$kept" elf >"$BATS_TEST_TMPDIR/cut"
 		recover "$BATS_TEST_TMPDIR/cut" --cache cache
 		[[ $output == *'the dump is cut off'* ]]
-		((status == 1)) || assert_report "$RECOVERED"
+		assert_failed_or_recovered
 	done
 }
 

@@ -3,7 +3,7 @@
 source "$SOURCE_ROOT/tests/lib/crash-guest.bash"
 
 has_compacted() {
-	[[ ! $(daemon-status "$SOCKET") =~ \"compactions\":\ ?0 ]]
+	[[ $(daemon-status "$SOCKET") =~ \"compactions\":\ ?[1-9] ]]
 }
 
 has_reloaded() {

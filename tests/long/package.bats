@@ -43,7 +43,8 @@ run_demo() {
 	elsewhere build make -j "$(nproc)" distcheck DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O0 \
 		CHECK_SUITES="unit \$(top_srcdir)/tests/host/install.bats"
 	diff /dev/null <(comm -23 <(git ls-files | sort) <(tar -tf build/lookback-*.tar.xz | cut -d / -f 2- | sort))
-	diff /dev/null <(git status --porcelain)
+	run -0 git status --porcelain
+	[[ -z $output ]]
 	unpack "$BATS_TEST_TMPDIR/source"
 	run -1 grep -rlP '^\x7fELF' "$BATS_TEST_TMPDIR/source"
 }

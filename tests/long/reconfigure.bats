@@ -13,7 +13,7 @@ manifest() {
 	assert_report alone '[.cpus[].cpu] == [0]'
 	assert_full_rings joined '.gaps == []'
 	assert_report left '[.cpus[].cpu] == [0]'
-	[[ $(manifest alone .cpus[0].started_at) == $(manifest bounced .cpus[0].started_at) ]]
+	assert_same <(manifest alone '.cpus[0].started_at') <(manifest bounced '.cpus[0].started_at')
 }
 
 @test "a CPU that went and came between two looks is recorded again" {

@@ -47,8 +47,8 @@ calls_in_tree() {
 	local wide=$BATS_TEST_TMPDIR/wide.lbk alone all
 	set -o pipefail
 	"$BUILD/tests/bench/widen" 9 <3/snapshot.lbk >"$wide"
-	cmp <(decode 3 tree) <(lookback tree --cpu 0,1 "$wide")
-	cmp <(decode 3 show --json | jq .cpus) <(lookback show --json --cpu 0,1 "$wide" | jq .cpus)
+	assert_same <(decode 3 tree) <(lookback tree --cpu 0,1 "$wide")
+	assert_same <(decode 3 show --json | jq .cpus) <(lookback show --json --cpu 0,1 "$wide" | jq .cpus)
 	alone=$(decode 3 tree | grep -c .)
 	all=$(lookback tree "$wide" | grep -c .)
 	((alone > 100000 && all == 9 * alone))

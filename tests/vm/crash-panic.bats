@@ -44,12 +44,8 @@ load ../lib/server-verdicts
 		head -c "$kept" flattened >"$BATS_TEST_TMPDIR/cut"
 		recover "$BATS_TEST_TMPDIR/cut" --cache cache
 		[[ $output == *'the dump is cut off'* ]]
-		if ((status != 0)); then
-			((status == 1))
-			[[ ! -e $RECOVERED/snapshot.lbk ]]
-			continue
-		fi
-		assert_report "$RECOVERED"
+		assert_failed_or_recovered
+		((status == 0)) || continue
 		decode "$RECOVERED" check --json | jq -e '.branches == 0' || assert_nothing_wrong "$RECOVERED"
 	done
 	((status == 0))
