@@ -1,6 +1,7 @@
 #include "common/http/http.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/listener.h>
 #include <netinet/in.h>
 #include <stdarg.h>
@@ -86,6 +87,9 @@ static void on_closed(struct evhttp_connection *http, void *context)
 	struct slot *slot = context;
 	struct http_server *server = slot->server;
 
+	/* libevent would do this only after it has closed the socket, whose number another thread may have by
+	 * then. */
+	bufferevent_disable(evhttp_connection_get_bufferevent(http), EV_READ | EV_WRITE);
 	evtimer_del(slot->deadline);
 	*slot = (struct slot){.server = server, .deadline = slot->deadline};
 	server->handler.closed(http, server->handler.context);
