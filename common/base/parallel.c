@@ -1,8 +1,8 @@
 #include "common/base/parallel.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <time.h>
 
 struct row {
 	int (*job)(void *context, size_t index);
@@ -47,4 +47,28 @@ int parallel_for(unsigned threads, size_t count, int (*job)(void *context, size_
 	while (started)
 		pthread_join(helpers[--started], NULL);
 	return row.result;
+}
+
+static struct timespec time_after(clockid_t clock, uint64_t nanoseconds)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	nanoseconds += (uint64_t)now.tv_nsec;
+	return (struct timespec){now.tv_sec + (time_t)(nanoseconds / NSEC_PER_SEC),
+				 (long)(nanoseconds % NSEC_PER_SEC)};
+}
+
+bool thread_joins_within(pthread_t thread, uint64_t patience)
+{
+#ifdef __SANITIZE_THREAD__
+	/* It does not know the call below for a join, and would report a race with all that follows. */
+	const struct timespec until = time_after(CLOCK_REALTIME, patience);
+
+	return pthread_timedjoin_np(thread, NULL, &until) == 0;
+#else
+	const struct timespec until = time_after(CLOCK_MONOTONIC, patience);
+
+	return pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &until) == 0;
+#endif
 }

@@ -3,7 +3,8 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <time.h>
+
+#include "common/base/parallel.h"
 
 enum { STOP_SECONDS = 2 };
 
@@ -117,16 +118,12 @@ void worker_submit(struct worker *worker, struct job *job)
 
 bool worker_stop(struct worker *worker)
 {
-	struct timespec deadline;
-
 	pthread_mutex_lock(&worker->lock);
 	worker->stopping = true;
 	pthread_cond_signal(&worker->changed);
 	pthread_mutex_unlock(&worker->lock);
 
-	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_sec += STOP_SECONDS;
-	if (pthread_clockjoin_np(worker->thread, NULL, CLOCK_MONOTONIC, &deadline) != 0) {
+	if (!thread_joins_within(worker->thread, STOP_SECONDS * NSEC_PER_SEC)) {
 		event_free(TAKE_PTR(worker->signal));
 		pthread_detach(worker->thread);
 		return false;

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "common/base/io.h"
+#include "common/base/parallel.h"
 
 #define CPU_DIRECTORY "/sys/devices/system/cpu"
 #define STACK_SIZE (256 * KIB)
@@ -161,10 +162,7 @@ int run_on_cpu(int cpu, uint64_t patience, int (*function)(void *), void *argume
 	/* A cpuset may forbid it. */
 	if (r)
 		return function(argument);
-
-	const struct timespec until = deadline_after(patience);
-
-	if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &until) == 0)
+	if (thread_joins_within(thread, patience))
 		return visit.result;
 	/* A real-time task may never let it run there. */
 	sched_getaffinity(0, sizeof(cpus), (cpu_set_t *)&cpus);

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "common/base/library.h"
+#include "common/base/parallel.h"
 #include "common/base/parse.h"
 #include "common/base/text.h"
 
@@ -84,14 +85,6 @@ static void *run_fetch(void *data)
 	return NULL;
 }
 
-static bool joins_soon(pthread_t thread)
-{
-	uint64_t until = now() + CHECK_INTERVAL;
-	struct timespec time = {(time_t)(until / NSEC_PER_SEC), (long)(until % NSEC_PER_SEC)};
-
-	return pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &time) == 0;
-}
-
 /* With -ETIME, the thread may have been left to itself, and the client to it. */
 static int fetch_patiently(struct debug_server *server, const struct object_info *info, uint64_t patience,
 			   void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2), char **path)
@@ -111,7 +104,7 @@ static int fetch_patiently(struct debug_server *server, const struct object_info
 	if (r < 0)
 		return r;
 	for (bool joined = false; !joined;) {
-		joined = joins_soon(thread);
+		joined = thread_joins_within(thread, CHECK_INTERVAL);
 		if (!server->announced && server->waited + (now() - start) >= ANNOUNCE_AFTER) {
 			server->announced = true;
 			warn("waiting for debug files from debuginfod; an empty " DEBUGINFOD_URLS_ENV_VAR

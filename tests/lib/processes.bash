@@ -35,8 +35,8 @@ pins_nothing() {
 # check_memory RESIDENT_AT_START GROWTH
 check_memory() {
 	local helper
-	# AddressSanitizer holds on to freed memory.
-	! grep -q libasan "/proc/$DAEMON_PID/maps" || return 0
+	# The sanitizers hold on to freed memory.
+	! grep -q 'lib[at]san' "/proc/$DAEMON_PID/maps" || return 0
 	helper=$(pgrep -P "$DAEMON_PID" -x lookback-copy)
 	within "heap at rest" "$(memory_of "$DAEMON_PID" RssAnon)" $(($(lb status --json | jq .memory.used) + 32 * MIB))
 	within "growth at the peak" $(($(memory_of "$DAEMON_PID" VmHWM) - $1)) $(($2 + 32 * MIB))

@@ -150,7 +150,7 @@ static int remove_entry(const char *path, const struct stat *st UNUSED, int type
 
 static void assert_peak_memory(void)
 {
-#ifndef __SANITIZE_ADDRESS__
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 	struct rusage usage;
 
 	getrusage(RUSAGE_SELF, &usage);
