@@ -13,7 +13,7 @@ setup() {
 teardown() {
 	if [[ ${GROUP-} ]]; then
 		# Neither unshare nor the first process of a namespace heeds SIGTERM.
-		kill -KILL "${WORKLOAD_PIDS[@]}" || true
+		kill -KILL "${WORKLOAD_PIDS[@]}" 2>/dev/null || true
 		stop_workloads
 		wait_until grep -qx 'populated 0' "$GROUP/cgroup.events"
 		find "$GROUP" -depth -type d -exec rmdir {} +
@@ -130,7 +130,7 @@ remarks() {
 
 @test "check counts what lies in the chosen time, and the parts add up" {
 	local trace=$SOURCE_ROOT/tests/data/format-1.lbk middle
-	middle=$(lookback dump "$trace" --branches --json | jq -s '.[length / 2 | floor].time')
+	middle=$(lookback dump "$trace" --branches --json | sed -n 50000p | jq .time)
 	{
 		lookback check "$trace" --json
 		lookback check "$trace" --json --until "${middle}ns"
@@ -164,10 +164,10 @@ spin_in() {
 	start_workload bash -c 'echo $$ >"$0/cgroup.procs" && exec unshare --pid --fork --kill-child hot-loop' "$1"
 }
 
-# spinners ARG...: the ids of the processes that were sampled in the loop.
+# spinners ARG...: the ids of the processes that were sampled as hot-loop.
 spinners() {
 	lookback dump live.lbk --samples --json "$@" |
-		jq -sr 'map(select(.stack[0].symbol == "hot_function").task.pid) | unique | join(" ")'
+		jq -sr 'map(select(.task.comm == "hot-loop").task.pid) | unique | join(" ")'
 }
 
 both_were_sampled() {
@@ -181,7 +181,7 @@ both_were_sampled() {
 	root=$(findmnt -nt cgroup2 -o TARGET | head -1)
 	[[ $root ]] && GROUP=$(mktemp -d "$root/lookback-test-XXXXXX") || cannot_run "no cgroup can be made"
 	name=${GROUP##*/}
-	start_daemon --set Source=sampling --set SnapshotOnExit=no
+	start_daemon --set Source=sampling --set Trace=user --set CodeWait=1ms --set SnapshotOnExit=no
 	for side in a b; do
 		ids[$side]=$(sha256sum <<<"$name$side" | cut -c 1-64)
 		spin_in "$GROUP/$name@$side.service/docker-${ids[$side]}.scope"

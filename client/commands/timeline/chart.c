@@ -1,6 +1,7 @@
 /* The timeline as rows of characters, each of which stands for an equal stretch of time. */
 #include "client/commands/timeline/chart.h"
 
+#include <assert.h>
 #include <ctype.h>
 
 #include "client/tty/terminal.h"
@@ -47,6 +48,7 @@ static void fill(struct chart *chart, size_t slot, uint64_t from, uint64_t lengt
 
 	if (!span_length(span))
 		return;
+	assert(span_length(chart->span) > 0);
 	for (size_t i = (size_t)((unsigned __int128)(span.from - chart->span.from) * chart->columns /
 				 span_length(chart->span));
 	     i < chart->columns && column_start(chart, i) < span.until; i++)

@@ -82,7 +82,7 @@ int hot_stacks_finish(struct reader *reader, struct hot_stacks *hot)
 {
 	int r = profile_finish(&hot->profile);
 
-	for (const struct profile_node *node = &hot->profile.root; node && r >= 0;
+	for (const struct profile_node *node = hot->profile.root.child; node && r >= 0;
 	     node = profile_next(node, true))
 		if (node->example)
 			r = add_stack(reader, hot, node);

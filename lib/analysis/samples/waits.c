@@ -102,7 +102,8 @@ static int add_cpu(void *context, const struct recording_cpu *cpu)
 
 static int list_groups(const struct search *search, struct waits *waits)
 {
-	for (const struct profile_node *node = &waits->profile.root; node; node = profile_next(node, true)) {
+	for (const struct profile_node *node = waits->profile.root.child; node;
+	     node = profile_next(node, true)) {
 		if (!node->example)
 			continue;
 		if (ARRAY_RESERVE(waits->groups, waits->capacity, waits->count + 1) < 0)
