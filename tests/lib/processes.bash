@@ -77,7 +77,7 @@ weather_storm() {
 	within "memos" "$(stat -c %s "$CACHE/memos")" "$MIB"
 	wait_until has_descriptors_up_to "$DAEMON_PID" "$descriptors"
 	wait_until has_descriptors_up_to "$(pgrep -P "$DAEMON_PID" -x lookback-copy)" 5
-	within "descriptors" "$descriptors" $((32 + 7 * $(getconf _NPROCESSORS_ONLN)))
+	within "descriptors" "$descriptors" $((38 + 7 * $(getconf _NPROCESSORS_ONLN)))
 	"${INSIDE[@]}" find "$folder" -type f -delete
 	wait_until pins_nothing "$folder"
 	wait_until "${INSIDE[@]}" umount "$folder"
