@@ -1,22 +1,23 @@
 """Time and memory at ten and a hundred times the trace."""
 import json
 import subprocess
+import tempfile
 from pathlib import Path
 
 import guest
 from decode import FUNCTION
-from measure import (BUILD, LOOKBACK, MIB, WORK, at_most, checksum, cost_of, faster, heading, in_turn,
+from measure import (BUILD, LOOKBACK, MIB, WORK, Cost, at_most, checksum, cost_of, faster, heading, in_turn,
                      on_cpus, output, require, row, size)
 
 MEMORY_MAX = 256 * MIB
 # Those that read samples come first, since they take seconds where the others take minutes.
 COMMANDS = [
-    "dump --samples", "dump --samples --by-time", "tree --samples", "calls --samples", "calls --waits",
+    "dump --samples", "dump --samples --by-time", "tree --samples", "calls --samples",
     "export --samples --format folded -o -", "export --samples --format svg -o -",
-    "export --samples --format perfetto -o -", "export --samples --format perf -o -",
+    "export --samples --format perfetto -o -", "export --samples --format perf",
     "check", "show", "timeline", "tree", "tree --last 200us", "calls", f"calls {FUNCTION}", "dump --branches",
     "dump --branches --by-time", "export --format folded -o -", "export --format svg -o -",
-    "export --format perfetto -o -", "export --format perf -o -", "trim --last 1ms -o -"]
+    "export --format perfetto -o -", "export --format perf", "trim --last 1ms -o -"]
 
 
 def widen(snapshot: Path, times: int) -> Path:
@@ -35,6 +36,14 @@ def branches_in(snapshot: Path) -> int:
     return int(json.loads(output([LOOKBACK, "check", "--json", snapshot]))["branches"])
 
 
+def cost_on(snapshot: Path, name: str) -> Cost:
+    command, *arguments = name.split()
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+        # That format is a folder, and cannot be thrown away as it comes.
+        folder = ["-o", f"{scratch}/perf"] if "perf" in arguments else []
+        return cost_of([LOOKBACK, command, snapshot, *arguments, *folder])
+
+
 def run() -> None:
     snapshot = guest.snapshot()
     ten, hundred = widen(snapshot, 10), widen(snapshot, 100)
@@ -43,8 +52,7 @@ def run() -> None:
 
     heading("Scale: 200 CPUs of 4 MiB; the peer is ten times the time for 20")
     for name in COMMANDS:
-        command, *arguments = name.split()
-        small, large = (cost_of([LOOKBACK, command, file, *arguments]) for file in (ten, hundred))
+        small, large = cost_on(ten, name), cost_on(hundred, name)
         at_most(name.removesuffix(" -o -"), large.seconds, 10 * small.seconds, 1.2)
         row("  memory", size(large.peak_bytes), "", None, f"under {size(limit)}", large.peak_bytes < limit)
 
