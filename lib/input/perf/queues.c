@@ -22,8 +22,8 @@ struct queue_switch {
 
 int perf_queues_get(struct perf_queues *queues, int32_t cpu, int32_t tid, struct perf_queue **queue)
 {
-	struct perf_queue wanted = {.cpu = MAX(cpu, -1), .tid = cpu < 0 ? MAX(tid, -1) : -1};
-	uint64_t key = (uint64_t)(uint32_t)wanted.cpu << 32 | (uint32_t)wanted.tid;
+	int32_t own_cpu = MAX(cpu, -1), own_tid = cpu < 0 ? MAX(tid, -1) : -1;
+	uint64_t key = (uint64_t)(uint32_t)own_cpu << 32 | (uint32_t)own_tid;
 	struct perf_queue *found = hashmap_get(&queues->by_key, key);
 
 	if (!found) {
@@ -32,7 +32,7 @@ int perf_queues_get(struct perf_queues *queues, int32_t cpu, int32_t tid, struct
 		if (ARRAY_RESERVE(queues->all, queues->capacity, queues->count + 1) < 0 ||
 		    !(found = malloc(sizeof(*found))))
 			return -ENOMEM;
-		*found = wanted;
+		*found = (struct perf_queue){.cpu = own_cpu, .tid = own_tid};
 		queues->all[queues->count++] = found;
 		if (hashmap_put(&queues->by_key, key, found) < 0)
 			return -ENOMEM;
@@ -137,16 +137,18 @@ static size_t body_size(uint32_t type)
 int perf_queue_add_switch(struct perf_queue *queue, const struct perf_event_header *record,
 			  const struct perf_origin *origin)
 {
-	struct queue_switch added = {*record, {0}, store_origin(origin), queue->switch_count};
 	size_t size = body_size(record->type);
 
 	if (record->size < sizeof(*record) + size)
 		return -EBADMSG;
 	if (ARRAY_RESERVE(queue->switches, queue->switch_capacity, queue->switch_count + 1) < 0)
 		return -ENOMEM;
-	memcpy(added.body, record + 1, size);
-	added.header.size = sizeof(*record) + size + sizeof(added.origin);
-	queue->switches[queue->switch_count++] = added;
+
+	struct queue_switch *added = &queue->switches[queue->switch_count];
+
+	*added = (struct queue_switch){*record, {0}, store_origin(origin), queue->switch_count++};
+	memcpy(added->body, record + 1, size);
+	added->header.size = sizeof(*record) + size + sizeof(added->origin);
 	return 0;
 }
 
