@@ -232,7 +232,8 @@ TEST(system_calls_are_listed_with_where_they_spent_their_time)
 	assert_string_equal(
 		RUN(0, "calls", "--syscalls"), ONE_GAP
 		"                            wall ms    own  off-cpu  irq/fault        at  mostly in\n"
-		"read@1  sample-program/130     1.00   0.01     1.00       0.00   -9.9 ms  pipe_read\n");
+		"read@1  sample-program/130     1.00   0.01     1.00       0.00   -9.9 ms  pipe_read\n"
+		"for tree, dump or export: --syscalls --call NAME@N\n");
 }
 
 static void (*trouble)(void);

@@ -99,6 +99,9 @@ static int print_text(const struct reading *reading, const struct syscall_table 
 	for (size_t i = 0; i < shown && r >= 0 && !output_failed(); i++)
 		r = print_row(reading, &layout, &table->rows[i]);
 	call_view_print_rest(shown, table->count);
+	/* Without --syscalls, such a name may be that of another call: of the C library's function. */
+	terminal_line("for tree, dump or export: %s--syscalls --call NAME@N",
+		      reading->cli->recorder ? "--recorder " : "");
 	return r;
 }
 
