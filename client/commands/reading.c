@@ -88,7 +88,8 @@ static int choose_call(struct reading *reading)
 	query->call = &reading->call.id;
 	query->from = MAX(query->from, query->call->start);
 	query->until = MIN(query->until, query->call->end);
-	query->tasks = (struct task_filter){.pids = &reading->call.task.tid, .pid_count = 1};
+	query->tasks =
+		(struct task_filter){.pids = &reading->call.task.tid, .pid_count = 1, .only_threads = true};
 	return 0;
 }
 

@@ -7,7 +7,7 @@
 static bool has_pid(const struct task_filter *filter, struct task_id task)
 {
 	for (size_t i = 0; i < filter->pid_count; i++)
-		if (task.pid == filter->pids[i] || task.tid == filter->pids[i])
+		if (task.tid == filter->pids[i] || (task.pid == filter->pids[i] && !filter->only_threads))
 			return true;
 	return !filter->pid_count;
 }
@@ -74,13 +74,14 @@ static void add_times(struct phrase *phrase, const struct query *query)
 const char *query_describe(const struct query *query, char *out, size_t size)
 {
 	const struct task_filter *tasks = &query->tasks;
+	const char *kind = tasks->only_threads ? "thread " : "process or thread ";
 	struct phrase phrase = {out, size, 0};
 
 	*out = '\0';
 	if (query->cpus)
 		add_words(&phrase, "", "some CPUs");
 	for (size_t i = 0; i < tasks->pid_count; i++)
-		add_words(&phrase, i ? " or " : ", ", "%s%d", i ? "" : "process or thread ", tasks->pids[i]);
+		add_words(&phrase, i ? " or " : ", ", "%s%d", i ? "" : kind, tasks->pids[i]);
 	for (size_t i = 0; i < tasks->comm_count; i++)
 		add_words(&phrase, i ? " or " : ", ", "%s%s", i ? "" : "threads named ", tasks->comms[i]);
 	if (tasks->cgroups_text)

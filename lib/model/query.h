@@ -9,6 +9,7 @@
 struct task_filter {
 	const int32_t *pids; /* of processes or threads */
 	size_t pid_count;
+	bool only_threads; /* a leader's id does not stand for its process */
 	const char *const *comms;
 	size_t comm_count;
 	/* NULL for all. The keys are the addresses of the paths, as history_cgroup_path() gives them. */

@@ -464,7 +464,7 @@ TEST(the_slowest_call_pasted_into_tree_dump_and_export_is_that_call_alone)
 			    "sample-program;serve;parse 5000\n");
 
 	static char *const formats[] = {"svg", "perfetto"};
-	static const char *const others[] = {"before", "after", "elsewhere", "main"};
+	static const char *const others[] = {"before", "after", "elsewhere", "main", "/131"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		const char *output = RUN(0, "export", "--format", formats[i], "-o", "-", "--call", name);
