@@ -308,6 +308,22 @@ TEST(compaction_keeps_only_the_cgroups_that_live_threads_are_in)
 	assert_null(history_cgroup_path(history, 1));
 }
 
+/* The journal can fill up between a path and the move that it came with. */
+TEST(compaction_keeps_a_recent_path_of_a_cgroup_that_had_emptied)
+{
+	JOURNAL(journal);
+
+	add_task(&journal, JOURNAL_PROCESS, 1, 7, 7, "server");
+	add_cgroup(&journal, 1, 1, "/job");
+	add_cgroup(&journal, 20, 1, "/job");
+	compact_journal(&journal, 10);
+	add_membership(&journal, MEMBERSHIP_PROCESS, 20, 7, 7, 1);
+	HISTORY(history, &journal);
+	const char *path = history_membership(history, 7, 20, NULL).cgroup;
+
+	assert_string_equal(path ?: "unknown", "/job");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -326,6 +342,7 @@ int main(void)
 		cmocka_unit_test(a_move_of_the_process_comes_on_top_of_a_fork_that_it_overtook),
 		cmocka_unit_test(a_reused_tid_does_not_keep_the_cgroup),
 		cmocka_unit_test(compaction_keeps_only_the_cgroups_that_live_threads_are_in),
+		cmocka_unit_test(compaction_keeps_a_recent_path_of_a_cgroup_that_had_emptied),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -291,10 +291,12 @@ static int write_cgroups(struct compaction *compaction)
 
 	for (size_t i = 0; i < history->cgroups.count && r >= 0; i++) {
 		const struct journal_cgroup *cgroup = (const void *)history->cgroups.records[i];
+		uint64_t key = history_key(history, cgroup->id);
 
 		/* The record that refers to a recent one may be yet to come. */
 		if (cgroup->header.time >= compaction->since ||
-		    hashmap_get(&compaction->cgroups, history_key(history, cgroup->id)))
+		    (hashmap_get(&compaction->cgroups, key) &&
+		     hashmap_get(&history->cgroups_by_id, key) == cgroup))
 			r = copy_record(compaction, &cgroup->header);
 	}
 	return r;

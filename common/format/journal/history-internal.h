@@ -83,8 +83,8 @@ struct history {
 	struct record_list events;       /* in the order of replay; none of those in the next lists */
 	struct record_list lost, paused; /* those that hold, by CPU and time */
 	struct hashmap codes;
-	struct record_list cgroups; /* the first for each id */
-	struct hashmap cgroups_by_id;
+	struct record_list cgroups;
+	struct hashmap cgroups_by_id; /* the first for each id */
 	struct memberships memberships;
 
 	struct space *spaces;

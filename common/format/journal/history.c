@@ -28,9 +28,10 @@ static int file_cgroup(struct history *history, const struct journal_cgroup *cgr
 {
 	uint64_t key = history_key(history, cgroup->id);
 
-	if (!cgroup->id || hashmap_get(&history->cgroups_by_id, key))
+	if (!cgroup->id)
 		return 0;
-	if (hashmap_put(&history->cgroups_by_id, key, (void *)cgroup) < 0)
+	if (!hashmap_get(&history->cgroups_by_id, key) &&
+	    hashmap_put(&history->cgroups_by_id, key, (void *)cgroup) < 0)
 		return -ENOMEM;
 	return list_add(&history->cgroups, &cgroup->header);
 }
