@@ -119,6 +119,16 @@ remarks() {
 	run -1 grep -ra -e worker -e docker picture.svg trace.pftrace perf
 }
 
+@test "a trim names no cgroup that was first entered after its end" {
+	# A trim of a trace would end with the segment.
+	"$BUILD/tests/unit/write-incident" sampling cgroups >file.lbk
+	tar -xOf file.lbk journal | grep -ca /late
+	lookback trim file.lbk --until -50us -o part.lbk
+	tar -xOf part.lbk journal >records
+	grep -qa web.service records
+	run -1 grep -a /late records
+}
+
 @test "--from and --until narrow the timeline and the samples" {
 	chooses "7:50 21:250" --from -750us --until -350us --comm server,worker
 	lookback timeline file.lbk --json --from -90us --until -50us | jq -e '.gaps == [] and

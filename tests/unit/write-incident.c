@@ -9,7 +9,8 @@
  *         Timer interrupts from 920 to 930 and from 960 to 964, and an overflow from 970 to 980.
  *
  * With `cgroups`, the server is web.service, the worker is in a container where its id is 1, and at 400 its
- * second thread moves to another container. Two more processes never run: "a,b" and "a".
+ * second thread moves to another container. Two more processes never run: "a,b", and "a", which moves to
+ * /late at 990.
  */
 #include "tests/unit/pt-fixture.h"
 
@@ -104,6 +105,8 @@ static void add_cgroups(struct buffer *journal)
 	inside->ns_pid = inside->ns_tid = 1;
 	add_membership(journal, MEMBERSHIP_FORK, 2, helper.pid, helper.tid, 3);
 	add_membership(journal, MEMBERSHIP_THREAD, AT(400), helper.pid, helper.tid, 4);
+	add_cgroup(journal, AT(990), 5, "/late");
+	add_membership(journal, MEMBERSHIP_PROCESS, AT(990), 31, 31, 5);
 }
 
 static void add_switch(struct snapshot_streams *streams, uint64_t time, struct task_id from,

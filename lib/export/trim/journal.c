@@ -119,13 +119,21 @@ static int sift_task(struct sieve *sieve, const struct journal_task *task)
 	return journal_append(&sieve->journal, &sifted, sizeof(sifted), NULL, 0);
 }
 
+static int sift_membership(struct sieve *sieve, const struct journal_membership *member)
+{
+	if (member->header.time > sieve->trim->last)
+		return 0;
+	if (!query_chooses_tasks(sieve->trim->query) &&
+	    hashmap_put(&sieve->cgroups, member->cgroup_id, sieve) < 0)
+		return -ENOMEM;
+	return copy(sieve, &member->header);
+}
+
 /* After the tasks. Other cgroups lose only their paths, since a move to one still ends the stay in another.
  */
 static int sift_cgroup(struct sieve *sieve, const struct journal_cgroup *cgroup)
 {
-	if (query_chooses_tasks(sieve->trim->query) && !hashmap_get(&sieve->cgroups, cgroup->id))
-		return 0;
-	return copy(sieve, &cgroup->header);
+	return hashmap_get(&sieve->cgroups, cgroup->id) ? copy(sieve, &cgroup->header) : 0;
 }
 
 static int sift_code(struct sieve *sieve, const struct journal_code *code)
@@ -169,7 +177,7 @@ static int sift(struct sieve *sieve, const struct journal_header *record)
 	case JOURNAL_POKE:
 		return sift_poke(sieve, (const void *)record);
 	case JOURNAL_MEMBERSHIP:
-		return record->time > sieve->trim->last ? 0 : copy(sieve, record);
+		return sift_membership(sieve, (const void *)record);
 	case JOURNAL_HORIZON:
 	case JOURNAL_LOST:
 	case JOURNAL_PAUSE:
