@@ -28,6 +28,23 @@ calls_in_tree() {
 		all(.[]; .self <= .total) and any(.[]; .function == "mixed_round" and .total == $own and $own > 0)'
 }
 
+@test "the slowest call's name gives that call and nothing else, in tree, dump and export" {
+	set -o pipefail
+	slowest=$(decode 3 calls mixed_round --json | jq .slowest)
+	name=$(jq -r .call <<<"$slowest")
+	decode 3 tree --call "$name" --json | jq -se --argjson call "$slowest" 'all(.task.tid == $call.task.tid) and
+		map(select(.type == "call" and .depth == 0) | [.function, .start, .duration]) ==
+		[["mixed_round", $call.start, $call.duration]]'
+	decode 3 dump --branches --call "$name" --json | jq -se --argjson call "$slowest" '
+		[first | .kind, .to.symbol, .time] == ["call", "mixed_round", $call.start] and
+		[last | .kind, .from.symbol, .time] == ["return", "mixed_round", $call.start + $call.duration] and
+		all(.task.tid == $call.task.tid) and
+		(map(select(.kind == "call" and .to.symbol == "mixed_round")) | length) == 1'
+	decode 3 export --format folded --call "$name" -o - >"$BATS_TEST_TMPDIR/folded"
+	run -1 grep -v '^mixed-work;mixed_round[; ]' "$BATS_TEST_TMPDIR/folded"
+	(($(awk '{ sum += $NF } END { print sum }' "$BATS_TEST_TMPDIR/folded") == $(jq '.own + .interrupted' <<<"$slowest")))
+}
+
 @test "the slowest system calls are the tree's, longest first" {
 	calls_in_tree '"kind":"syscall"' >"$BATS_TEST_TMPDIR/tree"
 	decode 3 calls --syscalls --json | jq -e --slurpfile tree "$BATS_TEST_TMPDIR/tree" '.syscalls |
