@@ -85,7 +85,7 @@ static void note_sequence(struct store *store, uint64_t sequence)
 }
 
 /* Catches up with the folder. */
-static void survey(struct store *store)
+static void rescan(struct store *store)
 {
 	CLEANUP(snapshot_list_done) struct snapshot_list list = {0};
 
@@ -193,7 +193,7 @@ int store_open(const char *path, enum store_mode mode, const struct store_limits
 		return r;
 	if (faccessat(opened->folder_fd, ".", W_OK, AT_EACCESS) < 0)
 		return error_set(error, negative_errno(), "cannot write to the store %s: %m", path);
-	survey(opened);
+	rescan(opened);
 	*store = TAKE_PTR(opened);
 	return 0;
 }
@@ -470,7 +470,7 @@ int store_write(struct store *store, const struct store_request *request, struct
 	if (r < 0)
 		return r;
 	snapshot_name_init(&name, request->host, request->wall_time / NSEC_PER_SEC, 0, request->reason);
-	survey(store);
+	rescan(store);
 	for (int attempt = 1;; attempt++) {
 		written.size = 0;
 		r = write_once(store, request, &name, &written, error);
@@ -483,7 +483,7 @@ int store_write(struct store *store, const struct store_request *request, struct
 		store->recent[name.sequence % RECENT_MAX].incident = request->incident;
 		rotate(store, request, &name);
 	}
-	survey(store);
+	rescan(store);
 	if (r < 0)
 		return error_wrap(error, r, "cannot write to %s", store->path);
 	*file = written;

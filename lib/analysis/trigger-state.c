@@ -91,7 +91,7 @@ static int replay(struct reader *reader, const struct flow_visitor *summarizer, 
 		  struct error *error)
 {
 	const struct manifest *manifest = &reader->recording->manifest;
-	const struct call_visitor visitor = {.context = state, .run = after_run, .moment = at_trigger};
+	const struct call_visitor visitor = {.context = state, .run = after_run, .at_trigger = at_trigger};
 	struct call_options options = {
 		.flow = reader_flow_options(reader), .first_visitor = &visitor, .first_flow = summarizer};
 

@@ -186,7 +186,7 @@ static int replay_query(struct calls *calls, const struct query *query, const st
 	struct query narrowed = *query;
 	CLEANUP(scope_done) struct scope scope;
 
-	assert(query->recording == calls->replay.recording && !visitor->run && !visitor->moment);
+	assert(query->recording == calls->replay.recording && !visitor->run && !visitor->at_trigger);
 	assert(!query->call || !calls->replay.outlined);
 	if (query->call) {
 		narrowed.from = MAX(query->from, query->call->start);

@@ -133,7 +133,7 @@ struct call_visitor {
 	 * Once for each CPU whose trace reaches the trigger, or ends before it with no gap: who ran then, and
 	 * where. The address is 0 outside the traced code, and the stack is empty in a gap.
 	 */
-	int (*moment)(void *context, struct thread *thread, uint64_t address);
+	int (*at_trigger)(void *context, struct thread *thread, uint64_t address);
 };
 
 struct call_options {

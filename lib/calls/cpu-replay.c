@@ -197,7 +197,8 @@ static void pass_trigger(struct cpu_replay *cpu)
 	if (cpu->state.flowing)
 		follow_presence(cpu->stack, cpu->state.address);
 	if (cpu->state.flowing || end_of_turn(cpu) > trigger_time(cpu->replay))
-		VISIT(cpu->replay, moment, &cpu->stack->thread, cpu->state.flowing ? cpu->state.address : 0);
+		VISIT(cpu->replay, at_trigger, &cpu->stack->thread,
+		      cpu->state.flowing ? cpu->state.address : 0);
 }
 
 static void take_samples(struct cpu_replay *cpu, uint64_t time)

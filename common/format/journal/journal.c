@@ -81,30 +81,23 @@ int journal_next(const void *journal, size_t size, size_t *offset, const struct 
 	return 1;
 }
 
-static const struct {
-	const char *name, *text;
-} code_statuses[] = {
-	[CODE_COPIED] = {"copied", "it was copied"},
-	[CODE_NOT_COPIED] = {"not-copied", "it was not copied"},
-	[CODE_TOO_LARGE] = {"too-large", "it is over the size limit"},
-	[CODE_GONE] = {"gone", "it was gone before it could be copied"},
-	[CODE_CHANGED] = {"changed", "it was changed after it was mapped"},
-	[CODE_DENIED] = {"denied", "reading it was not permitted"},
-	[CODE_TIMED_OUT] = {"timed-out", "reading it took too long"},
-	[CODE_UNREADABLE] = {"unreadable", "it could not be read"},
-	[CODE_EVICTED] = {"evicted", "it was dropped to stay within a size budget"},
-	[CODE_LOCKDOWN] = {"lockdown", "kernel lockdown forbids reading /proc/kcore"},
-	[CODE_NOT_CACHED] = {"not-cached", "it was not in the code cache after the crash"},
-	[CODE_DATA] = {"data", "it cannot be told from the program's data"},
+static const char *const code_statuses[] = {
+	[CODE_COPIED] = "it was copied",
+	[CODE_NOT_COPIED] = "it was not copied",
+	[CODE_TOO_LARGE] = "it is over the size limit",
+	[CODE_GONE] = "it was gone before it could be copied",
+	[CODE_CHANGED] = "it was changed after it was mapped",
+	[CODE_DENIED] = "reading it was not permitted",
+	[CODE_TIMED_OUT] = "reading it took too long",
+	[CODE_UNREADABLE] = "it could not be read",
+	[CODE_EVICTED] = "it was dropped to stay within a size budget",
+	[CODE_LOCKDOWN] = "kernel lockdown forbids reading /proc/kcore",
+	[CODE_NOT_CACHED] = "it was not in the code cache after the crash",
+	[CODE_DATA] = "it cannot be told from the program's data",
 };
-
-const char *code_status_name(enum code_status status)
-{
-	return (size_t)status < ARRAY_SIZE(code_statuses) ? code_statuses[status].name : "unknown";
-}
 
 const char *code_status_text(enum code_status status)
 {
-	return (size_t)status < ARRAY_SIZE(code_statuses) ? code_statuses[status].text
+	return (size_t)status < ARRAY_SIZE(code_statuses) ? code_statuses[status]
 							  : "it is missing for an unknown reason";
 }

@@ -151,6 +151,5 @@ int journal_append(struct buffer *journal, const void *fixed, size_t fixed_size,
  */
 int journal_next(const void *journal, size_t size, size_t *offset, const struct journal_header **record);
 
-/* A stable word ("too-large"), and a phrase for people ("it is over the size limit"). */
-const char *code_status_name(enum code_status status);
+/* A phrase for people: "it is over the size limit". */
 const char *code_status_text(enum code_status status);
