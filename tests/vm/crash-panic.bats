@@ -29,6 +29,25 @@ load ../lib/server-verdicts
 	sed -n '/^how cpu1 got there, in bash/,/^$/p' shown | grep -A 1 ' sysrq_handle_crash$' | grep ' panic$'
 }
 
+# assert_chosen COMM FILTER...: the filter chooses that task of the recovered file, and no other.
+assert_chosen() {
+	decode "$RECOVERED" timeline --json "${@:2}" | jq -e --arg comm "$1" '[.tasks[].task.comm] == [$comm]'
+}
+
+@test "two containers of one program are told apart after the panic, and the last move is known" {
+	local server comm id
+	scenario sysrq
+	recover flattened --cache cache
+	for server in old:a younger:b; do
+		comm=${server%:*} id=$(printf '%64s' '' | tr ' ' "${server#*:}")
+		assert_chosen "$comm" --cgroup "/system.slice/docker-$id.scope"
+		assert_chosen "$comm" --unit "docker-$id.scope"
+		assert_chosen "$comm" --container "${id:0:12}"
+	done
+	assert_chosen bash --cgroup /last
+	decode "$RECOVERED" dump --branches --cgroup /last | grep -c ' => sysrq_handle_crash+0x0$'
+}
+
 @test "without the code cache, programs are named gaps and the kernel decodes" {
 	scenario sysrq
 	recover flattened --cache "$BATS_TEST_TMPDIR"
