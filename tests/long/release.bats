@@ -4,19 +4,20 @@
 load ../lib/crash
 load ../lib/release
 
-COUNTS='{instructions, branches, samples, errors, damage, gaps: [.gaps[] | [.cpu, .cause]],
+COUNTS='{instructions, branches, samples, errors, damage, gaps,
 	cpus: [.cpus[] | {instructions, branches, samples, trace_bytes, decoded_bytes}]}'
 
 released() {
 	"$VM_RESULTS/release/programs/lookback" "$@"
 }
 
-# assert_same_counts THEIR_FILE OUR_FILE FILTER: the jq filter is true of those counts.
+# assert_same_counts THEIR_FILE OUR_FILE FILTER: the jq filter is true of those counts. The trace must have no gap,
+# since after one the release could show branches that never happened.
 assert_same_counts() {
 	local dir=$BATS_TEST_TMPDIR
 	released check --json "$1" >"$dir/theirs"
 	lookback check --json "$2" >"$dir/ours"
-	jq -e ".errors == 0 and $3" "$dir/theirs"
+	jq -e ".errors == 0 and .gaps == [] and $3" "$dir/theirs"
 	diff <(jq "$COUNTS" "$dir/theirs") <(jq "$COUNTS" "$dir/ours")
 }
 
@@ -52,6 +53,7 @@ assert_same_fields() {
 	recover flattened --cache cache
 	((status == 0))
 	assert_same_counts "$theirs" "$RECOVERED/snapshot.lbk" '.branches > 200000 and .samples > 100'
+	assert_same <(lookback dump --branches "$theirs") <(decode "$RECOVERED" dump --branches)
 	assert_same_fields "$theirs" show
 	assert_show "$RECOVERED" '$path[-2:] == ["sysrq_handle_crash", "panic"]'
 	count_branches "$RECOVERED"
