@@ -379,7 +379,7 @@ const struct flag cli_flags[FLAG_COUNT] = {
 			    set_keep_free, 0},
 	[FLAG_TEMPFAIL] = {"tempfail", NULL, "exit with 75 if a later try may succeed", set_tempfail, 0},
 	[FLAG_REASON] = {"reason", "TEXT", "why; goes into the file and its name", set_reason, 0},
-	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much trace for each CPU", set_size, 0},
+	[FLAG_SIZE] = {"size", "BYTES", "keep at most this much of each ring of a CPU", set_size, 0},
 	[FLAG_FOR] = {"for", "TIME", "resume by itself after this time, such as 10min", set_for, 0},
 	[FLAG_FORMAT] = {"format", "NAME", EXPORT_FORMATS, set_format, 0},
 	[FLAG_OUTPUT] = {"output", "FILE", "write here; - is standard output", set_output, 'o'},
