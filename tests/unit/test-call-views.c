@@ -369,6 +369,9 @@ TEST(a_function_that_did_not_run_is_an_error_with_near_matches)
 			    "lookback: walk ran, but no call of it passes the filters\n");
 	assert_string_equal(RUN(1, "calls", "--syscalls", "rea"),
 			    "lookback: the trace shows no system call rea; did you mean read?\n");
+	assert_string_equal(RUN(1, "tree", "--call", "unrelated@1"),
+			    "lookback: the trace shows no call of unrelated: it may be inlined, or have run "
+			    "in a gap or outside the trace; `calls --samples` looks further back\n");
 }
 
 /*

@@ -155,8 +155,8 @@ static int complain(const struct search *search, struct error *error)
 		return error_set(error, -ENOENT, "the trace shows no %s%s%s", *what ? what : "call of ", name,
 				 near_names_text(&search->near, near, sizeof(near)));
 	return error_set(error, -ENOENT,
-			 "the trace shows no call of %s: it did not run then, or is inlined; --samples looks "
-			 "further back",
+			 "the trace shows no call of %s: it may be inlined, or have run in a gap or outside "
+			 "the trace; `calls --samples` looks further back",
 			 name);
 }
 
