@@ -109,7 +109,8 @@ def listings(old: Path, recording: Path) -> None:
     faster("  2 threads, beside the release with 2", two, old_two, 1.7)
     faster("  2 threads, beside ours with 1", two, one, 1.7)
     for listing in map(str.split, ["--branches", "--instructions --last 50ms"]):
-        as_json, text = in_turn([ours(recording, "dump", *words) for words in (listing + ["--json"], listing)], 3)
+        commands = [ours(recording, "dump", *words) for words in (listing + ["--json"], listing)]
+        as_json, text = in_turn(commands, 3)
         at_most(f"dump {listing[0]} --json, beside the text", as_json.seconds, text.seconds, 4)
 
 
