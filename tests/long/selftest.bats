@@ -50,6 +50,7 @@ packets_in_neighbour() {
 	assert_flip_was_found
 	assert_facts flipped.json '.traced_by == "daemon"'
 	[[ $(files_with "$SECRET" after.lbk) ]]
+	lookback timeline after.lbk --json | jq -e --arg path "/$SECRET" 'any(.tasks[]; .task.cgroup == $path)'
 	(($(packets_in_neighbour after.lbk) > 0 && $(packets_in_neighbour flipped.lbk) == 0))
 }
 

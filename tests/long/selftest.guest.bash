@@ -28,6 +28,8 @@ scenario_selftest_beside() {
 	daemon-status "$SOCKET" >"$OUT/status-before.json"
 	selftest beside lookback
 
+	mkdir "/sys/fs/cgroup/$SECRET"
+	echo $$ >"/sys/fs/cgroup/$SECRET/cgroup.procs"
 	make_private_copy
 	ln -s "$BUILD/lookbackd" "$PRIVATE_COPY"
 	start_neighbour taskset -c 0
