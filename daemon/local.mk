@@ -52,6 +52,7 @@ libdaemon_a_SOURCES += daemon/rings/address-filter.c daemon/rings/address-filter
 libdaemon_a_SOURCES += daemon/rings/coresight.c
 libdaemon_a_SOURCES += daemon/rings/cycles.c daemon/rings/cycles.h
 libdaemon_a_SOURCES += daemon/rings/freeze.c daemon/rings/freeze.h
+libdaemon_a_SOURCES += daemon/rings/hole-log.c daemon/rings/hole-log.h
 libdaemon_a_SOURCES += daemon/rings/intel-pt.c
 libdaemon_a_SOURCES += daemon/rings/multiplexing.c daemon/rings/multiplexing.h
 libdaemon_a_SOURCES += daemon/rings/ring-copy.c daemon/rings/ring-copy.h

@@ -42,7 +42,11 @@ static void adjust(struct reconfigurer *reconfigurer)
 
 	recorder->paused = reconfigurer->pause_wanted;
 
-	int r = recorder_adjust(recorder, reconfigurer->cpus_changed ? &reconfigurer->stale : NULL, &error);
+	enum hole_cause cause = reconfigurer->cpus_changed       ? HOLE_HOTPLUG
+				: recorder->paused != was_paused ? HOLE_PAUSED
+								 : HOLE_PMU_BUSY;
+	int r = recorder_adjust(recorder, reconfigurer->cpus_changed ? &reconfigurer->stale : NULL, cause,
+				&error);
 
 	if (r < 0) {
 		recorder->paused = was_paused;

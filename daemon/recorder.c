@@ -60,6 +60,7 @@ static int make_request(const struct recorder *recorder, const struct config *co
 		return error_set(error, -EINVAL, "triggers and a command exclude each other");
 	*request = (struct capture_request){
 		.why = recorder->paused ? "paused, until `lookback resume`" : "Source=sampling asks for none",
+		.paused = recorder->paused,
 		.waits_wanted = watches_blocked_tasks(config),
 		.sources = {recorder->paused ? NULL : choose_trace(config->source), &sampling_source,
 			    &switches_source, config->wait_stacks == WAITS_NO ? NULL : &waits_source},
@@ -157,7 +158,7 @@ static int start_tracker(struct recorder *recorder, struct error *error)
 }
 
 /* Applies what needs no rings reopened. */
-static void apply_config(struct recorder *recorder)
+static void apply_config(struct recorder *recorder, enum hole_cause cause)
 {
 	struct store_limits limits = config_store_limits(&recorder->config);
 	const char *scope = *recorder->command.line ? recorder->command.line : recorder->config.cgroup;
@@ -170,6 +171,7 @@ static void apply_config(struct recorder *recorder)
 	recorder->context.code_wait = recorder->config.code_wait;
 	recorder->context.max_snapshot = recorder->config.max_snapshot;
 	recorder->context.scope = *scope ? scope : NULL;
+	capture_date_rings(&recorder->capture, cause);
 	crash_marks_write(recorder);
 }
 
@@ -189,7 +191,7 @@ int recorder_start(struct recorder *recorder, struct error *error)
 	if (r >= 0)
 		r = capture_configure(&recorder->capture, &recorder->request, error);
 	if (r >= 0)
-		apply_config(recorder);
+		apply_config(recorder, HOLE_START);
 	return r;
 }
 
@@ -220,16 +222,17 @@ int recorder_reload(struct recorder *recorder, const struct config *config, stru
 		    capture_configure(&recorder->capture, &recorder->request, &again) < 0)
 			log_error("cannot go back to the old settings: %s", again.text);
 		else
-			crash_marks_write(recorder);
+			apply_config(recorder, HOLE_RELOAD);
 		return r;
 	}
 	recorder->request = request;
 	adopt_config(&recorder->config, config);
-	apply_config(recorder);
+	apply_config(recorder, HOLE_RELOAD);
 	return 0;
 }
 
-int recorder_adjust(struct recorder *recorder, const struct cpu_mask *stale, struct error *error)
+int recorder_adjust(struct recorder *recorder, const struct cpu_mask *stale, enum hole_cause cause,
+		    struct error *error)
 {
 	struct capture_request request;
 	int r = make_request(recorder, &recorder->config, &request, error);
@@ -245,7 +248,7 @@ int recorder_adjust(struct recorder *recorder, const struct cpu_mask *stale, str
 	if (r < 0)
 		return r;
 	recorder->request = request;
-	apply_config(recorder);
+	apply_config(recorder, cause);
 	return 0;
 }
 

@@ -27,8 +27,10 @@ int recorder_start(struct recorder *recorder, struct error *error);
  * they could not be restored either.
  */
 int recorder_reload(struct recorder *recorder, const struct config *config, struct error *error);
-/* Likewise, after `paused` or `online` has changed, or a PMU has become free. stale may be NULL. */
-int recorder_adjust(struct recorder *recorder, const struct cpu_mask *stale, struct error *error);
+/* Likewise, after `paused` or `online` has changed, or a PMU has become free. stale may be NULL. The cause is
+ * that of whatever history this costs. */
+int recorder_adjust(struct recorder *recorder, const struct cpu_mask *stale, enum hole_cause cause,
+		    struct error *error);
 void recorder_done(struct recorder *recorder);
 
 /* Logs what is recorded, why, and what falls short of the configuration. */

@@ -64,12 +64,14 @@ liblookback_a_SOURCES += lib/export/trim/streams.c
 liblookback_a_SOURCES += lib/export/trim/trim.c lib/export/trim/trim.h
 
 liblookback_a_SOURCES += lib/input/import.c lib/input/import.h
+liblookback_a_SOURCES += lib/input/name-coverage.c lib/input/name-coverage.h
 liblookback_a_SOURCES += lib/input/open.c lib/input/open.h
 liblookback_a_SOURCES += lib/input/samples.c lib/input/samples.h
 liblookback_a_SOURCES += lib/input/snapshot.c lib/input/snapshot.h
 liblookback_a_SOURCES += lib/input/snapshot-limits.c lib/input/snapshot-limits.h
 liblookback_a_SOURCES += lib/input/streams.c lib/input/streams.h
 liblookback_a_SOURCES += lib/input/switches.c lib/input/switches.h
+liblookback_a_SOURCES += lib/input/tracks.c lib/input/tracks.h
 
 liblookback_a_SOURCES += lib/input/perf/binary.c lib/input/perf/binary.h
 liblookback_a_SOURCES += lib/input/perf/code.c lib/input/perf/code.h
@@ -106,6 +108,7 @@ liblookback_a_SOURCES += lib/input/vmcore/vmcore.c lib/input/vmcore/vmcore.h
 
 liblookback_a_SOURCES += lib/model/cgroup-path.c lib/model/cgroup-path.h
 liblookback_a_SOURCES += lib/model/code.c lib/model/code.h
+liblookback_a_SOURCES += lib/model/coverage.c lib/model/coverage.h
 liblookback_a_SOURCES += lib/model/gap.c lib/model/gap.h
 liblookback_a_SOURCES += lib/model/local-file.c lib/model/local-file.h
 liblookback_a_SOURCES += lib/model/perf-records.c lib/model/perf-records.h
@@ -116,6 +119,7 @@ liblookback_a_SOURCES += lib/model/sample-weight.c lib/model/sample-weight.h
 liblookback_a_SOURCES += lib/model/samples.c lib/model/samples.h
 liblookback_a_SOURCES += lib/model/switch-index.c lib/model/switch-index.h
 liblookback_a_SOURCES += lib/model/task-name.c lib/model/task-name.h
+liblookback_a_SOURCES += lib/model/track.c lib/model/track.h
 liblookback_a_SOURCES += lib/model/shortage.h
 
 liblookback_a_SOURCES += lib/symbols/debug-file.c lib/symbols/debug-file.h

@@ -9,6 +9,8 @@
 
 #define FORMAT_NAME "lookback"
 
+enum { SHARED_HOLES_MAX = 64 };
+
 enum field_type {
 	FIELD_TEXT,
 	FIELD_BOOL,
@@ -16,6 +18,7 @@ enum field_type {
 	FIELD_INT,     /* an int that is never negative */
 	FIELD_DECIMAL, /* a 64-bit value in a string */
 	FIELD_HEX,
+	FIELD_CAUSE, /* an enum hole_cause, by name */
 };
 
 /* Tables of these, which end in an empty one, drive both writing and parsing. */
@@ -40,6 +43,7 @@ struct field {
 #define LAYOUT(member, type) FIELD(struct perf_layout, member, #member, type)
 #define CPU(member, type) FIELD(struct cpu_info, member, #member, type)
 #define UNIT(member, type) FIELD(struct trace_unit, member, #member, type)
+#define HOLE(member, type) FIELD(struct recorded_hole, member, #member, type)
 #define STREAM(member, type) FIELD(struct stream_info, member, #member, type)
 
 static const struct field top_fields[] = {
@@ -154,11 +158,16 @@ static const struct field cpu_fields[] = {
 	CPU(kvm_until, DECIMAL),
 	CPU(trace_head, DECIMAL),
 	CPU(cycle_rate, DECIMAL),
-	CPU(sampled_from, DECIMAL),
 	{0},
 };
 
-static const struct field stream_fields[] = {STREAM(size, NUMBER), STREAM(wrapped, BOOL), {0}};
+static const struct field stream_fields[] = {
+	STREAM(size, NUMBER),   STREAM(wrapped, BOOL), STREAM(from, DECIMAL),
+	STREAM(until, DECIMAL), STREAM(before, CAUSE), {0},
+};
+
+static const struct field hole_fields[] = {
+	HOLE(from, DECIMAL), HOLE(until, DECIMAL), HOLE(cause, CAUSE), {0}};
 
 static const struct section {
 	const char *key;
@@ -180,6 +189,14 @@ const char *stream_member(char out[static 32], int cpu, enum stream_kind kind)
 {
 	snprintf(out, 32, "cpu%d/%s", cpu, stream_names[kind]);
 	return out;
+}
+
+int manifest_add_hole(struct manifest *manifest, struct recorded_hole hole)
+{
+	if (ARRAY_RESERVE(manifest->holes, manifest->hole_capacity, manifest->hole_count + 1) < 0)
+		return -ENOMEM;
+	manifest->holes[manifest->hole_count++] = hole;
+	return 0;
 }
 
 int manifest_warn(struct manifest *manifest, const char *format, ...)
@@ -233,6 +250,8 @@ static json_t *field_to_json(const struct field *field, const void *place)
 		return json_sprintf("%" PRIu64, value);
 	case FIELD_HEX:
 		return json_sprintf("0x%" PRIx64, value);
+	case FIELD_CAUSE:
+		return json_string(hole_cause_name((enum hole_cause)value));
 	default:
 		return json_integer((json_int_t)value);
 	}
@@ -254,6 +273,16 @@ static json_t *cpu_to_json(const struct cpu_info *cpu)
 			streams = with(streams, stream_names[kind],
 				       with_fields(json_object(), stream_fields, &cpu->streams[kind]));
 	return with(with_fields(json_object(), cpu_fields, cpu), "streams", streams);
+}
+
+static json_t *hole_to_json(const struct recorded_hole *hole)
+{
+	json_t *kinds = json_array();
+
+	for (enum knowledge kind = 0; kind < KNOWLEDGE_KINDS; kind++)
+		if (hole->kinds & KNOWLEDGE_BIT(kind))
+			kinds = with_item(kinds, json_string(knowledge_name(kind)));
+	return with_fields(json_pack("{s:o, s:i}", "kinds", kinds, "cpu", hole->cpu), hole_fields, hole);
 }
 
 static json_t *ranges_to_json(const struct pt_info *pt)
@@ -323,7 +352,8 @@ static bool has_section(const struct manifest *manifest, const struct section *s
 json_t *manifest_to_json(const struct manifest *manifest)
 {
 	json_t *root = json_pack("{s:s, s:i}", "format", FORMAT_NAME, "version", FORMAT_VERSION);
-	json_t *layouts = json_object(), *cpus = json_array(), *warnings = json_array();
+	json_t *layouts = json_object(), *cpus = json_array(), *holes = json_array(),
+	       *warnings = json_array();
 
 	root = with_fields(root, top_fields, manifest);
 	root = with(root, "trace_format", json_string(trace_format_names[manifest->trace_format]));
@@ -344,9 +374,12 @@ json_t *manifest_to_json(const struct manifest *manifest)
 			       with_fields(json_object(), layout_fields, &manifest->layouts[kind]));
 	for (size_t i = 0; i < manifest->cpu_count; i++)
 		cpus = with_item(cpus, cpu_to_json(&manifest->cpus[i]));
+	for (size_t i = 0; i < manifest->hole_count; i++)
+		holes = with_item(holes, hole_to_json(&manifest->holes[i]));
 	for (size_t i = 0; i < manifest->warning_count; i++)
 		warnings = with_item(warnings, text_json(manifest->warnings[i]));
-	return with(with(with(root, "layouts", layouts), "cpus", cpus), "warnings", warnings);
+	root = with(with(root, "layouts", layouts), "cpus", cpus);
+	return with(with(root, "holes", holes), "warnings", warnings);
 }
 
 static int parse_field(const struct field *field, const json_t *json, void *place)
@@ -367,6 +400,10 @@ static int parse_field(const struct field *field, const json_t *json, void *plac
 	case FIELD_DECIMAL:
 	case FIELD_HEX:
 		valid = json_is_string(json) && parse_u64(json_string_value(json), &value) == 0;
+		break;
+	case FIELD_CAUSE:
+		valid = json_is_string(json);
+		value = valid ? hole_cause_of(json_string_value(json)) : 0;
 		break;
 	default:
 		valid = json_is_integer(json) && json_integer_value(json) >= 0;
@@ -477,6 +514,43 @@ static int parse_units(const json_t *list, struct manifest *manifest, struct err
 	return r;
 }
 
+static int parse_hole(const json_t *json, struct recorded_hole *hole, struct error *error)
+{
+	const json_t *kinds = json_object_get(json, "kinds"), *cpu = json_object_get(json, "cpu");
+
+	if (!json_is_array(kinds) || !json_is_integer(cpu) || json_integer_value(cpu) < HOLE_OTHER_CPU ||
+	    json_integer_value(cpu) >= CPUS_MAX)
+		return error_set(error, -EBADMSG, "a hole has no valid \"kinds\" or \"cpu\"");
+	hole->cpu = (int)json_integer_value(cpu);
+	for (size_t i = 0; i < json_array_size(kinds); i++)
+		for (enum knowledge kind = 0; kind < KNOWLEDGE_KINDS; kind++)
+			if (streq(json_string_value(json_array_get(kinds, i)) ?: "", knowledge_name(kind)))
+				hole->kinds |= KNOWLEDGE_BIT(kind);
+	return parse_fields(json, "holes", hole_fields, hole, error);
+}
+
+static int parse_holes(const json_t *list, struct manifest *manifest, struct error *error)
+{
+	size_t shared = 0;
+
+	if (list && !json_is_array(list))
+		return error_set(error, -EBADMSG, "\"holes\" is not a list");
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		struct recorded_hole hole = {0};
+		int r = parse_hole(json_array_get(list, i), &hole, error);
+
+		if (r < 0)
+			return r;
+		/* A reader keeps these once for each CPU. */
+		if (hole.cpu == HOLE_ALL_CPUS && ++shared > SHARED_HOLES_MAX)
+			return error_set(error, -EBADMSG, "more than %d holes are of all CPUs",
+					 SHARED_HOLES_MAX);
+		if (manifest_add_hole(manifest, hole) < 0)
+			return error_set(error, -ENOMEM, "%m");
+	}
+	return 0;
+}
+
 static int parse_warnings(const json_t *list, struct manifest *manifest, struct error *error)
 {
 	if (list && !json_is_array(list))
@@ -524,6 +598,7 @@ static int parse_body(const json_t *root, struct manifest *manifest, struct erro
 	    (r = parse_chain(json_object_get(json_object_get(root, "cause"), "chain"), &manifest->cause,
 			     error)) < 0 ||
 	    (r = parse_units(json_object_get(root, "coresight"), manifest, error)) < 0 ||
+	    (r = parse_holes(json_object_get(root, "holes"), manifest, error)) < 0 ||
 	    (r = parse_cpus(json_object_get(root, "cpus"), manifest, error)) < 0)
 		return r;
 	/* Decoders shift by these. */
@@ -586,6 +661,7 @@ void manifest_done(struct manifest *manifest)
 	for (size_t i = 0; i < manifest->warning_count; i++)
 		free(manifest->warnings[i]);
 	free(manifest->warnings);
+	free(manifest->holes);
 	free(manifest->units);
 	free(manifest->cpus);
 	*manifest = (struct manifest){0};

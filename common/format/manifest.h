@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "common/base/error.h"
+#include "common/format/holes.h"
 #include "common/format/perf-record.h"
 
 enum { FORMAT_VERSION = 2 };
@@ -29,10 +30,19 @@ static inline bool stream_has_samples(enum stream_kind kind)
 	return kind == STREAM_SAMPLES || kind == STREAM_WAITS;
 }
 
+/* For all kinds but the names. */
+static inline enum stream_kind stream_of_knowledge(enum knowledge kind)
+{
+	return kind == KNOWLEDGE_TRACE ? STREAM_TRACE : STREAM_SAMPLES + (kind - KNOWLEDGE_SAMPLES);
+}
+
 struct stream_info {
 	bool present;
 	bool wrapped; /* older data was overwritten or left out */
 	uint64_t size;
+	/* It has every record of this time, but for the holes. 0 where only the records tell. */
+	uint64_t from, until;
+	enum hole_cause before; /* why it has no older ones */
 };
 
 struct cpu_info {
@@ -42,9 +52,9 @@ struct cpu_info {
 	uint64_t started_at, frozen_at, resumed_at; /* 0 if not known */
 	uint64_t kvm_from, kvm_until;               /* KVM had the trace off for some of this time; else 0 */
 	uint64_t trace_head; /* CoreSight: the AUX offset at which its trace stream ends */
-	/* A reader works these out, and a trimmed file keeps them. Both are 0 if not known. */
-	uint64_t cycle_rate;   /* cycles in a second for which tasks ran */
-	uint64_t sampled_from; /* the ring had lost the samples before this */
+	/* Cycles in a second for which tasks ran, or 0. A reader works it out, and a trimmed file keeps it.
+	 */
+	uint64_t cycle_rate;
 	struct stream_info streams[STREAM_KINDS];
 };
 
@@ -169,6 +179,8 @@ struct manifest {
 
 	struct cpu_info *cpus; /* in ascending order */
 	size_t cpu_count;
+	struct recorded_hole *holes; /* those that the records do not show */
+	size_t hole_count, hole_capacity;
 	char **warnings; /* what the recorder knew to be missing, for people */
 	size_t warning_count;
 };
@@ -182,6 +194,8 @@ struct perf_sample manifest_cause_sample(const struct manifest *manifest);
 /* Writes "cpu3/samples" and returns out. */
 const char *stream_member(char out[static 32], int cpu, enum stream_kind kind);
 
+/* Returns 0 or -ENOMEM. */
+int manifest_add_hole(struct manifest *manifest, struct recorded_hole hole);
 int manifest_warn(struct manifest *manifest, const char *format, ...) PRINTF_LIKE(2, 3);
 /* 64-bit values that may pass 2^53 are written as strings, so that every JSON reader keeps them. */
 json_t *manifest_to_json(const struct manifest *manifest);

@@ -27,9 +27,16 @@ struct ring_mark {
 	char magic[8]; /* written last, and erased before the ring is freed */
 	uint32_t version, description_size;
 	struct ring_identity identity;
-	/* The latest freeze, which the journal learns of only later. `until` is TIME_NEVER while it lasts. */
+	/*
+	 * Of a trace: the latest freeze, which the journal learns of only later. `until` is TIME_NEVER while
+	 * it lasts. Of samples: when the counter was shared with others.
+	 */
 	uint64_t paused_from, paused_until;
 	uint8_t description[RING_MARK_ROOM]; /* a zstd frame, whose checksum shows a torn one */
+	/* When the event was running, and the hole_cause of its opening. The first release left zeros here.
+	 */
+	uint64_t opened_at;
+	uint32_t opened_by, reserved;
 };
 
 _Static_assert(RING_MARK_OFFSET >= sizeof(struct perf_event_mmap_page) &&

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "common/format/perf-record.h"
+#include "daemon/sys/clock.h"
 
 static void prefer_node(void *memory, size_t size, int node)
 {
@@ -59,6 +60,8 @@ void ring_copy_unfrozen(struct ring_copy *copy, const uint8_t *ring)
 /* Pausing the ring would lose records, so what the kernel overwrites meanwhile is discarded instead. */
 void ring_copy_records(struct ring_copy *copy, const struct perf_ring *ring, size_t record_max)
 {
+	copy->taken_at = perf_clock_now();
+
 	uint64_t before = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE), after;
 
 	memcpy(copy->memory, ring->data, copy->capacity);
@@ -93,6 +96,7 @@ int ring_copy_settle(struct ring_copy *copy)
 {
 	size_t unwritten = 0;
 
+	copy->trimmed = false;
 	if (copy->backward)
 		return settle_records(copy);
 	/* The hardware counts no laps. A ring starts as zeros, so anything else past the head shows one. */
@@ -118,5 +122,5 @@ void ring_copy_trim(struct ring_copy *copy, uint64_t limit)
 			cut = copy->size;
 	copy->data += cut;
 	copy->size -= cut;
-	copy->wrapped = true;
+	copy->wrapped = copy->trimmed = true;
 }

@@ -12,6 +12,7 @@ struct ring_copy {
 
 	bool backward; /* memory is a backward ring, valid for so many bytes from head */
 	uint64_t head;
+	uint64_t taken_at; /* a backward ring's copy has every record until then */
 	size_t valid;
 	struct perf_layout layout;
 	size_t older; /* else it is trace, and so many bytes are from before the last wrap, if there was one
@@ -20,7 +21,7 @@ struct ring_copy {
 	/* Once settled: oldest first, inside memory. */
 	uint8_t *data;
 	size_t size;
-	bool wrapped;
+	bool wrapped, trimmed;
 };
 
 /* Allocates on this NUMA node if it can, and faults every page in. */

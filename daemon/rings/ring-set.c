@@ -66,7 +66,11 @@ static int open_cpu(struct ring_set *set, struct source_cpu *cpu, struct error *
 					 TEXT_SIZE(sizes[kind]), cpu->cpu);
 	}
 	cpu->started_at = perf_clock_now();
-	return set->ops->open(&set->source, cpu, set->ring_size, error);
+
+	int r = set->ops->open(&set->source, cpu, set->ring_size, error);
+
+	cpu->opened_at = perf_clock_now();
+	return r;
 }
 
 static int start_monitor(struct ring_set *set, struct error *error)

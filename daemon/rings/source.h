@@ -36,7 +36,9 @@ struct source {
 
 struct source_cpu {
 	int cpu;
-	uint64_t started_at;
+	uint64_t started_at,
+		opened_at; /* no record is older than the first, and none since the second is missing */
+	enum hole_cause opened_by; /* HOLE_UNKNOWN until capture_date_rings() */
 	struct perf_ring ring;
 	struct ring_copy copies[STREAM_KINDS];
 	struct pace {

@@ -1,6 +1,7 @@
 #include "daemon/snapshot/capture.h"
 
 #include "common/base/text.h"
+#include "daemon/sys/clock.h"
 #include "daemon/sys/machine.h"
 
 #define SWITCH_RING_SIZE (1 * MIB)
@@ -258,6 +259,7 @@ static int replace_rings(struct capture *capture, struct plan *plan, const struc
 int capture_configure(struct capture *capture, const struct capture_request *request, struct error *error)
 {
 	CLEANUP(plan_done) struct plan plan = {0};
+	bool had_trace = capture->sets[ROLE_TRACE] || capture->no_trace;
 
 	error_set(&plan.why, -ENODEV, "%s", request->why ?: "none is asked for");
 
@@ -279,6 +281,9 @@ int capture_configure(struct capture *capture, const struct capture_request *req
 	capture->why = plan.why;
 	ring_set_free(capture->awaited);
 	capture->awaited = TAKE_PTR(plan.awaited);
+	capture->no_trace = capture->awaited               ? HOLE_PMU_BUSY
+			    : request->paused && had_trace ? HOLE_PAUSED
+							   : HOLE_UNKNOWN;
 	return 0;
 }
 
@@ -309,6 +314,32 @@ int capture_follow_cpus(struct capture *capture, const struct capture_request *r
 		return capture_configure(capture, request, error);
 	capture->memory = memory_of(capture->sets, request);
 	return 0;
+}
+
+static void date_set(struct ring_set *set, enum hole_cause cause)
+{
+	for (size_t i = 0; set && i < set->cpu_count; i++) {
+		struct source_cpu *cpu = &set->cpus[i];
+
+		if (cpu_mask_has(&set->source.settings.tickless, cpu->cpu))
+			cpu->opened_by = HOLE_TICKLESS;
+		cpu->opened_by = cpu->opened_by ?: cause;
+	}
+}
+
+void capture_date_rings(struct capture *capture, enum hole_cause cause)
+{
+	const struct cpu_mask *cpus = &capture->sets[ROLE_SAMPLES]->source.settings.cpus;
+	bool dropped = false;
+
+	for (int role = 0; role < ROLES; role++)
+		date_set(capture->sets[role], cause);
+	for (size_t i = 0; i < ARRAY_SIZE(cpus->words); i++)
+		dropped |= (capture->dated.words[i] & ~cpus->words[i]) != 0;
+	capture->dated = *cpus;
+	if (dropped)
+		hole_log_add(&capture->holes, (struct recorded_hole){0, perf_clock_now(), HOLE_OTHER_CPU,
+								     KNOWLEDGE_OF_RINGS, cause});
 }
 
 void capture_done(struct capture *capture)
@@ -353,13 +384,47 @@ int capture_describe(const struct capture *capture, struct manifest *manifest)
 		if (set && (r = set->ops->describe(&set->source, manifest)) >= 0)
 			r = warn_if_shrunk(capture, role, manifest);
 	}
+	if (r >= 0)
+		r = hole_log_describe(&capture->holes, manifest);
+	if (r >= 0 && capture->no_trace)
+		r = manifest_add_hole(manifest, (struct recorded_hole){0, TIME_NEVER, HOLE_ALL_CPUS,
+								       KNOWLEDGE_BIT(KNOWLEDGE_TRACE),
+								       capture->no_trace});
 	return r < 0 ? r : multiplexing_warn(&samples->source, samples->cpus, samples->cpu_count, manifest);
+}
+
+static struct source_cpu *filler_of(const struct capture *capture, size_t index, enum stream_kind kind)
+{
+	for (int role = 0; role < ROLES; role++)
+		if (capture->sets[role] && capture->sets[role]->cpus[index].copies[kind].memory)
+			return &capture->sets[role]->cpus[index];
+	return NULL;
+}
+
+struct stream_info capture_describe_stream(const struct capture *capture, size_t index, enum stream_kind kind)
+{
+	const struct source_cpu *cpu = filler_of(capture, index, kind);
+
+	if (!cpu)
+		return (struct stream_info){0};
+
+	const struct ring_copy *copy = &cpu->copies[kind];
+
+	return (struct stream_info){
+		.present = true,
+		.wrapped = copy->wrapped,
+		.size = copy->size,
+		.from = copy->wrapped ? 0 : cpu->opened_at,
+		.until = copy->taken_at,
+		.before = copy->trimmed   ? HOLE_SIZE
+			  : copy->wrapped ? HOLE_LAPPED
+					  : cpu->opened_by,
+	};
 }
 
 struct ring_copy *capture_copy(const struct capture *capture, size_t index, enum stream_kind kind)
 {
-	for (int role = 0; role < ROLES; role++)
-		if (capture->sets[role] && capture->sets[role]->cpus[index].copies[kind].memory)
-			return &capture->sets[role]->cpus[index].copies[kind];
-	return NULL;
+	struct source_cpu *cpu = filler_of(capture, index, kind);
+
+	return cpu ? &cpu->copies[kind] : NULL;
 }

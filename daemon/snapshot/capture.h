@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/rings/freeze.h"
+#include "daemon/rings/hole-log.h"
 
 struct capture_request {
 	const struct source_ops *sources[ROLES]; /* those of the trace and the waits may be NULL */
@@ -9,6 +10,7 @@ struct capture_request {
 	bool waits_required; /* else they are left out beside a trace, or if they cannot be had */
 	bool waits_wanted;   /* not even beside a trace, but they need not be had */
 	const char *why;     /* there is no source of trace */
+	bool paused;         /* that is why */
 	struct source_settings settings;
 	uint64_t ring_size;      /* of the trace */
 	uint64_t memory_max;     /* in all */
@@ -24,6 +26,9 @@ struct capture {
 	uint64_t memory;          /* what counts against memory_max */
 	struct ring_set *awaited; /* a trace whose PMU another program has; not open */
 	struct error why;         /* there is no trace */
+	struct hole_log holes;
+	struct cpu_mask dated;    /* the CPUs at the last capture_date_rings() */
+	enum hole_cause no_trace; /* what has taken the trace away, if anything has */
 };
 
 /*
@@ -36,6 +41,8 @@ int capture_configure(struct capture *capture, const struct capture_request *req
  */
 int capture_follow_cpus(struct capture *capture, const struct capture_request *request,
 			const struct cpu_mask *stale, struct error *error);
+/* After any change: this is why the rings that are new begin where they do, and why some CPUs are gone. */
+void capture_date_rings(struct capture *capture, enum hole_cause cause);
 /* Leaves everything to the process's exit while a CPU does not answer. */
 void capture_done(struct capture *capture);
 
@@ -47,5 +54,8 @@ static inline size_t capture_cpu_count(const struct capture *capture)
 	return capture->sets[ROLE_SAMPLES]->cpu_count;
 }
 
+/* Of a settled copy, or of its absence. */
+struct stream_info capture_describe_stream(const struct capture *capture, size_t index,
+					   enum stream_kind kind);
 /* index counts the recorded CPUs. NULL if no source fills that stream. */
 struct ring_copy *capture_copy(const struct capture *capture, size_t index, enum stream_kind kind);

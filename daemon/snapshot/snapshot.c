@@ -142,15 +142,17 @@ static int describe_cpus(const struct snapshot *snapshot, struct manifest *manif
 			.frozen_at = snapshot->results[i].frozen_at,
 			.resumed_at = snapshot->results[i].resumed_at,
 		};
-		for (int kind = 0; kind < STREAM_KINDS; kind++) {
-			const struct ring_copy *copy = capture_copy(capture, i, kind);
-
-			if (copy)
-				cpu->streams[kind] = (struct stream_info){true, copy->wrapped, copy->size};
-		}
+		for (int kind = 0; kind < STREAM_KINDS; kind++)
+			cpu->streams[kind] = capture_describe_stream(capture, i, kind);
+		/* It has a sampler, but nothing to copy. */
+		if (!cpu->streams[STREAM_SAMPLES].present)
+			r = manifest_add_hole(manifest,
+					      (struct recorded_hole){0, TIME_NEVER, cpu->cpu,
+								     KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES),
+								     HOLE_TICKLESS});
 		if (manifest->trace_format == TRACE_CORESIGHT)
 			cpu->trace_head = capture_copy(capture, i, STREAM_TRACE)->head;
-		if (cpu->unfrozen)
+		if (r >= 0 && cpu->unfrozen)
 			r = manifest_warn(manifest, "CPU %d did not answer, so its trace was saved unfrozen",
 					  cpu->cpu);
 		if (r >= 0)

@@ -193,6 +193,8 @@ int perf_ring_mark(struct perf_ring *ring, const struct ring_mark *template)
 	identity.aux_size = ring->aux_size;
 	mark->version = RING_MARK_VERSION;
 	mark->identity = identity;
+	mark->opened_at = template->opened_at;
+	mark->opened_by = template->opened_by;
 	mark->description_size = template->description_size;
 	memcpy(mark->description, template->description, template->description_size);
 	__atomic_thread_fence(__ATOMIC_RELEASE);

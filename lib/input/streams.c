@@ -4,6 +4,7 @@
 
 #include "common/format/archive/archive.h"
 #include "lib/input/samples.h"
+#include "lib/input/tracks.h"
 #include "lib/model/sample-weight.h"
 #include "lib/trace/format.h"
 #include "lib/unwind/unwind.h"
@@ -107,7 +108,10 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 	if (r >= 0)
 		r = read_samples(recording, cpu, STREAM_WAITS, &runs[STREAM_WAITS]);
 	if (r >= 0)
-		switches_sift_waits(cpu, &runs[STREAM_SWITCHES]);
+		r = tracks_read(recording, cpu, runs);
+	/* A trimmed file has only some waits, and lists its holes. */
+	if (r >= 0)
+		r = switches_sift_waits(cpu, &runs[STREAM_SWITCHES], !recording->manifest.trimmed.code);
 	if (r >= 0)
 		r = switches_build(cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
 	if (r >= 0)
@@ -123,7 +127,7 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 int recording_finish(struct recording *recording)
 {
 	CLEANUP(unwinder_freep) struct unwinder *unwinder = unwinder_new(recording);
-	int r = unwinder ? 0 : -ENOMEM;
+	int r = unwinder ? tracks_finish(recording) : -ENOMEM;
 
 	sample_weights_finish(recording);
 	if (r >= 0)

@@ -1,5 +1,7 @@
 #include "lib/input/switches.h"
 
+#define SAMPLE_TO_RECORD_MAX NSEC_PER_MSEC
+
 static const struct task_id UNKNOWN = {TASK_UNKNOWN, TASK_UNKNOWN};
 
 /* One of the two records of a context switch. */
@@ -15,7 +17,8 @@ struct builder {
 	const struct record_run *events;
 	struct task_switch *list;
 	size_t count, capacity;
-	bool awaits_in; /* the last entry comes from an out record whose partner may follow */
+	uint64_t restarted_at; /* if other rings may be older than this one; else 0 */
+	bool awaits_in;        /* the last entry comes from an out record whose partner may follow */
 	bool wrapped, failed;
 };
 
@@ -54,7 +57,7 @@ static void append(struct builder *b, uint64_t out_time, uint64_t in_time, struc
 }
 
 struct sightings {
-	uint64_t until;
+	uint64_t from, until;
 	struct task_id task;
 	bool disagree;
 };
@@ -63,7 +66,7 @@ static void sight(struct sightings *seen, const struct perf_origin *origin)
 {
 	struct task_id task = task_of(origin->pid, origin->tid);
 
-	if (!is_known(task) || origin->time >= seen->until)
+	if (!is_known(task) || origin->time < seen->from || origin->time >= seen->until)
 		return;
 	seen->disagree |= contradicts(seen->task, task);
 	seen->task = task;
@@ -72,7 +75,7 @@ static void sight(struct sightings *seen, const struct perf_origin *origin)
 /* The one task that the trace event's records and the samples name, up to a time. */
 static struct task_id sole_task_seen(const struct builder *b, uint64_t until)
 {
-	struct sightings seen = {.until = until, .task = UNKNOWN};
+	struct sightings seen = {.from = b->restarted_at, .until = until, .task = UNKNOWN};
 	const struct perf_event_header *record;
 	struct perf_origin origin;
 	size_t offset = 0;
@@ -184,12 +187,30 @@ static void add_records(struct builder *b, const struct record_run *run)
 		last(b)->task = sole_task_seen(b, TIME_NEVER);
 }
 
+/* The tasks may have changed unseen. */
+static void forget_runs_in_holes(struct recording_cpu *cpu)
+{
+	struct track *track = &cpu->tracks[KNOWLEDGE_SWITCHES];
+
+	track_join_holes(track);
+	for (const struct hole *hole = track->holes;
+	     track->hole_count && hole < track->holes + track->hole_count; hole++)
+		for (size_t i = recording_switch_at(cpu, hole->span.from);
+		     i < cpu->switch_count && cpu->switches[i].in_time < hole->span.until; i++)
+			cpu->switches[i].task = UNKNOWN;
+}
+
 int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
 		   const struct record_run *events)
 {
+	const struct track *track = &cpu->tracks[KNOWLEDGE_SWITCHES];
 	struct builder b = {.cpu = cpu, .events = events, .wrapped = switches->wrapped};
 
 	append(&b, 0, 0, UNKNOWN);
+	if (!b.failed && !b.wrapped && hole_is_loss(track->before) && track->span.from) {
+		b.restarted_at = track->span.from;
+		append(&b, b.restarted_at, b.restarted_at, UNKNOWN);
+	}
 	if (!b.failed)
 		add_records(&b, switches);
 	if (b.failed) {
@@ -200,28 +221,45 @@ int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
 	/* Hundreds of CPUs have millions, and room to grow would add a quarter. */
 	cpu->switches = reallocarray(b.list, b.count, sizeof(*b.list)) ?: b.list;
 	cpu->switch_count = b.count;
+	forget_runs_in_holes(cpu);
 	return 0;
 }
 
-void switches_sift_waits(struct recording_cpu *cpu, const struct record_run *switches)
+int switches_sift_waits(struct recording_cpu *cpu, const struct record_run *switches, bool find_thinning)
 {
+	struct track *track = &cpu->tracks[KNOWLEDGE_WAITS];
 	const struct perf_event_header *record;
 	size_t offset = 0, next = 0, kept = 0;
+	uint64_t previous = 0;
 	struct half_switch half;
+	int r = 0;
 
-	/* The kernel takes the sample just before it writes the record. */
-	while (next < cpu->wait_count &&
+	while (r >= 0 && track->span.from &&
 	       perf_record_next(switches->records, switches->size, &offset, &record) > 0) {
-		if (!parse_half(switches, record, &half) || !half.out)
+		if (!parse_half(switches, record, &half))
+			continue;
+
+		/* The kernel takes the sample after the record before, and just before it writes this one. */
+		bool due =
+			find_thinning && half.time <= track->span.until &&
+			(previous >= track->span.from || half.time > track->span.from + SAMPLE_TO_RECORD_MAX);
+		bool sleeps = half.previous.tid > 0 && !(record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
+
+		previous = half.time;
+		if (!half.out)
 			continue;
 		for (; next < cpu->wait_count && cpu->waits[next].origin.time <= half.time; next++) {
 			const struct perf_sample *wait = &cpu->waits[next];
 
-			if (wait->origin.tid > 0 && wait->origin.tid == half.previous.tid &&
-			    (wait->chain_count || wait->regs) &&
-			    !(record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT))
+			if (wait->origin.tid != half.previous.tid)
+				continue;
+			due = false;
+			if (sleeps && (wait->chain_count || wait->regs))
 				cpu->waits[kept++] = *wait;
 		}
+		if (sleeps && due)
+			r = track_add_hole(track, (struct hole){{half.time - 1, half.time}, HOLE_THINNED, 0});
 	}
 	cpu->wait_count = kept;
+	return r;
 }

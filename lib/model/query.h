@@ -91,14 +91,3 @@ size_t recording_cpu_index(const struct recording *recording, int cpu);
 /* The task of a CPU's switch, if it is known to have run until the next, or to the end. */
 struct task_id recording_switched_task(const struct recording *recording, const struct recording_cpu *cpu,
 				       size_t index);
-
-static inline uint64_t span_length(struct time_span span)
-{
-	return saturating_sub(span.until, span.from);
-}
-
-/* Its length is 0 if they do not overlap. */
-static inline struct time_span span_overlap(struct time_span a, struct time_span b)
-{
-	return (struct time_span){MAX(a.from, b.from), MIN(a.until, b.until)};
-}

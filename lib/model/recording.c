@@ -151,6 +151,8 @@ static void cpu_done(struct recording_cpu *cpu)
 	free(cpu->fragments);
 	free(cpu->breaks);
 	free(cpu->switches);
+	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++)
+		track_done(&cpu->tracks[kind]);
 }
 
 void recording_free(struct recording *recording)
@@ -161,6 +163,8 @@ void recording_free(struct recording *recording)
 	for (size_t i = 0; recording->cpus && i < recording->manifest.cpu_count; i++)
 		cpu_done(&recording->cpus[i]);
 	free(recording->cpus);
+	track_done(&recording->names);
+	track_done(&recording->all_switches);
 	for (size_t i = 0; i < recording->damage_count; i++)
 		free(recording->damage[i]);
 	free(recording->damage);

@@ -6,6 +6,7 @@
 #include "common/format/manifest.h"
 #include "common/format/object.h"
 #include "lib/model/shortage.h"
+#include "lib/model/track.h"
 #include <pthread.h>
 
 enum { TASK_UNKNOWN = -1 };
@@ -40,7 +41,8 @@ enum sample_unit { UNIT_EVENTS, UNIT_CYCLES, UNIT_NANOSECONDS };
 
 struct recording_cpu {
 	const struct cpu_info *info;
-	struct blob *trace; /* NULL if there is none */
+	struct track tracks[KNOWLEDGE_NAMES]; /* coverage.h reads them; that of the trace has no span */
+	struct blob *trace;                   /* NULL if there is none */
 	/* Ascending offsets at which trace is missing. Each is that of a PSB, or the trace's size. */
 	uint64_t *breaks;
 	size_t break_count;
@@ -81,6 +83,9 @@ struct recording {
 	struct buffer journal;
 	struct history *history;
 	struct recording_cpu *cpus; /* as many as the manifest has */
+	unsigned asked;             /* the KNOWLEDGE_BIT() of each kind that was to be recorded */
+	struct track names;
+	struct track all_switches; /* when those of every CPU are known; its holes are joined */
 	/* What was found broken, for people. code_find() adds to it, so read it when no decoder runs. */
 	char **damage;
 	size_t damage_count;

@@ -89,11 +89,8 @@ void sample_weights_measure(struct recording *recording, size_t cpu_index)
 {
 	struct recording_cpu *cpu = &recording->cpus[cpu_index];
 	const struct manifest *manifest = &recording->manifest;
-	struct cpu_info *info = &manifest->cpus[cpu_index];
 
-	if (!manifest->trimmed.code && info->streams[STREAM_SAMPLES].wrapped && cpu->sample_count)
-		info->sampled_from = cpu->samples[0].origin.time;
-	if (samples_all_that_runs(manifest) && info->streams[STREAM_SWITCHES].present)
+	if (samples_all_that_runs(manifest) && cpu->info->streams[STREAM_SWITCHES].present)
 		cpu->counted = count_cycles(manifest, cpu);
 	if (!cpu->counted.cycles && manifest->recorder.fixed_period && cpu->sample_count)
 		cpu->counted = nominal_cycles(manifest, cpu);

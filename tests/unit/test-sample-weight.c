@@ -97,11 +97,11 @@ static void write_snapshot(struct scene scene)
 
 	play(&scene, samples, switches);
 	for (int i = 0; i < 2; i++) {
-		cpus[i].streams[STREAM_SAMPLES] =
-			(struct stream_info){true, !i && scene.hog_slots, samples[i].size};
+		cpus[i].streams[STREAM_SAMPLES] = (struct stream_info){
+			.present = true, .wrapped = !i && scene.hog_slots, .size = samples[i].size};
 		if (!scene.no_switches)
-			cpus[i].streams[STREAM_SWITCHES] =
-				(struct stream_info){true, false, switches[i].size};
+			cpus[i].streams[STREAM_SWITCHES] = (struct stream_info){
+				.present = true, .wrapped = false, .size = switches[i].size};
 	}
 	add_horizon(&journal, 10);
 	add_task(&journal, JOURNAL_PROCESS, 10, HOG, HOG, "hog");

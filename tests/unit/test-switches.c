@@ -50,7 +50,8 @@ static struct recording *assemble(void)
 	for (enum stream_kind kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++) {
 		manifest.layouts[kind] = (struct perf_layout){
 			.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME, .sample_id_all = true};
-		manifest.cpus[0].streams[kind] = (struct stream_info){true, wrapped, streams[kind].size};
+		manifest.cpus[0].streams[kind] =
+			(struct stream_info){.present = true, .wrapped = wrapped, .size = streams[kind].size};
 		assert_int_equal(blob_from_buffer(&streams[kind], &blobs[kind]), 0);
 	}
 	wrapped = false;

@@ -93,6 +93,13 @@ struct trust history_trust(const struct history *history, uint64_t time)
 	return trust;
 }
 
+bool history_loss(const struct history *history, size_t index, struct time_span *span)
+{
+	if (index < history->loss_count)
+		*span = history->losses[index].span;
+	return index < history->loss_count;
+}
+
 const struct time_span *history_pauses(const struct history *history, int cpu, size_t *count)
 {
 	const struct record_list *list = &history->paused;

@@ -93,6 +93,9 @@ const char *history_cgroup_path(const struct history *history, size_t index);
 bool history_patch(const struct history *history, const struct mapping *mapping, uint64_t time,
 		   uint64_t address, uint8_t *bytes, bool *known, size_t size, struct time_span *span);
 
+/* The spans in which records were lost, in order, from index 0 until it returns false. */
+bool history_loss(const struct history *history, size_t index, struct time_span *span);
+
 /* When a CPU's trace was off, in order. */
 const struct time_span *history_pauses(const struct history *history, int cpu, size_t *count);
 

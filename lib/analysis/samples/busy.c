@@ -22,8 +22,8 @@ uint64_t shares_since(const struct query *query)
 	if (query_chooses_time(query) || query_chooses_tasks(query))
 		return since;
 	for (size_t i = 0; i < manifest->cpu_count; i++)
-		if (query_has_cpu_index(query, i))
-			since = MAX(since, manifest->cpus[i].sampled_from);
+		if (query_has_cpu_index(query, i) && manifest->cpus[i].streams[STREAM_SAMPLES].wrapped)
+			since = MAX(since, query->recording->cpus[i].tracks[KNOWLEDGE_SAMPLES].span.from);
 	return since;
 }
 

@@ -52,6 +52,14 @@ static int read_records(struct recovery *recovery, const struct found_ring *ring
 	return perf_unroll_backward(image.bytes, image.size, image.header.data_head, valid, records, wrapped);
 }
 
+static struct stream_info describe_stream(const struct found_ring *ring, bool wrapped, bool lacks_pages)
+{
+	if (wrapped)
+		return (struct stream_info){
+			.present = true, .wrapped = true, .before = lacks_pages ? HOLE_DAMAGED : HOLE_LAPPED};
+	return (struct stream_info){.present = true, .from = ring->opened_at, .before = ring->opened_by};
+}
+
 static int add_cpu(struct recovery *recovery, int cpu)
 {
 	const struct manifest *manifest = recovery_manifest(recovery);
@@ -65,15 +73,18 @@ static int add_cpu(struct recovery *recovery, int cpu)
 		if (!is_recorded(manifest, kind))
 			continue;
 		/* A ring that is not there has lost all its past. */
-		info.streams[kind] = (struct stream_info){.present = true, .wrapped = true};
+		info.streams[kind] =
+			(struct stream_info){.present = true, .wrapped = true, .before = HOLE_DAMAGED};
 		if (!ring)
 			continue;
 
-		int r = read_records(recovery, ring, &manifest->layouts[kind], &streams.of[kind],
-				     &info.streams[kind].wrapped);
+		uint64_t missing = recovery->missing_bytes;
+		bool wrapped;
+		int r = read_records(recovery, ring, &manifest->layouts[kind], &streams.of[kind], &wrapped);
 
 		if (r < 0)
 			return r;
+		info.streams[kind] = describe_stream(ring, wrapped, recovery->missing_bytes > missing);
 		info.started_at = info.started_at ? info.started_at : ring->identity.started_at;
 		recovery->ended_at = MAX(recovery->ended_at,
 					 newest_time(&manifest->layouts[kind], &streams.of[kind], false));
@@ -117,7 +128,8 @@ static int add_trace(struct recovery *recovery, size_t index, uint64_t crash_end
 		return r;
 	recovery->missing_bytes += image.missing * image.page_size;
 	streams[STREAM_TRACE] = trace.bytes;
-	info->streams[STREAM_TRACE] = (struct stream_info){true, trace.wrapped, trace.bytes.size};
+	info->streams[STREAM_TRACE] = describe_stream(ring, trace.wrapped, image.missing);
+	info->streams[STREAM_TRACE].size = trace.bytes.size;
 	info->unfrozen = trace.unfrozen;
 	/* A cgroup's trace stops whenever its tasks do, and covers the time after that all the same. */
 	if (trace.unfrozen || image.missing)
@@ -162,6 +174,8 @@ int recovery_add_traces(struct recovery *recovery)
 
 	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
 		manifest->cpus[i].frozen_at = recovery->ended_at;
+		for (enum stream_kind kind = STREAM_SAMPLES; kind < STREAM_KINDS; kind++)
+			manifest->cpus[i].streams[kind].until = recovery->ended_at;
 		if (manifest->trace_format != TRACE_NONE)
 			r = add_trace(recovery, i, by_kdump ? recovery->ended_at : TIME_NEVER, &warnings);
 	}

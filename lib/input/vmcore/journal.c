@@ -115,7 +115,7 @@ static int add_pauses(struct recovery *recovery)
 
 	for (const struct found_ring *ring = recorder->rings;
 	     r >= 0 && ring < recorder->rings + recorder->ring_count; ring++)
-		if (ring->paused_until > ring->paused_from)
+		if (ring->identity.role == MARK_TRACE && ring->paused_until > ring->paused_from)
 			r = add_span(&recovery->parts.journal, JOURNAL_PAUSE, ring->identity.cpu,
 				     (struct time_span){ring->paused_from, ring->paused_until});
 	return r;

@@ -71,7 +71,14 @@ int vmcore_scan_add_ring(struct vmcore_scan *scan, struct vmcore *core, uint64_t
 	if (ARRAY_RESERVE(recorder->rings, recorder->ring_capacity, recorder->ring_count + 1) < 0)
 		return -ENOMEM;
 	*ring = &recorder->rings[recorder->ring_count++];
-	**ring = (struct found_ring){mark.identity, mark.paused_from, mark.paused_until, user_page, 0, 0};
+	**ring = (struct found_ring){
+		.identity = mark.identity,
+		.paused_from = mark.paused_from,
+		.paused_until = mark.paused_until,
+		.opened_at = mark.opened_at,
+		.opened_by = mark.opened_by < HOLE_CAUSES ? mark.opened_by : HOLE_UNKNOWN,
+		.user_page = user_page,
+	};
 	take_description(recorder, &mark);
 	return 1;
 }

@@ -7,6 +7,8 @@
 struct found_ring {
 	struct ring_identity identity;
 	uint64_t paused_from, paused_until;
+	uint64_t opened_at;
+	enum hole_cause opened_by;
 	uint64_t user_page;
 	uint64_t data_pages, aux_pages; /* the kernel's arrays of the pages' addresses; 0 if not found */
 };
