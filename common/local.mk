@@ -29,6 +29,7 @@ libcommon_a_SOURCES += common/elf/reader.c common/elf/reader.h
 libcommon_a_SOURCES += common/format/cache-file.c common/format/cache-file.h
 libcommon_a_SOURCES += common/format/digest.h
 libcommon_a_SOURCES += common/format/holes.c common/format/holes.h
+libcommon_a_SOURCES += common/format/helper-name.h
 libcommon_a_SOURCES += common/format/manifest.c common/format/manifest.h
 libcommon_a_SOURCES += common/format/missing-code.c common/format/missing-code.h
 libcommon_a_SOURCES += common/format/object.c common/format/object.h

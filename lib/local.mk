@@ -22,6 +22,7 @@ liblookback_a_SOURCES += lib/analysis/calls/tree-lines.c lib/analysis/calls/tree
 
 liblookback_a_SOURCES += lib/analysis/samples/busy.c lib/analysis/samples/busy.h
 liblookback_a_SOURCES += lib/analysis/samples/hot-stacks.c lib/analysis/samples/hot-stacks.h
+liblookback_a_SOURCES += lib/analysis/samples/syscalls.c lib/analysis/samples/syscalls.h
 liblookback_a_SOURCES += lib/analysis/samples/tally.c lib/analysis/samples/tally.h
 liblookback_a_SOURCES += lib/analysis/samples/waits.c lib/analysis/samples/waits.h
 
@@ -130,6 +131,7 @@ liblookback_a_SOURCES += lib/symbols/demangle.c lib/symbols/demangle.h
 liblookback_a_SOURCES += lib/symbols/function-bounds.c lib/symbols/function-bounds.h
 liblookback_a_SOURCES += lib/symbols/roles.c lib/symbols/roles.h
 liblookback_a_SOURCES += lib/symbols/symbols.c lib/symbols/symbols.h
+liblookback_a_SOURCES += lib/symbols/syscall-numbers.c lib/symbols/syscall-numbers.h
 
 liblookback_a_SOURCES += lib/analysis/listing/flow.c lib/analysis/listing/flow.h
 liblookback_a_SOURCES += lib/analysis/listing/samples.c lib/analysis/listing/samples.h
@@ -156,9 +158,11 @@ liblookback_a_SOURCES += lib/trace/pt/packets.c lib/trace/pt/packets.h
 liblookback_a_SOURCES += lib/trace/pt/trace-times.c lib/trace/pt/trace-times.h
 
 liblookback_a_SOURCES += lib/unwind/call-site.c lib/unwind/call-site.h
+liblookback_a_SOURCES += lib/unwind/frame-pointers.c lib/unwind/frame-pointers.h
 liblookback_a_SOURCES += lib/unwind/frame-step.c lib/unwind/frame-step.h
 liblookback_a_SOURCES += lib/unwind/frame-tables.c lib/unwind/frame-tables.h
 liblookback_a_SOURCES += lib/unwind/registers.c lib/unwind/registers.h
+liblookback_a_SOURCES += lib/unwind/syscall-site.c lib/unwind/syscall-site.h
 liblookback_a_SOURCES += lib/unwind/unwind.c lib/unwind/unwind.h
 
 if HAVE_LIBIPT

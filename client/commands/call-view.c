@@ -59,6 +59,16 @@ char *call_name_for_shell(const char *function, const struct call_record *record
 	return quoted;
 }
 
+const char *call_task_text(const struct reading *reading, const struct call_record *record,
+			   char out[static CALL_TASK_TEXT_MAX])
+{
+	struct task_name task;
+
+	call_record_task(reading->recording, record, &task);
+	stpcpy(stpcpy(out, task.text), recorder_mark(&task));
+	return out;
+}
+
 json_t *call_record_json(const struct reading *reading, const char *function,
 			 const struct call_record *record)
 {

@@ -20,6 +20,14 @@ void call_view_print_gaps(uint64_t count);
 /* "F@N", safe to print, and quoted if a shell needs that. Returns a string to free, or NULL without memory.
  */
 char *call_name_for_shell(const char *function, const struct call_record *record);
+
+enum { CALL_TASK_TEXT_MAX = sizeof((struct task_name){0}.text) + sizeof(RECORDER_MARK) };
+
+/* "sh/124", with its mark. Returns out. */
+const char *call_task_text(const struct reading *reading, const struct call_record *record,
+			   char out[static CALL_TASK_TEXT_MAX]);
+#define CALL_TASK_TEXT(reading, record) call_task_text((reading), (record), (char[CALL_TASK_TEXT_MAX]){0})
+
 /* Its `call` is F@N as --call takes it, not quoted. */
 json_t *call_record_json(const struct reading *reading, const char *function,
 			 const struct call_record *record);

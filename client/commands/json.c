@@ -43,8 +43,8 @@ json_t *task_json(const struct task_name *name)
 {
 	if (name->task.tid < 0)
 		return json_null();
-	return json_pack("{s:i, s:i, s:o}", "pid", name->task.pid, "tid", name->task.tid, "comm",
-			 text_json(name->comm));
+	return json_pack("{s:i, s:i, s:o, s:o*}", "pid", name->task.pid, "tid", name->task.tid, "comm",
+			 text_json(name->comm), "recorder", name->is_recorder ? json_true() : NULL);
 }
 
 static json_t *id_json(int32_t id)
@@ -90,14 +90,25 @@ json_t *source_json(struct source_line line)
 			 : json_null();
 }
 
+json_t *frame_json(const struct frame *frames, size_t count, size_t index)
+{
+	json_t *place = place_json(frames[index].address, &frames[index].place);
+
+	if (json_is_null(place))
+		return place;
+	return object_with(place,
+			   json_pack("{s:b}", "caller_missing", caller_is_missing(frames, count, index)));
+}
+
 json_t *stack_json(const struct reading *reading, const struct perf_sample *sample)
 {
 	struct frame frames[FRAMES_MAX];
 	size_t count = symbolize_sample(reading->reader->symbolizer, sample, frames);
 	json_t *stack = json_array();
 
-	for (size_t i = 0; i < count && !frames[i].is_cut; i++)
-		stack = array_with(stack, place_json(frames[i].address, &frames[i].place));
+	for (size_t i = 0; i < count; i++)
+		if (!frames[i].is_mark)
+			stack = array_with(stack, frame_json(frames, count, i));
 	return stack;
 }
 

@@ -16,6 +16,8 @@ json_t *task_details_json(const struct task_name *name);
 json_t *place_json(uint64_t address, const struct place *place);
 json_t *source_json(struct source_line line);
 /* The call chain, innermost first. */
+/* A place in a stack. */
+json_t *frame_json(const struct frame *frames, size_t count, size_t index);
 json_t *stack_json(const struct reading *reading, const struct perf_sample *sample);
 json_t *gap_json(const struct reading *reading, int cpu, uint64_t time, const struct gap *gap);
 json_t *texts_json(char *const *texts, size_t count);

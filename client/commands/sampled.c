@@ -18,6 +18,12 @@ const char *sampled_time_text(char out[static 40], const struct reading *reading
 	return out;
 }
 
+json_t *sampled_thread_json(const struct name *thread)
+{
+	return json_pack("{s:s%, s:o*}", "comm", thread->text, names_comm_length(thread), "recorder",
+			 thread->is_recorder ? json_true() : NULL);
+}
+
 json_t *sampled_time_json(const struct reading *reading, uint64_t weight)
 {
 	return reading->recording->sample_unit == UNIT_NANOSECONDS ? json_integer((json_int_t)weight)

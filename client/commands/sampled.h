@@ -14,6 +14,8 @@ void sampled_print_heading(const struct reading *reading, const struct profile *
 /* "~1.2 s", or "?" if weights are no times. Returns out. */
 const char *sampled_time_text(char out[static 40], const struct reading *reading, uint64_t weight);
 #define SAMPLED_TIME(reading, weight) sampled_time_text((char[40]){0}, (reading), (weight))
+/* The fields `comm` and, for the recorder's threads, `recorder`. */
+json_t *sampled_thread_json(const struct name *thread);
 json_t *sampled_time_json(const struct reading *reading, uint64_t weight);
 
 static inline double sampled_share(const struct profile *profile, uint64_t weight)

@@ -50,7 +50,7 @@ static int check_waits(const struct reading *reading, const struct workload_acco
 	CLEANUP(waits_done) struct waits waits = {0};
 	uint64_t total = 0, longest = 0;
 	struct stack stack;
-	int r = waits_find(reading->reader, &reading->query, NULL, &waits);
+	int r = waits_find(reading->reader, &reading->query, (struct call_subject){0}, &waits);
 
 	for (const struct wait_group *group = waits.groups; group < waits.groups + waits.count; group++) {
 		read_stack(reading, group->sample, &stack);

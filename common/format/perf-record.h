@@ -19,6 +19,8 @@ struct perf_origin {
 
 /* Our own last entry of a call chain that does not reach the outermost caller. It is among the markers. */
 #define CHAIN_CUT ((uint64_t)-4000)
+/* Likewise, between two addresses: at least one caller is missing there. */
+#define CHAIN_SKIPPED ((uint64_t)-4001)
 
 struct perf_aux_record {
 	struct perf_event_header header;

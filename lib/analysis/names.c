@@ -50,9 +50,18 @@ struct name *names_frame(struct names *names, const struct recording *recording,
 			  frame->place.label->text);
 }
 
-struct name *names_thread(struct names *names, const char *comm)
+struct name *names_thread(struct names *names, const struct task_name *task)
 {
-	return names_text(names, NAME_THREAD, comm && *comm ? TEXT(comm) : "?");
+	char text[sizeof(task->text) + sizeof(RECORDER_MARK)];
+	size_t length = text_escape(text, sizeof(task->text), task->comm && *task->comm ? task->comm : "?");
+
+	stpcpy(text + length, recorder_mark(task));
+
+	struct name *name = names_text(names, NAME_THREAD, text);
+
+	if (name)
+		name->is_recorder = task->is_recorder;
+	return name;
 }
 
 void names_done(struct names *names)

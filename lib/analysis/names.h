@@ -9,7 +9,8 @@ enum name_kind { NAME_USER, NAME_KERNEL, NAME_INTERRUPT, NAME_THREAD, NAME_NOTE,
 struct name {
 	uint32_t id; /* from 1 */
 	enum name_kind kind;
-	bool announced; /* for a writer that defines a name at its first use */
+	bool announced;   /* for a writer that defines a name at its first use */
+	bool is_recorder; /* of a thread, whose text then ends in RECORDER_MARK */
 	size_t length;
 	char text[]; /* safe to print */
 };
@@ -23,6 +24,12 @@ struct names {
 struct name *names_text(struct names *names, enum name_kind kind, const char *text);
 struct name *names_call(struct names *names, const struct call *call);
 struct name *names_frame(struct names *names, const struct recording *recording, const struct frame *frame);
-/* From a task's name as it is, or NULL if that is unknown. */
-struct name *names_thread(struct names *names, const char *comm);
+/* All threads of one name share it, but for those of the recorder. */
+struct name *names_thread(struct names *names, const struct task_name *task);
 void names_done(struct names *names);
+
+/* Of a thread's name without its mark. */
+static inline size_t names_comm_length(const struct name *thread)
+{
+	return thread->length - (thread->is_recorder ? strlen(RECORDER_MARK) : 0);
+}

@@ -18,7 +18,7 @@ static bool in_interrupt(const struct call *call)
 
 static struct profile_node *root_of(struct profile *profile, const struct thread *thread)
 {
-	struct profile_node *node = profile_thread(profile, thread->name.comm);
+	struct profile_node *node = profile_thread(profile, &thread->name);
 
 	if (!thread->callers_unknown)
 		return node;

@@ -25,9 +25,15 @@ struct profile_node *profile_child(struct profile *profile, struct profile_node 
 	return parent->child = node;
 }
 
-struct profile_node *profile_thread(struct profile *profile, const char *comm)
+struct profile_node *profile_thread(struct profile *profile, const struct task_name *task)
 {
-	return profile_child(profile, &profile->root, names_thread(&profile->names, comm));
+	return profile_child(profile, &profile->root, names_thread(&profile->names, task));
+}
+
+struct profile_node *profile_tagged_thread(struct profile *profile, const struct task_name *task)
+{
+	return profile_child(profile, profile_thread(profile, task),
+			     names_text(&profile->names, NAME_NOTE, TASK_TAG(task)));
 }
 
 struct profile_node *profile_add_stack(struct profile *profile, struct profile_node *parent,
@@ -64,7 +70,7 @@ static int add_sample(void *context, const struct busy_sample *busy)
 	const struct sampling *sampling = context;
 	struct profile *profile = sampling->profile;
 
-	if (!profile_add_stack(profile, profile_thread(profile, busy->task.comm), sampling->query->recording,
+	if (!profile_add_stack(profile, profile_thread(profile, &busy->task), sampling->query->recording,
 			       busy->frames, busy->frame_count, busy->weight))
 		return -ENOMEM;
 	return 0;

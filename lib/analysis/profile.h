@@ -38,7 +38,9 @@ const struct profile_node *profile_thread_of(const struct profile_node *node);
 
 struct profile_node *profile_child(struct profile *profile, struct profile_node *parent,
 				   const struct name *name);
-struct profile_node *profile_thread(struct profile *profile, const char *comm);
+struct profile_node *profile_thread(struct profile *profile, const struct task_name *task);
+/* A node below that one, for each task_tag(). */
+struct profile_node *profile_tagged_thread(struct profile *profile, const struct task_name *task);
 /* Counts a sample at the node of its innermost frame, which comes first. */
 struct profile_node *profile_add_stack(struct profile *profile, struct profile_node *parent,
 				       const struct recording *recording, const struct frame *frames,

@@ -18,7 +18,7 @@ struct function {
 	const char *label;
 	size_t length;
 	const char *symbol;            /* as the linker knew it, and not escaped; may be NULL */
-	const struct mapping *mapping; /* where it was first met; may be NULL */
+	const struct mapping *mapping; /* one of its file; may be NULL */
 	bool in_kernel;
 	uint8_t role, traits; /* see roles.h */
 };

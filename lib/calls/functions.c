@@ -1,6 +1,7 @@
 #include "lib/calls/functions.h"
 
 #include <inttypes.h>
+#include <xxhash.h>
 
 #include "lib/symbols/function-bounds.h"
 
@@ -27,15 +28,23 @@ static void classify(const struct functions *functions, struct known_function *k
 		event_of_name(known->label, known->event, EVENT_MAX);
 }
 
-/* A start of UINT64_MAX stands for none. */
+static const char *path_of(const struct mapping *mapping)
+{
+	return mapping ? mapping->map->name : "";
+}
+
+/* A start of UINT64_MAX stands for none. Identical files share their symbols, but not their functions. */
 static const struct function *intern(struct functions *functions, const struct place *place,
 				     const char *label, uint64_t start, bool in_kernel)
 {
 	const void *owner = place->symbol ? place->symbol : label;
-	uint64_t key = (uintptr_t)owner + start * 0x10001;
+	const char *path = path_of(place->mapping);
+	uint64_t key = XXH3_64bits_withSeed(path, strlen(path), (uintptr_t)owner + start * 0x10001);
 	struct known_function *known;
 
-	if (HASHMAP_FIND(&functions->by_key, key, known, known->owner == owner && known->start == start))
+	if (HASHMAP_FIND(&functions->by_key, key, known,
+			 known->owner == owner && known->start == start &&
+				 streq(path_of(known->function.mapping), path)))
 		return &known->function;
 
 	size_t room = strlen(label) + 20;
@@ -67,16 +76,32 @@ static const struct function *intern(struct functions *functions, const struct p
 	return &known->function;
 }
 
-/* Each mapping has a label of its own, and one object's functions must be the same in all of them. */
+struct known_file {
+	const struct object *object;
+	const char *path, *label;
+};
+
+/* Each mapping has a label of its own, and one file's functions must be the same in all of them. */
 static const char *shared_label(struct functions *functions, const struct code_region *code,
 				const struct place *place)
 {
-	const char *label = code->object ? hashmap_get(&functions->labels, (uintptr_t)code->object) : NULL;
+	const char *path = path_of(place->mapping);
+	uint64_t key = XXH3_64bits_withSeed(path, strlen(path), (uintptr_t)code->object);
+	struct known_file *file;
 
-	if (!label && code->object &&
-	    hashmap_put(&functions->labels, (uintptr_t)code->object, (void *)place->label->text) < 0)
+	if (!code->object)
+		return place->label->text;
+	if (HASHMAP_FIND(&functions->files, key, file,
+			 file->object == code->object && streq(file->path, path)))
+		return file->label;
+	file = malloc(sizeof(*file));
+	if (file && hashmap_put(&functions->files, key, file) == 0) {
+		*file = (struct known_file){code->object, path, place->label->text};
+	} else {
+		free(file);
 		functions->out_of_memory = true;
-	return label ? label : place->label->text;
+	}
+	return place->label->text;
 }
 
 /* The address of the function that a ".cold" part belongs to, or 0. */
@@ -189,6 +214,7 @@ int functions_init(struct functions *functions, struct recording *recording, str
 	functions->cache = calloc(1U << SPOT_CACHE_BITS, sizeof(*functions->cache));
 	functions->untraced_kernel = intern(functions, &(struct place){0}, "[kernel]", UINT64_MAX, true);
 	functions->guest = intern(functions, &(struct place){0}, "[guest]", UINT64_MAX, true);
+	functions->skipped = intern(functions, &(struct place){0}, "[skipped]", UINT64_MAX, false);
 	for (size_t i = 0; i < ARRAY_SIZE(gap_labels); i++)
 		functions->gaps[i] = intern(functions, &(struct place){0}, gap_labels[i], UINT64_MAX, i);
 	return functions->cache && !functions->out_of_memory ? 0 : -ENOMEM;
@@ -201,6 +227,6 @@ void functions_done(struct functions *functions)
 	free(functions->all);
 	free(functions->cache);
 	hashmap_done(&functions->by_key);
-	hashmap_done(&functions->labels);
+	hashmap_done_free(&functions->files);
 	hashmap_done(&functions->wholes);
 }

@@ -24,10 +24,11 @@ struct functions {
 	struct known_function **all;
 	size_t count, capacity;
 	struct hashmap by_key;
-	struct hashmap labels; /* by object */
+	struct hashmap files;  /* their labels, by image and path */
 	struct hashmap wholes; /* by the index of a cold part */
 	struct cached_spot *cache;
 	const struct function *untraced_kernel, *guest;
+	const struct function *skipped; /* for callers that a sample lacks */
 	const struct function *gaps[2]; /* by in_kernel: for the calls, if any, that were made in a gap */
 	bool out_of_memory;             /* answers since then are untraced_kernel */
 };

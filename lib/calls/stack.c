@@ -519,9 +519,12 @@ void lineages_complete(struct replay *replay)
 			const struct perf_origin *origin = &lineage->sample->origin;
 			const struct function *function =
 				spot_at(&replay->functions, origin->pid, address - 1, origin->time).function;
+			bool skips = lineage->sample->chain[lineage->next_in_chain - 2] == CHAIN_SKIPPED;
 
 			/* A chain of frame pointers that leaves the code has gone astray. */
 			complete = !function->mapping ||
+				   (skips && !add_caller(replay, lineage, replay->functions.skipped,
+							 CALL_SAMPLED | CALL_CUT)) ||
 				   !add_caller(replay, lineage, function, CALL_SAMPLED | CALL_CUT);
 		}
 	}

@@ -29,10 +29,9 @@ static int add_run(void *context, const struct timeline_run *run)
 
 	if (!run->wanted || run->name.task.tid == TASK_UNKNOWN)
 		return 0;
-	return append(
-		tasks->strip,
-		(struct stretch){run->span, names_thread(activity->names, run->name.comm), run->name.task},
-		activity->span);
+	return append(tasks->strip,
+		      (struct stretch){run->span, names_thread(activity->names, &run->name), run->name.task},
+		      activity->span);
 }
 
 /* A nested interrupt is no part of the outer one's duration, and here becomes a part of its stretch. */
@@ -173,7 +172,9 @@ void activity_done(struct activity *activity)
 const char *stretch_text(const struct stretch *stretch, char out[static STRETCH_TEXT_MAX])
 {
 	if (stretch->task.tid > 0)
-		snprintf(out, STRETCH_TEXT_MAX, "%s/%d", stretch->name->text, stretch->task.tid);
+		snprintf(out, STRETCH_TEXT_MAX, "%.*s/%d%s", (int)names_comm_length(stretch->name),
+			 stretch->name->text, stretch->task.tid,
+			 stretch->name->is_recorder ? RECORDER_MARK : "");
 	else
 		text_escape(out, STRETCH_TEXT_MAX, stretch->name->text);
 	return out;

@@ -35,10 +35,13 @@ struct exporter {
 	size_t thread_count;
 };
 
-static const char *task_comm(const struct task_name *task)
+static const char *task_title(const struct task_name *task,
+			      char out[static COMM_SIZE + sizeof(RECORDER_MARK)])
 {
-	return task->comm ? task->comm : "?";
+	snprintf(out, COMM_SIZE + sizeof(RECORDER_MARK), "%s%s", task->comm ?: "?", recorder_mark(task));
+	return out;
 }
+#define TASK_TITLE(task) task_title((task), (char[COMM_SIZE + sizeof(RECORDER_MARK)]){0})
 
 static void exporter_done(struct exporter *exporter)
 {
@@ -84,7 +87,7 @@ static void describe_process(struct exporter *exporter, int32_t pid, const struc
 	task_name_at(recording, (struct task_id){pid, pid}, recording->manifest.trigger.time, &leader);
 	if (!leader.comm || !query_has_task(exporter->job->query, &leader))
 		leader = *task;
-	process->track = track_add_process(&exporter->writer, pid, task_comm(&leader));
+	process->track = track_add_process(&exporter->writer, pid, TASK_TITLE(&leader));
 }
 
 /* Idle and unknown tasks have no ids to go by, so their tracks are their CPU's. */
@@ -98,7 +101,7 @@ static struct task_track *track_of(struct exporter *exporter, const struct task_
 		found->track = add_cpu_track(exporter, cpu, CPU_CALLS, id.tid ? "unknown task" : "idle");
 	} else if (id.tid > 0 && (!found->track || (task->comm && found->comm != task->comm))) {
 		describe_process(exporter, id.pid, task);
-		found->track = track_name_thread(&exporter->writer, found->track, id, task_comm(task));
+		found->track = track_name_thread(&exporter->writer, found->track, id, TASK_TITLE(task));
 		found->comm = task->comm;
 	}
 	return found;
@@ -239,7 +242,7 @@ static void write_sample(struct exporter *exporter, const struct recording_cpu *
 	if (!query_has_sample(job->query, sample, &task) || task.task.tid == 0)
 		return;
 
-	size_t count = sound_frames(job->reader->symbolizer, sample, frames);
+	size_t count = symbolize_sample(job->reader->symbolizer, sample, frames);
 
 	*start = '\0';
 	for (size_t i = 0; i < count; i++) {

@@ -1,6 +1,23 @@
 #include "lib/model/task-name.h"
 
 #include "common/base/text.h"
+#include "common/format/helper-name.h"
+
+/* Any program can take the helper's name, but a service's cgroup holds only its own processes. */
+static bool is_recorder(const struct recording *recording, const struct task_name *name, uint64_t time)
+{
+	int32_t recorder = recording->manifest.recorder.pid;
+
+	if (recorder <= 0 || name->task.pid == recorder)
+		return recorder > 0;
+	if (!name->comm || !streq(name->comm, HELPER_NAME) || !name->membership.cgroup)
+		return false;
+
+	struct time_span span;
+
+	return streq(history_membership(recording->history, recorder, time, &span).cgroup ?: "",
+		     name->membership.cgroup);
+}
 
 void task_name_at(const struct recording *recording, struct task_id task, uint64_t time,
 		  struct task_name *name)
@@ -15,6 +32,7 @@ void task_name_at(const struct recording *recording, struct task_id task, uint64
 		name->membership = history_membership(recording->history, task.tid, time, &stay);
 		name->span = (struct time_span){MAX(name->span.from, stay.from),
 						MIN(name->span.until, stay.until)};
+		name->is_recorder = is_recorder(recording, name, time);
 	}
 
 	name->length = text_escape(name->text, 4 * (size_t)COMM_SIZE, name->comm ? name->comm : "?");
@@ -35,7 +53,8 @@ const char *task_tag(const struct task_name *name, char out[static TASK_TAG_MAX]
 	const char *path = name->membership.cgroup;
 	char owner[OWNER_NAME_MAX], *at = out;
 
-	*out = '\0';
+	if (stpcpy(out, recorder_mark(name)) > out)
+		return out;
 	if (cgroup_owner(path, OWNER_CONTAINER, owner))
 		container_shorten(owner);
 	else if (!cgroup_owner(path, OWNER_UNIT, owner) || !is_telling_service(owner, name->comm))

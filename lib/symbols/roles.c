@@ -50,6 +50,9 @@ static const struct rule kernel_rules[] = {
 	{"__x64_sys_*", .role = ROLE_SYSCALL_HANDLER},
 	{"__ia32_sys_*", .role = ROLE_SYSCALL_HANDLER},
 	{"__ia32_compat_sys_*", .role = ROLE_SYSCALL_HANDLER},
+	{"__x64_compat_sys_*", .role = ROLE_SYSCALL_HANDLER},
+	{"__se_sys_*", .role = ROLE_SYSCALL_HANDLER},
+	{"__se_compat_sys_*", .role = ROLE_SYSCALL_HANDLER},
 	{"__do_sys_*", .role = ROLE_SYSCALL_HANDLER},
 	{"__do_compat_sys_*", .role = ROLE_SYSCALL_HANDLER},
 	{"__schedule", .role = ROLE_SCHEDULER},
@@ -189,9 +192,48 @@ void event_of_name(const char *name, char *out, size_t size)
 		*at = *at == '_' ? ' ' : *at;
 }
 
-const char *syscall_of_name(const char *name)
+static bool is_syscall_entry(const char *name)
 {
+	static const char *const patterns[] = {"entry_SYS*",
+					       "syscall_return_via_sysret",
+					       "sysret32_from_system_call",
+					       "do_syscall_64",
+					       "*do_fast_syscall_32",
+					       "do_SYSENTER_32",
+					       "do_int80_*",
+					       "*int80_emulation",
+					       "x64_sys_call",
+					       "x32_sys_call",
+					       "ia32_sys_call",
+					       "*el0_svc*",
+					       "invoke_syscall*"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (fnmatch(patterns[i], name, 0) == 0)
+			return true;
+	return false;
+}
+
+enum syscall_part syscall_of_name(const char *name, char out[static SYSCALL_NAME_MAX])
+{
+	static const char *const bodies[][2] = {
+		{"ksys_read", "read"},         {"ksys_write", "write"}, {"ksys_pread64", "pread64"},
+		{"ksys_pwrite64", "pwrite64"}, {"ksys_lseek", "lseek"}, {"ksys_mmap_pgoff", "mmap"},
+	};
 	const struct rule *rule = rule_of_role(kernel_rules, name);
 
-	return rule->role == ROLE_SYSCALL_HANDLER ? under_last_star(rule, name) : NULL;
+	if (rule->role == ROLE_SYSCALL_HANDLER) {
+		name = under_last_star(rule, name);
+		/* Without the compiler's suffix, such as .isra.0 */
+		snprintf(out, SYSCALL_NAME_MAX, "%.*s", (int)strcspn(name, "."), name);
+		return SYSCALL_PART_HANDLER;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(bodies); i++) {
+		if (streq(name, bodies[i][0])) {
+			snprintf(out, SYSCALL_NAME_MAX, "%s", bodies[i][1]);
+			return SYSCALL_PART_BODY;
+		}
+	}
+	return rule->role == ROLE_SYSCALL_ENTRY || is_syscall_entry(name) ? SYSCALL_PART_ENTRY
+									  : SYSCALL_PART_NONE;
 }

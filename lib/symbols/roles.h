@@ -53,5 +53,15 @@ enum role role_of_name(const char *name, bool in_kernel);
 unsigned traits_of_name(const char *name, bool in_kernel, unsigned traits);
 /* Of the kernel's entries and handlers: "page fault", "execve". Else "". */
 void event_of_name(const char *name, char *out, size_t size);
-/* "read" for __x64_sys_read, as a part of the name. NULL if it is no system call's handler. */
-const char *syscall_of_name(const char *name);
+
+enum { SYSCALL_NAME_MAX = 64 };
+
+enum syscall_part {
+	SYSCALL_PART_NONE,
+	SYSCALL_PART_ENTRY,   /* every system call goes through it, and nothing else does */
+	SYSCALL_PART_HANDLER, /* of one system call */
+	SYSCALL_PART_BODY,    /* one system call's handler may jump to it, and no other's does */
+};
+
+/* Of a kernel function. For a handler or a body it fills `out`: "read" for __x64_sys_read. */
+enum syscall_part syscall_of_name(const char *name, char out[static SYSCALL_NAME_MAX]);

@@ -26,7 +26,7 @@ struct symbolizer {
 	struct recording *recording;
 	struct debug_info *debug; /* may be NULL */
 	struct hashmap labels;    /* by the address of the name that they stand for */
-	struct label *unknown, *cut;
+	struct label *unknown, *cut, *skipped;
 	struct cached_region regions[RECENT_REGIONS];
 	size_t next_region;
 	struct cached_place places[1 << CACHE_BITS];
@@ -73,7 +73,8 @@ int symbolizer_new(struct recording *recording, struct symbolizer **symbolizer)
 	made->recording = recording;
 	made->unknown = label_new("[unknown]");
 	made->cut = label_new("[cut]");
-	if (!made->unknown || !made->cut)
+	made->skipped = label_new("[skipped]");
+	if (!made->unknown || !made->cut || !made->skipped)
 		return -ENOMEM;
 	*symbolizer = TAKE_PTR(made);
 	return 0;
@@ -86,6 +87,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	hashmap_done_free(&symbolizer->labels);
 	free(symbolizer->unknown);
 	free(symbolizer->cut);
+	free(symbolizer->skipped);
 	free(symbolizer);
 }
 
@@ -233,11 +235,18 @@ size_t symbolize_sample(struct symbolizer *symbolizer, const struct perf_sample 
 		return 1;
 	}
 
-	for (size_t i = 0; i < sample->chain_count && count < FRAMES_MAX; i++) {
+	for (size_t i = 0; i < sample->chain_count; i++) {
 		uint64_t entry = sample->chain[i];
 
-		if (entry == CHAIN_CUT && count) {
-			frames[count++] = (struct frame){.place.label = symbolizer->cut, .is_cut = true};
+		if (count && (entry == CHAIN_CUT || count == FRAMES_MAX - 1)) {
+			count -= frames[count - 1].is_mark;
+			frames[count++] = (struct frame){.place.label = symbolizer->cut, .is_mark = true};
+			break;
+		}
+		if (entry == CHAIN_CUT || entry == CHAIN_SKIPPED) {
+			if (count && !frames[count - 1].is_mark)
+				frames[count++] =
+					(struct frame){.place.label = symbolizer->skipped, .is_mark = true};
 		} else if (entry >= (uint64_t)PERF_CONTEXT_MAX) {
 			in_guest = entry != (uint64_t)PERF_CONTEXT_KERNEL &&
 				   entry != (uint64_t)PERF_CONTEXT_USER;

@@ -45,7 +45,7 @@ const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t
 struct frame {
 	uint64_t address;
 	struct place place;
-	bool is_cut; /* no frame, but the mark that the callers are unknown */
+	bool is_mark; /* no frame, but "[skipped]" for missing callers, or as the last one "[cut]" */
 };
 
 enum { FRAMES_MAX = 256 };
@@ -53,3 +53,8 @@ enum { FRAMES_MAX = 256 };
 /* A sample's call chain, innermost first, and never empty. Returns how many frames there are. */
 size_t symbolize_sample(struct symbolizer *symbolizer, const struct perf_sample *sample,
 			struct frame frames[static FRAMES_MAX]);
+
+static inline bool caller_is_missing(const struct frame *frames, size_t count, size_t index)
+{
+	return index + 1 < count && frames[index + 1].is_mark;
+}

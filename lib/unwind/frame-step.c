@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <elf.h>
 
-enum { OPERANDS_MAX = 16, ARM64_LINK = 30 };
+enum { OPERANDS_MAX = 16, I386_FRAME = 5, X86_64_FRAME = 6, ARM64_FRAME = 29, ARM64_LINK = 30 };
 
 struct machine {
 	const struct stack_copy *stack;
@@ -164,13 +164,44 @@ enum frame_result frame_step(Dwarf_Frame *rules, const struct stack_copy *stack,
 	return !caller->pc ? FRAME_OUTERMOST : is_signal ? FRAME_INTERRUPTED : FRAME_CALLER;
 }
 
-bool frame_returns_by_link(Dwarf_Frame *rules)
+static enum rule_result kind_of_rule(Dwarf_Frame *rules, int number)
 {
 	Dwarf_Op room[3], *ops;
 	size_t count;
 
+	if (dwarf_frame_register(rules, number, room, &ops, &count) != 0)
+		return RULE_FAILED;
+	return count ? RULE_FOUND : ops ? RULE_UNDEFINED : RULE_SAME;
+}
+
+bool frame_returns_by_link(Dwarf_Frame *rules)
+{
 	return dwarf_frame_info(rules, NULL, NULL, NULL) == ARM64_LINK &&
-	       dwarf_frame_register(rules, ARM64_LINK, room, &ops, &count) == 0 && !count && !ops;
+	       kind_of_rule(rules, ARM64_LINK) == RULE_SAME;
+}
+
+enum frame_record frame_record_of(Dwarf_Frame *rules, uint16_t machine)
+{
+	int pointer = machine == EM_AARCH64 ? ARM64_FRAME : machine == EM_386 ? I386_FRAME : X86_64_FRAME;
+	bool is_signal = false;
+	int link = dwarf_frame_info(rules, NULL, NULL, &is_signal);
+	Dwarf_Op *ops;
+	size_t count;
+
+	if ((machine != EM_AARCH64 && machine != EM_386 && machine != EM_X86_64) || link < 0 ||
+	    dwarf_frame_cfa(rules, &ops, &count) != 0)
+		return RECORD_UNKNOWN;
+	if (kind_of_rule(rules, link) == RULE_UNDEFINED)
+		return RECORD_OUTERMOST;
+	if (is_signal)
+		return RECORD_OF_SIGNAL;
+	if (count && (ops->atom == DW_OP_breg0 + pointer ||
+		      (ops->atom == DW_OP_bregx && ops->number == (uint64_t)pointer)))
+		return RECORD_MADE;
+	if (kind_of_rule(rules, pointer) != RULE_FOUND)
+		return RECORD_NONE;
+	/* On arm64 the rules go by the stack pointer even where there is a record. */
+	return machine == EM_AARCH64 && kind_of_rule(rules, link) == RULE_FOUND ? RECORD_MADE : RECORD_REUSED;
 }
 
 enum frame_result frame_step_from_entry(const struct stack_copy *stack, const struct registers *own,

@@ -140,6 +140,19 @@ Dwarf_Frame *frame_tables_find(struct frame_tables *tables, struct object *objec
 	return frame;
 }
 
+Dwarf_Frame *frame_tables_read_eh_frame(struct frame_tables *tables, struct object *object, uint64_t offset)
+{
+	const struct object_extent *code = object_code_extent(object, offset);
+	const struct table *table = code ? table_of(tables, object) : NULL;
+	Dwarf_Frame *frame;
+
+	if (table &&
+	    dwarf_cfi_addrframe(table->unwinding, code->address + (offset - code->offset), &frame) == 0)
+		return frame;
+	shortage_note(tables->shortage);
+	return NULL;
+}
+
 uint64_t frame_rules_reach(Dwarf_Frame *rules, struct object *object, uint64_t offset)
 {
 	const struct object_extent *code = object_code_extent(object, offset);

@@ -15,6 +15,8 @@ struct frame_tables {
 
 /* The rules at an offset in an object's code, valid as long as the tables; NULL if there are none. */
 Dwarf_Frame *frame_tables_find(struct frame_tables *tables, struct object *object, uint64_t offset);
+/* The same from .eh_frame alone, and for the caller to free. */
+Dwarf_Frame *frame_tables_read_eh_frame(struct frame_tables *tables, struct object *object, uint64_t offset);
 /* For how many bytes from that offset on the rules hold; at least 1. */
 uint64_t frame_rules_reach(Dwarf_Frame *rules, struct object *object, uint64_t offset);
 void frame_tables_done(struct frame_tables *tables);

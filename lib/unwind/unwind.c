@@ -4,16 +4,9 @@
 
 #include "common/format/journal/call-chain.h"
 #include "lib/model/samples.h"
-#include "lib/unwind/call-site.h"
-#include "lib/unwind/frame-step.h"
-#include "lib/unwind/frame-tables.h"
+#include "lib/unwind/frame-pointers.h"
 
-enum { CHAIN_ROOM = 512, RULES_TRIED_MAX = 256 };
-
-struct chain {
-	uint64_t entries[CHAIN_ROOM];
-	size_t count;
-};
+enum { RULES_TRIED_MAX = 256 };
 
 struct unwinder {
 	struct code_context context;
@@ -21,6 +14,7 @@ struct unwinder {
 	const struct perf_sample *sample;
 	struct chain chain;
 	struct chain_sieve sieve;
+	struct chain_checker checker;
 };
 
 struct unwinder *unwinder_new(struct recording *recording)
@@ -31,6 +25,8 @@ struct unwinder *unwinder_new(struct recording *recording)
 		u->context.recording = recording;
 		u->tables.shortage = &recording->shortage;
 		u->sieve.history = recording->history;
+		u->checker.recording = recording;
+		u->checker.tables = &u->tables;
 	}
 	return u;
 }
@@ -45,15 +41,6 @@ void unwinder_free(struct unwinder *u)
 static bool is_address(uint64_t entry)
 {
 	return entry < (uint64_t)PERF_CONTEXT_MAX;
-}
-
-/* There is always room left for the mark of a cut. */
-static bool add(struct chain *chain, uint64_t entry)
-{
-	if (chain->count >= CHAIN_ROOM - (entry != CHAIN_CUT))
-		return false;
-	chain->entries[chain->count++] = entry;
-	return true;
 }
 
 static Dwarf_Frame *rules_at(struct unwinder *u, uint64_t address)
@@ -98,7 +85,8 @@ static enum walk_result walk_stack(struct unwinder *u, struct registers frame, b
 	const struct stack_copy stack = {frame.values[pointer], u->sample->stack, u->sample->stack_size};
 	bool is_return = false;
 
-	for (bool first = true; (is_return || add(&u->chain, PERF_CONTEXT_USER)) && add(&u->chain, frame.pc);
+	for (bool first = true;
+	     (is_return || chain_add(&u->chain, PERF_CONTEXT_USER)) && chain_add(&u->chain, frame.pc);
 	     first = false) {
 		Dwarf_Frame *rules = rules_at(u, frame.pc - is_return);
 		struct registers caller;
@@ -140,7 +128,7 @@ static void try_reading(struct unwinder *u, struct registers registers, uint64_t
 	if (result != WALK_REFUTED && u->chain.count > readings->start + 2) {
 		u->chain.entries[readings->start + 1] = own;
 		if (result == WALK_SHORT)
-			add(&u->chain, CHAIN_CUT);
+			chain_add(&u->chain, CHAIN_CUT);
 		if (!readings->first.count)
 			readings->first = u->chain;
 		readings->differ |= readings->first.count != u->chain.count ||
@@ -175,17 +163,17 @@ static void walk_from_doubted(struct unwinder *u, struct registers registers)
 		u->chain = readings.first;
 		return;
 	}
-	if (add(&u->chain, PERF_CONTEXT_USER))
-		add(&u->chain, registers.pc);
-	add(&u->chain, CHAIN_CUT);
+	if (chain_add(&u->chain, PERF_CONTEXT_USER))
+		chain_add(&u->chain, registers.pc);
+	chain_add(&u->chain, CHAIN_CUT);
 }
 
 static void add_recorded(struct unwinder *u, size_t from, size_t until)
 {
-	while (from < until && add(&u->chain, u->sample->chain[from]))
+	while (from < until && chain_add(&u->chain, u->sample->chain[from]))
 		from++;
 	if (from < until)
-		add(&u->chain, CHAIN_CUT);
+		chain_add(&u->chain, CHAIN_CUT);
 }
 
 /* Generated code has no tables, and often has frame pointers. Nothing says that they lead all the way. */
@@ -204,7 +192,7 @@ static void follow_frame_pointers(struct unwinder *u, struct registers frame, si
 	}
 	add_recorded(u, user, end);
 	if (u->chain.entries[u->chain.count - 1] != CHAIN_CUT)
-		add(&u->chain, CHAIN_CUT);
+		chain_add(&u->chain, CHAIN_CUT);
 }
 
 /*
@@ -232,7 +220,7 @@ static void unwind_user_part(struct unwinder *u, struct registers registers, siz
 		if (result == WALK_WHOLE)
 			return;
 		if (result == WALK_SHORT || registers.pc == own) {
-			add(&u->chain, CHAIN_CUT);
+			chain_add(&u->chain, CHAIN_CUT);
 			return;
 		}
 	}
@@ -250,15 +238,16 @@ static void put_precise_address_first(struct unwinder *u)
 	struct chain placed = {{in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER, ip}, 2};
 	size_t at = 0;
 
-	for (; at < chain->count; is_return = is_address(chain->entries[at++]))
+	for (; at < chain->count;
+	     is_return = chain->entries[at] == CHAIN_SKIPPED || is_address(chain->entries[at]), at++)
 		if (is_address(chain->entries[at]) &&
 		    call_site_same_function(&u->context, chain->entries[at] - is_return, ip))
 			break;
 	if (at == chain->count)
-		add(&placed, CHAIN_CUT);
+		chain_add(&placed, CHAIN_CUT);
 	while (++at < chain->count)
-		if (!add(&placed, chain->entries[at]))
-			add(&placed, CHAIN_CUT);
+		if (!chain_add(&placed, chain->entries[at]))
+			chain_add(&placed, CHAIN_CUT);
 	u->chain = placed;
 }
 
@@ -306,6 +295,7 @@ static int sift_chain(struct unwinder *u, struct recording_cpu *cpu, struct perf
 	if (sound == sample->chain_count)
 		return 0;
 	sound = MIN(sound, (size_t)CHAIN_ROOM - 1);
+	sound -= sample->chain[sound - 1] == CHAIN_SKIPPED;
 	memcpy(u->chain.entries, sample->chain, sound * sizeof(uint64_t));
 	u->chain.entries[sound] = CHAIN_CUT;
 	return samples_own_chain(cpu, sample, u->chain.entries, sound + 1);
@@ -350,10 +340,20 @@ static bool mend_arm64_chain(struct unwinder *u, const struct perf_sample *sampl
 
 	u->chain.count = 0;
 	for (size_t i = 0; i < count; i++)
-		if ((!(repeats && i == 2) && !add(&u->chain, chain[i])) ||
-		    (skips && i == pc && !add(&u->chain, sample_link(sample))))
-			return add(&u->chain, CHAIN_CUT);
+		if ((!(repeats && i == 2) && !chain_add(&u->chain, chain[i])) ||
+		    (skips && i == pc && !chain_add(&u->chain, sample_link(sample))))
+			return chain_add(&u->chain, CHAIN_CUT);
 	return repeats || skips;
+}
+
+/* Returns whether it has left a marked chain in the unwinder. A trimmed file has its marks already. */
+static bool mark_missing(struct unwinder *u, const struct perf_sample *sample)
+{
+	const struct manifest *manifest = &u->context.recording->manifest;
+	struct registers registers;
+
+	return !manifest->trimmed.code && !registers_of_sample(manifest->architecture, sample, &registers) &&
+	       chain_mark_missing(&u->checker, sample, &u->chain);
 }
 
 static int unwind_samples(struct unwinder *u, struct recording_cpu *cpu, struct perf_sample *samples,
@@ -363,6 +363,8 @@ static int unwind_samples(struct unwinder *u, struct recording_cpu *cpu, struct 
 
 	for (size_t i = 0; i < count && r >= 0; i++) {
 		if (mend_arm64_chain(u, &samples[i], are_software))
+			r = samples_own_chain(cpu, &samples[i], u->chain.entries, u->chain.count);
+		if (r >= 0 && mark_missing(u, &samples[i]))
 			r = samples_own_chain(cpu, &samples[i], u->chain.entries, u->chain.count);
 		if (r >= 0 && (r = unwind_sample(u, cpu, &samples[i])) >= 0)
 			r = sift_chain(u, cpu, &samples[i]);
@@ -377,16 +379,24 @@ int unwind_cpu(struct unwinder *u, struct recording_cpu *cpu)
 	return r < 0 ? r : unwind_samples(u, cpu, cpu->waits, cpu->wait_count, true);
 }
 
+static void set_cause_chain(struct trigger_cause *cause, const struct chain *chain)
+{
+	cause->chain_count = MIN(chain->count, ARRAY_SIZE(cause->chain));
+	memcpy(cause->chain, chain->entries, cause->chain_count * sizeof(*cause->chain));
+	if (cause->chain_count < chain->count)
+		cause->chain[cause->chain_count - 1] = CHAIN_CUT;
+}
+
 void unwind_cause(struct unwinder *u)
 {
 	struct manifest *manifest = &u->context.recording->manifest;
-	struct trigger_cause *cause = &manifest->cause;
-	const struct perf_sample sample = manifest_cause_sample(manifest);
+	struct perf_sample sample = manifest_cause_sample(manifest);
 
-	if (mend_arm64_chain(u, &sample, true) && u->chain.count <= ARRAY_SIZE(cause->chain)) {
-		cause->chain_count = u->chain.count;
-		memcpy(cause->chain, u->chain.entries, u->chain.count * sizeof(*cause->chain));
-	}
-	cause->link = 0;
+	if (mend_arm64_chain(u, &sample, true))
+		set_cause_chain(&manifest->cause, &u->chain);
 	chain_sift_cause(&u->sieve, manifest);
+	sample = manifest_cause_sample(manifest);
+	if (mark_missing(u, &sample))
+		set_cause_chain(&manifest->cause, &u->chain);
+	manifest->cause.link = 0;
 }

@@ -12,7 +12,8 @@ DEFINE_CLEANUP(struct unwinder *, unwinder_free)
 
 /*
  * Rewrites the chains of all samples and waits that have user registers, or whose own address is more precise
- * than their chain's. A chain that could not be followed to its end gets CHAIN_CUT. Returns 0 or -ENOMEM.
+ * than their chain's. A chain that could not be followed to its end gets CHAIN_CUT, and one of frame pointers
+ * CHAIN_SKIPPED where it lacks callers. Returns 0 or -ENOMEM.
  */
 int unwind_cpu(struct unwinder *unwinder, struct recording_cpu *cpu);
 /* The same for the chain of the trigger's cause. */

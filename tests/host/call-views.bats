@@ -56,7 +56,8 @@ setup() {
 	run -0 lookback tree --samples "$FILE"
 	[[ ${lines[0]} == "$heading" && ${lines[1]} == sample-program && ${lines[-1]} == ' ~6.01 ms 100.0%  '*' leaf' ]]
 	run -0 lookback calls --samples --syscalls "$FILE"
-	[[ ${lines[1]} == 'none of them is in a system call' ]]
+	[[ ${lines[1]} == 'the kernel was not sampled, so the time in system calls is not known' ]]
+	lookback calls --samples --syscalls --json "$FILE" | jq -e '.kernel_sampled == false'
 	run -1 lookback calls --samples "$FILE" lea
 	[[ $output == 'lookback: no sample shows lea; did you mean leaf?' ]]
 }

@@ -42,6 +42,28 @@ remarks() {
 	chooses "20:300 21:200" --unit system.slice --container abc1 --comm worker
 }
 
+@test "the recorder's threads are marked, and the hottest stacks keep containers apart" {
+	local view words
+	"$BUILD/tests/unit/write-incident" intel_pt cgroups samples >busy.lbk
+	run -0 lookback show busy.lbk
+	[[ $(grep -o '^ 25.0% .*  _start' <<<"$output") == "$(printf ' 25.0%%  %s  _start\n' 'lookbackd (the recorder)' \
+		'server [web.service]' 'worker [abc100000000]' 'worker [abc200000000]')" ]]
+	lookback show --json busy.lbk | jq -e '[.hot_stacks[] | [.comm, .task.recorder, .task.container[:4]]] ==
+		[["lookbackd", true, null], ["server", null, null], ["worker", null, "abc1"], ["worker", null, "abc2"]]'
+	for view in tree 'tree --samples' timeline 'calls parse --samples' 'calls main --list' 'dump --samples' \
+		'export -o - --format '{folded,svg,perfetto}{,' --samples'}; do
+		read -ra words <<<"$view"
+		lookback "${words[0]}" busy.lbk "${words[@]:1}" | grep -aq 'lookbackd.* (the recorder)'
+	done
+	lookback tree --samples --json busy.lbk | jq -se 'map([.comm, .recorder]) | unique ==
+		[["lookbackd", true], ["server", null], ["worker", null]]'
+}
+
+@test "a list of calls says in JSON too that the trace has gaps" {
+	lookback calls file.lbk parse --list --json | jq -se 'length > 0 and all(.gaps == 1)'
+	lookback calls file.lbk parse --list --json --cpu 0 | jq -se 'length > 0 and all(.gaps == 0)'
+}
+
 @test "a comma in a thread's name parts nothing" {
 	chooses "" --comm a,b
 	chooses "7:350" --comm a,b,server
@@ -101,7 +123,7 @@ remarks() {
 	run -0 lookback timeline file.lbk
 	grep -x 'A worker x2  *500 us .*cpu2 \[abc100000000\]' <<<"$output"
 	grep -x '. worker/21  *100 us .*cpu2 \[abc200000000\]' <<<"$output"
-	grep -x '. lookbackd/9 .*cpu0' <<<"$output"
+	grep -x '. lookbackd/9 .*cpu0 (the recorder)' <<<"$output"
 }
 
 @test "a trim or an export by cgroup names no other task's" {

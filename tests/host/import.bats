@@ -38,6 +38,26 @@ branches() {
 	lookback check --json out.lbk | jq -e '.instructions == 6 and .gaps == [] and .cpus[0].trace_window == null'
 }
 
+@test "identical files are each shown under their own name" {
+	local name
+	printf '%s\n' '.globl _start' '.type _start, @function' '_start: call leaf; syscall' \
+		'.type leaf, @function' 'leaf: ret' >program.s
+	cc -nostdlib -shared -o first program.s
+	cp first second
+	cp code copy
+	start=0x$(nm first | awk '$3 == "_start" { print $1 }')
+	printf %b "$PSB$PSBEND$(run_at $((0x100000 + start)))$(run_at $((0x200000 + start)))" >trace
+	printf %b "$(run_at 0x5000)$(run_at 0x9000)" >>trace
+	lookback import --pt trace --cpu-model 6/85/7 --elf first@0x100000 --elf second@0x200000 \
+		--raw code@0x5000 --raw copy@0x9000 -o out.lbk
+	lookback calls --json out.lbk >calls
+	jq -e '[.functions[] | select(.function == "leaf") | [.object, .calls]] | sort == [["first", 1], ["second", 1]]' calls
+	for name in code copy; do
+		jq -e --arg name $name 'any(.functions[]; .function == "[\($name)]+0x7" and .object == $name and .calls == 1)' calls
+	done
+	lookback calls --json out.lbk leaf | jq -e '.calls == 2'
+}
+
 @test "an ELF file lies where it was linked, or at BASE, and gives its names" {
 	printf '%s\n' '.globl _start' '.type _start, @function' '_start: call leaf; syscall' \
 		'.type leaf, @function' 'leaf: ret' >program.s

@@ -33,6 +33,8 @@ check_PROGRAMS += tests/unit/test-symbols
 tests_unit_test_symbols_CFLAGS = $(AM_CFLAGS) -g
 tests_unit_test_symbols_LDFLAGS = $(AM_LDFLAGS) -Wl,--build-id -Wl,--defsym=_stext=_init
 tests_unit_test_symbols_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-sampled-stacks
+tests_unit_test_sampled_stacks_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-code
 tests_unit_test_code_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-known-path

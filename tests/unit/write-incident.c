@@ -1,5 +1,5 @@
 /*
- * usage: write-incident intel_pt|sampling [cgroups] >FILE
+ * usage: write-incident intel_pt|sampling [cgroups [samples]] >FILE
  *
  * A snapshot of two CPUs that is small enough to follow by eye. In microseconds, with the trigger at 1000:
  *
@@ -11,6 +11,8 @@
  * With `cgroups`, the server is web.service, the worker is in a container where its id is 1, and at 400 its
  * second thread moves to another container. Two more processes never run: "a,b", and "a", which moves to
  * /late at 990.
+ *
+ * With `samples`, the recorder is sampled at 960, and the worker's threads at 450 and 910.
  */
 #include "tests/unit/pt-fixture.h"
 
@@ -23,6 +25,8 @@ enum { START = 0x4000, MAIN = 0x4010, SERVE = 0x4020, PARSE = 0x4030, CALL_SIZE 
 
 static const struct task_id idle = {0, 0}, server = {7, 7}, recorder = {9, 9}, worker = {20, 20},
 			    helper = {20, 21};
+
+static bool more_samples;
 
 // clang-format off
 static const uint8_t program[] = {
@@ -169,6 +173,8 @@ static void fill_cpu0(struct snapshot_streams *streams, struct fixture *trace)
 	add_switch(streams, AT(800), idle, server);
 	add_switch(streams, AT(950), server, recorder);
 	add_sample(streams, AT(830), server);
+	if (more_samples)
+		add_sample(streams, AT(960), recorder);
 
 	put_sync(trace, AT(820), SERVE);
 	spin_until(trace, AT(949));
@@ -186,6 +192,10 @@ static void fill_cpu2(struct snapshot_streams *streams, struct fixture *trace)
 	add_switch(streams, AT(200), worker, helper);
 	add_switch(streams, AT(500), helper, idle);
 	add_switch(streams, AT(900), idle, worker);
+	if (more_samples) {
+		add_sample(streams, AT(450), helper);
+		add_sample(streams, AT(910), worker);
+	}
 
 	put_sync(trace, AT(900), PARSE);
 	interrupt(trace, AT(920), AT(930));
@@ -242,6 +252,7 @@ int main(int argc, char **argv)
 {
 	CLEANUP(snapshot_parts_done) struct snapshot_parts parts;
 
+	more_samples = argc > 3 && streq(argv[3], "samples");
 	make_incident(&parts, argc > 1 && streq(argv[1], "intel_pt"));
 	if (argc > 2 && streq(argv[2], "cgroups"))
 		add_cgroups(&parts.journal);

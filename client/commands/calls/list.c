@@ -11,7 +11,10 @@ static int print_json(const struct reading *reading, const struct call_list *lis
 	int r = 0;
 
 	for (size_t i = 0; i < shown && r >= 0 && !output_failed(); i++)
-		r = output_json(call_record_json(reading, reading->cli->function, &list->records[i]), true);
+		r = output_json(
+			object_with(call_record_json(reading, reading->cli->function, &list->records[i]),
+				    json_pack("{s:I}", "gaps", (json_int_t)list->gaps)),
+			true);
 	return r;
 }
 
@@ -20,7 +23,6 @@ static int print_row(const struct reading *reading, const struct call_record *re
 {
 	CLEANUP(freep) char *name = call_name_for_shell(reading->cli->function, record);
 	char start[32] = "?", duration[32];
-	struct task_name task;
 
 	if (!name)
 		return -ENOMEM;
@@ -30,19 +32,17 @@ static int print_row(const struct reading *reading, const struct call_record *re
 	snprintf(duration, sizeof(duration), "%s%.3f", record->flags & CALL_CUT ? ">=" : "",
 		 (double)call_record_wall(record) / NSEC_PER_USEC);
 	printf("%13s %13s %4d  %s  %s\n", start, duration, record->id.cpu,
-	       PADDED(call_record_task(reading->recording, record, &task)->text, task_columns), name);
+	       PADDED(CALL_TASK_TEXT(reading, record), task_columns), name);
 	return 0;
 }
 
 static int print_text(const struct reading *reading, const struct call_list *list, size_t shown)
 {
 	size_t task_columns = strlen("task");
-	struct task_name task;
 	int r = 0;
 
 	for (size_t i = 0; i < shown; i++) {
-		size_t columns = terminal_columns(
-			call_record_task(reading->recording, &list->records[i], &task)->text);
+		size_t columns = terminal_columns(CALL_TASK_TEXT(reading, &list->records[i]));
 
 		task_columns = MAX(task_columns, columns);
 	}

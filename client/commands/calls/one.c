@@ -159,7 +159,7 @@ static int print_cause(const struct studied_call *studied, const struct cause *c
 		snprintf(what, sizeof(what), "%s in %s%s", path_name(node),
 			 path_name(&profile->nodes[node->parent]), path.count ? " > " : "");
 	} else if (rival) {
-		snprintf(what, sizeof(what), "preempted by %s in ", rival->text);
+		snprintf(what, sizeof(what), "preempted by %s%s in ", rival->text, recorder_mark(rival));
 	} else if (cause->kind != CAUSE_CODE) {
 		snprintf(what, sizeof(what), "%s in ", cause_names[cause->kind]);
 	} else if (cause->count == cause->usual_count || !cause->node) {
@@ -201,15 +201,13 @@ static int print_studied(const struct reading *reading, const char *title, const
 	const struct call_record *record = studied->record;
 	const struct cli *cli = reading->cli;
 	CLEANUP(freep) char *name = call_name_for_shell(cli->function, record);
-	struct task_name task;
 
 	if (!name)
 		return -ENOMEM;
-	terminal_line("%s%s:%s %s at %s on cpu%d%s", STYLED(STYLE_BOLD, title),
-		      call_record_task(reading->recording, record, &task)->text,
-		      record->id.start ? TEXT_DURATION(recording_time(reading->recording, record->id.start))
-				       : "?",
-		      record->id.cpu, describe_cut(record->flags));
+	terminal_line(
+		"%s%s:%s %s at %s on cpu%d%s", STYLED(STYLE_BOLD, title), CALL_TASK_TEXT(reading, record),
+		record->id.start ? TEXT_DURATION(recording_time(reading->recording, record->id.start)) : "?",
+		record->id.cpu, describe_cut(record->flags));
 	print_times(record);
 	for (size_t i = 0; i < studied->cause_count; i++)
 		if (print_cause(studied, &studied->causes[i], compared) < 0)

@@ -50,14 +50,15 @@ static json_t *self_json(const struct reading *reading, const struct profile *pr
 typedef json_t *row_fields(const struct reading *reading, const struct profile *profile,
 			   const struct tally_row *row);
 
-/* `key` is that of each row's name. `more` may be NULL. */
+/* `key` is that of each row's name, or NULL if the rows are threads. `more` may be NULL. */
 static json_t *rows_json(const struct reading *reading, const struct profile *profile,
 			 const struct tally *tally, size_t count, const char *key, row_fields *more)
 {
 	json_t *list = json_array();
 
 	for (const struct tally_row *row = tally->rows; count-- > 0; row++) {
-		json_t *fields = object_with(json_pack("{s:o}", key, text_json(row->name)),
+		json_t *fields = object_with(key ? json_pack("{s:o}", key, text_json(row->name))
+						 : sampled_thread_json(profile_thread_of(row->largest)->name),
 					     total_json(reading, profile, row));
 
 		list = array_with(list, more ? object_with(fields, more(reading, profile, row)) : fields);
@@ -111,19 +112,29 @@ static int print_syscalls(const struct reading *reading, const struct profile *p
 	if (reading->cli->json)
 		return print_json(
 			reading, profile,
-			json_pack("{s:o}", "syscalls",
+			json_pack("{s:b, s:o}", "kernel_sampled",
+				  reading->recording->manifest.recorder.kernel, "syscalls",
 				  rows_json(reading, profile, &tally, shown, "syscall", mostly_in_json)));
 	sampled_print_heading(reading, profile);
 	if (shown)
 		terminal_line("%s%s%s",
 			      STYLED(STYLE_BOLD, "                           total         mostly in"));
 	else if (profile->root.total)
-		terminal_line("none of them is in a system call");
+		terminal_line(
+			"%s",
+			reading->recording->manifest.recorder.kernel
+				? "none of them is in a system call"
+				: "the kernel was not sampled, so the time in system calls is not known");
 	for (size_t i = 0; i < shown; i++)
 		terminal_line("%-22s %9s %5.1f%%  %s", tally.rows[i].name,
 			      SAMPLED_TIME(reading, tally.rows[i].total),
 			      sampled_percent(profile, tally.rows[i].total), tally_mostly_in(&tally.rows[i]));
 	call_view_print_rest(shown, tally.count);
+	for (size_t i = 0; i < shown; i++)
+		if (streq(tally.rows[i].name, UNKNOWN_SYSCALL))
+			terminal_line(
+				"%s is in system calls that neither the stack nor the program's code names",
+				UNKNOWN_SYSCALL);
 	return 0;
 }
 
@@ -144,7 +155,7 @@ static json_t *neighbours_json(struct reading *reading, const struct profile *pr
 	// clang-format off
 	json_t *fields = json_pack("{s:o, s:o, s:o, s:o, s:o}",
 		"function", text_json(reading->cli->function),
-		"threads", rows_json(reading, profile, &n->threads, n->threads.count, "comm", NULL),
+		"threads", rows_json(reading, profile, &n->threads, n->threads.count, NULL, NULL),
 		"callers", rows_json(reading, profile, &n->callers, n->callers.count, "function", NULL),
 		"callees", rows_json(reading, profile, &n->callees, n->callees.count, "function", NULL),
 		"waits", waits_json(reading, waits, waits->count));
@@ -162,8 +173,9 @@ static int print_one(struct reading *reading, const struct profile *profile)
 	char near[400];
 	int r = neighbours_find(profile, cli->function, cli->syscalls, &n);
 
-	if (r >= 0 && !cli->syscalls)
-		r = waits_find(reading->reader, &reading->query, cli->function, &waits);
+	if (r >= 0)
+		r = waits_find(reading->reader, &reading->query,
+			       (struct call_subject){cli->function, cli->syscalls}, &waits);
 	if (r < 0)
 		return r;
 	if (!n.own.total && !waits.count)
@@ -190,7 +202,8 @@ static int print_one(struct reading *reading, const struct profile *profile)
 int sampled_calls(struct reading *reading)
 {
 	CLEANUP(profile_done) struct profile profile = {0};
-	int r = profile_of_samples(reading->reader, &reading->query, &profile);
+	int r = reading->cli->syscalls ? profile_of_syscalls(reading->reader, &reading->query, &profile)
+				       : profile_of_samples(reading->reader, &reading->query, &profile);
 
 	if (r < 0)
 		return r;

@@ -35,13 +35,10 @@ struct layout {
 static int lay_out(const struct reading *reading, const struct syscall_row *rows, size_t count,
 		   struct layout *layout)
 {
-	struct task_name task;
-
 	*layout = (struct layout){.milliseconds = call_record_wall(&rows->record) >= NSEC_PER_MSEC};
 	for (const struct syscall_row *row = rows; row < rows + count; row++) {
 		CLEANUP(freep) char *name = call_name_for_shell(row->record.event, &row->record);
-		size_t columns =
-			terminal_columns(call_record_task(reading->recording, &row->record, &task)->text);
+		size_t columns = terminal_columns(CALL_TASK_TEXT(reading, &row->record));
 
 		if (!name)
 			return -ENOMEM;
@@ -58,7 +55,6 @@ static int print_row(const struct reading *reading, const struct layout *layout,
 	const struct call_record *record = &row->record;
 	CLEANUP(freep) char *name = call_name_for_shell(record->event, record);
 	double unit = layout->milliseconds ? NSEC_PER_MSEC : NSEC_PER_USEC;
-	struct task_name task;
 	char wall[32], start[40] = "";
 
 	if (!name)
@@ -71,7 +67,7 @@ static int print_row(const struct reading *reading, const struct layout *layout,
 				 ? TEXT_DURATION(recording_time(reading->recording, record->id.start))
 				 : "?");
 	terminal_line("%s  %s %8s %6.2f %8.2f %10.2f%s  %s", PADDED(name, layout->name),
-		      PADDED(call_record_task(reading->recording, record, &task)->text, layout->task), wall,
+		      PADDED(CALL_TASK_TEXT(reading, record), layout->task), wall,
 		      (double)call_record_own_time(record) / unit,
 		      (double)(record->off_cpu + record->idle) / unit, (double)record->interrupted / unit,
 		      start, row->mostly_in ? row->mostly_in : "-");

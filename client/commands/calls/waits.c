@@ -15,7 +15,7 @@ static char *reason_text(const struct reading *reading, const struct perf_sample
 {
 	struct frame frames[FRAMES_MAX];
 	const char *names[FRAMES_MAX];
-	size_t count = sound_frames(reading->reader->symbolizer, sample, frames), first = 0, used = 0;
+	size_t count = symbolize_sample(reading->reader->symbolizer, sample, frames), first = 0, used = 0;
 
 	while (first + 1 < count && is_kernel_address(reading->recording, frames[first].address) &&
 	       traits_of_name(frames[first].place.label->text, true, NAME_SCHEDULES))
@@ -63,13 +63,14 @@ json_t *waits_json(const struct reading *reading, const struct waits *waits, siz
 	for (const struct wait_group *group = waits->groups; group < waits->groups + count; group++) {
 		task_name_of_sample(reading->recording, group->sample, &name);
 		// clang-format off
-		list = array_with(list, json_pack("{s:I, s:I, s:I, s:o, s:b, s:o, s:o}",
+		list = array_with(list, json_pack("{s:I, s:I, s:I, s:o, s:b, s:o, s:o, s:o}",
 			"count", (json_int_t)group->count,
 			"total", (json_int_t)group->total,
 			"longest", (json_int_t)group->longest,
 			"start", time_json(reading, group->sample->origin.time),
 			"ongoing", group->ongoing,
 			"task", task_details_json(&name),
+			"syscall", text_json(group->syscall),
 			"stack", stack_json(reading, group->sample)));
 		// clang-format on
 	}
@@ -87,7 +88,8 @@ int waits_command(struct reading *reading)
 				 manifest->trimmed.cpus ? "trimming to some CPUs drops"
 							: "lookbackd takes with WaitStacks=yes");
 
-	int r = waits_find(reading->reader, &reading->query, reading->cli->function, &waits);
+	int r = waits_find(reading->reader, &reading->query,
+			   (struct call_subject){.name = reading->cli->function}, &waits);
 	size_t shown = call_view_rows(reading, waits.count);
 
 	if (r < 0)

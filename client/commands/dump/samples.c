@@ -15,11 +15,12 @@ static int print_text(void *context, int cpu, const struct perf_sample *sample, 
 	size_t count = symbolize_sample(writer->symbolizer, sample, frames);
 	char *at = put_stamp(output_start_line(), writer->reading, cpu, sample->origin.time);
 
-	output_end_line(put_text(put_text(at, " "), task->text));
+	output_end_line(put_text(put_text(put_text(at, " "), task->text), recorder_mark(task)));
 	for (size_t i = 0; i < count; i++) {
-		if (frames[i].is_cut) {
-			output_end_line(put_text(output_start_line(), "\t[cut]"));
-			break;
+		if (frames[i].is_mark) {
+			output_end_line(
+				put_text(put_text(output_start_line(), "\t"), frames[i].place.label->text));
+			continue;
 		}
 		at = put_hex(put_text(output_start_line(), "\t"), frames[i].address);
 		output_end_line(put_place(put_text(at, " "), &frames[i].place));
@@ -32,15 +33,16 @@ static int append_text(struct buffer *out, const char *text)
 	return buffer_append(out, text, strlen(text));
 }
 
-static int append_frame(struct line_writer *writer, const struct frame *frame)
+static int append_frame(struct line_writer *writer, const struct frame *frames, size_t count, size_t index)
 {
-	const struct place *place = &frame->place;
-	const struct text_key key = {
-		{frame->address, (uintptr_t)place->mapping, (uintptr_t)place->label, place->offset}};
+	const struct place *place = &frames[index].place;
+	const struct text_key key = {{frames[index].address, (uintptr_t)place->mapping,
+				      (uintptr_t)place->label,
+				      place->offset << 1 | caller_is_missing(frames, count, index)}};
 	const struct kept_text *kept = text_cache_find(&writer->cache, &key, 0);
 
 	if (!kept) {
-		json_auto_t *json = place_json(frame->address, place);
+		json_auto_t *json = frame_json(frames, count, index);
 		CLEANUP(freep) char *text = text_json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
 
 		if (text)
@@ -62,10 +64,11 @@ static int print_json(void *context, int cpu, const struct perf_sample *sample, 
 	r = r ?: buffer_append(writer->out, writer->head, writer->head_length);
 	r = r ?: buffer_append(writer->out, writer->task, writer->task_length);
 	r = r ?: append_text(writer->out, ",\"stack\":[");
-	for (size_t i = 0; i < count && !frames[i].is_cut && r >= 0; i++)
-		r = append_text(writer->out, i ? "," : "") ?: append_frame(writer, &frames[i]);
+	for (size_t i = 0; i < count && r >= 0; i++)
+		if (!frames[i].is_mark)
+			r = append_text(writer->out, i ? "," : "") ?: append_frame(writer, frames, count, i);
 	snprintf(end, sizeof(end), "],\"cut\":%s,\"period\":%" PRIu64 "}\n",
-		 sample_is_cut(sample) ? "true" : "false", MIN(sample->period, (uint64_t)INT64_MAX));
+		 frames[count - 1].is_mark ? "true" : "false", MIN(sample->period, (uint64_t)INT64_MAX));
 	return r ?: append_text(writer->out, end) ?: lines_print(writer, false);
 }
 

@@ -12,14 +12,15 @@ enum { FRAMES_SHOWN = 40, LOG_LINES_SHOWN = 60 };
 static void print_stack(const struct reading *reading, const struct perf_sample *sample)
 {
 	struct frame frames[FRAMES_MAX];
-	size_t count = sample->chain_count ? sound_frames(reading->reader->symbolizer, sample, frames) : 0;
+	size_t count =
+		sample->chain_count ? symbolize_sample(reading->reader->symbolizer, sample, frames) : 0;
 
 	if (count > FRAMES_SHOWN)
 		terminal_line("  (%zu outer calls)", count - FRAMES_SHOWN);
 	for (size_t i = MIN(count, (size_t)FRAMES_SHOWN); i-- > 0;) {
 		const struct place *place = &frames[i].place;
 
-		if (frames[i].is_cut)
+		if (frames[i].is_mark)
 			terminal_line("  %s", place->label->text);
 		else if (!place->mapping)
 			terminal_line("  0x%" PRIx64 " (no known code)", frames[i].address);

@@ -41,7 +41,7 @@ static const char *stack_text_within(const struct reading *reading, const struct
 				     size_t columns, char out[static STACK_TEXT_MAX])
 {
 	struct frame frames[FRAMES_MAX];
-	size_t count = sound_frames(reading->reader->symbolizer, sample, frames);
+	size_t count = symbolize_sample(reading->reader->symbolizer, sample, frames);
 	size_t shown = 0, used = strlen("...");
 
 	for (; shown < hot_stack_depth(frames, count); shown++) {
@@ -68,11 +68,12 @@ static void print_hot_stacks(const struct reading *reading, const struct hot_sta
 
 		task_name_of_sample(reading->recording, stack->sample, &name);
 
-		const char *comm = TEXT(or_unknown(name.comm));
-		size_t room = terminal_room(strlen("100.0%    ") + terminal_columns(comm));
+		const char *comm = TEXT(or_unknown(name.comm)), *tag = TASK_TAG(&name);
+		size_t room =
+			terminal_room(strlen("100.0%    ") + terminal_columns(comm) + terminal_columns(tag));
 
-		terminal_line("%5.1f%%  %s  %s",
-			      100.0 * (double)stack->weight / (double)hot->profile.root.total, comm,
+		terminal_line("%5.1f%%  %s%s  %s",
+			      100.0 * (double)stack->weight / (double)hot->profile.root.total, comm, tag,
 			      stack_text_within(reading, stack->sample, room, text));
 	}
 }
@@ -132,11 +133,11 @@ static json_t *hot_stacks_json(const struct reading *reading, const struct hot_s
 		const struct hot_stack *stack = &hot->stacks[i];
 
 		task_name_of_sample(reading->recording, stack->sample, &name);
-		stacks = array_with(stacks, json_pack("{s:I, s:f, s:o, s:o}", "samples",
-						      (json_int_t)stack->count, "share",
-						      (double)stack->weight / (double)hot->profile.root.total,
-						      "comm", text_json(name.comm), "stack",
-						      stack_json(reading, stack->sample)));
+		stacks = array_with(
+			stacks, json_pack("{s:I, s:f, s:o, s:o, s:o}", "samples", (json_int_t)stack->count,
+					  "share", (double)stack->weight / (double)hot->profile.root.total,
+					  "comm", text_json(name.comm), "task", task_details_json(&name),
+					  "stack", stack_json(reading, stack->sample)));
 	}
 	return stacks;
 }

@@ -76,7 +76,7 @@ static void print_sample(const struct reading *reading, const struct crash_path 
 {
 	const struct sighting *sighting = path->sighting;
 	struct frame frames[FRAMES_MAX];
-	size_t count = sound_frames(reading->reader->symbolizer, sighting->sample, frames);
+	size_t count = symbolize_sample(reading->reader->symbolizer, sighting->sample, frames);
 
 	terminal_line("\n%sthe last sample of cpu%d%s, at %s in %s%s (no trace shows what followed):",
 		      terminal_style(STYLE_BOLD), cpu, terminal_style(STYLE_PLAIN),

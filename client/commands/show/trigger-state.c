@@ -84,7 +84,7 @@ static int add_sample(struct line *line, const struct sighting *sighting)
 {
 	struct frame frames[FRAMES_MAX];
 	const char *names[FRAMES_MAX];
-	size_t count = sound_frames(line->reading->reader->symbolizer, sighting->sample, frames);
+	size_t count = symbolize_sample(line->reading->reader->symbolizer, sighting->sample, frames);
 
 	for (size_t i = 0; i < count; i++)
 		names[count - 1 - i] = frames[i].place.label->text;
@@ -195,7 +195,7 @@ static int print_cpu(const struct reading *reading, const struct summary *summar
 	if (task->task.tid != 0)
 		add(line, on_cpu->recorder ? STYLE_PLAIN : STYLE_BOLD,
 		    task->task.tid > 0 ? task->text : "no recorded task");
-	add(line, STYLE_PLAIN, on_cpu->recorder ? " (the recorder)" : TASK_TAG(task));
+	add(line, STYLE_PLAIN, TASK_TAG(task));
 
 	int r = task->task.tid == 0 ? add_idle(line, on_cpu) : add_position(line, on_cpu);
 

@@ -1,6 +1,7 @@
 /* `lookback tree` from samples: their stacks merged for each thread name, the hottest branch first. */
 #include <inttypes.h>
 
+#include "client/commands/json.h"
 #include "client/commands/sampled.h"
 #include "client/commands/tree/print.h"
 #include "client/tty/output.h"
@@ -12,7 +13,7 @@ enum { FIGURE_COLUMNS = 28 };
 struct walk {
 	const struct reading *reading;
 	const struct profile *profile;
-	const char *comm;
+	const struct name *thread;
 };
 
 static int compare_heat(const void *a, const void *b)
@@ -27,15 +28,20 @@ static int print_function(const struct walk *walk, const struct profile_node *no
 {
 	char indent[256];
 
-	if (walk->reading->cli->json)
-		return output_json(json_pack("{s:s, s:o, s:i, s:o, s:I, s:I, s:f, s:o}", "type", "samples",
-					     "comm", text_json(walk->comm), "depth", depth, "function",
-					     text_json(node->name->text), "samples",
-					     (json_int_t)node->samples, "self_samples",
-					     (json_int_t)node->self_samples, "share",
-					     sampled_share(walk->profile, node->total), "estimate",
-					     sampled_time_json(walk->reading, node->total)),
-				   true);
+	if (walk->reading->cli->json) {
+		json_t *line =
+			object_with(json_pack("{s:s}", "type", "samples"), sampled_thread_json(walk->thread));
+
+		// clang-format off
+		return output_json(object_with(line, json_pack("{s:i, s:o, s:I, s:I, s:f, s:o}",
+			"depth", depth,
+			"function", text_json(node->name->text),
+			"samples", (json_int_t)node->samples,
+			"self_samples", (json_int_t)node->self_samples,
+			"share", sampled_share(walk->profile, node->total),
+			"estimate", sampled_time_json(walk->reading, node->total))), true);
+		// clang-format on
+	}
 	*tree_put_indent(indent, depth, FIGURE_COLUMNS) = '\0';
 	terminal_line("%9s %5.1f%% %9" PRIu64 "  %s%s", SAMPLED_TIME(walk->reading, node->total),
 		      sampled_percent(walk->profile, node->total), node->samples, indent, node->name->text);
@@ -44,11 +50,11 @@ static int print_function(const struct walk *walk, const struct profile_node *no
 
 static void start_thread(struct walk *walk, const struct profile_node *node)
 {
-	walk->comm = node->name->text;
+	walk->thread = node->name;
 	if (walk->reading->cli->json)
 		return;
 	putchar('\n');
-	terminal_line("%s%s%s", STYLED(STYLE_BOLD, walk->comm));
+	terminal_line("%s%s%s", STYLED(STYLE_BOLD, walk->thread->text));
 	terminal_line("    total          samples");
 }
 

@@ -42,7 +42,7 @@ size_t chain_sound_length(struct chain_sieve *sieve, const struct perf_sample *s
 		if (i == first && (was_running || entry < NULL_PAGE_SIZE))
 			continue;
 		/* Unwinding puts a marker before the address that a signal interrupted. */
-		if (!entry || entry == (uint64_t)PERF_CONTEXT_USER)
+		if (!entry || entry == (uint64_t)PERF_CONTEXT_USER || entry == CHAIN_SKIPPED)
 			continue;
 		if (!is_sound(sieve, &sample->origin, entry,
 			      sample->chain[i - 1] != (uint64_t)PERF_CONTEXT_USER))

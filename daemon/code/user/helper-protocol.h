@@ -8,11 +8,11 @@
 #include <signal.h>
 
 #include "common/format/digest.h"
+#include "common/format/helper-name.h"
 #include "daemon/code/probes/plan.h"
 #include "daemon/code/user/mapped-file.h"
 #include "daemon/code/user/process-memory.h"
 
-#define HELPER_NAME "lookback-copy"
 #define HELPER_ARGUMENT "--internal-copy-helper"
 
 /* To its process group: ends the parser, whose step then fails with CODE_NOT_COPIED. */

@@ -3,17 +3,6 @@
 #include "common/base/text.h"
 #include "lib/model/sample-weight.h"
 
-/* Code without frame pointers leads the kernel's walk astray. An address in no mapping shows where. */
-size_t sound_frames(struct symbolizer *symbolizer, const struct perf_sample *sample,
-		    struct frame frames[static FRAMES_MAX])
-{
-	size_t count = symbolize_sample(symbolizer, sample, frames), sound = 1;
-
-	while (sound < count && (frames[sound].place.mapping || frames[sound].is_cut))
-		sound++;
-	return sound;
-}
-
 uint64_t shares_since(const struct query *query)
 {
 	const struct manifest *manifest = &query->recording->manifest;
@@ -52,7 +41,7 @@ int busy_samples_visit(struct reader *reader, const struct query *query, const s
 		busy.weight = sample_weight(query->recording, cpu, busy.sample);
 		if (!busy.weight)
 			continue;
-		busy.frame_count = sound_frames(reader->symbolizer, busy.sample, busy.frames);
+		busy.frame_count = symbolize_sample(reader->symbolizer, busy.sample, busy.frames);
 		r = visit(context, &busy);
 	}
 	return r;

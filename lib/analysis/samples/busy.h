@@ -7,7 +7,7 @@ struct busy_sample {
 	const struct perf_sample *sample;
 	struct task_name task;
 	uint64_t weight;
-	struct frame frames[FRAMES_MAX]; /* as sound_frames() gives them */
+	struct frame frames[FRAMES_MAX];
 	size_t frame_count;
 };
 
@@ -26,7 +26,3 @@ uint64_t shares_since(const struct query *query);
 /* " since -31 s", or "" if no sample is too old. Returns out. */
 const char *shares_since_text(char out[static 48], const struct query *query);
 #define SHARES_SINCE(query) shares_since_text((char[48]){0}, (query))
-
-/* symbolize_sample(), up to where the chain goes astray. */
-size_t sound_frames(struct symbolizer *symbolizer, const struct perf_sample *sample,
-		    struct frame frames[static FRAMES_MAX]);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "common/base/text.h"
 #include "lib/analysis/samples/busy.h"
 
 enum { DEPTH_MAX = 8 };
@@ -39,7 +40,7 @@ static int count_sample(void *context, const struct busy_sample *busy)
 	const struct counting *counting = context;
 	struct profile *profile = counting->profile;
 	size_t depth = hot_stack_depth(busy->frames, busy->frame_count);
-	struct profile_node *node = profile_thread(profile, busy->task.comm);
+	struct profile_node *node = profile_tagged_thread(profile, &busy->task);
 
 	if (depth < busy->frame_count)
 		node = profile_child(profile, node, names_text(&profile->names, NAME_NOTE, "..."));
@@ -61,10 +62,12 @@ static int add_stack(struct reader *reader, struct hot_stacks *hot, const struct
 	struct hot_stack stack = {node->example, node->self_samples, node->self, NULL};
 	struct frame frames[FRAMES_MAX];
 	char text[STACK_TEXT_MAX];
-	size_t count = sound_frames(reader->symbolizer, stack.sample, frames);
+	size_t count = symbolize_sample(reader->symbolizer, stack.sample, frames);
+	struct task_name task;
 
+	task_name_of_sample(reader->recording, stack.sample, &task);
 	if (ARRAY_RESERVE(hot->stacks, hot->capacity, hot->count + 1) < 0 ||
-	    asprintf(&stack.text, "%s  %s", profile_thread_of(node)->name->text,
+	    asprintf(&stack.text, "%s%s  %s", TEXT(task.comm ?: "?"), TASK_TAG(&task),
 		     hot_stack_text(frames, count, hot_stack_depth(frames, count), text)) < 0)
 		return -ENOMEM;
 	hot->stacks[hot->count++] = stack;

@@ -1,4 +1,4 @@
-/* Busy samples, weighed by thread name and innermost frames. */
+/* Busy samples, weighed by thread name, task_tag() and innermost frames. */
 #pragma once
 
 #include "lib/analysis/profile.h"
@@ -8,7 +8,7 @@ enum { STACK_TEXT_MAX = 2048 };
 struct hot_stack {
 	const struct perf_sample *sample; /* the first of them */
 	uint64_t count, weight;
-	char *text; /* "COMM  STACK", safe to print */
+	char *text; /* "COMM TAG  STACK", safe to print */
 };
 
 /* All zeros is an empty one. It must not be moved. */

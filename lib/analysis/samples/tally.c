@@ -71,8 +71,7 @@ static bool is_recursive(const struct profile_node *node)
 
 static const char *syscall_name(const struct profile_node *node)
 {
-	return is_function(node) && node->name->kind == NAME_KERNEL ? syscall_of_name(node->name->text)
-								    : NULL;
+	return node->name && node->name->kind == NAME_NOTE ? node->name->text : NULL;
 }
 
 const char *tally_mostly_in(const struct tally_row *row)
@@ -86,15 +85,6 @@ const char *tally_mostly_in(const struct tally_row *row)
 		child = child == node ? child->child : child->sibling;
 	}
 	return node->name->text;
-}
-
-/* Several handlers give one name, such as __x64_sys_read and __ia32_sys_read. */
-static const char *tallied_name(const struct tally *tally, const char *name)
-{
-	for (size_t i = 0; i < tally->count; i++)
-		if (streq(tally->rows[i].name, name))
-			return tally->rows[i].name;
-	return name;
 }
 
 int tally_functions(const struct profile *profile, struct tally *tally)
@@ -111,8 +101,7 @@ int tally_syscalls(const struct profile *profile, struct tally *tally)
 {
 	for (const struct profile_node *node = &profile->root; node;
 	     node = profile_next(node, !syscall_name(node)))
-		if (syscall_name(node) &&
-		    tally_add(tally, tallied_name(tally, syscall_name(node)), node, TOTAL) < 0)
+		if (syscall_name(node) && tally_add(tally, syscall_name(node), node, TOTAL) < 0)
 			return -ENOMEM;
 	tally_sort(tally);
 	return 0;
@@ -139,7 +128,7 @@ int neighbours_find(const struct profile *profile, const char *wanted, bool is_s
 		const char *name = is_function(node) ? node->name->text : NULL;
 
 		if (is_syscall)
-			name = syscall_name(node) && !syscall_name(node->parent) ? syscall_name(node) : NULL;
+			name = syscall_name(node);
 		if (name)
 			near_names_offer(&n->near, name);
 		if (name && name_matches(wanted, name) && add_neighbours(n, node) < 0)

@@ -18,6 +18,7 @@ struct tally {
 };
 
 int tally_functions(const struct profile *profile, struct tally *tally);
+/* Of a profile_of_syscalls(). */
 int tally_syscalls(const struct profile *profile, struct tally *tally);
 void tally_done(struct tally *tally);
 
@@ -31,6 +32,6 @@ struct neighbours {
 	struct near_names near;
 };
 
-/* Of a function, or of a system call. */
+/* Of a function, or of a system call in a profile_of_syscalls(). */
 int neighbours_find(const struct profile *profile, const char *wanted, bool is_syscall, struct neighbours *n);
 void neighbours_done(struct neighbours *n);

@@ -27,7 +27,8 @@ static int compare_groups(const void *left, const void *right)
 struct search {
 	struct reader *reader;
 	const struct query *query;
-	const char *function;
+	struct call_subject subject;
+	struct syscall_finder *syscalls;
 	struct switch_index switches;
 	uint64_t since, end; /* of what the file knows */
 	struct profile *profile;
@@ -47,16 +48,18 @@ static uint64_t woken_at(const struct search *search, const struct perf_sample *
 }
 
 /* A task's last switch is no wait. */
-static bool wants_stack(const struct search *search, const struct frame *frames, size_t count)
+static bool wants_stack(const struct search *search, const struct frame *frames, size_t count,
+			const char *syscall)
 {
-	bool wanted = !search->function;
+	const struct call_subject *subject = &search->subject;
+	bool wanted = !subject->name || (subject->is_syscall && syscall && streq(subject->name, syscall));
 
 	for (size_t i = 0; i < count; i++) {
 		const char *name = frames[i].place.label->text;
 
 		if (streq(name, "do_task_dead"))
 			return false;
-		wanted = wanted || name_matches(search->function, name);
+		wanted = wanted || (!subject->is_syscall && name_matches(subject->name, name));
 	}
 	return wanted;
 }
@@ -74,16 +77,17 @@ static int add_wait(const struct search *search, const struct perf_sample *sampl
 	if (!query_has_task(query, &name))
 		return 0;
 
-	size_t count = sound_frames(search->reader->symbolizer, sample, frames);
+	size_t count = symbolize_sample(search->reader->symbolizer, sample, frames);
 	uint64_t length = MIN(woken, search->end) - start;
+	const char *syscall = syscall_of_sample(search->syscalls, sample, frames, count);
 
-	if (!wants_stack(search, frames, count))
+	if (!wants_stack(search, frames, count, syscall))
 		return 0;
 
 	struct profile *profile = search->profile;
-	struct profile_node *node = profile_child(profile, profile_thread(profile, name.comm),
-						  names_text(&profile->names, NAME_NOTE, TASK_TAG(&name)));
+	struct profile_node *node = profile_tagged_thread(profile, &name);
 
+	node = profile_child(profile, node, names_text(&profile->names, NAME_NOTE, syscall ?: ""));
 	node = profile_add_stack(profile, node, query->recording, frames, count, length);
 	if (!node)
 		return -ENOMEM;
@@ -108,8 +112,13 @@ static int list_groups(const struct search *search, struct waits *waits)
 			continue;
 		if (ARRAY_RESERVE(waits->groups, waits->capacity, waits->count + 1) < 0)
 			return -ENOMEM;
+
+		struct frame frames[FRAMES_MAX];
+		size_t count = symbolize_sample(search->reader->symbolizer, node->example, frames);
+
 		waits->groups[waits->count++] = (struct wait_group){
 			.sample = node->example,
+			.syscall = syscall_of_sample(search->syscalls, node->example, frames, count),
 			.count = node->self_samples,
 			.total = node->self,
 			.longest = node->example_weight,
@@ -121,7 +130,8 @@ static int list_groups(const struct search *search, struct waits *waits)
 	return 0;
 }
 
-int waits_find(struct reader *reader, const struct query *query, const char *function, struct waits *waits)
+int waits_find(struct reader *reader, const struct query *query, struct call_subject subject,
+	       struct waits *waits)
 {
 	const struct manifest *manifest = &query->recording->manifest;
 	CLEANUP(search_done)
@@ -129,12 +139,14 @@ int waits_find(struct reader *reader, const struct query *query, const char *fun
 		.since = switches_known_since(query->recording),
 		.reader = reader,
 		.query = query,
-		.function = function,
+		.subject = subject,
+		.syscalls = &waits->syscalls,
 		.end = MIN(manifest->trigger.time, manifest->trimmed.until ?: TIME_NEVER),
 		.profile = &waits->profile,
 	};
 	int r = switch_index_build(&search.switches, query->recording, search.since);
 
+	waits->syscalls.reader = reader;
 	if (r >= 0)
 		r = reader_visit_cpus(reader, query, STREAM_WAITS, add_cpu, &search);
 	return r < 0 ? r : list_groups(&search, waits);
@@ -143,5 +155,6 @@ int waits_find(struct reader *reader, const struct query *query, const char *fun
 void waits_done(struct waits *waits)
 {
 	free(waits->groups);
+	syscall_finder_done(&waits->syscalls);
 	profile_done(&waits->profile);
 }

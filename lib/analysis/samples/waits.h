@@ -1,11 +1,13 @@
 /* Where tasks slept, from the stacks that were taken as they left the CPU. */
 #pragma once
 
-#include "lib/analysis/profile.h"
+#include "lib/analysis/calls/list.h"
+#include "lib/analysis/samples/syscalls.h"
 
 /* The waits of threads with one name, one task_tag() and one stack. */
 struct wait_group {
 	const struct perf_sample *sample; /* of the longest */
+	const char *syscall;              /* as syscall_of_sample() gives it */
 	uint64_t count, total, longest;
 	bool ongoing; /* the longest had not ended at the trigger */
 };
@@ -13,10 +15,12 @@ struct wait_group {
 /* The longest first. All zeros is an empty one. It must not be moved. */
 struct waits {
 	struct profile profile; /* of the time asleep */
+	struct syscall_finder syscalls;
 	struct wait_group *groups;
 	size_t count, capacity;
 };
 
-/* Those that overlap the query's time, whole, and have `function` on their stack unless that is NULL. */
-int waits_find(struct reader *reader, const struct query *query, const char *function, struct waits *waits);
+/* Those that overlap the query's time, whole, and are in the subject if it has a name. */
+int waits_find(struct reader *reader, const struct query *query, struct call_subject subject,
+	       struct waits *waits);
 void waits_done(struct waits *waits);

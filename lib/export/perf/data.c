@@ -175,9 +175,15 @@ static int put_cpu(void *context, const struct recording_cpu *cpu)
 		record_switch(&export->sideband, number, cpu->switches[i - 1].task, &cpu->switches[i]);
 	for (size_t i = 0; i < cpu->sample_count; i++) {
 		struct perf_sample sample = cpu->samples[i];
+		uint64_t chain[CHAIN_MAX];
 
-		/* perf drops a chain that has a marker which it does not know. */
-		sample.chain_count = MIN(sample.chain_count - sample_is_cut(&sample), CHAIN_MAX);
+		/* perf drops a chain that has a marker which it does not know. It shows 0 as unknown. */
+		sample.chain_count = MIN(sample.chain_count, CHAIN_MAX);
+		for (size_t k = 0; k < sample.chain_count; k++)
+			chain[k] = sample.chain[k] == CHAIN_CUT || sample.chain[k] == CHAIN_SKIPPED
+					   ? 0
+					   : sample.chain[k];
+		sample.chain = chain;
 		record_sample(&export->sideband, EVENT_ID_SAMPLES, number, &sample);
 	}
 	return 0;

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include "lib/export/perf/elf.h"
 #include "lib/export/perf/export.h"
@@ -12,7 +13,7 @@ enum { FILE_NAME_MAX = 128 };
 struct task_export {
 	struct perf_export *export;
 	struct hashmap threads, processes; /* those that are done */
-	struct hashmap paths;              /* below the symfs folder, by the address of the object */
+	struct hashmap paths;              /* below the symfs folder, by the object and the name */
 };
 
 static void task_export_done(struct task_export *t)
@@ -37,15 +38,26 @@ static void choose_name(char name[static FILE_NAME_MAX], const char *path)
 	snprintf(name + length, FILE_NAME_MAX - length, "%s", length ? "" : "anon");
 }
 
+struct written_file {
+	const struct object *object;
+	char path[];
+};
+
 /* Gives the file's path as perf is to know it: "/7/libc.so.6". */
 static int write_object(struct task_export *t, const struct journal_map *map, struct object *object,
 			const char **result)
 {
 	char name[FILE_NAME_MAX], folder[32], path[sizeof(folder) + FILE_NAME_MAX];
 
-	if ((*result = hashmap_get(&t->paths, (uintptr_t)object)))
-		return 0;
 	choose_name(name, map->name);
+
+	uint64_t key = XXH3_64bits_withSeed(name, strlen(name), (uintptr_t)object);
+	struct written_file *file;
+
+	if (HASHMAP_FIND(&t->paths, key, file, file->object == object && streq(basename(file->path), name))) {
+		*result = file->path;
+		return 0;
+	}
 	snprintf(folder, sizeof(folder), SYMFS_FOLDER "/%zu", t->paths.count + 1);
 	snprintf(path, sizeof(path), "%s/%s", folder, name);
 	if (mkdirat(t->export->folder, folder, 0700) < 0)
@@ -57,11 +69,15 @@ static int write_object(struct task_export *t, const struct journal_map *map, st
 	if (r < 0)
 		return r;
 
-	CLEANUP(freep) char *kept = strdup(path + strlen(SYMFS_FOLDER));
+	size_t size = strlen(path) - strlen(SYMFS_FOLDER) + 1;
 
-	if (!kept || hashmap_put(&t->paths, (uintptr_t)object, kept) < 0)
+	file = malloc(sizeof(*file) + size);
+	if (!file || hashmap_put(&t->paths, key, file) < 0) {
+		free(file);
 		return -ENOMEM;
-	*result = TAKE_PTR(kept);
+	}
+	file->object = object;
+	*result = memcpy(file->path, path + strlen(SYMFS_FOLDER), size);
 	return 0;
 }
 

@@ -264,7 +264,7 @@ static int mark_sample(struct marker *m, const struct perf_sample *sample)
 		if (entry && entry < (uint64_t)PERF_CONTEXT_MAX)
 			r = mark(m, USE_NAMED, sample->origin.pid, entry - is_return,
 				 entry + (!is_return || entry % CODE_PAGE_SIZE == 0), when);
-		if (entry)
+		if (entry && entry != CHAIN_SKIPPED)
 			is_return = entry < (uint64_t)PERF_CONTEXT_MAX;
 	}
 	return r;
