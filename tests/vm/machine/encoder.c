@@ -551,3 +551,9 @@ void encoder_write_msr(struct encoder *e, uint32_t msr, uint64_t value, uint64_t
 	if (stored)
 		*stored = value;
 }
+
+void encoder_power_off(struct encoder *e)
+{
+	truth_stop(&e->truth);
+	*e = (struct encoder){.overflow_period = e->overflow_period, .random = e->random, .truth = e->truth};
+}

@@ -58,6 +58,8 @@ static inline bool encoder_enabled(const struct encoder *e)
 /* Returns where the MSR is stored, or NULL if it is none of the trace unit's. */
 uint64_t *encoder_msr(struct encoder *e, uint32_t msr);
 void encoder_write_msr(struct encoder *e, uint32_t msr, uint64_t value, uint64_t ip);
+/* The unit loses its power: its MSRs are zeros again, and what it had not written is lost. */
+void encoder_power_off(struct encoder *e);
 
 /* Reads the clock and sends the timing packets that are due. Call it before reporting what happened. */
 void encoder_tick(struct encoder *e);

@@ -376,8 +376,26 @@ static void on_translate(uint64_t id, struct qemu_plugin_tb *tb)
 	qemu_plugin_register_vcpu_insn_exec_cb(insn, on_last_insn, NO_REGS, block);
 }
 
+/* In a suspend to memory, the processor has no power. QEMU lets the TSC run on. */
+static void on_wakeup(struct notifier *notifier, void *reason)
+{
+	(void)notifier;
+	(void)reason;
+	for (struct vcpu *v = vcpus; v < vcpus + MAX_CPUS; v++) {
+		encoder_power_off(&v->encoder);
+		v->finished = NULL;
+	}
+
+	int64_t ticks = cpu_get_ticks();
+
+	timers_state.ticks_offset -= ticks;
+	timers_state.previous_ticks = 0;
+}
+
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 {
+	static struct notifier wakeup = {.notify = on_wakeup};
+
 	(void)info;
 	for (int i = 0; i < argc; i++) {
 		if (g_str_has_prefix(argv[i], "truth=")) {
@@ -394,5 +412,6 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 		}
 	}
 	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate);
+	qemu_register_wakeup_notifier(&wakeup);
 	return 0;
 }

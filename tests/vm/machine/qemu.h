@@ -33,6 +33,19 @@ void cpu_physical_memory_rw(uint64_t paddr, void *buf, uint64_t len, bool write)
 int64_t cpu_get_ticks(void);
 void tb_flush(struct CPUState *cpu);
 
+struct notifier {
+	void (*notify)(struct notifier *notifier, void *data);
+	void *links[2];
+};
+
+/* It is called after the machine's reset, before any CPU runs again. */
+void qemu_register_wakeup_notifier(struct notifier *notifier);
+
+/* The start of QEMU's. The guest's TSC is the host's plus the offset, and never less than before. */
+extern struct timers_state {
+	int64_t previous_ticks, ticks_offset;
+} timers_state;
+
 /* Register numbers of the gdb stub. */
 enum reg { RAX = 0, RBX = 1, RCX = 2, RDX = 3, RSP = 7, RIP = 16, CS = 18, CR3 = 29 };
 
