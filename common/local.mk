@@ -7,6 +7,7 @@ libcommon_a_SOURCES += common/base/io.c common/base/io.h
 libcommon_a_SOURCES += common/base/library.c common/base/library.h
 libcommon_a_SOURCES += common/base/parallel.c common/base/parallel.h
 libcommon_a_SOURCES += common/base/parse.c common/base/parse.h
+libcommon_a_SOURCES += common/base/pid-namespace.h
 libcommon_a_SOURCES += common/base/pipeline.c common/base/pipeline.h
 libcommon_a_SOURCES += common/base/range-map.c common/base/range-map.h
 libcommon_a_SOURCES += common/base/search.h

@@ -67,6 +67,7 @@ liblookback_a_SOURCES += lib/export/trim/trim.c lib/export/trim/trim.h
 liblookback_a_SOURCES += lib/input/import.c lib/input/import.h
 liblookback_a_SOURCES += lib/input/name-coverage.c lib/input/name-coverage.h
 liblookback_a_SOURCES += lib/input/open.c lib/input/open.h
+liblookback_a_SOURCES += lib/input/outside-tasks.c lib/input/outside-tasks.h
 liblookback_a_SOURCES += lib/input/samples.c lib/input/samples.h
 liblookback_a_SOURCES += lib/input/snapshot.c lib/input/snapshot.h
 liblookback_a_SOURCES += lib/input/snapshot-limits.c lib/input/snapshot-limits.h

@@ -41,6 +41,8 @@ json_t *span_json(const struct reading *reading, struct time_span span)
 
 json_t *task_json(const struct task_name *name)
 {
+	if (name->task.tid == TASK_OUTSIDE)
+		return json_pack("{s:n, s:n, s:s}", "pid", "tid", "comm", name->comm);
 	if (name->task.tid < 0)
 		return json_null();
 	return json_pack("{s:i, s:i, s:o, s:o*}", "pid", name->task.pid, "tid", name->task.tid, "comm",
@@ -57,7 +59,7 @@ json_t *task_details_json(const struct task_name *name)
 	const struct membership *member = &name->membership;
 	char unit[OWNER_NAME_MAX], container[OWNER_NAME_MAX];
 
-	if (name->task.tid < 0)
+	if (name->task.tid < 0 && name->task.tid != TASK_OUTSIDE)
 		return json_null();
 	// clang-format off
 	return object_with(task_json(name), json_pack("{s:o, s:o, s:o, s:o, s:o}",

@@ -88,6 +88,7 @@ static const struct field recorder_fields[] = {
 	RECORDER(user, BOOL),
 	RECORDER(pid, INT),
 	RECORDER(cpus_left_out, BOOL),
+	RECORDER(pid_namespace, BOOL),
 	{0},
 };
 
@@ -125,6 +126,10 @@ static const struct field unit_fields[] = {
 
 static const struct field range_fields[] = {
 	FIELD(struct pt_range, start, "start", HEX), FIELD(struct pt_range, end, "end", HEX), {0}};
+
+static const struct field suspend_fields[] = {FIELD(struct suspend, time, "time", DECIMAL),
+					      FIELD(struct suspend, duration, "duration", DECIMAL),
+					      {0}};
 
 static const struct field tsc_fields[] = {
 	TSC(zero, DECIMAL), TSC(mult, NUMBER), TSC(shift, NUMBER), TSC(reference, DECIMAL), {0},
@@ -285,6 +290,15 @@ static json_t *hole_to_json(const struct recorded_hole *hole)
 	return with_fields(json_pack("{s:o, s:i}", "kinds", kinds, "cpu", hole->cpu), hole_fields, hole);
 }
 
+static json_t *suspends_to_json(const struct manifest *manifest)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < manifest->suspend_count; i++)
+		list = with_item(list, with_fields(json_object(), suspend_fields, &manifest->suspends[i]));
+	return list;
+}
+
 static json_t *ranges_to_json(const struct pt_info *pt)
 {
 	json_t *ranges = json_array();
@@ -315,10 +329,11 @@ static json_t *chain_to_json(const struct trigger_cause *cause)
 struct perf_sample manifest_cause_sample(const struct manifest *manifest)
 {
 	const struct trigger_cause *cause = &manifest->cause;
+	bool has_ids = cause->tid || !manifest->recorder.pid_namespace;
 	struct perf_sample sample = {
 		.origin = {.time = manifest->trigger.time,
-			   .pid = cause->pid,
-			   .tid = cause->tid,
+			   .pid = has_ids ? cause->pid : -1,
+			   .tid = has_ids ? cause->tid : -1,
 			   .cpu = cause->cpu},
 		.chain = cause->chain,
 		.chain_count = cause->chain_count,
@@ -367,6 +382,8 @@ json_t *manifest_to_json(const struct manifest *manifest)
 		root = with(root, "cause",
 			    with(json_incref(json_object_get(root, "cause")), "chain",
 				 chain_to_json(&manifest->cause)));
+	if (manifest->suspend_count)
+		root = with(root, "suspends", suspends_to_json(manifest));
 	if (manifest->pt.range_count)
 		root = with(root, "ranges", ranges_to_json(&manifest->pt));
 	for (int kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++)
@@ -484,6 +501,18 @@ static int parse_ranges(const json_t *list, struct pt_info *pt, struct error *er
 	return r;
 }
 
+static int parse_suspends(const json_t *list, struct manifest *manifest, struct error *error)
+{
+	int r = 0;
+
+	if (list && (!json_is_array(list) || json_array_size(list) > SUSPENDS_MAX))
+		return error_set(error, -EBADMSG, "\"suspends\" is not a list of at most %d", SUSPENDS_MAX);
+	for (; r == 0 && manifest->suspend_count < json_array_size(list); manifest->suspend_count++)
+		r = parse_fields(json_array_get(list, manifest->suspend_count), "suspends", suspend_fields,
+				 &manifest->suspends[manifest->suspend_count], error);
+	return r;
+}
+
 static int parse_chain(const json_t *list, struct trigger_cause *cause, struct error *error)
 {
 	if (list && (!json_is_array(list) || json_array_size(list) > ARRAY_SIZE(cause->chain)))
@@ -598,6 +627,7 @@ static int parse_body(const json_t *root, struct manifest *manifest, struct erro
 	    (r = parse_chain(json_object_get(json_object_get(root, "cause"), "chain"), &manifest->cause,
 			     error)) < 0 ||
 	    (r = parse_units(json_object_get(root, "coresight"), manifest, error)) < 0 ||
+	    (r = parse_suspends(json_object_get(root, "suspends"), manifest, error)) < 0 ||
 	    (r = parse_holes(json_object_get(root, "holes"), manifest, error)) < 0 ||
 	    (r = parse_cpus(json_object_get(root, "cpus"), manifest, error)) < 0)
 		return r;

@@ -71,6 +71,23 @@ static inline uint64_t tsc_to_time(const struct tsc_conversion *c, uint64_t tsc)
 	return c->zero + (uint64_t)((unsigned __int128)tsc * c->mult >> (c->shift & 63));
 }
 
+/* The perf clock stood still for so long, shortly before this time. */
+struct suspend {
+	uint64_t time, duration;
+};
+
+enum { SUSPENDS_MAX = 8 };
+
+/* By how much more than on the perf clock an instant lies in the past. */
+static inline uint64_t suspended_since(const struct suspend *list, size_t count, uint64_t time)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < count; i++)
+		total = saturating_add(total, time < list[i].time ? list[i].duration : 0);
+	return total;
+}
+
 struct pt_info {
 	uint16_t family;
 	uint8_t model, stepping;
@@ -154,6 +171,7 @@ struct manifest {
 		bool precise;            /* the samples of some CPU have the event's own address */
 		bool kernel, user;       /* what was recorded */
 		bool cpus_left_out;      /* tasks could run on CPUs that are not in the file */
+		bool pid_namespace;      /* the id 0 is that of idle, and of every task outside it */
 		int32_t pid;             /* the recorder's own */
 	} recorder;
 
@@ -175,6 +193,8 @@ struct manifest {
 	struct trace_unit *units;
 	size_t unit_count;
 	struct tsc_conversion tsc;
+	struct suspend suspends[SUSPENDS_MAX];
+	size_t suspend_count;
 	struct perf_layout layouts[STREAM_KINDS]; /* unused for STREAM_TRACE */
 
 	struct cpu_info *cpus; /* in ascending order */

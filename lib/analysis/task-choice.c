@@ -77,6 +77,8 @@ static int learn_comms(struct lookup *lookup)
 	const struct journal_task *task;
 	int r = list_add(&lookup->known, strdup("idle"));
 
+	if (r >= 0 && lookup->reader->recording->manifest.recorder.pid_namespace)
+		r = list_add(&lookup->known, strdup(OUTSIDE_COMM));
 	for (size_t offset = 0; r >= 0 && (task = next_task(lookup->reader->recording, &offset));)
 		if (task->comm[0] || task->header.type != JOURNAL_FORK)
 			r = list_add(&lookup->known, strdup(task->comm));

@@ -202,8 +202,8 @@ static int count_run(void *context, const struct timeline_run *run)
 	struct timeline *timeline = context;
 	uint64_t key, length = span_length(run->span);
 
-	timeline->cpus[run->cpu_index].busy += run->name.task.tid > 0 ? length : 0;
-	if (!run->wanted || run->name.task.tid < 0)
+	timeline->cpus[run->cpu_index].busy += task_is_busy(run->name.task) ? length : 0;
+	if (!run->wanted || run->name.task.tid == TASK_UNKNOWN)
 		return 0;
 
 	struct thread_sum *sum = find_thread(timeline, &run->name, &key);

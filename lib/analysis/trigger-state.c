@@ -27,7 +27,7 @@ static int find_displaced(const struct query *query, const struct recording_cpu 
 
 	for (; run > cpu->switches && (!run->task.tid || is_recorder(query->recording, run->task)); run--)
 		on_cpu->idle_between |= !run->task.tid;
-	if (run->task.tid <= 0 || is_recorder(query->recording, run->task) ||
+	if (!task_is_busy(run->task) || is_recorder(query->recording, run->task) ||
 	    run + 1 == cpu->switches + cpu->switch_count)
 		return 0;
 

@@ -98,7 +98,7 @@ static struct task_track *track_of(struct exporter *exporter, const struct task_
 	struct task_track *found = get_track(exporter, &exporter->tasks, key);
 
 	if (id.tid <= 0 && !found->track) {
-		found->track = add_cpu_track(exporter, cpu, CPU_CALLS, id.tid ? "unknown task" : "idle");
+		found->track = add_cpu_track(exporter, cpu, CPU_CALLS, task->comm ?: "unknown task");
 	} else if (id.tid > 0 && (!found->track || (task->comm && found->comm != task->comm))) {
 		describe_process(exporter, id.pid, task);
 		found->track = track_name_thread(&exporter->writer, found->track, id, TASK_TITLE(task));

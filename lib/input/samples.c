@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "lib/input/outside-tasks.h"
 #include "lib/trace/format.h"
 
 static int compare_samples(const void *a, const void *b)
@@ -108,8 +109,8 @@ static size_t dropped_size(const struct recording_cpu *cpu, enum stream_kind kin
 	return kind == STREAM_WAITS ? cpu->dropped_wait_size : cpu->dropped_size;
 }
 
-static int read_again(const struct recording *recording, struct unwinder *unwinder,
-		      const struct recording_cpu *cpu, enum stream_kind kind, struct reread *again)
+static int read_again(struct recording *recording, struct unwinder *unwinder, const struct recording_cpu *cpu,
+		      enum stream_kind kind, struct reread *again)
 {
 	struct blob *records = kind == STREAM_WAITS ? cpu->wait_records : cpu->sample_records;
 	const struct record_run run = {.layout = &recording->manifest.layouts[kind],
@@ -123,7 +124,8 @@ static int read_again(const struct recording *recording, struct unwinder *unwind
 	again->cpu.samples = NULL;
 	again->cpu.sample_count = again->cpu.samples_left_out = 0;
 	again->cpu.own_chains = (struct buffer){0};
-	if (samples_read(&again->cpu, kind, &run) < 0)
+	if (samples_read(&again->cpu, kind, &run) < 0 ||
+	    outside_tasks_mark_samples(recording, &again->cpu) < 0)
 		return -ENOMEM;
 	keep_known_waits(&again->cpu);
 	return unwind_cpu(unwinder, &again->cpu);

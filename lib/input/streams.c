@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "common/format/archive/archive.h"
+#include "lib/input/outside-tasks.h"
 #include "lib/input/samples.h"
 #include "lib/input/tracks.h"
 #include "lib/model/sample-weight.h"
@@ -109,11 +110,13 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 		r = read_samples(recording, cpu, STREAM_WAITS, &runs[STREAM_WAITS]);
 	if (r >= 0)
 		r = tracks_read(recording, cpu, runs);
+	if (r >= 0)
+		r = switches_build(cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
+	if (r >= 0)
+		r = outside_tasks_find(recording, cpu, &runs[STREAM_SWITCHES]);
 	/* A trimmed file has only some waits, and lists its holes. */
 	if (r >= 0)
 		r = switches_sift_waits(cpu, &runs[STREAM_SWITCHES], !recording->manifest.trimmed.code);
-	if (r >= 0)
-		r = switches_build(cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
 	if (r >= 0)
 		sample_weights_measure(recording, cpu_index);
 	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT && runs[STREAM_EVENTS].size)

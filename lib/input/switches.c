@@ -22,9 +22,11 @@ struct builder {
 	bool wrapped, failed;
 };
 
-/* The ids of a task that is exiting read -1. */
+/* The ids of a task that is exiting read -1. Only a trimmed file has those of one outside. */
 static struct task_id task_of(int32_t pid, int32_t tid)
 {
+	if (tid == TASK_OUTSIDE)
+		return (struct task_id){tid, tid};
 	return pid < 0 || tid < 0 ? UNKNOWN : (struct task_id){pid, tid};
 }
 

@@ -9,12 +9,18 @@
 #include "lib/model/track.h"
 #include <pthread.h>
 
-enum { TASK_UNKNOWN = -1 };
+/* A task outside the recorder's PID namespace is not idle, but cannot be told from any other out there. */
+enum { TASK_UNKNOWN = -1, TASK_OUTSIDE = -2 };
 
-/* Idle is pid 0 and tid 0. */
+/* Idle is pid 0 and tid 0. With a tid below 0, so is the pid. */
 struct task_id {
 	int32_t pid, tid;
 };
+
+static inline bool task_is_busy(struct task_id task)
+{
+	return task.tid > 0 || task.tid == TASK_OUTSIDE;
+}
 
 /* The CPU changed to this task at some instant between the two times. */
 struct task_switch {

@@ -25,6 +25,8 @@ void task_name_at(const struct recording *recording, struct task_id task, uint64
 	*name = (struct task_name){.task = task, .span = {0, TIME_NEVER}};
 	if (task.tid == 0) {
 		name->comm = "idle";
+	} else if (task.tid == TASK_OUTSIDE) {
+		name->comm = OUTSIDE_COMM;
 	} else if (task.tid > 0) {
 		struct time_span stay;
 

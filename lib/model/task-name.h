@@ -4,6 +4,8 @@
 #include "lib/model/cgroup-path.h"
 #include "lib/model/recording.h"
 
+#define OUTSIDE_COMM "(outside)"
+
 struct task_name {
 	struct task_id task;
 	const char *comm; /* not escaped; NULL if unknown */
@@ -11,7 +13,7 @@ struct task_name {
 	bool is_recorder;      /* one of its threads, or its helper */
 	struct time_span span; /* in which all of this holds */
 	size_t length;
-	char text[4 * COMM_SIZE + 16]; /* "sh/124", "idle/0", "?/124" or "?", safe to print */
+	char text[4 * COMM_SIZE + 16]; /* "sh/124", "idle/0", "(outside)", "?/124" or "?", safe to print */
 };
 
 void task_name_at(const struct recording *recording, struct task_id task, uint64_t time,

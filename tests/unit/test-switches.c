@@ -7,7 +7,7 @@ enum { IN = 0, OUT = PERF_RECORD_MISC_SWITCH_OUT, U = TASK_UNKNOWN };
 
 /* One CPU's input. Every task is a process of its own, so one number names it. */
 static struct buffer streams[STREAM_KINDS], journal;
-static bool wrapped;
+static bool wrapped, in_namespace;
 
 static void add(enum stream_kind kind, uint32_t type, uint16_t misc, const void *body, size_t size,
 		int32_t task, uint64_t time)
@@ -54,7 +54,8 @@ static struct recording *assemble(void)
 			(struct stream_info){.present = true, .wrapped = wrapped, .size = streams[kind].size};
 		assert_int_equal(blob_from_buffer(&streams[kind], &blobs[kind]), 0);
 	}
-	wrapped = false;
+	manifest.recorder.pid_namespace = in_namespace;
+	wrapped = in_namespace = false;
 	assert_int_equal(recording_new(&manifest, &journal, NULL, &recording), 0);
 	assert_int_equal(recording_add_streams(recording, 0, blobs), 0);
 	return recording;
@@ -84,6 +85,44 @@ TEST(out_and_in_make_one_switch)
 	whole(100, 7, 8);
 	whole(200, 8, 0);
 	EXPECT({0, 0, 7}, {100, 105, 8}, {200, 205, 0});
+}
+
+static void preempted(uint64_t time, int32_t previous, int32_t next)
+{
+	half(OUT | PERF_RECORD_MISC_SWITCH_OUT_PREEMPT, time, previous, next);
+	half(IN, time + 5, next, previous);
+}
+
+TEST(in_a_pid_namespace_the_id_0_is_busy_if_it_sleeps_or_runs_a_program_and_else_unknown)
+{
+	enum { O = TASK_OUTSIDE };
+
+	in_namespace = true;
+	whole(100, 7, 0);
+	whole(200, 0, 0);
+	preempted(300, 0, 0);
+	add(STREAM_SAMPLES, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, NULL, 0, 0, 350);
+	preempted(400, 0, 0);
+	add(STREAM_SAMPLES, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, NULL, 0, 0, 450);
+	preempted(500, 0, 7);
+	EXPECT({0, 0, 7}, {100, 105, O}, {200, 205, U}, {300, 305, O}, {400, 405, U}, {500, 505, 7});
+}
+
+TEST(runs_outside_a_pid_namespace_are_not_one_task)
+{
+	in_namespace = true;
+	for (uint64_t time = 100; time <= 400; time += 100)
+		whole(time, 0, 0);
+	add(STREAM_SAMPLES, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, NULL, 0, 0, 250);
+
+	CLEANUP(recording_freep) struct recording *recording = assemble();
+	const struct recording_cpu *cpu = recording->cpus;
+
+	for (size_t i = 1; i < 4; i++) {
+		assert_int_equal(cpu->switches[i].task.tid, TASK_OUTSIDE);
+		assert_int_not_equal(cpu->switches[i].task.pid, cpu->switches[i - 1].task.pid);
+	}
+	assert_int_equal(cpu->samples[0].origin.tid, TASK_OUTSIDE);
 }
 
 TEST(nothing_is_known_before_a_wrapped_ring)

@@ -194,7 +194,7 @@ static int print_cpu(const struct reading *reading, const struct summary *summar
 		add(line, STYLE_BAD, "(did not stop)  ");
 	if (task->task.tid != 0)
 		add(line, on_cpu->recorder ? STYLE_PLAIN : STYLE_BOLD,
-		    task->task.tid > 0 ? task->text : "no recorded task");
+		    task_is_busy(task->task) ? task->text : "no recorded task");
 	add(line, STYLE_PLAIN, TASK_TAG(task));
 
 	int r = task->task.tid == 0 ? add_idle(line, on_cpu) : add_position(line, on_cpu);

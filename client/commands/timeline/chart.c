@@ -57,7 +57,7 @@ static void fill(struct chart *chart, size_t slot, uint64_t from, uint64_t lengt
 
 static size_t slot_of(const struct timeline *timeline, const struct timeline_run *run)
 {
-	if (run->name.task.tid <= 0)
+	if (!task_is_busy(run->name.task))
 		return run->name.task.tid ? SLOT_UNKNOWN : SLOT_IDLE;
 
 	const struct timeline_task *task = timeline_task_of(timeline, run);

@@ -205,7 +205,7 @@ static int list_run(void *context, const struct timeline_run *run)
 {
 	struct run_list *list = context;
 
-	if (run->wanted || run->name.task.tid < 0)
+	if (run->wanted || run->name.task.tid == TASK_UNKNOWN)
 		list->runs =
 			array_with(list->runs, json_pack("{s:o, s:o, s:o}", "from",
 							 time_json(list->reading, run->span.from), "until",

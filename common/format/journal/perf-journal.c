@@ -187,6 +187,14 @@ static int convert_poke(const struct body *body, struct buffer *journal)
 	return append(journal, &poke, sizeof(poke), from + 1, (size_t)poke.old_size + poke.new_size);
 }
 
+/* All tasks outside the event's PID namespace have the id 0, and would lend each other their code. */
+static bool is_of_no_task(uint32_t type, const struct body *body)
+{
+	return (type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2 || type == PERF_RECORD_COMM ||
+		type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT) &&
+	       body->size >= sizeof(int32_t) && *(const int32_t *)body->data == 0;
+}
+
 int perf_record_to_journal(const struct perf_layout *layout, const struct perf_event_header *record,
 			   struct buffer *journal)
 {
@@ -198,6 +206,8 @@ int perf_record_to_journal(const struct perf_layout *layout, const struct perf_e
 		body.size = saturating_sub(record->size, sizeof(*record) + perf_trailer_size(layout));
 		body.time = origin.time;
 	}
+	if (is_of_no_task(record->type, &body))
+		return 0;
 	switch (record->type) {
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
