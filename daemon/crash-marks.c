@@ -51,8 +51,8 @@ static int mark_set(struct ring_set *set, enum mark_role role, struct ring_mark 
 		mark->identity.role = role;
 		mark->identity.cpu = cpu->cpu;
 		mark->identity.started_at = cpu->started_at;
-		mark->opened_at = cpu->opened_at;
-		mark->opened_by = cpu->opened_by;
+		mark->opened_at = cpu->replaced_at ?: cpu->opened_at;
+		mark->opened_by = cpu->replaced_at ? cpu->replaced_for : cpu->opened_by;
 		mark->identity.unsettled = WRITERS_IN_FLIGHT * set->source.record_max;
 		r = perf_ring_mark(&cpu->ring, mark);
 	}

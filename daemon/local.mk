@@ -84,6 +84,7 @@ libdaemon_a_SOURCES += daemon/snapshot/trigger.h
 
 libdaemon_a_SOURCES += daemon/sys/background-job.c daemon/sys/background-job.h
 libdaemon_a_SOURCES += daemon/sys/bpf-instructions.h
+libdaemon_a_SOURCES += daemon/sys/cgroup-path.c daemon/sys/cgroup-path.h
 libdaemon_a_SOURCES += daemon/sys/clock.c daemon/sys/clock.h
 libdaemon_a_SOURCES += daemon/sys/hotplug.c daemon/sys/hotplug.h
 libdaemon_a_SOURCES += daemon/sys/kernel-log.c daemon/sys/kernel-log.h
@@ -92,6 +93,7 @@ libdaemon_a_SOURCES += daemon/sys/machine.c daemon/sys/machine.h
 libdaemon_a_SOURCES += daemon/sys/perf-ring.c daemon/sys/perf-ring.h
 libdaemon_a_SOURCES += daemon/sys/pmu.c daemon/sys/pmu.h
 libdaemon_a_SOURCES += daemon/sys/proc-scan.c daemon/sys/proc-scan.h
+libdaemon_a_SOURCES += daemon/sys/suspend.c daemon/sys/suspend.h
 libdaemon_a_SOURCES += daemon/sys/tracefs.c daemon/sys/tracefs.h
 libdaemon_a_SOURCES += daemon/sys/uevents.c daemon/sys/uevents.h
 

@@ -1,6 +1,6 @@
 /*
- * Changes the rings between snapshots: for a reload, a pause, CPUs that go and come, and a PMU that has
- * become free. All of it runs on the event loop.
+ * Changes the rings between snapshots: for a reload, a pause, CPUs that go and come, a suspend, a cgroup that
+ * is made anew, and a PMU that has become free. All of it runs on the event loop.
  */
 #pragma once
 
@@ -24,11 +24,13 @@ int reconfigurer_new(struct event_base *base, struct recorder *recorder, struct 
 		     const struct reconfigure_handlers *handlers, struct reconfigurer **reconfigurer);
 void reconfigurer_free(struct reconfigurer *reconfigurer);
 
-/* Does what is due, unless a snapshot is under way. Call it after the start, and after each snapshot. */
+/* Once the recorder has started. */
+void reconfigurer_start(struct reconfigurer *reconfigurer);
+/* Does what is due, unless a snapshot is under way. Call it after each snapshot. */
 void reconfigurer_advance(struct reconfigurer *reconfigurer);
 void reconfigurer_reload(struct reconfigurer *reconfigurer);
 /* duration is in ns, and 0 for no end. The request is answered once it is done, unless this fails. */
 int reconfigurer_pause(struct reconfigurer *reconfigurer, bool paused, uint64_t duration,
 		       struct api_request *request, struct error *error);
-/* Adds "paused" and "resumes_in_ms" to the recorder's status. */
+/* Adds "paused", "resumes_in_ms" and its own warnings to the recorder's status. */
 void reconfigurer_describe(const struct reconfigurer *reconfigurer, json_t *status);

@@ -1,6 +1,7 @@
 #include "daemon/recorder.h"
 
 #include "daemon/sideband/doorbell.h"
+#include "daemon/sys/cgroup-path.h"
 #include "daemon/sys/log.h"
 #include "daemon/sys/machine.h"
 
@@ -53,11 +54,14 @@ static int make_request(const struct recorder *recorder, const struct config *co
 {
 	const struct tracker_settings *tracker = &recorder->tracker_settings;
 	struct source_settings *settings = &request->settings;
+	struct cgroup_path cgroup = {0};
 
 	if (recorder->command.pid && *config->cgroup)
 		return error_set(error, -EINVAL, "CGroup= and a command exclude each other");
 	if (recorder->command.pid && has_own_triggers(config))
 		return error_set(error, -EINVAL, "triggers and a command exclude each other");
+	if (*config->cgroup && cgroup_path_find(config->cgroup, &cgroup, error) < 0)
+		return -EINVAL;
 	*request = (struct capture_request){
 		.why = recorder->paused ? "paused, until `lookback resume`" : "Source=sampling asks for none",
 		.paused = recorder->paused,
@@ -83,7 +87,7 @@ static int make_request(const struct recorder *recorder, const struct config *co
 	settings->precise = config->precise;
 	settings->return_compression = config->return_compression;
 	settings->cycle_accurate = config->cycle_accurate;
-	memcpy(settings->cgroup, config->cgroup, sizeof(settings->cgroup));
+	memcpy(settings->cgroup, cgroup.text, sizeof(settings->cgroup));
 	memcpy(settings->address_filter, config->address_filter, sizeof(settings->address_filter));
 	memcpy(settings->sink, config->sink, sizeof(settings->sink));
 	if (!recorder->command.pid && !config->given.cpus)
@@ -250,6 +254,16 @@ int recorder_adjust(struct recorder *recorder, const struct cpu_mask *stale, enu
 	recorder->request = request;
 	apply_config(recorder, cause);
 	return 0;
+}
+
+int recorder_reopen_trace(struct recorder *recorder, struct error *error)
+{
+	enum hole_cause cause = recorder->capture.blind_trace.cause;
+	int r = capture_reopen_trace(&recorder->capture, &recorder->request, error);
+
+	if (r >= 0)
+		apply_config(recorder, cause);
+	return r;
 }
 
 void recorder_done(struct recorder *recorder)

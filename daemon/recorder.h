@@ -31,6 +31,8 @@ int recorder_reload(struct recorder *recorder, const struct config *config, stru
  * that of whatever history this costs. */
 int recorder_adjust(struct recorder *recorder, const struct cpu_mask *stale, enum hole_cause cause,
 		    struct error *error);
+/* Likewise, after capture_note_blindness(). */
+int recorder_reopen_trace(struct recorder *recorder, struct error *error);
 void recorder_done(struct recorder *recorder);
 
 /* Logs what is recorded, why, and what falls short of the configuration. */

@@ -360,7 +360,7 @@ static int start(struct service *service, char **command, const sigset_t *comman
 		return r;
 	recorder_announce(recorder);
 	apply_config(service);
-	reconfigurer_advance(service->reconfigurer);
+	reconfigurer_start(service->reconfigurer);
 	if (command && (r = command_release(&recorder->command, error)) < 0)
 		return r;
 	r = signal_trigger_new(service->queue, &service->usr2);

@@ -2,6 +2,7 @@
 #include "common/base/text.h"
 #include "daemon/recorder.h"
 #include "daemon/snapshot/health.h"
+#include "daemon/sys/cgroup-path.h"
 #include "daemon/sys/log.h"
 #include "daemon/sys/machine.h"
 
@@ -60,6 +61,25 @@ static json_int_t main_ring_size(const struct capture *capture)
 	return (json_int_t)capture->sets[capture->sets[ROLE_TRACE] ? ROLE_TRACE : ROLE_SAMPLES]->ring_size;
 }
 
+/* Null for another scope. */
+static json_t *cgroup_status(const struct recorder *recorder)
+{
+	const char *path = recorder->request.settings.cgroup;
+	uint64_t id = 0;
+
+	if (!*path)
+		return json_null();
+
+	CLEANUP(closep) int fd UNUSED = cgroup_path_open(path, &id);
+	bool recorded = capture_has_cgroup(&recorder->capture, id) && !recorder->capture.blind_records.from;
+
+	return json_pack("{so ss so}", "path", text_json(path), "state",
+			 !id        ? "absent"
+			 : recorded ? "recorded"
+				    : "pending",
+			 "id", id ? json_integer((json_int_t)id) : json_null());
+}
+
 static const char *cpu_state(const struct recorder *recorder, size_t index)
 {
 	const struct capture *capture = &recorder->capture;
@@ -107,6 +127,8 @@ json_t *recorder_status(const struct recorder *recorder)
 			   text_json(recorder->context.scope), "sampler", manifest.recorder.sampler,
 			   "sample_frequency", (int)manifest.recorder.sample_frequency, "ring_size",
 			   main_ring_size(capture));
+	json_object_set_new(status, "cgroup", cgroup_status(recorder));
+	json_object_set_new(status, "pid_namespace", json_boolean(manifest.recorder.pid_namespace));
 	json_object_set_new(status, "cpus", cpus_status(recorder, &manifest));
 	json_object_set_new(status, "waiting_for_pmu", json_boolean(capture->awaited));
 	json_object_set_new(status, "memory",

@@ -16,6 +16,7 @@
 
 #include "client/control/request.h"
 #include "common/base/io.h"
+#include "common/base/pid-namespace.h"
 #include "common/base/text.h"
 
 #define CS_ETM "/sys/bus/event_source/devices/cs_etm"
@@ -97,6 +98,7 @@ static void probe_daemon(struct machine *machine, struct finding *finding)
 	machine->daemon_records = json_is_true(json_object_get(status, "recording"));
 	machine->daemon_traces = streq(source, "intel_pt");
 	machine->daemon_has_coresight = streq(source, "coresight");
+	machine->daemon_in_namespace = json_is_true(json_object_get(status, "pid_namespace"));
 	snprintf(machine->crash_loses, sizeof(machine->crash_loses), "%s", loses ? loses : "");
 	if (r < 0)
 		conclude(finding, VERDICT_LIMITED, r == -ECONNREFUSED ? "start lookbackd" : NULL, "%s",
@@ -162,6 +164,15 @@ static void probe_capabilities(struct machine *machine UNUSED, struct finding *f
 				 "this user lacks");
 		append_word(finding, wanted[i].name);
 	}
+}
+
+/* What counts is where the daemon runs, or else where one that was started from here would. */
+static void probe_pid_namespace(struct machine *machine, struct finding *finding)
+{
+	if (machine->daemon_records ? machine->daemon_in_namespace : in_pid_namespace())
+		conclude(finding, VERDICT_LIMITED, PID_NAMESPACE_REMEDY, PID_NAMESPACE_EFFECT);
+	else
+		conclude(finding, VERDICT_OK, NULL, "every task that is recorded can be named");
 }
 
 static bool in_virtual_machine(void)
@@ -387,6 +398,7 @@ const struct probe probes[] = {
 	{"daemon", probe_daemon},
 	{"perf_events", probe_perf_events},
 	{"capabilities", probe_capabilities},
+	{"pid_namespace", probe_pid_namespace},
 	{"virtualization", probe_virtualization},
 	{"pmu", probe_pmu},
 	{"intel_pt", probe_intel_pt},

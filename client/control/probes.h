@@ -19,6 +19,7 @@ struct finding {
 struct machine {
 	const char *socket;
 	bool can_sample, can_trace, daemon_records, daemon_traces, daemon_has_coresight, has_coresight;
+	bool daemon_in_namespace;
 	char crash_loses[256]; /* the first that the daemon names */
 };
 

@@ -36,6 +36,8 @@ static void print_sources(const json_t *status)
 {
 	const char *source = member_text(status, "source", "none");
 	const char *why = member_text(status, "why", NULL), *trace = member_text(status, "trace", NULL);
+	const json_t *cgroup = json_object_get(status, "cgroup");
+	const char *state = member_text(cgroup, "state", "");
 
 	if (why)
 		print_row("source", "%s (%s)", source, why);
@@ -49,7 +51,13 @@ static void print_sources(const json_t *status)
 			  member_number(status, "sample_frequency"));
 	if (trace)
 		print_row("code", "%s", streq(trace, "both") ? "kernel and user" : trace);
-	print_member("scope", status, "scope");
+	if (json_is_object(cgroup))
+		print_row("scope", "the cgroup %s, %s", member_text(cgroup, "path", "?"),
+			  streq(state, "recorded") ? "which is recorded"
+			  : streq(state, "absent") ? "which does not exist at present"
+						   : "which is not recorded yet");
+	else
+		print_member("scope", status, "scope");
 }
 
 /* One row for each run of neighbours in the same state. */

@@ -242,6 +242,11 @@ int tracker_follow_cpus(struct tracker *tracker, const struct cpu_change *change
 	return sideband_rings_follow_cpus(tracker->rings, change, error);
 }
 
+uint64_t tracker_await_cgroup(struct tracker *tracker, const char *ending)
+{
+	return sideband_rings_await_cgroup(tracker->rings, ending);
+}
+
 void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span)
 {
 	journal_span(tracker, JOURNAL_PAUSE, cpu, span);

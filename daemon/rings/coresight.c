@@ -182,7 +182,7 @@ static uint64_t coresight_monitor(const struct source *source, struct source_cpu
 {
 	look_for_trace_id(source, cpu);
 	/* An event that follows tasks first runs at any time, and then fills its ring quickly. */
-	return source->scope.command || source->scope.cgroup_fd >= 0 ? 20 * NSEC_PER_MSEC : 60 * NSEC_PER_SEC;
+	return source->scope.command || *source->settings.cgroup ? 20 * NSEC_PER_MSEC : 60 * NSEC_PER_SEC;
 }
 
 static int enable_ring(void *ring)

@@ -179,6 +179,33 @@ static void intel_pt_layout(uint64_t ring_size, uint64_t sizes[STREAM_KINDS])
 	sizes[STREAM_EVENTS] = MAX(ring_size / 64, 4 * KIB);
 }
 
+/*
+ * A suspend clears the registers that say where the trace goes and what is filtered. The driver does not
+ * know, and leaves out a write of the value that it wrote last. A moment of tracing to another ring, with
+ * other filters, puts that right.
+ */
+static void refresh_registers(const struct source *source, int cpu)
+{
+	static const char unused_range[] = "filter 0xffffffffffffe000/1,";
+	const struct intel_pt *pt = source->private;
+	char filter[ARRAY_SIZE(pt->info.ranges) * sizeof(unused_range)], *end = filter;
+	struct perf_event_attr attr = source->attr;
+	size_t page = (size_t)getpagesize();
+	struct perf_ring ring;
+
+	if (perf_ring_open(&ring, &attr, &(struct scope){.cgroup_fd = -1}, cpu, page, page, NULL) < 0)
+		return;
+	for (size_t i = 0; i < pt->info.range_count; i++)
+		end = stpcpy(end, unused_range);
+	if (end > filter) {
+		end[-1] = '\0';
+		ioctl(ring.fd, PERF_EVENT_IOC_SET_FILTER, filter);
+	}
+	perf_ring_enable(&ring);
+	perf_ring_disable(&ring);
+	perf_ring_close(&ring);
+}
+
 static int intel_pt_open(struct source *source, struct source_cpu *cpu, uint64_t ring_size,
 			 struct error *error)
 {
@@ -186,6 +213,8 @@ static int intel_pt_open(struct source *source, struct source_cpu *cpu, uint64_t
 	uint64_t sizes[STREAM_KINDS];
 	int r;
 
+	if (machine_has_slept())
+		refresh_registers(source, cpu->cpu);
 	intel_pt_layout(ring_size, sizes);
 	r = perf_ring_open(&cpu->ring, &source->attr, &source->scope, cpu->cpu, sizes[STREAM_EVENTS],
 			   sizes[STREAM_TRACE], error);
@@ -274,6 +303,7 @@ static uint64_t intel_pt_trace_start(const uint8_t *trace, size_t size)
 const struct source_ops intel_pt_source = {
 	.name = PMU,
 	.smallest_ring = 16 * KIB,
+	.appends = true,
 	.probe = intel_pt_probe,
 	.layout = intel_pt_layout,
 	.open = intel_pt_open,

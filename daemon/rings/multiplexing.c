@@ -34,8 +34,11 @@ static void look_at_page(struct source_cpu *cpu)
 	uint64_t head = __atomic_load_n(&cpu->ring.page->data_head, __ATOMIC_RELAXED);
 	struct counter_times now;
 
-	if (!read_page(cpu->ring.page, &now) || now.enabled <= m->seen.enabled)
+	if (!read_page(cpu->ring.page, &now) || now.enabled == m->seen.enabled)
 		return;
+	/* A new event has taken the ring over. */
+	if (now.enabled < m->seen.enabled)
+		m->seen = (struct counter_times){0};
 
 	uint64_t running = saturating_sub(now.running, m->seen.running);
 	uint64_t missed = time_missed(now.enabled - m->seen.enabled, running);

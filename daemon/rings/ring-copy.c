@@ -36,7 +36,25 @@ void ring_copy_done(struct ring_copy *copy)
 {
 	if (copy->memory)
 		munmap(copy->memory, copy->capacity);
+	buffer_done(&copy->kept.records);
 	*copy = (struct ring_copy){0};
+}
+
+/* The hardware counts no laps. A ring starts as zeros, so anything else past the head shows one. */
+static bool is_blank(const uint8_t *bytes, size_t size)
+{
+	return !size || (!*bytes && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
+/* It takes the place of what the ring has not written yet, and so needs no memory of its own. */
+static void move_kept_trace(struct ring_copy *copy)
+{
+	size_t size = MIN(copy->kept.trace_size, copy->older);
+
+	memmove(copy->memory + copy->older - size, copy->memory + copy->kept.trace_end - size, size);
+	copy->kept.wrapped |= size < copy->kept.trace_size;
+	copy->kept.trace_end = copy->older;
+	copy->kept.trace_size = size;
 }
 
 void ring_copy_trace(struct ring_copy *copy, const uint8_t *ring, uint64_t head)
@@ -46,14 +64,19 @@ void ring_copy_trace(struct ring_copy *copy, const uint8_t *ring, uint64_t head)
 	copy->backward = false;
 	copy->head = head;
 	copy->older = copy->capacity - newer;
-	memcpy(copy->memory, ring + newer, copy->older);
+	if (copy->kept.trace_size && is_blank(ring + newer, copy->older)) {
+		move_kept_trace(copy);
+	} else {
+		copy->kept.trace_size = 0;
+		memcpy(copy->memory, ring + newer, copy->older);
+	}
 	memcpy(copy->memory + copy->older, ring, newer);
 }
 
 void ring_copy_unfrozen(struct ring_copy *copy, const uint8_t *ring)
 {
 	copy->backward = false;
-	copy->older = 0;
+	copy->older = copy->kept.trace_size = 0;
 	memcpy(copy->memory, ring, copy->capacity);
 }
 
@@ -74,6 +97,22 @@ void ring_copy_records(struct ring_copy *copy, const struct perf_ring *ring, siz
 	copy->valid = saturating_sub(copy->capacity, before - after + WRITERS_IN_FLIGHT * record_max);
 }
 
+/* Puts as many of the newest as fit at the start of the memory, and returns their size. */
+static size_t place_kept_records(struct ring_copy *copy, size_t room)
+{
+	const struct buffer *kept = &copy->kept.records;
+	const struct perf_event_header *record;
+	size_t cut = 0;
+
+	while (kept->size - cut > room)
+		if (perf_record_next(kept->data, kept->size, &cut, &record) <= 0)
+			cut = kept->size;
+	if (cut < kept->size)
+		memcpy(copy->memory, kept->data + cut, kept->size - cut);
+	copy->wrapped = cut || copy->kept.wrapped;
+	return kept->size - cut;
+}
+
 static int settle_records(struct ring_copy *copy)
 {
 	CLEANUP(buffer_done) struct buffer records = {0};
@@ -85,10 +124,13 @@ static int settle_records(struct ring_copy *copy)
 
 	if (r < 0)
 		return r;
+
+	size_t kept = copy->wrapped ? 0 : place_kept_records(copy, copy->capacity - records.size);
+
 	if (records.size)
-		memcpy(copy->memory, records.data, records.size);
+		memcpy(copy->memory + kept, records.data, records.size);
 	copy->data = copy->memory;
-	copy->size = records.size;
+	copy->size = kept + records.size;
 	return 0;
 }
 
@@ -99,13 +141,29 @@ int ring_copy_settle(struct ring_copy *copy)
 	copy->trimmed = false;
 	if (copy->backward)
 		return settle_records(copy);
-	/* The hardware counts no laps. A ring starts as zeros, so anything else past the head shows one. */
-	while (unwritten < copy->older && !copy->memory[unwritten])
-		unwritten++;
-	copy->wrapped = unwritten < copy->older;
+	if (copy->kept.trace_size) {
+		unwritten = copy->older - copy->kept.trace_size;
+		copy->wrapped = copy->kept.wrapped;
+	} else {
+		while (unwritten < copy->older && !copy->memory[unwritten])
+			unwritten++;
+		copy->wrapped = unwritten < copy->older;
+	}
 	copy->data = copy->memory + unwritten;
 	copy->size = copy->capacity - unwritten;
 	return 0;
+}
+
+int ring_copy_keep(struct ring_copy *copy)
+{
+	copy->kept.wrapped = copy->wrapped;
+	if (!copy->backward) {
+		copy->kept.trace_end = copy->capacity;
+		copy->kept.trace_size = copy->size;
+		return 0;
+	}
+	copy->kept.records.size = 0;
+	return buffer_append(&copy->kept.records, copy->data, copy->size);
 }
 
 void ring_copy_trim(struct ring_copy *copy, uint64_t limit)

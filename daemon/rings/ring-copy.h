@@ -18,6 +18,13 @@ struct ring_copy {
 	size_t older; /* else it is trace, and so many bytes are from before the last wrap, if there was one
 		       */
 
+	/* Of a ring that this one has replaced. It goes before this one's own, while there is room. */
+	struct {
+		struct buffer records;
+		size_t trace_end, trace_size; /* in memory */
+		bool wrapped;
+	} kept;
+
 	/* Once settled: oldest first, inside memory. */
 	uint8_t *data;
 	size_t size;
@@ -37,5 +44,7 @@ void ring_copy_records(struct ring_copy *copy, const struct perf_ring *ring, siz
 
 /* Sets data, size and wrapped. Call it once for each copy taken. */
 int ring_copy_settle(struct ring_copy *copy);
+/* Keeps what a settled copy holds, as the past of the next ring that is copied to it. */
+int ring_copy_keep(struct ring_copy *copy);
 /* Drops the oldest bytes, or whole records, of a settled copy until at most limit bytes are left. */
 void ring_copy_trim(struct ring_copy *copy, uint64_t limit);

@@ -1,33 +1,22 @@
 #include "daemon/rings/ring-set.h"
 
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
-
 #include "common/base/text.h"
+#include "daemon/sys/cgroup-path.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/machine.h"
 
-static int try_cgroup(const char *root, const char *name)
+static int find_cgroup(struct ring_set *set, struct error *error)
 {
-	CLEANUP(closep) int fd = -1;
-	char path[PATH_MAX + 32];
-	struct statfs fs;
+	const char *path = set->source.settings.cgroup;
+	struct scope *scope = &set->source.scope;
+	int fd = *path ? cgroup_path_open(path, &set->cgroup_id) : -ENOENT;
 
-	snprintf(path, sizeof(path), "%s/%s", root, name);
-	fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0 || fstatfs(fd, &fs) < 0 ||
-	    (fs.f_type != CGROUP2_SUPER_MAGIC && fs.f_type != CGROUP_SUPER_MAGIC))
-		return -1;
-	return take_fd(&fd);
-}
-
-/* The name is as /proc/PID/cgroup and systemd give it, or else a full path. */
-static int open_cgroup(const char *name)
-{
-	int fd = try_cgroup(CGROUP_ROOT, name);
-
-	return fd >= 0 ? fd : try_cgroup("", name);
+	if (fd < 0 && fd != -ENOENT)
+		return error_set(error, fd, "cannot open the cgroup %s: %m", path);
+	closep(&scope->cgroup_fd);
+	scope->cgroup_fd = MAX(fd, -1);
+	scope->vacant = *path && fd < 0;
+	return 0;
 }
 
 int ring_set_new(const struct source_ops *ops, const struct source_settings *settings, struct ring_set **set,
@@ -42,10 +31,9 @@ int ring_set_new(const struct source_ops *ops, const struct source_settings *set
 	new->cpu_count = cpu_mask_size(&settings->cpus);
 	new->source.settings = *settings;
 	new->source.scope = (struct scope){.command = settings->command, .cgroup_fd = -1};
-	if (*settings->cgroup && (new->source.scope.cgroup_fd = open_cgroup(settings->cgroup)) < 0)
-		return error_set(error, -EINVAL, "there is no cgroup %s under " CGROUP_ROOT,
-				 settings->cgroup);
-	r = ops->probe(&new->source, error);
+	r = find_cgroup(new, error);
+	if (r >= 0)
+		r = ops->probe(&new->source, error);
 	if (r < 0)
 		return r;
 	*set = TAKE_PTR(new);
@@ -85,6 +73,7 @@ int ring_set_open(struct ring_set *set, struct error *error)
 	size_t count = 0;
 	int r = 0;
 
+	set->clock_epoch = perf_clock_epoch();
 	set->cpus = calloc(set->cpu_count, sizeof(*set->cpus));
 	if (!set->cpus)
 		return error_set(error, -ENOMEM, "%m");
@@ -138,6 +127,70 @@ int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, cons
 	set->cpu_count = count;
 	set->source.settings.cpus = *cpus;
 	return r == 0 ? start_monitor(set, NULL) : r;
+}
+
+static int reopen_records(struct ring_set *set, struct source_cpu *cpu, struct error *error)
+{
+	cpu->ring.attr.sample_period = cpu->pace.period ?: cpu->ring.attr.sample_period;
+
+	int r = perf_ring_reopen(&cpu->ring, &set->source.scope, cpu->cpu, error);
+
+	/* A CPU that has gone is about to be dropped. */
+	if (r < 0 || cpu_mask_has(&set->source.settings.tickless, cpu->cpu))
+		return r == -ENODEV ? 0 : r;
+	return source_start(&set->source, cpu, error);
+}
+
+static int keep_copies(struct ring_set *set, struct source_cpu *cpu)
+{
+	int r = set->ops->freeze(cpu);
+
+	if (r >= 0)
+		set->ops->copy(&set->source, cpu, true);
+	for (struct ring_copy *copy = cpu->copies; r >= 0 && copy < cpu->copies + STREAM_KINDS; copy++)
+		if (copy->memory && (r = ring_copy_settle(copy)) >= 0)
+			r = ring_copy_keep(copy);
+	return r;
+}
+
+static int replace_trace(struct ring_set *set, struct source_cpu *cpu, enum hole_cause cause,
+			 struct error *error)
+{
+	if (ring_set_is_stale(set) || keep_copies(set, cpu) < 0) {
+		close_cpu(set, cpu);
+		*cpu = (struct source_cpu){.cpu = cpu->cpu};
+		return open_cpu(set, cpu, error);
+	}
+	set->ops->close(cpu);
+
+	int r = set->ops->open(&set->source, cpu, set->ring_size, error);
+
+	cpu->replaced_at = perf_clock_now();
+	cpu->replaced_for = cause;
+	return r;
+}
+
+int ring_set_reopen(struct ring_set *set, enum hole_cause cause, struct error *error)
+{
+	uint64_t epoch = perf_clock_epoch();
+
+	ring_monitor_stop(&set->monitor);
+
+	int r = find_cgroup(set, error);
+
+	for (struct source_cpu *cpu = set->cpus; r >= 0 && cpu < set->cpus + set->cpu_count; cpu++)
+		r = set->ops->freeze ? replace_trace(set, cpu, cause, error)
+				     : reopen_records(set, cpu, error);
+	set->clock_epoch = epoch;
+
+	int started = start_monitor(set, r < 0 ? NULL : error);
+
+	return r < 0 ? r : started;
+}
+
+bool ring_set_is_stale(const struct ring_set *set)
+{
+	return set->ops->freeze && set->clock_epoch != perf_clock_epoch();
 }
 
 bool ring_set_is_taken(const struct ring_set *set)

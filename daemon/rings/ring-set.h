@@ -8,6 +8,8 @@ enum ring_role { ROLE_TRACE, ROLE_SAMPLES, ROLE_SWITCHES, ROLE_WAITS, ROLES };
 struct ring_set {
 	const struct source_ops *ops;
 	struct source source;
+	uint64_t cgroup_id;    /* 0 if there is no cgroup in the settings, or was none at that path */
+	uint64_t clock_epoch;  /* in which it was opened */
 	uint64_t planned_size; /* what MemoryMax allows */
 	uint64_t ring_size;    /* less, if the kernel would not give that */
 	struct error shortage; /* why not */
@@ -26,6 +28,14 @@ int ring_set_open(struct ring_set *set, struct error *error);
  * failure it can only be closed.
  */
 int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, const struct cpu_mask *stale);
+/*
+ * Gives each CPU a new event, for the cgroup that has the path now, and keeps the history. Rings of records
+ * may be copied meanwhile, and it may be tried again after a failure. A trace must be left alone meanwhile,
+ * and can then only be closed; it keeps no history if it is stale.
+ */
+int ring_set_reopen(struct ring_set *set, enum hole_cause cause, struct error *error);
+/* Whether its trace is from before a suspend, which stops the hardware and restarts its clock. */
+bool ring_set_is_stale(const struct ring_set *set);
 /* Whether another program has the PMU of a set that is not open. */
 bool ring_set_is_taken(const struct ring_set *set);
 void ring_set_close(struct ring_set *set);

@@ -39,6 +39,8 @@ struct source_cpu {
 	uint64_t started_at,
 		opened_at; /* no record is older than the first, and none since the second is missing */
 	enum hole_cause opened_by; /* HOLE_UNKNOWN until capture_date_rings() */
+	uint64_t replaced_at;      /* if not 0, what is older is only in the copies */
+	enum hole_cause replaced_for;
 	struct perf_ring ring;
 	struct ring_copy copies[STREAM_KINDS];
 	struct pace {
@@ -62,6 +64,7 @@ struct source_ops {
 	const char *name;
 	uint64_t smallest_ring;
 	bool probes_cpus; /* what probe finds holds only for the CPUs that it was given */
+	bool appends;     /* a new event's trace can be decoded straight after an old one's */
 
 	/* Fills in source, and keeps no hardware. -EINVAL blames the settings, anything else the machine. */
 	int (*probe)(struct source *source, struct error *error);

@@ -2,16 +2,13 @@
 
 #include <bpf/bpf.h>
 #include <limits.h>
-#include <sys/stat.h>
 
 #include "common/base/hashmap.h"
+#include "common/base/pid-namespace.h"
 #include "common/format/journal/cgroup-event.h"
 #include "daemon/sideband/bpf-outputs.h"
 #include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
-
-/* The kernel's PROC_PID_INIT_INO. */
-#define FIRST_PID_NAMESPACE 0xeffffffcU
 
 enum { NAME_ROOM = NAME_MAX + 1, SCRATCH_SIZE = sizeof(struct cgroup_event) + CGROUP_PATH_MAX + NAME_ROOM };
 
@@ -194,9 +191,7 @@ static int attach(const struct cgroup_watch *watch, const struct kernel_layout *
 
 int cgroup_watch_open(struct cgroup_watch *watch)
 {
-	struct stat namespace;
-
-	if (stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != FIRST_PID_NAMESPACE)
+	if (in_pid_namespace())
 		return -EXDEV;
 	watch->outputs = bpf_outputs_new("lookback_cgroup");
 	if (watch->outputs < 0)

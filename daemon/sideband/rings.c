@@ -57,6 +57,8 @@ struct sideband_rings {
 	struct module_tracepoints tracepoints;
 	struct filter_watch filters;
 	struct cgroup_watch cgroups;
+	char awaited[PATH_MAX]; /* how the path of a cgroup ends; empty for none */
+	uint64_t made_at;
 	int uevent_fd;
 	uint64_t uevents_read_at;
 	struct buffer module_events;
@@ -91,12 +93,25 @@ static bool take_sample(struct sideband_rings *rings, const struct perf_event_he
 	       buffer_append(&rings->batch, &event, sizeof(event)) >= 0;
 }
 
+static void take_new_cgroup(struct sideband_rings *rings, const struct perf_event_header *record)
+{
+	const char *path = (const char *)(record + 1) + sizeof(uint64_t);
+	size_t length = strlen(path), wanted = strlen(rings->awaited);
+	struct perf_origin origin;
+
+	if (wanted && length >= wanted && streq(path + length - wanted, rings->awaited) &&
+	    perf_parse_origin(&rings->layout, record, &origin) >= 0)
+		rings->made_at = MIN(rings->made_at ?: TIME_NEVER, origin.time);
+}
+
 /* Returns false if this record shows, or causes, a loss that was not known. */
 static bool take_record(struct sideband_rings *rings, struct sideband_ring *ring,
 			const struct perf_event_header *record)
 {
 	if (record->type == PERF_RECORD_SAMPLE)
 		return take_sample(rings, record);
+	if (record->type == PERF_RECORD_CGROUP)
+		take_new_cgroup(rings, record);
 	if (record->type != PERF_RECORD_LOST)
 		return perf_record_to_journal(&rings->layout, record, &rings->batch) >= 0;
 
@@ -317,6 +332,8 @@ static int open_rings(struct sideband_rings *rings, struct perf_event_attr *attr
 			size /= 2;
 		else if (r == -EINVAL && attr->text_poke)
 			attr->text_poke = 0;
+		else if (r == -EINVAL && attr->cgroup)
+			attr->cgroup = 0;
 		else if (r == -EINVAL && attr->ksymbol)
 			attr->ksymbol = 0;
 		else
@@ -351,7 +368,7 @@ static int open_all(struct sideband_rings *rings, pid_t command, size_t size, st
 		return error_set(error, r, "cannot read /sys/devices/system/cpu/online: %m");
 
 	tasks.mmap = tasks.mmap2 = tasks.comm = tasks.comm_exec = tasks.task = 1;
-	tasks.ksymbol = tasks.text_poke = !command;
+	tasks.ksymbol = tasks.text_poke = tasks.cgroup = !command;
 	r = open_rings(rings, &tasks, command, &cpus, size, error);
 	rings->attr = tasks;
 	rings->pokes = tasks.text_poke;
@@ -528,6 +545,18 @@ void sideband_rings_scan_cgroups(struct sideband_rings *rings,
 
 	if (r < 0 && r != -ECANCELED)
 		log_warning("cannot list the cgroups of running tasks: %s", strerror(-r));
+}
+
+uint64_t sideband_rings_await_cgroup(struct sideband_rings *rings, const char *ending)
+{
+	drain_all(rings);
+
+	LOCKED(&rings->lock);
+	uint64_t made_at = streq(rings->awaited, ending) ? rings->made_at : 0;
+
+	snprintf(rings->awaited, sizeof(rings->awaited), "%s", ending);
+	rings->made_at = 0;
+	return made_at;
 }
 
 static bool has_ring(const struct sideband_rings *rings, int cpu)

@@ -51,6 +51,12 @@ bool sideband_rings_see_cgroups(const struct sideband_rings *rings);
 void sideband_rings_scan_cgroups(struct sideband_rings *rings,
 				 bool (*visit)(void *context, struct buffer *records), void *context);
 
+/*
+ * When a cgroup whose path has this ending was first made since the last call, if that had the same ending.
+ * 0 if none was seen to be, as before Linux 5.7.
+ */
+uint64_t sideband_rings_await_cgroup(struct sideband_rings *rings, const char *ending);
+
 /* When it returns, the sink has been told of all that was written or dropped before the call. */
 void sideband_rings_drain(struct sideband_rings *rings);
 /* Whether every change to kernel text is reported. */

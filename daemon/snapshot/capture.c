@@ -1,5 +1,6 @@
 #include "daemon/snapshot/capture.h"
 
+#include "common/base/pid-namespace.h"
 #include "common/base/text.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/machine.h"
@@ -316,6 +317,78 @@ int capture_follow_cpus(struct capture *capture, const struct capture_request *r
 	return 0;
 }
 
+static void begin_hole(struct capture *capture, struct recorded_hole *open, uint64_t since, unsigned kinds,
+		       enum hole_cause cause)
+{
+	if (open->from)
+		return;
+	*open = (struct recorded_hole){MAX(since, 1), TIME_NEVER, HOLE_ALL_CPUS, kinds, cause};
+	hole_log_add(&capture->holes, *open);
+}
+
+static void end_hole(struct capture *capture, struct recorded_hole *open)
+{
+	open->until = perf_clock_now();
+	hole_log_add(&capture->holes, *open);
+	*open = (struct recorded_hole){0};
+}
+
+void capture_note_blindness(struct capture *capture, uint64_t since, enum hole_cause cause)
+{
+	const unsigned trace = KNOWLEDGE_BIT(KNOWLEDGE_TRACE);
+
+	begin_hole(capture, &capture->blind_records, since, KNOWLEDGE_OF_RINGS & ~trace, cause);
+	if (capture->sets[ROLE_TRACE])
+		begin_hole(capture, &capture->blind_trace, since, trace, cause);
+}
+
+int capture_reopen_records(struct capture *capture, struct error *error)
+{
+	/* The switches come first, so that they cover each wait's start. */
+	static const enum ring_role roles[] = {ROLE_SWITCHES, ROLE_SAMPLES, ROLE_WAITS};
+	int r = 0;
+
+	if (!capture->blind_records.from)
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(roles) && r >= 0; i++)
+		if (capture->sets[roles[i]])
+			r = ring_set_reopen(capture->sets[roles[i]], capture->blind_records.cause, error);
+	if (r >= 0)
+		end_hole(capture, &capture->blind_records);
+	return r;
+}
+
+int capture_reopen_trace(struct capture *capture, const struct capture_request *request, struct error *error)
+{
+	struct ring_set *trace = capture->sets[ROLE_TRACE];
+
+	if (!capture->blind_trace.from)
+		return 0;
+	if (capture->freezer && freezer_destroy(capture->freezer) < 0)
+		return error_set(error, -EBUSY, "the rings cannot change while a CPU does not answer");
+
+	bool whole = TAKE_PTR(capture->freezer);
+	int r = 0;
+
+	if (trace && (!trace->ops->appends || ring_set_reopen(trace, capture->blind_trace.cause, NULL) < 0)) {
+		ring_set_free(TAKE_PTR(capture->sets[ROLE_TRACE]));
+		whole = false;
+	}
+	if (!whole || freezer_new(capture->sets, request->answer_timeout, &capture->freezer) < 0)
+		r = capture_configure(capture, request, error);
+	if (r >= 0)
+		end_hole(capture, &capture->blind_trace);
+	return r;
+}
+
+bool capture_has_cgroup(const struct capture *capture, uint64_t id)
+{
+	for (int role = 0; role < ROLES; role++)
+		if (capture->sets[role] && capture->sets[role]->cgroup_id != id)
+			return false;
+	return true;
+}
+
 static void date_set(struct ring_set *set, enum hole_cause cause)
 {
 	for (size_t i = 0; set && i < set->cpu_count; i++) {
@@ -368,6 +441,22 @@ static int warn_if_shrunk(const struct capture *capture, enum ring_role role, st
 			     *set->shortage.text ? set->shortage.text : "MemoryMax allows no more");
 }
 
+static int describe_scope(const struct source_settings *settings, struct manifest *manifest)
+{
+	if (*settings->cgroup && access(settings->cgroup, F_OK) < 0 &&
+	    manifest_warn(manifest, "there is no cgroup %s at present: it is recorded once it is made",
+			  settings->cgroup) < 0)
+		return -ENOMEM;
+	if (settings->command || !in_pid_namespace())
+		return 0;
+	manifest->recorder.pid_namespace = true;
+	if (manifest_warn(manifest, PID_NAMESPACE_EFFECT ": " PID_NAMESPACE_REMEDY) < 0)
+		return -ENOMEM;
+	return manifest_add_hole(manifest,
+				 (struct recorded_hole){0, TIME_NEVER, HOLE_ALL_CPUS,
+							KNOWLEDGE_BIT(KNOWLEDGE_NAMES), HOLE_NAMESPACE});
+}
+
 int capture_describe(const struct capture *capture, struct manifest *manifest)
 {
 	const struct ring_set *trace = capture->sets[ROLE_TRACE], *samples = capture->sets[ROLE_SAMPLES];
@@ -386,6 +475,12 @@ int capture_describe(const struct capture *capture, struct manifest *manifest)
 	}
 	if (r >= 0)
 		r = hole_log_describe(&capture->holes, manifest);
+	if (r >= 0)
+		r = describe_scope(&samples->source.settings, manifest);
+	if (r >= 0 && trace && ring_set_is_stale(trace))
+		r = manifest_add_hole(manifest,
+				      (struct recorded_hole){0, TIME_NEVER, HOLE_ALL_CPUS,
+							     KNOWLEDGE_BIT(KNOWLEDGE_TRACE), HOLE_SUSPEND});
 	if (r >= 0 && capture->no_trace)
 		r = manifest_add_hole(manifest, (struct recorded_hole){0, TIME_NEVER, HOLE_ALL_CPUS,
 								       KNOWLEDGE_BIT(KNOWLEDGE_TRACE),

@@ -27,8 +27,9 @@ struct capture {
 	struct ring_set *awaited; /* a trace whose PMU another program has; not open */
 	struct error why;         /* there is no trace */
 	struct hole_log holes;
-	struct cpu_mask dated;    /* the CPUs at the last capture_date_rings() */
-	enum hole_cause no_trace; /* what has taken the trace away, if anything has */
+	struct recorded_hole blind_records, blind_trace; /* until new events are opened; else zeros */
+	struct cpu_mask dated;                           /* the CPUs at the last capture_date_rings() */
+	enum hole_cause no_trace;                        /* what has taken the trace away, if anything has */
 };
 
 /*
@@ -41,6 +42,14 @@ int capture_configure(struct capture *capture, const struct capture_request *req
  */
 int capture_follow_cpus(struct capture *capture, const struct capture_request *request,
 			const struct cpu_mask *stale, struct error *error);
+/* The events have missed everything since then. That is a hole, until the next two have succeeded. */
+void capture_note_blindness(struct capture *capture, uint64_t since, enum hole_cause cause);
+/* Even during a snapshot. Like the next, it does nothing unless it is due. */
+int capture_reopen_records(struct capture *capture, struct error *error);
+/* As capture_configure(). */
+int capture_reopen_trace(struct capture *capture, const struct capture_request *request, struct error *error);
+/* Whether all events are those of this cgroup. */
+bool capture_has_cgroup(const struct capture *capture, uint64_t id);
 /* After any change: this is why the rings that are new begin where they do, and why some CPUs are gone. */
 void capture_date_rings(struct capture *capture, enum hole_cause cause);
 /* Leaves everything to the process's exit while a CPU does not answer. */

@@ -64,6 +64,10 @@ bool health_is_stalled(const struct capture *capture, size_t index)
 	const struct source_cpu *samples = &capture->sets[ROLE_SAMPLES]->cpus[index];
 	struct ring_set *trace = intel_pt_of(capture);
 
+	/* A cgroup's tasks need never run here. */
+	if (*capture->sets[ROLE_SAMPLES]->source.settings.cgroup &&
+	    !head_of(&capture->sets[ROLE_SWITCHES]->cpus[index]))
+		return false;
 	if (perf_clock_now() - (trace ? &trace->cpus[index] : samples)->started_at < SETTLING_TIME)
 		return false;
 	if (!trace)

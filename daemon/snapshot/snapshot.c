@@ -195,10 +195,22 @@ int snapshot_describe_recorder(const struct snapshot_context *context, struct ma
 	manifest->recorder.pid = getpid();
 	manifest->recorder.cpus_left_out = leaves_cpus_out(context->capture->sets[ROLE_SAMPLES]);
 	perf_clock_tsc(&manifest->tsc);
+	manifest->suspend_count = perf_clock_suspends(manifest->suspends);
 
 	int r = set_texts(texts, ARRAY_SIZE(texts));
 
 	return r < 0 ? r : capture_describe(context->capture, manifest);
+}
+
+/* After the clock was described, which then fits any trace that stays. */
+static void drop_stale_trace(const struct capture *capture)
+{
+	struct ring_set *trace = capture->sets[ROLE_TRACE];
+
+	for (size_t i = 0; trace && ring_set_is_stale(trace) && i < trace->cpu_count; i++) {
+		ring_copy_trim(&trace->cpus[i].copies[STREAM_TRACE], 0);
+		ring_copy_trim(&trace->cpus[i].copies[STREAM_EVENTS], 0);
+	}
 }
 
 static int describe(struct snapshot *snapshot)
@@ -206,6 +218,7 @@ static int describe(struct snapshot *snapshot)
 	struct manifest *manifest = &snapshot->manifest;
 	int r = snapshot_describe_recorder(snapshot->context, manifest);
 
+	drop_stale_trace(snapshot->context->capture);
 	if (r >= 0)
 		r = describe_trigger(snapshot, manifest);
 	if (r >= 0)

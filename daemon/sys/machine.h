@@ -5,12 +5,11 @@
 
 #include "common/base/parse.h"
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
-
 struct cpu_change {
 	struct cpu_mask online;
 	struct cpu_mask stale; /* have been offline, which ends their perf events for good */
 	uint64_t since;        /* none came online before this, on the perf clock */
+	uint64_t suspended_at; /* if not 0, a suspend took the first CPU away then, and all are stale */
 };
 
 size_t cpu_mask_size(const struct cpu_mask *mask);

@@ -8,6 +8,7 @@
 
 #include "common/base/io.h"
 #include "common/base/text.h"
+#include "daemon/sys/cgroup-path.h"
 #include "daemon/sys/clock.h"
 
 static uint64_t soft_limit(int resource)
@@ -142,12 +143,25 @@ static int open_event(struct perf_event_attr *attr, const struct scope *scope, i
 	return fd < 0 ? negative_errno() : (int)fd;
 }
 
+/* The cgroup may have been removed at any time since it was found. */
+static int open_or_hold(struct perf_event_attr *attr, const struct scope *scope, int cpu, bool *vacant)
+{
+	int fd = open_event(attr, scope, cpu);
+
+	*vacant = scope->vacant;
+	if (fd != -ENOENT || scope->cgroup_fd < 0 || !cgroup_is_gone(scope->cgroup_fd))
+		return fd;
+	*vacant = true;
+	return open_event(attr, &(struct scope){.cgroup_fd = -1}, cpu);
+}
+
 int perf_ring_open(struct perf_ring *ring, struct perf_event_attr *attr, const struct scope *scope, int cpu,
 		   size_t data_size, size_t aux_size, struct error *error)
 {
-	struct perf_ring opened = {.fd = open_event(attr, scope, cpu)};
+	struct perf_ring opened = {0};
 	int r;
 
+	opened.fd = open_or_hold(attr, scope, cpu, &opened.vacant);
 	if (opened.fd < 0)
 		return explain_open(opened.fd, attr, scope, cpu, error);
 	r = map_data(&opened, attr->write_backward, data_size, cpu, error);
@@ -160,20 +174,39 @@ int perf_ring_open(struct perf_ring *ring, struct perf_event_attr *attr, const s
 		return r;
 	}
 	opened.layout = perf_layout_of(attr);
+	opened.attr = *attr;
 	*ring = opened;
+	return 0;
+}
+
+int perf_ring_reopen(struct perf_ring *ring, const struct scope *scope, int cpu, struct error *error)
+{
+	bool vacant;
+	CLEANUP(closep) int fd = open_or_hold(&ring->attr, scope, cpu, &vacant);
+
+	if (fd < 0)
+		return explain_open(fd, &ring->attr, scope, cpu, error);
+	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
+		return error_set(error, negative_errno(), "cannot keep the ring of CPU %d: %m", cpu);
+	/* The mapping keeps the first event alive. */
+	perf_ring_disable(ring);
+	close(ring->fd);
+	ring->fd = take_fd(&fd);
+	ring->vacant = vacant;
 	return 0;
 }
 
 int perf_event_try(struct perf_event_attr attr, const struct scope *scope, int cpu)
 {
-	CLEANUP(closep) int fd = open_event(&attr, scope, cpu);
+	bool vacant;
+	CLEANUP(closep) int fd = open_or_hold(&attr, scope, cpu, &vacant);
 
 	return MIN(fd, 0);
 }
 
 int perf_ring_enable(struct perf_ring *ring)
 {
-	return ioctl(ring->fd, PERF_EVENT_IOC_ENABLE, 0) < 0 ? negative_errno() : 0;
+	return !ring->vacant && ioctl(ring->fd, PERF_EVENT_IOC_ENABLE, 0) < 0 ? negative_errno() : 0;
 }
 
 int perf_ring_disable(struct perf_ring *ring)

@@ -11,6 +11,7 @@
 struct scope {
 	pid_t command; /* if not 0, only this process and its descendants, from its exec on */
 	int cgroup_fd; /* if not -1, only this cgroup */
+	bool vacant;   /* nothing, since the cgroup does not exist */
 };
 
 struct perf_ring {
@@ -19,6 +20,8 @@ struct perf_ring {
 	const uint8_t *data, *aux;
 	size_t data_size, aux_size;
 	struct perf_layout layout;
+	struct perf_event_attr attr;
+	bool vacant;            /* its event only holds the ring, and is never enabled */
 	struct ring_mark *mark; /* NULL until it is marked */
 };
 
@@ -31,6 +34,11 @@ struct perf_ring {
  */
 int perf_ring_open(struct perf_ring *ring, struct perf_event_attr *attr, const struct scope *scope, int cpu,
 		   size_t data_size, size_t aux_size, struct error *error);
+/*
+ * Replaces the event by one with ring->attr, which is left disabled, and writes on where the old one stopped.
+ * Not for a ring with AUX: its PMU takes no second event, and the first lasts as long as the mapping.
+ */
+int perf_ring_reopen(struct perf_ring *ring, const struct scope *scope, int cpu, struct error *error);
 /* Whether the kernel would open the event: 0 or a negative errno. */
 int perf_event_try(struct perf_event_attr attr, const struct scope *scope, int cpu);
 int perf_ring_enable(struct perf_ring *ring);

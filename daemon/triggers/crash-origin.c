@@ -4,12 +4,10 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include "common/base/io.h"
+#include "common/base/pid-namespace.h"
 #include "daemon/sys/bpf-instructions.h"
-
-#define INITIAL_PID_NAMESPACE 0xeffffffc
 
 enum { NOTES_MAX = 1024 };
 
@@ -42,10 +40,8 @@ static int load(int notes_fd, int handler_offset)
 
 int crash_origin_attach(int event_fd, int handler_offset)
 {
-	struct stat pids;
-
 	/* BPF knows tasks by their numbers in that namespace, and our samples by those in ours. */
-	if (stat("/proc/self/ns/pid", &pids) == 0 && pids.st_ino != INITIAL_PID_NAMESPACE)
+	if (in_pid_namespace())
 		return -EOPNOTSUPP;
 
 	CLEANUP(closep)

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "common/base/io.h"
+#include "common/base/pid-namespace.h"
 #include "daemon/rings/stacks.h"
 #include "daemon/sys/machine.h"
 
@@ -120,7 +121,9 @@ const char *cause_task_text(char out[static 96], const struct trigger_cause *cau
 {
 	char comm[64];
 
-	if (!cause->has_task || !cause->tid)
+	if (cause->has_task && !cause->tid && in_pid_namespace())
+		snprintf(out, 96, "a task with no id in this PID namespace");
+	else if (!cause->has_task || !cause->tid)
 		snprintf(out, 96, "%s", cause->has_task ? "idle" : "a task that was ending");
 	else if (read_line(comm, sizeof(comm), "/proc/%d/comm", cause->tid) < 0)
 		snprintf(out, 96, "pid %d", cause->tid);

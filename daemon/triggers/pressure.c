@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "common/base/text.h"
+#include "daemon/sys/cgroup-path.h"
 #include "daemon/sys/clock.h"
-#include "daemon/sys/machine.h"
 #include "daemon/triggers/watcher.h"
 
 static int open_pressure(struct watcher *watcher, struct error *error)

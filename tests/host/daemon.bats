@@ -70,9 +70,9 @@ blocks_sigusr2() {
 	echo MemoryMax=4G >"$config"
 	kill -HUP "$DAEMON_PID"
 	wait_until status_is '.memory.max == 4294967296'
-	echo CGroup=/no/such/group >"$config"
+	echo SampleFrequency=fast >"$config"
 	kill -HUP "$DAEMON_PID"
-	wait_until status_is '.memory.max == 4294967296 and any(.warnings[]; test("reload failed.*no cgroup"))'
+	wait_until status_is '.memory.max == 4294967296 and any(.warnings[]; test("reload failed.*SampleFrequency"))'
 	assert_history_kept "$first" "$(lb snapshot)"
 
 	echo SampleFrequency=49 >"$config"

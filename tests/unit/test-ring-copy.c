@@ -36,6 +36,35 @@ TEST(trace_unrolls_at_every_offset)
 	ring_copy_done(&copy);
 }
 
+TEST(a_new_ring_goes_on_from_the_trace_that_was_kept)
+{
+	static const size_t lengths[] = {1000, 0, 500, RING - 1000, 2 * RING + 7, 300};
+	struct ring_copy copy;
+	size_t written = 0;
+
+	assert_int_equal(ring_copy_init(&copy, RING, -1), 0);
+	for (size_t life = 0; life < ARRAY_SIZE(lengths); life++) {
+		uint8_t ring[RING] = {0};
+
+		for (size_t head = 0;; head++) {
+			size_t kept = MIN(written, RING), wrong = 0;
+
+			ring_copy_trace(&copy, ring, head % RING);
+			assert_int_equal(ring_copy_settle(&copy), 0);
+			assert_int_equal(copy.size, kept);
+			assert_true(written == RING || copy.wrapped == (written > RING));
+			for (size_t i = 0; i < kept; i++)
+				wrong += copy.data[i] != byte_at(written - kept + i);
+			assert_int_equal(wrong, 0);
+			if (head == lengths[life])
+				break;
+			ring[head % RING] = byte_at(written++);
+		}
+		assert_int_equal(ring_copy_keep(&copy), 0);
+	}
+	ring_copy_done(&copy);
+}
+
 static void put_record(uint8_t *ring, uint64_t head, const struct record *record)
 {
 	size_t offset = head % RING, first = MIN(sizeof(*record), RING - offset);

@@ -155,7 +155,10 @@ static int settle_pending(struct collection *collection)
 		struct need *need = &collection->needs[i];
 
 		if (model && model->kind == MAP_KIND_FILE) {
-			uint64_t mapped_at = MIN(model->header.time, need->map->header.time) + wall_offset;
+			uint64_t time = MIN(model->header.time, need->map->header.time);
+			uint64_t mapped_at = saturating_sub(
+				time + wall_offset,
+				suspended_since(manifest->suspends, manifest->suspend_count, time));
 			uint64_t changed_at = query_for(queries, &count, model)->changed_at;
 
 			if (!changed_at ||

@@ -121,6 +121,9 @@ static int add_trace(struct recovery *recovery, size_t index, uint64_t crash_end
 
 	if (!ring)
 		return 0;
+	/* The driver has then read its head from registers that were cleared. */
+	if (recovery->unpowered_at && stopped_at > recovery->unpowered_at)
+		stopped_at = 0;
 
 	int r = ring_image_read(recovery->kernel->core, ring, true, &image);
 

@@ -32,6 +32,14 @@ void last_words_note(struct last_words *words, const char *line, uint64_t time)
 	const char *panic = startswith(line, PANIC);
 
 	snprintf(now.text, sizeof(now.text), "%.*s", (int)strcspn(line, "\n"), line);
+	if (startswith(line, "Disabling non-boot CPUs")) {
+		words->suspended_at = time;
+		words->woke_at = 0;
+	}
+	if (words->suspended_at && !words->woke_at &&
+	    (strstr(now.text, "Low-level resume complete") ||
+	     strstr(now.text, "Waking up from system sleep")))
+		words->woke_at = time;
 	if (names_cause(line)) {
 		words->cause = now;
 		return;

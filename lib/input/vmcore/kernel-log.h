@@ -7,6 +7,8 @@
 struct last_words {
 	char message[256]; /* the panic's, or that of the oops which led to it; empty if there is none */
 	uint64_t time;     /* when it was logged, on the kernel's own clock */
+	/* When the last suspend took the other CPUs away, and when the machine then woke. 0 for never. */
+	uint64_t suspended_at, woke_at;
 
 	/* What last_words_note() has seen. */
 	struct log_line {

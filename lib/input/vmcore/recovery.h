@@ -12,7 +12,9 @@ struct recovery {
 	const char *cache;
 	struct snapshot_parts parts; /* its manifest starts as the recorder's description */
 
-	uint64_t ended_at;      /* the newest record of any ring */
+	uint64_t ended_at;     /* the newest record of any ring */
+	uint64_t unpowered_at; /* if not 0, a suspend that the recorder never saw cleared the trace units then
+				*/
 	uint64_t missing_bytes; /* of the rings */
 	uint64_t last_code_id;
 	struct code_uses uses;

@@ -38,6 +38,45 @@ static void date_trigger(struct recovery *recovery, uint64_t logged_at)
 				   tsc->mult);
 }
 
+static bool recorder_knew(struct recovery *recovery, uint64_t suspended_at)
+{
+	const struct manifest *manifest = recovery_manifest(recovery);
+
+	for (size_t i = 0; i < manifest->hole_count; i++)
+		if (manifest->holes[i].cause == HOLE_SUSPEND && manifest->holes[i].until >= suspended_at)
+			return true;
+	return suspended_at < recovery->recorder->instance;
+}
+
+/* The kernel may crash in a suspend, or after it and before the recorder has run. Only its log tells then. */
+static int add_unseen_suspend(struct recovery *recovery, const struct last_words *words)
+{
+	struct manifest *manifest = recovery_manifest(recovery);
+	uint64_t crash = manifest->trigger.time,
+		 from = saturating_sub(crash, words->time - words->suspended_at);
+	int r = 0;
+
+	if (!words->suspended_at || words->suspended_at > words->time || recorder_knew(recovery, from))
+		return 0;
+	/* Until the power goes, the CPU that stays is recorded as ever. */
+	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++)
+		if (words->woke_at || manifest->cpus[i].cpu != manifest->crash.cpu)
+			r = manifest_add_hole(manifest,
+					      (struct recorded_hole){from, TIME_NEVER, manifest->cpus[i].cpu,
+								     KNOWLEDGE_OF_RINGS, HOLE_SUSPEND});
+	if (r < 0 || !words->woke_at)
+		return r;
+	recovery->unpowered_at = from + (words->woke_at - words->suspended_at);
+	if (manifest->suspend_count < SUSPENDS_MAX)
+		manifest->suspends[manifest->suspend_count++] = (struct suspend){
+			recovery->unpowered_at,
+			saturating_sub(manifest->trigger.wall_time,
+				       crash + recovery->recorder->description.facts.wall_offset)};
+	return manifest_add_hole(manifest,
+				 (struct recorded_hole){from, TIME_NEVER, HOLE_ALL_CPUS,
+							KNOWLEDGE_BIT(KNOWLEDGE_NAMES), HOLE_SUSPEND});
+}
+
 int recovery_add_trigger(struct recovery *recovery)
 {
 	struct manifest *manifest = recovery_manifest(recovery);
@@ -57,6 +96,7 @@ int recovery_add_trigger(struct recovery *recovery)
 	manifest->trigger.kind = strdup(KERNEL_CRASH);
 	manifest->trigger.reason = strdup(KERNEL_CRASH);
 	if (!manifest->trigger.kind || !manifest->trigger.reason ||
+	    add_unseen_suspend(recovery, &words) < 0 ||
 	    (*words.message && !(manifest->crash.message = strdup(words.message))))
 		return -ENOMEM;
 	return asprintf(&manifest->trigger.detail, "kernel crash%s", where) < 0 ? -ENOMEM : 0;

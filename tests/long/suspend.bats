@@ -1,0 +1,65 @@
+#!/usr/bin/env bats
+# A suspend to memory, which takes the other CPUs offline, clears the trace units and restarts the TSC.
+load ../lib/crash
+
+# assert_dated SNAPSHOT NAME SLACK DUMP_ARG...: both CPUs ran NAME, and all that is listed of it lies between
+# the wall times that the guest noted, give or take SLACK seconds.
+assert_dated() {
+	local manifest
+	manifest=$(tar -xOf "$1/snapshot.lbk" manifest.json)
+	decode "$1" dump --json --comm "$2" "${@:4}" | jq -c 'select(.time and .task) | [.cpu, .time]' |
+		jq -se --argjson manifest "$manifest" --argjson noted "$(<"$2.json")" --argjson slack "$3" '
+		def wall: . as $time | ($manifest.trigger | map_values(tonumber? // 0)) as $trigger
+			| [$manifest.suspends[]? | map_values(tonumber) | select(.time > $trigger.time + $time).duration]
+			| ($trigger.wall_time + $time - (add // 0)) / 1e9;
+		{cpus: map(.[0]) | unique, first: (map(.[1]) | min | wall), last: (map(.[1]) | max | wall), $noted}
+		| debug | .cpus == [0, 1] and .first >= $noted[0] - $slack and .last <= $noted[1] + $slack'
+}
+
+@test "after a suspend, all CPUs are traced exactly" {
+	scenario sleep
+	jq -e '[.cpus[].state] == ["recording", "recording"]' status.json
+	assert_full_rings after
+	judge_branches after
+}
+
+@test "samples and trace have the right times on both sides of a suspend" {
+	scenario sleep
+	assert_dated before before 0.02 --branches
+	assert_dated after before 0.1 --samples
+	assert_dated after after 0.02 --samples
+	assert_dated after after 0.02 --branches
+}
+
+@test "a suspend is a hole, and its length is told" {
+	scenario sleep
+	assert_report before 'all(.holes[]; .cause != "suspend")' '.suspends == []'
+	assert_report after '.complete | not' 'any(.holes[]; .cause == "suspend" and .kind == "switches")' \
+		'.suspends | length == 1 and .[0].duration > 2e9'
+	decode after show | grep '^suspended: for '
+}
+
+@test "a suspend that is given up once the CPUs are offline is noticed too" {
+	scenario sleep
+	assert_full_rings aborted '.suspends | length == 1'
+	assert_dated aborted aborted 0.02 --samples
+	assert_dated aborted aborted 0.02 --branches
+}
+
+@test "a crash dump has the right times on both sides of a suspend" {
+	scenario sleep
+	recover compressed --cache cache/sampler --pid "$(<sampler.pid)"
+	assert_report "$RECOVERED" '.complete | not' 'any(.holes[]; .cause == "suspend")'
+	assert_dated "$RECOVERED" earlier 0.1 --samples
+	assert_dated "$RECOVERED" later 0.1 --samples
+}
+
+@test "a crash dump claims nothing after a suspend that the recorder had yet to notice" {
+	scenario sleep
+	recover compressed --cache cache --pid "$(<tracer.pid)"
+	assert_report "$RECOVERED" '.complete | not' '.suspends | length == 2'
+	# The dump dates the crash to the second.
+	assert_dated "$RECOVERED" earlier 1 --samples
+	decode "$RECOVERED" timeline --json | jq -e 'any(.tasks[]; .task.comm == "earlier")
+		and all(.tasks[]; .task.comm != "later")'
+}
