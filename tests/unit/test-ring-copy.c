@@ -109,11 +109,40 @@ TEST(records_unroll_at_every_offset_beside_a_writer_in_flight)
 	ring_copy_done(&copy);
 }
 
+TEST(a_new_ring_goes_on_from_the_records_that_were_kept)
+{
+	static const size_t size = sizeof(struct record), lengths[] = {10, 0, 150, 30, 400, 5};
+	struct ring_copy copy;
+	uint64_t number = 0;
+
+	assert_int_equal(ring_copy_init(&copy, RING, -1), 0);
+	for (size_t life = 0; life < ARRAY_SIZE(lengths); life++) {
+		struct perf_event_mmap_page page = {0};
+		uint8_t memory[RING] = {0};
+
+		for (size_t written = 0;; written++) {
+			ring_copy_records(&copy, &(struct perf_ring){.page = &page, .data = memory}, size);
+			assert_int_equal(ring_copy_settle(&copy), 0);
+			assert_in_range(copy.size / size, MIN(number, RING / size - 4), number);
+			assert_newest(&copy, number);
+			if (written == lengths[life])
+				break;
+			page.data_head -= size;
+			put_record(memory, page.data_head,
+				   &(struct record){{.type = PERF_RECORD_AUX, .size = size}, ++number, 0});
+		}
+		assert_int_equal(ring_copy_keep(&copy), 0);
+	}
+	ring_copy_done(&copy);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(trace_unrolls_at_every_offset),
 		cmocka_unit_test(records_unroll_at_every_offset_beside_a_writer_in_flight),
+		cmocka_unit_test(a_new_ring_goes_on_from_the_trace_that_was_kept),
+		cmocka_unit_test(a_new_ring_goes_on_from_the_records_that_were_kept),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -93,7 +93,7 @@ static void preempted(uint64_t time, int32_t previous, int32_t next)
 	half(IN, time + 5, next, previous);
 }
 
-TEST(in_a_pid_namespace_the_id_0_is_busy_if_it_sleeps_or_runs_a_program_and_else_unknown)
+TEST(in_a_pid_namespace_the_id_0_is_busy_or_unknown)
 {
 	enum { O = TASK_OUTSIDE };
 
@@ -245,6 +245,8 @@ int main(void)
 		cmocka_unit_test(nothing_is_known_after_a_broken_record),
 		cmocka_unit_test(a_switch_counts_once_it_is_complete),
 		cmocka_unit_test(any_records_give_a_list_in_time_order),
+		cmocka_unit_test(in_a_pid_namespace_the_id_0_is_busy_or_unknown),
+		cmocka_unit_test(runs_outside_a_pid_namespace_are_not_one_task),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
