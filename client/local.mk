@@ -13,6 +13,7 @@ libclient_a_SOURCES += client/time-limit.c client/time-limit.h
 
 libclient_a_SOURCES += client/commands/call-view.c client/commands/call-view.h
 libclient_a_SOURCES += client/commands/check.c
+libclient_a_SOURCES += client/commands/coverage-view.c client/commands/coverage-view.h
 libclient_a_SOURCES += client/commands/export.c
 libclient_a_SOURCES += client/commands/findings.c client/commands/findings.h
 libclient_a_SOURCES += client/commands/import.c

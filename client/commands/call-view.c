@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/commands/coverage-view.h"
 #include "client/commands/json.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
@@ -22,12 +23,20 @@ int call_view_need_trace(struct reading *reading, const char *option)
 			 reading->reader->path, option);
 }
 
-void call_view_print_gaps(uint64_t count)
+void call_view_print_coverage(const struct reading *reading, uint64_t gaps)
 {
-	if (count)
+	coverage_view_print(reading, KNOWLEDGE_TRACE);
+	if (gaps)
 		terminal_line("%sthe trace has %" PRIu64 " gap%s, in which calls are missing or cut%s",
-			      terminal_style(STYLE_WARNING), count, plural(count),
-			      terminal_style(STYLE_PLAIN));
+			      terminal_style(STYLE_WARNING), gaps, plural(gaps), terminal_style(STYLE_PLAIN));
+}
+
+int call_view_print_json(const struct reading *reading, uint64_t gaps, json_t *fields)
+{
+	json_t *head = json_pack("{s:s, s:I}", "from", "trace", "gaps", (json_int_t)gaps);
+
+	return output_json(object_with(coverage_view_add_json(reading, KNOWLEDGE_TRACE, head), fields),
+			   false);
 }
 
 static char *call_name(const char *function, const struct call_record *record)

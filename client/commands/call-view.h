@@ -15,7 +15,10 @@ static inline bool call_view_is_sampled(const struct reading *reading)
 /* Fails if the view works from samples, which show no single call. */
 int call_view_need_trace(struct reading *reading, const char *option);
 
-void call_view_print_gaps(uint64_t count);
+/* What the trace covers, and how many gaps it has there. */
+void call_view_print_coverage(const struct reading *reading, uint64_t gaps);
+/* The same, and then the fields, which it takes over. */
+int call_view_print_json(const struct reading *reading, uint64_t gaps, json_t *fields);
 
 /* "F@N", safe to print, and quoted if a shell needs that. Returns a string to free, or NULL without memory.
  */

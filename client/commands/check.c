@@ -17,6 +17,18 @@ static int64_t untraced_time(const struct cpu_info *cpu)
 	return (int64_t)(cpu->resumed_at - cpu->frozen_at);
 }
 
+static json_t *coverage_json(const struct reading *reading, const struct summary *summary, size_t index)
+{
+	json_t *spans = json_object();
+
+	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++)
+		if (summary->coverage.of[kind].asked)
+			spans = object_with(
+				spans, json_pack("{s:o}", knowledge_name(kind),
+						 span_json(reading, summary_window(summary, index, kind))));
+	return spans;
+}
+
 static json_t *cpu_json(const struct reading *reading, const struct summary *summary, size_t index)
 {
 	const struct recording_cpu *cpu = &reading->recording->cpus[index];
@@ -24,7 +36,7 @@ static json_t *cpu_json(const struct reading *reading, const struct summary *sum
 	const struct flow_totals *totals = &summary->totals[index];
 
 	// clang-format off
-	return json_pack("{s:i, s:I, s:I, s:I, s:b, s:b, s:I, s:I, s:I, s:o, s:o, s:o, s:o}",
+	return json_pack("{s:i, s:I, s:I, s:I, s:b, s:b, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o}",
 		"cpu", cpu->info->cpu,
 		"trace_bytes", (json_int_t)trace->size,
 		"first_sync", (json_int_t)totals->first_sync,
@@ -34,8 +46,9 @@ static json_t *cpu_json(const struct reading *reading, const struct summary *sum
 		"instructions", (json_int_t)totals->instructions,
 		"branches", (json_int_t)totals->branches,
 		"samples", (json_int_t)summary->sample_counts[index],
-		"trace_window", span_json(reading, summary_window(summary, index, STREAM_TRACE)),
-		"sample_window", span_json(reading, summary_window(summary, index, STREAM_SAMPLES)),
+		"trace_window", span_json(reading, summary_window(summary, index, KNOWLEDGE_TRACE)),
+		"sample_window", span_json(reading, summary_window(summary, index, KNOWLEDGE_SAMPLES)),
+		"coverage", coverage_json(reading, summary, index),
 		"freeze_delay", time_json(reading, was_paused(cpu->info) ? cpu->info->frozen_at : 0),
 		"untraced", was_paused(cpu->info) ? json_integer(untraced_time(cpu->info)) : json_null());
 	// clang-format on
@@ -56,7 +69,7 @@ static int print_json(const struct reading *reading, const struct summary *summa
 	return output_json(findings_add_json(reading, summary, result), false);
 }
 
-static void print_window(const struct summary *summary, size_t index, enum stream_kind kind)
+static void print_window(const struct summary *summary, size_t index, enum knowledge kind)
 {
 	struct time_span span = summary_window(summary, index, kind);
 
@@ -74,11 +87,18 @@ static void print_cpu(const struct reading *reading, const struct summary *summa
 	if (trace->present) {
 		printf("%" PRIu64 " instructions and %" PRIu64 " branches", totals->instructions,
 		       totals->branches);
-		print_window(summary, index, STREAM_TRACE);
+		print_window(summary, index, KNOWLEDGE_TRACE);
 		printf(" (%s of %s decoded); ", TEXT_SIZE(totals->decoded_bytes), TEXT_SIZE(trace->size));
 	}
 	printf("%zu sample%s", summary->sample_counts[index], plural(summary->sample_counts[index]));
-	print_window(summary, index, STREAM_SAMPLES);
+	print_window(summary, index, KNOWLEDGE_SAMPLES);
+	for (enum knowledge kind = KNOWLEDGE_SWITCHES; kind <= KNOWLEDGE_WAITS; kind++) {
+		struct time_span span = summary_window(summary, index, kind);
+
+		if (summary->coverage.of[kind].asked)
+			printf("; %s %s", knowledge_name(kind),
+			       span.from ? TEXT_DURATION((int64_t)span_length(span)) : "none");
+	}
 	putchar('\n');
 }
 
@@ -90,7 +110,7 @@ static int print_text(const struct reading *reading, const struct summary *summa
 		if (query_has_cpu_index(&reading->query, i))
 			print_cpu(reading, summary, i);
 
-	int r = findings_print(reading, summary, SIZE_MAX);
+	int r = findings_print(reading, summary, KNOWLEDGE_ALL, SIZE_MAX);
 
 	printf("%s: %" PRIu64 " instructions, %" PRIu64 " branches, %" PRIu64 " sample%s, %zu gap%s, %" PRIu64
 	       " error%s%s\n",

@@ -1,6 +1,6 @@
 /* `lookback export` */
 #include "lib/export/export.h"
-#include "client/commands/reading.h"
+#include "client/commands/coverage-view.h"
 #include "client/out-file.h"
 
 static int write_file(struct reading *reading, const struct export_job *job)
@@ -42,9 +42,12 @@ static int export(struct reading *reading)
 	};
 	int r = out_file_spare_input(cli->output, reading->reader->path, &reading->error);
 
-	if (r < 0)
-		return r;
-	return cli->format->create ? write_folder(cli, &job) : write_file(reading, &job);
+	if (r >= 0)
+		r = cli->format->create ? write_folder(cli, &job) : write_file(reading, &job);
+	if (r >= 0 && !cli->format->states_coverage)
+		coverage_view_note(reading, export_is_sampled(&job) ? KNOWLEDGE_SAMPLES : KNOWLEDGE_TRACE,
+				   export_is_sampled(&job) && !cli->format->create);
+	return r;
 }
 
 int command_export(const struct cli *cli)

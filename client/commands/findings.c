@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/commands/coverage-view.h"
 #include "client/commands/json.h"
 #include "common/base/text.h"
 #include "lib/analysis/headline.h"
@@ -61,7 +62,8 @@ static json_t *trimming_json(const struct reading *reading)
 			 time_json(reading, manifest->trimmed.until));
 }
 
-int findings_print(const struct reading *reading, const struct summary *summary, size_t gap_lines)
+int findings_print(const struct reading *reading, const struct summary *summary, unsigned kinds,
+		   size_t gap_lines)
 {
 	const struct recording *recording = reading->recording;
 	CLEANUP(freep) struct gap_group *groups = NULL;
@@ -77,12 +79,26 @@ int findings_print(const struct reading *reading, const struct summary *summary,
 	if (rest)
 		printf("gap: %zu more, which `lookback check` lists\n", rest);
 
+	holes_print(reading, &summary->coverage, kinds);
 	print_trimming(reading);
 	for (size_t i = 0; i < recording->damage_count; i++)
 		printf("damage: %s\n", TEXT(recording->damage[i]));
 	for (size_t i = 0; i < recording->manifest.warning_count; i++)
 		printf("warning: %s\n", TEXT(recording->manifest.warnings[i]));
 	return 0;
+}
+
+static json_t *coverage_json(const struct reading *reading, const struct summary *summary)
+{
+	const struct coverage *coverage = &summary->coverage;
+	json_t *spans = json_object();
+
+	for (enum knowledge kind = 0; kind < KNOWLEDGE_KINDS; kind++)
+		if (coverage->of[kind].asked)
+			spans = object_with(spans, json_pack("{s:o}", knowledge_name(kind),
+							     span_json(reading, coverage->of[kind].stated)));
+	return json_pack("{s:b, s:o, s:o}", "complete", summary_is_complete(summary), "coverage", spans,
+			 "holes", holes_json(reading, coverage, KNOWLEDGE_ALL));
 }
 
 json_t *findings_add_json(const struct reading *reading, const struct summary *summary, json_t *object)
@@ -102,8 +118,5 @@ json_t *findings_add_json(const struct reading *reading, const struct summary *s
 		texts_json(recording->damage, recording->damage_count), "warnings",
 		texts_json(manifest->warnings, manifest->warning_count), "trimmed", trimming_json(reading));
 
-	if (json_object_update_new(object, findings) == 0)
-		return object;
-	json_decref(object);
-	return NULL;
+	return object_with(object_with(object, coverage_json(reading, summary)), findings);
 }

@@ -31,17 +31,12 @@ static bool holds_chosen_cpu(const struct query *query)
 
 static void warn_of_time(const struct reading *reading)
 {
-	const struct manifest *manifest = &reading->recording->manifest;
-	uint64_t start = TIME_NEVER, end = manifest->trigger.time;
+	const struct time_span held = coverage_of_all(reading->recording);
 
-	for (size_t i = 0; i < manifest->cpu_count; i++) {
-		start = MIN(start, manifest->cpus[i].started_at);
-		end = MAX(end, manifest->cpus[i].frozen_at);
-	}
-	if (reading->query.from > end)
+	if (reading->query.from > held.until)
 		cli_warn("%s ends before --from: times before the trigger are negative",
 			 reading->reader->path);
-	else if (reading->query.until < start)
+	else if (reading->query.until < held.from)
 		cli_warn("%s starts after --until", reading->reader->path);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/commands/call-view.h"
+#include "client/commands/coverage-view.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
@@ -37,15 +38,16 @@ void sampled_print_heading(const struct reading *reading, const struct profile *
 					       [UNIT_NANOSECONDS] = "CPU time only"};
 	const struct manifest *manifest = &reading->recording->manifest;
 	uint64_t count = profile->root.samples;
-	const char *window = SHARES_SINCE(&reading->query);
+	const char *window = SHARES_SPAN(&reading->query);
 	char rate[32] = "";
 
 	if (sampler_is_clock(manifest) && manifest->recorder.sample_frequency)
 		snprintf(rate, sizeof(rate), " at %" PRIu32 " Hz", manifest->recorder.sample_frequency);
 	if (count)
-		terminal_line("%sestimates from %" PRIu64 " busy sample%s%s%s: %s, and no single calls%s",
+		terminal_line("%sestimates from %" PRIu64 " busy sample%s%s, %s: %s, and no single calls%s",
 			      terminal_style(STYLE_WARNING), count, plural(count), rate, window,
 			      measures[reading->recording->sample_unit], terminal_style(STYLE_PLAIN));
 	else
-		terminal_line("no busy samples%s%s", window, call_view_filter_note(reading));
+		terminal_line("no busy samples%s; sampled: %s", call_view_filter_note(reading), window);
+	coverage_view_print_shares(reading);
 }

@@ -1,6 +1,6 @@
 /* `lookback trim` */
 #include "lib/export/trim/trim.h"
-#include "client/commands/reading.h"
+#include "client/commands/coverage-view.h"
 #include "client/out-file.h"
 
 static int trim(struct reading *reading)
@@ -16,7 +16,14 @@ static int trim(struct reading *reading)
 		r = out_file_open(output, &file, &reading->error);
 	if (r >= 0)
 		r = snapshot_write(&parts, file.fd, &reading->error);
-	return r < 0 ? r : out_file_commit(&file, &reading->error);
+	if (r >= 0)
+		r = out_file_commit(&file, &reading->error);
+	/* The new file states its own coverage. */
+	for (enum knowledge kind = 0; r >= 0 && isatty(STDERR_FILENO) && kind < KNOWLEDGE_NAMES; kind++)
+		if (coverage_is_asked(reading->recording, kind) &&
+		    (kind != KNOWLEDGE_WAITS || trim_keeps_waits(&reading->query)))
+			coverage_view_note(reading, kind, false);
+	return r;
 }
 
 int command_trim(const struct cli *cli)

@@ -13,6 +13,7 @@ enum knowledge {
 };
 
 #define KNOWLEDGE_BIT(kind) (1U << (kind))
+#define KNOWLEDGE_ALL (KNOWLEDGE_BIT(KNOWLEDGE_KINDS) - 1)
 #define KNOWLEDGE_OF_RINGS (KNOWLEDGE_BIT(KNOWLEDGE_NAMES) - 1)
 
 /* Crash dumps hold these numbers, so a new one goes last. */
@@ -47,6 +48,8 @@ static inline bool hole_is_loss(enum hole_cause cause)
 }
 
 enum { HOLE_ALL_CPUS = -1, HOLE_OTHER_CPU = -2 /* one that is not in the file */ };
+
+enum { MANIFEST_HOLES_MAX = 32768 };
 
 struct recorded_hole {
 	uint64_t from, until; /* until is excluded, and TIME_NEVER while it lasts */

@@ -562,8 +562,9 @@ static int parse_holes(const json_t *list, struct manifest *manifest, struct err
 {
 	size_t shared = 0;
 
-	if (list && !json_is_array(list))
-		return error_set(error, -EBADMSG, "\"holes\" is not a list");
+	if (list && (!json_is_array(list) || json_array_size(list) > MANIFEST_HOLES_MAX))
+		return error_set(error, -EBADMSG, "\"holes\" is not a list of at most %d",
+				 MANIFEST_HOLES_MAX);
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		struct recorded_hole hole = {0};
 		int r = parse_hole(json_array_get(list, i), &hole, error);

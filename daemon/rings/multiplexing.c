@@ -43,15 +43,21 @@ static void look_at_page(struct source_cpu *cpu)
 	uint64_t running = saturating_sub(now.running, m->seen.running);
 	uint64_t missed = time_missed(now.enabled - m->seen.enabled, running);
 
+	uint64_t seen_before = m->seen_at ?: cpu->started_at;
+
 	m->seen = now;
+	m->seen_at = perf_clock_now();
 	m->starved = missed && !running;
 	if (m->head - head >= cpu->ring.data_size)
 		m->missed = 0;
 	if (!missed)
 		return;
+	m->since = m->missed ? m->since : seen_before;
 	m->missed += missed;
-	m->time = perf_clock_now();
+	m->time = m->seen_at;
 	m->head = head;
+	perf_ring_mark_pause(&cpu->ring, m->since);
+	perf_ring_mark_resumption(&cpu->ring, m->time);
 }
 
 void multiplexing_look(const struct source *source, struct source_cpu *cpu)
@@ -82,6 +88,18 @@ bool multiplexing_starves(const struct source_cpu *cpu)
 	return starved;
 }
 
+struct time_span multiplexing_span(const struct source_cpu *cpu)
+{
+	const struct multiplexing *m = &cpu->multiplexing;
+
+	pthread_mutex_lock(&lock);
+
+	struct time_span span = {m->missed ? m->since : 0, m->starved ? TIME_NEVER : m->time};
+
+	pthread_mutex_unlock(&lock);
+	return span;
+}
+
 /* Each CPU's event is enabled wherever the command runs, and counts only on that CPU. */
 static int warn_for_command(const struct source_cpu *cpus, size_t count, struct manifest *manifest)
 {
@@ -98,6 +116,12 @@ static int warn_for_command(const struct source_cpu *cpus, size_t count, struct 
 	if (!missed)
 		return 0;
 	machine_cpus("online", &online);
+	/* The kernel does not say when. If the command may have run on other CPUs, these may lack nothing. */
+	if (count >= cpu_mask_size(&online) &&
+	    manifest_add_hole(manifest,
+			      (struct recorded_hole){cpus->started_at, TIME_NEVER, HOLE_ALL_CPUS,
+						     KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES), HOLE_MULTIPLEXED}) < 0)
+		return -ENOMEM;
 	return manifest_warn(manifest,
 			     "cycles were not counted for %s of the command's %s: %s" MULTIPLEXED_WARNING,
 			     TEXT_DURATION((int64_t)missed), TEXT_DURATION((int64_t)all.enabled),

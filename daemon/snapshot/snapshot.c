@@ -122,6 +122,18 @@ static int describe_trigger(const struct snapshot *snapshot, struct manifest *ma
 	return set_texts(texts, ARRAY_SIZE(texts));
 }
 
+static int describe_missing_samples(const struct source_cpu *cpu, struct manifest *manifest)
+{
+	const struct time_span shared = multiplexing_span(cpu);
+	struct recorded_hole hole = {0, TIME_NEVER, cpu->cpu, KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES),
+				     HOLE_TICKLESS};
+
+	if (cpu->opened_by == HOLE_TICKLESS)
+		return manifest_add_hole(manifest, hole);
+	hole = (struct recorded_hole){shared.from, shared.until, hole.cpu, hole.kinds, HOLE_MULTIPLEXED};
+	return shared.from ? manifest_add_hole(manifest, hole) : 0;
+}
+
 static int describe_cpus(const struct snapshot *snapshot, struct manifest *manifest)
 {
 	const struct capture *capture = snapshot->context->capture;
@@ -144,12 +156,7 @@ static int describe_cpus(const struct snapshot *snapshot, struct manifest *manif
 		};
 		for (int kind = 0; kind < STREAM_KINDS; kind++)
 			cpu->streams[kind] = capture_describe_stream(capture, i, kind);
-		/* It has a sampler, but nothing to copy. */
-		if (!cpu->streams[STREAM_SAMPLES].present)
-			r = manifest_add_hole(manifest,
-					      (struct recorded_hole){0, TIME_NEVER, cpu->cpu,
-								     KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES),
-								     HOLE_TICKLESS});
+		r = describe_missing_samples(&capture->sets[ROLE_SAMPLES]->cpus[i], manifest);
 		if (manifest->trace_format == TRACE_CORESIGHT)
 			cpu->trace_head = capture_copy(capture, i, STREAM_TRACE)->head;
 		if (r >= 0 && cpu->unfrozen)

@@ -1,6 +1,7 @@
 #include "lib/analysis/headline.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <time.h>
 
 #include "common/base/text.h"
@@ -31,34 +32,100 @@ const char *headline_trigger(const struct manifest *manifest, char out[static HE
 	return out;
 }
 
+/* No line comes near the limit: all its words are our own. */
+static PRINTF_LIKE(2, 3) void append(char out[static HEADLINE_MAX], const char *format, ...)
+{
+	size_t length = strlen(out);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(out + length, HEADLINE_MAX - length, format, arguments);
+	va_end(arguments);
+}
+
+/* "2 gaps, 1 error, reload" */
+static const char *flaws_text(const struct summary *summary, enum knowledge kind,
+			      char out[static HEADLINE_MAX])
+{
+	const struct found_hole *holes = summary->coverage.holes;
+
+	*out = '\0';
+	if (kind == KNOWLEDGE_TRACE && summary->gap_count)
+		append(out, "%zu gap%s", summary->gap_count, plural(summary->gap_count));
+	if (kind == KNOWLEDGE_TRACE && summary->errors)
+		append(out, ", %" PRIu64 " error%s", summary->errors, plural(summary->errors));
+	for (size_t i = 0; i < summary->coverage.hole_count; i++)
+		if (holes[i].kind == kind && (!i || !hole_is_like(&holes[i - 1], &holes[i])))
+			append(out, "%s%s", *out ? ", " : "", hole_cause_name(holes[i].hole.cause));
+	return out;
+}
+
+/* Switches and names go without saying where they last as long as all the rest. */
+static bool goes_without_saying(const struct coverage *coverage, enum knowledge kind)
+{
+	struct time_span own = coverage->of[kind].common, all = coverage->of[KNOWLEDGE_NAMES].stated;
+
+	if (kind != KNOWLEDGE_SWITCHES)
+		return kind == KNOWLEDGE_NAMES;
+	return own.from && own.from <= all.from + span_length(all) / 100 &&
+	       (coverage->of[KNOWLEDGE_TRACE].asked || coverage->of[KNOWLEDGE_SAMPLES].asked);
+}
+
 const char *headline_trust(const struct summary *summary, char out[static HEADLINE_MAX])
 {
-	const struct query *query = summary->query;
-	int64_t traced = recording_reach(query->recording, summary_common_window(summary, STREAM_TRACE));
-	int64_t sampled = recording_reach(query->recording, summary_common_window(summary, STREAM_SAMPLES));
-	bool damaged = query->recording->damage_count;
-	char gaps[48], errors[48] = "", trace[96] = "", samples[96] = "";
+	const struct recording *recording = summary->query->recording;
+	const char *separator = " ";
+	char flaws[HEADLINE_MAX];
 
-	if (summary->gap_count)
-		snprintf(gaps, sizeof(gaps), "%zu gap%s", summary->gap_count, plural(summary->gap_count));
-	else
-		snprintf(gaps, sizeof(gaps), "%s", damaged ? "what is intact follows" : "no gaps");
-	if (summary->errors)
-		snprintf(errors, sizeof(errors), " (%" PRIu64 " error%s)", summary->errors,
-			 plural(summary->errors));
-	if (traced)
-		snprintf(trace, sizeof(trace), "; %severy CPU covered for the last %s",
-			 summary->gap_count ? "otherwise " : "", TEXT_DURATION(traced));
-	else if (recording_has_trace(query->recording))
-		snprintf(trace, sizeof(trace), "; not every CPU's trace covers the trigger");
-	if (sampled)
-		snprintf(samples, sizeof(samples), "%s sampled for the last %s", traced ? "," : "; every CPU",
-			 TEXT_DURATION(sampled));
-	snprintf(out, HEADLINE_MAX, "%s: %s%s%s%s",
-		 damaged              ? "damaged"
-		 : summary->gap_count ? "incomplete"
-				      : "complete",
-		 gaps, errors, trace, samples);
+	snprintf(out, HEADLINE_MAX, "%s:",
+		 recording->damage_count        ? "damaged"
+		 : summary_is_complete(summary) ? "complete"
+						: "incomplete");
+	for (enum knowledge kind = 0; kind < KNOWLEDGE_KINDS; kind++) {
+		const struct extent *extent = &summary->coverage.of[kind];
+		int64_t length = recording_reach(recording, extent->stated);
+
+		if (!*flaws_text(summary, kind, flaws) &&
+		    (!extent->asked || goes_without_saying(&summary->coverage, kind)))
+			continue;
+		append(out, "%s%s", separator, knowledge_name(kind));
+		if (kind != KNOWLEDGE_NAMES)
+			append(out, " %s",
+			       extent->undated       ? "undated"
+			       : extent->stated.from ? TEXT_DURATION(length)
+						     : "none");
+		if (*flaws)
+			append(out, " (%s)", flaws);
+		separator = ", ";
+	}
+	if (*separator == ' ')
+		append(out, " it holds no records");
+	return out;
+}
+
+const char *headline_holes(const struct recording *recording, const struct coverage *coverage, size_t *next,
+			   char out[static HEADLINE_MAX])
+{
+	const struct found_hole *first = &coverage->holes[*next], *hole = first;
+	struct time_span all = first->hole.span;
+	bool one_cpu = true, one_process = true, at_once = true;
+
+	for (; hole < coverage->holes + coverage->hole_count && hole_is_like(first, hole); hole++) {
+		one_cpu = one_cpu && hole->cpu == first->cpu;
+		one_process = one_process && hole->hole.pid == first->hole.pid;
+		at_once = at_once && hole->hole.span.from <= all.until;
+		span_widen(&all, hole->hole.span);
+	}
+	*next += (size_t)(hole - first);
+	snprintf(out, HEADLINE_MAX, "missing: %s: %s (", knowledge_name(first->kind),
+		 hole_cause_text(first->hole.cause));
+	if (one_cpu && first->cpu >= 0)
+		append(out, "on cpu%d, ", first->cpu);
+	if (one_process && first->hole.pid)
+		append(out, "of process %d, ", first->hole.pid);
+	if (!at_once)
+		append(out, "%td times in ", hole - first);
+	append(out, "%s)", span_length(all) > 1 ? SPAN_TEXT(recording, all) : "all");
 	return out;
 }
 

@@ -7,8 +7,12 @@ enum { HEADLINE_MAX = 4096 };
 
 /* The host, the time, the trigger and the source. Returns out. */
 const char *headline_trigger(const struct manifest *manifest, char out[static HEADLINE_MAX]);
-/* "complete: no gaps; ...": the verdict ends at the first colon. Returns out. */
+/* "complete: trace 12 ms, samples 41 s, waits 60 s": the verdict ends at the first colon. Returns out. */
 const char *headline_trust(const struct summary *summary, char out[static HEADLINE_MAX]);
+/* "missing: ...", of the holes from *next on that have one kind and one cause. Advances *next. Returns out.
+ */
+const char *headline_holes(const struct recording *recording, const struct coverage *coverage, size_t *next,
+			   char out[static HEADLINE_MAX]);
 
 /* What was left out on purpose, which matters as much as a gap to whoever looks for something. */
 enum scope_line { SCOPE_SOURCE, SCOPE_MODE, SCOPE_TASKS, SCOPE_ADDRESSES, SCOPE_LINES };

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include "lib/analysis/summary.h"
+#include "lib/trace/format.h"
 
 /* What 200 CPUs leave of 256 MiB. A few CPUs need a fraction of it for a checkpoint in every chunk. */
 #define INDEX_SIZE (24 * MIB)
@@ -91,6 +92,22 @@ int reader_open(const char *path, const struct reader_options *options, struct r
 	return 0;
 }
 
+void reader_coverage(struct reader *reader, const struct query *query, enum knowledge kind,
+		     struct coverage *coverage)
+{
+	struct recording *recording = reader->recording;
+
+	for (size_t i = 0; kind == KNOWLEDGE_TRACE && i < recording->manifest.cpu_count; i++) {
+		if (recording->cpus[i].tracks[kind].span.from || !query_has_cpu_index(query, i))
+			continue;
+
+		uint64_t start = trace_start_time(recording, &recording->cpus[i]);
+
+		coverage_note_decoded(recording, i, (struct time_span){start, start});
+	}
+	coverage_take(query, query_span(query), KNOWLEDGE_BIT(kind), coverage);
+}
+
 struct flow_options reader_flow_options(const struct reader *reader)
 {
 	return (struct flow_options){
@@ -112,6 +129,8 @@ static int decode_cpu(const struct reader *reader, struct flow *flow, size_t cpu
 		if (r < 0)
 			return r;
 	}
+	if (r >= 0)
+		coverage_note_decoded(reader->recording, cpu_index, flow_totals(flow, cpu_index)->window);
 	if (r >= 0 && visitor->totals)
 		visitor->totals[cpu_index] = *flow_totals(flow, cpu_index);
 	return r;
@@ -160,6 +179,8 @@ static int open_calls(struct reader *reader, enum flow_detail detail, const stru
 		return r;
 	options.flow.detail = detail;
 	r = calls_open(reader->recording, reader->symbolizer, &options, calls, error);
+	for (size_t i = 0; r >= 0 && i < reader->recording->manifest.cpu_count; i++)
+		coverage_note_decoded(reader->recording, i, calls_totals(*calls, i)->window);
 	return r < 0 ? error_wrap(error, r, "%s", reader->path) : 0;
 }
 

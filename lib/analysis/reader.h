@@ -3,6 +3,7 @@
 
 #include "lib/calls/calls.h"
 #include "lib/input/samples.h"
+#include "lib/model/coverage.h"
 
 /* All zeros is a good choice. What it points to must outlive the reader. */
 struct reader_options {
@@ -28,7 +29,7 @@ struct reader {
 	struct unwinder *unwinder;
 	struct calls *calls; /* with their index; NULL until a query needs them */
 	struct query all;
-	struct summary *summary; /* of that query; likewise */
+	struct summary *summary;   /* of that query; likewise */
 };
 
 /* Opens and verifies the file. What is broken in it is no failure, but in recording->damage. */
@@ -44,6 +45,10 @@ static inline bool reader_is_cancelled(const struct reader *reader)
 {
 	return reader->options.is_cancelled && reader->options.is_cancelled();
 }
+
+/* Of one kind and the names, in the query's time. Of a trace it is exact once that has been decoded. */
+void reader_coverage(struct reader *reader, const struct query *query, enum knowledge kind,
+		     struct coverage *coverage);
 
 /* For all CPUs. */
 struct flow_options reader_flow_options(const struct reader *reader);

@@ -1,7 +1,5 @@
 #include "lib/analysis/summary.h"
 
-#include <assert.h>
-
 #include "common/base/search.h"
 
 static void follow(struct trace_position *position, const struct flow_event *event)
@@ -72,7 +70,7 @@ int summary_begin(const struct query *query, struct summary *summary, struct flo
 	size_t count = query->recording->manifest.cpu_count;
 
 	*summary = (struct summary){.query = query,
-				    .bounds = {0, TIME_NEVER},
+				    .bounds = ALL_TIME,
 				    .sample_counts = calloc(count + 1, sizeof(*summary->sample_counts)),
 				    .totals = calloc(count + 1, sizeof(*summary->totals)),
 				    .positions = calloc(count + 1, sizeof(*summary->positions)),
@@ -110,6 +108,7 @@ void summary_end(struct summary *summary)
 		summary->branches += summary->totals[i].branches;
 		summary->samples += summary->sample_counts[i];
 	}
+	coverage_take(query, summary->bounds, KNOWLEDGE_ALL, &summary->coverage);
 }
 
 int summary_take(struct reader *reader, const struct query *query, struct summary *summary,
@@ -206,8 +205,7 @@ int summary_take_within(struct reader *reader, const struct query *query, struct
 		summary->totals[i].branches = totals[i].branches;
 	}
 	summary_end(summary);
-	summary->bounds = (struct time_span){query->from, query->until};
-	summary_narrow(summary, summary->bounds);
+	summary_narrow(summary, query_span(query));
 	return 0;
 }
 
@@ -218,6 +216,7 @@ void summary_done(struct summary *summary)
 	free(summary->open_gaps);
 	free(summary->sample_counts);
 	free(summary->gaps);
+	coverage_done(&summary->coverage);
 }
 
 void summary_narrow(struct summary *summary, struct time_span span)
@@ -232,6 +231,8 @@ void summary_narrow(struct summary *summary, struct time_span span)
 		summary->gaps[kept++] = summary->gaps[i];
 	}
 	summary->gap_count = kept;
+	summary->bounds = span;
+	coverage_take(summary->query, span, KNOWLEDGE_ALL, &summary->coverage);
 }
 
 const struct found_gap *summary_gaps_of(const struct summary *summary, int cpu, size_t *count)
@@ -242,56 +243,9 @@ const struct found_gap *summary_gaps_of(const struct summary *summary, int cpu, 
 	return *count ? summary->gaps + first : NULL;
 }
 
-static struct time_span whole_window(const struct summary *summary, size_t cpu_index, enum stream_kind kind)
+struct time_span summary_window(const struct summary *summary, size_t cpu_index, enum knowledge kind)
 {
-	const struct recording *recording = summary->query->recording;
-	const struct recording_cpu *cpu = &recording->cpus[cpu_index];
-	const struct cpu_info *info = cpu->info;
-	struct time_span span = {0};
-
-	assert(cpu_index < recording->manifest.cpu_count);
-	assert(kind == STREAM_TRACE || kind == STREAM_SAMPLES);
-	if (kind == STREAM_TRACE)
-		span = summary->totals[cpu_index].window;
-	else if (cpu->sample_count)
-		span = (struct time_span){cpu->samples[0].origin.time,
-					  cpu->samples[cpu->sample_count - 1].origin.time};
-	if (!info->streams[kind].present || recording->damage_count)
-		return span;
-
-	/* A CPU that ran nothing in scope wrote nothing, and is covered all the same. */
-	bool silent = !span.from && (kind != STREAM_TRACE || !info->streams[kind].size);
-
-	if (!info->streams[kind].wrapped && info->started_at && (silent || info->started_at < span.from))
-		span.from = info->started_at;
-	if (span.from && !info->unfrozen)
-		span.until = MAX(span.until, info->frozen_at);
-	return span.from <= span.until ? span : (struct time_span){0};
-}
-
-struct time_span summary_window(const struct summary *summary, size_t cpu_index, enum stream_kind kind)
-{
-	struct time_span whole = whole_window(summary, cpu_index, kind),
-			 span = span_overlap(whole, summary->bounds);
-
-	return whole.from && span.from <= span.until ? span : (struct time_span){0};
-}
-
-struct time_span summary_common_window(const struct summary *summary, enum stream_kind kind)
-{
-	struct time_span common = {0, TIME_NEVER};
-
-	for (size_t i = 0; i < summary->query->recording->manifest.cpu_count; i++) {
-		if (!query_has_cpu_index(summary->query, i))
-			continue;
-
-		struct time_span span = summary_window(summary, i, kind);
-
-		if (!span.from)
-			return span;
-		common = (struct time_span){MAX(common.from, span.from), MIN(common.until, span.until)};
-	}
-	return common.from <= common.until ? common : (struct time_span){0};
+	return coverage_of_cpu(summary->query->recording, cpu_index, kind, summary->bounds);
 }
 
 static const char *object_name(const struct gap *gap)

@@ -25,8 +25,9 @@ struct summary {
 	size_t *open_gaps;                /* likewise: the number, from 1, of the gap that it is in */
 	struct found_gap *gaps;
 	size_t gap_count, gap_capacity;
-	size_t *sample_counts;   /* by CPU index */
-	struct time_span bounds; /* of the counts and the windows */
+	size_t *sample_counts;     /* by CPU index */
+	struct time_span bounds;   /* of the counts, the windows and the coverage */
+	struct coverage coverage;
 	uint64_t instructions, branches, samples, errors;
 };
 
@@ -43,15 +44,21 @@ int summary_recall(struct reader *reader, const struct query *query, struct summ
 int summary_begin(const struct query *query, struct summary *summary, struct flow_visitor *visitor);
 void summary_end(struct summary *summary);
 void summary_done(struct summary *summary);
-/* Forgets the gaps that lie outside the span. */
+/* Forgets the gaps and the coverage that lie outside the span. */
 void summary_narrow(struct summary *summary, struct time_span span);
 
 /* The gaps of the CPU with this number, in order. */
 const struct found_gap *summary_gaps_of(const struct summary *summary, int cpu, size_t *count);
 
-/* The time that a CPU's trace or samples cover, or that those of all chosen CPUs do. `from` is 0 if none. */
-struct time_span summary_window(const struct summary *summary, size_t cpu_index, enum stream_kind kind);
-struct time_span summary_common_window(const struct summary *summary, enum stream_kind kind);
+/* What a CPU holds of a kind, within the bounds. `from` is 0 if nothing. */
+struct time_span summary_window(const struct summary *summary, size_t cpu_index, enum knowledge kind);
+
+/* Whether the word "complete" holds. */
+static inline bool summary_is_complete(const struct summary *summary)
+{
+	return !summary->query->recording->damage_count && !summary->gap_count &&
+	       coverage_is_whole(&summary->coverage);
+}
 
 /* The gaps of one cause and one object. */
 struct gap_group {

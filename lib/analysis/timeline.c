@@ -9,38 +9,6 @@ static struct time_span shown_part(const struct timeline *timeline, struct time_
 	return window.from && span_length(shown) ? shown : (struct time_span){0};
 }
 
-static void widen(struct time_span *all, struct time_span one)
-{
-	if (one.from)
-		*all = (struct time_span){all->from ? MIN(all->from, one.from) : one.from,
-					  MAX(all->until, one.until)};
-}
-
-/* The first entry has no time. Its task ran from the start, unless it may have come into scope later. */
-static uint64_t first_sighting(const struct summary *summary, size_t index)
-{
-	const struct recording *recording = summary->query->recording;
-	const struct recording_cpu *cpu = &recording->cpus[index];
-	struct time_span seen = summary->totals[index].window;
-
-	if (!recording->manifest.recorder.scope)
-		widen(&seen, (struct time_span){cpu->info->started_at, 0});
-	if (cpu->sample_count)
-		widen(&seen, (struct time_span){cpu->samples[0].origin.time, 0});
-	return seen.from;
-}
-
-static struct time_span switch_window(const struct summary *summary, size_t index)
-{
-	const struct recording_cpu *cpu = &summary->query->recording->cpus[index];
-	struct time_span window = {cpu->switch_count > 1 ? cpu->switches[1].in_time : 0,
-				   cpu->info->frozen_at ? cpu->info->frozen_at : TIME_NEVER};
-
-	if (cpu->switches[0].task.tid != TASK_UNKNOWN && cpu->info->streams[STREAM_SWITCHES].present)
-		widen(&window, (struct time_span){first_sighting(summary, index), 0});
-	return window;
-}
-
 struct run_walk {
 	const struct timeline *timeline;
 	int (*visit)(void *context, const struct timeline_run *run);
@@ -79,6 +47,24 @@ static int walk_task(struct run_walk *walk, struct task_id task, struct time_spa
 	return r;
 }
 
+/*
+ * No record says when the run began that the ring's opening found. It began no later than that, unless its task
+ * may have come into scope afterwards. Then only a sample or the trace shows it.
+ */
+static uint64_t start_of_run(const struct recording *recording, const struct recording_cpu *cpu, size_t index)
+{
+	const struct track *tracks = cpu->tracks;
+	uint64_t opened = tracks[KNOWLEDGE_SWITCHES].span.from, seen = TIME_NEVER;
+	bool restarted = index == 1 && hole_is_loss(tracks[KNOWLEDGE_SWITCHES].before) && cpu->switches[1].in_time == opened;
+
+	if (!recording->manifest.recorder.scope || (index && !restarted))
+		return cpu->switches[index].in_time;
+	for (enum knowledge kind = KNOWLEDGE_TRACE; kind <= KNOWLEDGE_SAMPLES; kind++)
+		if (tracks[kind].first_record >= opened)
+			seen = MIN(seen, tracks[kind].first_record);
+	return seen;
+}
+
 int timeline_visit_runs(const struct timeline *timeline, size_t cpu_index,
 			int (*visit)(void *context, const struct timeline_run *run), void *context)
 {
@@ -91,11 +77,11 @@ int timeline_visit_runs(const struct timeline *timeline, size_t cpu_index,
 	assert(query_has_cpu_index(timeline->query, cpu_index));
 	for (size_t i = recording_switch_at(cpu, window.from);
 	     r >= 0 && i < cpu->switch_count && cpu->switches[i].in_time < window.until; i++) {
-		struct time_span span = {cpu->switches[i].in_time, i + 1 < cpu->switch_count
-									   ? cpu->switches[i + 1].out_time
-									   : TIME_NEVER};
+		struct task_id task = recording_switched_task(recording, cpu, i);
+		struct time_span span = {task.tid == TASK_UNKNOWN ? cpu->switches[i].in_time : start_of_run(recording, cpu, i),
+			i + 1 < cpu->switch_count ? cpu->switches[i + 1].out_time : TIME_NEVER};
 
-		r = walk_task(&walk, recording_switched_task(recording, cpu, i), span_overlap(span, window));
+		r = walk_task(&walk, task, span_overlap(span, window));
 	}
 	return r < 0 ? r : end_run(&walk);
 }
@@ -104,10 +90,12 @@ static void add_windows(struct timeline *timeline, size_t index)
 {
 	struct timeline_cpu *cpu = &timeline->cpus[index];
 
-	cpu->switched = shown_part(timeline, switch_window(&timeline->summary, index));
-	cpu->traced = shown_part(timeline, summary_window(&timeline->summary, index, STREAM_TRACE));
-	widen(&timeline->switched, cpu->switched);
-	widen(&timeline->traced, cpu->traced);
+	cpu->switched = shown_part(timeline, summary_window(&timeline->summary, index, KNOWLEDGE_SWITCHES));
+	cpu->traced = shown_part(timeline, summary_window(&timeline->summary, index, KNOWLEDGE_TRACE));
+	cpu->known = track_length(&timeline->query->recording->cpus[index].tracks[KNOWLEDGE_SWITCHES],
+				  cpu->switched);
+	span_widen(&timeline->switched, cpu->switched);
+	span_widen(&timeline->traced, cpu->traced);
 }
 
 static int note_interrupt(void *context, struct thread *thread, struct call *call)
@@ -337,7 +325,7 @@ int timeline_build(struct reader *reader, const struct query *query, unsigned fl
 	size_t count = query->recording->manifest.cpu_count;
 
 	*timeline = (struct timeline){.query = query,
-				      .bounds = {query->from, query->until},
+				      .bounds = query_span(query),
 				      .cpus = calloc(count + 1, sizeof(*timeline->cpus))};
 	if (!timeline->cpus)
 		return -ENOMEM;

@@ -36,7 +36,7 @@ struct timeline_source {
 
 struct timeline_cpu {
 	struct time_span switched, traced; /* what switch records and trace cover; `from` is 0 if nothing */
-	uint64_t busy;
+	uint64_t known, busy; /* the time of `switched` that is in no hole; and of that, in which tasks ran */
 	size_t first_interrupt, interrupt_count;
 };
 

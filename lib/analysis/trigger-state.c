@@ -51,6 +51,10 @@ static void find_task(const struct summary *summary, size_t index, struct cpu_st
 	struct task_id task = position->state == POSITION_INSIDE ? position->task : switched_to;
 
 	on_cpu->since = task.tid == cpu->switches[change].task.tid ? cpu->switches[change].in_time : 0;
+	/* There the records begin, and not its run. */
+	if (on_cpu->since == cpu->tracks[KNOWLEDGE_SWITCHES].span.from &&
+	    hole_is_loss(cpu->tracks[KNOWLEDGE_SWITCHES].before))
+		on_cpu->since = 0;
 	task_name_at(recording, task, trigger, &on_cpu->now.task);
 	if (position->state != POSITION_UNKNOWN && position->task.tid == task.tid)
 		on_cpu->position = position;
@@ -104,6 +108,7 @@ static int replay(struct reader *reader, const struct flow_visitor *summarizer, 
 		return error_wrap(error, r, "%s", reader->path);
 	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
 		summarizer->totals[i] = *calls_totals(state->calls, i);
+		coverage_note_decoded(reader->recording, i, summarizer->totals[i].window);
 		r = calls_add_callers(state->calls, &state->cpus[i].now.stack);
 		if (r >= 0)
 			r = calls_add_callers(state->calls, &state->cpus[i].before.stack);

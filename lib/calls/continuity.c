@@ -6,6 +6,10 @@ int continuity_init(struct continuity *continuity, const struct recording *recor
 		.seen_since = calloc(recording->manifest.cpu_count + 1, sizeof(uint64_t)),
 		.blind_until = recording->manifest.recorder.cpus_left_out ? TIME_NEVER : 0,
 	};
+	for (size_t i = 0; i < recording->manifest.hole_count; i++)
+		if (recording->manifest.holes[i].cpu == HOLE_OTHER_CPU)
+			continuity->blind_until =
+				MAX(continuity->blind_until, recording->manifest.holes[i].until);
 	return continuity->seen_since ? 0 : -ENOMEM;
 }
 
@@ -29,7 +33,9 @@ void continuity_start(struct continuity *continuity, const struct recording *rec
 	if (recording->manifest.recorder.scope && cpu->trace && !cpu->info->streams[STREAM_TRACE].wrapped)
 		time = 0;
 	continuity->seen_since[cpu_index] = time;
-	if (cpu->info->streams[STREAM_SWITCHES].wrapped && cpu->switch_count > 1)
+	if ((cpu->info->streams[STREAM_SWITCHES].wrapped ||
+	     hole_is_loss(cpu->tracks[KNOWLEDGE_SWITCHES].before)) &&
+	    cpu->switch_count > 1)
 		continuity->blind_until = MAX(continuity->blind_until, MIN(time, cpu->switches[1].out_time));
 }
 

@@ -92,12 +92,32 @@ static int add_gaps(const struct activity *activity, struct cpu_activity *cpu)
 	return 0;
 }
 
+/* A trace shows its own as gaps. */
+static int add_holes(const struct activity *activity, size_t index, struct cpu_activity *cpu)
+{
+	const struct track *track = &activity->job->query->recording->cpus[index].tracks[KNOWLEDGE_SAMPLES];
+	char text[LABEL_MAX];
+	int r = 0;
+
+	for (size_t i = 0; i < track->hole_count && r >= 0; i++) {
+		const struct hole *hole = &track->holes[i];
+
+		snprintf(text, sizeof(text), "missing: %s: %s", hole_cause_name(hole->cause),
+			 hole_cause_text(hole->cause));
+		r = append(&cpu->strips[STRIP_GAPS],
+			   (struct stretch){.span = hole->span,
+					    .name = names_text(activity->names, NAME_NOTE, text)},
+			   cpu->window);
+	}
+	return r;
+}
+
 static struct time_span find_window(const struct activity *activity, size_t index)
 {
 	if (!export_is_sampled(activity->job))
 		return activity->timeline.cpus[index].traced;
 
-	struct time_span window = summary_window(&activity->timeline.summary, index, STREAM_SAMPLES);
+	struct time_span window = summary_window(&activity->timeline.summary, index, KNOWLEDGE_SAMPLES);
 
 	window = span_overlap(window, activity->timeline.bounds);
 	return span_length(window) ? window : (struct time_span){0};
@@ -112,7 +132,7 @@ static int add_strips(const struct activity *activity, struct cpu_activity *cpu)
 
 	cpu->switches_from = source->switched.from ?: activity->span.until;
 	if (r < 0 || export_is_sampled(activity->job))
-		return r;
+		return r < 0 ? r : add_holes(activity, index, cpu);
 	r = add_interrupts(activity, source, &cpu->strips[STRIP_INTERRUPTS]);
 	return r < 0 ? r : add_gaps(activity, cpu);
 }

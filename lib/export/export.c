@@ -1,8 +1,8 @@
 #include "lib/export/export.h"
 
 static const struct export_format formats[] = {
-	{.name = "perfetto", .binary = true, .write = export_perfetto},
-	{.name = "svg", .write = export_svg},
+	{.name = "perfetto", .binary = true, .states_coverage = true, .write = export_perfetto},
+	{.name = "svg", .states_coverage = true, .write = export_svg},
 	{.name = "folded", .write = export_folded},
 	{.name = "perf", .create = export_perf},
 };

@@ -15,7 +15,8 @@ struct export_job {
 
 struct export_format {
 	const char *name;
-	bool binary; /* not for a terminal */
+	bool binary;          /* not for a terminal */
+	bool states_coverage; /* the format has a place for that */
 	/*
 	 * One of the two; both return 0 or a negative errno, with job->error if they have more to say.
 	 * The folder appears whole or not at all, and takes the place of nothing but an empty one.

@@ -95,9 +95,9 @@ void svg_flame_graph(struct canvas *canvas, const struct profile *profile, const
 	char remark[160], total[32];
 
 	snprintf(remark, sizeof(remark),
-		 "%s%s by thread name and stack, without idle time; callees hang below",
+		 "%s%s%s by thread name and stack, without idle time; callees hang below",
 		 weight_text(&flame, flame.total, profile->root.samples, total),
-		 samples ? SHARES_SINCE(job->query) : " of CPU time");
+		 samples ? ", " : " of CPU time", samples ? SHARES_SPAN(job->query) : "");
 	canvas_heading(canvas, "Flame graph", remark, legend + samples);
 	if (!flame.total) {
 		canvas_line(canvas, "dim", "Nothing ran that passes the filters.");

@@ -58,12 +58,13 @@ static void draw_header(struct canvas *canvas, const struct activity *activity)
 	char text[HEADLINE_MAX];
 
 	canvas_line(canvas, "title", headline_trigger(manifest, text));
-	canvas_line(canvas, summary->gap_count || recording->damage_count ? "bad" : "good",
-		    headline_trust(summary, text));
+	canvas_line(canvas, summary_is_complete(summary) ? "good" : "bad", headline_trust(summary, text));
 	for (enum scope_line line = 0; line < SCOPE_LINES; line++)
 		if (headline_scope(manifest, line, text))
 			canvas_line(canvas, "dim", text);
 	draw_query(canvas, summary->query);
+	for (size_t next = 0; next < summary->coverage.hole_count;)
+		canvas_line(canvas, "bad", headline_holes(recording, &summary->coverage, &next, text));
 	/* The notes name files, and the verdict above has said that there is damage. */
 	if (!query_chooses_tasks(summary->query))
 		draw_findings(canvas, "damage", recording->damage, recording->damage_count);

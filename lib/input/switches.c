@@ -192,9 +192,8 @@ static void add_records(struct builder *b, const struct record_run *run)
 /* The tasks may have changed unseen. */
 static void forget_runs_in_holes(struct recording_cpu *cpu)
 {
-	struct track *track = &cpu->tracks[KNOWLEDGE_SWITCHES];
+	const struct track *track = &cpu->tracks[KNOWLEDGE_SWITCHES];
 
-	track_join_holes(track);
 	for (const struct hole *hole = track->holes;
 	     track->hole_count && hole < track->holes + track->hole_count; hole++)
 		for (size_t i = recording_switch_at(cpu, hole->span.from);

@@ -70,14 +70,19 @@ static int read_track(const struct manifest *manifest, const struct cpu_info *cp
 	int r = scan_records(run, &scan);
 
 	track->span = scan.seen;
-	if (!info->wrapped || manifest->trimmed.code)
-		span_widen(&track->span, (struct time_span){info->from, 0});
-	if (run->cut)
+	track->first_record = scan.seen.from;
+	if (run->cut) {
 		track->after = HOLE_DAMAGED;
-	else
-		track->span.until = MAX(scan.seen.until, info->until ?: cpu->frozen_at ?: manifest->trigger.time);
-	if (run->cut && !scan.seen.from)
-		*track = (struct track){.before = HOLE_DAMAGED};
+		track->before = scan.seen.from ? track->before : HOLE_DAMAGED;
+	} else if (manifest->trimmed.code && info->from) {
+		/* It has some records from outside that, and may lack those of other tasks within it. */
+		track->span = (struct time_span){info->from, info->until};
+	} else {
+		uint64_t end = info->until ?: cpu->frozen_at ?: manifest->trigger.time;
+
+		span_widen(&track->span, (struct time_span){info->wrapped ? 0 : info->from, 0});
+		track->span.until = MIN(MAX(scan.seen.until, end), manifest->trimmed.until ?: TIME_NEVER);
+	}
 	return r;
 }
 
@@ -103,6 +108,7 @@ int tracks_read(const struct recording *recording, struct recording_cpu *cpu,
 			r = read_track(manifest, cpu->info, stream, &runs[stream], track);
 		if (r >= 0)
 			r = add_recorded_holes(manifest, cpu->info->cpu, kind, track);
+		track_join_holes(track);
 	}
 	return r;
 }
@@ -115,7 +121,8 @@ int tracks_read(const struct recording *recording, struct recording_cpu *cpu,
 static void date_undated(struct recording *recording, enum knowledge kind)
 {
 	const struct manifest *manifest = &recording->manifest;
-	bool is_dated = kind == KNOWLEDGE_SAMPLES && manifest->trace_format == TRACE_NONE;
+	/* A command's rings cannot change. */
+	bool is_dated = (kind == KNOWLEDGE_SAMPLES && manifest->trace_format == TRACE_NONE) || streq(manifest->trigger.kind ?: "", "exit");
 	struct time_span any = {0};
 
 	for (size_t i = 0; i < manifest->cpu_count; i++)
@@ -155,6 +162,11 @@ static int join_switches(struct recording *recording)
 			r = track_add_hole(all, own->holes[k]);
 	}
 	track_join_holes(all);
+	if (all->span.from && all->hole_count && all->holes->span.from <= all->span.from &&
+	    all->holes->span.until > all->span.from) {
+		all->span.from = all->holes->span.until < all->span.until ? all->holes->span.until : 0;
+		all->before = all->holes->cause;
+	}
 	return r;
 }
 
@@ -171,6 +183,8 @@ static void bound_waits(struct track *waits, const struct track *switches)
 		waits->span.until = switches->span.until;
 		waits->after = switches->after;
 	}
+	if (waits->span.from > waits->span.until)
+		waits->span.from = 0;
 }
 
 static unsigned kinds_asked(const struct manifest *manifest)
@@ -182,6 +196,8 @@ static unsigned kinds_asked(const struct manifest *manifest)
 			kinds |= manifest->cpus[i].streams[stream_of_knowledge(kind)].present
 					 ? KNOWLEDGE_BIT(kind)
 					 : 0;
+	if (!manifest->recorder.wait_frequency)
+		kinds &= ~KNOWLEDGE_BIT(KNOWLEDGE_WAITS);
 	for (size_t i = 0; i < manifest->hole_count; i++)
 		if (!manifest->holes[i].from && manifest->holes[i].until == TIME_NEVER)
 			kinds |= manifest->holes[i].kinds;

@@ -14,34 +14,50 @@ static struct time_span within(struct time_span span, struct time_span bounds)
 	return span.from && part.from <= part.until ? part : (struct time_span){0};
 }
 
-struct time_span coverage_of_cpu(const struct recording *recording, size_t cpu_index, enum knowledge kind,
-				 struct time_span bounds)
-{
-	assert(cpu_index < recording->manifest.cpu_count && kind != KNOWLEDGE_TRACE);
-	return within(kind == KNOWLEDGE_NAMES ? recording->names.span
-					      : recording->cpus[cpu_index].tracks[kind].span,
-		      bounds);
-}
-
-struct time_span coverage_of_trace(const struct recording *recording, size_t cpu_index,
-				   struct time_span decoded, struct time_span bounds)
+void coverage_note_decoded(struct recording *recording, size_t cpu_index, struct time_span decoded)
 {
 	const struct cpu_info *info = recording->cpus[cpu_index].info;
 	const struct stream_info *trace = &info->streams[STREAM_TRACE];
+	struct track *track = &recording->cpus[cpu_index].tracks[KNOWLEDGE_TRACE];
 	uint64_t opened = trace->from ?: info->started_at;
-	struct time_span span = decoded;
 
+	track->span = decoded;
+	track->first_record = decoded.from;
 	if (!trace->present || recording->damage_count)
-		return within(span, bounds);
+		return;
 
 	/* A CPU that ran nothing in scope wrote nothing, and is covered all the same. */
-	bool silent = !span.from && !trace->size;
+	bool silent = !decoded.from && !trace->size;
 
-	if (!trace->wrapped && opened && (silent || opened < span.from))
-		span.from = opened;
-	if (span.from && !info->unfrozen)
-		span.until = MAX(span.until, info->frozen_at);
-	return within(span, bounds);
+	if (!trace->wrapped && opened && (silent || opened < decoded.from))
+		track->span.from = opened;
+	if (track->span.from && !info->unfrozen)
+		track->span.until = MAX(decoded.until, info->frozen_at);
+}
+
+struct time_span coverage_of_cpu(const struct recording *recording, size_t cpu_index, enum knowledge kind,
+				 struct time_span bounds)
+{
+	assert(cpu_index < recording->manifest.cpu_count && kind < KNOWLEDGE_NAMES);
+	return within(recording->cpus[cpu_index].tracks[kind].span, bounds);
+}
+
+struct time_span coverage_of_all(const struct recording *recording)
+{
+	struct time_span all = {TIME_NEVER, recording->manifest.trigger.time};
+
+	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
+		const struct recording_cpu *cpu = &recording->cpus[i];
+
+		if (cpu->info->streams[STREAM_TRACE].present)
+			all = (struct time_span){MIN(all.from, cpu->info->started_at),
+						 MAX(all.until, cpu->info->frozen_at)};
+		for (enum knowledge kind = KNOWLEDGE_SAMPLES; kind < KNOWLEDGE_NAMES; kind++)
+			if (cpu->tracks[kind].span.from)
+				all = (struct time_span){MIN(all.from, cpu->tracks[kind].span.from),
+							 MAX(all.until, cpu->tracks[kind].span.until)};
+	}
+	return all;
 }
 
 struct time_span coverage_of_shares(const struct query *query)
@@ -67,22 +83,23 @@ struct time_span coverage_of_shares(const struct query *query)
 struct survey {
 	const struct query *query;
 	struct time_span bounds;
-	const struct time_span *decoded;
 	struct coverage *coverage;
 	/* What the rings that have lost nothing reach, so that all others could have. */
 	struct time_span expected;
-	int result;
+	uint64_t first_record; /* of any kind */
 };
 
-/* It borrows the holes. */
-static struct track track_of(const struct survey *survey, size_t index, enum knowledge kind)
+/* Not where there was no such ring, nor for records without times. If a trace has no start, its gaps say so.
+ */
+static bool should_hold(const struct survey *survey, size_t index, enum knowledge kind,
+			const struct track *track)
 {
-	const struct recording *recording = survey->query->recording;
-	struct track track = recording->cpus[index].tracks[kind];
+	const struct stream_info *info =
+		&survey->query->recording->cpus[index].info->streams[stream_of_knowledge(kind)];
 
-	if (kind == KNOWLEDGE_TRACE)
-		track.span = coverage_of_trace(recording, index, survey->decoded[index], ALL_TIME);
-	return track;
+	if (track->span.from || hole_is_loss(track->before))
+		return true;
+	return info->present && (!info->size || kind == KNOWLEDGE_WAITS);
 }
 
 static void measure(struct survey *survey, enum knowledge kind)
@@ -95,23 +112,33 @@ static void measure(struct survey *survey, enum knowledge kind)
 		if (!query_has_cpu_index(survey->query, i))
 			continue;
 
-		const struct track track = track_of(survey, i, kind);
+		const struct track *track = &survey->query->recording->cpus[i].tracks[kind];
 
-		on_all = on_all && track.span.from;
-		if (!track.span.from)
+		if (!should_hold(survey, i, kind, track)) {
+			extent->undated |= survey->query->recording->cpus[i]
+						   .info->streams[stream_of_knowledge(kind)]
+						   .size > 0;
 			continue;
-		span_widen(&any, track.span);
-		common = span_overlap(common, track.span);
-		if (!hole_is_loss(track.before))
-			unharmed.from = MAX(unharmed.from, track.span.from);
-		if (!hole_is_loss(track.after))
-			unharmed.until = MIN(unharmed.until, track.span.until);
+		}
+		on_all = on_all && track->span.from;
+		if (!track->span.from)
+			continue;
+		span_widen(&any, track->span);
+		survey->first_record = MIN(survey->first_record, track->first_record ?: TIME_NEVER);
+		common = span_overlap(common, track->span);
+		if (!hole_is_loss(track->before))
+			unharmed.from = MAX(unharmed.from, track->span.from);
+		if (!hole_is_loss(track->after))
+			unharmed.until = MIN(unharmed.until, track->span.until);
 	}
+	extent->undated &= !any.from;
 	unharmed.until = MIN(unharmed.until, any.until);
 	extent->any = within(any, survey->bounds);
 	extent->common = on_all ? within(common, survey->bounds) : (struct time_span){0};
 	extent->stated =
 		within((struct time_span){unharmed.from ?: common.from, unharmed.until}, survey->bounds);
+	if (!extent->stated.from)
+		extent->stated = extent->any;
 	span_widen(&survey->expected, within(unharmed, survey->bounds));
 }
 
@@ -124,7 +151,7 @@ static void add_hole(struct survey *survey, enum knowledge kind, int cpu, struct
 	if (!relevant.from || !span_length(hole.span))
 		return;
 	if (ARRAY_RESERVE(coverage->holes, coverage->hole_capacity, coverage->hole_count + 1) < 0)
-		survey->result = -ENOMEM;
+		((struct recording *)survey->query->recording)->shortage.ran_short = true;
 	else
 		coverage->holes[coverage->hole_count++] = (struct found_hole){hole, kind, cpu};
 }
@@ -154,9 +181,10 @@ static void find_holes(struct survey *survey, enum knowledge kind, int cpu, cons
 	/* A ring that holds only what came after the time in question has lost it all. */
 	if (hole_is_loss(track->before) || (track->span.from > end && survey->bounds.from < end))
 		add_hole(survey, kind, cpu, (struct hole){{0, track->span.from}, track->before, 0}, wanted);
-	if (hole_is_loss(track->after) || track->span.until < survey->bounds.from)
-		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, track->after, 0},
-			 (struct time_span){wanted.from, end});
+	if (hole_is_loss(track->after))
+		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, track->after, 0}, (struct time_span){wanted.from, end});
+	else if (track->span.until < survey->bounds.from)
+		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, track->after, 0}, wanted);
 	for (size_t i = 0; i < track->hole_count; i++)
 		add_hole(survey, kind, cpu, track->holes[i], stated);
 }
@@ -169,12 +197,10 @@ static void find_holes_of_kind(struct survey *survey, enum knowledge kind)
 		if (!query_has_cpu_index(survey->query, i))
 			continue;
 
-		const struct track track = track_of(survey, i, kind);
+		const struct track *track = &survey->query->recording->cpus[i].tracks[kind];
 
-		/* A trace without times is there all the same, or its gaps say why not. */
-		if (kind != KNOWLEDGE_TRACE || track.span.from ||
-		    !recording->cpus[i].info->streams[STREAM_TRACE].size)
-			find_holes(survey, kind, recording->cpus[i].info->cpu, &track);
+		if (should_hold(survey, i, kind, track))
+			find_holes(survey, kind, recording->cpus[i].info->cpu, track);
 	}
 	for (size_t i = 0; !survey->query->cpus && i < recording->manifest.hole_count; i++) {
 		const struct recorded_hole *hole = &recording->manifest.holes[i];
@@ -186,7 +212,7 @@ static void find_holes_of_kind(struct survey *survey, enum knowledge kind)
 	}
 }
 
-/* Names are needed for as long as anything is stated. */
+/* Names are needed for as long as anything is stated. A snapshot's journal begins with its oldest record. */
 static void survey_names(struct survey *survey)
 {
 	const struct track *names = &survey->query->recording->names;
@@ -195,10 +221,9 @@ static void survey_names(struct survey *survey)
 	extent->asked = true;
 	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++)
 		span_widen(&extent->stated, survey->coverage->of[kind].stated);
-	extent->any = extent->common =
-		extent->stated.from ? within(names->span, extent->stated) : extent->stated;
+	extent->any = extent->common = extent->stated;
 	add_hole(survey, KNOWLEDGE_NAMES, HOLE_ALL_CPUS,
-		 (struct hole){{0, names->span.from ?: TIME_NEVER}, names->before, 0}, extent->stated);
+		 (struct hole){{survey->first_record, names->span.from ?: TIME_NEVER}, names->before, 0}, extent->stated);
 	for (size_t i = 0; i < names->hole_count; i++)
 		add_hole(survey, KNOWLEDGE_NAMES, HOLE_ALL_CPUS, names->holes[i], extent->stated);
 }
@@ -210,15 +235,14 @@ static int compare_holes(const void *left, const void *right)
 	return COMPARE(a->kind, b->kind) ?: COMPARE(a->hole.cause, b->hole.cause) ?: COMPARE(a->hole.span.from, b->hole.span.from) ?: COMPARE(a->cpu, b->cpu) ?: COMPARE(a->hole.pid, b->hole.pid);
 }
 
-int coverage_take(const struct query *query, struct time_span bounds, const struct time_span *decoded,
-		  struct coverage *coverage)
+void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds, struct coverage *coverage)
 {
-	struct survey survey = {.query = query, .bounds = bounds, .decoded = decoded, .coverage = coverage};
+	struct survey survey = {.query = query, .bounds = bounds, .coverage = coverage, .first_record = TIME_NEVER};
 
 	coverage_done(coverage);
-	for (enum knowledge kind = decoded ? KNOWLEDGE_TRACE : KNOWLEDGE_SAMPLES; kind < KNOWLEDGE_NAMES;
-	     kind++) {
-		coverage->of[kind].asked = coverage_is_asked(query->recording, kind);
+	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++) {
+		coverage->of[kind].asked =
+			kinds & KNOWLEDGE_BIT(kind) && coverage_is_asked(query->recording, kind);
 		if (coverage->of[kind].asked)
 			measure(&survey, kind);
 	}
@@ -227,7 +251,14 @@ int coverage_take(const struct query *query, struct time_span bounds, const stru
 			find_holes_of_kind(&survey, kind);
 	survey_names(&survey);
 	sort_if_needed(coverage->holes, coverage->hole_count, sizeof(*coverage->holes), compare_holes);
-	return survey.result;
+}
+
+bool coverage_is_whole(const struct coverage *coverage)
+{
+	for (const struct extent *extent = coverage->of; extent < coverage->of + KNOWLEDGE_NAMES; extent++)
+		if (extent->asked && !extent->common.from && !extent->undated)
+			return false;
+	return !coverage->hole_count;
 }
 
 void coverage_done(struct coverage *coverage)

@@ -10,13 +10,17 @@
 bool coverage_is_asked(const struct recording *recording, enum knowledge kind);
 
 /*
- * What one CPU holds of a kind, within the bounds; `from` is 0 if nothing. Only decoding tells what a trace
- * holds: coverage_of_trace() makes that of the times of its first packet and its last.
+ * Only decoding tells what a trace holds. Whoever has been through one gives the times of its first packet and
+ * its last, and until then the trace of that CPU covers nothing.
  */
+void coverage_note_decoded(struct recording *recording, size_t cpu_index, struct time_span decoded);
+
+/* What one CPU holds of a kind other than the names, within the bounds. `from` is 0 if nothing. */
 struct time_span coverage_of_cpu(const struct recording *recording, size_t cpu_index, enum knowledge kind,
 				 struct time_span bounds);
-struct time_span coverage_of_trace(const struct recording *recording, size_t cpu_index,
-				   struct time_span decoded, struct time_span bounds);
+
+/* Nothing is held outside this. Its `from` is 0 if only decoding could tell. */
+struct time_span coverage_of_all(const struct recording *recording);
 
 /*
  * The span whose samples count towards shares. One CPU's ring may reach much further back than another's,
@@ -27,6 +31,7 @@ struct time_span coverage_of_shares(const struct query *query);
 /* Of one kind, on the chosen CPUs. In each span, `from` is 0 if there is none. */
 struct extent {
 	bool asked;
+	bool undated;            /* it is there, but has no times */
 	struct time_span any;    /* what some CPU holds */
 	struct time_span common; /* what every CPU holds, but for the holes in it */
 	struct time_span stated; /* what every CPU would hold if nothing had been lost */
@@ -38,6 +43,11 @@ struct found_hole {
 	int cpu; /* or HOLE_ALL_CPUS, or HOLE_OTHER_CPU */
 };
 
+static inline bool hole_is_like(const struct found_hole *a, const struct found_hole *b)
+{
+	return a->kind == b->kind && a->hole.cause == b->hole.cause;
+}
+
 /* All zeros is an empty one. */
 struct coverage {
 	struct extent of[KNOWLEDGE_KINDS];
@@ -46,9 +56,10 @@ struct coverage {
 	size_t hole_count, hole_capacity;
 };
 
-/* Of the query's CPUs. `decoded` is by CPU index, and NULL to leave the trace out. Returns 0 or -ENOMEM. */
-int coverage_take(const struct query *query, struct time_span bounds, const struct time_span *decoded,
-		  struct coverage *coverage);
+/* Of the query's CPUs, and of these KNOWLEDGE_BIT()s and the names. Lack of memory is the recording's shortage. */
+void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds, struct coverage *coverage);
+/* Whether every kind that was asked for is there, for all of its stated span. */
+bool coverage_is_whole(const struct coverage *coverage);
 void coverage_done(struct coverage *coverage);
 
 #define ALL_TIME ((struct time_span){0, TIME_NEVER})

@@ -90,9 +90,21 @@ const char *query_describe(const struct query *query, char *out, size_t size)
 	return out;
 }
 
+const char *span_text(const struct recording *recording, struct time_span span, char out[static 80])
+{
+	if (!span.from)
+		return "none";
+	if (span.until == recording->manifest.trigger.time)
+		snprintf(out, 80, "the last %s", TEXT_DURATION((int64_t)span_length(span)));
+	else
+		snprintf(out, 80, "%s to %s", TEXT_DURATION(recording_time(recording, span.from)),
+			 TEXT_DURATION(recording_time(recording, span.until)));
+	return out;
+}
+
 int64_t recording_reach(const struct recording *recording, struct time_span window)
 {
-	uint64_t reach = saturating_sub(recording->manifest.trigger.time, window.from);
+	uint64_t reach = saturating_sub(MIN(window.until, recording->manifest.trigger.time), window.from);
 
 	return window.from ? (int64_t)MIN(reach, (uint64_t)INT64_MAX) : 0;
 }

@@ -84,7 +84,10 @@ static inline int64_t recording_time(const struct recording *recording, uint64_t
 	return (int64_t)(time - recording->manifest.trigger.time);
 }
 
-/* How far a window reaches back from the trigger; 0 if not at all. */
+/* "-5 s to 2 ms", "the last 5 s" or "none". */
+const char *span_text(const struct recording *recording, struct time_span span, char out[static 80]);
+#define SPAN_TEXT(recording, span) span_text((recording), (span), (char[80]){0})
+/* How much of a window lies before the trigger. */
 int64_t recording_reach(const struct recording *recording, struct time_span window);
 /* The index of the CPU with this number; the count of CPUs if the recording has none such. */
 size_t recording_cpu_index(const struct recording *recording, int cpu);

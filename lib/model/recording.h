@@ -47,7 +47,7 @@ enum sample_unit { UNIT_EVENTS, UNIT_CYCLES, UNIT_NANOSECONDS };
 
 struct recording_cpu {
 	const struct cpu_info *info;
-	struct track tracks[KNOWLEDGE_NAMES]; /* coverage.h reads them; that of the trace has no span */
+	struct track tracks[KNOWLEDGE_NAMES]; /* coverage.h reads them */
 	struct blob *trace;                   /* NULL if there is none */
 	/* Ascending offsets at which trace is missing. Each is that of a PSB, or the trace's size. */
 	uint64_t *breaks;

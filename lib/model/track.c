@@ -61,6 +61,15 @@ bool track_holds(const struct track *track, struct time_span span)
 	       (next == track->hole_count || track->holes[next].span.from > span.until);
 }
 
+uint64_t track_length(const struct track *track, struct time_span span)
+{
+	uint64_t length = span_length(span);
+
+	for (size_t i = 0; i < track->hole_count; i++)
+		length -= span_length(span_overlap(span, track->holes[i].span));
+	return length;
+}
+
 void track_done(struct track *track)
 {
 	free(track->holes);

@@ -13,6 +13,7 @@ struct hole {
 /* All zeros is one that holds nothing. */
 struct track {
 	struct time_span span;         /* `from` is 0 if it holds nothing */
+	uint64_t first_record; /* its time; 0 if there is none */
 	enum hole_cause before, after; /* why it holds no more */
 	struct hole *holes;
 	size_t hole_count, hole_capacity;
@@ -24,6 +25,8 @@ int track_add_hole(struct track *track, struct hole hole);
 void track_join_holes(struct track *track);
 /* Whether all of a span is held, both ends included. The holes must have been joined. */
 bool track_holds(const struct track *track, struct time_span span);
+/* How much of a span of it lies in no hole. Likewise. */
+uint64_t track_length(const struct track *track, struct time_span span);
 void track_done(struct track *track);
 
 static inline uint64_t span_length(struct time_span span)

@@ -13,7 +13,8 @@ setup_file() {
 	cd "$BATS_FILE_TMPDIR" || return
 	cp "$BUILD/tests/workloads/hot-loop" hot-loop
 	cp hot-loop "$HOSTILE_NAME"
-	start_daemon --set Source=sampling
+	# On a busy machine, waits would be thinned and the file not complete.
+	start_daemon --set Source=sampling --set WaitStacks=no
 	start_workload ./hot-loop
 	export HOT_PID=$WORKLOAD_PID FILE=$PWD/whole.lbk
 	start_workload "./$HOSTILE_NAME"
@@ -70,7 +71,7 @@ flip() {
 @test "show names the hot function and its callers" {
 	run -0 lookback show "$FILE" --pid "$HOT_PID"
 	[[ ${lines[0]} == "$(uname -n) "*" UTC  "*"  sampling" ]]
-	[[ ${lines[1]} == "complete: no gaps; every CPU sampled for the last "* ]]
+	[[ ${lines[1]} == "complete: samples "[0-9]* ]]
 	[[ $(grep -A1 '^hottest stacks' <<<"$output") == *"%  hot-loop  "*"$HOT_STACK" ]]
 
 	lookback show "$FILE" --json --pid "$HOT_PID" >show.json

@@ -91,7 +91,7 @@ folded() {
 		'named("leaf") | length == 1000 and all(.parent == "branch" and (.args.unfinished or .args.entered_before | not))' \
 		'named("leaf") | all(.track | startswith("sample-program/"))' \
 		'named("_start") | length == 1 and .[0].depth == 0 and .[0].args.unfinished' \
-		'on("trigger") | length == 1 and (.[0].args.trust | startswith("complete: no gaps"))' \
+		'on("trigger") | length == 1 and (.[0].args.trust | test("^complete: trace [0-9.]+ ms, samples [0-9]"))' \
 		'any(.track | test("^cpu[0-9] coverage$")) and any(.name | startswith("sample-program/"))'
 }
 

@@ -202,13 +202,14 @@ TEST(tree_json_has_an_object_a_line)
 }
 
 #define ONE_GAP "the trace has 1 gap, in which calls are missing or cut\n"
+#define WHOLE_TRACE "trace: -10 ms to -8.79 ms\n"
 #define TABLE_HEAD "    self          total   off-cpu     calls  function\n"
 
 TEST(recursion_counts_once_and_interrupts_are_not_their_victims)
 {
 	script_use(a_bit_of_everything);
 	assert_string_equal(RUN(0, "calls", "--top", "5"),
-			    "19 calls of 17 functions, 213 us on a CPU\n" ONE_GAP TABLE_HEAD
+			    "19 calls of 17 functions, 213 us on a CPU\n" WHOLE_TRACE ONE_GAP TABLE_HEAD
 			    "  110 us  51.6%   165 us      1 ms         1  main\n"
 			    "   50 us  23.5%    50 us         -         2  walk\n"
 			    "   40 us  18.8%    40 us         -         1  rcu_core\n"
@@ -220,17 +221,20 @@ TEST(recursion_counts_once_and_interrupts_are_not_their_victims)
 TEST(the_table_counts_only_the_time_that_last_asks_for)
 {
 	script_use(a_bit_of_everything);
-	assert_string_equal(RUN(0, "calls", "--last", "9ms", "--top", "1", "--comm", "sample-program"),
-			    "7 calls of 7 functions, 100 us on a CPU\n" ONE_GAP TABLE_HEAD
-			    "  100 us 100.0%   100 us    105 us         1  main\n"
-			    "... and 6 more; --top 7 shows all\n");
+	assert_string_equal(
+		RUN(0, "calls", "--last", "9ms", "--top", "1", "--comm", "sample-program"),
+		"7 calls of 7 functions, 100 us on a CPU\n"
+		"trace: -9 ms to -8.79 ms\n"
+		"missing: trace: the file does not say why (on cpu1, -9 ms to -8.79 ms)\n" ONE_GAP TABLE_HEAD
+		"  100 us 100.0%   100 us    105 us         1  main\n"
+		"... and 6 more; --top 7 shows all\n");
 }
 
 TEST(system_calls_are_listed_with_where_they_spent_their_time)
 {
 	script_use(a_bit_of_everything);
 	assert_string_equal(
-		RUN(0, "calls", "--syscalls"), ONE_GAP
+		RUN(0, "calls", "--syscalls"), WHOLE_TRACE ONE_GAP
 		"                            wall ms    own  off-cpu  irq/fault        at  mostly in\n"
 		"read@1  sample-program/130     1.00   0.01     1.00       0.00   -9.9 ms  pipe_read\n"
 		"for tree, dump or export: --syscalls --call NAME@N\n");
@@ -259,6 +263,7 @@ static void requests(void)
 static void assert_explained(void (*what)(void), const char *expected)
 {
 	const char *head = "100 calls  min 20 us  p50 20 us  p90 21 us  p99 21 us  max 1.02 ms\n"
+			   "trace: -10 ms to -6.99 ms\n"
 			   "slowest: sample-program/130 at -8.79 ms on cpu1\n";
 	char whole[1024];
 
@@ -349,6 +354,7 @@ TEST(cut_calls_are_kept_apart_and_a_hang_is_explained)
 		RUN(0, "calls", "send"),
 		"3 calls  min 10 us  p50 10 us  p90 90 us  p99 90 us  max 90 us\n"
 		"and 1 call cut by the window or a gap, >=5.01 ms\n"
+		"trace: -10 ms to -4.88 ms\n"
 		"slowest: sample-program/130 at -9.98 ms on cpu1\n"
 		"  90 us = 90 us own + 0 ns off-cpu + 0 ns irq/fault\n"
 		"    +80 us  attempt  (9 calls; median 1)\n" PASTE(
@@ -484,10 +490,10 @@ TEST(the_slowest_call_pasted_into_tree_dump_and_export_is_that_call_alone)
 TEST(calls_are_numbered_before_any_filter)
 {
 	script_use(calls_that_share_their_times);
-	assert_string_equal(RUN(0, "calls", "serve", "--list"), LIST_HEAD
+	assert_string_equal(RUN(0, "calls", "serve", "--list"), "trace: -10 ms to -9.94 ms; on every CPU from -9.97 ms\n" LIST_HEAD
 			    "   -10000.000        10.000    1  sample-program/130  serve@1\n"
 			    "    -9990.000        27.000    1  sample-program/130  serve@2\n" THIRD_CALL);
-	assert_string_equal(RUN(0, "calls", "serve", "--list", "--last", "9950us"), LIST_HEAD THIRD_CALL);
+	assert_string_equal(RUN(0, "calls", "serve", "--list", "--last", "9950us"), "trace: -9.95 ms to -9.94 ms\n" LIST_HEAD THIRD_CALL);
 	assert_non_null(startswith(RUN(0, "calls", "serve", "--list", "--json", "--last", "9950us"),
 				   "{\"call\":\"serve@3\"," TASK_DETAILS
 				   "\"cpu\":0,\"start\":-9963000,\"duration\":20000,"));

@@ -204,9 +204,9 @@ TEST(a_ring_that_reaches_further_back_does_not_make_its_tasks_busier)
 {
 	write_snapshot((struct scene){.fixed_period = true, .hog_slots = SLOTS / 2});
 	assert_string_equal(FOLDED("in.lbk"), "hog;[hog] 1000000000\ntenth;[tenth] 100000000\n");
-	assert_has(RUN("show", "in.lbk"), "of 110 busy samples since -1");
+	assert_has(RUN("show", "in.lbk"), "of 110 busy samples, the last 1 s:");
 	assert_string_equal(FOLDED("--comm=tenth", "in.lbk"), "tenth;[tenth] 200000000\n");
-	assert_has(RUN("calls", "--last=2s", "in.lbk"), "from 120 busy samples:");
+	assert_has(RUN("calls", "--last=2s", "in.lbk"), "from 120 busy samples, the last 1.91 s:");
 }
 
 int main(void)

@@ -196,7 +196,7 @@ TEST(show_gives_the_place_at_the_trigger)
 	assert_string_equal(
 		RUN(0, "show"),
 		"db1 1970-01-02 00:00:00.000 UTC  SIGUSR2  intel_pt\n"
-		"incomplete: 1 gap; otherwise every CPU covered for the last 4 us\n"
+		"incomplete: trace 4 us (1 gap)\n"
 		"recorded only: user code\n"
 		"gap: overflow: the CPU dropped trace packets (on cpu3 at 1 us)\n"
 		"cpu3      4 us  prog/7  (left the trace at -4 us) (callers unknown) > main > [kernel]\n"

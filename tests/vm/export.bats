@@ -37,7 +37,7 @@ borrow() {
 	assert_slices "map(select(.name | startswith(\"gap: overflow\"))) | length == $gaps and all(.parent == \"traced\")"
 	export_svg "$FILE" --comm nobody
 	(($(count_boxes gap 'gap: overflow') > 0))
-	grep -q ">incomplete: $gaps gaps" picture.svg
+	grep -q ">incomplete: trace [^,]* ($gaps gaps" picture.svg
 }
 
 @test "slices of kernel code nest across switches and gaps" {

@@ -1,5 +1,6 @@
 /* `lookback calls FUNCTION --list`: each call, in the order of their numbers. */
 #include "client/commands/calls/command.h"
+#include "client/commands/coverage-view.h"
 #include "client/commands/json.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
@@ -15,6 +16,7 @@ static int print_json(const struct reading *reading, const struct call_list *lis
 			object_with(call_record_json(reading, reading->cli->function, &list->records[i]),
 				    json_pack("{s:I}", "gaps", (json_int_t)list->gaps)),
 			true);
+	coverage_view_note(reading, KNOWLEDGE_TRACE, false);
 	return r;
 }
 
@@ -46,7 +48,7 @@ static int print_text(const struct reading *reading, const struct call_list *lis
 
 		task_columns = MAX(task_columns, columns);
 	}
-	call_view_print_gaps(list->gaps);
+	call_view_print_coverage(reading, list->gaps);
 	terminal_line("%s     start us   duration us  cpu  %s  call%s", terminal_style(STYLE_BOLD),
 		      PADDED("task", task_columns), terminal_style(STYLE_PLAIN));
 	for (size_t i = 0; i < shown && r >= 0 && !output_failed(); i++)

@@ -110,9 +110,7 @@ static int print_json(const struct reading *reading, const struct function_study
 	const char *function = reading->cli->function;
 
 	// clang-format off
-	return output_json(json_pack("{s:s, s:I, s:o, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
-		"from", "trace",
-		"gaps", (json_int_t)study->list.gaps,
+	return call_view_print_json(reading, study->list.gaps, json_pack("{s:o, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
 		"function", text_json(function),
 		"calls", (json_int_t)ranking->whole_count,
 		"cut", (json_int_t)ranking->cut_count,
@@ -123,7 +121,7 @@ static int print_json(const struct reading *reading, const struct function_study
 		"max", percentile_json(ranking, 100),
 		"median", median ? call_record_json(reading, function, median) : json_null(),
 		"slowest", studied_json(reading, &study->slowest),
-		"longest_cut", studied_json(reading, &study->longest_cut)), false);
+		"longest_cut", studied_json(reading, &study->longest_cut)));
 	// clang-format on
 }
 
@@ -232,7 +230,6 @@ static void print_distribution(const struct function_study *study)
 		terminal_line("%s%zu call%s cut by the window or a gap, %s>=%s", whole ? "and " : "", cut,
 			      plural(cut), cut > 1 ? "the longest " : "",
 			      TEXT_DURATION(call_record_wall(ranking->cut)));
-	call_view_print_gaps(study->list.gaps);
 }
 
 static int print_text(const struct reading *reading, const struct function_study *study)
@@ -241,6 +238,7 @@ static int print_text(const struct reading *reading, const struct function_study
 	int r = 0;
 
 	print_distribution(study);
+	call_view_print_coverage(reading, study->list.gaps);
 	if (slowest)
 		r = print_studied(reading, "slowest", &study->slowest, study->ranking.whole_count > 1);
 	/* The call that hangs at the trigger is one of these. */

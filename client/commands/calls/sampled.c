@@ -3,6 +3,7 @@
 
 #include "client/commands/call-view.h"
 #include "client/commands/calls/waits.h"
+#include "client/commands/coverage-view.h"
 #include "client/commands/json.h"
 #include "client/commands/sampled.h"
 #include "client/tty/output.h"
@@ -24,6 +25,7 @@ static uint64_t mean_weight(const struct reading *reading, const struct profile 
 /* Takes over the fields. */
 static int print_json(const struct reading *reading, const struct profile *profile, json_t *fields)
 {
+	fields = coverage_view_add_shares_json(reading, fields);
 	return output_json(object_with(json_pack("{s:s, s:I, s:o}", "from", "samples", "busy_samples",
 						 (json_int_t)profile->root.samples, "sample_time",
 						 sampled_time_json(reading, mean_weight(reading, profile))),
@@ -195,6 +197,7 @@ static int print_one(struct reading *reading, const struct profile *profile)
 	if (!waits.count)
 		return 0;
 	terminal_line("%s%s%s", STYLED(STYLE_BOLD, "asleep:"));
+	coverage_view_print(reading, KNOWLEDGE_WAITS);
 	return waits_print(reading, &waits,
 			   MIN(waits.count, reading->cli->top ? reading->cli->top : NEIGHBOURS_SHOWN));
 }

@@ -21,9 +21,7 @@ static int print_json(const struct reading *reading, const struct syscall_table 
 							"mostly_in", text_json(row->mostly_in)),
 					      call_record_json(reading, row->record.event, &row->record)));
 	}
-	return output_json(json_pack("{s:s, s:I, s:o}", "from", "trace", "gaps", (json_int_t)table->gaps,
-				     "syscalls", list),
-			   false);
+	return call_view_print_json(reading, table->gaps, json_pack("{s:o}", "syscalls", list));
 }
 
 struct layout {
@@ -79,7 +77,7 @@ static int print_text(const struct reading *reading, const struct syscall_table 
 	size_t shown = call_view_rows(reading, table->count);
 	struct layout layout;
 
-	call_view_print_gaps(table->gaps);
+	call_view_print_coverage(reading, table->gaps);
 	if (!shown) {
 		terminal_line("the trace shows no system calls%s", call_view_filter_note(reading));
 		return 0;

@@ -23,9 +23,7 @@ static int print_json(const struct reading *reading, const struct function_table
 						  (json_int_t)row->self, "total", (json_int_t)row->total,
 						  "off_cpu", (json_int_t)row->off_cpu));
 	}
-	return output_json(json_pack("{s:s, s:I, s:o}", "from", "trace", "gaps", (json_int_t)table->gaps,
-				     "functions", list),
-			   false);
+	return call_view_print_json(reading, table->gaps, json_pack("{s:o}", "functions", list));
 }
 
 static void print_text(const struct reading *reading, const struct function_table *table)
@@ -39,7 +37,7 @@ static void print_text(const struct reading *reading, const struct function_tabl
 	}
 	terminal_line("%" PRIu64 " call%s of %zu function%s, %s on a CPU", calls, plural(calls), count,
 		      plural(count), TEXT_DURATION(busy));
-	call_view_print_gaps(table->gaps);
+	call_view_print_coverage(reading, table->gaps);
 	if (count)
 		terminal_line("%s%s%s",
 			      STYLED(STYLE_BOLD, "    self          total   off-cpu     calls  function"));

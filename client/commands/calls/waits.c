@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/commands/call-view.h"
+#include "client/commands/coverage-view.h"
 #include "client/commands/json.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
@@ -95,16 +96,17 @@ int waits_command(struct reading *reading)
 	if (r < 0)
 		return r;
 	if (reading->cli->json)
-		return output_json(json_pack("{s:o}", "waits", waits_json(reading, &waits, shown)), false);
+		return output_json(coverage_view_add_json(
+					   reading, KNOWLEDGE_WAITS,
+					   json_pack("{s:o}", "waits", waits_json(reading, &waits, shown))),
+				   false);
+	coverage_view_print(reading, KNOWLEDGE_WAITS);
 	if (!waits.count) {
 		terminal_line("no waits%s", call_view_filter_note(reading));
 		return 0;
 	}
-	terminal_line("%suntil each task ran again%s; above %" PRIu32
-		      " switches a second on a CPU, only some have a stack%s",
-		      terminal_style(STYLE_WARNING),
-		      manifest->recorder.cpus_left_out ? " on a recorded CPU" : "",
-		      manifest->recorder.wait_frequency, terminal_style(STYLE_PLAIN));
+	terminal_line("each lasts until its task ran again%s",
+		      manifest->recorder.cpus_left_out ? " on a recorded CPU" : "");
 	r = waits_print(reading, &waits, shown);
 	call_view_print_rest(shown, waits.count);
 	return r;

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "client/commands/coverage-view.h"
 #include "client/tty/output.h"
 #include "lib/trace/format.h"
 
@@ -57,6 +58,11 @@ static int dump(struct reading *reading)
 	if (r >= 0 && reading->cli->listing != LISTING_PACKETS && output_is_empty() &&
 	    !query_is_all(&reading->query))
 		cli_warn("%s: nothing passes the filters", reading->reader->path);
+	if (r >= 0)
+		coverage_view_note(reading,
+				   reading->cli->listing == LISTING_SAMPLES ? KNOWLEDGE_SAMPLES
+									    : KNOWLEDGE_TRACE,
+				   false);
 	return r;
 }
 

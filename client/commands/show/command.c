@@ -30,9 +30,9 @@ static void print_header(const struct reading *reading, const struct summary *su
 	int verdict = (int)strcspn(headline_trust(summary, text), ":");
 
 	printf("%s%.*s%s%s\n",
-	       terminal_style(recording->damage_count ? STYLE_BAD
-			      : summary->gap_count    ? STYLE_WARNING
-						      : STYLE_GOOD),
+	       terminal_style(recording->damage_count         ? STYLE_BAD
+			      : !summary_is_complete(summary) ? STYLE_WARNING
+							      : STYLE_GOOD),
 	       verdict, text, terminal_style(STYLE_PLAIN), text + verdict);
 }
 
@@ -59,8 +59,9 @@ static void print_hot_stacks(const struct reading *reading, const struct hot_sta
 	struct task_name name;
 
 	if (hot->count)
-		printf("\n%shottest stacks%s, of %" PRIu64 " busy sample%s%s:\n", terminal_style(STYLE_BOLD),
-		       terminal_style(STYLE_PLAIN), busy, plural(busy), SHARES_SINCE(&reading->query));
+		printf("\n%shottest stacks%s, of %" PRIu64 " busy sample%s, %s:\n",
+		       terminal_style(STYLE_BOLD), terminal_style(STYLE_PLAIN), busy, plural(busy),
+		       SHARES_SPAN(&reading->query));
 	else if (query_chooses_tasks(&reading->query) || query_chooses_time(&reading->query))
 		puts("\nno busy samples that the filters let through");
 	for (size_t i = 0; i < MIN(hot->count, (size_t)HOT_STACKS_SHOWN); i++) {
@@ -113,7 +114,7 @@ static int print_text(const struct reading *reading, const struct overview *over
 	print_header(reading, summary);
 	findings_print_scope(reading);
 
-	int r = findings_print(reading, summary, GAP_LINES);
+	int r = findings_print(reading, summary, KNOWLEDGE_ALL, GAP_LINES);
 
 	if (r >= 0)
 		r = trigger_state_print(reading, summary, &overview->state);
@@ -150,7 +151,7 @@ static int print_json(const struct reading *reading, const struct overview *over
 	char time[64];
 
 	// clang-format off
-	json_t *result = json_pack("{s:o, s:o, s:{s:s, s:o, s:o, s:o}, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:I, s:o}",
+	json_t *result = json_pack("{s:o, s:o, s:{s:s, s:o, s:o, s:o}, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:I, s:o, s:o}",
 		"file", text_json(reading->reader->path),
 		"host", text_json(manifest->host),
 		"trigger",
@@ -162,10 +163,11 @@ static int print_json(const struct reading *reading, const struct overview *over
 		"source", text_json(manifest->recorder.source),
 		"has_stack_bytes", private_data.holds[PRIVATE_STACK_BYTES],
 		"private_data", private_data_json(&private_data),
-		"trace_window", span_json(reading, summary_common_window(summary, STREAM_TRACE)),
-		"sample_window", span_json(reading, summary_common_window(summary, STREAM_SAMPLES)),
+		"trace_window", span_json(reading, summary->coverage.of[KNOWLEDGE_TRACE].common),
+		"sample_window", span_json(reading, summary->coverage.of[KNOWLEDGE_SAMPLES].common),
 		"cpus", trigger_state_json(reading, summary, &overview->state),
 		"busy_samples", (json_int_t)overview->hot.profile.root.samples,
+		"busy_span", span_json(reading, coverage_of_shares(&reading->query)),
 		"hot_stacks", hot_stacks_json(reading, &overview->hot));
 	// clang-format on
 

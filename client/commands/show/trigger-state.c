@@ -181,10 +181,11 @@ static int print_cpu(const struct reading *reading, const struct summary *summar
 	const struct manifest *manifest = &reading->recording->manifest;
 	const struct task_name *task = &on_cpu->now.task;
 	int digits = snprintf(NULL, 0, "%d", manifest->cpus[manifest->cpu_count - 1].cpu);
-	int64_t covered = recording_reach(
-		reading->recording,
-		summary_window(summary, index,
-			       recording_has_trace(reading->recording) ? STREAM_TRACE : STREAM_SAMPLES));
+	int64_t covered =
+		recording_reach(reading->recording,
+				summary_window(summary, index,
+					       recording_has_trace(reading->recording) ? KNOWLEDGE_TRACE
+										       : KNOWLEDGE_SAMPLES));
 	int indent = printf("cpu%-*d  %8s", digits, manifest->cpus[index].cpu,
 			    covered ? TEXT_DURATION(covered) : "-");
 
@@ -290,8 +291,8 @@ json_t *trigger_state_json(const struct reading *reading, const struct summary *
 		cpus = array_with(cpus, json_pack("{s:i, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
 			"cpu", manifest->cpus[i].cpu,
 			"unfrozen", manifest->cpus[i].unfrozen,
-			"trace_window", span_json(reading, summary_window(summary, i, STREAM_TRACE)),
-			"sample_window", span_json(reading, summary_window(summary, i, STREAM_SAMPLES)),
+			"trace_window", span_json(reading, summary_window(summary, i, KNOWLEDGE_TRACE)),
+			"sample_window", span_json(reading, summary_window(summary, i, KNOWLEDGE_SAMPLES)),
 			"task", task_details_json(&on_cpu->now.task),
 			"since", time_json(reading, on_cpu->since),
 			"traced", position_json(reading, on_cpu->position),

@@ -10,6 +10,8 @@
 
 enum { LETTERS_PER_CHART = 10, SOURCES_SHOWN = 10, GAP_LINES = 5, NAME_COLUMNS = 24 };
 
+#define KINDS_SHOWN                                                                                          \
+	(KNOWLEDGE_BIT(KNOWLEDGE_TRACE) | KNOWLEDGE_BIT(KNOWLEDGE_SWITCHES) | KNOWLEDGE_BIT(KNOWLEDGE_NAMES))
 #define DURATION(nanoseconds) TEXT_DURATION((int64_t)(nanoseconds))
 
 static int cpu_number(const struct timeline *timeline, size_t index)
@@ -57,35 +59,22 @@ static void give_letters(struct timeline *timeline)
 	}
 }
 
-static const char *window_text(char out[static 80], const struct query *query, struct time_span window)
-{
-	if (!window.from)
-		return "none";
-	if (window.until == query->recording->manifest.trigger.time)
-		snprintf(out, 80, "the last %s", DURATION(span_length(window)));
-	else
-		snprintf(out, 80, "%s to %s", TEXT_DURATION(recording_time(query->recording, window.from)),
-			 TEXT_DURATION(recording_time(query->recording, window.until)));
-	return out;
-}
-
 static void print_cpu(const struct timeline *timeline, size_t index)
 {
 	const struct timeline_cpu *cpu = &timeline->cpus[index];
-	char window[80], busy[32] = "", gap_text[32] = "no gaps", trace[160] = "";
+	char busy[32] = "", gap_text[32] = "no gaps", trace[160] = "";
 	size_t gaps;
 
 	summary_gaps_of(&timeline->summary, cpu_number(timeline, index), &gaps);
-	if (cpu->switched.from)
-		snprintf(busy, sizeof(busy), ", %.0f%% busy",
-			 100 * (double)cpu->busy / (double)span_length(cpu->switched));
+	if (cpu->known)
+		snprintf(busy, sizeof(busy), ", %.0f%% busy", 100 * (double)cpu->busy / (double)cpu->known);
 	if (gaps)
 		snprintf(gap_text, sizeof(gap_text), "%zu gap%s", gaps, plural(gaps));
 	if (recording_has_trace(timeline->query->recording))
 		snprintf(trace, sizeof(trace), "; trace: %s, %s",
-			 window_text(window, timeline->query, cpu->traced), gap_text);
+			 SPAN_TEXT(timeline->query->recording, cpu->traced), gap_text);
 	terminal_line("cpu%-4d switches: %s%s%s", cpu_number(timeline, index),
-		      window_text(window, timeline->query, cpu->switched), busy, trace);
+		      SPAN_TEXT(timeline->query->recording, cpu->switched), busy, trace);
 }
 
 /* The column for the trace is left out where there is none. */
@@ -164,12 +153,26 @@ static void print_source(const struct timeline *timeline, const struct timeline_
 		      longest->hit ? longest->hit->label : "");
 }
 
+static const char *why_no_interrupts(const struct timeline *timeline)
+{
+	const struct query *query = timeline->query;
+
+	if (!recording_has_trace(query->recording))
+		return "interrupts show only in a hardware trace";
+	if (!timeline->traced.from)
+		return "interrupts are not known, since the trace covers none of this time";
+	if (query_chooses_tasks(query))
+		return "the trace shows no interrupts of the chosen tasks";
+	if (query->cpus || query->from || query->until < query->recording->manifest.trigger.time)
+		return "the trace shows no interrupts that the filters let through";
+	return "the trace shows no interrupts";
+}
+
 static void print_sources(const struct timeline *timeline)
 {
 	putchar('\n');
 	if (!timeline->source_count) {
-		terminal_line(timeline->traced.from ? "the trace shows no interrupts"
-						    : "interrupts show only in a hardware trace");
+		terminal_line("%s", why_no_interrupts(timeline));
 		return;
 	}
 	terminal_line("%s%s %8s %6s  longest%s", terminal_style(STYLE_BOLD),
@@ -187,7 +190,7 @@ static int print_text(const struct reading *reading, struct timeline *timeline)
 			print_cpu(timeline, i);
 	findings_print_scope(reading);
 
-	int r = findings_print(reading, &timeline->summary, GAP_LINES);
+	int r = findings_print(reading, &timeline->summary, KINDS_SHOWN, GAP_LINES);
 
 	give_letters(timeline);
 	timeline_print_charts(timeline);

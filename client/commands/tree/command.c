@@ -1,4 +1,5 @@
 /* `lookback tree` */
+#include "client/commands/coverage-view.h"
 #include "client/commands/sampled.h"
 #include "client/commands/tree/print.h"
 #include "client/heap.h"
@@ -22,6 +23,7 @@ static int print_traced(struct reading *reading)
 	if (!tree->count || !tree->sections->name)
 		cli_warn("%s: the trace shows no calls%s", reading->reader->path,
 			 is_narrowed ? " that the filters let through" : call_view_filter_note(reading));
+	coverage_view_note(reading, KNOWLEDGE_TRACE, false);
 	return tree_print(reading, tree->sections, tree->count);
 }
 

@@ -1,6 +1,7 @@
 /* `lookback tree` from samples: their stacks merged for each thread name, the hottest branch first. */
 #include <inttypes.h>
 
+#include "client/commands/coverage-view.h"
 #include "client/commands/json.h"
 #include "client/commands/sampled.h"
 #include "client/commands/tree/print.h"
@@ -91,7 +92,9 @@ int sampled_tree(struct reading *reading)
 
 	if (r < 0)
 		return r;
-	if (!reading->cli->json)
+	if (reading->cli->json)
+		coverage_view_note(reading, KNOWLEDGE_SAMPLES, true);
+	else
 		sampled_print_heading(reading, &profile);
 	return print_children(&(struct walk){reading, &profile, NULL}, &profile.root, 0);
 }

@@ -4,18 +4,6 @@
 #include "lib/analysis/samples/busy.h"
 #include "lib/model/switch-index.h"
 
-/* Before this, some CPU's switches are unknown. */
-static uint64_t switches_known_since(const struct recording *recording)
-{
-	uint64_t since = 0;
-
-	for (const struct recording_cpu *cpu = recording->cpus;
-	     cpu < recording->cpus + recording->manifest.cpu_count; cpu++)
-		if (cpu->info->streams[STREAM_SWITCHES].wrapped)
-			since = MAX(since, cpu->switch_count > 1 ? cpu->switches[1].out_time : TIME_NEVER);
-	return since;
-}
-
 static int compare_groups(const void *left, const void *right)
 {
 	const struct wait_group *a = left, *b = right;
@@ -30,7 +18,7 @@ struct search {
 	struct call_subject subject;
 	struct syscall_finder *syscalls;
 	struct switch_index switches;
-	uint64_t since, end; /* of what the file knows */
+	uint64_t end; /* of what the file knows */
 	struct profile *profile;
 };
 
@@ -64,6 +52,16 @@ static bool wants_stack(const struct search *search, const struct frame *frames,
 	return wanted;
 }
 
+/* A task that is moved out of the recorded cgroup wakes unseen. */
+static bool may_have_left_scope(const struct search *search, const struct task_name *name)
+{
+	const struct recording *recording = search->query->recording;
+
+	return recording->manifest.recorder.scope &&
+	       history_membership(recording->history, name->task.tid, search->end, NULL).cgroup_id !=
+		       name->membership.cgroup_id;
+}
+
 static int add_wait(const struct search *search, const struct perf_sample *sample)
 {
 	const struct query *query = search->query;
@@ -71,10 +69,11 @@ static int add_wait(const struct search *search, const struct perf_sample *sampl
 	struct frame frames[FRAMES_MAX];
 	struct task_name name;
 
-	if (start < search->since || start >= search->end || woken < query->from || start > query->until)
+	if (start >= search->end || woken < query->from || start > query->until ||
+	    !track_holds(&query->recording->all_switches, (struct time_span){start, MIN(woken, search->end)}))
 		return 0;
 	task_name_of_sample(query->recording, sample, &name);
-	if (!query_has_task(query, &name))
+	if (!query_has_task(query, &name) || (woken == TIME_NEVER && may_have_left_scope(search, &name)))
 		return 0;
 
 	size_t count = symbolize_sample(search->reader->symbolizer, sample, frames);
@@ -133,18 +132,17 @@ static int list_groups(const struct search *search, struct waits *waits)
 int waits_find(struct reader *reader, const struct query *query, struct call_subject subject,
 	       struct waits *waits)
 {
-	const struct manifest *manifest = &query->recording->manifest;
+	const struct time_span known = query->recording->all_switches.span;
 	CLEANUP(search_done)
 	struct search search = {
-		.since = switches_known_since(query->recording),
 		.reader = reader,
 		.query = query,
 		.subject = subject,
 		.syscalls = &waits->syscalls,
-		.end = MIN(manifest->trigger.time, manifest->trimmed.until ?: TIME_NEVER),
+		.end = MIN(query->recording->manifest.trigger.time, known.until),
 		.profile = &waits->profile,
 	};
-	int r = switch_index_build(&search.switches, query->recording, search.since);
+	int r = switch_index_build(&search.switches, query->recording, known.from);
 
 	waits->syscalls.reader = reader;
 	if (r >= 0)

@@ -17,6 +17,7 @@ struct cpu_trim {
 	struct cpu_info info;
 	struct snapshot_streams streams;
 	struct period kept;
+	struct manifest *manifest;
 };
 
 static void widen(struct period *period, struct period by)
@@ -219,8 +220,7 @@ static int cut_switches(struct cpu_trim *t, struct period period)
 		task = switches[0].task;
 		record_trace_start(&events, &(struct record_origin){task, 0, t->info.cpu});
 	}
-	t->info.streams[STREAM_SWITCHES] =
-		(struct stream_info){.present = true, .wrapped = task.pid == TASK_UNKNOWN};
+	t->info.streams[STREAM_SWITCHES].wrapped = task.pid == TASK_UNKNOWN;
 
 	for (index = MAX(index, 1); index < t->cpu->switch_count; index++) {
 		struct task_switch change = switches[index];
@@ -234,6 +234,62 @@ static int cut_switches(struct cpu_trim *t, struct period period)
 			break;
 	}
 	return MIN(writer.result, events.result);
+}
+
+/* If there is no room for all, the last one stands for the rest. */
+static int keep_holes(struct cpu_trim *t, enum knowledge kind, struct period period)
+{
+	const struct track *track = &t->cpu->tracks[kind];
+	size_t room =
+		MAX(MANIFEST_HOLES_MAX / 2 / KNOWLEDGE_NAMES / t->query->recording->manifest.cpu_count, 1);
+	struct manifest *manifest = t->manifest;
+	int r = 0;
+
+	for (size_t i = 0; i < track->hole_count && r >= 0; i++) {
+		const struct time_span span = track->holes[i].span;
+
+		if (span.until <= period.first || span.from > period.last)
+			continue;
+		if (room) {
+			r = manifest_add_hole(
+				manifest, (struct recorded_hole){span.from, span.until, t->info.cpu,
+								 KNOWLEDGE_BIT(kind), track->holes[i].cause});
+			room--;
+		} else {
+			struct recorded_hole *last = &manifest->holes[manifest->hole_count - 1];
+
+			last->from = MIN(last->from, span.from);
+			last->until = MAX(last->until, span.until);
+		}
+	}
+	return r;
+}
+
+/* The records that are kept no longer tell what the ring held. */
+static int keep_coverage(struct cpu_trim *t, enum knowledge kind, struct period period)
+{
+	const struct track *track = &t->cpu->tracks[kind];
+	struct stream_info *info = &t->info.streams[stream_of_knowledge(kind)];
+	struct time_span span = span_overlap(track->span, (struct time_span){period.first, period.last});
+	bool holds_some = track->span.from && span.from <= span.until;
+
+	info->before = track->span.from && period.first > track->span.from ? HOLE_TRIMMED : track->before;
+	info->from = holds_some ? span.from : 0;
+	info->until = holds_some ? span.until : 0;
+	info->wrapped |= !holds_some && kind != KNOWLEDGE_SWITCHES;
+	return keep_holes(t, kind, period);
+}
+
+static int keep_trace_coverage(struct cpu_trim *t, struct period period)
+{
+	struct stream_info *info = &t->info.streams[STREAM_TRACE];
+
+	if (t->info.started_at != t->cpu->info->started_at ||
+	    info->wrapped != t->cpu->info->streams[STREAM_TRACE].wrapped) {
+		info->from = 0;
+		info->before = HOLE_TRIMMED;
+	}
+	return keep_holes(t, KNOWLEDGE_TRACE, period);
 }
 
 static int cut_streams(struct cpu_trim *t)
@@ -255,8 +311,16 @@ static int cut_streams(struct cpu_trim *t)
 	/* Who ran in the chosen time says when the waits ended, and is worth having where nothing else is. */
 	struct period period = {t->query->from, t->query->until};
 
+	t->info.streams[STREAM_WAITS].present &= trim_keeps_waits(t->query);
+	r = keep_coverage(t, KNOWLEDGE_SAMPLES, period);
+	if (r >= 0 && t->info.streams[STREAM_WAITS].present)
+		r = keep_coverage(t, KNOWLEDGE_WAITS, period);
 	widen(&period, t->kept);
-	return cut_switches(t, period);
+	if (r >= 0)
+		r = keep_trace_coverage(t, period);
+	if (r >= 0)
+		r = keep_coverage(t, KNOWLEDGE_SWITCHES, period);
+	return r < 0 ? r : cut_switches(t, period);
 }
 
 int trim_cpu(struct trim *trim, const struct recording_cpu *cpu)
@@ -265,6 +329,7 @@ int trim_cpu(struct trim *trim, const struct recording_cpu *cpu)
 			     .query = trim->query,
 			     .alone = trim->flags & TRIM_ALONE,
 			     .cpu = cpu,
+			     .manifest = &trim->parts->manifest,
 			     .info = *cpu->info,
 			     .kept = {TIME_NEVER, 0}};
 	int r = cut_streams(&t);

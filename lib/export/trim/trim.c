@@ -5,6 +5,22 @@
 #include "lib/model/perf-records.h"
 #include "lib/trace/format.h"
 
+/* Those of the CPUs come anew from their tracks. */
+static void drop_holes_of_cpus(struct manifest *manifest)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < manifest->hole_count; i++) {
+		struct recorded_hole hole = manifest->holes[i];
+
+		if (hole.cpu != HOLE_OTHER_CPU)
+			hole.kinds &= KNOWLEDGE_BIT(KNOWLEDGE_NAMES);
+		if (hole.kinds)
+			manifest->holes[kept++] = hole;
+	}
+	manifest->hole_count = kept;
+}
+
 static int describe(const struct query *query, struct manifest *manifest, struct error *error)
 {
 	const struct perf_layout layout = {.sample_type = RECORD_TRAILER_FIELDS, .sample_id_all = true};
@@ -19,6 +35,7 @@ static int describe(const struct query *query, struct manifest *manifest, struct
 		manifest->cause = (struct trigger_cause){0};
 	if (!trim_keeps_waits(query))
 		manifest->recorder.wait_frequency = 0;
+	drop_holes_of_cpus(manifest);
 	manifest->trimmed.code = true;
 	manifest->trimmed.cpus |= query->cpus != NULL;
 	manifest->trimmed.tasks |= query_chooses_tasks(query);

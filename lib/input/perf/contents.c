@@ -31,6 +31,7 @@ static int add_sample(struct perf_contents *contents, const struct perf_event *e
 	if (r < 0 || (r = find_queue(contents, origin, &queue)) < 0)
 		return r;
 	sample.origin = *origin;
+	queue->sampled_at = origin->time;
 	/* The kernel does not flag what is precise to within one instruction, but its stack is as late. */
 	if (event->attr.precise_ip)
 		sample.misc |= PERF_RECORD_MISC_EXACT_IP;
@@ -40,14 +41,26 @@ static int add_sample(struct perf_contents *contents, const struct perf_event *e
 	return perf_queue_add_sample(&contents->queues, queue, &sample);
 }
 
+/* It is dated by the first record after the loss. */
+static void note_loss(struct perf_contents *contents, const struct perf_event_header *record,
+		      const struct perf_origin *origin)
+{
+	const struct perf_queue *queue = perf_queues_find(&contents->queues, origin->cpu, -1);
+	uint64_t since = 0;
+
+	if (record->size >= 3 * sizeof(uint64_t))
+		contents->lost_records =
+			saturating_add(contents->lost_records, ((const uint64_t *)record)[2]);
+	if (queue && queue->sampled_at < origin->time)
+		since = queue->sampled_at;
+	span_widen(&contents->lost, (struct time_span){since + 1, origin->time ?: TIME_NEVER});
+}
+
 static int add_switch(struct perf_contents *contents, const struct perf_event_header *record,
 		      const struct perf_origin *origin)
 {
 	struct perf_queue *queue;
 
-	if (record->type == PERF_RECORD_LOST && record->size >= 3 * sizeof(uint64_t))
-		contents->lost_records =
-			saturating_add(contents->lost_records, ((const uint64_t *)record)[2]);
 	if (origin->cpu < 0 || !origin->time || perf_trace_is_per_thread(&contents->setup))
 		return 0;
 	contents->has_switches |= record->type != PERF_RECORD_LOST;
@@ -111,8 +124,15 @@ static int add_record(void *context, const struct perf_event_header *record)
 		return add_sample(contents, event, record, &origin);
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
-	case PERF_RECORD_LOST:
 		return add_switch(contents, record, &origin);
+	case PERF_RECORD_LOST:
+		note_loss(contents, record, &origin);
+		return add_switch(contents, record, &origin);
+	case PERF_RECORD_THROTTLE:
+	case PERF_RECORD_UNTHROTTLE:
+		if (origin.tid != 0)
+			span_widen(&contents->throttled, (struct time_span){origin.time, origin.time + 1});
+		return 0;
 	case PERF_RECORD_ITRACE_START:
 	case PERF_RECORD_AUX:
 	case PERF_RECORD_AUX_OUTPUT_HW_ID:

@@ -17,6 +17,8 @@ struct perf_contents {
 	uint64_t aux_bytes;    /* of a trace of any kind */
 	uint64_t aux_tsc;      /* near the trace */
 	uint64_t lost_records; /* as the kernel counted them */
+	struct time_span lost,
+		throttled; /* from the first such time to the last; `from` is 0 if there was none */
 	bool has_switches;
 };
 

@@ -89,6 +89,14 @@ static int join_coresight(struct perf_contents *contents, struct manifest *manif
 	return r < 0 ? error_set(error, r, "%m") : 0;
 }
 
+static int add_hole(struct manifest *manifest, struct time_span span, unsigned kinds, enum hole_cause cause)
+{
+	if (!span.from)
+		return 0;
+	return manifest_add_hole(manifest,
+				 (struct recorded_hole){span.from, span.until, HOLE_ALL_CPUS, kinds, cause});
+}
+
 static int describe_recording(struct assembly *assembly)
 {
 	struct perf_contents *contents = &assembly->contents;
@@ -120,6 +128,10 @@ static int describe_recording(struct assembly *assembly)
 		return -ENOMEM;
 	if (perf_sampler_describe(&contents->sampler, manifest) < 0)
 		return -ENOMEM;
+	if (add_hole(manifest, contents->lost,
+		     KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES) | KNOWLEDGE_BIT(KNOWLEDGE_NAMES), HOLE_LOST) < 0 ||
+	    add_hole(manifest, contents->throttled, KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES), HOLE_THROTTLED) < 0)
+		return -ENOMEM;
 	if (!contents->lost_records)
 		return 0;
 	return manifest_warn(manifest, "perf lost %" PRIu64 " records: samples and mappings may be missing",
@@ -136,6 +148,9 @@ static void describe_queue(const struct assembly *assembly, struct perf_queue *q
 		queue->trace.read_at ? MIN(queue->trace.read_at, contents->end_time) : contents->end_time;
 	info->trace_head = coresight ? queue->trace.bytes.size : 0;
 	info->streams[STREAM_TRACE].wrapped = queue->trace.wrapped;
+	/* With --overwrite, nothing says that a ring was lapped. So it holds from its own first record on. */
+	if (contents->sampler.attr.write_backward)
+		info->streams[STREAM_SAMPLES].from = info->streams[STREAM_SWITCHES].from = contents->end_time;
 	if (contents->has_switches && queue->cpu >= 0 && !untimed_trace)
 		return;
 	/* Without switches to go by, only the trace of chosen tasks can say who ran. */

@@ -20,11 +20,21 @@ struct queue_switch {
 	size_t order;
 };
 
+static uint64_t key_of(int32_t cpu, int32_t tid)
+{
+	return (uint64_t)(uint32_t)cpu << 32 | (uint32_t)tid;
+}
+
+struct perf_queue *perf_queues_find(const struct perf_queues *queues, int32_t cpu, int32_t tid)
+{
+	return hashmap_get(&queues->by_key, key_of(cpu, tid));
+}
+
 int perf_queues_get(struct perf_queues *queues, int32_t cpu, int32_t tid, struct perf_queue **queue)
 {
 	int32_t own_cpu = MAX(cpu, -1), own_tid = cpu < 0 ? MAX(tid, -1) : -1;
-	uint64_t key = (uint64_t)(uint32_t)own_cpu << 32 | (uint32_t)own_tid;
-	struct perf_queue *found = hashmap_get(&queues->by_key, key);
+	uint64_t key = key_of(own_cpu, own_tid);
+	struct perf_queue *found = perf_queues_find(queues, own_cpu, own_tid);
 
 	if (!found) {
 		if (cpu >= CPUS_MAX || queues->count >= CPUS_MAX)

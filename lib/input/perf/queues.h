@@ -12,6 +12,7 @@
 struct perf_queue {
 	int32_t cpu, tid;
 	struct buffer samples, events;
+	uint64_t sampled_at; /* last */
 	struct queue_switch *switches;
 	size_t switch_count, switch_capacity;
 	struct perf_ring ring;
@@ -28,6 +29,8 @@ struct perf_queues {
 
 /* Makes the queue if it is new. -EBADMSG for a CPU or a count of queues that no machine has. */
 int perf_queues_get(struct perf_queues *queues, int32_t cpu, int32_t tid, struct perf_queue **queue);
+/* NULL if there is none yet. */
+struct perf_queue *perf_queues_find(const struct perf_queues *queues, int32_t cpu, int32_t tid);
 /* CPUs first, in ascending order. */
 void perf_queues_sort(struct perf_queues *queues);
 void perf_queues_done(struct perf_queues *queues);

@@ -62,7 +62,7 @@ static struct stream_info describe_stream(const struct found_ring *ring, bool wr
 
 static int add_cpu(struct recovery *recovery, int cpu)
 {
-	const struct manifest *manifest = recovery_manifest(recovery);
+	struct manifest *manifest = recovery_manifest(recovery);
 	CLEANUP(snapshot_streams_done) struct snapshot_streams streams = {0};
 	struct cpu_info info = {.cpu = cpu};
 
@@ -82,6 +82,11 @@ static int add_cpu(struct recovery *recovery, int cpu)
 		bool wrapped;
 		int r = read_records(recovery, ring, &manifest->layouts[kind], &streams.of[kind], &wrapped);
 
+		if (r >= 0 && kind == STREAM_SAMPLES && ring->paused_until > ring->paused_from)
+			r = manifest_add_hole(manifest,
+					      (struct recorded_hole){ring->paused_from, ring->paused_until,
+								     cpu, KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES),
+								     HOLE_MULTIPLEXED});
 		if (r < 0)
 			return r;
 		info.streams[kind] = describe_stream(ring, wrapped, recovery->missing_bytes > missing);
