@@ -9,7 +9,7 @@ static const struct {
 	[HOLE_SIZE] = {"size", "the snapshot was cut to size"},
 	[HOLE_TRIMMED] = {"trimmed", "`lookback trim` left it out"},
 	[HOLE_RELOAD] = {"reload", "a reload restarted the rings"},
-	[HOLE_PAUSED] = {"paused", "`lookback pause` changed the rings"},
+	[HOLE_PAUSED] = {"paused", "the recorder was paused"},
 	[HOLE_PMU_BUSY] = {"pmu-busy", "another program had the trace's PMU"},
 	[HOLE_HOTPLUG] = {"hotplug", "a CPU went offline or came online"},
 	[HOLE_SUSPEND] = {"suspend", "the machine was suspended"},

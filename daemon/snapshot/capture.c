@@ -170,6 +170,25 @@ static int size_rings(struct plan *plan, const struct capture_request *request, 
 	return 0;
 }
 
+/* The trace will be back, and other sizes meanwhile would cost the other rings their history twice. */
+static void keep_sizes(struct plan *plan, const struct capture *capture,
+		       const struct capture_request *request)
+{
+	for (int role = ROLE_SAMPLES; role < ROLES; role++) {
+		struct ring_set *set = plan->sets[role];
+
+		if (!set || !capture->sets[role])
+			continue;
+
+		uint64_t planned = set->planned_size;
+
+		set->ring_size = set->planned_size = capture->sets[role]->planned_size;
+		if (!ring_set_equal(capture->sets[role], set) ||
+		    memory_of(plan->sets, request) > request->memory_max)
+			set->ring_size = set->planned_size = planned;
+	}
+}
+
 /* Returns whether that is all of them. */
 static bool borrow_unchanged(struct plan *plan, const struct capture *capture)
 {
@@ -273,6 +292,8 @@ int capture_configure(struct capture *capture, const struct capture_request *req
 		r = probe_waits(&plan, request, error);
 	if (r == 0)
 		r = size_rings(&plan, request, error);
+	if (r == 0 && had_trace && (request->paused || (plan.awaited && capture->no_trace == HOLE_PAUSED)))
+		keep_sizes(&plan, capture, request);
 	if (r == 0 && (!borrow_unchanged(&plan, capture) || !capture->freezer))
 		r = replace_rings(capture, &plan, request, error);
 	if (r < 0)

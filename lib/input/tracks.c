@@ -2,6 +2,8 @@
 
 #include "lib/input/name-coverage.h"
 
+enum { INHERITED_HOLES_MAX = 64 };
+
 static int add_recorded_holes(const struct manifest *manifest, int cpu, enum knowledge kind,
 			      struct track *track)
 {
@@ -122,7 +124,8 @@ static void date_undated(struct recording *recording, enum knowledge kind)
 {
 	const struct manifest *manifest = &recording->manifest;
 	/* A command's rings cannot change. */
-	bool is_dated = (kind == KNOWLEDGE_SAMPLES && manifest->trace_format == TRACE_NONE) || streq(manifest->trigger.kind ?: "", "exit");
+	bool is_dated = (kind == KNOWLEDGE_SAMPLES && manifest->trace_format == TRACE_NONE) ||
+			streq(manifest->trigger.kind ?: "", "exit");
 	struct time_span any = {0};
 
 	for (size_t i = 0; i < manifest->cpu_count; i++)
@@ -171,10 +174,12 @@ static int join_switches(struct recording *recording)
 }
 
 /* Only the switches tell a wait from a preemption, and when it ended. */
-static void bound_waits(struct track *waits, const struct track *switches)
+static int bound_waits(struct track *waits, const struct track *switches)
 {
+	int r = 0;
+
 	if (!waits->span.from)
-		return;
+		return 0;
 	if (!switches->span.from || switches->span.from > waits->span.from) {
 		waits->span.from = switches->span.from;
 		waits->before = switches->before;
@@ -185,6 +190,16 @@ static void bound_waits(struct track *waits, const struct track *switches)
 	}
 	if (waits->span.from > waits->span.until)
 		waits->span.from = 0;
+	/* Every CPU has all of them, so many become one. */
+	for (size_t i = 0; i < MIN(switches->hole_count, (size_t)INHERITED_HOLES_MAX) && r >= 0; i++) {
+		struct hole hole = switches->holes[i];
+
+		if (i + 1 == INHERITED_HOLES_MAX)
+			hole.span.until = switches->holes[switches->hole_count - 1].span.until;
+		r = track_add_hole(waits, hole);
+	}
+	track_join_holes(waits);
+	return r;
 }
 
 static unsigned kinds_asked(const struct manifest *manifest)
@@ -214,8 +229,8 @@ int tracks_finish(struct recording *recording)
 
 	int r = join_switches(recording);
 
-	for (size_t i = 0; i < manifest->cpu_count; i++)
-		bound_waits(&recording->cpus[i].tracks[KNOWLEDGE_WAITS], &recording->all_switches);
+	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++)
+		r = bound_waits(&recording->cpus[i].tracks[KNOWLEDGE_WAITS], &recording->all_switches);
 	if (r >= 0)
 		r = name_coverage_read(recording);
 	return r < 0 ? r : add_recorded_holes(manifest, HOLE_ALL_CPUS, KNOWLEDGE_NAMES, &recording->names);

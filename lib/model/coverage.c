@@ -182,7 +182,8 @@ static void find_holes(struct survey *survey, enum knowledge kind, int cpu, cons
 	if (hole_is_loss(track->before) || (track->span.from > end && survey->bounds.from < end))
 		add_hole(survey, kind, cpu, (struct hole){{0, track->span.from}, track->before, 0}, wanted);
 	if (hole_is_loss(track->after))
-		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, track->after, 0}, (struct time_span){wanted.from, end});
+		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, track->after, 0},
+			 (struct time_span){wanted.from, end});
 	else if (track->span.until < survey->bounds.from)
 		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, track->after, 0}, wanted);
 	for (size_t i = 0; i < track->hole_count; i++)
@@ -205,7 +206,8 @@ static void find_holes_of_kind(struct survey *survey, enum knowledge kind)
 	for (size_t i = 0; !survey->query->cpus && i < recording->manifest.hole_count; i++) {
 		const struct recorded_hole *hole = &recording->manifest.holes[i];
 
-		if (hole->cpu == HOLE_OTHER_CPU && hole->kinds & KNOWLEDGE_BIT(kind))
+		if (hole->cpu == HOLE_OTHER_CPU && kind != KNOWLEDGE_WAITS &&
+		    hole->kinds & KNOWLEDGE_BIT(kind))
 			add_hole(survey, kind, hole->cpu,
 				 (struct hole){{hole->from, hole->until}, hole->cause, 0},
 				 survey->coverage->of[kind].stated);
@@ -223,7 +225,8 @@ static void survey_names(struct survey *survey)
 		span_widen(&extent->stated, survey->coverage->of[kind].stated);
 	extent->any = extent->common = extent->stated;
 	add_hole(survey, KNOWLEDGE_NAMES, HOLE_ALL_CPUS,
-		 (struct hole){{survey->first_record, names->span.from ?: TIME_NEVER}, names->before, 0}, extent->stated);
+		 (struct hole){{survey->first_record, names->span.from ?: TIME_NEVER}, names->before, 0},
+		 extent->stated);
 	for (size_t i = 0; i < names->hole_count; i++)
 		add_hole(survey, KNOWLEDGE_NAMES, HOLE_ALL_CPUS, names->holes[i], extent->stated);
 }
@@ -235,9 +238,11 @@ static int compare_holes(const void *left, const void *right)
 	return COMPARE(a->kind, b->kind) ?: COMPARE(a->hole.cause, b->hole.cause) ?: COMPARE(a->hole.span.from, b->hole.span.from) ?: COMPARE(a->cpu, b->cpu) ?: COMPARE(a->hole.pid, b->hole.pid);
 }
 
-void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds, struct coverage *coverage)
+void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds,
+		   struct coverage *coverage)
 {
-	struct survey survey = {.query = query, .bounds = bounds, .coverage = coverage, .first_record = TIME_NEVER};
+	struct survey survey = {
+		.query = query, .bounds = bounds, .coverage = coverage, .first_record = TIME_NEVER};
 
 	coverage_done(coverage);
 	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++) {

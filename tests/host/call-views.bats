@@ -48,7 +48,7 @@ setup() {
 }
 
 @test "samples give estimates, and say so" {
-	local heading='estimates from 3 busy samples at 499 Hz, -43.4 ms to 1.58 ms: CPU time only, and no single calls'
+	local heading='estimates from 3 busy samples at 499 Hz, -383 ms to 1.58 ms: CPU time only, and no single calls'
 	run -0 lookback calls --samples "$FILE"
 	[[ ${lines[0]} == "$heading" && ${lines[2]} == ' ~6.01 ms 100.0%  ~6.01 ms 100.0%  leaf' ]]
 	run -0 lookback calls --samples "$FILE" leaf

@@ -86,6 +86,10 @@ row() {
 	lookback timeline traced.lbk --json --comm worker --last 45us | jq -e '.interrupts[0].count == 1 and
 		(.tasks | map(.total)) == [45000]'
 	lookback timeline traced.lbk --json --last 10us | jq -e '.gaps == []'
+	run -0 lookback timeline traced.lbk --pid 21
+	[[ ${lines[-1]} == "the trace shows no interrupts of the chosen tasks" ]]
+	run -0 lookback timeline traced.lbk --until -500us
+	[[ ${lines[-1]} == "interrupts are not known, since the trace covers none of this time" ]]
 	run -0 lookback timeline sampled.lbk --comm worker
 	row cpu0 . 10 + 20 . 50 + 20
 	row cpu2 A 20 B 30 . 40 A 10

@@ -85,10 +85,15 @@ is_bounded() {
 	((count > 0 && count <= 2 * 2 * $2))
 }
 
+says_thinned() {
+	lookback check --json "$(lb snapshot)" | jq -e '.complete == false and any(.holes[]; .kind == "waits")'
+}
+
 @test "a storm of switches is thinned out to WaitFrequency" {
 	start_daemon --set Source=sampling --set WaitFrequency=200
 	start_workload ping-pong
 	WAIT_INTERVAL=0.5 wait_until is_bounded "$WORKLOAD_PID" 200
+	says_thinned
 }
 
 @test "so is one among the children of a recorded command" {
@@ -99,4 +104,5 @@ is_bounded() {
 	WORKLOAD_PID=$(<pid)
 	WORKLOAD_PIDS+=("$WORKLOAD_PID")
 	WAIT_INTERVAL=0.5 wait_until is_bounded "$WORKLOAD_PID" 1000
+	says_thinned
 }

@@ -12,7 +12,8 @@ manifest() {
 	scenario hotplug
 	assert_report alone '[.cpus[].cpu] == [0]'
 	assert_full_rings joined '.gaps == []'
-	assert_report left '[.cpus[].cpu] == [0]'
+	assert_report left '[.cpus[].cpu] == [0]' '.complete == false and any(.holes[]; [.kind, .cause, .cpu] == ["switches", "hotplug", null])'
+	assert_report joined '.complete == false and any(.holes[]; [.kind, .cause, .cpu] == ["samples", "hotplug", 1])'
 	assert_same <(manifest alone '.cpus[0].started_at') <(manifest bounced '.cpus[0].started_at')
 }
 
@@ -26,7 +27,7 @@ manifest() {
 	scenario taken
 	jq -e '.recording and .waiting_for_pmu and .source == "sampling"' waiting.json
 	grep 'another program is using the intel_pt PMU' waiting.txt
-	assert_report waiting '.samples > 0'
+	assert_report waiting '.samples > 0' '.complete == false and any(.holes[]; [.kind, .cause] == ["trace", "pmu-busy"])'
 	jq -e '.waiting_for_pmu == false' after.json
 	assert_full_rings after '.gaps == []'
 	[[ $(manifest waiting '.cpus[0].streams.samples.size') -lt $(manifest after '.cpus[0].streams.samples.size') ]]
@@ -38,6 +39,13 @@ manifest() {
 	jq -e '.paused and .source == "sampling" and (.waiting_for_pmu | not)' paused.json
 	jq -e '(.paused | not) and .waiting_for_pmu' resumed.json
 	assert_full_rings resumed '.gaps == []'
+}
+
+@test "a pause costs the trace and the word complete, but no sample and no switch" {
+	local opened='[.cpus[].streams | .samples.from, .switches.from]'
+	scenario paused
+	assert_report paused '.complete == false and any(.holes[]; [.kind, .cause] == ["trace", "paused"])'
+	assert_same <(manifest before "$opened") <(manifest resumed "$opened")
 }
 
 @test "a trace that never starts shows in status, and is a named gap" {

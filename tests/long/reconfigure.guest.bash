@@ -77,6 +77,17 @@ scenario_taken() {
 	snapshot_by_signal resumed
 }
 
+# With so large a trace, the switch rings are larger than they would be without one.
+scenario_paused() {
+	start_tracing --set RingSize=16M
+	snapshot_by_signal before
+	lb pause
+	snapshot_by_signal paused
+	lb resume
+	wait_until has_caught_up
+	snapshot_by_signal resumed
+}
+
 set_vmx() {
 	taskset -c 1 sh -c "echo $1 >$VMX"
 }

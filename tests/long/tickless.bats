@@ -12,6 +12,7 @@ load ../lib/vm
 @test "its task is still known, and the file does not claim that it was sampled" {
 	scenario tickless
 	assert_report default '.cpus[0].samples > 0' '.cpus[1] | .samples == 0 and .sample_window == null' \
+		'.complete == false and any(.holes[]; [.kind, .cause, .cpu] == ["samples", "tickless", 1])' \
 		'any(.warnings[]; startswith("no samples are taken on 1 of 2 CPUs"))'
 	decode default show --json | jq -e '.cpus[1].task.comm == "incident"'
 	jq -e 'all(.cpus[]; .state == "recording")' status.json

@@ -63,6 +63,10 @@ tests_unit_test_sampler_LDFLAGS += -Wl,--wrap=perf_ring_enable,--wrap=cycles_mea
 tests_unit_test_sampler_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-sample-weight
 tests_unit_test_sample_weight_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-coverage
+tests_unit_test_coverage_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-hole-log
+tests_unit_test_hole_log_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/move-samples
 tests_unit_move_samples_LDADD = $(COMMON_LIBS)
 check_PROGRAMS += tests/unit/test-cache
@@ -100,6 +104,7 @@ tests_unit_test_shortcuts_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_pt_random_SOURCES = tests/unit/test-pt-random.c $(PT_FIXTURE) tests/unit/pt-random-cpu.c tests/unit/pt-random-cpu.h
 tests_unit_test_pt_random_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 endif HAVE_CMOCKA
+EXTRA_DIST += tests/unit/run-command.h
 EXTRA_DIST += tests/unit/scratch.h
 
 if HAVE_CMOCKA

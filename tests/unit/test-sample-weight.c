@@ -1,11 +1,9 @@
 /* What samples of cycles stand for, in each view and export. One CPU is always busy, and one a tenth of the
  * time. */
 #include "tests/unit/journal-builder.h"
+#include "tests/unit/run-command.h"
 #include "tests/unit/scratch.h"
 
-#include <sys/mman.h>
-
-#include "client/cli-table.h"
 #include "common/format/archive/archive.h"
 #include "lib/model/perf-records.h"
 
@@ -125,38 +123,7 @@ static void write_snapshot(struct scene scene)
 	assert_int_equal(archive_finish(writer), 0);
 }
 
-static const char *run(char **argv)
-{
-	CLEANUP(closep) int captured = memfd_create("output", MFD_CLOEXEC), saved = dup(STDOUT_FILENO);
-	static char text[1 << 17];
-	struct cli cli;
-	int argc = 0;
-
-	while (argv[argc])
-		argc++;
-	assert_int_equal(cli_parse(argc, argv, &cli), 0);
-	fflush(stdout);
-	dup2(captured, STDOUT_FILENO);
-
-	int status = cli.command->run(&cli);
-
-	fflush(stdout);
-	dup2(saved, STDOUT_FILENO);
-	assert_int_equal(status, 0);
-	memset(text, 0, sizeof(text));
-	assert_in_range(pread(captured, text, sizeof(text) - 1, 0), 0, sizeof(text) - 2);
-	return text;
-}
-
-#define RUN(...) run((char *[]){"lookback", __VA_ARGS__, NULL})
 #define FOLDED(...) RUN("export", "--format=folded", "-o-", __VA_ARGS__)
-
-static void assert_has(const char *text, const char *part)
-{
-	if (!strstr(text, part))
-		fail_msg("no \"%s\" in:\n%s", part, text);
-}
-
 #define BOTH_IN_NANOSECONDS "hog;[hog] 2000000000\ntenth;[tenth] 200000000\n"
 
 TEST(every_view_weighs_a_sample_by_its_period)
