@@ -200,6 +200,11 @@ static const char *set_cpu_model(struct cli *cli, const char *value)
 	return NULL;
 }
 
+static const char *set_tsc_mhz(struct cli *cli, const char *value)
+{
+	return set_count(&cli->import.tsc_mhz, value);
+}
+
 static const char *add_code(struct cli *cli, const char *value, bool raw)
 {
 	if (cli->import.code_count == IMPORT_CODE_MAX)
@@ -371,6 +376,8 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_PT] = {"pt", "RAW", "the file of Intel PT packets", set_pt, 0},
 	[FLAG_CPU_MODEL] = {"cpu-model", "F/M/S", "the CPU that wrote them, such as 6/85/7", set_cpu_model,
 			    0},
+	[FLAG_TSC_MHZ] = {"tsc-mhz", "N", "the rate of its TSC, without which there are no times",
+			  set_tsc_mhz, 0},
 	[FLAG_ELF] = {"elf", "FILE[@BASE]", "a program or library that ran; may be repeated", set_elf, 0},
 	[FLAG_RAW] = {"raw", "FILE@ADDRESS", "bare code that ran; may be repeated", set_raw, 0},
 	[FLAG_CACHE] = {"cache", "DIR", "the code cache, if it is not where the recorder had it", set_cache,
@@ -582,8 +589,8 @@ const struct command cli_commands[] = {
 		.summary = "make a snapshot of a raw Intel PT trace",
 		.description = "Makes a snapshot of one CPU's raw Intel PT trace and the code that it ran.\n"
 			       "Needs --pt, --cpu-model and -o. Addresses are hexadecimal.",
-		.flags = FLAG_BIT(FLAG_PT) | FLAG_BIT(FLAG_CPU_MODEL) | FLAG_BIT(FLAG_ELF) |
-			 FLAG_BIT(FLAG_RAW) | FLAG_BIT(FLAG_OUTPUT),
+		.flags = FLAG_BIT(FLAG_PT) | FLAG_BIT(FLAG_CPU_MODEL) | FLAG_BIT(FLAG_TSC_MHZ) |
+			 FLAG_BIT(FLAG_ELF) | FLAG_BIT(FLAG_RAW) | FLAG_BIT(FLAG_OUTPUT),
 		.run = command_import,
 	},
 	{0},

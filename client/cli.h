@@ -38,6 +38,7 @@ enum { IMPORT_CODE_MAX = 256 };
 
 struct import_options {
 	const char *trace, *cpu_model;
+	unsigned tsc_mhz;
 	struct import_code {
 		const char *text; /* FILE[@ADDRESS] */
 		bool raw;

@@ -39,6 +39,11 @@ int call_view_print_json(const struct reading *reading, uint64_t gaps, json_t *f
 			   false);
 }
 
+json_t *call_duration_json(const struct reading *reading, uint64_t time)
+{
+	return call_view_is_timed(reading) ? json_integer((json_int_t)time) : json_null();
+}
+
 static char *call_name(const char *function, const struct call_record *record)
 {
 	char *name;
@@ -88,13 +93,19 @@ json_t *call_record_json(const struct reading *reading, const char *function,
 	for (size_t i = 0; i < ARRAY_SIZE(call_flag_names); i++)
 		if (record->flags & 1U << i)
 			flags = array_with(flags, json_string(call_flag_names[i]));
-	return json_pack(
-		"{s:o, s:o, s:i, s:o, s:I, s:I, s:I, s:I, s:I, s:o}", "call", name ? text_json(name) : NULL,
-		"task", task_details_json(call_record_task(reading->recording, record, &task)), "cpu",
-		record->id.cpu, "start", time_json(reading, record->id.start), "duration",
-		(json_int_t)call_record_wall(record), "own", (json_int_t)call_record_own_time(record),
-		"off_cpu", (json_int_t)record->off_cpu, "interrupted", (json_int_t)record->interrupted,
-		"idle", (json_int_t)record->idle, "flags", flags);
+	// clang-format off
+	return json_pack("{s:o, s:o, s:i, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
+		"call", name ? text_json(name) : NULL,
+		"task", task_details_json(call_record_task(reading->recording, record, &task)),
+		"cpu", record->id.cpu,
+		"start", time_json(reading, record->id.start),
+		"duration", call_duration_json(reading, call_record_wall(record)),
+		"own", call_duration_json(reading, call_record_own_time(record)),
+		"off_cpu", call_duration_json(reading, record->off_cpu),
+		"interrupted", call_duration_json(reading, record->interrupted),
+		"idle", call_duration_json(reading, record->idle),
+		"flags", flags);
+	// clang-format on
 }
 
 const char *call_view_filter_note(const struct reading *reading)

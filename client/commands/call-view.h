@@ -12,6 +12,18 @@ static inline bool call_view_is_sampled(const struct reading *reading)
 	return !recording_has_trace(reading->recording) || reading->cli->listing == LISTING_SAMPLES;
 }
 
+static inline bool call_view_is_timed(const struct reading *reading)
+{
+	const struct manifest *manifest = &reading->recording->manifest;
+
+	return manifest->trace_format == TRACE_INTEL_PT ? manifest->pt.tsc && manifest->tsc.mult
+							: !reading->recording->dated_late;
+}
+
+/* A duration in the trace: "?" or null if that has no timestamps. */
+#define CALL_DURATION(reading, time) (call_view_is_timed(reading) ? TEXT_DURATION(time) : "?")
+json_t *call_duration_json(const struct reading *reading, uint64_t time);
+
 /* Fails if the view works from samples, which show no single call. */
 int call_view_need_trace(struct reading *reading, const char *option);
 

@@ -53,6 +53,9 @@ static int read_options(const struct cli *cli, struct import_sources *sources)
 		return cli_usage_error(cli,
 				       "--cpu-model takes family/model/stepping, such as 6/85/7, not '%s'",
 				       cli->import.cpu_model);
+	if (cli->import.tsc_mhz && (cli->import.tsc_mhz < TSC_MHZ_MIN || cli->import.tsc_mhz > TSC_MHZ_MAX))
+		return cli_usage_error(cli, "--tsc-mhz takes %d to %d", TSC_MHZ_MIN, TSC_MHZ_MAX);
+	sources->tsc_mhz = cli->import.tsc_mhz;
 	sources->trace = cli->import.trace;
 	sources->code = calloc(cli->import.code_count + 1, sizeof(*sources->code));
 	if (!sources->code)

@@ -13,7 +13,8 @@
 const char *sampled_time_text(char out[static 40], const struct reading *reading, uint64_t weight)
 {
 	if (weight && reading->recording->sample_unit == UNIT_NANOSECONDS)
-		snprintf(out, 40, "~%s", TEXT_DURATION((int64_t)weight));
+		snprintf(out, 40, "%s%s", sample_times_are_lower_bounds(reading->recording) ? ">=" : "~",
+			 TEXT_DURATION((int64_t)weight));
 	else
 		snprintf(out, 40, "%s", weight ? "?" : "-");
 	return out;

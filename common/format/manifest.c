@@ -89,6 +89,7 @@ static const struct field recorder_fields[] = {
 	RECORDER(pid, INT),
 	RECORDER(cpus_left_out, BOOL),
 	RECORDER(pid_namespace, BOOL),
+	RECORDER(isolated_left_out, BOOL),
 	{0},
 };
 

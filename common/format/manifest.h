@@ -170,6 +170,7 @@ struct manifest {
 		bool guests_left_out;    /* virtual machines have run, and no sample falls in them */
 		bool precise;            /* the samples of some CPU have the event's own address */
 		bool kernel, user;       /* what was recorded */
+		bool isolated_left_out;  /* only a change of affinity takes a task to those */
 		bool cpus_left_out;      /* tasks could run on CPUs that are not in the file */
 		bool pid_namespace;      /* the id 0 is that of idle, and of every task outside it */
 		int32_t pid;             /* the recorder's own */

@@ -169,16 +169,16 @@ static int describe_cpus(const struct snapshot *snapshot, struct manifest *manif
 }
 
 /* The scheduler moves no task to an isolated CPU by itself. */
-static bool leaves_cpus_out(const struct ring_set *set)
+static bool leaves_cpus_out(const struct ring_set *set, bool isolated)
 {
-	struct cpu_mask online = {0}, covered = {0};
+	struct cpu_mask online = {0}, apart = {0}, covered = {0};
 
 	machine_cpus("online", &online);
-	machine_cpus("isolated", &covered);
+	machine_cpus("isolated", &apart);
 	for (size_t i = 0; i < set->cpu_count; i++)
 		cpu_mask_add(&covered, set->cpus[i].cpu);
 	for (size_t i = 0; i < ARRAY_SIZE(online.words); i++)
-		if (online.words[i] & ~covered.words[i])
+		if (online.words[i] & ~covered.words[i] & (isolated ? apart.words[i] : ~apart.words[i]))
 			return true;
 	return false;
 }
@@ -200,7 +200,8 @@ int snapshot_describe_recorder(const struct snapshot_context *context, struct ma
 	read_line(boot_id, sizeof(boot_id), "/proc/sys/kernel/random/boot_id");
 	manifest->kernel_start = 1ULL << 63;
 	manifest->recorder.pid = getpid();
-	manifest->recorder.cpus_left_out = leaves_cpus_out(context->capture->sets[ROLE_SAMPLES]);
+	manifest->recorder.cpus_left_out = leaves_cpus_out(context->capture->sets[ROLE_SAMPLES], false);
+	manifest->recorder.isolated_left_out = leaves_cpus_out(context->capture->sets[ROLE_SAMPLES], true);
 	perf_clock_tsc(&manifest->tsc);
 	manifest->suspend_count = perf_clock_suspends(manifest->suspends);
 

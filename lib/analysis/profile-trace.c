@@ -5,6 +5,7 @@ struct builder {
 	struct profile *profile;
 	const char **comms; /* by thread: the name under which the nodes in its calls' `data` lie */
 	bool is_of_call;    /* which counts even if it is the idle task's */
+	bool is_timed;
 	struct call **path;
 	size_t path_capacity;
 };
@@ -55,6 +56,8 @@ static int spend(void *context, struct thread *thread, struct time_span span, bo
 {
 	struct builder *builder = context;
 
+	if (!builder->is_timed)
+		return 0;
 	if (thread->name.task.tid == 0 && !builder->is_of_call && !in_interrupt(thread->top))
 		return 0;
 
@@ -75,7 +78,10 @@ int profile_of_trace(struct reader *reader, const struct query *query, struct pr
 		return r;
 
 	CLEANUP(freep) const char **comms = calloc(calls_thread_count(reader->calls) + 1, sizeof(*comms));
-	struct builder builder = {.profile = profile, .comms = comms, .is_of_call = query->call};
+	struct builder builder = {.profile = profile,
+				  .comms = comms,
+				  .is_of_call = query->call,
+				  .is_timed = !query->recording->dated_late};
 
 	r = comms ? reader_replay(reader, query, &(struct call_visitor){.context = &builder, .spend = spend},
 				  error)

@@ -102,10 +102,21 @@ static void switch_out(struct cpu_replay *cpu, uint64_t time)
 		VISIT(cpu->replay, run, &stack->thread, (struct time_span){stack->running_since, stack->now});
 }
 
+static bool is_setting_affinity(const struct stack *stack)
+{
+	const struct stack_frame *frame = stack->top;
+
+	while (frame && !strstr(frame->call.function->label, "setaffinity"))
+		frame = frame->below;
+	return frame;
+}
+
 static bool may_have_run_unseen(const struct stack *stack, uint64_t time)
 {
 	int32_t tid = stack->thread.name.task.tid;
 
+	if (stack->replay->recording->manifest.recorder.isolated_left_out && is_setting_affinity(stack))
+		return true;
 	return tid < 0 || (tid > 0 && !continuity_holds(&stack->replay->continuity, tid,
 							(struct time_span){stack->stopped_at, time}));
 }

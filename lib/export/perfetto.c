@@ -22,6 +22,7 @@ struct waiting {
 	uint64_t total;
 	uint64_t *before; /* by depth: the total when that call was entered */
 	size_t capacity;
+	bool went_too_deep; /* within the innermost call that is written */
 };
 
 struct exporter {
@@ -172,7 +173,8 @@ static int enter(void *context, struct thread *thread, struct call *call)
 	struct track_note notes[TRACK_NOTES_MAX];
 	size_t count = 0;
 
-	if (call->depth >= DEPTH_MAX)
+	waiting->went_too_deep = call->depth >= DEPTH_MAX;
+	if (waiting->went_too_deep)
 		return 0;
 	if (ARRAY_RESERVE(waiting->before, waiting->capacity, (size_t)call->depth + 1) < 0)
 		return -ENOMEM;
@@ -223,6 +225,8 @@ static int leave(void *context, struct thread *thread, struct call *call)
 		notes[count++] = (struct track_note){.key = "unfinished"};
 	if (call->kind != CALL_FUNCTION)
 		notes[count++] = (struct track_note){call_kind_name(call->kind), .text = call->event};
+	if (waiting->went_too_deep && call->depth == DEPTH_MAX - 1)
+		notes[count++] = (struct track_note){.key = "callees_left_out"};
 	if (off_cpu)
 		notes[count++] = (struct track_note){"off_cpu_ns", .number = off_cpu};
 	track_write(&exporter->writer, &(struct track_event){track->track, MIN(call->end, query->until),

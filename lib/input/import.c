@@ -139,20 +139,26 @@ static int add_code(struct snapshot_parts *parts, const struct imported_code *co
 	return r < 0 ? error_set(error, r, "%s: %m", code->path) : 0;
 }
 
-/* Nothing tells the TSC's rate, nor its ratio to the clocks of MTC and CYC packets. */
-static int describe_time(struct manifest *manifest, const struct buffer *trace)
+/* The trace tells neither the TSC's rate, nor its ratio to the clocks of MTC and CYC packets. */
+static int describe_time(struct manifest *manifest, const struct buffer *trace, unsigned tsc_mhz)
 {
+	enum { SHIFT = 28, ANY_RATE = 1000 };
 	struct shortage shortage = {0};
 
-	manifest->tsc.mult = 1;
-	manifest->trigger.time = trace_end_time(manifest, trace->data, trace->size, &shortage);
+	manifest->tsc = (struct tsc_conversion){
+		.mult = (uint32_t)((NSEC_PER_USEC << SHIFT) / (tsc_mhz ?: ANY_RATE)), .shift = SHIFT};
+
+	uint64_t end = trace_end_time(manifest, trace->data, trace->size, &shortage);
+
 	if (shortage.ran_short)
 		return -ENOMEM;
-	manifest->pt.tsc = manifest->trigger.time;
-	manifest->tsc.mult = manifest->pt.tsc;
-	if (!manifest->pt.tsc)
+	manifest->pt.tsc = end;
+	if (end && tsc_mhz) {
+		manifest->trigger.time = end;
 		return 0;
-	return manifest_warn(manifest, "the TSC's rate is not known: each tick is shown as a nanosecond");
+	}
+	manifest->tsc = (struct tsc_conversion){0};
+	return end ? manifest_warn(manifest, "the trace has no times: import it with --tsc-mhz") : 0;
 }
 
 static int describe(struct manifest *manifest, const struct stat *status)
@@ -178,7 +184,7 @@ static int describe(struct manifest *manifest, const struct stat *status)
 		       : -ENOMEM;
 }
 
-static int add_trace(struct snapshot_parts *parts, const char *path, struct error *error)
+static int add_trace(struct snapshot_parts *parts, const char *path, unsigned tsc_mhz, struct error *error)
 {
 	const struct journal_task task = {
 		{.type = JOURNAL_PROCESS}, IMPORTED_PID, IMPORTED_PID, .comm = "imported"};
@@ -198,7 +204,7 @@ static int add_trace(struct snapshot_parts *parts, const char *path, struct erro
 				 "%s: it has no PSB packet, so none of it can be decoded as Intel PT", path);
 	if (r < 0 || (r = pt_adopt_guest_trace(&parts->manifest.pt, trace->data, trace->size)) < 0 ||
 	    (r = describe(&parts->manifest, &status)) < 0 ||
-	    (r = describe_time(&parts->manifest, trace)) < 0 ||
+	    (r = describe_time(&parts->manifest, trace, tsc_mhz)) < 0 ||
 	    (r = perf_events_add_sighting(&streams.of[STREAM_EVENTS], &origin)) < 0 ||
 	    (r = journal_append(&parts->journal, &task, sizeof(task), NULL, 0)) < 0 ||
 	    (r = snapshot_add_cpu(parts, &(struct cpu_info){0}, &streams)) < 0)
@@ -216,7 +222,7 @@ int import_pt(const struct import_sources *sources, struct snapshot_parts *parts
 	parts->manifest.pt.model = sources->model;
 	parts->manifest.pt.stepping = sources->stepping;
 	if (r >= 0)
-		r = add_trace(parts, sources->trace, error);
+		r = add_trace(parts, sources->trace, sources->tsc_mhz, error);
 	for (size_t i = 0; r >= 0 && i < sources->code_count; i++)
 		r = add_code(parts, &sources->code[i], i + 1, error);
 	return r;

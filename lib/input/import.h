@@ -10,10 +10,13 @@ struct imported_code {
 	uint64_t address;
 };
 
+enum { TSC_MHZ_MIN = 100, TSC_MHZ_MAX = 10000 };
+
 struct import_sources {
 	const char *trace;
 	uint16_t family; /* of the CPU that wrote it */
 	uint8_t model, stepping;
+	unsigned tsc_mhz; /* within those limits; 0 if it is not known */
 	struct imported_code *code;
 	size_t code_count;
 };

@@ -27,6 +27,14 @@ static bool samples_all_that_runs(const struct manifest *manifest)
 	       manifest->recorder.user && !manifest->recorder.guests_left_out && !manifest->trimmed.tasks;
 }
 
+bool sample_times_are_lower_bounds(const struct recording *recording)
+{
+	const struct manifest *manifest = &recording->manifest;
+
+	return sampler_is_cycles(manifest) && manifest->recorder.fixed_period &&
+	       (!manifest->recorder.kernel || !manifest->recorder.user || manifest->recorder.guests_left_out);
+}
+
 /* For how long a task ran on from this switch. Empty if it is idle, or if that is not known. */
 static struct time_span busy_span(const struct manifest *manifest, const struct recording_cpu *cpu,
 				  size_t index)

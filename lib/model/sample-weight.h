@@ -16,3 +16,5 @@ uint64_t sample_weight(const struct recording *recording, const struct recording
 bool sampler_is_clock(const struct manifest *manifest);
 /* Also where they are counted in one mode alone. */
 bool sampler_is_cycles(const struct manifest *manifest);
+/* Whether cycles became time at the CPU's full speed, for want of a measured one. */
+bool sample_times_are_lower_bounds(const struct recording *recording);

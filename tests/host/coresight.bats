@@ -72,6 +72,8 @@ for start, end in re.findall(r"INSTR_RANGE.exec range=(\w+):.(\w+)", sys.stdin.r
 	encode_etm perf thread.data --per-thread
 	assert_whole_path thread.data
 	lookback check thread.data | grep 'warning: the trace has no timestamps'
+	lookback tree --json thread.data | jq -se 'map(select(.type == "call").duration) | unique == [null]'
+	lookback calls --json thread.data | jq -e '.functions | map(.total) | unique == [null]'
 	encode_etm perf timed.data --per-thread --timestamps
 	assert_whole_path timed.data
 }

@@ -2,6 +2,7 @@
 # `lookback import`, on traces that are written out here byte by byte.
 
 load ../lib/common
+load ../lib/export
 
 PSB='\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82' PSBEND='\x02\x23'
 MODE_64='\x99\x01' TAKEN='\x06' DISABLE='\x01'
@@ -70,11 +71,27 @@ branches() {
 		jq -es '[.[] | select(.kind == "call").to | [.object, .symbol]] == [["fixed", "leaf"], ["moved", "leaf"]]'
 }
 
-@test "TSC packets date the trace, in ticks" {
+@test "TSC packets date the trace only if their rate is given" {
 	printf %b "$PSB\\x19$(bytes 7 1000)$PSBEND$(run_at 0x5000)\\x19$(bytes 7 1700)$(run_at 0x5000)" >trace
+	lookback import --pt trace --cpu-model 6/85/7 --tsc-mhz 2000 --raw code@5000 -o out.lbk
+	lookback dump --branches --json out.lbk | jq -es '[.[] | select(.kind == "call").time] == [-350, 0]'
 	lookback import --pt trace --cpu-model 6/85/7 --raw code@5000 -o out.lbk
-	lookback dump --branches --json out.lbk | jq -es '[.[] | select(.kind == "call").time] == [-700, 0]'
-	lookback check --json out.lbk | jq -e '.warnings[0] | contains("each tick is shown as a nanosecond")'
+	lookback dump --branches --json out.lbk | jq -es '[.[] | select(.kind == "call").time] == [null, null]'
+	lookback check --json out.lbk | jq -e '.warnings[0] | contains("--tsc-mhz")'
+	lookback calls --json out.lbk | jq -e '.functions | length > 0 and all(.self == null and .total == null)'
+	lookback calls --json out.lbk '[code]+0x7' | jq -e '.calls == 2 and .max == null and .slowest == null'
+	[[ $(lookback calls out.lbk && lookback calls out.lbk '[code]+0x7') != *'0 ns'* ]]
+	run -2 lookback import --pt trace --cpu-model 6/85/7 --tsc-mhz 3 -o out.lbk
+}
+
+@test "perfetto marks the call whose callees are too deep for it" {
+	local turns
+	printf '\x74\x05\xe8\xf9\xff\xff\xff\x0f\x05' >code # 0: jz 1f; call 0b; 1: syscall
+	turns=$(printf '\\x80%.0s' {1..100})
+	printf %b "$PSB\\x19$(bytes 7 1000)$PSBEND$MODE_64\\x71$(bytes 6 0x5000)$turns\\x19$(bytes 7 2000)$TAKEN$DISABLE" >trace
+	lookback import --pt trace --cpu-model 6/85/7 --tsc-mhz 1000 --raw code@5000 -o out.lbk
+	export_slices out.lbk
+	assert_slices 'map(select(.args.callees_left_out).depth) == [499]'
 }
 
 @test "an import replaces an earlier one, which no other command does" {
@@ -112,7 +129,7 @@ pip() {
 	for _ in 1 2 3; do
 		printf %b "$PSB\\x19$(bytes 7 900000000)$(pip 1)$PSBEND$(run_at 0x5000)" >>trace
 	done
-	lookback import --pt trace --cpu-model 6/85/7 --raw code@5000 -o out.lbk
+	lookback import --pt trace --cpu-model 6/85/7 --tsc-mhz 1000 --raw code@5000 -o out.lbk
 	lookback check --json out.lbk | jq -e '.cpus[0].trace_window == {from: -700, until: 0}'
 }
 

@@ -326,6 +326,20 @@ TEST(nor_a_time_when_it_may_have_run_on_a_cpu_that_was_left_out)
 	assert_calls(&f, BROKEN_IN_TWO);
 }
 
+TEST(nor_a_change_of_its_affinity_if_isolated_cpus_were_left_out)
+{
+	for (int moves = 0; moves < 2; moves++) {
+		CLEANUP(fixture_done) struct fixture f;
+
+		leave_and_come_back(&f);
+		f.manifest.recorder.isolated_left_out = true;
+		if (moves)
+			fixture_map(&f, 1, KERNEL_PID, MAIN, BODY BODY BODY, 48, "main setaffinity leaf");
+		assert_calls(&f, moves ? "<main(setaffinity(leaf(<leaf()>)>)>)<main(<setaffinity(leaf())>)"
+				       : "<main(deep(leaf(<leaf())leaf())>)");
+	}
+}
+
 TEST(a_guest_is_one_call_and_costs_its_host_no_caller)
 {
 	CLEANUP(fixture_done) struct fixture f;
@@ -478,6 +492,7 @@ int main(void)
 		cmocka_unit_test(
 			a_stack_that_begins_during_a_task_switch_is_not_kept_for_the_task_that_leaves),
 		cmocka_unit_test(functions_that_keep_jumping_to_each_other_do_not_climb),
+		cmocka_unit_test(nor_a_change_of_its_affinity_if_isolated_cpus_were_left_out),
 		cmocka_unit_test(a_guest_is_one_call_and_costs_its_host_no_caller),
 		cmocka_unit_test(so_it_is_where_only_user_code_is_traced),
 		cmocka_unit_test(the_padding_before_a_function_is_that_function),

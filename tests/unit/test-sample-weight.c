@@ -165,6 +165,10 @@ TEST(time_in_a_guest_is_not_put_down_to_the_host)
 {
 	write_snapshot((struct scene){.fixed_period = true, .guests = true});
 	assert_string_equal(FOLDED("in.lbk"), "hog;[hog] 200000000\ntenth;[tenth] 200000000\n");
+	assert_has(RUN("calls", "in.lbk", "[hog]"), "total >=200 ms");
+	assert_has(RUN("calls", "--json", "in.lbk"), "\"lower_bounds\": true");
+	RUN("export", "--format=perf", "-o", "perf", "in.lbk");
+	assert_has(RUN("tree", "perf"), "shares of cycles, whose time is not known");
 }
 
 TEST(a_ring_that_reaches_further_back_does_not_make_its_tasks_busier)

@@ -160,7 +160,7 @@ TEST(test_a_break_inside_a_packet_stays_a_gap)
 	*breaks = torn;
 	scene.reader.recording->cpus[0].breaks = breaks;
 	scene.reader.recording->cpus[0].break_count = 1;
-	assert_trimmed_flow(&scene, "[bb|[b");
+	assert_trimmed_flow(&scene, "[bb![b");
 	scene_done(&scene);
 }
 
@@ -176,6 +176,44 @@ static void assert_files(const char *pattern, const char *expected)
 				   found.gl_pathv[i]);
 	globfree(&found);
 	assert_string_equal(text, expected);
+}
+
+static int warnings;
+
+static void count_warning(const char *format UNUSED, ...)
+{
+	warnings++;
+}
+
+TEST(test_perf_gets_no_trace_of_code_that_was_rewritten)
+{
+	static const uint8_t generated[] = {0x74, 0x02, 0xff, 0xe0, 0xff, 0xe0};
+	CLEANUP(buffer_done) struct buffer data = {0};
+	struct scene scene = {.reader.options.warn = count_warning};
+	struct fixture *fixture = &scene.fixture;
+	size_t ends[3];
+
+	fixture_init(fixture);
+	fixture_map(fixture, 1, KERNEL_PID, LOOP, loop, sizeof(loop), "loop");
+	fixture_map(fixture, 1, KERNEL_PID, 0x2000, generated, sizeof(generated), NULL)->flags =
+		MAP_FLAG_MUTABLE;
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+		put_sync(fixture, 1000 * (i + 1), i == 1 ? 0x2000 : LOOP);
+		put_tnt(fixture, "TTTTTT");
+		put_tnt(fixture, "TTTTTT");
+		put_stop(fixture, i == 1 ? 0x2000 : LOOP);
+		ends[i] = fixture->size;
+	}
+	open_scene(&scene);
+	assert_int_equal(
+		export_perf(&(struct export_job){.reader = &scene.reader, .query = &scene.query}, "out"), 0);
+	assert_int_equal(read_file_at(AT_FDCWD, "out/data", MIB, &data), 0);
+	for (size_t i = 0, start = 0; i < ARRAY_SIZE(ends); start = ends[i++])
+		assert_int_equal(memmem(data.data, data.size, fixture->trace + start, ends[i] - start) !=
+					 NULL,
+				 i != 1);
+	assert_int_equal(warnings, 1);
+	scene_done(&scene);
 }
 
 TEST(test_hostile_names_stay_inside_the_export)
@@ -217,6 +255,7 @@ int main(void)
 		SCRATCH_TEST(test_segments_left_out_are_a_gap_although_the_flow_would_join),
 		SCRATCH_TEST(test_code_that_was_rewritten_is_not_trusted_for_lack_of_what_refuted_it),
 		SCRATCH_TEST(test_coresight_fragments_of_other_tasks_are_left_out),
+		SCRATCH_TEST(test_perf_gets_no_trace_of_code_that_was_rewritten),
 		SCRATCH_TEST(test_a_break_inside_a_packet_stays_a_gap),
 		SCRATCH_TEST(test_hostile_names_stay_inside_the_export),
 	};

@@ -24,15 +24,16 @@ static int print_json(const struct reading *reading, const struct call_list *lis
 static int print_row(const struct reading *reading, const struct call_record *record, size_t task_columns)
 {
 	CLEANUP(freep) char *name = call_name_for_shell(reading->cli->function, record);
-	char start[32] = "?", duration[32];
+	char start[32] = "?", duration[32] = "?";
 
 	if (!name)
 		return -ENOMEM;
 	if (record->id.start)
 		snprintf(start, sizeof(start), "%+.3f",
 			 (double)recording_time(reading->recording, record->id.start) / NSEC_PER_USEC);
-	snprintf(duration, sizeof(duration), "%s%.3f", record->flags & CALL_CUT ? ">=" : "",
-		 (double)call_record_wall(record) / NSEC_PER_USEC);
+	if (call_view_is_timed(reading))
+		snprintf(duration, sizeof(duration), "%s%.3f", record->flags & CALL_CUT ? ">=" : "",
+			 (double)call_record_wall(record) / NSEC_PER_USEC);
 	printf("%13s %13s %4d  %s  %s\n", start, duration, record->id.cpu,
 	       PADDED(CALL_TASK_TEXT(reading, record), task_columns), name);
 	return 0;

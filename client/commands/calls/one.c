@@ -82,7 +82,7 @@ static json_t *cause_json(const struct studied_call *studied, const struct cause
 
 static json_t *studied_json(const struct reading *reading, const struct studied_call *studied)
 {
-	if (!studied->record)
+	if (!studied->record || !call_view_is_timed(reading))
 		return json_null();
 
 	json_t *causes = json_array();
@@ -98,9 +98,10 @@ static uint64_t percentile(const struct call_ranking *ranking, size_t percent)
 	return call_record_wall(call_percentile(ranking->whole, ranking->whole_count, percent));
 }
 
-static json_t *percentile_json(const struct call_ranking *ranking, size_t percent)
+static json_t *percentile_json(const struct reading *reading, const struct call_ranking *ranking,
+			       size_t percent)
 {
-	return ranking->whole_count ? json_integer((json_int_t)percentile(ranking, percent)) : json_null();
+	return ranking->whole_count ? call_duration_json(reading, percentile(ranking, percent)) : json_null();
 }
 
 static int print_json(const struct reading *reading, const struct function_study *study)
@@ -114,12 +115,12 @@ static int print_json(const struct reading *reading, const struct function_study
 		"function", text_json(function),
 		"calls", (json_int_t)ranking->whole_count,
 		"cut", (json_int_t)ranking->cut_count,
-		"min", percentile_json(ranking, 0),
-		"p50", percentile_json(ranking, 50),
-		"p90", percentile_json(ranking, 90),
-		"p99", percentile_json(ranking, 99),
-		"max", percentile_json(ranking, 100),
-		"median", median ? call_record_json(reading, function, median) : json_null(),
+		"min", percentile_json(reading, ranking, 0),
+		"p50", percentile_json(reading, ranking, 50),
+		"p90", percentile_json(reading, ranking, 90),
+		"p99", percentile_json(reading, ranking, 99),
+		"max", percentile_json(reading, ranking, 100),
+		"median", median && call_view_is_timed(reading) ? call_record_json(reading, function, median) : json_null(),
 		"slowest", studied_json(reading, &study->slowest),
 		"longest_cut", studied_json(reading, &study->longest_cut)));
 	// clang-format on
@@ -237,6 +238,12 @@ static int print_text(const struct reading *reading, const struct function_study
 	const struct call_record *slowest = study->slowest.record, *cut = study->longest_cut.record;
 	int r = 0;
 
+	if (!call_view_is_timed(reading)) {
+		terminal_line("%zu call%s of unknown duration, since the trace has no timestamps",
+			      study->list.count, plural(study->list.count));
+		call_view_print_coverage(reading, study->list.gaps);
+		return 0;
+	}
 	print_distribution(study);
 	call_view_print_coverage(reading, study->list.gaps);
 	if (slowest)

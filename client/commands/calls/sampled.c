@@ -10,6 +10,7 @@
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 #include "lib/analysis/samples/tally.h"
+#include "lib/model/sample-weight.h"
 
 enum { NEIGHBOURS_SHOWN = 5 };
 
@@ -26,11 +27,13 @@ static uint64_t mean_weight(const struct reading *reading, const struct profile 
 static int print_json(const struct reading *reading, const struct profile *profile, json_t *fields)
 {
 	fields = coverage_view_add_shares_json(reading, fields);
-	return output_json(object_with(json_pack("{s:s, s:I, s:o}", "from", "samples", "busy_samples",
-						 (json_int_t)profile->root.samples, "sample_time",
-						 sampled_time_json(reading, mean_weight(reading, profile))),
-				       fields),
-			   false);
+	return output_json(
+		object_with(json_pack("{s:s, s:I, s:o, s:b}", "from", "samples", "busy_samples",
+				      (json_int_t)profile->root.samples, "sample_time",
+				      sampled_time_json(reading, mean_weight(reading, profile)),
+				      "lower_bounds", sample_times_are_lower_bounds(reading->recording)),
+			    fields),
+		false);
 }
 
 static json_t *total_json(const struct reading *reading, const struct profile *profile,

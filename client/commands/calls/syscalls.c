@@ -16,10 +16,12 @@ static int print_json(const struct reading *reading, const struct syscall_table 
 	for (size_t i = 0; i < call_view_rows(reading, table->count); i++) {
 		const struct syscall_row *row = &table->rows[i];
 
-		list = array_with(list,
-				  object_with(json_pack("{s:o, s:o}", "syscall", text_json(row->record.event),
-							"mostly_in", text_json(row->mostly_in)),
-					      call_record_json(reading, row->record.event, &row->record)));
+		list = array_with(
+			list,
+			object_with(json_pack("{s:o, s:o}", "syscall", text_json(row->record.event),
+					      "mostly_in",
+					      text_json(call_view_is_timed(reading) ? row->mostly_in : NULL)),
+				    call_record_json(reading, row->record.event, &row->record)));
 	}
 	return call_view_print_json(reading, table->gaps, json_pack("{s:o}", "syscalls", list));
 }
@@ -57,6 +59,11 @@ static int print_row(const struct reading *reading, const struct layout *layout,
 
 	if (!name)
 		return -ENOMEM;
+	if (!call_view_is_timed(reading)) {
+		terminal_line("%s  %s %8s", PADDED(name, layout->name),
+			      PADDED(CALL_TASK_TEXT(reading, record), layout->task), "?");
+		return 0;
+	}
 	snprintf(wall, sizeof(wall), "%s%.2f", record->flags & CALL_CUT ? ">=" : "",
 		 (double)call_record_wall(record) / unit);
 	if (layout->start)

@@ -16,12 +16,16 @@ static int print_json(const struct reading *reading, const struct function_table
 	     row < table->rows + call_view_rows(reading, table->count); row++) {
 		const struct mapping *mapping = row->function->mapping;
 
-		list = array_with(list, json_pack("{s:o, s:o, s:I, s:I, s:I, s:I, s:I}", "function",
-						  text_json(row->function->label), "object",
-						  text_json(mapping ? mapping->map->name : NULL), "calls",
-						  (json_int_t)row->count, "cut", (json_int_t)row->cut, "self",
-						  (json_int_t)row->self, "total", (json_int_t)row->total,
-						  "off_cpu", (json_int_t)row->off_cpu));
+		// clang-format off
+		list = array_with(list, json_pack("{s:o, s:o, s:I, s:I, s:o, s:o, s:o}",
+			"function", text_json(row->function->label),
+			"object", text_json(mapping ? mapping->map->name : NULL),
+			"calls", (json_int_t)row->count,
+			"cut", (json_int_t)row->cut,
+			"self", call_duration_json(reading, row->self),
+			"total", call_duration_json(reading, row->total),
+			"off_cpu", call_duration_json(reading, row->off_cpu)));
+		// clang-format on
 	}
 	return call_view_print_json(reading, table->gaps, json_pack("{s:o}", "functions", list));
 }
@@ -36,17 +40,23 @@ static void print_text(const struct reading *reading, const struct function_tabl
 		busy += table->rows[i].self;
 	}
 	terminal_line("%" PRIu64 " call%s of %zu function%s, %s on a CPU", calls, plural(calls), count,
-		      plural(count), TEXT_DURATION(busy));
+		      plural(count), CALL_DURATION(reading, busy));
 	call_view_print_coverage(reading, table->gaps);
 	if (count)
 		terminal_line("%s%s%s",
 			      STYLED(STYLE_BOLD, "    self          total   off-cpu     calls  function"));
 	for (const struct function_row *row = table->rows; row < table->rows + shown && !output_failed();
-	     row++)
-		terminal_line("%8s %5.1f%% %8s %9s %9" PRIu64 "  %s", TEXT_DURATION(row->self),
-			      busy ? 100.0 * (double)row->self / (double)busy : 0, TEXT_DURATION(row->total),
-			      row->off_cpu ? TEXT_DURATION(row->off_cpu) : "-", row->count,
+	     row++) {
+		char share[16] = "?";
+
+		if (call_view_is_timed(reading))
+			snprintf(share, sizeof(share), "%.1f%%",
+				 busy ? 100.0 * (double)row->self / (double)busy : 0);
+		terminal_line("%8s %6s %8s %9s %9" PRIu64 "  %s", CALL_DURATION(reading, row->self), share,
+			      CALL_DURATION(reading, row->total),
+			      row->off_cpu ? CALL_DURATION(reading, row->off_cpu) : "-", row->count,
 			      row->function->label);
+	}
 	call_view_print_rest(shown, count);
 }
 

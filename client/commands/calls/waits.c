@@ -106,7 +106,9 @@ int waits_command(struct reading *reading)
 		return 0;
 	}
 	terminal_line("each lasts until its task ran again%s",
-		      manifest->recorder.cpus_left_out ? " on a recorded CPU" : "");
+		      manifest->recorder.cpus_left_out || manifest->recorder.isolated_left_out
+			      ? " on a recorded CPU"
+			      : "");
 	r = waits_print(reading, &waits, shown);
 	call_view_print_rest(shown, waits.count);
 	return r;

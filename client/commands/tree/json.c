@@ -27,7 +27,7 @@ static char *put_json_times(char *at, const struct reading *reading, const struc
 {
 	int64_t start = recording_time(reading->recording, line->start);
 
-	if (!line->start)
+	if (!line->start || reading->recording->dated_late)
 		return put_text(at, ",\"start\":null,\"duration\":null");
 	at = start < 0 ? put_number(at, ",\"start\":-", -(uint64_t)start)
 		       : put_number(at, ",\"start\":", start);

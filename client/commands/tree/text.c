@@ -64,7 +64,7 @@ static char *put_times(char *at, const struct reading *reading, const struct tre
 {
 	int64_t start = recording_time(reading->recording, line->start);
 
-	if (!line->start)
+	if (!line->start || reading->recording->dated_late)
 		return put_text(
 			put_spaces(put_text(put_spaces(at, START_COLUMNS - 1), "?"), DURATION_COLUMNS - 1),
 			"?");

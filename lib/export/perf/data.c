@@ -96,6 +96,7 @@ static struct perf_event_attr sampler_attr(const struct manifest *manifest)
 		.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN,
 		.exclude_kernel = !manifest->recorder.kernel || streq(name, "cycles:u"),
 		.exclude_user = !manifest->recorder.user || streq(name, "cycles:k"),
+		.exclude_guest = manifest->recorder.guests_left_out,
 	};
 
 	if (sampler_is_cycles(manifest)) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/base/hashmap.h"
+#include "lib/analysis/summary.h"
 #include "lib/export/export.h"
 #include "lib/model/perf-records.h"
 #include "lib/trace/pt/pieces.h"
@@ -14,9 +15,11 @@ enum { EVENT_ID_SIDEBAND = 1, EVENT_ID_TRACE, EVENT_ID_SAMPLES };
 struct perf_export {
 	struct recording *recording;
 	struct unwinder *unwinder;
-	const struct query *query; /* of which only the CPUs count */
-	struct pt_pieces *traces;  /* by the same index */
-	uint64_t start;            /* of the oldest trace or sample */
+	const struct query *query;     /* of which only the CPUs count */
+	struct pt_pieces *traces;      /* by the same index */
+	const struct summary *summary; /* NULL to leave the trace out */
+	size_t dropped;                /* segments of it */
+	uint64_t start;                /* of the oldest trace or sample */
 	int folder;
 	struct buffer records;
 	struct record_writer sideband; /* appends to `records` */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/base/io.h"
+#include "common/base/text.h"
 #include "lib/export/export.h"
 #include "lib/export/perf/export.h"
 #include "lib/export/trim/trim.h"
@@ -94,7 +95,38 @@ static void export_done(struct perf_export *export)
 	closep(&export->folder);
 }
 
-static int read_traces(struct perf_export *export, bool with_trace)
+/* Here perf would find code, and not know that it may be other than what ran. */
+static bool misleads_perf(const struct recording *recording, const struct gap *gap)
+{
+	return gap->cause == GAP_LOST_RECORDS || gap->cause == GAP_CODE_CHANGED ||
+	       (gap->cause == GAP_BEFORE_JOURNAL && is_kernel_address(recording, gap->address));
+}
+
+static void drop_misleading(struct perf_export *export, size_t cpu_index)
+{
+	struct pt_pieces *pieces = &export->traces[cpu_index];
+	size_t count, at = 0, kept = 0;
+	const struct found_gap *gaps =
+		summary_gaps_of(export->summary, export->recording->manifest.cpus[cpu_index].cpu, &count);
+
+	for (size_t i = 0; i < pieces->count; i++) {
+		const struct pt_piece piece = pieces->items[i];
+		uint64_t end =
+			i + 1 < pieces->count ? MAX(pieces->items[i + 1].time, piece.time + 1) : TIME_NEVER;
+
+		while (at < count && (!misleads_perf(export->recording, &gaps[at].gap) ||
+				      (gaps[at].time < piece.time && gaps[at].until <= piece.time)))
+			at++;
+		if (at == count || gaps[at].time >= end)
+			pieces->items[kept++] = piece;
+		else if (kept)
+			pieces->items[kept - 1].breaks_off = true;
+	}
+	export->dropped += pieces->count - kept;
+	pieces->count = kept;
+}
+
+static int read_traces(struct perf_export *export)
 {
 	const struct recording *recording = export->recording;
 
@@ -108,8 +140,10 @@ static int read_traces(struct perf_export *export, bool with_trace)
 
 		if (!query_has_cpu_index(export->query, i))
 			continue;
-		if (with_trace && (r = pt_pieces_read(recording, cpu, &export->traces[i])) < 0)
+		if (export->summary && (r = pt_pieces_read(recording, cpu, &export->traces[i])) < 0)
 			return r;
+		if (export->summary)
+			drop_misleading(export, i);
 		if (export->traces[i].count)
 			export->start = MIN(export->start, export->traces[i].items[0].time);
 		if (cpu->sample_count)
@@ -121,10 +155,11 @@ static int read_traces(struct perf_export *export, bool with_trace)
 	return 0;
 }
 
-static int fill_folder(struct recording *recording, const struct query *query, bool with_trace,
-		       const char *path)
+static int fill_folder(const struct export_job *job, struct recording *recording, const struct query *query,
+		       const struct summary *summary, const char *path)
 {
-	CLEANUP(export_done) struct perf_export export = {.recording = recording, .query = query};
+	CLEANUP(export_done)
+	struct perf_export export = {.recording = recording, .query = query, .summary = summary};
 	int r;
 
 	export.sideband = (struct record_writer){.out = &export.records, .id = EVENT_ID_SIDEBAND};
@@ -134,9 +169,13 @@ static int fill_folder(struct recording *recording, const struct query *query, b
 	export.unwinder = unwinder_new(recording);
 	if (!export.unwinder)
 		return -ENOMEM;
-	if ((r = read_traces(&export, with_trace)) < 0 || (r = perf_export_kernel(&export)) < 0 ||
+	if ((r = read_traces(&export)) < 0 || (r = perf_export_kernel(&export)) < 0 ||
 	    (r = perf_export_tasks(&export)) < 0)
 		return r;
+	if (export.dropped)
+		job->reader->options.warn(
+			"%s: left out %zu trace segment%s that perf would decode against the wrong code",
+			job->reader->path, export.dropped, plural(export.dropped));
 	return perf_export_data(&export);
 }
 
@@ -151,9 +190,12 @@ static int make_folder(const struct export_job *job, struct recording *recording
 {
 	size_t length = strlen(output);
 	CLEANUP(freep) char *partial = NULL;
+	CLEANUP(summary_done) struct summary summary = {0};
 	bool with_trace = !export_is_sampled(job);
 	int r = with_trace ? trace_load_library(recording->manifest.trace_format, job->error) : 0;
 
+	if (r >= 0 && with_trace)
+		r = summary_take(job->reader, job->query, &summary, job->error);
 	if (r < 0)
 		return r;
 	while (length > 1 && output[length - 1] == '/')
@@ -165,7 +207,7 @@ static int make_folder(const struct export_job *job, struct recording *recording
 	if (!mkdtemp(partial))
 		return error_set(job->error, negative_errno(), "cannot create %s: %m", output);
 
-	r = fill_folder(recording, query, with_trace, partial);
+	r = fill_folder(job, recording, query, with_trace ? &summary : NULL, partial);
 	if (r >= 0)
 		r = reader_check(job->reader, job->error);
 	if (r >= 0 && recording != job->reader->recording)

@@ -119,7 +119,10 @@ static int cut_trace(struct cpu_trim *t, const struct pt_pieces *pieces)
 		r = buffer_append(trace, pieces->trace + piece->start,
 				  (chosen[i] ? piece->end : piece->sync_end) - piece->start);
 		if (r >= 0 && (!chosen[i] || piece->breaks_off))
-			r = buffer_append(trace, pt_cut_marks[PT_CUT_TRIMMED], PT_CUT_SIZE);
+			r = buffer_append(
+				trace,
+				pt_cut_marks[chosen[i] && piece->is_lost ? PT_CUT_LOST : PT_CUT_TRIMMED],
+				PT_CUT_SIZE);
 		if (chosen[i])
 			widen(&t->kept, period_of(t, pieces, i));
 	}

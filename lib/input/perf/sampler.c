@@ -72,9 +72,17 @@ int perf_sampler_describe(const struct perf_sampler *sampler, struct manifest *m
 		return 0;
 	/* As `lookback export` writes the samples of chosen tasks. */
 	manifest->trimmed.tasks = is_cycles(attr) && !attr->sample_freq;
+	/* Nothing in the file tells whether any ran. */
+	manifest->recorder.guests_left_out = attr->exclude_guest;
 	if (attr->freq && attr->sample_freq > 1 && attr->sample_freq <= UINT32_MAX)
 		manifest->recorder.sample_frequency = (uint32_t)attr->sample_freq;
 	if (!(manifest->recorder.sampler = strdup(name_of(sampler))))
+		return -ENOMEM;
+	if (attr->precise_ip && (attr->sample_type & PERF_SAMPLE_STACK_USER) &&
+	    (attr->exclude_callchain_user || !(attr->sample_type & PERF_SAMPLE_CALLCHAIN)) &&
+	    manifest_warn(manifest,
+			  "precise samples' callers are inferred from a later stack, and are not certain") <
+		    0)
 		return -ENOMEM;
 	if (!sampler->has_others)
 		return 0;

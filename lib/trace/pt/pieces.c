@@ -53,11 +53,13 @@ static int find_pieces(const struct manifest *manifest, const struct recording_c
 	for (size_t at = pt_find_psb(pieces->trace, size, 0); at < size;) {
 		size_t next = pt_find_psb(pieces->trace, size, at + PSB_SIZE);
 		uint64_t stop = recording_break_after(cpu, at);
-		bool cut =
-			next - at >= PSB_SIZE + PT_CUT_SIZE && pt_cut_before(pieces->trace, next) != GAP_NONE;
+		enum gap_cause cause =
+			next - at >= PSB_SIZE + PT_CUT_SIZE ? pt_cut_before(pieces->trace, next) : GAP_NONE;
+		bool cut = cause != GAP_NONE;
 		struct pt_piece piece = {.start = at,
 					 .end = MIN(next - (cut ? PT_CUT_SIZE : 0), stop),
-					 .breaks_off = cut || stop <= next};
+					 .breaks_off = cut || stop <= next,
+					 .is_lost = cause == GAP_LOST_TRACE || stop <= next};
 		bool in_guest = read_sync(manifest, decoder, &piece);
 
 		if (piece.breaks_off)

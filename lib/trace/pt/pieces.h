@@ -7,6 +7,7 @@ struct pt_piece {
 	size_t start, sync_end, end; /* its PSB+ ends at sync_end */
 	uint64_t time;               /* 0 if its PSB+ has none */
 	bool breaks_off;             /* trace is missing after it, and it ends with a whole packet */
+	bool is_lost;                /* and it was no trim that left that out */
 };
 
 /* Whether it only verifies the end of the one before. */
