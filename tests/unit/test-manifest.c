@@ -53,6 +53,8 @@ TEST(a_bad_manifest_is_refused_with_the_cause)
 	assert_refused(START, -EBADMSG, "line 1");
 	assert_refused(START "\"host\":\"a\",\"intel_pt\":{\"model\":256}}", -EBADMSG, "intel_pt.model");
 	assert_refused(START "\"cpus\":[{\"cpu\":1},{\"cpu\":1}]}", -EBADMSG, "out of order");
+	assert_refused(START "\"holes\":[{\"kinds\":[],\"cpu\":-3}]}", -EBADMSG, "a hole has no valid");
+	assert_refused(START "\"holes\":[{\"kinds\":[],\"cpu\":0,\"cause\":7}]}", -EBADMSG, "holes.cause");
 	assert_refused(START "\"cpus\":[],\"warnings\":[\"a\",1]}", -EBADMSG, "warning");
 }
 

@@ -5,6 +5,7 @@
 
 #include "lib/input/open.h"
 #include "lib/input/perf/file.h"
+#include "lib/model/coverage.h"
 #include "tests/unit/pt-fixture.h"
 #include "tests/unit/scratch.h"
 
@@ -124,6 +125,29 @@ TEST(reads_old_and_newer_attrs_around_unknown_records)
 
 	put_samples(&file);
 	assert_samples(&file);
+}
+
+TEST(lost_and_throttled_samples_are_holes)
+{
+	struct buffer file = start_file();
+	CLEANUP(coverage_done) struct coverage coverage = {0};
+
+	put_record(&file, PERF_RECORD_SAMPLE, WORDS(PT_ID, TASK(7), 100, 1));
+	put_record(&file, PERF_RECORD_LOST, WORDS(PT_ID, 5, TASK(7), 300, 1, PT_ID));
+	put_record(&file, PERF_RECORD_THROTTLE, WORDS(400, PT_ID, 0, TASK(7), 400, 1, PT_ID));
+	put_record(&file, PERF_RECORD_UNTHROTTLE, WORDS(450, PT_ID, 0, TASK(7), 450, 1, PT_ID));
+	put_record(&file, PERF_RECORD_SAMPLE, WORDS(PT_ID, TASK(7), 500, 1));
+
+	CLEANUP(recording_freep) struct recording *recording = open_file(&file);
+	const struct query query = query_all(recording);
+
+	coverage_take(&query, ALL_TIME, KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES), &coverage);
+	assert_false(coverage_is_whole(&coverage));
+	assert_int_equal(coverage.holes[0].hole.cause, HOLE_LOST);
+	assert_memory_equal(&coverage.holes[0].hole.span, (&(struct time_span){101, 300}),
+			    sizeof(struct time_span));
+	assert_int_equal(coverage.holes[1].hole.cause, HOLE_THROTTLED);
+	assert_int_equal(coverage.holes[1].hole.span.from, 400);
 }
 
 static void put_compressed(struct buffer *file, uint32_t type, const struct buffer *records, size_t step)
@@ -396,6 +420,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SCRATCH_TEST(reads_old_and_newer_attrs_around_unknown_records),
+		SCRATCH_TEST(lost_and_throttled_samples_are_holes),
 		SCRATCH_TEST(reads_records_that_span_compressed_ones),
 		SCRATCH_TEST(refuses_records_that_inflate_past_the_limit),
 		SCRATCH_TEST(gives_what_is_intact_of_a_file_cut_inside_a_record),

@@ -177,7 +177,11 @@ TEST(multiplexing_is_reported_while_the_ring_has_samples_from_then)
 	pass_second(3, 750 * NSEC_PER_MSEC, RING_SIZE / 4);
 	pass_second(3, NSEC_PER_SEC, RING_SIZE / 2);
 	assert_true(startswith(warning(), "cycles were not counted for up to 250 ms on 1 of 300 CPUs"));
+	assert_in_range(multiplexing_span(&set->cpus[3]).from, set->cpus[3].started_at,
+			multiplexing_span(&set->cpus[3]).until);
+	assert_int_equal(multiplexing_span(&set->cpus[2]).from, 0);
 	pass_second(3, NSEC_PER_SEC, RING_SIZE / 2);
+	assert_int_equal(multiplexing_span(&set->cpus[3]).from, 0);
 	assert_string_equal(warning(), "");
 }
 

@@ -22,6 +22,8 @@ load ../lib/server-verdicts
 		'$path | map(select(test("^(echo_builtin|write|vfs_write|write_sysrq_trigger)$"))) ==
 			["echo_builtin", "write", "vfs_write", "write_sysrq_trigger"]' \
 		"$(stat -c %Y flattened) - (.trigger.time | sub(\"[.].*\"; \"Z\") | fromdate) | . > -5 and . < 600"
+	tar -xOf "$RECOVERED/snapshot.lbk" manifest.json | jq -e 'all(.cpus[].streams | .samples, .switches;
+		.until != "0" and ([.before, .from != "0"] | IN(["start", true], ["reload", true], ["lapped", false])))'
 	decode "$RECOVERED" show >"$BATS_TEST_TMPDIR/shown"
 	cd "$BATS_TEST_TMPDIR"
 	[[ $(sed -n 1p shown) == *'  kernel crash on cpu1  intel_pt' ]]
