@@ -62,6 +62,41 @@ static json_t *trimming_json(const struct reading *reading)
 			 time_json(reading, manifest->trimmed.until));
 }
 
+static bool reaches_across(const struct recording *recording, const struct suspend *suspend)
+{
+	return coverage_of_all(recording).from < suspend->time;
+}
+
+static int64_t duration_of(const struct suspend *suspend)
+{
+	return (int64_t)MIN(suspend->duration, (uint64_t)INT64_MAX);
+}
+
+static void print_suspends(const struct recording *recording)
+{
+	const struct manifest *manifest = &recording->manifest;
+
+	for (const struct suspend *s = manifest->suspends; s < manifest->suspends + manifest->suspend_count;
+	     s++)
+		if (reaches_across(recording, s))
+			printf("suspended: for %s, just before %s; times leave that out\n",
+			       TEXT_DURATION(duration_of(s)),
+			       TEXT_DURATION(recording_time(recording, s->time)));
+}
+
+static json_t *suspends_json(const struct reading *reading)
+{
+	const struct manifest *manifest = &reading->recording->manifest;
+	json_t *list = json_array();
+
+	for (const struct suspend *s = manifest->suspends; s < manifest->suspends + manifest->suspend_count;
+	     s++)
+		if (reaches_across(reading->recording, s))
+			list = array_with(list, json_pack("{s:o, s:I}", "time", time_json(reading, s->time),
+							  "duration", (json_int_t)duration_of(s)));
+	return list;
+}
+
 int findings_print(const struct reading *reading, const struct summary *summary, unsigned kinds,
 		   size_t gap_lines)
 {
@@ -80,6 +115,7 @@ int findings_print(const struct reading *reading, const struct summary *summary,
 		printf("gap: %zu more, which `lookback check` lists\n", rest);
 
 	holes_print(reading, &summary->coverage, kinds);
+	print_suspends(recording);
 	print_trimming(reading);
 	for (size_t i = 0; i < recording->damage_count; i++)
 		printf("damage: %s\n", TEXT(recording->damage[i]));
@@ -113,10 +149,11 @@ json_t *findings_add_json(const struct reading *reading, const struct summary *s
 		gaps = array_with(gaps, gap_json(reading, found->cpu, found->time, &found->gap));
 	}
 
-	json_t *findings = json_pack(
-		"{s:I, s:o, s:o, s:o, s:o}", "errors", (json_int_t)summary->errors, "gaps", gaps, "damage",
-		texts_json(recording->damage, recording->damage_count), "warnings",
-		texts_json(manifest->warnings, manifest->warning_count), "trimmed", trimming_json(reading));
+	json_t *findings =
+		json_pack("{s:I, s:o, s:o, s:o, s:o, s:o}", "errors", (json_int_t)summary->errors, "gaps",
+			  gaps, "damage", texts_json(recording->damage, recording->damage_count), "warnings",
+			  texts_json(manifest->warnings, manifest->warning_count), "trimmed",
+			  trimming_json(reading), "suspends", suspends_json(reading));
 
 	return object_with(object_with(object, coverage_json(reading, summary)), findings);
 }
