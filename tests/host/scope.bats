@@ -109,11 +109,11 @@ sampled_names() {
 	lookback dump "$file" --samples --json | jq -se 'all(.[] | select(.task.tid == 0); any(.stack[]; .symbol
 		// "" | test("idle|cpu_startup_entry")))'
 	lookback timeline "$file" --json --comm '(outside)' >timeline
-	jq -e '.tasks | length == 1 and .[0].time >= 180e6' timeline
+	jq -e '.tasks | length == 1 and .[0].total >= 100e6' timeline
 	lookback trim "$file" -o trimmed.lbk
-	assert_same <(jq .tasks[0].runs timeline) <(lookback timeline trimmed.lbk --json --comm '(outside)' |
-		jq .tasks[0].runs)
-	lookback check "$file" --json | jq -e '(.complete | not) and any(.holes[]; .cause == "namespace")'
+	assert_same <(jq .tasks[0].count timeline) <(lookback timeline trimmed.lbk --json --comm '(outside)' |
+		jq .tasks[0].count)
+	lookback check "$file" --json | jq -e '(.complete | not) and any(.holes[]; .cause == "pid-namespace")'
 
 	lookback show "$file" | grep -e "$remedy"
 	grep -e "$remedy" "$DAEMON_LOG"

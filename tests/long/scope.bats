@@ -21,6 +21,7 @@ steps_of() {
 @test "from a PID namespace, the trace of tasks outside is theirs and not idle's, and has no program's code" {
 	scenario pid_namespace
 	assert_report outside 'any(.gaps[]; .cause == "unknown-task")' 'all(.gaps[]; .cause != "unmapped")'
+	decode outside timeline --json | jq -e '[.tasks[].task.comm] | contains(["idle", "(outside)"])'
 	count_branches outside
 	assert_some_branch 'comm == "(outside)" && to_name == "pipe_write"'
 	assert_no_branch 'comm == "idle" && to_name == "pipe_write"'
