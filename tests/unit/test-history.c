@@ -209,6 +209,22 @@ TEST(of_many_pokes_only_the_last_outside_the_kernel_proper_stay)
 	assert_int_equal(count_records(&compacted, JOURNAL_POKE), 1);
 }
 
+TEST(a_poke_may_have_been_undone_in_a_loss)
+{
+	uint8_t bytes[] = "nop!";
+	bool known[4] = {0};
+	JOURNAL(journal);
+
+	add_map(&journal, 0, KERNEL_PID, MAP_KIND_KERNEL, 0, PAGE, "kernel");
+	add_poke(&journal, 10, 14, 4, 4, "nop!call");
+	add_span(&journal, JOURNAL_LOST, 20, 30, -1);
+	HISTORY(history, &journal);
+
+	assert_false(history_patch(history, find(history, KERNEL_PID, 14, 30).mapping, 30, 14, bytes, known,
+				   4, NULL));
+	assert_memory_equal(bytes, "nop!", 4);
+}
+
 TEST(a_loss_does_not_leak_what_ended_unseen)
 {
 	JOURNAL(journal);
@@ -337,6 +353,7 @@ int main(void)
 		cmocka_unit_test(a_long_line_of_forks_collapses),
 		cmocka_unit_test(a_jit_keeps_each_version_until_compaction),
 		cmocka_unit_test(of_many_pokes_only_the_last_outside_the_kernel_proper_stay),
+		cmocka_unit_test(a_poke_may_have_been_undone_in_a_loss),
 		cmocka_unit_test(a_loss_does_not_leak_what_ended_unseen),
 		cmocka_unit_test(altered_journals_stay_within_bounds_and_compact_to_whole_ones),
 		cmocka_unit_test(a_move_of_the_process_comes_on_top_of_a_fork_that_it_overtook),

@@ -129,14 +129,23 @@ static size_t patch_cell(struct patch *patch, size_t part)
 	return part;
 }
 
+/* Its bytes are read last, so they are newer than a poke that the horizon or a loss may hide the undoing of.
+ */
+static uint64_t kernel_pokes_hold_from(const struct history *history, uint64_t time)
+{
+	const struct loss *loss = history_last_loss(history, time);
+
+	return MAX(history->horizon, loss && loss->span.until <= time ? loss->span.until : 0);
+}
+
 bool history_patch(const struct history *history, const struct mapping *mapping, uint64_t time,
 		   uint64_t address, uint8_t *bytes, bool *known, size_t size, struct time_span *span)
 {
 	struct patch patch = {
 		.history = history,
 		.mapping = mapping,
-		/* Of the kernel proper's pokes before the horizon, any that are left may be outdated. */
-		.life = {is_kernel_proper(mapping->map) ? history->horizon : mapping->map->header.time,
+		.life = {is_kernel_proper(mapping->map) ? kernel_pokes_hold_from(history, time)
+							: mapping->map->header.time,
 			 mapping->until},
 		.span = {0, TIME_NEVER},
 		.time = time,
