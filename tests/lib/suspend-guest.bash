@@ -23,7 +23,7 @@ run_in_memory() {
 		declare -f
 		declare -p SPARE SPARE_DRIVER WAIT_LIMIT WAIT_INTERVAL DAEMON_WRAPPER WORKLOAD_PIDS
 		trap -p ERR
-		echo "set -eEuo pipefail; trap end_in_panic EXIT; cd /work; mount_out; $1"
+		echo "set -eEuo pipefail; trap end_in_panic EXIT; cd /work; mount_out; $1; touch \$OUT/finished"
 	} >"$root/script"
 	sync
 	TEST_DIR=/work SHARED_CACHE=/work/cache PATH=/bin "$(command -v chroot)" "$root" /bin/bash /script \
@@ -36,20 +36,22 @@ mount_out() {
 
 # suspend_machine SECONDS: to memory. Nothing in /out may be open.
 suspend_machine() {
+	local status=0
 	umount /out
 	echo "$SPARE" >"$SPARE_DRIVER/unbind"
 	echo "+$1" >/sys/class/rtc/rtc0/wakealarm
-	echo mem >/sys/power/state || echo "the machine did not suspend"
+	echo mem >/sys/power/state || status=$?
+	echo 0 >/sys/class/rtc/rtc0/wakealarm
 	echo "$SPARE" >"$SPARE_DRIVER/bind"
 	mount_out
+	return "$status"
 }
 
-# after_crash_X must check the file "result".
+# after_crash_X must look for the file "finished".
 end_in_panic() {
-	echo $? >"$OUT/result"
 	set +e
 	dmesg >"$OUT/dmesg"
 	cat /work/log >>"$OUT/log"
-	cp -r /work/daemon.log /work/cache "$OUT"
+	cp -r /work/daemon.log /work/*cache "$OUT"
 	echo c >/proc/sysrq-trigger
 }

@@ -48,10 +48,11 @@ assert_dated() {
 
 @test "a crash dump has the right times on both sides of a suspend" {
 	scenario sleep
-	recover compressed --cache cache/sampler --pid "$(<sampler.pid)"
+	recover compressed --cache sampler-cache --pid "$(<sampler.pid)"
 	assert_report "$RECOVERED" '.complete | not' 'any(.holes[]; .cause == "suspend")'
-	assert_dated "$RECOVERED" earlier 0.1 --samples
-	assert_dated "$RECOVERED" later 0.1 --samples
+	assert_dated "$RECOVERED" before 0.1 --samples
+	assert_dated "$RECOVERED" after 0.1 --samples
+	assert_dated "$RECOVERED" last 0.1 --samples
 }
 
 @test "a crash dump claims nothing after a suspend that the recorder had yet to notice" {
@@ -59,7 +60,7 @@ assert_dated() {
 	recover compressed --cache cache --pid "$(<tracer.pid)"
 	assert_report "$RECOVERED" '.complete | not' '.suspends | length == 2'
 	# The dump dates the crash to the second.
-	assert_dated "$RECOVERED" earlier 1 --samples
-	decode "$RECOVERED" timeline --json | jq -e 'any(.tasks[]; .task.comm == "earlier")
-		and all(.tasks[]; .task.comm != "later")'
+	assert_dated "$RECOVERED" aborted 1 --samples
+	decode "$RECOVERED" timeline --json | jq -e 'any(.tasks[]; .task.comm == "aborted")
+		and all(.tasks[]; .task.comm != "last")'
 }

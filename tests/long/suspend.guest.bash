@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # modules: none
+# timeout: 1800
 # shellcheck source=../lib/crash-guest.bash
 source "$SOURCE_ROOT/tests/lib/crash-guest.bash"
 # shellcheck source=../lib/suspend-guest.bash
@@ -18,7 +19,7 @@ work_as() {
 
 # has_noticed COUNT LOG
 has_noticed() {
-	(($(grep -c 'has been suspended' "$2") == $1))
+	(($(grep -c 'has been suspended' "$2" || true) == $1))
 }
 
 is_settled() {
@@ -27,6 +28,11 @@ is_settled() {
 
 across_suspends() {
 	local tracer
+	# Both start while the shares work, since they read the programs that run from there.
+	TEST_DIR=/work/sampler SHARED_CACHE=/work/sampler-cache start_daemon --set Source=sampling --set Trace=user \
+		--set WaitStacks=no
+	echo "$DAEMON_PID" >"$OUT/sampler.pid"
+	wait_until has_caught_up
 	start_tracing
 	tracer=$DAEMON_PID
 	echo "$tracer" >"$OUT/tracer.pid"
@@ -45,7 +51,6 @@ across_suspends() {
 	# The CPUs go and come, but the machine never sleeps.
 	echo processors >/sys/power/pm_test
 	suspend_machine 3600
-	echo 0 >/sys/class/rtc/rtc0/wakealarm
 	echo none >/sys/power/pm_test
 	wait_until has_noticed 2 "$DAEMON_LOG"
 	wait_until is_settled
@@ -53,16 +58,11 @@ across_suspends() {
 	snapshot_by_signal aborted
 
 	# At the crash, one recorder knows of the last suspend and the other does not.
-	TEST_DIR=/work/sampler SHARED_CACHE=/work/cache/sampler start_daemon --set Source=sampling
-	echo "$DAEMON_PID" >"$OUT/sampler.pid"
-	wait_until has_caught_up
-	work_as earlier
 	kill -STOP "$tracer"
 	suspend_machine 10
-	wait_until has_noticed 1 "$DAEMON_LOG"
-	wait_until is_settled
-	work_as later
-	wait_until has_caught_up
+	wait_until has_noticed 3 /work/sampler/daemon.log
+	SOCKET=/work/sampler/socket wait_until is_settled
+	work_as last
 }
 
 scenario_sleep() {
@@ -70,6 +70,6 @@ scenario_sleep() {
 }
 
 after_crash_sleep() {
-	(($(<"$OUT/result") == 0))
+	[[ -e $OUT/finished ]]
 	save_dump compressed -l -d "$DUMP_LEVEL"
 }
