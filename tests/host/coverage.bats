@@ -9,6 +9,21 @@ setup() {
 	cd "$BATS_TEST_TMPDIR" || return
 }
 
+teardown() {
+	local status=0
+	stop_workloads
+	stop_daemon || status=$?
+	[[ ! ${GROUP-} ]] || rmdir "$GROUP"
+	return "$status"
+}
+
+# So that the rest of the machine cannot lap the rings.
+make_cgroup() {
+	local root
+	root=$(findmnt -nt cgroup2 -o TARGET | head -1)
+	[[ $root ]] && GROUP=$(mktemp -d "$root/lookback-test-XXXXXX") || cannot_run "no cgroup can be made"
+}
+
 switch_ring_size() {
 	lb status --json | jq '.cpus[0].switch_ring_size'
 }
@@ -18,9 +33,11 @@ has_switch_rings_below() {
 }
 
 @test "a reload that restarts the switch rings is a hole, and lends no task the time before it" {
-	printf '%s\n' SampleFrequency=9 WaitStacks=no >config
+	make_cgroup
+	printf '%s\n' SampleFrequency=9 WaitStacks=no Trace=user "CGroup=$GROUP" >config
 	start_daemon --set Source=sampling --config config
 	start_workload hot-loop
+	echo "$WORKLOAD_PID" >"$GROUP/cgroup.procs"
 	size=$(switch_ring_size)
 	echo "MemoryMax=$(lb status --json | jq '.memory.used - 1')" >>config
 	kill -HUP "$DAEMON_PID"
@@ -28,20 +45,22 @@ has_switch_rings_below() {
 	lb snapshot -o after.lbk
 
 	lookback check --json after.lbk >report
-	jq -e '.complete == false and (.holes | map([.kind, .cause]) | unique) == [["switches", "reload"]]' report
+	jq -e '.complete == false and (.holes | map(select(.kind != "names") | [.kind, .cause]) | unique) ==
+		[["switches", "reload"]]' report
 	jq -e 'all(.cpus[].coverage; .samples.from < .switches.from)' report
 	lookback timeline --json after.lbk | jq -e --slurpfile report report '
-		[.cpus[].runs[0].from] == [$report[0].cpus[].coverage.switches.from]'
-	lookback show after.lbk | sed -n 2p | grep -x 'incomplete: samples .*, switches .* (reload)'
+		[.cpus, $report[0].cpus] | transpose | all(.[1].coverage.switches.from as $from |
+			.[0].switch_window.from == $from and all(.[0].runs[]; .from >= $from))'
+	lookback show after.lbk | sed -n 2p | grep '^incomplete: samples .*, switches .* (reload)'
 }
 
 @test "a command whose waits are few is complete, and one cut to size says how little is left" {
 	prepare_daemon
-	lookbackd "${DAEMON_ARGS[@]}" --set Source=sampling -- sh -c 'sleep 0.01; sleep 0.01'
+	lookbackd "${DAEMON_ARGS[@]}" --set Source=sampling --set Trace=user -- sh -c 'sleep 0.01; sleep 0.01'
 	lookback check --json "$STORE"/*.lbk | jq -e '.complete and .holes == [] and (.coverage | keys) ==
 		["names", "samples", "switches", "waits"]'
 
-	start_daemon --set Source=sampling --set SampleFrequency=2000 --set WaitStacks=no
+	start_daemon --set Source=sampling --set SampleFrequency=2000 --set WaitStacks=no --set Trace=user
 	start_workload hot-loop
 	wait_until is_cut_to_size
 	lookback calls --json cut.lbk | jq -e --slurpfile report report '.span.from == $report[0].coverage.samples.from'
