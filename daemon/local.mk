@@ -43,6 +43,7 @@ libdaemon_a_SOURCES += daemon/code/user/probe-trampoline.c daemon/code/user/prob
 libdaemon_a_SOURCES += daemon/code/user/process-memory.c daemon/code/user/process-memory.h
 libdaemon_a_SOURCES += daemon/code/user/sandbox.c daemon/code/user/sandbox.h
 libdaemon_a_SOURCES += daemon/code/user/supplied-code.c daemon/code/user/supplied-code.h
+libdaemon_a_SOURCES += daemon/code/user/write-watch.c daemon/code/user/write-watch.h
 
 libdaemon_a_SOURCES += daemon/config/config.c daemon/config/config.h
 libdaemon_a_SOURCES += daemon/config/keys.c daemon/config/keys.h
@@ -67,6 +68,7 @@ libdaemon_a_SOURCES += daemon/sideband/bpf-outputs.c daemon/sideband/bpf-outputs
 libdaemon_a_SOURCES += daemon/sideband/cgroup-watch.c daemon/sideband/cgroup-watch.h
 libdaemon_a_SOURCES += daemon/sideband/doorbell.c daemon/sideband/doorbell.h
 libdaemon_a_SOURCES += daemon/sideband/filter-watch.c daemon/sideband/filter-watch.h
+libdaemon_a_SOURCES += daemon/sideband/journal-shrink.c daemon/sideband/journal-shrink.h
 libdaemon_a_SOURCES += daemon/sideband/kernel-layout.c daemon/sideband/kernel-layout.h
 libdaemon_a_SOURCES += daemon/sideband/live-journal.c daemon/sideband/live-journal.h
 libdaemon_a_SOURCES += daemon/sideband/module-layout.c daemon/sideband/module-layout.h

@@ -198,7 +198,7 @@ static bool on_cpus_changed(void *context, const struct cpu_change *change)
 	struct reconfigurer *reconfigurer = context;
 	struct error error;
 
-	if (change->suspended_at) {
+	if (change->suspended_at && !reconfigurer->recorder->command.pid) {
 		note_blindness(reconfigurer, change->suspended_at, HOLE_SUSPEND);
 		log_info("the machine has been suspended");
 	}
@@ -206,6 +206,9 @@ static bool on_cpus_changed(void *context, const struct cpu_change *change)
 		log_warning("cannot follow the CPUs for now: %s", error.text);
 		return false;
 	}
+	/* A command's events cannot be opened again. */
+	if (reconfigurer->recorder->command.pid)
+		return true;
 	/* After a suspend, the rings keep their past. */
 	for (size_t i = 0; !change->suspended_at && i < ARRAY_SIZE(change->stale.words); i++)
 		reconfigurer->stale.words[i] |= change->stale.words[i];
@@ -237,8 +240,7 @@ int reconfigurer_new(struct event_base *base, struct recorder *recorder, struct 
 	    cgroup_path_watch_new(base, on_cgroup_changed, made, &made->cgroup) < 0)
 		return -ENOMEM;
 
-	/* A command's events cannot be opened again. */
-	int r = recorder->command.pid ? 0 : hotplug_new(base, on_cpus_changed, made, &made->hotplug);
+	int r = hotplug_new(base, on_cpus_changed, made, &made->hotplug);
 
 	if (r >= 0)
 		*reconfigurer = TAKE_PTR(made);

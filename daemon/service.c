@@ -14,6 +14,7 @@
  *   lb-drain          waits for the sideband rings; any thread may drain them, under their lock
  *   lb-compact        the journal's idle half
  *   lb-rescan         scans the tasks after a loss of records
+ *   lb-write-watch    notes the time at which a file that was copied is first written to
  *   lb-user-code      the helper process, and so all reading of programs; a snapshot has its own done there
  *   lb-cache-sync     syncs the cache's new files
  *   lb-kernel-scan    kallsyms, and the making of the kernel's image

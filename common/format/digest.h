@@ -46,12 +46,25 @@ static inline uint64_t digest_key(const struct digest *digest)
 struct code_result {
 	enum code_status status;
 	struct digest digest;
+	/* As code_sure_from(). It leaves no padding, since file memos are saved as they are. */
+	uint64_t sure_from __attribute__((packed, aligned(4)));
 };
+
+/* code may be NULL. */
+static inline struct code_result code_result_of(const struct journal_code *code)
+{
+	return code ? (struct code_result){code->status, digest_of_code(code), code_sure_from(code)}
+		    : (struct code_result){.status = CODE_NOT_COPIED};
+}
 
 static inline struct journal_code code_record(uint64_t id, uint64_t time, const struct code_result *result)
 {
 	struct journal_code code = {{JOURNAL_CODE, sizeof(code), time}, .id = id, .status = result->status};
 
+	if (result->sure_from) {
+		code.header.time = result->sure_from;
+		code.flags = CODE_FLAG_DATED;
+	}
 	memcpy(code.digest, result->digest.bytes, DIGEST_SIZE);
 	return code;
 }

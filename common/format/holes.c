@@ -18,6 +18,7 @@ static const struct {
 	[HOLE_LOST] = {"lost", "records were dropped"},
 	[HOLE_DAMAGED] = {"damaged", "the file or the dump lacks the records"},
 	[HOLE_JOURNAL] = {"journal", "the journal does not reach back so far"},
+	[HOLE_JOURNAL_FULL] = {"journal-full", "the process took too much of the journal"},
 	[HOLE_NAMESPACE] = {"pid-namespace", "tasks outside the recorder's PID namespace have no id"},
 	[HOLE_THINNED] = {"thinned", "they came faster than WaitFrequency=, so only some were taken"},
 	[HOLE_THROTTLED] = {"throttled", "the kernel throttled the sampler"},

@@ -34,7 +34,8 @@ enum hole_cause {
 	HOLE_TICKLESS,
 	HOLE_LOST, /* the kernel dropped records */
 	HOLE_DAMAGED,
-	HOLE_JOURNAL, /* it had no room */
+	HOLE_JOURNAL,      /* it had no room */
+	HOLE_JOURNAL_FULL, /* it had none for one process */
 	HOLE_NAMESPACE,
 	HOLE_THINNED,
 	HOLE_THROTTLED,

@@ -2,6 +2,7 @@
 
 #include "common/base/hashmap.h"
 #include "common/base/text.h"
+#include "common/elf/filter-event.h"
 #include "common/format/missing-code.h"
 #include "daemon/code/journal-budget.h"
 #include "daemon/code/late-capture.h"
@@ -54,12 +55,6 @@ static void collection_done(struct collection *collection)
 	hashmap_done(&collection->object_numbers);
 }
 
-static struct code_result result_of(const struct journal_code *code)
-{
-	return code ? (struct code_result){code->status, digest_of_code(code)}
-		    : (struct code_result){.status = CODE_NOT_COPIED};
-}
-
 static struct need *need_of(const struct collection *collection, uint64_t id)
 {
 	uintptr_t number = (uintptr_t)hashmap_get(&collection->need_numbers, id);
@@ -67,11 +62,16 @@ static struct need *need_of(const struct collection *collection, uint64_t id)
 	return number ? &collection->needs[number - 1] : NULL;
 }
 
+static bool is_new(const struct collection *collection, uint64_t id)
+{
+	return id && id != collection->set->kernel.code_id && !need_of(collection, id);
+}
+
 static int add_need(struct collection *collection, const struct need *need)
 {
 	uint64_t id = need->map->code_id;
 
-	if (!id || id == collection->set->kernel.code_id || need_of(collection, id))
+	if (!is_new(collection, id))
 		return 0;
 	if (ARRAY_RESERVE(collection->needs, collection->need_capacity, collection->need_count + 1) < 0)
 		return -ENOMEM;
@@ -79,13 +79,34 @@ static int add_need(struct collection *collection, const struct need *need)
 	return hashmap_put(&collection->need_numbers, id, (void *)collection->need_count);
 }
 
+static bool is_wanted(void *context, const struct mapping *mapping)
+{
+	struct collection *collection = context;
+
+	return is_new(collection, mapping->map->code_id) || late_capture_wants(collection->late, mapping);
+}
+
+/* While kprobes are switched off, one filter can take the place of another unseen. */
+static bool is_stale_filter(const struct collection *collection, const struct mapping *mapping)
+{
+	const struct journal_map *map = mapping->map;
+	const struct code_result had = code_result_of(mapping->code);
+
+	return map->pid == KERNEL_PID && streq(map->name, FILTER_NAME) && mapping->until == TIME_NEVER &&
+	       had.status == CODE_COPIED && is_new(collection, map->code_id) &&
+	       kernel_code_has_changed(collection->sources->kernel, map, &had.digest,
+				       collection->request->window.until);
+}
+
 static int add_mapping(void *context, const struct code_use *use, const struct mapping *mapping)
 {
 	struct collection *collection = context;
-	struct need need = {.map = mapping->map, .pid = use->pid, .result = result_of(mapping->code)};
+	struct need need = {.map = mapping->map, .pid = use->pid, .result = code_result_of(mapping->code)};
 	int r = late_capture_note(collection->late, use->pid, mapping, use->span.from, !use->address);
 
 	need.optional = mapping->map->kind == MAP_KIND_SPECIAL;
+	if (is_stale_filter(collection, mapping))
+		need.result = (struct code_result){.status = CODE_CHANGED};
 	return r < 0 ? r : add_need(collection, &need);
 }
 
@@ -101,11 +122,17 @@ static int add_late_code(struct collection *collection, const struct buffer *rec
 
 		if (record->type == JOURNAL_CODE) {
 			code = (const struct journal_code *)record;
+
+			struct need *overruled = need_of(collection, code->id);
+
+			if (overruled)
+				*overruled = (struct need){overruled->map, overruled->pid,
+							   code_result_of(code), false, false};
 		} else if (code && map->code_id == code->id) {
 			bool optional = code->status == CODE_GONE || code->status == CODE_NOT_COPIED;
 
 			r = add_need(collection,
-				     &(struct need){map, map->pid, result_of(code), false, optional});
+				     &(struct need){map, map->pid, code_result_of(code), false, optional});
 		}
 	}
 	return r;
@@ -118,8 +145,10 @@ static int find_needs(struct collection *collection)
 	int r = 0;
 
 	for (size_t i = 0; i < request->use_count && r >= 0; i++)
-		r = code_use_mappings(collection->history, &request->uses[i], add_mapping, collection);
-	return r < 0 ? r : code_use_mappings(collection->history, &kernel, add_mapping, collection);
+		r = code_use_mappings(collection->history, &request->uses[i], is_wanted, add_mapping,
+				      collection);
+	return r < 0 ? r
+		     : code_use_mappings(collection->history, &kernel, is_wanted, add_mapping, collection);
 }
 
 static bool has_object(const struct collection *collection, const struct digest *digest)
@@ -193,7 +222,7 @@ static void include_latecomers(struct collection *collection)
 		struct need *need = need_of(collection, code->id);
 
 		if (need && !need->included)
-			need->result = result_of(code);
+			need->result = code_result_of(code);
 	}
 	for (struct need *need = collection->needs; need < collection->needs + collection->need_count;
 	     need++) {
@@ -300,6 +329,9 @@ static int recheck_files(struct collection *collection, struct manifest *manifes
 {
 	int r = late_capture_recheck_files(collection->late, &collection->file_records);
 
+	if (late_capture_overflowed(collection->late))
+		manifest_warn(manifest,
+			      "too many processes ran to check them all for patched or generated code");
 	if (r == -ETIME)
 		manifest_warn(manifest,
 			      "some libraries could not be checked in time for having been overwritten");

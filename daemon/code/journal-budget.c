@@ -8,8 +8,11 @@ enum { HORIZON_MOVES = 6 };
 
 struct choice {
 	bool files_or_saved_only;
-	struct hashmap maps;     /* by the record's address */
+	const struct history *history;
+	struct hashmap maps;     /* and placements, by the record's address */
 	struct hashmap code_ids; /* of those */
+	struct hashmap shedders; /* the address spaces that lose a map which they used */
+	struct buffer omissions; /* a record for each */
 	struct address_range {
 		uint64_t start, end;
 	} * ranges; /* of those, in any process */
@@ -20,30 +23,53 @@ static void choice_done(struct choice *choice)
 {
 	hashmap_done(&choice->maps);
 	hashmap_done(&choice->code_ids);
+	hashmap_done(&choice->shedders);
+	buffer_done(&choice->omissions);
 	free(choice->ranges);
 }
 
-static int choose_map(struct choice *choice, const struct journal_map *map)
+/* A map, or a placement that is to stay whole. */
+static int choose_record(struct choice *choice, const struct journal_header *record)
 {
-	if (hashmap_get(&choice->maps, (uintptr_t)map))
-		return 0;
-	if (hashmap_put(&choice->maps, (uintptr_t)map, choice) < 0 ||
-	    hashmap_put(&choice->code_ids, map->code_id, choice) < 0 ||
+	const struct journal_map *map = (const void *)record;
+	const struct journal_placement *placement = (const void *)record;
+	const struct address_range range =
+		record->type == JOURNAL_MAP
+			? (struct address_range){map->start, saturating_add(map->start, map->size)}
+			: (struct address_range){placement->start,
+						 history_placement_end(choice->history, placement)};
+
+	if (hashmap_put(&choice->maps, (uintptr_t)record, choice) < 0 ||
+	    (record->type == JOURNAL_MAP && hashmap_put(&choice->code_ids, map->code_id, choice) < 0) ||
 	    ARRAY_RESERVE(choice->ranges, choice->range_capacity, choice->range_count + 1) < 0)
 		return -ENOMEM;
-	choice->ranges[choice->range_count++] =
-		(struct address_range){map->start, saturating_add(map->start, map->size)};
+	choice->ranges[choice->range_count++] = range;
 	return 0;
 }
 
-static int choose_used(void *context, const struct code_use *use UNUSED, const struct mapping *mapping)
+static bool is_wanted(void *context, const struct mapping *mapping)
+{
+	const struct choice *choice = context;
+
+	return !hashmap_get(&choice->maps, (uintptr_t)mapping->record);
+}
+
+static int choose_used(void *context, const struct code_use *use, const struct mapping *mapping)
 {
 	struct choice *choice = context;
+	const struct journal_omission shed = {
+		{JOURNAL_SHED, sizeof(shed), MAX(use->span.from, mapping->record->time)}, .pid = use->pid};
 	bool saved = mapping->code && mapping->code->status == CODE_COPIED;
+	uint64_t space =
+		(uint64_t)use->pid << 40 ^ history_life(choice->history, use->pid, use->span.from).from;
 
-	if (choice->files_or_saved_only && !saved && mapping->map->kind != MAP_KIND_FILE)
+	if (!choice->files_or_saved_only || saved || mapping->map->kind == MAP_KIND_FILE)
+		return choose_record(choice, use->address ? &mapping->map->header : mapping->record);
+	if (hashmap_get(&choice->shedders, space))
 		return 0;
-	return choose_map(choice, mapping->map);
+	return hashmap_put(&choice->shedders, space, choice) < 0
+		       ? -ENOMEM
+		       : buffer_append(&choice->omissions, &shed, sizeof(shed));
 }
 
 static int compare_starts(const void *a, const void *b)
@@ -89,6 +115,31 @@ static int copy_map(const struct choice *choice, const struct journal_map *map, 
 	return journal_append(out, &unmap, sizeof(unmap), "", 1);
 }
 
+struct member_copy {
+	const struct choice *choice;
+	struct buffer *out;
+};
+
+static int copy_member(void *context, const struct mapping *mapping)
+{
+	const struct member_copy *copy = context;
+	const struct journal_map *map = mapping->map;
+
+	return hashmap_get(&copy->choice->maps, (uintptr_t)map)
+		       ? buffer_append(copy->out, map, map->header.size)
+		       : 0;
+}
+
+/* A placement covers nothing, so what goes of it lets nothing show through. */
+static int copy_placement(const struct choice *choice, const struct journal_header *record,
+			  struct buffer *out)
+{
+	if (hashmap_get(&choice->maps, (uintptr_t)record))
+		return buffer_append(out, record, record->size);
+	return history_placed_mappings(choice->history, record, copy_member,
+				       &(struct member_copy){choice, out});
+}
+
 /* With `tasks` false, only maps and their code. */
 static int copy_chosen(struct choice *choice, const struct buffer *journal, bool tasks, struct buffer *out)
 {
@@ -99,6 +150,8 @@ static int copy_chosen(struct choice *choice, const struct buffer *journal, bool
 	for (size_t at = 0; r >= 0 && journal_next(journal->data, journal->size, &at, &record) > 0;) {
 		if (record->type == JOURNAL_MAP || record->type == JOURNAL_UNMAP)
 			r = copy_map(choice, (const void *)record, out);
+		else if (record->type == JOURNAL_PLACEMENT && tasks)
+			r = copy_placement(choice, record, out);
 		else if (record->type == JOURNAL_CODE
 				 ? hashmap_get(&choice->code_ids,
 					       ((const struct journal_code *)record)->id) != NULL
@@ -108,6 +161,7 @@ static int copy_chosen(struct choice *choice, const struct buffer *journal, bool
 	return r;
 }
 
+/* With the code of the templates, unless only the kernel proper is wanted. */
 static int choose_kernel(struct choice *choice, const struct buffer *journal, bool proper_only)
 {
 	const struct journal_header *record;
@@ -118,23 +172,41 @@ static int choose_kernel(struct choice *choice, const struct buffer *journal, bo
 
 		if (record->type == JOURNAL_MAP && map->pid == KERNEL_PID &&
 		    (!proper_only || map->kind == MAP_KIND_KERNEL))
-			r = choose_map(choice, map);
+			r = choose_record(choice, record);
+		else if (record->type == JOURNAL_TEMPLATE && !proper_only)
+			r = hashmap_put(&choice->code_ids, map->code_id, choice);
 	}
 	return r;
+}
+
+/* A compaction that leaves the horizon where it is. */
+static int drop_unplaced_bundles(const struct buffer *journal, struct buffer *out)
+{
+	CLEANUP(history_freep) struct history *history = NULL;
+	int r = history_new_for_compaction(journal->data, journal->size, &history);
+
+	return r < 0 ? r : history_compact(history, 0, out);
 }
 
 static int keep_used_maps(const struct buffer *journal, const struct code_request *request,
 			  bool files_or_saved_only, struct buffer *out)
 {
 	CLEANUP(choice_done) struct choice choice = {.files_or_saved_only = files_or_saved_only};
+	CLEANUP(buffer_done) struct buffer chosen = {0};
 	CLEANUP(history_freep) struct history *history = NULL;
 	int r = history_new(journal->data, journal->size, &history);
 
+	choice.history = history;
 	for (size_t i = 0; i < request->use_count && r >= 0; i++)
-		r = code_use_mappings(history, &request->uses[i], choose_used, &choice);
+		r = code_use_mappings(history, &request->uses[i], is_wanted, choose_used, &choice);
 	if (r >= 0)
 		r = choose_kernel(&choice, journal, false);
-	return r < 0 ? r : copy_chosen(&choice, journal, true, out);
+	if (r >= 0)
+		r = copy_chosen(&choice, journal, true, &chosen);
+	if (r >= 0)
+		r = buffer_append(&chosen, choice.omissions.data, choice.omissions.size);
+	history_free(TAKE_PTR(history));
+	return r < 0 ? r : drop_unplaced_bundles(&chosen, out);
 }
 
 static int move_horizon(const struct buffer *journal, uint64_t until, struct buffer *out)

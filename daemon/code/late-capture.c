@@ -8,13 +8,18 @@
 
 /* A step that the deadline cuts shorter than this says nothing about its filesystem. */
 #define SURELY_HUNG (5 * NSEC_PER_SEC)
+/* How long a write is taken to have been going on when it is noticed. */
+#define NOTICE_DELAY (20 * NSEC_PER_MSEC)
+
+/* Of processes that are needed whole. A large server has millions, and each costs memory and a look. */
+enum { HOLDINGS_MAX = 32768 };
 
 /* What one look at memory or at a file gave, for all the holdings that share it. */
 struct finding {
 	struct code_result result;
 	uint64_t id; /* once it has a code record */
 	bool made, traced;
-	uint64_t ctime;
+	uint64_t ctime, same_since; /* of a file, in wall-clock time */
 };
 
 /* A mapping in one address space. After a fork there are two, whose bytes may differ. */
@@ -37,7 +42,7 @@ struct late_capture {
 	struct hashmap numbers;  /* of holdings; each is an index plus 1 */
 	struct hashmap findings; /* owned */
 	struct hashmap patched;  /* the mappings that some process has written to */
-	bool failed, rechecked;
+	bool failed, rechecked, overflowed;
 };
 
 enum subject { SUBJECT_HOLDING, SUBJECT_PROCESS, SUBJECT_FILE, SUBJECT_STATUS };
@@ -97,9 +102,56 @@ static bool was_writable(const struct late_capture *late, const struct journal_m
 	       before.mapping->map->device == map->device && before.mapping->map->inode == map->inode;
 }
 
+/* Whether what was at this address then is a mapping of which this map is a part, protected anew. */
+static bool reprotects(const struct late_capture *late, const struct journal_map *map, uint64_t address,
+		       uint64_t time)
+{
+	struct region region;
+
+	history_find(late->history, map->pid, address, time, &region);
+
+	const struct journal_map *whole = region.mapping ? region.mapping->map : NULL;
+
+	if (!whole || whole->device != map->device || whole->inode != map->inode ||
+	    whole->start - whole->offset != map->start - map->offset ||
+	    !range_fits(map->start - whole->start, map->size, whole->size))
+		return false;
+	/* A library can also be closed, and opened again in the same place. */
+	return whole->size > map->size || history_is_executable(late->history, whole);
+}
+
+/* The kernel does not report code that is made writable and not executable, but it does report its return. */
+static bool may_be_patched(const struct late_capture *late, const struct journal_map *map, bool traced)
+{
+	uint64_t time = map->header.time;
+
+	/* A patch changes no name. */
+	return was_writable(late, map) || (traced && (reprotects(late, map, map->start, time - 1) ||
+						      reprotects(late, map, map->start - 1, time) ||
+						      reprotects(late, map, map->start + map->size, time)));
+}
+
 static uint64_t start_of(const struct holding *holding)
 {
 	return MAX(holding->mapping->map->header.time, holding->life.from);
+}
+
+bool late_capture_wants(struct late_capture *late, const struct mapping *mapping)
+{
+	const struct journal_map *map = mapping->map;
+
+	if (map->kind != MAP_KIND_FILE && map->kind != MAP_KIND_ANONYMOUS)
+		return false;
+	if (late->count < HOLDINGS_MAX)
+		return true;
+	late->overflowed = true;
+	/* Left alone, what is mutable has no code, but what was patched would have its file's. */
+	return map->header.type == JOURNAL_MAP && map->code_id && may_be_patched(late, map, true);
+}
+
+bool late_capture_overflowed(const struct late_capture *late)
+{
+	return late->overflowed;
 }
 
 int late_capture_note(struct late_capture *late, int32_t pid, const struct mapping *mapping, uint64_t time,
@@ -138,11 +190,11 @@ struct overlay {
 	uint16_t flags;
 };
 
-/* The two may be of different copies of the journal. */
-static bool same_record(const struct journal_map *a, const struct journal_map *b)
+/* `found` may be of a later copy of the journal, in which a bundle has given it an earlier time. */
+static bool same_record(const struct journal_map *found, const struct journal_map *map)
 {
-	return a->header.time == b->header.time && a->start == b->start && a->size == b->size &&
-	       a->inode == b->inode;
+	return found->header.time <= map->header.time && found->start == map->start &&
+	       found->size == map->size && found->inode == map->inode;
 }
 
 /* Steps through the pieces, from one whose end is 0. */
@@ -228,7 +280,8 @@ static void look_at_holdings(struct late_capture *late, const struct workbench *
 			finding->result = memory_copy_generated(bench, holding->pid, finding->traced);
 			finding->made = true;
 		} else {
-			finding->made = memory_copy_patched(bench, map, holding->pid, was_writable(late, map),
+			finding->made = memory_copy_patched(bench, map, holding->pid,
+							    may_be_patched(late, map, holding->traced),
 							    &finding->result);
 		}
 		if (finding->made)
@@ -250,7 +303,7 @@ static void overlay_memory(struct late_capture *late, const struct holding *hold
 	struct overlay used = {.history = late->history, .seen_at = holding->first_use};
 	struct overlay in_place = {present, perf_clock_now(), 0, holding->memory, MAP_FLAG_MUTABLE};
 
-	if (was_writable(late, map) || (holding->memory && holding->memory->made)) {
+	if (may_be_patched(late, map, holding->traced) || (holding->memory && holding->memory->made)) {
 		used.finding = lack_of_code(late, CODE_GONE);
 		lay_over(late, holding, &used, records);
 		if (holding->memory)
@@ -295,7 +348,8 @@ static bool has_old_copy(const struct late_capture *late, const struct holding *
 {
 	const struct mapping *mapping = holding->mapping;
 
-	return mapping->code && mapping->code->status == CODE_COPIED && !was_writable(late, mapping->map) &&
+	return mapping->code && mapping->code->status == CODE_COPIED &&
+	       !may_be_patched(late, mapping->map, holding->traced) &&
 	       !(holding->memory && holding->memory->made) &&
 	       /* The kernel lets nobody write to a program while it runs. */
 	       !history_is_executable(late->history, mapping->map);
@@ -323,7 +377,9 @@ static void look_at_files(void *context, struct workbench *bench)
 		file_query_for(map, holding->pid, &query);
 		file_copier_copy(bench->copier, &query, bench->limit, &copy);
 		finding->result = copy.result;
-		finding->ctime = copy.result.status == CODE_COPIED ? copy.same_since : copy.facts.stamp.ctime;
+		finding->ctime = copy.facts.stamp.ctime;
+		finding->same_since =
+			copy.result.status == CODE_COPIED ? copy.same_since : copy.facts.stamp.ctime;
 		/* Another process may still have it. */
 		finding->made = copy.result.status != CODE_GONE;
 		if (copy.result.status != CODE_TIMED_OUT)
@@ -346,19 +402,67 @@ static bool is_overwritten(const struct holding *holding, uint64_t changed)
 		result->status == CODE_TOO_LARGE);
 }
 
-static void overlay_file(struct late_capture *late, const struct holding *holding, struct buffer *records)
+static uint64_t perf_time_of(uint64_t wall_time)
 {
 	uint64_t now = perf_clock_now();
-	uint64_t changed = saturating_sub(now, saturating_sub(perf_clock_to_wall(now), holding->file->ctime));
+
+	return saturating_sub(now, saturating_sub(perf_clock_to_wall(now), wall_time));
+}
+
+/* When the file may not have had the holding's image. */
+static struct time_span changed_span(const struct late_capture *late, const struct holding *holding)
+{
+	const struct journal_map *map = holding->mapping->map;
+	const struct finding *file = holding->file;
+	const struct file_identity identity = {map->device, map->inode, map->generation};
+	const struct first_write first = write_watch_find(user_code_writes(late->sources->user), &identity,
+							  &holding->had, map->header.time);
+	uint64_t before_notice = saturating_sub(first.noticed_at, NOTICE_DELAY);
+	uint64_t changed = perf_time_of(file->same_since), last = perf_time_of(file->ctime);
+
+	if (is_overwritten(holding, changed)) {
+		if (first.kind == WRITE_NOT_NOTICED)
+			changed = MIN(changed, holding->mapping->code->header.time);
+		else if (first.kind == WRITE_NOTICED && changed > first.noticed_at)
+			changed = before_notice;
+		return (struct time_span){changed, TIME_NEVER};
+	}
+	if (first.kind != WRITE_NOTICED)
+		return (struct time_span){0};
+	if (file->result.status != CODE_COPIED)
+		return (struct time_span){before_notice, TIME_NEVER};
+	/* It has the image again, and may have had another in between. */
+	return last > first.noticed_at
+		       ? (struct time_span){before_notice, last + file_time_grain(file->ctime)}
+		       : (struct time_span){0};
+}
+
+static void overlay_file(struct late_capture *late, const struct holding *holding, struct buffer *records)
+{
+	const struct time_span changed = changed_span(late, holding);
 	struct overlay overlay = {late->history, holding->first_use, 0, NULL, MAP_FLAG_MUTABLE};
 
-	if (!is_overwritten(holding, changed))
+	if (!changed.until)
 		return;
-	/* File times tell only of the last write, so the decoder is to be wary before it too. */
+	/* Others have it too, whom no overlay would reach. */
+	if (late->overflowed) {
+		struct journal_code code = code_record(holding->mapping->map->code_id, perf_clock_now(),
+						       &(struct code_result){.status = CODE_CHANGED});
+
+		late->failed |= buffer_append(records, &code, sizeof(code)) < 0;
+		return;
+	}
+	/* No write is dated exactly, so the decoder is to be wary before it too. */
 	lay_over(late, holding, &overlay, records);
-	overlay.from = changed;
-	overlay.seen_at = MAX(changed, holding->first_use);
+	overlay.from = changed.from;
+	overlay.seen_at = MAX(changed.from, holding->first_use);
 	overlay.finding = lack_of_code(late, CODE_CHANGED);
+	lay_over(late, holding, &overlay, records);
+	if (changed.until == TIME_NEVER)
+		return;
+	overlay.from = changed.until;
+	overlay.seen_at = MAX(changed.until, holding->first_use);
+	overlay.finding = NULL;
 	lay_over(late, holding, &overlay, records);
 }
 

@@ -1,7 +1,7 @@
 /*
  * What the journal cannot know until a snapshot is taken: the code that programs wrote themselves, and the
  * files that were overwritten under them. The findings are map records, to be laid over those of the journal,
- * each after the code record of its id if that is new.
+ * each after the code record of its id if that is new. A code record of an old id overrules the journal's.
  */
 #pragma once
 
@@ -14,6 +14,10 @@ int late_capture_new(const struct code_sources *sources, const struct history *h
 		     struct late_capture **result);
 void late_capture_free(struct late_capture *late);
 
+/* A mapping_filter for processes that are needed whole. Past a limit, it overflows and lets most go
+ * unchecked. */
+bool late_capture_wants(struct late_capture *late, const struct mapping *mapping);
+bool late_capture_overflowed(const struct late_capture *late);
 /* Notes that a process had a mapping from this time on. Unless it was traced, only names are needed. */
 int late_capture_note(struct late_capture *late, int32_t pid, const struct mapping *mapping, uint64_t time,
 		      bool traced);

@@ -1,6 +1,7 @@
 #include "daemon/code/tracker.h"
 
 #include <malloc.h>
+#include <stdatomic.h>
 
 #include "daemon/code/code-set.h"
 #include "daemon/sys/background-job.h"
@@ -15,7 +16,7 @@
  *   kernel_code.image_lock, kernel_generated.storing, cgroup_watch.scan_lock
  *     sideband_rings.lock, cache.lock
  *       tracker.lock, user_code.lock, kernel_code.lock, kernel_generated.lock, kernel_modules.lock
- *         live_journal.lock, helper.lock
+ *         live_journal.lock, helper.lock, write_watch.lock
  *           background_job.lock
  *
  * A drain calls into the third level, so nobody there may drain. The cache's lock is held across the disk, so
@@ -27,7 +28,10 @@ struct tracker {
 	struct sideband_rings *rings;
 	struct background_job scanner;
 	pid_t command;
-	bool reset; /* atomic: the journal has started afresh */
+	_Atomic bool afresh; /* the journal has started afresh, and no rescan has begun since */
+	_Atomic uint64_t
+		overflowed_at; /* the start of a lost span that the journal has opened since then, or 0 */
+	_Atomic uint64_t scanned_at; /* what a scan has yet to append is no older; TIME_NEVER between scans */
 
 	pthread_mutex_t lock;
 	uint64_t lost_since; /* the start of the loss that no rescan has ended yet, or 0 */
@@ -71,12 +75,44 @@ static void note_loss(void *context, uint64_t since)
 	background_job_wake(&tracker->scanner);
 }
 
-static void note_reset(void *context)
+static void note_drained(void *context, uint64_t time)
+{
+	struct tracker *tracker = context;
+	uint64_t scanned_at = tracker->scanned_at;
+
+	live_journal_settle(tracker->code.journal, MIN(time, scanned_at));
+}
+
+static void note_overflow(void *context, uint64_t since, bool afresh)
 {
 	struct tracker *tracker = context;
 
-	__atomic_store_n(&tracker->reset, true, __ATOMIC_RELAXED);
+	if (afresh)
+		tracker->afresh = true;
+	tracker->overflowed_at = since;
 	background_job_wake(&tracker->scanner);
+}
+
+/* Makes the lost span that the journal has opened the one that this rescan can end. */
+static void take_over_overflow(struct tracker *tracker)
+{
+	LOCKED(&tracker->lock);
+	uint64_t since = atomic_exchange(&tracker->overflowed_at, 0);
+
+	if (since && tracker->lost_since && tracker->lost_since != since)
+		journal_span(tracker, JOURNAL_LOST, -1,
+			     (struct time_span){tracker->lost_since, perf_clock_now()});
+	if (since)
+		tracker->lost_since = since;
+}
+
+/* A scan can fill the journal many times over, and only what has settled can be made to fit. */
+static bool pace_scan(struct tracker *tracker)
+{
+	tracker->scanned_at = perf_clock_now();
+	sideband_rings_drain(tracker->rings);
+	live_journal_await_room(tracker->code.journal);
+	return !background_job_stopping(&tracker->scanner);
 }
 
 static bool take_process(void *context, struct buffer *records)
@@ -88,7 +124,7 @@ static bool take_process(void *context, struct buffer *records)
 		user_code_notice(tracker->code.user, records, URGENCY_SCANNED);
 		live_journal_append(tracker->code.journal, records->data, records->size);
 	}
-	return !background_job_stopping(&tracker->scanner);
+	return pace_scan(tracker);
 }
 
 static bool take_memberships(void *context, struct buffer *records)
@@ -96,14 +132,18 @@ static bool take_memberships(void *context, struct buffer *records)
 	struct tracker *tracker = context;
 
 	live_journal_append(tracker->code.journal, records->data, records->size);
+	live_journal_await_room(tracker->code.journal);
 	return !background_job_stopping(&tracker->scanner);
 }
 
 /* In this order, because compaction keeps the cgroups only of threads that it knows. */
 static int scan_tasks(struct tracker *tracker)
 {
+	tracker->scanned_at = perf_clock_now();
+
 	int r = proc_scan(take_process, tracker);
 
+	tracker->scanned_at = TIME_NEVER;
 	if (r >= 0)
 		sideband_rings_scan_cgroups(tracker->rings, take_memberships, tracker);
 	return r;
@@ -114,7 +154,8 @@ static void end_loss(struct tracker *tracker, uint64_t losses_before)
 {
 	LOCKED(&tracker->lock);
 
-	if (!tracker->lost_since || tracker->losses != losses_before)
+	if (!tracker->lost_since || tracker->losses != losses_before || tracker->overflowed_at ||
+	    sideband_rings_miss_a_cpu(tracker->rings))
 		return;
 	journal_span(tracker, JOURNAL_LOST, -1, (struct time_span){tracker->lost_since, perf_clock_now()});
 	tracker->lost_since = 0;
@@ -125,8 +166,8 @@ static void rescan(void *context)
 	struct tracker *tracker = context;
 	uint64_t losses = __atomic_load_n(&tracker->losses, __ATOMIC_RELAXED), start = perf_clock_now();
 
-	kernel_code_rescan(tracker->code.kernel,
-			   __atomic_exchange_n(&tracker->reset, false, __ATOMIC_RELAXED));
+	take_over_overflow(tracker);
+	kernel_code_rescan(tracker->code.kernel, atomic_exchange(&tracker->afresh, false));
 
 	int r = scan_tasks(tracker);
 
@@ -176,11 +217,12 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 	/* Left to itself, glibc raises this to the largest block freed so far, and then keeps such blocks. */
 	mallopt(M_MMAP_THRESHOLD, MIB);
 	tracker->command = settings->command;
+	tracker->scanned_at = TIME_NEVER;
 	pthread_mutex_init(&tracker->lock, NULL);
 
 	struct code_sources *code = &tracker->code;
-	struct sideband_sink sink = {take_records, note_loss, take_module_event, tracker};
-	int r = live_journal_new(settings->journal_size, note_reset, tracker, &code->journal, error);
+	struct sideband_sink sink = {take_records, note_loss, take_module_event, tracker, note_drained};
+	int r = live_journal_new(settings->journal_size, note_overflow, tracker, &code->journal, error);
 
 	if (r >= 0)
 		r = cache_new(settings->cache, cache_limits_of(settings), list_present, code->journal,
@@ -256,7 +298,7 @@ static bool is_rescanning(struct tracker *tracker)
 {
 	LOCKED(&tracker->lock);
 
-	return tracker->lost_since != 0;
+	return tracker->lost_since || tracker->overflowed_at;
 }
 
 json_t *tracker_status(struct tracker *tracker)

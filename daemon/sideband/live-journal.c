@@ -6,12 +6,13 @@
 
 #include "common/base/text.h"
 #include "common/format/journal/history.h"
+#include "daemon/sideband/journal-shrink.h"
 #include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/log.h"
 
-/* Records younger than this may still have older ones behind them, in another CPU's ring. */
-#define SETTLE_TIME (100 * NSEC_PER_MSEC)
+/* A record is in its ring within this long after its time. */
+#define SETTLE_TIME (10 * NSEC_PER_MSEC)
 
 struct live_journal {
 	struct journal_area *area;
@@ -20,14 +21,15 @@ struct live_journal {
 	uint32_t map_id;
 	int map_error; /* why the area is on the heap, or 0 */
 	struct background_job compactor;
-	void (*on_reset)(void *context);
+	journal_overflow_handler *on_overflow;
 	void *context;
+	_Atomic uint64_t settled;
 
 	pthread_mutex_t lock;
 	pthread_cond_t compacted;
 	uint64_t compact_at; /* the length at which compaction starts */
 	uint64_t wanted;     /* the largest record that waits for room */
-	uint64_t horizon, last_code_id, compactions, resets;
+	uint64_t horizon, last_code_id, compactions, sheds, resets;
 	struct journal_copy *copies;
 };
 
@@ -52,47 +54,21 @@ static void commit(struct live_journal *journal, unsigned half, uint64_t length)
 	__atomic_store_n(&journal->area->state, length | half, __ATOMIC_RELEASE);
 }
 
-/* The time from which about `keep` bytes of the records date. */
-static uint64_t time_of_last(const uint8_t *records, size_t size, size_t keep)
+/* After an overflow, the machine is unknown until a rescan ends the lost span. Returns when that begins. */
+static uint64_t start_afresh(struct live_journal *journal, unsigned half, bool overflowed)
 {
-	const struct journal_header *record;
-	uint64_t time = 0;
+	uint64_t now = perf_clock_now();
+	const struct {
+		struct journal_header horizon;
+		struct journal_span lost;
+	} start = {{JOURNAL_HORIZON, sizeof(start.horizon), now},
+		   {{JOURNAL_LOST, sizeof(start.lost), now}, .until = TIME_NEVER, .cpu = -1}};
 
-	for (size_t offset = 0; offset + keep < size && journal_next(records, size, &offset, &record) > 0;)
-		time = MAX(time, record->time);
-	return time;
-}
-
-/* Gives up ever more of the past, until there is room to go on. */
-static int shrink(const uint8_t *records, size_t size, uint64_t half_size, struct buffer *result,
-		  uint64_t *horizon)
-{
-	CLEANUP(history_freep) struct history *history = NULL;
-	uint64_t settled = saturating_sub(perf_clock_now(), SETTLE_TIME);
-	int r = history_new_for_compaction(records, size, &history);
-
-	if (r < 0)
-		return r;
-	for (int eighths = 4; eighths >= 0; eighths--) {
-		uint64_t since = time_of_last(records, size, half_size / 8 * eighths);
-
-		*horizon = MAX(eighths ? MIN(since, settled) : since, history_horizon(history));
-		buffer_done(result);
-		r = history_compact(history, *horizon, result);
-		if (r < 0 || result->size <= half_size / 8 * (eighths ? 5 : 7))
-			return r;
-	}
-	return -ENOSPC;
-}
-
-static void start_afresh(struct live_journal *journal, unsigned half)
-{
-	struct journal_header horizon = {JOURNAL_HORIZON, sizeof(horizon), perf_clock_now()};
-
-	memcpy(half_of(journal, half), &horizon, sizeof(horizon));
-	commit(journal, half, sizeof(horizon));
-	journal->horizon = horizon.time;
+	memcpy(half_of(journal, half), &start, sizeof(start));
+	commit(journal, half, overflowed ? sizeof(start) : sizeof(start.horizon));
+	journal->horizon = now;
 	journal->compact_at = journal->area->half_size / 4 * 3;
+	return now;
 }
 
 /* Makes the other half active, with the compacted records and whatever came after the first `covered`. */
@@ -114,30 +90,41 @@ static int flip(struct live_journal *journal, const struct buffer *compacted, ui
 static void compact(void *context)
 {
 	struct live_journal *journal = context;
-	CLEANUP(buffer_done) struct buffer compacted = {0};
+	struct shrunk_journal shrunk = {0};
 	LOCKED(&journal->lock);
 	const uint8_t *records = active_half(journal);
-	uint64_t covered = committed(journal), half_size = journal->area->half_size, horizon = 0;
+	uint64_t covered = committed(journal), half_size = journal->area->half_size;
+	uint64_t now = perf_clock_now(), told = journal->settled,
+		 settled = saturating_sub(MIN(told, now), SETTLE_TIME);
 
 	if (covered < journal->compact_at && covered + journal->wanted <= half_size)
 		return;
 	/* Committed records never change, so appending goes on meanwhile. */
 	pthread_mutex_unlock(&journal->lock);
-	int r = shrink(records, covered, half_size, &compacted, &horizon);
+	int r = journal_shrink(records, covered, half_size, settled, &shrunk);
 	pthread_mutex_lock(&journal->lock);
 
 	if (r >= 0)
-		r = flip(journal, &compacted, covered);
-	journal->horizon = horizon;
+		r = flip(journal, &shrunk.records, covered);
+	buffer_done(&shrunk.records);
+	journal->horizon = shrunk.horizon;
 	journal->wanted = 0;
 	journal->compactions++;
+	if (r >= 0 && shrunk.shed && !journal->sheds++)
+		log_warning(
+			"the journal (%s) is too small for the largest processes, which lose names: raise "
+			"JournalSize",
+			TEXT_SIZE(journal->size));
 	if (r < 0) {
 		if (!journal->resets++)
 			log_warning(
-				"the journal (%s) cannot hold this machine's mappings, and starts afresh: %s",
+				"the journal (%s) cannot hold this machine's tasks, and starts afresh: %s",
 				TEXT_SIZE(journal->size), strerror(-r));
-		start_afresh(journal, !journal_area_active(journal->area->state));
-		journal->on_reset(journal->context);
+		journal->on_overflow(journal->context,
+				     start_afresh(journal, !journal_area_active(journal->area->state), true),
+				     true);
+	} else if (shrunk.lost_since) {
+		journal->on_overflow(journal->context, shrunk.lost_since, false);
 	}
 	pthread_cond_broadcast(&journal->compacted);
 }
@@ -181,6 +168,21 @@ void live_journal_append(struct live_journal *journal, const void *records, size
 	LOCKED(&journal->lock);
 
 	append_locked(journal, records, size);
+}
+
+void live_journal_await_room(struct live_journal *journal)
+{
+	LOCKED(&journal->lock);
+
+	while (committed(journal) > (journal->compact_at + journal->area->half_size) / 2) {
+		background_job_wake(&journal->compactor);
+		pthread_cond_wait(&journal->compacted, &journal->lock);
+	}
+}
+
+void live_journal_settle(struct live_journal *journal, uint64_t time)
+{
+	journal->settled = time;
 }
 
 uint64_t live_journal_new_code_id(struct live_journal *journal)
@@ -258,7 +260,7 @@ static void *map_bpf_array(struct live_journal *journal)
 	return memory;
 }
 
-int live_journal_new(uint64_t size, void (*on_reset)(void *context), void *context,
+int live_journal_new(uint64_t size, journal_overflow_handler *on_overflow, void *context,
 		     struct live_journal **result, struct error *error)
 {
 	if (size < LIVE_JOURNAL_MIN || size > GIB)
@@ -272,8 +274,9 @@ int live_journal_new(uint64_t size, void (*on_reset)(void *context), void *conte
 	*journal = (struct live_journal){
 		.size = size - size % (uint64_t)getpagesize(),
 		.map_fd = -1,
-		.on_reset = on_reset,
+		.on_overflow = on_overflow,
 		.context = context,
+		.settled = TIME_NEVER,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.compacted = PTHREAD_COND_INITIALIZER,
 	};
@@ -294,7 +297,7 @@ int live_journal_new(uint64_t size, void (*on_reset)(void *context), void *conte
 		.instance = perf_clock_now(),
 		.half_size = (journal->size - sizeof(struct journal_area)) / 16 * 8,
 	};
-	start_afresh(journal, 0);
+	start_afresh(journal, 0, false);
 
 	int r = background_job_start(&journal->compactor, "lb-compact", compact, journal);
 
@@ -329,10 +332,11 @@ json_t *live_journal_status(struct live_journal *journal)
 {
 	LOCKED(&journal->lock);
 
-	return json_pack(
-		"{s:s, s:s*, s:I, s:I, s:I, s:I, s:I}", "memory", journal->map_error ? "heap" : "bpf", "why",
-		journal->map_error ? strerror(-journal->map_error) : NULL, "bytes",
-		(json_int_t)committed(journal), "max_bytes", (json_int_t)journal->area->half_size,
-		"covers_ns", (json_int_t)saturating_sub(perf_clock_now(), journal->horizon), "compactions",
-		(json_int_t)journal->compactions, "resets", (json_int_t)journal->resets);
+	return json_pack("{s:s, s:s*, s:I, s:I, s:I, s:I, s:I, s:I}", "memory",
+			 journal->map_error ? "heap" : "bpf", "why",
+			 journal->map_error ? strerror(-journal->map_error) : NULL, "bytes",
+			 (json_int_t)committed(journal), "max_bytes", (json_int_t)journal->area->half_size,
+			 "covers_ns", (json_int_t)saturating_sub(perf_clock_now(), journal->horizon),
+			 "compactions", (json_int_t)journal->compactions, "sheds", (json_int_t)journal->sheds,
+			 "resets", (json_int_t)journal->resets);
 }

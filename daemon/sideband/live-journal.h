@@ -11,17 +11,23 @@
 
 struct live_journal;
 
-/*
- * size is all the memory it takes. If even the present state outgrows that, the journal starts afresh and
- * calls on_reset, which must not wait for anything that appends.
- */
-int live_journal_new(uint64_t size, void (*on_reset)(void *context), void *context,
+/* The journal has opened a lost span, or even started afresh with one. It must not wait for anything that
+ * appends. */
+typedef void journal_overflow_handler(void *context, uint64_t since, bool afresh);
+
+/* size is all the memory it takes. If the bare processes outgrow that, the journal starts afresh. */
+int live_journal_new(uint64_t size, journal_overflow_handler *on_overflow, void *context,
 		     struct live_journal **result, struct error *error);
 void live_journal_free(struct live_journal *journal);
 DEFINE_CLEANUP(struct live_journal *, live_journal_free)
 
 /* Takes whole records. Waits only if the active half filled before its compaction ended. */
 void live_journal_append(struct live_journal *journal, const void *records, size_t size);
+/* For whoever has much to append and can wait: leaves the last of the room to the rings, which cannot. */
+void live_journal_await_room(struct live_journal *journal);
+/* Says that all records from before this time have been appended. Until it is called, that goes for any time.
+ */
+void live_journal_settle(struct live_journal *journal, uint64_t time);
 /* An id for a map's code_id that has not been used before. */
 uint64_t live_journal_new_code_id(struct live_journal *journal);
 void live_journal_set_code(struct live_journal *journal, uint64_t id, const struct code_result *result);

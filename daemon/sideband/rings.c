@@ -43,7 +43,9 @@ struct sideband_rings {
 	struct sideband_ring *rings;
 	size_t count, capacity, ring_size;
 	struct perf_layout layout;
-	struct perf_event_attr attr; /* of the tasks' event, as the kernel took it */
+	struct perf_event_attr attr; /* of the machine-wide event, as the kernel took it */
+	bool follows_command, sees_machine;
+	_Atomic bool misses_a_cpu;
 	struct sideband_sink sink;
 	bool pokes;
 	int epoll_fd, stop_fd;
@@ -211,6 +213,8 @@ static enum flow drain_all(struct sideband_rings *rings)
 
 			most = MAX(most, flow);
 		}
+		if (rings->sink.drained)
+			rings->sink.drained(rings->sink.context, now);
 	}
 	if (rings->uevent_fd >= 0)
 		drain_uevents(rings);
@@ -371,13 +375,17 @@ static int open_all(struct sideband_rings *rings, pid_t command, size_t size, st
 	tasks.ksymbol = tasks.text_poke = tasks.cgroup = !command;
 	r = open_rings(rings, &tasks, command, &cpus, size, error);
 	rings->attr = tasks;
+	rings->follows_command = command;
+	rings->sees_machine = !command;
 	rings->pokes = tasks.text_poke;
 	if (r < 0 || !command)
 		return r;
 
 	/* Other tasks patch the kernel under the command too. Only the privileged may watch them. */
 	kernel.ksymbol = kernel.text_poke = 1;
-	rings->pokes = open_rings(rings, &kernel, 0, &cpus, size, NULL) >= 0 && kernel.text_poke;
+	rings->sees_machine = open_rings(rings, &kernel, 0, &cpus, size, NULL) >= 0;
+	rings->attr = kernel;
+	rings->pokes = rings->sees_machine && kernel.text_poke;
 	return 0;
 }
 
@@ -430,14 +438,9 @@ void sideband_rings_free(struct sideband_rings *rings)
 	free(rings);
 }
 
-static bool see_whole_machine(const struct sideband_rings *rings)
-{
-	return rings->count && rings->rings[rings->count - 1].machine_wide;
-}
-
 static bool watch_tracepoints(struct sideband_rings *rings)
 {
-	int r = see_whole_machine(rings) ? module_tracepoints_find(&rings->tracepoints) : -EPERM;
+	int r = rings->sees_machine ? module_tracepoints_find(&rings->tracepoints) : -EPERM;
 
 	for (struct sideband_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
 		if (ring->machine_wide)
@@ -489,7 +492,7 @@ void sideband_rings_watch_filters(struct sideband_rings *rings, const struct ker
 
 	assert(!rings->sees_filters);
 
-	int r = see_whole_machine(rings) ? filter_watch_open(&rings->filters) : -EPERM;
+	int r = rings->sees_machine ? filter_watch_open(&rings->filters) : -EPERM;
 
 	if (r >= 0)
 		r = connect_outputs(rings, rings->filters.outputs, true);
@@ -559,10 +562,10 @@ uint64_t sideband_rings_await_cgroup(struct sideband_rings *rings, const char *e
 	return made_at;
 }
 
-static bool has_ring(const struct sideband_rings *rings, int cpu)
+static bool has_ring(const struct sideband_rings *rings, int cpu, bool machine_wide)
 {
 	for (size_t i = 0; i < rings->count; i++)
-		if (rings->rings[i].cpu == cpu)
+		if (rings->rings[i].cpu == cpu && rings->rings[i].machine_wide == machine_wide)
 			return true;
 	return false;
 }
@@ -593,28 +596,40 @@ int sideband_rings_follow_cpus(struct sideband_rings *rings, const struct cpu_ch
 	drain_all(rings);
 
 	LOCKED(&rings->lock);
-	bool came = false;
+	bool came = false, misses = false;
 	int r = 0;
 
 	for (size_t i = rings->count; i-- > 0;) {
 		struct sideband_ring ring = rings->rings[i];
 
-		if (cpu_mask_has(&change->online, ring.cpu) && !cpu_mask_has(&change->stale, ring.cpu))
+		/* A command's events wait for their CPU to come back. */
+		if (!ring.machine_wide ||
+		    (cpu_mask_has(&change->online, ring.cpu) && !cpu_mask_has(&change->stale, ring.cpu)))
 			continue;
 		rings->rings[i] = rings->rings[rings->count - 1];
 		rings->rings[rings->count - 1] = ring;
 		close_rings_from(rings, rings->count - 1);
 	}
 	for (int cpu = 0; cpu < CPUS_MAX && r >= 0; cpu++) {
-		if (!cpu_mask_has(&change->online, cpu) || has_ring(rings, cpu))
+		if (!cpu_mask_has(&change->online, cpu))
+			continue;
+		misses |= rings->follows_command && !has_ring(rings, cpu, false);
+		if (!rings->sees_machine || has_ring(rings, cpu, true))
 			continue;
 		came = true;
 		r = add_cpu(rings, cpu, error);
 	}
-	/* Tasks have run there unseen. */
+	/* Tasks have run there unseen. When such a CPU goes, a rescan can end the loss. */
+	came |= misses != rings->misses_a_cpu;
+	rings->misses_a_cpu = misses;
 	if (came)
 		report_loss(rings, change->since);
 	return r;
+}
+
+bool sideband_rings_miss_a_cpu(const struct sideband_rings *rings)
+{
+	return rings->misses_a_cpu;
 }
 
 const char *sideband_rings_module_source(const struct sideband_rings *rings)

@@ -21,6 +21,8 @@ struct sideband_sink {
 	/* In order of time. */
 	void (*module)(void *context, const struct journal_module *event);
 	void *context;
+	/* All that was in the rings at this time has been told. May be NULL. */
+	void (*drained)(void *context, uint64_t time);
 };
 
 struct sideband_rings;
@@ -31,9 +33,12 @@ int sideband_rings_new(pid_t command, uint64_t ring_size, const struct sideband_
 void sideband_rings_free(struct sideband_rings *rings);
 DEFINE_CLEANUP(struct sideband_rings *, sideband_rings_free)
 
-/* Not for a command. After a failure, some online CPU has no ring until it is called again. */
+/* After a failure, some online CPU has no ring until it is called again. */
 int sideband_rings_follow_cpus(struct sideband_rings *rings, const struct cpu_change *change,
 			       struct error *error);
+
+/* Whether a command can run on a CPU that came too late for its tasks to inherit an event. */
+bool sideband_rings_miss_a_cpu(const struct sideband_rings *rings);
 
 /* From now on, tells the sink of modules too, by the best means there is. A second call does nothing. */
 void sideband_rings_watch_modules(struct sideband_rings *rings);

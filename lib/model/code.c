@@ -1,6 +1,7 @@
 #include "lib/model/code.h"
 
 #include <assert.h>
+#include <elf.h>
 #include <pthread.h>
 
 #include "common/base/hashmap.h"
@@ -116,6 +117,55 @@ struct object *code_object(struct recording *recording, const struct mapping *ma
 	return object;
 }
 
+struct program_search {
+	struct recording *recording;
+	uint16_t machine;
+};
+
+static bool may_tell_machine(void *context UNUSED, const struct mapping *mapping)
+{
+	return mapping->map->kind == MAP_KIND_FILE && names_image(mapping->code);
+}
+
+static int take_machine(void *context, const struct mapping *mapping)
+{
+	struct program_search *search = context;
+	const struct object *object = code_object(search->recording, mapping);
+
+	search->machine = object ? object_info(object)->machine : EM_NONE;
+	return search->machine != EM_NONE;
+}
+
+/* The recorder has one image for every 32-bit vDSO, which is not that of x32. Trimming has made this check.
+ */
+static bool is_foreign_vdso(struct recording *recording, int32_t pid, uint64_t time,
+			    const struct code_region *code)
+{
+	struct program_search search = {recording, EM_NONE};
+
+	if (code->region.mapping->map->kind != MAP_KIND_VDSO || object_info(code->object)->machine != EM_386)
+		return false;
+	history_mappings_if(recording->history, pid, history_life(recording->history, pid, time),
+			    may_tell_machine, take_machine, &search);
+	return search.machine != EM_386 && (search.machine != EM_NONE || !recording->manifest.trimmed.code);
+}
+
+/* Takes away an image that may not be what ran. */
+static void doubt_object(struct recording *recording, int32_t pid, uint64_t time, struct code_region *code)
+{
+	uint64_t sure_from = code_sure_from(code->region.mapping->code);
+	struct time_span *span = &code->region.span;
+
+	if (time < sure_from)
+		span->until = MIN(span->until, sure_from);
+	else
+		span->from = MAX(span->from, sure_from);
+	if (time < sure_from || is_foreign_vdso(recording, pid, time, code)) {
+		code->object = NULL;
+		code->cause = GAP_NO_CODE;
+	}
+}
+
 static enum gap_cause cause_of_doubt(enum doubt doubt)
 {
 	return doubt == DOUBT_BEFORE_HORIZON ? GAP_BEFORE_JOURNAL : GAP_LOST_RECORDS;
@@ -144,6 +194,8 @@ void code_find(struct recording *recording, int32_t pid, uint64_t address, uint6
 	if (region->mapping) {
 		code->bias = region->mapping->map->start - region->mapping->map->offset;
 		code->cause = find_object(recording, region->mapping, &code->object);
+		if (code->object)
+			doubt_object(recording, pid, time, code);
 	} else {
 		code->cause = !kernel && recording->manifest.trimmed.tasks ? GAP_TRIMMED : GAP_UNMAPPED;
 	}

@@ -50,12 +50,16 @@ static void look_at_map(struct recording *recording, const struct journal_map *m
 				 : !(map->flags & MAP_FLAG_MUTABLE)                ? PRIVATE_CODE
 				 : manifest->trimmed.code && manifest->version > 1 ? PRIVATE_GENERATED_CODE
 										   : PRIVATE_GENERATED_PAGES;
+	const struct mapping template = history_template(recording->history, map);
 	struct region region;
 
 	if (map->pid == KERNEL_PID || !map->code_id || (is_data ? found->stack_as_code : found->holds[kind]))
 		return;
-	history_find(recording->history, map->pid, map->start,
-		     MAX(map->header.time, history_horizon(recording->history)), &region);
+	if (map->header.type == JOURNAL_TEMPLATE)
+		region.mapping = &template;
+	else
+		history_find(recording->history, map->pid, map->start,
+			     MAX(map->header.time, history_horizon(recording->history)), &region);
 	if (region.mapping && region.mapping->map == map && holds_bytes_of(recording, region.mapping)) {
 		found->holds[kind] = true;
 		found->stack_as_code |= is_data;
@@ -88,7 +92,7 @@ struct private_data private_data_find(struct recording *recording)
 	/* The code of a perf.data file is not in it. */
 	for (size_t at = 0;
 	     manifest->version && journal_next(journal->data, journal->size, &at, &record) > 0;)
-		if (record->type == JOURNAL_MAP)
+		if (record->type == JOURNAL_MAP || record->type == JOURNAL_TEMPLATE)
 			look_at_map(recording, (const struct journal_map *)record, &found);
 	return found;
 }

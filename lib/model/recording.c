@@ -135,7 +135,7 @@ int recording_check(const struct recording *recording, struct error *error)
 {
 	struct recording_input *input = recording->input;
 
-	if (recording->shortage.ran_short)
+	if (recording->shortage.ran_short || history_ran_short(recording->history))
 		return error_set(error, -ENOMEM, "the result is incomplete: %m");
 	return input && input->check_limits ? input->check_limits(input, error) : 0;
 }

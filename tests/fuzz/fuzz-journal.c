@@ -42,6 +42,12 @@ static void ask(const struct history *history, const struct journal_header *reco
 	} else if (record->type == JOURNAL_MAP || record->type == JOURNAL_UNMAP) {
 		ask_about_address(history, map->pid, map->start, time);
 		ask_about_address(history, map->pid, map->start + map->size, time);
+	} else if (record->type == JOURNAL_PLACEMENT) {
+		const struct journal_placement *placement = (const void *)record;
+
+		ask_about_address(history, placement->pid, placement->start, time);
+		ask_about_address(history, placement->pid, history_placement_end(history, placement) - 1,
+				  time);
 	} else if (record->type == JOURNAL_POKE) {
 		ask_about_address(history, KERNEL_PID, ((const struct journal_poke *)record)->address, time);
 	} else if (record->type == JOURNAL_MEMBERSHIP && time != TIME_NEVER) {

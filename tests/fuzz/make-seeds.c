@@ -74,6 +74,13 @@ static void seed_with_every_record(void)
 	add_task(&journal, JOURNAL_EXIT, 90, 7, 7, "");
 	add_task(&journal, JOURNAL_COMM, 80, 8, 8, "renamed");
 	save("journal", journal.data, journal.size);
+
+	add_map(&journal, 11, 7, MAP_KIND_ANONYMOUS, 0x5000, 0x1000, "//anon");
+	for (enum journal_type type = JOURNAL_THINNED; type <= JOURNAL_SHED; type++)
+		add_record(&journal, &(struct journal_omission){{type, 0, 75}, .pid = 8},
+			   sizeof(struct journal_omission), NULL, 0);
+	share_journal(&journal, 100);
+	save("journal", journal.data, journal.size);
 }
 
 static void seed_from_random_cpu(unsigned seed, unsigned habits)

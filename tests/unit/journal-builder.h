@@ -3,7 +3,7 @@
 
 #include "tests/unit/test.h"
 
-#include "common/format/journal/history.h"
+#include "common/format/journal/history-rewrite.h"
 
 static inline void *add_record(struct buffer *journal, const void *fixed, size_t fixed_size, const void *tail,
 			       size_t tail_size)
@@ -134,6 +134,18 @@ static inline void compact_journal(struct buffer *journal, uint64_t since)
 	buffer_done(&expected);
 	buffer_done(journal);
 	*journal = compacted;
+}
+
+/* Replaces a journal by one that has its maps in bundles. */
+static inline void share_journal(struct buffer *journal, uint64_t settled)
+{
+	struct history *history = history_of(journal);
+	struct buffer shared = {0};
+
+	assert_int_equal(history_share(history, 0, settled, &shared), 1);
+	history_free(history);
+	buffer_done(journal);
+	*journal = shared;
 }
 
 static inline size_t count_records(const struct buffer *journal, enum journal_type type)

@@ -13,7 +13,8 @@ static struct digest mapped;
 
 static int list_mapped(void *context UNUSED, struct buffer *records)
 {
-	struct journal_code code = code_record(1, 1, &(struct code_result){CODE_COPIED, mapped});
+	struct journal_code code =
+		code_record(1, 1, &(struct code_result){.status = CODE_COPIED, .digest = mapped});
 
 	return buffer_append(records, &code, sizeof(code));
 }
@@ -185,7 +186,7 @@ TEST(idle_images_give_way_to_snapshots_if_that_is_enough)
 
 static struct file_memo memo_of(uint64_t inode, enum code_status status, bool settled)
 {
-	return (struct file_memo){{0, inode, 3, 4}, {status, {{5, 6}}}, settled, 7, 8};
+	return (struct file_memo){{0, inode, 3, 4}, {status, {{5, 6}}, 0}, settled, 7, 8};
 }
 
 /* A memo comes back whole or not at all. */

@@ -1,13 +1,27 @@
 /* Code and names by process, address and time. */
 #include "tests/unit/journal-builder.h"
 
+#include <elf.h>
+
 #include "lib/symbols/symbols.h"
 #include "lib/trace/range-walk.h"
 
 #define KERNEL 0xffffffff81000000
 
 /* The first byte of an image's digest, and its code id. */
-enum image { FIRST = 1, SECOND, VMLINUX, ABSENT, BROKEN, TOO_LARGE, SYMBOLS_ONLY, LEFT_OUT };
+enum image {
+	FIRST = 1,
+	SECOND,
+	VMLINUX,
+	ABSENT,
+	BROKEN,
+	TOO_LARGE,
+	SYMBOLS_ONLY,
+	LEFT_OUT,
+	I386,
+	X32,
+	DATED
+};
 
 static struct buffer journal;
 static int opens;
@@ -28,7 +42,11 @@ static int open_object(struct recording_input *input UNUSED, const struct mappin
 		return -ENOENT;
 	if (which == BROKEN)
 		return -EBADMSG;
-	assert_int_equal(object_builder_new(&(struct object_info){0}, &builder), 0);
+	assert_int_equal(object_builder_new(&(struct object_info){.machine = which == I386  ? EM_386
+									     : which == X32 ? EM_X86_64
+											    : EM_NONE},
+					    &builder),
+			 0);
 	if (which != SYMBOLS_ONLY)
 		assert_int_equal(object_add_extent(builder, EXTENT_CODE, base, base, bytes, sizeof(bytes)),
 				 0);
@@ -76,6 +94,18 @@ static int set_up(void **state UNUSED)
 	add_task(&journal, JOURNAL_EXEC, 100, 7, 7, "new\x1b[2J");
 	map(101, 7, MAP_KIND_FILE, 0x4000, SECOND);
 	add_poke(&journal, 200, KERNEL, 5, 5, "\xe9\x10\0\0\0\x0f\x1f\x44\0\0");
+
+	for (enum image image = I386; image <= X32; image++) {
+		code(image, CODE_COPIED);
+		map(10, 100 + (int32_t)image, MAP_KIND_FILE, 0x4000, image);
+		map(10, 100 + (int32_t)image, MAP_KIND_VDSO, 0x8000, I386);
+	}
+
+	struct journal_code *dated = add_code(&journal, 30, DATED, CODE_COPIED);
+
+	dated->digest[0] = DATED;
+	dated->flags = CODE_FLAG_DATED;
+	map(20, 100 + DATED, MAP_KIND_FILE, 0x4000, DATED);
 
 	opens = 0;
 	return recording_new(&manifest, &journal, &input, &recording) ||
@@ -242,6 +272,21 @@ TEST(a_range_is_read_from_the_code_that_fits_it)
 	assert_int_equal(range_walk_next(&walk), -EILSEQ);
 }
 
+TEST(an_x32_process_does_not_get_the_vdso_of_i386)
+{
+	assert_string_equal(name(100 + I386, 0x8000, 20), "a");
+	assert_int_equal(find(100 + X32, 0x8000, 20).cause, GAP_NO_CODE);
+	assert_null(symbolize(symbolizer, 100 + X32, 0x8000, 20)->symbol);
+}
+
+TEST(a_file_mapped_in_the_tick_of_its_last_write_is_unknown_for_that_tick)
+{
+	assert_int_equal(find(100 + DATED, 0x4000, 29).cause, GAP_NO_CODE);
+	assert_null(symbolize(symbolizer, 100 + DATED, 0x4000, 29)->symbol);
+	assert_string_equal(name(100 + DATED, 0x4000, 30), "a");
+	assert_int_equal(find(100 + DATED, 0x4000, 30).region.span.from, 30);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -258,6 +303,11 @@ int main(void)
 		cmocka_unit_test_setup_teardown(task_names_follow_time_and_stay_text, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_range_is_read_from_the_code_that_fits_it, set_up,
 						tear_down),
+		cmocka_unit_test_setup_teardown(an_x32_process_does_not_get_the_vdso_of_i386, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(
+			a_file_mapped_in_the_tick_of_its_last_write_is_unknown_for_that_tick, set_up,
+			tear_down),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -398,8 +398,37 @@ static void check_from(struct run *run, const struct buffer *journal, int since)
 	}
 }
 
+/* Before the horizon an answer may be missing, but one that is given is right for all of its span. */
+static int check_before(struct run *run, const struct buffer *journal, int since)
+{
+	CLEANUP(history_freep) struct history *history = history_of(journal);
+	int answers = 0;
+
+	for (int step = 0; step < since; step++) {
+		for (int tid = 1; tid < TIDS; tid++) {
+			struct region region;
+
+			if (!run->states[step].threads[tid].alive)
+				continue;
+			if (history_comm(history, tid, time_of(step), NULL))
+				check_name(run, history, tid, step);
+			if (history_membership(history, tid, time_of(step), NULL).cgroup_id)
+				check_membership(run, history, tid, step);
+			history_find(history, run->states[step].threads[tid].pid, pick(run, ADDRESSES),
+				     time_of(step), &region);
+			assert_true(within(region.span, step) && (region.mapping || region.doubt));
+			if (region.mapping)
+				check_region(run, run->states[step].threads[tid].pid, &region);
+			answers += region.mapping != NULL;
+		}
+	}
+	return answers;
+}
+
 TEST(answers_agree_with_the_machine_before_and_after_each_compaction)
 {
+	int lasting = 0;
+
 	for (uint64_t seed = 1; seed <= 80; seed++) {
 		CLEANUP(freep) struct run *run = calloc(1, sizeof(*run));
 		CLEANUP(buffer_done) struct buffer journal = {0};
@@ -411,8 +440,10 @@ TEST(answers_agree_with_the_machine_before_and_after_each_compaction)
 		for (int since = pick(run, 60); since < STEPS; since += pick(run, 50)) {
 			compact_journal(&journal, time_of(since));
 			check_from(run, &journal, since);
+			lasting += check_before(run, &journal, since);
 		}
 	}
+	assert_true(lasting > 1000);
 }
 
 int main(void)

@@ -238,7 +238,7 @@ TEST(a_loss_does_not_leak_what_ended_unseen)
 	add_map(&journal, 30, KERNEL_PID, MAP_KIND_BPF, PAGE, PAGE, "unloaded");
 	add_unmap(&journal, 31, KERNEL_PID, PAGE, PAGE);
 	compact_journal(&journal, 40);
-	assert_int_equal(journal.size, sizeof(struct journal_header) + sizeof(struct journal_span));
+	assert_int_equal(journal.size, sizeof(struct journal_horizon) + sizeof(struct journal_span));
 }
 
 TEST(altered_journals_stay_within_bounds_and_compact_to_whole_ones)

@@ -45,7 +45,7 @@ static uint64_t map_at(const struct history *history, int32_t pid, uint64_t addr
 }
 
 /* Returns how many uses have lost their mapping. */
-static size_t cut_to(uint64_t limit, const char *warning)
+static size_t cut_to(uint64_t limit, const char *warning, bool shared)
 {
 	CLEANUP(buffer_done) struct buffer whole = {0};
 	CLEANUP(buffer_done) struct buffer cut = {0};
@@ -57,6 +57,8 @@ static size_t cut_to(uint64_t limit, const char *warning)
 	size_t lost = 0;
 
 	make_journal(&whole, &seed);
+	if (shared)
+		share_journal(&whole, TIME_NEVER);
 	assert_int_equal(buffer_append(&cut, whole.data, whole.size), 0);
 	assert_int_equal(journal_fit_budget(&cut, &request, &manifest), 0);
 	assert_int_equal(archive_compress(cut.data, cut.size, ARCHIVE_FAST_LEVEL, &frames), 0);
@@ -78,8 +80,12 @@ static size_t cut_to(uint64_t limit, const char *warning)
 			assert_int_equal(found, map_at(before, pid, address, time));
 	}
 	for (const struct code_use *use = uses; use < uses + USES; use++)
-		lost += map_at(after, use->pid, use->address, use->span.from) !=
-			map_at(before, use->pid, use->address, use->span.from);
+		if (map_at(after, use->pid, use->address, use->span.from) !=
+		    map_at(before, use->pid, use->address, use->span.from)) {
+			history_find(after, use->pid, use->address, use->span.from, &region);
+			assert_int_not_equal(region.doubt, DOUBT_NONE);
+			lost++;
+		}
 	history_find(after, KERNEL_PID, KERNEL, RECORDS, &region);
 	assert_non_null(region.mapping);
 	return lost;
@@ -87,11 +93,13 @@ static size_t cut_to(uint64_t limit, const char *warning)
 
 TEST(what_is_used_goes_last_and_nothing_shows_through)
 {
-	assert_int_equal(cut_to(MIB, NULL), 0);
-	assert_int_equal(cut_to(16 * KIB, "mappings that nothing recorded ran in"), 0);
-	assert_true(cut_to(4 * KIB, "mappings of generated code") > 0);
-	assert_true(cut_to(1500, "the oldest tasks") > 0);
-	assert_true(cut_to(200, "all tasks") > 0);
+	assert_int_equal(cut_to(MIB, NULL, false), 0);
+	assert_int_equal(cut_to(16 * KIB, "mappings that nothing recorded ran in", false), 0);
+	assert_true(cut_to(4 * KIB, "mappings of generated code", false) > 0);
+	assert_true(cut_to(1500, "the oldest tasks", false) > 0);
+	assert_true(cut_to(200, "all tasks", false) > 0);
+	assert_int_equal(cut_to(16 * KIB, "mappings that nothing recorded ran in", true), 0);
+	assert_true(cut_to(200, "all tasks", true) > 0);
 }
 
 int main(void)

@@ -5,9 +5,9 @@
 
 enum { RESIDENT = 7, RESTLESS = 100, ADDRESS = 0x1000 };
 
-static void count_reset(void *context)
+static void count_reset(void *context, uint64_t since UNUSED, bool afresh)
 {
-	__atomic_add_fetch((int *)context, 1, __ATOMIC_RELAXED);
+	__atomic_add_fetch((int *)context, afresh, __ATOMIC_RELAXED);
 }
 
 static void add_task(struct live_journal *journal, enum journal_type type, int32_t pid)
@@ -91,6 +91,14 @@ TEST(a_present_that_does_not_fit_starts_the_journal_afresh)
 		add_process(journal, pid);
 	assert_true(__atomic_load_n(&resets, __ATOMIC_RELAXED) > 0);
 	assert_false(area_has(live_journal_area(journal), RESIDENT));
+
+	CLEANUP(buffer_done) struct buffer records = {0};
+	CLEANUP(history_freep) struct history *history = NULL;
+	struct time_span lost;
+
+	assert_int_equal(live_journal_present(journal, &records), 0);
+	assert_int_equal(history_new(records.data, records.size, &history), 0);
+	assert_true(history_loss(history, 0, &lost) && lost.until == TIME_NEVER);
 }
 
 int main(void)

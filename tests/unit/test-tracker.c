@@ -1,11 +1,13 @@
 /* The tracker on the running kernel, with real processes, up to the members of a snapshot. */
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -290,14 +292,16 @@ TEST(a_file_written_since_it_was_mapped_is_not_what_ran)
 
 	file_copier_copy(copier, &query, MIB, &copy);
 	assert_int_equal(copy.result.status, CODE_COPIED);
-	assert_true(file_copy_is_what_ran(&copy, 1, mapped_at));
+	/* In the tick of the write, nobody can tell which came first. */
+	assert_int_equal(file_copy_doubt(&copy, 1, mapped_at), file_time_grain(mapped_at));
+	assert_int_equal(file_copy_doubt(&copy, 1, mapped_at + 2 * NSEC_PER_SEC), 0);
 
 	wait_for_a_later_ctime();
 	assert_int_equal(chmod("code", 0500), 0);
 	assert_int_equal(chmod("code", 0700), 0);
 	file_copier_copy(copier, &query, MIB, &copy);
 	assert_true(copy.facts.stamp.ctime > mapped_at);
-	assert_true(file_copy_is_what_ran(&copy, 1, mapped_at));
+	assert_int_equal(file_copy_doubt(&copy, 1, mapped_at), file_time_grain(mapped_at));
 
 	/* With its old mtime put back, as cp -p and rsync do. */
 	scratch_write("code", "new", 3);
@@ -305,7 +309,7 @@ TEST(a_file_written_since_it_was_mapped_is_not_what_ran)
 			 0);
 	file_copier_copy(copier, &query, MIB, &copy);
 	assert_int_equal(copy.result.status, CODE_COPIED);
-	assert_false(file_copy_is_what_ran(&copy, 1, mapped_at));
+	assert_int_equal(file_copy_doubt(&copy, 1, mapped_at), TIME_NEVER);
 
 	/* Another file in its place is not read at all. */
 	scratch_write("other", "old", 3);
@@ -315,6 +319,97 @@ TEST(a_file_written_since_it_was_mapped_is_not_what_ran)
 
 	file_copier_free(copier);
 	helper_free(helper);
+}
+
+/* Returns once a write would no longer be dated back to now. */
+static uint64_t mark_time(void)
+{
+	uint64_t time = perf_clock_now();
+
+	WAIT_UNTIL(perf_clock_now() > time + 40 * NSEC_PER_MSEC);
+	return time;
+}
+
+static enum code_status status_at(int32_t pid, const void *address, uint64_t time)
+{
+	struct region region;
+
+	history_find(taken.history, pid, (uintptr_t)address, time, &region);
+	assert_true(region.mapping && region.mapping->code);
+	return region.mapping->code->status;
+}
+
+static void *map_code(size_t size)
+{
+	CLEANUP(closep) int fd = open("code", O_RDONLY | O_CLOEXEC);
+	void *mapping = mmap(NULL, size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+
+	assert_true(mapping != MAP_FAILED);
+	return mapping;
+}
+
+/* The file is written to twice, or with `last` NULL once and then deleted. Returns its status in the end. */
+static enum code_status overwrite_twice(const char *last)
+{
+	scratch_write("code", "one", 3);
+	mark_time();
+
+	void *code = map_code(1);
+
+	take_snapshot(getpid(), GIB);
+
+	uint64_t before = mark_time();
+
+	scratch_write("code", "two", 3);
+	take_snapshot(getpid(), GIB);
+
+	uint64_t between = mark_time();
+
+	munmap(code, 1);
+	if (last)
+		scratch_write("code", last, 3);
+	else
+		assert_int_equal(unlink("code"), 0);
+	mark_time();
+	take_snapshot(getpid(), GIB);
+	assert_int_equal(status_at(getpid(), code, before), CODE_COPIED);
+	assert_int_equal(status_at(getpid(), code, between), CODE_CHANGED);
+	unlink("code");
+	return status_at(getpid(), code, perf_clock_now());
+}
+
+TEST(a_library_is_unknown_from_the_first_write_on)
+{
+	struct statfs filesystem;
+
+	if (statfs(".", &filesystem) == 0 && filesystem.f_type == BTRFS_SUPER_MAGIC)
+		skip();
+	start_tracker();
+	assert_int_equal(overwrite_twice("six"), CODE_CHANGED);
+	assert_int_equal(overwrite_twice("one"), CODE_COPIED);
+	assert_int_equal(overwrite_twice(NULL), CODE_CHANGED);
+}
+
+TEST(a_page_that_was_patched_is_not_taken_from_its_file_once_the_process_is_gone)
+{
+	size_t page = getpagesize();
+	pid_t patcher;
+
+	copy_self("code");
+	start_tracker();
+
+	uint8_t *code = map_code(3 * page);
+
+	if (!(patcher = fork())) {
+		mprotect(code + page, page, PROT_READ | PROT_WRITE);
+		code[page]++;
+		_exit(mprotect(code + page, page, PROT_READ | PROT_EXEC));
+	}
+	assert_int_equal(waitpid(patcher, NULL, 0), patcher);
+	take_snapshot(patcher, GIB);
+	assert_int_equal(status_at(patcher, code, perf_clock_now()), CODE_COPIED);
+	assert_int_equal(status_at(patcher, code + page, perf_clock_now()), CODE_GONE);
+	munmap(code, 3 * page);
 }
 
 static bool is_known(const void *address)
@@ -376,6 +471,8 @@ int main(int argc, char **argv)
 		CASE(a_cache_that_vanishes_is_filled_again),
 		CASE(what_is_over_a_limit_is_left_out_and_marked),
 		CASE(a_file_written_since_it_was_mapped_is_not_what_ran),
+		CASE(a_library_is_unknown_from_the_first_write_on),
+		CASE(a_page_that_was_patched_is_not_taken_from_its_file_once_the_process_is_gone),
 		CASE(lost_records_are_admitted_and_a_rescan_ends_the_loss),
 		CASE(the_kernel_has_its_symbols_or_a_warning),
 	};

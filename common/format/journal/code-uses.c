@@ -158,6 +158,7 @@ void code_uses_done(struct code_uses *uses)
 
 struct mapping_walk {
 	struct code_use use;
+	mapping_filter *wanted;
 	code_use_visitor *visit;
 	void *context;
 };
@@ -169,10 +170,41 @@ static int visit_mapping(void *context, const struct mapping *mapping)
 	return walk->visit(walk->context, &walk->use, mapping);
 }
 
-int code_use_mappings(const struct history *history, const struct code_use *use, code_use_visitor *visit,
-		      void *context)
+static bool is_wanted(void *context, const struct mapping *mapping)
 {
-	struct mapping_walk walk = {*use, visit, context};
+	const struct mapping_walk *walk = context;
+
+	return walk->wanted(walk->context, mapping);
+}
+
+static bool is_copied_file(void *context UNUSED, const struct mapping *mapping)
+{
+	return mapping->map->kind == MAP_KIND_FILE && mapping->code && mapping->code->status == CODE_COPIED;
+}
+
+static int visit_one(void *context, const struct mapping *mapping)
+{
+	int r = visit_mapping(context, mapping);
+
+	return r < 0 ? r : 1;
+}
+
+/* Only a file of the process tells a reader which of the 32-bit vDSOs it has. */
+static int visit_sampled(const struct history *history, struct mapping_walk *walk,
+			 const struct mapping *mapping)
+{
+	int r = visit_mapping(walk, mapping);
+
+	if (r >= 0 && mapping->map->kind == MAP_KIND_VDSO && mapping->map->start <= UINT32_MAX)
+		r = history_mappings_if(history, walk->use.pid, walk->use.span, is_copied_file, visit_one,
+					walk);
+	return MIN(r, 0);
+}
+
+int code_use_mappings(const struct history *history, const struct code_use *use, mapping_filter *wanted,
+		      code_use_visitor *visit, void *context)
+{
+	struct mapping_walk walk = {*use, wanted, visit, context};
 	struct time_span *span = &walk.use.span;
 	int r = 0;
 
@@ -182,12 +214,12 @@ int code_use_mappings(const struct history *history, const struct code_use *use,
 		if (use->address) {
 			history_find(history, use->pid, use->address, span->from, &region);
 			span->until = region.span.until;
-			r = region.mapping ? visit_mapping(&walk, region.mapping) : 0;
+			r = region.mapping ? visit_sampled(history, &walk, region.mapping) : 0;
 		} else {
 			span->until = MIN(use->span.until, history_life(history, use->pid, span->from).until);
-			r = history_mappings(history, use->pid, *span, visit_mapping, &walk);
+			r = history_mappings_if(history, use->pid, *span, is_wanted, visit_mapping, &walk);
 		}
 		span->from = span->until;
 	}
-	return r;
+	return r >= 0 && history_ran_short(history) ? -ENOMEM : r;
 }

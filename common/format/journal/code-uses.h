@@ -37,6 +37,9 @@ void code_uses_done(struct code_uses *uses);
 
 typedef int code_use_visitor(void *context, const struct code_use *use, const struct mapping *mapping);
 
-/* Calls visit for each mapping that a use stands for, with a span that starts when the process had it. */
-int code_use_mappings(const struct history *history, const struct code_use *use, code_use_visitor *visit,
-		      void *context);
+/*
+ * Calls visit for each mapping that a use stands for, with a span that starts when the process had it. If it
+ * stands for all of a process's, only for those that are `wanted`.
+ */
+int code_use_mappings(const struct history *history, const struct code_use *use, mapping_filter *wanted,
+		      code_use_visitor *visit, void *context);

@@ -81,9 +81,12 @@ struct membership history_membership(const struct history *history, int32_t tid,
 	const struct membership_entry *entries = history->memberships.entries;
 	struct trust trust = history_trust(history, time);
 	struct membership_source source = {0};
+	struct time_span held = {0, TIME_NEVER};
 
 	if (!trust.doubt)
-		source = history_membership_source(history, tid, time, &trust.span);
+		source = history_membership_source(history, tid, trusted_time(history, &trust, time), &held);
+	if (!trust_covers(&trust, held, time))
+		source.ids = 0;
 	if (span)
 		*span = trust.span;
 	if (!source.ids || vouched_at(entries[source.ids].time) < trust.floor)

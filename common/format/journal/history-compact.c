@@ -21,7 +21,8 @@ struct compaction {
 	bool *visible;            /* by change number: some space that lives on has a piece of it on top */
 	bool *needed_pokes;       /* by record index */
 	bool *needed_memberships; /* by entry number */
-	struct hashmap codes, cgroups; /* those that the new journal refers to */
+	bool *replaces;           /* by change number */
+	struct hashmap codes, cgroups, bundles, templates; /* those that the new journal refers to */
 	struct buffer *journal;
 };
 
@@ -31,6 +32,9 @@ static void compaction_done(struct compaction *compaction)
 	range_pool_done(&compaction->pool);
 	free(compaction->plans);
 	free(compaction->visible);
+	free(compaction->replaces);
+	hashmap_done(&compaction->bundles);
+	hashmap_done(&compaction->templates);
 	free(compaction->needed_pokes);
 	free(compaction->needed_memberships);
 	hashmap_done(&compaction->codes);
@@ -48,7 +52,7 @@ static struct range lasting_range(const struct compaction *compaction, uint32_t 
 	const struct journal_map *map = compaction->history->changes[number].mapping.map;
 	struct range range = change_range(compaction->history, number);
 
-	if (map->pid == KERNEL_PID && !is_kernel_proper(map) &&
+	if (map && map->pid == KERNEL_PID && !is_kernel_proper(map) &&
 	    in_doubt(compaction, vouched_at(map->header.time)))
 		range.value = 0;
 	return range;
@@ -61,7 +65,7 @@ static void note_recent_activity(struct compaction *compaction)
 	uint64_t recent = saturating_sub(compaction->since, EXIT_GRACE);
 
 	for (size_t i = 1; i <= history->change_count; i++)
-		if (history->changes[i].mapping.map->header.time >= recent)
+		if (history->changes[i].mapping.record->time >= recent)
 			compaction->plans[history->changes[i].space].lives = true;
 	for (size_t i = 1; i <= history->space_count; i++)
 		if (history->spaces[i].life.from >= compaction->since)
@@ -132,6 +136,9 @@ static int stack_change(struct compaction *compaction, uint32_t number)
 	struct space_plan *plan = &compaction->plans[compaction->history->changes[number].space];
 	struct range range = change_range(compaction->history, number);
 
+	compaction->replaces[number] =
+		!history_range_is_free(compaction->history, &compaction->pool, plan->layout, range);
+	compaction->visible[number] = change_sheds(&compaction->history->changes[number]);
 	range.value = number;
 	return range_map_set(&compaction->pool, &plan->layout, range);
 }
@@ -193,7 +200,12 @@ static int copy_record(struct compaction *compaction, const struct journal_heade
 {
 	const struct history *history = compaction->history;
 
-	if (record->type == JOURNAL_MAP) {
+	if (record->type == JOURNAL_PLACEMENT) {
+		uint64_t key = history_key(history, ((const struct journal_placement *)record)->bundle_id);
+
+		if (hashmap_put(&compaction->bundles, key, compaction) < 0)
+			return -ENOMEM;
+	} else if (record->type == JOURNAL_MAP || record->type == JOURNAL_TEMPLATE) {
 		uint64_t key = history_key(history, ((const struct journal_map *)record)->code_id);
 		void *code = hashmap_get(&history->codes, key);
 
@@ -213,6 +225,35 @@ static int write_task(struct compaction *compaction, const struct journal_task *
 	return journal_append(compaction->journal, task, sizeof(*task), NULL, 0);
 }
 
+/* Gives a task the name that it has at its time. Returns false if there is no record of one. */
+static bool name_task(const struct history *history, struct journal_task *task)
+{
+	struct time_span unused = {0};
+	const struct timeline_entry *name =
+		timeline_find(&history->names_by_tid, task->tid, task->header.time, &unused);
+
+	if (name && history->names[name->number])
+		snprintf(task->comm, sizeof(task->comm), "%s", history->names[name->number]);
+	return name;
+}
+
+/* Most processes keep the name that they start with, and then one record tells of both. */
+static bool start_names_leader(const struct compaction *compaction, const struct journal_task *origin)
+{
+	const struct history *history = compaction->history;
+	struct journal_task task = {.header = origin->header, .tid = origin->pid};
+	struct time_span unused = {0};
+
+	if (!starts_space(origin) || !census_thread_of(&compaction->census, origin))
+		return false;
+
+	uint32_t space =
+		timeline_find(&history->spaces_by_pid, origin->pid, origin->header.time, &unused)->number;
+
+	return history->spaces[space].origin == origin && compaction->plans[space].lives &&
+	       name_task(history, &task) && task.comm[0];
+}
+
 static int write_start(struct compaction *compaction, uint32_t number)
 {
 	const struct space *space = &compaction->history->spaces[number];
@@ -226,6 +267,8 @@ static int write_start(struct compaction *compaction, uint32_t number)
 		return 0;
 	}
 	task.parent_pid = task.parent_tid = space->parent ? parent->pid : KERNEL_PID;
+	if (start_names_leader(compaction, space->origin))
+		name_task(compaction->history, &task);
 	r = write_task(compaction, &task);
 	if (r < 0 || !plan->lives || census_process_lives(&compaction->census, space->pid))
 		return r;
@@ -240,20 +283,24 @@ static int write_change(struct compaction *compaction, uint32_t number)
 	struct space_plan *plan = &compaction->plans[change->space];
 	struct range range = lasting_range(compaction, number), below;
 	size_t offset = compaction->journal->size;
-	struct journal_map *copy;
 	int r;
 
 	if (!compaction->visible[number])
 		return 0;
 	below = range_map_find(&compaction->pool, plan->layout, range.start);
-	if (!range.value && !below.value && below.end >= range.end)
+	if (change->mapping.map && !range.value && !below.value && below.end >= range.end)
 		return 0;
-	r = copy_record(compaction, &change->mapping.map->header);
+	r = copy_record(compaction, change->mapping.record);
 	if (r < 0)
 		return r;
-	copy = (void *)(compaction->journal->data + offset);
-	copy->pid = plan->pid;
-	copy->header.type = range.value ? JOURNAL_MAP : JOURNAL_UNMAP;
+	set_pid_of_change(compaction->journal->data + offset, plan->pid);
+	if (change->mapping.map) {
+		struct journal_map *copy = (void *)(compaction->journal->data + offset);
+
+		copy->header.type = range.value ? JOURNAL_MAP : JOURNAL_UNMAP;
+		if (compaction->replaces[number] && plan->pid != KERNEL_PID)
+			copy->flags |= MAP_FLAG_REPLACES;
+	}
 	return range_map_set(&compaction->pool, &plan->layout, range);
 }
 
@@ -279,6 +326,9 @@ static int write_memberships(struct compaction *compaction)
 		struct journal_membership copy = *all->entries[i].record;
 
 		copy.header = (struct journal_header){JOURNAL_MEMBERSHIP, sizeof(copy), all->entries[i].time};
+		/* Or it would be taken to hold from the fork of an earlier owner of the tid. */
+		if (copy.change == MEMBERSHIP_FORK)
+			copy.change = MEMBERSHIP_THREAD;
 		r = copy_record(compaction, &copy.header);
 	}
 	return r;
@@ -302,22 +352,47 @@ static int write_cgroups(struct compaction *compaction)
 	return r;
 }
 
+static int write_bundle(struct compaction *compaction, const struct bundle *bundle)
+{
+	for (size_t i = 0; i < bundle->record->count; i++) {
+		const struct journal_map *template = bundle->templates[i];
+
+		if (hashmap_get(&compaction->templates, (uintptr_t) template))
+			continue;
+		if (hashmap_put(&compaction->templates, (uintptr_t) template, compaction) < 0 ||
+		    copy_record(compaction, &template->header) < 0)
+			return -ENOMEM;
+	}
+	return copy_record(compaction, &bundle->record->header);
+}
+
+static int write_bundles(struct compaction *compaction)
+{
+	const struct history *history = compaction->history;
+	int r = 0;
+
+	for (size_t i = 0; i < history->bundle_records.count && r >= 0; i++) {
+		const struct journal_bundle *record = (const void *)history->bundle_records.records[i];
+		uint64_t key = history_key(history, record->id);
+		const struct bundle *bundle = hashmap_get(&history->bundles, key);
+
+		if (bundle && bundle->record == record && hashmap_get(&compaction->bundles, key))
+			r = write_bundle(compaction, bundle);
+	}
+	return r;
+}
+
 static int write_thread(struct compaction *compaction, const struct census_thread *thread)
 {
 	const struct history *history = compaction->history;
 	const struct journal_task *record = thread->record;
 	struct journal_task task = {.header = record->header, .pid = record->pid, .tid = tid_of(record)};
-	struct time_span unused = {0};
-	const struct timeline_entry *name =
-		timeline_find(&history->names_by_tid, task.tid, record->header.time, &unused);
 	int r = 0;
 
 	keep_membership(compaction, task.tid);
-	if (name && record->header.type != JOURNAL_EXIT) {
-		const char *text = history->names[name->number];
-
+	if (record->header.type != JOURNAL_EXIT && !start_names_leader(compaction, record) &&
+	    name_task(history, &task)) {
 		task.header.type = JOURNAL_COMM;
-		snprintf(task.comm, sizeof(task.comm), "%s", text ? text : "");
 		r = write_task(compaction, &task);
 	}
 	if (r < 0 || thread->ended == TIME_NEVER)
@@ -385,7 +460,10 @@ static int write_journal(struct compaction *compaction)
 {
 	static const struct old_event_handlers writers = {write_start, write_change, write_other};
 	const struct record_list *events = &compaction->history->events;
-	struct journal_header horizon = {.type = JOURNAL_HORIZON, .time = compaction->since};
+	/* Of the losses that are over, only the last stays to cast its doubt. */
+	const struct journal_horizon horizon = {
+		{.type = JOURNAL_HORIZON, .time = compaction->since},
+		MAX(compaction->history->lasting_from, compaction->loss ? compaction->loss->span.from : 0)};
 	int r;
 
 	if ((r = journal_append(compaction->journal, &horizon, sizeof(horizon), NULL, 0)) < 0 ||
@@ -396,6 +474,8 @@ static int write_journal(struct compaction *compaction)
 		r = copy_record(compaction, events->records[i]);
 	if (r >= 0)
 		r = write_cgroups(compaction);
+	if (r >= 0)
+		r = write_bundles(compaction);
 	return r < 0 ? r : write_codes(compaction);
 }
 
@@ -412,10 +492,12 @@ static int plan_compaction(struct compaction *compaction)
 		PARTITION_POINT(i, history->events.count, replay_time(history->events.records[i]) < since);
 	compaction->plans = calloc(history->space_count + 1, sizeof(*compaction->plans));
 	compaction->visible = calloc(history->change_count + 1, sizeof(bool));
+	compaction->replaces = calloc(history->change_count + 1, sizeof(bool));
 	compaction->needed_pokes = calloc(history->events.count + 1, sizeof(bool));
 	compaction->needed_memberships = calloc(history->memberships.count + 1, sizeof(bool));
-	if (!compaction->plans || !compaction->visible || !compaction->needed_pokes ||
-	    !compaction->needed_memberships || census_take(&compaction->census, history, trusted) < 0)
+	if (!compaction->plans || !compaction->visible || !compaction->replaces ||
+	    !compaction->needed_pokes || !compaction->needed_memberships ||
+	    census_take(&compaction->census, history, trusted) < 0)
 		return -ENOMEM;
 	choose_spaces(compaction);
 	r = choose_changes(compaction);

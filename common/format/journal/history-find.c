@@ -106,16 +106,64 @@ static void narrow_to_changes(const struct history *history, const struct space_
 		    after < state->count ? state->changes[after].time : TIME_NEVER);
 }
 
+/* Narrows a piece of a placement to the member, or the room between two, that has the address. */
+static const struct mapping *find_member(const struct history *history, struct range *piece, uint64_t address)
+{
+	const struct bundle *bundle = history->changes[piece->value].bundle;
+	uint64_t start = change_range(history, piece->value).start;
+	size_t index = history_member_from(history, piece->value, address);
+	struct range member = member_range(bundle, start, index);
+
+	if (address < member.start) {
+		piece->start = MAX(piece->start, member_range(bundle, start, index - 1).end);
+		piece->end = MIN(piece->end, member.start);
+		return NULL;
+	}
+	piece->start = MAX(piece->start, member.start);
+	piece->end = MIN(piece->end, member.end);
+	return history_place_member(history, piece->value, index);
+}
+
+/* Sets the region's addresses and mapping, and returns its range. */
+static struct range find_in_state(const struct history *history, const struct space_state *state,
+				  uint64_t address, struct region *region)
+{
+	struct range range = state_find(history, state, address);
+	const struct change *change = &history->changes[range.value];
+
+	region->mapping = !range.value          ? NULL
+			  : change->mapping.map ? &change->mapping
+						: find_member(history, &range, address);
+	region->start = range.start;
+	region->end = range.end;
+	return range;
+}
+
 static void find_in_space(const struct history *history, uint32_t space, uint64_t address, uint64_t time,
 			  struct region *region)
 {
 	struct space_state state = state_at(history, space, time);
-	struct range range = state_find(history, &state, address);
 
-	region->start = range.start;
-	region->end = range.end;
-	region->mapping = range.value ? &history->changes[range.value].mapping : NULL;
-	narrow_to_changes(history, &state, range, &region->span);
+	narrow_to_changes(history, &state, find_in_state(history, &state, address, region), &region->span);
+}
+
+/* What is on top at a horizon has been there ever since it came, whatever else the journal has forgotten. */
+static void find_lasting(const struct history *history, uint32_t space, uint64_t address, uint64_t time,
+			 uint64_t horizon, struct region *region)
+{
+	struct space_state state = state_at(history, space, horizon - 1);
+
+	find_in_state(history, &state, address, region);
+
+	uint64_t came = region->mapping ? replay_time(region->mapping->record) : horizon;
+
+	if (came <= time) {
+		span_narrow(&region->span, came, horizon);
+	} else {
+		span_narrow(&region->span, 0, came);
+		region->mapping = NULL;
+		region->doubt = DOUBT_BEFORE_HORIZON;
+	}
 }
 
 static void doubt_kernel(const struct trust *trust, struct region *region)
@@ -135,49 +183,113 @@ static void doubt_kernel(const struct trust *trust, struct region *region)
 	}
 }
 
+static void find_in_kernel(const struct history *history, const struct trust *trust, uint64_t address,
+			   uint64_t time, struct region *region)
+{
+	if (trust->lasting_only)
+		find_lasting(history, KERNEL_SPACE, address, time, history->horizon, region);
+	else
+		find_in_space(history, KERNEL_SPACE, address, time, region);
+	doubt_kernel(trust, region);
+	/* The pokes of that time are gone. */
+	if (trust->lasting_only)
+		region->doubt = DOUBT_BEFORE_HORIZON;
+}
+
+static void find_in_process(const struct history *history, const struct trust *trust, int32_t pid,
+			    uint64_t address, uint64_t time, struct region *region)
+{
+	const struct timeline_entry *entry = timeline_find(&history->spaces_by_pid, pid, time, &region->span);
+	const struct space *space = &history->spaces[entry ? entry->number : 0];
+	uint64_t horizon = MAX(history->horizon, space->horizon);
+
+	if (trust->lasting_only && space->life.until < history->horizon) {
+		region->doubt = DOUBT_BEFORE_HORIZON;
+	} else if (space->vouched < trust->floor) {
+		region->doubt = DOUBT_LOST_RECORDS;
+	} else if (entry && time < horizon) {
+		find_lasting(history, entry->number, address, time, horizon, region);
+	} else if (entry) {
+		span_narrow(&region->span, horizon, TIME_NEVER);
+		find_in_space(history, entry->number, address, time, region);
+		if (!region->mapping && space->shed)
+			region->doubt = DOUBT_LOST_RECORDS;
+	}
+}
+
 void history_find(const struct history *history, int32_t pid, uint64_t address, uint64_t time,
 		  struct region *region)
 {
 	struct trust trust = history_trust(history, time);
-	const struct timeline_entry *space;
 
 	*region = (struct region){.end = UINT64_MAX, .span = trust.span, .doubt = trust.doubt};
-	if (pid == KERNEL_PID) {
-		find_in_space(history, KERNEL_SPACE, address, time, region);
-		doubt_kernel(&trust, region);
-		return;
-	}
-	if (trust.doubt)
-		return;
-	space = timeline_find(&history->spaces_by_pid, pid, time, &region->span);
-	if ((space ? history->spaces[space->number].vouched : 0) < trust.floor)
-		region->doubt = DOUBT_LOST_RECORDS;
-	else if (space)
-		find_in_space(history, space->number, address, time, region);
+	if (pid == KERNEL_PID)
+		find_in_kernel(history, &trust, address, time, region);
+	else if (!trust.doubt)
+		find_in_process(history, &trust, pid, address, time, region);
 }
 
-static int visit_space(const struct history *history, uint32_t space, struct time_span span,
-		       int (*visit)(void *context, const struct mapping *mapping), void *context)
+struct mapping_visit {
+	const struct history *history;
+	mapping_filter *wanted;
+	int (*visit)(void *context, const struct mapping *mapping);
+	void *context;
+};
+
+static int visit_members(const struct mapping_visit *v, struct range piece)
 {
-	struct space_state state = state_at(history, space, span.from);
+	const struct change *change = &v->history->changes[piece.value];
+	const struct bundle *bundle = change->bundle;
+	uint64_t start = change_range(v->history, piece.value).start;
 	int r = 0;
 
-	for (uint64_t address = 0; address < UINT64_MAX && !r;) {
-		struct range range = state_find(history, &state, address);
+	for (size_t i = history_member_from(v->history, piece.value, piece.start);
+	     i < bundle->record->count && member_range(bundle, start, i).start < piece.end && !r; i++) {
+		struct mapping template = history_template(v->history, bundle->templates[i]);
 
-		if (range.value)
-			r = visit(context, &history->changes[range.value].mapping);
-		address = range.end;
+		template.record = change->mapping.record;
+		if (v->wanted && !v->wanted(v->context, &template))
+			continue;
+
+		const struct mapping *mapping = history_place_member(v->history, piece.value, i);
+
+		r = mapping ? v->visit(v->context, mapping) : -ENOMEM;
 	}
-	for (size_t i = state.done; i < state.count && state.changes[i].time < span.until && !r; i++)
-		if (change_range(history, state.changes[i].number).value)
-			r = visit(context, &history->changes[state.changes[i].number].mapping);
 	return r;
 }
 
-int history_mappings(const struct history *history, int32_t pid, struct time_span span,
-		     int (*visit)(void *context, const struct mapping *mapping), void *context)
+static int visit_piece(const struct mapping_visit *v, struct range piece)
 {
+	const struct mapping *mapping = &v->history->changes[piece.value].mapping;
+
+	if (!piece.value)
+		return 0;
+	if (!mapping->map)
+		return visit_members(v, piece);
+	return !v->wanted || v->wanted(v->context, mapping) ? v->visit(v->context, mapping) : 0;
+}
+
+static int visit_space(const struct mapping_visit *v, uint32_t space, struct time_span span)
+{
+	struct space_state state = state_at(v->history, space, span.from);
+	int r = 0;
+
+	for (uint64_t address = 0; address < UINT64_MAX && !r;) {
+		struct range range = state_find(v->history, &state, address);
+
+		r = visit_piece(v, range);
+		address = range.end;
+	}
+	for (size_t i = state.done; i < state.count && state.changes[i].time < span.until && !r; i++)
+		r = visit_piece(v, change_range(v->history, state.changes[i].number));
+	return r;
+}
+
+int history_mappings_if(const struct history *history, int32_t pid, struct time_span span,
+			mapping_filter *wanted, int (*visit)(void *context, const struct mapping *mapping),
+			void *context)
+{
+	const struct mapping_visit v = {history, wanted, visit, context};
 	int r = 0;
 
 	while (span.from < span.until && !r) {
@@ -186,10 +298,23 @@ int history_mappings(const struct history *history, int32_t pid, struct time_spa
 			timeline_find(&history->spaces_by_pid, pid, span.from, &part);
 
 		if (space)
-			r = visit_space(history, space->number, part, visit, context);
+			r = visit_space(&v, space->number, part);
 		span.from = part.until;
 	}
 	return r;
+}
+
+int history_mappings(const struct history *history, int32_t pid, struct time_span span,
+		     int (*visit)(void *context, const struct mapping *mapping), void *context)
+{
+	return history_mappings_if(history, pid, span, NULL, visit, context);
+}
+
+int mapping_compare_order(const struct mapping *a, const struct mapping *b)
+{
+	if (replay_time(a->record) != replay_time(b->record))
+		return COMPARE(replay_time(a->record), replay_time(b->record));
+	return a->record != b->record ? COMPARE(a->record, b->record) : COMPARE(a->map->start, b->map->start);
 }
 
 struct time_span history_life(const struct history *history, int32_t pid, uint64_t time)
@@ -207,6 +332,8 @@ bool history_is_executable(const struct history *history, const struct journal_m
 		timeline_find(&history->spaces_by_pid, map->pid, map->header.time, &unused);
 	const struct journal_task *origin = space ? history->spaces[space->number].origin : NULL;
 
+	if (map->flags & MAP_FLAG_PROGRAM)
+		return true;
 	if (!origin || origin->header.type != JOURNAL_EXEC)
 		return false;
 
@@ -218,9 +345,14 @@ bool history_is_executable(const struct history *history, const struct journal_m
 const char *history_comm(const struct history *history, int32_t tid, uint64_t time, struct time_span *span)
 {
 	struct trust trust = history_trust(history, time);
+	struct time_span held = {0, TIME_NEVER};
 	const struct timeline_entry *name =
-		trust.doubt ? NULL : timeline_find(&history->names_by_tid, tid, time, &trust.span);
+		trust.doubt ? NULL
+			    : timeline_find(&history->names_by_tid, tid, trusted_time(history, &trust, time),
+					    &held);
 
+	if (!trust_covers(&trust, held, time))
+		name = NULL;
 	if (span)
 		*span = trust.span;
 	return name && vouched_at(name->time) >= trust.floor ? history->names[name->number] : NULL;

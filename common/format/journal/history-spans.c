@@ -1,5 +1,5 @@
-/* Lost records and pauses of the trace. */
-#include "common/format/journal/history-internal.h"
+/* Lost records, what was left out of single processes, and pauses of the trace. */
+#include "common/format/journal/history-census.h"
 
 /* Losses are not told apart by CPU. */
 static int32_t cpu_of(const struct journal_header *record)
@@ -79,8 +79,11 @@ struct trust history_trust(const struct history *history, uint64_t time)
 	const struct loss *last = history_last_loss(history, time), *next = last ? last + 1 : history->losses;
 	struct trust trust = {.span = {history->horizon, TIME_NEVER}};
 
+	if (time < history->lasting_from)
+		return (struct trust){.span = {0, history->lasting_from}, .doubt = DOUBT_BEFORE_HORIZON};
 	if (time < history->horizon)
-		return (struct trust){.span = {0, history->horizon}, .doubt = DOUBT_BEFORE_HORIZON};
+		trust = (struct trust){.span = {history->lasting_from, history->horizon},
+				       .lasting_only = true};
 	if (last && time < last->span.until) {
 		trust.doubt = DOUBT_LOST_RECORDS;
 		span_narrow(&trust.span, last->span.from, last->span.until);
@@ -98,6 +101,22 @@ bool history_loss(const struct history *history, size_t index, struct time_span 
 	if (index < history->loss_count)
 		*span = history->losses[index].span;
 	return index < history->loss_count;
+}
+
+int history_omissions(const struct history *history,
+		      int (*visit)(void *context, int32_t pid, struct time_span span), void *context)
+{
+	int r = 0;
+
+	for (size_t i = KERNEL_SPACE + 1; i <= history->space_count && !r; i++) {
+		const struct space *space = &history->spaces[i];
+		struct time_span span = space->life;
+
+		span.until = MIN(span.until, space->shed ? TIME_NEVER : space->horizon);
+		if (space->pid < FIRST_STAND_IN_PID && span.from < span.until)
+			r = visit(context, space->pid, span);
+	}
+	return r;
 }
 
 const struct time_span *history_pauses(const struct history *history, int cpu, size_t *count)

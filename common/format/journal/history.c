@@ -1,6 +1,7 @@
 /* Builds a history by replaying a journal. */
 #include "common/format/journal/history-internal.h"
 
+#include <assert.h>
 #include <sys/random.h>
 
 struct replay {
@@ -36,14 +37,30 @@ static int file_cgroup(struct history *history, const struct journal_cgroup *cgr
 	return list_add(&history->cgroups, &cgroup->header);
 }
 
+static void file_horizon(struct history *history, const struct journal_horizon *horizon)
+{
+	uint64_t time = horizon->header.time;
+	uint64_t lasting_from = horizon->header.size < sizeof(*horizon) ? time : horizon->lasting_from;
+
+	history->horizon = MAX(history->horizon, time);
+	history->lasting_from = MAX(history->lasting_from, MIN(lasting_from, time));
+}
+
 static int file_record(struct history *history, const struct journal_header *record)
 {
 	const struct journal_code *code = (const void *)record;
 
+	if (is_event(record))
+		return list_add(&history->events, record);
 	switch (record->type) {
 	case JOURNAL_HORIZON:
-		history->horizon = MAX(history->horizon, record->time);
+		file_horizon(history, (const void *)record);
 		return 0;
+	case JOURNAL_TEMPLATE:
+		return hashmap_put(&history->templates, history_key(history, (uint32_t)pid_of_change(record)),
+				   (void *)record);
+	case JOURNAL_BUNDLE:
+		return list_add(&history->bundle_records, record);
 	case JOURNAL_CODE:
 		return code->id ? hashmap_put(&history->codes, history_key(history, code->id), (void *)code)
 				: 0;
@@ -51,10 +68,9 @@ static int file_record(struct history *history, const struct journal_header *rec
 		return file_cgroup(history, (const void *)record);
 	case JOURNAL_LOST:
 		return list_add(&history->lost, record);
-	case JOURNAL_PAUSE:
-		return list_add(&history->paused, record);
 	default:
-		return list_add(&history->events, record);
+		assert(record->type == JOURNAL_PAUSE);
+		return list_add(&history->paused, record);
 	}
 }
 
@@ -79,8 +95,7 @@ static int read_records(struct history *history, const void *journal, size_t siz
 			return r;
 	}
 	history->damaged = r < 0;
-	if (history->events.count)
-		qsort(history->events.records, history->events.count, sizeof(record), compare_events);
+	sort_if_needed(history->events.records, history->events.count, sizeof(record), compare_events);
 	return 0;
 }
 
@@ -143,7 +158,8 @@ static struct space *start_space(struct replay *replay, int32_t pid, uint64_t ti
 
 	if (previous)
 		previous->life.until = time;
-	*space = (struct space){.pid = pid, .life = {time, TIME_NEVER}};
+	*space = (struct space){
+		.pid = pid, .life = {time, TIME_NEVER}, .changes_before = history->change_count};
 	timeline_add(&history->spaces_by_pid, pid, time, history->space_count);
 	return hashmap_put(&replay->spaces, history_key(history, pid), space) < 0 ? NULL : space;
 }
@@ -186,8 +202,13 @@ static int replay_task(struct replay *replay, const struct journal_task *task)
 	const char *name = task->comm[0] ? task->comm : NULL;
 	struct timeline_entry *entry;
 
-	if (task->header.type == JOURNAL_EXIT)
+	if (task->header.type == JOURNAL_EXIT) {
+		struct space *space = task->pid == task->tid ? current_space(replay, task->pid) : NULL;
+
+		if (space)
+			space->leader_exited = true;
 		return 0;
+	}
 	if (starts_space(task) && replay_process(replay, task) < 0)
 		return -ENOMEM;
 	if (!name && task->header.type == JOURNAL_FORK)
@@ -214,23 +235,39 @@ static void end_kernel_mappings(struct history *history, struct range range, uin
 	}
 }
 
-static int replay_change(struct replay *replay, const struct journal_map *map)
+static void describe_change(struct history *history, struct change *change,
+			    const struct journal_header *record)
+{
+	struct space *space = &history->spaces[change->space];
+	const struct journal_map *map = (const void *)record;
+
+	change->mapping = (struct mapping){.until = TIME_NEVER, .record = record};
+	if (record->type == JOURNAL_MAP || record->type == JOURNAL_UNMAP) {
+		change->mapping.map = map;
+		change->mapping.code = hashmap_get(&history->codes, history_key(history, map->code_id));
+	} else if (record->type == JOURNAL_PLACEMENT) {
+		change->bundle = history_placed_bundle(history, (const void *)record);
+	} else if (record->type == JOURNAL_THINNED) {
+		space->horizon = saturating_add(record->time, 1);
+	}
+	space->shed |= change_sheds(change);
+}
+
+static int replay_change(struct replay *replay, const struct journal_header *record)
 {
 	struct history *history = replay->history;
-	uint64_t time = replay_time(&map->header);
-	struct space *space = current_space(replay, map->pid);
+	uint64_t time = replay_time(record);
+	struct space *space = current_space(replay, pid_of_change(record));
+
+	if (!space && !(space = start_space(replay, pid_of_change(record), time)))
+		return -ENOMEM;
+
 	uint32_t number = ++history->change_count;
 	struct change *change = &history->changes[number];
 	struct range range;
 
-	if (!space && !(space = start_space(replay, map->pid, time)))
-		return -ENOMEM;
 	change->space = space - history->spaces;
-	change->mapping = (struct mapping){
-		.map = map,
-		.code = hashmap_get(&history->codes, history_key(history, map->code_id)),
-		.until = TIME_NEVER,
-	};
+	describe_change(history, change, record);
 	if (!replay->for_lookups)
 		return 0;
 	if (space->change_count++ % CHECKPOINT_INTERVAL == 0)
@@ -257,10 +294,12 @@ static int replay_events(struct history *history, bool for_lookups)
 		if (is_task(record))
 			r = replay_task(&replay, (const void *)record);
 		else if (is_change(record))
-			r = replay_change(&replay, (const void *)record);
+			r = replay_change(&replay, record);
 		if (r < 0)
 			return r;
 	}
+	for (size_t i = KERNEL_SPACE + 1; i <= history->space_count; i++)
+		history->spaces[i].shed |= history->spaces[history->spaces[i].parent].shed;
 	timeline_sort(&history->spaces_by_pid);
 	timeline_sort(&history->changes_by_space);
 	timeline_sort(&history->names_by_tid);
@@ -278,9 +317,11 @@ static int build(const void *journal, size_t size, bool for_lookups, struct hist
 	if (getrandom(&built->seed, sizeof(built->seed), GRND_NONBLOCK) != sizeof(built->seed))
 		built->seed = (uintptr_t)built;
 	built->pool.seed = built->seed;
+	built->journal = journal;
+	built->journal_size = size;
 	if ((r = read_records(built, journal, size)) < 0 || (r = history_index_spans(built)) < 0 ||
-	    (r = replay_events(built, for_lookups)) < 0 || (r = history_index_pokes(built)) < 0 ||
-	    (r = history_index_memberships(built)) < 0)
+	    (r = history_index_bundles(built)) < 0 || (r = replay_events(built, for_lookups)) < 0 ||
+	    (r = history_index_pokes(built)) < 0 || (r = history_index_memberships(built)) < 0)
 		return r;
 	*history = TAKE_PTR(built);
 	return 0;
@@ -314,6 +355,9 @@ void history_free(struct history *history)
 	free(history->lost.records);
 	free(history->paused.records);
 	hashmap_done(&history->codes);
+	hashmap_done(&history->templates);
+	free(history->bundle_records.records);
+	history_bundles_done(history);
 	free(history->cgroups.records);
 	hashmap_done(&history->cgroups_by_id);
 	free(history->memberships.entries);

@@ -35,6 +35,7 @@ static bool record_is_whole(const struct journal_header *record)
 	const struct journal_poke *poke = (const void *)record;
 	const struct journal_module *module = (const void *)record;
 	const struct journal_cgroup *cgroup = (const void *)record;
+	const struct journal_bundle *bundle = (const void *)record;
 
 	switch (record->type) {
 	case JOURNAL_PROCESS:
@@ -45,7 +46,16 @@ static bool record_is_whole(const struct journal_header *record)
 		return record->size >= sizeof(*task) && memchr(task->comm, 0, sizeof(task->comm));
 	case JOURNAL_MAP:
 	case JOURNAL_UNMAP:
+	case JOURNAL_TEMPLATE:
 		return map_is_whole((const void *)record);
+	case JOURNAL_BUNDLE:
+		return record->size >= sizeof(*bundle) && bundle->count <= BUNDLE_MEMBERS_MAX &&
+		       record->size >= sizeof(*bundle) + bundle->count * sizeof(*bundle->members);
+	case JOURNAL_PLACEMENT:
+		return record->size >= sizeof(struct journal_placement);
+	case JOURNAL_THINNED:
+	case JOURNAL_SHED:
+		return record->size >= sizeof(struct journal_omission);
 	case JOURNAL_CODE:
 		return record->size >= sizeof(struct journal_code);
 	case JOURNAL_POKE:

@@ -10,7 +10,8 @@
 enum { KERNEL_PID = -1, COMM_SIZE = 16, DIGEST_SIZE = 32, JOURNAL_RECORD_MAX = 256 * 1024 };
 
 enum journal_type {
-	JOURNAL_HORIZON = 1, /* a bare header: nothing is known before its time */
+	JOURNAL_HORIZON =
+		1,       /* journal_horizon, or a bare header if nothing at all is known before its time */
 	JOURNAL_PROCESS, /* journal_task: the address space starts empty; a scan's maps follow at this time */
 	JOURNAL_FORK,    /* journal_task: inherits the parent's name and, if a new process, its maps */
 	JOURNAL_EXEC,    /* journal_task: a new name, and an empty address space */
@@ -26,11 +27,23 @@ enum journal_type {
 	JOURNAL_CGROUP,  /* journal_cgroup: holds at all times, since cgroup v2 neither renames nor reuses ids
 			  */
 	JOURNAL_MEMBERSHIP, /* journal_membership */
+	JOURNAL_TEMPLATE,   /* journal_map: a member of bundles, whose pid is its id */
+	JOURNAL_BUNDLE,     /* journal_bundle */
+	JOURNAL_PLACEMENT,  /* journal_placement */
+	JOURNAL_THINNED, /* journal_omission: of the address space's past, only what held at this time is left
+			  */
+	JOURNAL_SHED,    /* journal_omission: the address space and its forks lack maps or threads */
 };
 
 struct journal_header {
 	uint32_t type, size;
 	uint64_t time;
+};
+
+/* Before its time, only what still held then is known; and before lasting_from, nothing. */
+struct journal_horizon {
+	struct journal_header header;
+	uint64_t lasting_from;
 };
 
 struct journal_task {
@@ -55,6 +68,10 @@ enum map_kind {
 #define MAP_FLAG_MUTABLE 1U
 /* Mutable, because other mappings of the same memory write through to it. */
 #define MAP_FLAG_SHARED 2U
+/* It took the place of another map, which the journal may no longer have. */
+#define MAP_FLAG_REPLACES 4U
+/* It was the first map after an exec. Only templates need say so. */
+#define MAP_FLAG_PROGRAM 8U
 
 struct journal_map {
 	struct journal_header header;
@@ -65,6 +82,34 @@ struct journal_map {
 	uint64_t code_id; /* of the journal_code that says where the bytes are; 0 for none */
 	uint64_t device, inode, generation;
 	char name[]; /* terminated: the path as the process saw it, or the module's or program's name */
+};
+
+enum { BUNDLE_MEMBERS_MAX = 256 };
+
+/* Maps that lie at the same distances from each other in any number of processes. It holds at all times. */
+struct journal_bundle {
+	struct journal_header header;
+	uint32_t id, count;
+	struct bundle_member {
+		uint32_t distance; /* from the start of the first; members are in order, and do not overlap */
+		uint32_t template_id;
+	} members[];
+};
+
+/*
+ * Maps a bundle's members, and unmaps what is between them. A member may in truth have come later than this,
+ * but then nothing was in its place until it did.
+ */
+struct journal_placement {
+	struct journal_header header;
+	int32_t pid;
+	uint32_t bundle_id;
+	uint64_t start;
+};
+
+struct journal_omission {
+	struct journal_header header;
+	int32_t pid, reserved;
 };
 
 enum code_status {
@@ -82,10 +127,14 @@ enum code_status {
 	CODE_DATA,       /* all that the process can read is executable, so this is most likely not code */
 };
 
+/* The file was written so shortly before it was mapped that the image is what ran only from the record's time
+ * on. */
+#define CODE_FLAG_DATED 1U
+
 struct journal_code {
 	struct journal_header header;
 	uint64_t id;
-	uint32_t status, reserved;
+	uint32_t status, flags;
 	uint8_t digest[DIGEST_SIZE]; /* names the image: code/HEX in a snapshot */
 };
 
@@ -140,6 +189,12 @@ struct journal_membership {
 	uint64_t cgroup_id;
 	uint32_t change, reserved;
 };
+
+/* From when on the image is known to be what ran. code may be NULL. */
+static inline uint64_t code_sure_from(const struct journal_code *code)
+{
+	return code && code->flags & CODE_FLAG_DATED ? code->header.time : 0;
+}
 
 /* Appends the fixed part and a tail (which may be empty), padded, and sets the copy's header.size. */
 int journal_append(struct buffer *journal, const void *fixed, size_t fixed_size, const void *tail,

@@ -368,6 +368,12 @@ void kernel_code_start(struct kernel_code *code, struct sideband_rings *rings, e
 	kernel_code_set_need(code, need);
 }
 
+bool kernel_code_has_changed(struct kernel_code *code, const struct journal_map *map,
+			     const struct digest *image, uint64_t time)
+{
+	return kernel_generated_has_changed(code->generated, map, image, time);
+}
+
 bool kernel_code_busy(struct kernel_code *code)
 {
 	return background_job_busy(&code->reader) || background_job_busy(&code->scanner);

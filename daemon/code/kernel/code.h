@@ -36,5 +36,11 @@ struct kernel_capture {
 /* Reads the text anew, then drains the rings of every poke that it saw. Warns of what cannot be had. */
 void kernel_code_capture(struct kernel_code *code, uint64_t deadline, struct manifest *manifest,
 			 struct kernel_capture *capture);
+/*
+ * Whether the generated code of this map, which the journal had in place at `time`, now gives another image,
+ * though no record since then tells of a change.
+ */
+bool kernel_code_has_changed(struct kernel_code *code, const struct journal_map *map,
+			     const struct digest *image, uint64_t time);
 /* Whether it has symbols or code still to read. */
 bool kernel_code_busy(struct kernel_code *code);

@@ -53,18 +53,10 @@ void kernel_copy_done(struct kernel_copy *copy)
 	free(TAKE_PTR(copy->bytes));
 }
 
-void kernel_copy_store(const struct kernel_copier *copier, const struct kernel_copy *copy)
+int kernel_copy_image(const struct kernel_copy *copy, struct buffer *image)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
-	CLEANUP(buffer_done) struct buffer image = {0};
 	const struct kernel_part *part = &copy->part;
-	struct code_result result = {.status = copy->status};
-
-	if (!copy->bytes && part->kind == MAP_KIND_MODULE && !part->symbol_count) {
-		live_journal_set_code(copier->journal, copy->code_id, &result);
-		return;
-	}
-
 	int r = object_builder_new(&kernel_object_info, &builder);
 
 	if (r >= 0 && copy->bytes)
@@ -72,8 +64,21 @@ void kernel_copy_store(const struct kernel_copier *copier, const struct kernel_c
 				      part->size);
 	if (r >= 0)
 		r = kernel_part_add_names(builder, part, copy->bytes);
-	if (r >= 0)
-		r = object_builder_finish(builder, &image);
+	return r < 0 ? r : object_builder_finish(builder, image);
+}
+
+void kernel_copy_store(const struct kernel_copier *copier, const struct kernel_copy *copy)
+{
+	CLEANUP(buffer_done) struct buffer image = {0};
+	struct code_result result = {.status = copy->status};
+
+	if (!copy->bytes && copy->part.kind == MAP_KIND_MODULE && !copy->part.symbol_count) {
+		live_journal_set_code(copier->journal, copy->code_id, &result);
+		return;
+	}
+
+	int r = kernel_copy_image(copy, &image);
+
 	if (r >= 0)
 		r = cache_add_image(copier->cache, &image, &result.digest);
 	if (r < 0)

@@ -36,6 +36,7 @@ int kernel_copier_find_thunks(const struct kernel_copier *copier, const struct k
 void kernel_copy_read(const struct kernel_copier *copier, struct kernel_copy *copy);
 /* Gives up bytes that may be of whatever took the part's place. */
 void kernel_copy_discard(struct kernel_copy *copy);
+int kernel_copy_image(const struct kernel_copy *copy, struct buffer *image);
 /* Caches the image, with the part's names whatever became of its bytes, and journals the result. */
 void kernel_copy_store(const struct kernel_copier *copier, const struct kernel_copy *copy);
 void kernel_copy_done(struct kernel_copy *copy);

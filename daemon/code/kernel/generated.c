@@ -314,6 +314,20 @@ void kernel_generated_rescan(struct kernel_generated *generated, const struct ke
 	}
 }
 
+bool kernel_generated_has_changed(struct kernel_generated *generated, const struct journal_map *map,
+				  const struct digest *image, uint64_t time)
+{
+	CLEANUP(kernel_copy_done) struct kernel_copy copy = copy_of_map(map);
+	CLEANUP(buffer_done) struct buffer fresh = {0};
+	struct digest digest;
+
+	read_part(generated, &copy, time);
+	if (!copy.bytes)
+		return copy.status == CODE_UNREADABLE;
+	return kernel_copy_image(&copy, &fresh) < 0 || digest_compute(fresh.data, fresh.size, &digest) < 0 ||
+	       !digest_equal(&digest, image);
+}
+
 int kernel_generated_new(const struct kernel_copier *copier, struct kernel_generated **result)
 {
 	struct kernel_generated *generated = calloc(1, sizeof(*generated));

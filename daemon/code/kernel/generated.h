@@ -18,3 +18,6 @@ void kernel_generated_settle(struct kernel_generated *generated);
 /* Journals and copies anew all that has been there since `time`, which is before the scan began. */
 void kernel_generated_rescan(struct kernel_generated *generated, const struct kernel_scan *scan,
 			     uint64_t time);
+/* As kernel_code_has_changed(). */
+bool kernel_generated_has_changed(struct kernel_generated *generated, const struct journal_map *map,
+				  const struct digest *image, uint64_t time);

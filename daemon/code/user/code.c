@@ -248,6 +248,11 @@ void user_code_lend(struct user_code *code, uint64_t deadline,
 		pthread_cond_wait(&code->progress, &code->lock);
 }
 
+struct write_watch *user_code_writes(struct user_code *code)
+{
+	return file_copier_watch(code->copier);
+}
+
 void user_code_hurry(struct user_code *code, bool hurry)
 {
 	helper_hurry(code->helper, hurry);
@@ -353,9 +358,15 @@ static void settle(struct user_code *code, const struct claim *claim, const stru
 	/* The record of an earlier copy stands: the file gave that image again, or cannot any more. */
 	if (digest_is_set(&claim->had) || *copied == claim->id)
 		return;
-	if (result.status == CODE_COPIED &&
-	    !file_copy_is_what_ran(copy, claim->pid, perf_clock_to_wall(claim->time)))
+
+	uint64_t doubt = result.status == CODE_COPIED
+				 ? file_copy_doubt(copy, claim->pid, perf_clock_to_wall(claim->time))
+				 : 0;
+
+	if (doubt == TIME_NEVER)
 		result = (struct code_result){.status = CODE_CHANGED};
+	else if (doubt)
+		result.sure_from = claim->time + doubt;
 	if (result.status == CODE_COPIED)
 		*copied = claim->id;
 	live_journal_set_code(code->journal, claim->id, &result);

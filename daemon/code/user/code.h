@@ -38,6 +38,7 @@ void user_code_wait(struct user_code *code, uint64_t deadline);
  */
 void user_code_lend(struct user_code *code, uint64_t deadline,
 		    void (*run)(void *context, struct workbench *bench), void *context);
+struct write_watch *user_code_writes(struct user_code *code);
 /* Raises the priority of copying, until the matching call with false. */
 void user_code_hurry(struct user_code *code, bool hurry);
 

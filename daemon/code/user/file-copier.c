@@ -1,5 +1,7 @@
 #include "daemon/code/user/file-copier.h"
 
+#include <time.h>
+
 #include "daemon/code/user/file-memos.h"
 #include "daemon/sys/clock.h"
 
@@ -9,6 +11,7 @@ struct file_copier {
 	struct helper *helper;
 	struct cache *cache;
 	struct file_memos *memos;
+	struct write_watch *watch;
 };
 
 static bool memo_holds(struct file_copier *copier, const struct file_memo *memo,
@@ -23,10 +26,17 @@ static bool memo_holds(struct file_copier *copier, const struct file_memo *memo,
 	       (memo->result.status == CODE_TOO_LARGE && limit <= memo->limit);
 }
 
-/* File times advance by the timer's tick, and on some filesystems by whole seconds. */
+uint64_t file_time_grain(uint64_t time)
+{
+	struct timespec tick = {0};
+
+	clock_getres(CLOCK_REALTIME_COARSE, &tick);
+	return time % NSEC_PER_SEC ? (uint64_t)tick.tv_nsec : 2 * NSEC_PER_SEC;
+}
+
 static bool is_settled(uint64_t ctime, uint64_t now)
 {
-	uint64_t grain = ctime % NSEC_PER_SEC ? 10 * NSEC_PER_MSEC : 2 * NSEC_PER_SEC;
+	uint64_t grain = MAX(file_time_grain(ctime), 10 * NSEC_PER_MSEC);
 
 	return ctime + grain < now || ctime > now + grain;
 }
@@ -73,6 +83,7 @@ static void copy_once(struct file_copier *copier, const struct file_query *query
 	}
 	copy->result = memo.result;
 	copy->same_since = memo.same_since;
+	write_watch_note(copier->watch, reply.watch, &query->identity, &memo.result.digest);
 }
 
 static void copy_file(struct file_copier *copier, const struct file_query *query, uint64_t limit,
@@ -99,19 +110,29 @@ void file_copier_copy_ahead(struct file_copier *copier, const struct file_query 
 	copy_file(copier, query, limit, cache_uses_memory(copier->cache), copy);
 }
 
-bool file_copy_is_what_ran(const struct file_copy *copy, int32_t pid, uint64_t mapped_at)
+struct write_watch *file_copier_watch(struct file_copier *copier)
+{
+	return copier->watch;
+}
+
+/* A write that is dated before the mapping may still have come after it, in the same tick. */
+static uint64_t doubt_after(uint64_t written, uint64_t mapped_at)
+{
+	return written > mapped_at ? TIME_NEVER
+				   : saturating_sub(written + file_time_grain(written), mapped_at);
+}
+
+uint64_t file_copy_doubt(const struct file_copy *copy, int32_t pid, uint64_t mapped_at)
 {
 	const struct file_facts *facts = &copy->facts;
 
-	if (copy->same_since <= mapped_at)
-		return true;
 	/* A change that is dated in the future was made before the clock was set back. */
-	if (facts->stamp.ctime > copy->checked_at + 60 * NSEC_PER_SEC)
-		return true;
-	if (facts->run_by == pid)
-		return true;
+	if (facts->run_by == pid || facts->stamp.ctime > copy->checked_at + 60 * NSEC_PER_SEC)
+		return 0;
 	/* The deletion accounts for the new ctime, and a write would have moved the mtime. */
-	return facts->mapped_by == pid && facts->deleted && facts->mtime <= mapped_at;
+	if (copy->same_since > mapped_at && facts->mapped_by == pid && facts->deleted)
+		return doubt_after(facts->mtime, mapped_at);
+	return doubt_after(copy->same_since, mapped_at);
 }
 
 int file_copier_new(struct helper *helper, struct cache *cache, struct file_copier **result)
@@ -120,6 +141,11 @@ int file_copier_new(struct helper *helper, struct cache *cache, struct file_copi
 
 	if (!copier || file_memos_new(cache_folder(cache), &copier->memos) < 0)
 		return -ENOMEM;
+	if (write_watch_new(&copier->watch) < 0) {
+		file_memos_free(copier->memos);
+		return -ENOMEM;
+	}
+	helper_set_watch_fd(helper, write_watch_fd(copier->watch));
 	copier->helper = helper;
 	copier->cache = cache;
 	*result = TAKE_PTR(copier);
@@ -128,7 +154,9 @@ int file_copier_new(struct helper *helper, struct cache *cache, struct file_copi
 
 void file_copier_free(struct file_copier *copier)
 {
-	if (copier)
-		file_memos_free(copier->memos);
+	if (!copier)
+		return;
+	file_memos_free(copier->memos);
+	write_watch_free(copier->watch);
 	free(copier);
 }

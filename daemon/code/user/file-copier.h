@@ -3,6 +3,7 @@
 
 #include "daemon/code/cache.h"
 #include "daemon/code/user/helper.h"
+#include "daemon/code/user/write-watch.h"
 
 struct file_copy {
 	struct code_result result;
@@ -13,7 +14,7 @@ struct file_copy {
 
 struct file_copier;
 
-/* Borrows both. */
+/* Borrows both. It must be made before the helper's first call, and freed after its last. */
 int file_copier_new(struct helper *helper, struct cache *cache, struct file_copier **result);
 void file_copier_free(struct file_copier *copier);
 
@@ -27,5 +28,13 @@ void file_copier_copy(struct file_copier *copier, const struct file_query *query
 void file_copier_copy_ahead(struct file_copier *copier, const struct file_query *query, uint64_t limit,
 			    struct file_copy *copy);
 
-/* Whether the file had the copy's content already when pid mapped it, at this wall-clock time. */
-bool file_copy_is_what_ran(const struct file_copy *copy, int32_t pid, uint64_t mapped_at);
+/* Of the files that it has copied. Any thread may ask this one. */
+struct write_watch *file_copier_watch(struct file_copier *copier);
+
+/*
+ * How long after pid mapped the file, at this wall-clock time, it was sure to have the copy's content: nearly
+ * always 0, and TIME_NEVER if it may have been written to later.
+ */
+uint64_t file_copy_doubt(const struct file_copy *copy, int32_t pid, uint64_t mapped_at);
+/* File times advance by the timer's tick, and on some filesystems by whole seconds. */
+uint64_t file_time_grain(uint64_t time);

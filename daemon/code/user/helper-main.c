@@ -18,6 +18,7 @@
 #include "daemon/code/user/helper-protocol.h"
 #include "daemon/code/user/jit-image.h"
 #include "daemon/code/user/sandbox.h"
+#include "daemon/code/user/write-watch.h"
 
 /* The file in hand. */
 struct held {
@@ -48,6 +49,16 @@ static enum code_status find_file(struct held *held, const struct file_query *qu
 	held->mapper = held->facts.mapped_by ?: query->mappers[0].pid;
 	*facts = held->facts;
 	return CODE_COPIED;
+}
+
+static enum code_status find_and_watch(struct held *held, const struct file_query *query,
+				       struct helper_reply *reply)
+{
+	enum code_status status = find_file(held, query, &reply->facts);
+
+	if (status == CODE_COPIED)
+		reply->watch = write_watch_add(HELPER_WATCH_FD, held->path_fd);
+	return status;
 }
 
 /* What an image is made of: a file and the pages that replace some of it, a vDSO, or generated code. */
@@ -128,6 +139,7 @@ static enum code_status parse(struct material *material, uint64_t limit, int out
 		return errno == ENOMEM ? CODE_TOO_LARGE : CODE_UNREADABLE;
 	if (dup2(output, STDOUT_FILENO) < 0)
 		return CODE_NOT_COPIED;
+	close(HELPER_WATCH_FD);
 	closefrom(STDERR_FILENO);
 	if (sandbox_enter() < 0)
 		return CODE_NOT_COPIED;
@@ -336,7 +348,7 @@ static enum code_status take_step(struct held *held, const struct helper_request
 {
 	switch (request->step) {
 	case HELPER_FIND:
-		return find_file(held, &request->query, &reply->facts);
+		return find_and_watch(held, &request->query, reply);
 	case HELPER_READ:
 		return read_file(held, request->limit, reply);
 	case HELPER_READ_GENERATED:

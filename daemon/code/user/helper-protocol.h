@@ -18,10 +18,10 @@
 /* To its process group: ends the parser, whose step then fails with CODE_NOT_COPIED. */
 #define HELPER_ABANDON_SIGNAL SIGUSR1
 
-enum { HELPER_SOCKET_FD = 3, HELPER_FRAMES_FD = 4 };
+enum { HELPER_WATCH_FD = 0, HELPER_SOCKET_FD = 3, HELPER_FRAMES_FD = 4 };
 
 enum helper_step {
-	HELPER_FIND,     /* query -> facts */
+	HELPER_FIND,     /* query -> facts, watch */
 	HELPER_READ,     /* limit -> digest */
 	HELPER_COMPRESS, /* -> frames_size, and the frames in HELPER_FRAMES_FD */
 	HELPER_FORGET,
@@ -46,6 +46,7 @@ struct helper_request {
 struct helper_reply {
 	enum code_status status; /* CODE_COPIED if the step succeeded */
 	struct file_facts facts;
+	int watch; /* its number, or 0 */
 	struct digest digest;
 	uint64_t frames_size;
 	struct probe_plan plan; /* as the parser made it, unchecked */

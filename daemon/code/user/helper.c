@@ -35,6 +35,7 @@ enum {
 
 struct helper {
 	int socket_fd, frames_fd, cancel_fd;
+	int watch_fd; /* borrowed */
 	bool has_frames;
 	struct file_identity file, hung_on; /* the file in hand; the same once it has timed out */
 	uint64_t file_size;
@@ -172,7 +173,7 @@ static void cut_read_short(struct helper *helper, uint64_t until)
 	helper_hurry(helper, false);
 }
 
-static int spawn(int socket_fd, int frames_fd, pid_t *pid)
+static int spawn(int socket_fd, int frames_fd, int watch_fd, pid_t *pid)
 {
 	char *arguments[] = {HELPER_NAME, HELPER_ARGUMENT, NULL};
 	/* Out of the way of the numbers that they get in the helper. */
@@ -189,8 +190,10 @@ static int spawn(int socket_fd, int frames_fd, pid_t *pid)
 	posix_spawnattr_setschedpolicy(&attributes, SCHED_OTHER);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSCHEDULER);
 
-	int r = posix_spawn_file_actions_adddup2(&actions, high_socket, HELPER_SOCKET_FD);
+	int r = watch_fd < 0 ? 0 : posix_spawn_file_actions_adddup2(&actions, watch_fd, HELPER_WATCH_FD);
 
+	if (!r)
+		r = posix_spawn_file_actions_adddup2(&actions, high_socket, HELPER_SOCKET_FD);
 	if (!r)
 		r = posix_spawn_file_actions_adddup2(&actions, high_frames, HELPER_FRAMES_FD);
 	if (!r)
@@ -213,7 +216,7 @@ static int start(struct helper *helper)
 		return negative_errno();
 	helper->socket_fd = pair[0];
 
-	int r = spawn(pair[1], helper->frames_fd, &pid);
+	int r = spawn(pair[1], helper->frames_fd, helper->watch_fd, &pid);
 
 	close(pair[1]);
 	if (r < 0)
@@ -328,6 +331,11 @@ enum code_status helper_call_once(const struct helper_request *request, struct h
 	return status;
 }
 
+void helper_set_watch_fd(struct helper *helper, int fd)
+{
+	helper->watch_fd = fd;
+}
+
 void helper_set_deadline(struct helper *helper, uint64_t deadline)
 {
 	helper->deadline = deadline;
@@ -336,7 +344,7 @@ void helper_set_deadline(struct helper *helper, uint64_t deadline)
 struct code_result helper_keep_image(struct helper *helper, struct cache *cache, const struct digest *digest)
 {
 	struct helper_request request = {.step = HELPER_COMPRESS};
-	struct code_result result = {CODE_COPIED, *digest};
+	struct code_result result = {.status = CODE_COPIED, .digest = *digest};
 	struct helper_reply reply = {0};
 
 	if (cache_has(cache, digest))
@@ -392,6 +400,7 @@ int helper_new(struct helper **result)
 	*helper = (struct helper){
 		.socket_fd = -1,
 		.frames_fd = -1,
+		.watch_fd = -1,
 		.deadline = TIME_NEVER,
 		.cancel_fd = take_fd(&cancel_fd),
 		.base_priority = getpriority(PRIO_PROCESS, 0),

@@ -18,6 +18,8 @@ enum code_status helper_call(struct helper *helper, const struct helper_request 
 			     struct helper_reply *reply);
 /* The same with a helper of its own, for any thread. */
 enum code_status helper_call_once(const struct helper_request *request, struct helper_reply *reply);
+/* Before the first call: lends it the descriptor of a write_watch. */
+void helper_set_watch_fd(struct helper *helper, int fd);
 /* No call lasts past this time on the perf clock, until it is set to TIME_NEVER again. */
 void helper_set_deadline(struct helper *helper, uint64_t deadline);
 /* Gets the image that it holds into the cache, unless it is there. */

@@ -46,10 +46,9 @@ static int list_mapping(void *context, const struct mapping *mapping)
 	return 0;
 }
 
-/* A history keeps its mappings in one array, in the order of replay. */
 static int compare_mappings(const void *a, const void *b)
 {
-	return COMPARE(*(const struct mapping *const *)a, *(const struct mapping *const *)b);
+	return mapping_compare_order(*(const struct mapping *const *)a, *(const struct mapping *const *)b);
 }
 
 int mapping_list_read(const struct history *history, int32_t pid, struct time_span span,

@@ -49,6 +49,14 @@ static int copy(struct sieve *sieve, const struct journal_header *record)
 	return buffer_append(&sieve->journal, record, record->size);
 }
 
+/* What the journal has forgotten is bounded by the record that replaced it, so one before the horizon stays.
+ */
+static bool is_too_late(const struct sieve *sieve, const struct journal_header *record)
+{
+	return record->time > sieve->trim->last &&
+	       record->time >= history_horizon(sieve->trim->query->recording->history);
+}
+
 /* One that was not used still ends what it replaced. */
 static int sift_map(struct sieve *sieve, const struct journal_map *map)
 {
@@ -63,9 +71,19 @@ static int sift_map(struct sieve *sieve, const struct journal_map *map)
 	if (hashmap_get(&sieve->used->mappings, (uintptr_t)map))
 		return copy(sieve, &map->header);
 	if ((!below.value && below.end >= range_of(map).end) ||
-	    (map->pid != KERNEL_PID && map->header.time > sieve->trim->last))
+	    (map->pid != KERNEL_PID && is_too_late(sieve, &map->header) && !(map->flags & MAP_FLAG_REPLACES)))
 		return 0;
 	return journal_append(&sieve->journal, &unmap, sizeof(unmap), "", 1);
+}
+
+/* A bundle would tell of the libraries that did not run, so the members that did become maps again. */
+static int copy_if_used(void *context, const struct mapping *mapping)
+{
+	struct sieve *sieve = context;
+
+	return hashmap_get(&sieve->used->mappings, (uintptr_t)mapping->map)
+		       ? copy(sieve, &mapping->map->header)
+		       : 0;
 }
 
 /* Whether the task is chosen at some time while it has this name. Notes its cgroups at those times. */
@@ -102,7 +120,7 @@ static int sift_task(struct sieve *sieve, const struct journal_task *task)
 	struct journal_task sifted = *task;
 	const char *comm = task->comm;
 
-	if (task->header.time > sieve->trim->last)
+	if (is_too_late(sieve, &task->header))
 		return 0;
 	if (!query_chooses_tasks(query))
 		return copy(sieve, &task->header);
@@ -121,7 +139,7 @@ static int sift_task(struct sieve *sieve, const struct journal_task *task)
 
 static int sift_membership(struct sieve *sieve, const struct journal_membership *member)
 {
-	if (member->header.time > sieve->trim->last)
+	if (is_too_late(sieve, &member->header))
 		return 0;
 	if (!query_chooses_tasks(sieve->trim->query) &&
 	    hashmap_put(&sieve->cgroups, member->cgroup_id, sieve) < 0)
@@ -172,6 +190,9 @@ static int sift(struct sieve *sieve, const struct journal_header *record)
 	case JOURNAL_MAP:
 	case JOURNAL_UNMAP:
 		return sift_map(sieve, (const void *)record);
+	case JOURNAL_PLACEMENT:
+		return history_placed_mappings(sieve->trim->query->recording->history, record, copy_if_used,
+					       sieve);
 	case JOURNAL_CODE:
 		return sift_code(sieve, (const void *)record);
 	case JOURNAL_POKE:
@@ -181,6 +202,8 @@ static int sift(struct sieve *sieve, const struct journal_header *record)
 	case JOURNAL_HORIZON:
 	case JOURNAL_LOST:
 	case JOURNAL_PAUSE:
+	case JOURNAL_THINNED:
+	case JOURNAL_SHED:
 		return copy(sieve, record);
 	default: /* nothing says whose it is */
 		return 0;

@@ -52,15 +52,20 @@ static int find_uses(struct recovery *recovery)
 	return r;
 }
 
+static bool is_new(void *context, const struct mapping *mapping)
+{
+	const struct collection *collection = context;
+
+	return mapping->map->code_id && !hashmap_get(&collection->seen, mapping->map->code_id);
+}
+
 static int add_need(void *context, const struct code_use *use UNUSED, const struct mapping *mapping)
 {
 	struct collection *collection = context;
-	struct need need = {.map = mapping->map, .result.status = CODE_NOT_COPIED};
+	struct need need = {.map = mapping->map, .result = code_result_of(mapping->code)};
 
-	if (!mapping->map->code_id || hashmap_get(&collection->seen, mapping->map->code_id))
+	if (!is_new(collection, mapping))
 		return 0;
-	if (mapping->code)
-		need.result = (struct code_result){mapping->code->status, digest_of_code(mapping->code)};
 	if (ARRAY_RESERVE(collection->needs, collection->capacity, collection->count + 1) < 0)
 		return -ENOMEM;
 	collection->needs[collection->count++] = need;
@@ -74,8 +79,8 @@ static int find_needs(struct collection *collection)
 	int r = 0;
 
 	for (size_t i = 0; i < uses->count && r >= 0; i++)
-		r = code_use_mappings(collection->history, &uses->items[i], add_need, collection);
-	return r < 0 ? r : code_use_mappings(collection->history, &kernel, add_need, collection);
+		r = code_use_mappings(collection->history, &uses->items[i], is_new, add_need, collection);
+	return r < 0 ? r : code_use_mappings(collection->history, &kernel, is_new, add_need, collection);
 }
 
 static bool is_pending(const struct need *need)
@@ -108,14 +113,14 @@ static void find_models(struct collection *collection, struct mapping *models)
 			return;
 	for (size_t offset = 0; journal_next(journal->data, journal->size, &offset, &record) > 0;) {
 		const struct journal_map *map = (const struct journal_map *)record;
-		const struct journal_code *code =
-			record->type == JOURNAL_MAP ? hashmap_get(&codes, map->code_id) : NULL;
+		bool is_map = record->type == JOURNAL_MAP || record->type == JOURNAL_TEMPLATE;
+		const struct journal_code *code = is_map ? hashmap_get(&codes, map->code_id) : NULL;
 
 		for (size_t i = 0; code && code->status == CODE_COPIED && i < collection->count; i++)
 			if (is_pending(&collection->needs[i]) &&
 			    maps_the_same(map, collection->needs[i].map) &&
 			    (!models[i].map || models[i].map->header.time < record->time))
-				models[i] = (struct mapping){map, code, 0};
+				models[i] = (struct mapping){.map = map, .code = code};
 	}
 }
 
@@ -166,7 +171,7 @@ static int settle_pending(struct collection *collection)
 				continue;
 		}
 		if (model)
-			need->result = (struct code_result){CODE_COPIED, digest_of_code(models[i].code)};
+			need->result = code_result_of(models[i].code);
 	}
 	return r;
 }

@@ -80,7 +80,7 @@ static int add_new_records(struct recovery *recovery, struct buffer *records)
 	for (size_t offset = 0; journal_next(records->data, records->size, &offset, &record) > 0;)
 		oldest = MIN(oldest, record->time);
 	for (size_t offset = 0; r >= 0 && journal_next(journal->data, journal->size, &offset, &record) > 0;) {
-		if (record->type == JOURNAL_MAP)
+		if (record->type == JOURNAL_MAP || record->type == JOURNAL_TEMPLATE)
 			recovery->last_code_id =
 				MAX(recovery->last_code_id, ((const struct journal_map *)record)->code_id);
 		if (record->type == JOURNAL_CODE)
