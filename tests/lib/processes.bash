@@ -82,3 +82,58 @@ weather_storm() {
 	wait_until pins_nothing "$folder"
 	wait_until "${INSIDE[@]}" umount "$folder"
 }
+
+# start_server fork|exec WORKERS: each worker has 200 libraries. Sets SERVER_PID.
+start_server() {
+	local folder=$BATS_TEST_TMPDIR/libraries number
+	mkdir "$folder"
+	for number in {0..199}; do
+		cp "$BUILD/tests/workloads/leaf-library.so" "$folder/$number.so"
+	done
+	WAIT_LIMIT=600 start_workload many-workers "$1" "$2" "$folder" 200
+	SERVER_PID=$WORKLOAD_PID
+}
+
+# Has every worker run, and sets SNAPSHOT.
+run_workers() {
+	wait_until has_caught_up
+	kill -USR1 "$SERVER_PID"
+	WAIT_LIMIT=600 wait_until test -e "$BATS_TEST_TMPDIR/libraries/done"
+	SECONDS=0 SNAPSHOT=$(lb snapshot)
+	echo "# the snapshot took $SECONDS s, and has $(stat -c %s "$SNAPSHOT") bytes" >&3
+	lb status --json | jq -c .code | tee status | sed 's/^/# /' >&3
+}
+
+# Of the samples in SNAPSHOT, 99% have a task and an object, and those in the libraries have their function,
+# in the very library that the worker called, wherever it has that.
+check_workers_are_named() {
+	lookback dump "$SNAPSHOT" --samples --json | jq -cn '
+		reduce inputs as $sample ({all: 0, named: 0, in_library: 0, right: 0};
+			$sample.stack[0] as $top | .all += 1 |
+			if $top.object and $sample.task.comm then .named += 1 else . end |
+			if $top.object // "" | test("/libraries/") then
+				.in_library += 1 |
+				if $top.symbol == "leaf_function" and ($top.object | endswith("/\($sample.task.pid % 200).so"))
+				then .right += 1 else . end
+			else . end)' | tee counts | sed 's/^/# /' >&3
+	jq -e '.named >= 0.99 * .all and .in_library >= 20 and .right == .in_library' counts
+}
+
+# serve before|after fork|exec WORKERS: a server that starts before the daemon, or after it.
+serve() {
+	local resident
+	require_recording
+	cd "$BATS_TEST_TMPDIR" || return
+	[[ $1 == after ]] || start_server "$2" "$3"
+	SECONDS=0
+	WAIT_LIMIT=600 start_daemon
+	echo "# the start took $SECONDS s" >&3
+	wait_until has_caught_up
+	resident=$(memory_of "$DAEMON_PID" VmRSS)
+	[[ $1 == before ]] || start_server "$2" "$3"
+	run_workers
+	jq -e '.journal.resets == 0 and .journal.sheds == 0' status
+	check_workers_are_named
+	check_memory "$resident" $((6 * 16 * MIB))
+	within "descriptors" "$(descriptors_of "$DAEMON_PID")" $((38 + 7 * $(getconf _NPROCESSORS_ONLN)))
+}

@@ -8,6 +8,8 @@ load ../lib/crash
 	assert_full_rings "$RECOVERED" '.warnings | map(select(test("came during a snapshot"))) | length == 2'
 	judge_branches "$RECOVERED"
 	assert_show "$RECOVERED" '.crash.message == "Kernel panic - not syncing: in the middle of a snapshot"'
+	# The compaction has put the workers' libraries into bundles.
+	decode "$RECOVERED" dump --samples --comm worker | grep -q leaf_function
 	count_branches "$RECOVERED"
 	assert_some_branch 'comm == "mixed-work" && to_name == "step_add"'
 }

@@ -12,6 +12,7 @@ has_reloaded() {
 
 # The rings are not those that the daemon began with, and the journal has been compacted.
 scenario_frozen() {
+	local number
 	insmod "$MODULES/wrecker.ko"
 	echo RingSize=512K >lookbackd.conf
 	record_truth
@@ -20,8 +21,16 @@ scenario_frozen() {
 	kill -HUP "$DAEMON_PID"
 	wait_until has_reloaded
 	wait_until has_caught_up
+	mkdir libraries
+	for number in {0..99}; do
+		cp "$WORKLOADS/leaf-library.so" "libraries/$number.so"
+	done
+	start_workload many-workers exec 50 "$PWD/libraries" 100
 	protect-storm 100 8000
 	wait_until has_compacted
+	wait_until has_caught_up
+	kill -USR1 "$WORKLOAD_PID"
+	wait_until test -e libraries/done
 	keep_truth
 	# Once before, so that the code of the last round is in the cache.
 	fill_rings

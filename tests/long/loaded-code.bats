@@ -49,6 +49,11 @@ load ../lib/window-verdicts
 	assert_entered bpf_arch_text_invalidate
 }
 
+@test "a filter that takes another's place while kprobes are off is a gap, and is not walked as the other" {
+	enter_window filters_unseen unseen
+	assert_report window 'any(.gaps[]; .detail | test("bpf_filter.*changed"))' 'all(.gaps[]; .cause != "mismatch")'
+}
+
 @test "without tracefs, modules are followed by uevents" {
 	enter_window uevents module
 	jq -e '.code.modules == "uevents"' ../status.json

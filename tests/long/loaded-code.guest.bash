@@ -16,6 +16,29 @@ scenario_loaded() {
 	in_window filters change_filters
 }
 
+finish_process() {
+	kill -CONT "$1"
+	wait_until has_exited "$1"
+}
+
+# The second process's filters have the size of the first one's, and so take their place.
+scenario_filters_unseen() {
+	local name
+	mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
+	trace_cpu1
+	for name in first other; do
+		taskset -c 1 filtered-work "$name" /dev/pts 3 >/dev/null &
+		wait_until grep -q '^State:.T' "/proc/$!/status"
+		let_recorder_copy
+		[[ $name == first ]] || break
+		echo 0 >/sys/kernel/debug/kprobes/enabled
+		finish_process $!
+		let_recorder_copy
+	done
+	in_window unseen finish_process $!
+	echo 1 >/sys/kernel/debug/kprobes/enabled
+}
+
 load_and_run_successor() {
 	insmod "$MODULES/successor.ko"
 	let_recorder_copy

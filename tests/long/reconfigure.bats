@@ -23,6 +23,12 @@ manifest() {
 	decode bounced dump --samples --cpu 1 --comm newcomer | grep -q 'main'
 }
 
+@test "while a command can run on a CPU that came after it, its names are unknown" {
+	scenario command_hotplug
+	assert_report blind '.complete == false' 'any(.holes[]; .kind == "names" and .cause == "lost" and .until >= 0)'
+	decode seeing dump --samples --last 50ms | grep -q hot_function
+}
+
 @test "with the PMU taken it samples, says so, and takes over when the other leaves" {
 	scenario taken
 	jq -e '.recording and .waiting_for_pmu and .source == "sampling"' waiting.json

@@ -47,6 +47,27 @@ scenario_hotplug() {
 	taskset -c 1 incident crash || saved_by process-crash
 }
 
+scenario_command_hotplug() {
+	echo 0 >"$CPU1"
+	start_daemon --set Source=sampling --set SnapshotOnExit=no -- hot-loop
+	wait_until has_caught_up
+	echo 1 >"$CPU1"
+	wait_until status_is '.code.rescanning'
+	snapshot_by_signal blind
+	echo 0 >"$CPU1"
+	wait_until status_is '.code.rescanning | not'
+	wait_until is_sampled_again
+	snapshot_by_signal seeing
+	echo 1 >"$CPU1"
+	kill "$(pgrep -P "$DAEMON_PID" -x hot-loop)"
+	wait "$DAEMON_PID" || true
+	DAEMON_PID=
+}
+
+is_sampled_again() {
+	lookback dump "$(lb snapshot)" --samples --last 100ms | grep -q hot_function
+}
+
 # Starts perf on the PMU, and returns once it has it.
 start_perf() {
 	start_workload perf record -q -N -B -a -e intel_pt//k -S -m,64K -o perf.data -- sh -c 'echo ready; exec sleep 1000'

@@ -70,6 +70,13 @@ check_PROGRAMS += tests/workloads/process-storm
 tests_workloads_process_storm_SOURCES = tests/workloads/process-storm.c
 tests_workloads_process_storm_CFLAGS = $(WORKLOAD_CFLAGS)
 
+check_PROGRAMS += tests/workloads/many-workers tests/workloads/leaf-library.so
+tests_workloads_many_workers_CFLAGS = $(WORKLOAD_CFLAGS) -fPIE
+tests_workloads_many_workers_LDFLAGS = -pie
+tests_workloads_leaf_library_so_SOURCES = tests/workloads/leaf-library.c
+tests_workloads_leaf_library_so_CFLAGS = $(WORKLOAD_CFLAGS) -fPIC -fno-stack-protector
+tests_workloads_leaf_library_so_LDFLAGS = -shared
+
 check_PROGRAMS += tests/workloads/protect-storm
 tests_workloads_protect_storm_SOURCES = tests/workloads/protect-storm.c
 tests_workloads_protect_storm_CFLAGS = $(WORKLOAD_CFLAGS)
