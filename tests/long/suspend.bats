@@ -7,7 +7,9 @@ load ../lib/crash
 assert_dated() {
 	local manifest
 	manifest=$(tar -xOf "$1/snapshot.lbk" manifest.json)
-	decode "$1" dump --json --comm "$2" "${@:4}" | jq -c 'select(.time and .task) | [.cpu, .time]' |
+	decode "$1" dump --comm "$2" "${@:4}" | awk '/^\[/ { if (!($1 in last)) print $1, $2; last[$1] = $2 }
+		END { for (cpu in last) print cpu, last[cpu] }' |
+		jq -R 'split(" ") | [(.[0][1:-1] | tonumber), (.[1] | ltrimstr("+") | tonumber * 1e9)]' |
 		jq -se --argjson manifest "$manifest" --argjson noted "$(<"$2.json")" --argjson slack "$3" '
 		def wall: . as $time | ($manifest.trigger | map_values(tonumber? // 0)) as $trigger
 			| [$manifest.suspends[]? | map_values(tonumber) | select(.time > $trigger.time + $time).duration]
