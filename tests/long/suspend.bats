@@ -11,7 +11,7 @@ assert_dated() {
 		END { for (cpu in last) print cpu, last[cpu] }' |
 		jq -R 'split(" ") | [(.[0][1:-1] | tonumber), (.[1] | ltrimstr("+") | tonumber * 1e9)]' |
 		jq -se --argjson manifest "$manifest" --argjson noted "$(<"$2.json")" --argjson slack "$3" '
-		def wall: . as $time | ($manifest.trigger | map_values(tonumber? // 0)) as $trigger
+		def wall: . as $time | ($manifest.trigger | {time, wall_time} | map_values(tonumber)) as $trigger
 			| [$manifest.suspends[]? | map_values(tonumber) | select(.time > $trigger.time + $time).duration]
 			| ($trigger.wall_time + $time - (add // 0)) / 1e9;
 		{cpus: map(.[0]) | unique, first: (map(.[1]) | min | wall), last: (map(.[1]) | max | wall), $noted}
