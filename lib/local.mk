@@ -135,6 +135,7 @@ liblookback_a_SOURCES += lib/symbols/symbols.c lib/symbols/symbols.h
 liblookback_a_SOURCES += lib/symbols/syscall-numbers.c lib/symbols/syscall-numbers.h
 
 liblookback_a_SOURCES += lib/analysis/listing/flow.c lib/analysis/listing/flow.h
+liblookback_a_SOURCES += lib/analysis/listing/sample-runs.c lib/analysis/listing/sample-runs.h
 liblookback_a_SOURCES += lib/analysis/listing/samples.c lib/analysis/listing/samples.h
 
 liblookback_a_SOURCES += lib/trace/block-graph.c lib/trace/block-graph.h

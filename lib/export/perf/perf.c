@@ -143,6 +143,7 @@ static int read_traces(struct perf_export *export)
 			return r;
 		if (export->summary)
 			drop_misleading(export, i);
+		pt_pieces_unload(&export->traces[i]);
 		if (export->traces[i].count)
 			export->start = MIN(export->start, export->traces[i].items[0].time);
 		if (cpu->sample_count)
