@@ -108,12 +108,13 @@ const char *headline_holes(const struct recording *recording, const struct cover
 {
 	const struct found_hole *first = &coverage->holes[*next], *hole = first;
 	struct time_span all = first->hole.span;
-	bool one_cpu = true, one_process = true, at_once = true;
+	bool one_cpu = true, one_process = true;
+	size_t times = 1;
 
 	for (; hole < coverage->holes + coverage->hole_count && hole_is_like(first, hole); hole++) {
 		one_cpu = one_cpu && hole->cpu == first->cpu;
 		one_process = one_process && hole->hole.pid == first->hole.pid;
-		at_once = at_once && hole->hole.span.from <= all.until;
+		times += hole->hole.span.from > all.until;
 		span_widen(&all, hole->hole.span);
 	}
 	*next += (size_t)(hole - first);
@@ -123,8 +124,8 @@ const char *headline_holes(const struct recording *recording, const struct cover
 		append(out, "on cpu%d, ", first->cpu);
 	if (one_process && first->hole.pid)
 		append(out, "of process %d, ", first->hole.pid);
-	if (!at_once)
-		append(out, "%td times in ", hole - first);
+	if (times > 1)
+		append(out, "%zu times in ", times);
 	append(out, "%s)", span_length(all) > 1 ? SPAN_TEXT(recording, all) : "all");
 	return out;
 }
