@@ -22,7 +22,8 @@ teardown() {
 choose_cgroup() {
 	local root
 	root=$(findmnt -nt cgroup2 -o TARGET | head -1)
-	[[ $root ]] && TOP=$(mktemp -d "$root/lookback-test-XXXXXX") || cannot_run "no cgroup can be made"
+	[[ -w $root ]] || cannot_run "no cgroup can be made"
+	TOP=$(mktemp -d "$root/lookback-test-XXXXXX")
 	GROUP=$TOP/app.slice/app.service
 }
 
@@ -108,10 +109,10 @@ sampled_names() {
 		and all(.[]; .task.pid == null and all(.stack[]; .object == null or (.address | test("^0xffff"))))'
 	lookback dump "$file" --samples --json | jq -se 'all(.[] | select(.task.tid == 0); any(.stack[]; .symbol
 		// "" | test("idle|cpu_startup_entry")))'
-	lookback timeline "$file" --json --comm '(outside)' >timeline
-	jq -e '.tasks | length == 1 and .[0].total >= 100e6' timeline
+	lookback timeline "$file" --json --comm '(outside)' >tasks
+	jq -e '.tasks | length == 1 and .[0].total >= 100e6' tasks
 	lookback trim "$file" -o trimmed.lbk
-	assert_same <(jq .tasks[0].count timeline) <(lookback timeline trimmed.lbk --json --comm '(outside)' |
+	assert_same <(jq .tasks[0].count tasks) <(lookback timeline trimmed.lbk --json --comm '(outside)' |
 		jq .tasks[0].count)
 	lookback check "$file" --json | jq -e '(.complete | not) and any(.holes[]; .cause == "pid-namespace")'
 

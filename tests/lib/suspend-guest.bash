@@ -40,7 +40,7 @@ suspend_machine() {
 	umount /out
 	echo "$SPARE" >"$SPARE_DRIVER/unbind"
 	echo "+$1" >/sys/class/rtc/rtc0/wakealarm
-	echo mem >/sys/power/state || status=$?
+	echo mem >/sys/power/state || status=1
 	echo 0 >/sys/class/rtc/rtc0/wakealarm
 	echo "$SPARE" >"$SPARE_DRIVER/bind"
 	mount_out

@@ -13,10 +13,10 @@ install_units() {
 	sed "s|^ExecStart=lookbackd|ExecStart=$BUILD/lookbackd --config /dev/null $*|; s|^WatchdogSec=.*|TimeoutSec=300|" \
 		"$SOURCE_ROOT/systemd/lookbackd.service" >"$units/lookbackd.service"
 	# It does a little work under each name that it is sent.
-	mkfifo /run/orders
+	mkfifo /run/orders /run/done
 	cat >"$units/app.service" <<-'END'
 		[Service]
-		ExecStart=/bin/sh -c 'read name </run/orders; /run/$$name 100; echo >/run/orders; exec sleep infinity'
+		ExecStart=/bin/sh -c 'read name </run/orders; /run/$$name 100; echo >/run/done; exec sleep infinity'
 	END
 	systemctl daemon-reload
 }
@@ -26,14 +26,14 @@ serve_as() {
 	systemctl restart app
 	wait_until status_is '.cgroup.state == "recorded"'
 	echo "$1" >/run/orders
-	read -r </run/orders
+	read -r </run/done
 }
 
 scenario_restart() {
 	install_units --set Source=intel_pt --set RingSize=16M --set Trace=user --set DefaultTriggers=no \
 		--set CodeWait=180s --set CGroup=/system.slice/app.service
 	systemctl start lookbackd
-	SOCKET=/run/lookback/control.sock STORE=/var/lib/lookback
+	export SOCKET=/run/lookback/control.sock STORE=/var/lib/lookback
 	lb status --json >"$OUT/absent.json"
 	serve_as first
 	lb snapshot
