@@ -142,23 +142,24 @@ static int add_code(struct snapshot_parts *parts, const struct imported_code *co
 /* The trace tells neither the TSC's rate, nor its ratio to the clocks of MTC and CYC packets. */
 static int describe_time(struct manifest *manifest, const struct buffer *trace, unsigned tsc_mhz)
 {
-	enum { SHIFT = 28, ANY_RATE = 1000 };
+	enum { SHIFT = 28, TICK_IS_NANOSECOND = 1000 };
 	struct shortage shortage = {0};
 
 	manifest->tsc = (struct tsc_conversion){
-		.mult = (uint32_t)((NSEC_PER_USEC << SHIFT) / (tsc_mhz ?: ANY_RATE)), .shift = SHIFT};
+		.mult = (uint32_t)((NSEC_PER_USEC << SHIFT) / (tsc_mhz ?: TICK_IS_NANOSECOND)),
+		.shift = SHIFT};
 
 	uint64_t end = trace_end_time(manifest, trace->data, trace->size, &shortage);
 
 	if (shortage.ran_short)
 		return -ENOMEM;
 	manifest->pt.tsc = end;
-	if (end && tsc_mhz) {
-		manifest->trigger.time = end;
+	manifest->trigger.time = end;
+	if (!end)
+		manifest->tsc = (struct tsc_conversion){0};
+	if (!end || tsc_mhz)
 		return 0;
-	}
-	manifest->tsc = (struct tsc_conversion){0};
-	return end ? manifest_warn(manifest, "the trace has no times: import it with --tsc-mhz") : 0;
+	return manifest_warn(manifest, "without --tsc-mhz, each tick is shown as a nanosecond");
 }
 
 static int describe(struct manifest *manifest, const struct stat *status)

@@ -71,17 +71,22 @@ branches() {
 		jq -es '[.[] | select(.kind == "call").to | [.object, .symbol]] == [["fixed", "leaf"], ["moved", "leaf"]]'
 }
 
-@test "TSC packets date the trace only if their rate is given" {
+@test "TSC packets date the trace, in ticks unless their rate is given" {
 	printf %b "$PSB\\x19$(bytes 7 1000)$PSBEND$(run_at 0x5000)\\x19$(bytes 7 1700)$(run_at 0x5000)" >trace
 	lookback import --pt trace --cpu-model 6/85/7 --tsc-mhz 2000 --raw code@5000 -o out.lbk
 	lookback dump --branches --json out.lbk | jq -es '[.[] | select(.kind == "call").time] == [-350, 0]'
 	lookback import --pt trace --cpu-model 6/85/7 --raw code@5000 -o out.lbk
-	lookback dump --branches --json out.lbk | jq -es '[.[] | select(.kind == "call").time] == [null, null]'
-	lookback check --json out.lbk | jq -e '.warnings[0] | contains("--tsc-mhz")'
+	lookback dump --branches --json out.lbk | jq -es '[.[] | select(.kind == "call").time] == [-700, 0]'
+	lookback check --json out.lbk | jq -e '.warnings[0] | test("--tsc-mhz.*each tick is shown as a nanosecond")'
+	run -2 lookback import --pt trace --cpu-model 6/85/7 --tsc-mhz 3 -o out.lbk
+}
+
+@test "without TSC packets, calls have no duration" {
+	printf %b "$PSB$PSBEND$(run_at 0x5000)$(run_at 0x5000)" >trace
+	lookback import --pt trace --cpu-model 6/85/7 --raw code@5000 -o out.lbk
 	lookback calls --json out.lbk | jq -e '.functions | length > 0 and all(.self == null and .total == null)'
 	lookback calls --json out.lbk '[code]+0x7' | jq -e '.calls == 2 and .max == null and .slowest == null'
 	[[ $(lookback calls out.lbk && lookback calls out.lbk '[code]+0x7') != *'0 ns'* ]]
-	run -2 lookback import --pt trace --cpu-model 6/85/7 --tsc-mhz 3 -o out.lbk
 }
 
 @test "perfetto marks the call whose callees are too deep for it" {
