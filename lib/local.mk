@@ -113,6 +113,7 @@ liblookback_a_SOURCES += lib/model/code.c lib/model/code.h
 liblookback_a_SOURCES += lib/model/coverage.c lib/model/coverage.h
 liblookback_a_SOURCES += lib/model/gap.c lib/model/gap.h
 liblookback_a_SOURCES += lib/model/local-file.c lib/model/local-file.h
+liblookback_a_SOURCES += lib/model/milestones.c lib/model/milestones.h
 liblookback_a_SOURCES += lib/model/perf-records.c lib/model/perf-records.h
 liblookback_a_SOURCES += lib/model/private-data.c lib/model/private-data.h
 liblookback_a_SOURCES += lib/model/query.c lib/model/query.h

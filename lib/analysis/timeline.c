@@ -48,14 +48,15 @@ static int walk_task(struct run_walk *walk, struct task_id task, struct time_spa
 }
 
 /*
- * No record says when the run began that the ring's opening found. It began no later than that, unless its task
- * may have come into scope afterwards. Then only a sample or the trace shows it.
+ * No record says when the run began that the ring's opening found. It began no later than that, unless its
+ * task may have come into scope afterwards. Then only a sample or the trace shows it.
  */
 static uint64_t start_of_run(const struct recording *recording, const struct recording_cpu *cpu, size_t index)
 {
 	const struct track *tracks = cpu->tracks;
 	uint64_t opened = tracks[KNOWLEDGE_SWITCHES].span.from, seen = TIME_NEVER;
-	bool restarted = index == 1 && hole_is_loss(tracks[KNOWLEDGE_SWITCHES].before) && cpu->switches[1].in_time == opened;
+	bool restarted = index == 1 && hole_is_loss(tracks[KNOWLEDGE_SWITCHES].before) &&
+			 cpu->switches[1].in_time == opened;
 
 	if (!recording->manifest.recorder.scope || (index && !restarted))
 		return cpu->switches[index].in_time;
@@ -77,8 +78,9 @@ int timeline_visit_runs(const struct timeline *timeline, size_t cpu_index,
 	assert(query_has_cpu_index(timeline->query, cpu_index));
 	for (size_t i = recording_switch_at(cpu, window.from);
 	     r >= 0 && i < cpu->switch_count && cpu->switches[i].in_time < window.until; i++) {
-		struct task_id task = recording_switched_task(recording, cpu, i);
-		struct time_span span = {task.tid == TASK_UNKNOWN ? cpu->switches[i].in_time : start_of_run(recording, cpu, i),
+		struct task_id task = cpu->switches[i].task;
+		struct time_span span = {
+			task.tid == TASK_UNKNOWN ? cpu->switches[i].in_time : start_of_run(recording, cpu, i),
 			i + 1 < cpu->switch_count ? cpu->switches[i + 1].out_time : TIME_NEVER};
 
 		r = walk_task(&walk, task, span_overlap(span, window));

@@ -47,8 +47,8 @@ static void find_task(const struct summary *summary, size_t index, struct cpu_st
 	const struct trace_position *position = &summary->positions[index];
 	uint64_t trigger = recording->manifest.trigger.time;
 	size_t change = recording_switch_at(cpu, trigger);
-	struct task_id switched_to = recording_switched_task(summary->query->recording, cpu, change);
-	struct task_id task = position->state == POSITION_INSIDE ? position->task : switched_to;
+	struct task_id task =
+		position->state == POSITION_INSIDE ? position->task : cpu->switches[change].task;
 
 	on_cpu->since = task.tid == cpu->switches[change].task.tid ? cpu->switches[change].in_time : 0;
 	/* There the records begin, and not its run. */

@@ -178,6 +178,9 @@ static bool has_exited(const struct stack *stack)
 {
 	const struct lineage *lineage = &stack->replay->lineages[stack->lineage];
 
+	if (milestone_time(&stack->replay->recording->milestones, stack->thread.name.task.tid, JOURNAL_EXIT,
+			   (struct time_span){stack->running_since, trigger_time(stack->replay)}))
+		return true;
 	for (const struct stack_frame *frame = stack->top; frame != stack->floor; frame = frame->below)
 		if (!frame->hidden && frame->call.function->role == ROLE_EXIT)
 			return true;

@@ -111,7 +111,7 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 	if (r >= 0)
 		r = tracks_read(recording, cpu, runs);
 	if (r >= 0)
-		r = switches_build(cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
+		r = switches_build(recording, cpu, &runs[STREAM_SWITCHES], &runs[STREAM_EVENTS]);
 	if (r >= 0)
 		r = outside_tasks_find(recording, cpu, &runs[STREAM_SWITCHES]);
 	/* A trimmed file has only some waits, and lists its holes. */

@@ -13,12 +13,14 @@ struct half_switch {
 };
 
 struct builder {
+	const struct recording *recording;
 	const struct recording_cpu *cpu;
 	const struct record_run *events;
 	struct task_switch *list;
 	size_t count, capacity;
 	uint64_t restarted_at; /* if other rings may be older than this one; else 0 */
 	bool awaits_in;        /* the last entry comes from an out record whose partner may follow */
+	bool follows_tasks;    /* the records are those of events that only chosen tasks have */
 	bool wrapped, failed;
 };
 
@@ -91,6 +93,46 @@ static struct task_id sole_task_seen(const struct builder *b, uint64_t until)
 	return seen.disagree ? UNKNOWN : seen.task;
 }
 
+/* When the last entry's task first did that, from then on and up to a time; else 0. */
+static uint64_t time_of(const struct builder *b, enum journal_type type, uint64_t until)
+{
+	return milestone_time(&b->recording->milestones, last(b)->task.tid, type,
+			      (struct time_span){last(b)->in_time, until});
+}
+
+/* A command is recorded from its exec on, which is later than its rings were opened. */
+static void start_at_exec(struct builder *b, uint64_t until)
+{
+	struct task_id task = last(b)->task;
+	uint64_t time = b->follows_tasks && is_known(task) ? time_of(b, JOURNAL_EXEC, until) : 0;
+
+	if (!time)
+		return;
+	last(b)->task = UNKNOWN;
+	append(b, last(b)->in_time, time, task);
+}
+
+/* Whoever follows a cgroup's task is named, but only one of the cgroup has records of its own. */
+static bool has_left_scope(const struct builder *b)
+{
+	return b->awaits_in && b->recording->manifest.recorder.scope;
+}
+
+/* Ends the last run if no record does. `until` is when the next one began, or TIME_NEVER. */
+static void end_unrecorded(struct builder *b, uint64_t until)
+{
+	if (!b->follows_tasks || !is_known(last(b)->task))
+		return;
+
+	/* A task's own events end before its last switch. */
+	uint64_t exit = time_of(b, JOURNAL_EXIT, until);
+
+	if (exit)
+		append(b, exit, exit, UNKNOWN);
+	else if (until != TIME_NEVER)
+		last(b)->task = UNKNOWN;
+}
+
 static void add_half(struct builder *b, const struct half_switch *half)
 {
 	if (!half->after_loss && !half->out && b->awaits_in && last(b)->task.tid == half->next.tid) {
@@ -98,23 +140,18 @@ static void add_half(struct builder *b, const struct half_switch *half)
 		b->awaits_in = false;
 		return;
 	}
-	/* Switches between tasks out of scope leave no record, and show only as a contradiction. */
-	if (half->after_loss || contradicts(last(b)->task, half->previous))
+	/* Switches between tasks out of scope leave no record. */
+	if (half->after_loss || has_left_scope(b) || contradicts(last(b)->task, half->previous))
 		last(b)->task = UNKNOWN;
 
 	if (half->out) {
 		append(b, half->time, half->time, half->next);
 		b->awaits_in = half->cpu_wide;
 	} else {
+		end_unrecorded(b, half->time);
 		/* Without its partner, only the switch before bounds it. */
-		bool bounded = !b->wrapped || b->count > 1;
-
-		/* A chosen task that exits leaves no record of its own, and ran until some time before this.
-		 */
-		if (!half->cpu_wide && is_known(last(b)->task))
-			bounded = false;
-
-		append(b, bounded ? last(b)->in_time : half->time, half->time, half->next);
+		append(b, !b->wrapped || b->count > 1 ? last(b)->in_time : half->time, half->time,
+		       half->next);
 	}
 }
 
@@ -175,18 +212,31 @@ static void add_records(struct builder *b, const struct record_run *run)
 		if (!parse_half(run, record, &half))
 			continue;
 		half.after_loss = skip_own_loss(run, &offset, half.time) || lost;
-		if (!any && !run->wrapped && !half.after_loss)
-			last(b)->task =
-				is_known(half.previous) ? half.previous : sole_task_seen(b, half.time);
+		b->follows_tasks = !half.cpu_wide;
+		if (!any && !run->wrapped && !half.after_loss) {
+			bool names_previous = is_known(half.previous) &&
+					      (half.out || !b->recording->manifest.recorder.scope);
+
+			last(b)->task = names_previous ? half.previous : sole_task_seen(b, half.time);
+			start_at_exec(b, half.time);
+		}
 		add_half(b, &half);
 		any = true;
 		lost = false;
 	}
 
-	if (lost || run->cut)
-		last(b)->task = UNKNOWN;
-	else if (!any && !run->wrapped)
+	if (!any && !run->wrapped) {
+		const struct manifest *manifest = &b->recording->manifest;
+
+		/* Other traces may lack the times by which to place them between an exec and an exit. */
+		b->follows_tasks = manifest->recorder.scope && manifest->recorder.pid &&
+				   manifest->trace_format != TRACE_CORESIGHT;
 		last(b)->task = sole_task_seen(b, TIME_NEVER);
+		start_at_exec(b, TIME_NEVER);
+	}
+	if (lost || run->cut || has_left_scope(b))
+		last(b)->task = UNKNOWN;
+	end_unrecorded(b, TIME_NEVER);
 }
 
 /* The tasks may have changed unseen. */
@@ -201,11 +251,11 @@ static void forget_runs_in_holes(struct recording_cpu *cpu)
 			cpu->switches[i].task = UNKNOWN;
 }
 
-int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
-		   const struct record_run *events)
+int switches_build(const struct recording *recording, struct recording_cpu *cpu,
+		   const struct record_run *switches, const struct record_run *events)
 {
 	const struct track *track = &cpu->tracks[KNOWLEDGE_SWITCHES];
-	struct builder b = {.cpu = cpu, .events = events, .wrapped = switches->wrapped};
+	struct builder b = {recording, cpu, events, .wrapped = switches->wrapped};
 
 	append(&b, 0, 0, UNKNOWN);
 	if (!b.failed && !b.wrapped && hole_is_loss(track->before) && track->span.from) {

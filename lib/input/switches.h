@@ -14,8 +14,8 @@ struct record_run {
 };
 
 /* Replaces cpu->switches. The CPU's samples and tracks must have been read. Returns 0 or -ENOMEM. */
-int switches_build(struct recording_cpu *cpu, const struct record_run *switches,
-		   const struct record_run *events);
+int switches_build(const struct recording *recording, struct recording_cpu *cpu,
+		   const struct record_run *switches, const struct record_run *events);
 /*
  * Drops the waits that were none: those of the idle task, of one that was preempted, and of one that is gone.
  * With `find_thinning`, a task that went to sleep and left no stack makes a hole. Returns 0 or -ENOMEM.

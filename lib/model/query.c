@@ -118,15 +118,3 @@ size_t recording_cpu_index(const struct recording *recording, int cpu)
 		index++;
 	return index;
 }
-
-struct task_id recording_switched_task(const struct recording *recording, const struct recording_cpu *cpu,
-				       size_t index)
-{
-	const struct task_switch *change = &cpu->switches[index];
-
-	/* Only the task before says that it began. It is out of scope, so nothing would say that it ended. */
-	if (recording->manifest.recorder.scope && index && index + 1 == cpu->switch_count &&
-	    change->in_time == change->out_time)
-		return (struct task_id){TASK_UNKNOWN, TASK_UNKNOWN};
-	return change->task;
-}

@@ -91,6 +91,3 @@ const char *span_text(const struct recording *recording, struct time_span span, 
 int64_t recording_reach(const struct recording *recording, struct time_span window);
 /* The index of the CPU with this number; the count of CPUs if the recording has none such. */
 size_t recording_cpu_index(const struct recording *recording, int cpu);
-/* The task of a CPU's switch, if it is known to have run until the next, or to the end. */
-struct task_id recording_switched_task(const struct recording *recording, const struct recording_cpu *cpu,
-				       size_t index);

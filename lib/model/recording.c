@@ -96,6 +96,8 @@ int recording_new(struct manifest *manifest, struct buffer *journal, struct reco
 
 	r = history_new(made->journal.data, made->journal.size, &made->history);
 	if (r >= 0)
+		r = milestones_list(&made->journal, &made->milestones);
+	if (r >= 0)
 		r = object_table_new(&made->objects);
 	if (r >= 0)
 		r = add_cpus(made);
@@ -170,6 +172,7 @@ void recording_free(struct recording *recording)
 	free(recording->damage);
 	pthread_mutex_destroy(&recording->damage_lock);
 	object_table_free(recording->objects);
+	milestones_done(&recording->milestones);
 	history_free(recording->history);
 	buffer_done(&recording->journal);
 	manifest_done(&recording->manifest);

@@ -5,6 +5,7 @@
 #include "common/format/journal/history.h"
 #include "common/format/manifest.h"
 #include "common/format/object.h"
+#include "lib/model/milestones.h"
 #include "lib/model/shortage.h"
 #include "lib/model/track.h"
 #include <pthread.h>
@@ -88,6 +89,7 @@ struct recording {
 	struct manifest manifest;
 	struct buffer journal;
 	struct history *history;
+	struct milestones milestones;
 	struct recording_cpu *cpus; /* as many as the manifest has */
 	unsigned asked;             /* the KNOWLEDGE_BIT() of each kind that was to be recorded */
 	struct track names;

@@ -36,17 +36,12 @@ bool sample_times_are_lower_bounds(const struct recording *recording)
 }
 
 /* For how long a task ran on from this switch. Empty if it is idle, or if that is not known. */
-static struct time_span busy_span(const struct manifest *manifest, const struct recording_cpu *cpu,
-				  size_t index)
+static struct time_span busy_span(const struct recording_cpu *cpu, size_t index)
 {
 	const struct task_switch *run = &cpu->switches[index], *next = run + 1;
 	size_t later = cpu->switch_count - index - 1;
 
 	if (run->task.tid <= 0)
-		return (struct time_span){0};
-	/* A chosen task that exits leaves no record, and seems to run until the next one begins. */
-	if (manifest->recorder.scope && later && next->task.tid > 0 && next->in_time == next->out_time &&
-	    (later == 1 || next[1].out_time > next->in_time))
 		return (struct time_span){0};
 	return (struct time_span){run->in_time, later ? next->out_time : TIME_NEVER};
 }
@@ -55,7 +50,7 @@ static struct time_span busy_span(const struct manifest *manifest, const struct 
  * Between the first sample and the last, the periods of those that fell in a task's run are set against the
  * length of all runs. That holds whether or not the counter stops while the CPU is idle.
  */
-static struct cycle_count count_cycles(const struct manifest *manifest, const struct recording_cpu *cpu)
+static struct cycle_count count_cycles(const struct recording_cpu *cpu)
 {
 	const struct perf_sample *sample = cpu->samples, *end = sample + cpu->sample_count;
 	uint64_t known_from = cpu->switches[0].task.tid != TASK_UNKNOWN || cpu->switch_count == 1
@@ -73,7 +68,7 @@ static struct cycle_count count_cycles(const struct manifest *manifest, const st
 	const struct time_span all = {sample->origin.time, end[-1].origin.time};
 
 	for (size_t i = recording_switch_at(cpu, all.from); i < cpu->switch_count; i++) {
-		struct time_span run = busy_span(manifest, cpu, i);
+		struct time_span run = busy_span(cpu, i);
 
 		run = (struct time_span){MAX(run.from, all.from), MIN(run.until, all.until)};
 		count.time += saturating_sub(run.until, run.from);
@@ -99,7 +94,7 @@ void sample_weights_measure(struct recording *recording, size_t cpu_index)
 	const struct manifest *manifest = &recording->manifest;
 
 	if (samples_all_that_runs(manifest) && cpu->info->streams[STREAM_SWITCHES].present)
-		cpu->counted = count_cycles(manifest, cpu);
+		cpu->counted = count_cycles(cpu);
 	if (!cpu->counted.cycles && manifest->recorder.fixed_period && cpu->sample_count)
 		cpu->counted = nominal_cycles(manifest, cpu);
 }

@@ -22,9 +22,11 @@ setup() {
 }
 
 @test "the table's times add up" {
-	lookback calls --json "$FILE" | jq -e '.functions | INDEX(.function) |
+	# The program exits 34 ms before the trigger, and does not wait after that.
+	exiting=$(lookback tree --json "$FILE" | jq -se '.[-1] | select(.kind == "syscall" and .off_cpu == 0).duration')
+	lookback calls --json "$FILE" | jq -e --argjson exiting "$exiting" '.functions | INDEX(.function) |
 		.leaf.calls == 1000 and .branch.calls == 500 and ._start.cut == 1 and .leaf.total == .leaf.self and
-		.branch.total == .branch.self + .leaf.total and ._start.total == ._start.self + .branch.total'
+		.branch.total == .branch.self + .leaf.total and ._start.total == ._start.self + .branch.total + $exiting'
 }
 
 @test "the slowest call is the tree's longest, and the kernel's time is its cause" {

@@ -1,4 +1,4 @@
-#include "tests/unit/test.h"
+#include "tests/unit/journal-builder.h"
 
 #include "lib/input/streams.h"
 #include "lib/model/recording.h"
@@ -7,7 +7,7 @@ enum { IN = 0, OUT = PERF_RECORD_MISC_SWITCH_OUT, U = TASK_UNKNOWN };
 
 /* One CPU's input. Every task is a process of its own, so one number names it. */
 static struct buffer streams[STREAM_KINDS], journal;
-static bool wrapped, in_namespace;
+static bool wrapped, in_namespace, in_scope;
 
 static void add(enum stream_kind kind, uint32_t type, uint16_t misc, const void *body, size_t size,
 		int32_t task, uint64_t time)
@@ -55,7 +55,8 @@ static struct recording *assemble(void)
 		assert_int_equal(blob_from_buffer(&streams[kind], &blobs[kind]), 0);
 	}
 	manifest.recorder.pid_namespace = in_namespace;
-	wrapped = in_namespace = false;
+	manifest.recorder.scope = in_scope ? strdup("some") : NULL;
+	wrapped = in_namespace = in_scope = false;
 	assert_int_equal(recording_new(&manifest, &journal, NULL, &recording), 0);
 	assert_int_equal(recording_add_streams(recording, 0, blobs), 0);
 	return recording;
@@ -150,12 +151,32 @@ TEST(a_task_out_of_scope_is_unknown)
 	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, OUT, NULL, 0, 7, 100);
 	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, IN, NULL, 0, 8, 300);
 	EXPECT({0, 0, 7}, {100, 100, U}, {100, 300, 8});
+}
 
-	/* 8 exits, which leaves no record, and must keep its time. */
+TEST(a_cgroup_does_not_tell_for_how_long_a_cpu_was_idle)
+{
+	in_scope = true;
+	half(IN, 50, 7, 0);
+	half(OUT, 100, 7, 0);
+	half(IN, 300, 7, 0);
+	whole(400, 7, 8);
+	half(OUT, 500, 8, 0);
+	EXPECT({0, 0, U}, {0, 50, 7}, {100, 100, U}, {100, 300, 7}, {400, 405, 8}, {500, 500, U});
+}
+
+TEST(a_command_runs_from_its_exec_and_until_its_exit)
+{
+	in_scope = true;
+	add_task(&journal, JOURNAL_EXEC, 40, 7, 7, "command");
 	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, OUT, NULL, 0, 7, 100);
 	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, IN, NULL, 0, 8, 300);
+	add_task(&journal, JOURNAL_EXIT, 350, 8, 8, "");
+	/* Of this one's end, not even the journal knows. */
+	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, IN, NULL, 0, 9, 600);
 	add(STREAM_SWITCHES, PERF_RECORD_SWITCH, IN, NULL, 0, 7, 900);
-	EXPECT({0, 0, 7}, {100, 100, U}, {100, 300, 8}, {900, 900, 7});
+	add_task(&journal, JOURNAL_EXIT, 950, 7, 7, "");
+	EXPECT({0, 0, U}, {0, 40, 7}, {100, 100, U}, {100, 300, 8}, {350, 350, U}, {350, 600, U},
+	       {600, 900, 7}, {950, 950, U});
 }
 
 TEST(a_loss_makes_the_task_unknown)
@@ -239,6 +260,8 @@ int main(void)
 		cmocka_unit_test(nothing_is_known_before_a_wrapped_ring),
 		cmocka_unit_test(an_exiting_task_keeps_its_id),
 		cmocka_unit_test(a_task_out_of_scope_is_unknown),
+		cmocka_unit_test(a_cgroup_does_not_tell_for_how_long_a_cpu_was_idle),
+		cmocka_unit_test(a_command_runs_from_its_exec_and_until_its_exit),
 		cmocka_unit_test(a_loss_makes_the_task_unknown),
 		cmocka_unit_test(a_loss_is_noted_after_the_record_that_ends_it),
 		cmocka_unit_test(a_cpu_that_never_switched_has_the_task_that_others_saw),

@@ -172,7 +172,7 @@ TEST(a_kernel_with_another_layout_is_refused)
 
 TEST(a_name_has_one_role_and_any_traits)
 {
-	char event[64];
+	char event[64], syscall[SYSCALL_NAME_MAX];
 
 	assert_int_equal(role_of_name("__schedule", true), ROLE_SCHEDULER);
 	assert_int_equal(role_of_name("__schedule", false), ROLE_PLAIN);
@@ -183,8 +183,9 @@ TEST(a_name_has_one_role_and_any_traits)
 	assert_int_equal(traits_of_name("__cond_resched", true, NAME_PREEMPTS), NAME_PREEMPTS);
 	assert_int_equal(traits_of_name("srso_return_thunk", true, UINT8_MAX), NAME_RETURN_THUNK);
 	assert_int_equal(traits_of_name("panic_print", true, UINT8_MAX), 0);
-	assert_string_equal(syscall_of_name("__do_compat_sys_rt_sigreturn"), "rt_sigreturn");
-	assert_null(syscall_of_name("ksys_read"));
+	assert_int_equal(syscall_of_name("__do_compat_sys_rt_sigreturn", syscall), SYSCALL_PART_HANDLER);
+	assert_string_equal(syscall, "rt_sigreturn");
+	assert_int_equal(syscall_of_name("vfs_read", syscall), SYSCALL_PART_NONE);
 	event_of_name("asm_sysvec_call_function", event, sizeof(event));
 	assert_string_equal(event, "call function interrupt");
 }
