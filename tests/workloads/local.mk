@@ -172,3 +172,6 @@ EXTRA_DIST += tests/workloads/unruly-calls.go tests/workloads/odd-functions.S te
 
 check_PROGRAMS += tests/workloads/part-time
 tests_workloads_part_time_CFLAGS = $(WORKLOAD_CFLAGS)
+
+check_PROGRAMS += tests/workloads/logged-work
+tests_workloads_logged_work_LDADD = $(DAEMON_LIBS)
