@@ -17,15 +17,20 @@ static int64_t untraced_time(const struct cpu_info *cpu)
 	return (int64_t)(cpu->resumed_at - cpu->frozen_at);
 }
 
+static struct time_span claim_of(const struct summary *summary, size_t index, enum knowledge kind)
+{
+	return coverage_claim(summary->query->recording, &summary->coverage, index, kind, summary->bounds);
+}
+
 static json_t *coverage_json(const struct reading *reading, const struct summary *summary, size_t index)
 {
 	json_t *spans = json_object();
 
 	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++)
 		if (summary->coverage.of[kind].asked)
-			spans = object_with(
-				spans, json_pack("{s:o}", knowledge_name(kind),
-						 span_json(reading, summary_window(summary, index, kind))));
+			spans = object_with(spans,
+					    json_pack("{s:o}", knowledge_name(kind),
+						      span_json(reading, claim_of(summary, index, kind))));
 	return spans;
 }
 
@@ -93,7 +98,7 @@ static void print_cpu(const struct reading *reading, const struct summary *summa
 	printf("%zu sample%s", summary->sample_counts[index], plural(summary->sample_counts[index]));
 	print_window(summary, index, KNOWLEDGE_SAMPLES);
 	for (enum knowledge kind = KNOWLEDGE_SWITCHES; kind <= KNOWLEDGE_WAITS; kind++) {
-		struct time_span span = summary_window(summary, index, kind);
+		struct time_span span = claim_of(summary, index, kind);
 
 		if (summary->coverage.of[kind].asked)
 			printf("; %s %s", knowledge_name(kind),

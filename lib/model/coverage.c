@@ -87,6 +87,7 @@ struct survey {
 	/* What the rings that have lost nothing reach, so that all others could have. */
 	struct time_span expected;
 	uint64_t first_record; /* of any kind */
+	bool for_view;
 };
 
 /* Not where there was no such ring, nor for records without times. If a trace has no start, its gaps say so.
@@ -137,7 +138,7 @@ static void measure(struct survey *survey, enum knowledge kind)
 	extent->common = on_all ? within(common, survey->bounds) : (struct time_span){0};
 	extent->stated =
 		within((struct time_span){unharmed.from ?: common.from, unharmed.until}, survey->bounds);
-	if (!extent->stated.from)
+	if (!extent->stated.from || survey->for_view)
 		extent->stated = extent->any;
 	span_widen(&survey->expected, within(unharmed, survey->bounds));
 }
@@ -241,8 +242,11 @@ static int compare_holes(const void *left, const void *right)
 void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds,
 		   struct coverage *coverage)
 {
-	struct survey survey = {
-		.query = query, .bounds = bounds, .coverage = coverage, .first_record = TIME_NEVER};
+	struct survey survey = {.query = query,
+				.bounds = bounds,
+				.coverage = coverage,
+				.first_record = TIME_NEVER,
+				.for_view = kinds != KNOWLEDGE_ALL};
 
 	coverage_done(coverage);
 	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++) {
@@ -256,6 +260,18 @@ void coverage_take(const struct query *query, struct time_span bounds, unsigned 
 			find_holes_of_kind(&survey, kind);
 	survey_names(&survey);
 	sort_if_needed(coverage->holes, coverage->hole_count, sizeof(*coverage->holes), compare_holes);
+}
+
+struct time_span coverage_claim(const struct recording *recording, const struct coverage *coverage,
+				size_t cpu_index, enum knowledge kind, struct time_span bounds)
+{
+	const struct track *track = &recording->cpus[cpu_index].tracks[kind];
+	uint64_t listed_from = coverage->of[kind].stated.from;
+
+	for (size_t i = 0; i < track->hole_count; i++)
+		if (track->holes[i].span.from < listed_from)
+			bounds.from = MAX(bounds.from, MIN(track->holes[i].span.until, listed_from));
+	return coverage_of_cpu(recording, cpu_index, kind, bounds);
 }
 
 bool coverage_is_whole(const struct coverage *coverage)

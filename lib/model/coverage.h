@@ -10,8 +10,8 @@
 bool coverage_is_asked(const struct recording *recording, enum knowledge kind);
 
 /*
- * Only decoding tells what a trace holds. Whoever has been through one gives the times of its first packet and
- * its last, and until then the trace of that CPU covers nothing.
+ * Only decoding tells what a trace holds. Whoever has been through one gives the times of its first packet
+ * and its last, and until then the trace of that CPU covers nothing.
  */
 void coverage_note_decoded(struct recording *recording, size_t cpu_index, struct time_span decoded);
 
@@ -56,8 +56,15 @@ struct coverage {
 	size_t hole_count, hole_capacity;
 };
 
-/* Of the query's CPUs, and of these KNOWLEDGE_BIT()s and the names. Lack of memory is the recording's shortage. */
-void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds, struct coverage *coverage);
+/*
+ * Of the query's CPUs, and of these KNOWLEDGE_BIT()s and the names. Fewer than all kinds are for a view,
+ * which shows all that any CPU holds, and so states that. Lack of memory is the recording's shortage.
+ */
+void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds,
+		   struct coverage *coverage);
+/* As coverage_of_cpu(), but only so far back as it has no other holes than the coverage lists. */
+struct time_span coverage_claim(const struct recording *recording, const struct coverage *coverage,
+				size_t cpu_index, enum knowledge kind, struct time_span bounds);
 /* Whether every kind that was asked for is there, for all of its stated span. */
 bool coverage_is_whole(const struct coverage *coverage);
 void coverage_done(struct coverage *coverage);

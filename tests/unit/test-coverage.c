@@ -310,6 +310,17 @@ TEST(a_view_names_the_holes_of_its_own_kind_time_and_cpus)
 	assert_non_null(startswith(RUN("calls", "--waits", "in.lbk"), "waits: the last 10 s\neach lasts"));
 }
 
+TEST(a_hole_from_before_the_stated_span_is_not_hidden_where_that_time_is_shown)
+{
+	write_scene((struct scene){STREAM_WAITS,
+				   {0, 80},
+				   .before = HOLE_LAPPED,
+				   .hole = {AT(10), AT(20), 1, OF(WAITS), HOLE_THINNED}});
+	assert_verdict("in.lbk", "complete: samples 10 s, waits 1.93 s", NULL);
+	assert_has(RUN("calls", "--waits", "in.lbk"), "only some were taken (on cpu1, -9 s to -8 s)\n");
+	assert_has(RUN("check", "in.lbk"), "cpu1: 70 samples in 10 s; switches 10 s; waits 8 s\n");
+}
+
 TEST(a_trimmed_part_states_its_own_span)
 {
 	write_scene((struct scene){STREAM_WAITS, .lacks = {20, 31}});
@@ -330,6 +341,7 @@ int main(void)
 		SCRATCH_TEST(a_wait_is_not_measured_across_a_time_in_which_its_task_may_have_run_unseen),
 		SCRATCH_TEST(no_cpu_is_idle_or_busy_for_a_time_that_its_switches_do_not_cover),
 		SCRATCH_TEST(a_view_names_the_holes_of_its_own_kind_time_and_cpus),
+		SCRATCH_TEST(a_hole_from_before_the_stated_span_is_not_hidden_where_that_time_is_shown),
 		SCRATCH_TEST(a_trimmed_part_states_its_own_span),
 	};
 
