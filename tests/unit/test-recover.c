@@ -237,6 +237,20 @@ TEST(the_message_is_that_of_what_killed_the_kernel)
 		     "invalid opcode: 0000 [#1] SMP");
 }
 
+TEST(the_log_dates_the_last_suspend_and_its_waking)
+{
+	struct last_words words = {0};
+
+	last_words_note(&words, "Disabling non-boot CPUs ...", 10);
+	last_words_note(&words, "ACPI: PM: Low-level resume complete", 20);
+	last_words_note(&words, "ACPI: PM: Waking up from system sleep state S3", 30);
+	assert_int_equal(words.suspended_at, 10);
+	assert_int_equal(words.woke_at, 20);
+	last_words_note(&words, "Disabling non-boot CPUs ...", 40);
+	assert_int_equal(words.suspended_at, 40);
+	assert_int_equal(words.woke_at, 0);
+}
+
 TEST(a_torn_description_is_refused)
 {
 	char host[] = "db1", cache[] = "/var/cache/lookback";
@@ -269,6 +283,7 @@ int main(void)
 		cmocka_unit_test(undrained_records_count_and_a_full_ring_admits_a_loss),
 		cmocka_unit_test(without_a_journal_the_drained_records_serve),
 		cmocka_unit_test(the_message_is_that_of_what_killed_the_kernel),
+		cmocka_unit_test(the_log_dates_the_last_suspend_and_its_waking),
 		cmocka_unit_test(a_torn_description_is_refused),
 	};
 
