@@ -2,7 +2,7 @@
 #include "daemon/code/kernel/generated.h"
 #include "tests/unit/test.h"
 
-static void on_reset(void *context UNUSED)
+static void on_overflow(void *context UNUSED, uint64_t since UNUSED, bool afresh UNUSED)
 {
 }
 
@@ -33,7 +33,7 @@ TEST(a_flood_of_filters_is_copied_at_a_bounded_rate_and_holds_up_nothing_else)
 	struct kernel_copier copier = {0};
 	struct kernel_generated *generated;
 
-	assert_int_equal(live_journal_new(LIVE_JOURNAL_MIN, on_reset, NULL, &journal, NULL), 0);
+	assert_int_equal(live_journal_new(LIVE_JOURNAL_MIN, on_overflow, NULL, &journal, NULL), 0);
 	copier.journal = journal;
 	assert_int_equal(kernel_generated_new(&copier, &generated), 0);
 	assert_int_equal(copied_of(generated, FILTER_NAME, 10000, 1), 1200);
