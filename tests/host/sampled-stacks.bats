@@ -27,7 +27,7 @@ setup() {
 }
 
 @test "a wait is found by its system call" {
-	record cat.lbk sh -c 'sleep 0.1 | cat'
+	record cat.lbk bash -c 'exec 4> >(exec cat); until grep -q pipe_read "/proc/$!/wchan"; do :; done; exec 4>&-; wait $!'
 	lookback calls --syscalls --json cat.lbk read --comm cat |
 		jq -e 'all(.waits[]; .syscall == "read") and any(.waits[].stack[].symbol // ""; endswith("pipe_read"))'
 }
@@ -61,7 +61,8 @@ setup() {
 	lookback export skips.lbk --format svg -o - | grep -qF '[skipped]'
 	lookback export skips.lbk --format perfetto -o - | grep -aqF 'outer > [skipped] > leaf'
 	lookback export skips.lbk --format perf -o perf
-	lookback export perf --symfs perf/symfs --format folded -o - | grep -F ';main;outer;[skipped];leaf '
+	command -v perf >/dev/null || cannot_run "perf is not installed"
+	perf script -i perf --symfs perf/symfs -F ip,sym | awk 'NF { printf "%s ", $2 }' | grep -qF 'leaf [unknown] outer main '
 }
 
 @test "identical programs keep their own names in an export for perf" {
@@ -69,8 +70,10 @@ setup() {
 	cp first second
 	record twins.lbk sh -c './first 0.05 && ./second 0.05'
 	lookback export twins.lbk --format perf -o perf
-	for file in twins.lbk perf; do
-		lookback dump --samples --json $file --symfs perf/symfs | jq -se 'map(select(.stack[0].symbol == "hot_function") |
-			[.task.comm, (.stack[0].object | sub(".*/"; ""))]) | unique == [["first", "first"], ["second", "second"]]'
-	done
+	lookback dump --samples --json twins.lbk | jq -se 'map(select(.stack[0].symbol == "hot_function") |
+		[.task.comm, (.stack[0].object | sub(".*/"; ""))]) | unique == [["first", "first"], ["second", "second"]]'
+	command -v perf >/dev/null || cannot_run "perf is not installed"
+	perf script -i perf --symfs perf/symfs -G -F comm,ip,sym,dso | awk '$3 == "hot_function" { print $1, $4 }' |
+		sed 's|(.*/||; s|)||' | sort -u >names
+	[[ $(<names) == $'first first\nsecond second' ]]
 }
