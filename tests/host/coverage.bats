@@ -21,7 +21,8 @@ teardown() {
 make_cgroup() {
 	local root
 	root=$(findmnt -nt cgroup2 -o TARGET | head -1)
-	[[ $root ]] && GROUP=$(mktemp -d "$root/lookback-test-XXXXXX") || cannot_run "no cgroup can be made"
+	[[ $root ]] || cannot_run "no cgroup2 is mounted"
+	GROUP=$(mktemp -d "$root/lookback-test-XXXXXX") || cannot_run "no cgroup can be made"
 }
 
 switch_ring_size() {
