@@ -51,10 +51,10 @@ branches() {
 	printf %b "$(run_at 0x5000)$(run_at 0x9000)" >>trace
 	lookback import --pt trace --cpu-model 6/85/7 --elf first@0x100000 --elf second@0x200000 \
 		--raw code@0x5000 --raw copy@0x9000 -o out.lbk
-	lookback calls --json out.lbk >calls
-	jq -e '[.functions[] | select(.function == "leaf") | [.object, .calls]] | sort == [["first", 1], ["second", 1]]' calls
+	lookback calls --json out.lbk >table
+	jq -e '[.functions[] | select(.function == "leaf") | [.object, .calls]] | sort == [["first", 1], ["second", 1]]' table
 	for name in code copy; do
-		jq -e --arg name $name 'any(.functions[]; .function == "[\($name)]+0x7" and .object == $name and .calls == 1)' calls
+		jq -e --arg name $name 'any(.functions[]; .function == "[\($name)]+0x7" and .object == $name and .calls == 1)' table
 	done
 	lookback calls --json out.lbk leaf | jq -e '.calls == 2'
 }

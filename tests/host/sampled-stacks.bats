@@ -34,9 +34,9 @@ setup() {
 
 @test "a stack without frame pointers never looks whole" {
 	record bare.lbk no-frames 0.2
-	lookback export bare.lbk --format folded -o - >folded
-	grep -q 'recurse' folded
-	run -1 grep -E '^no-frames;(recurse|compare|serve|format_number|sort_numbers)|main;(recurse|compare)' folded
+	lookback export bare.lbk --format folded -o - >stacks
+	grep -q 'recurse' stacks
+	run -1 grep -E '^no-frames;(recurse|compare|serve|format_number|sort_numbers)|main;(recurse|compare)' stacks
 	lookback dump --samples --json bare.lbk |
 		jq -se 'map(select(.stack[0].symbol == "compare")) | length > 0 and all(.stack[0].caller_missing)'
 }
