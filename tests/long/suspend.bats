@@ -3,11 +3,12 @@
 load ../lib/crash
 
 # assert_dated SNAPSHOT NAME SLACK DUMP_ARG...: both CPUs ran NAME, and all that is listed of it lies between
-# the wall times that the guest noted, give or take SLACK seconds.
+# the wall times that the guest noted, give or take SLACK seconds. The kernel's branches do not count: a task
+# that exits runs on after its parent has been told.
 assert_dated() {
 	local manifest
 	manifest=$(tar -xOf "$1/snapshot.lbk" manifest.json)
-	decode "$1" dump --comm "$2" "${@:4}" | awk '/^\[/ { if (!($1 in last)) print $1, $2; last[$1] = $2 }
+	decode "$1" dump --comm "$2" "${@:4}" | awk '/^\[/ && $3 !~ /^ffff/ { if (!($1 in last)) print $1, $2; last[$1] = $2 }
 		END { for (cpu in last) print cpu, last[cpu] }' |
 		jq -R 'split(" ") | [(.[0][1:-1] | tonumber), (.[1] | ltrimstr("+") | tonumber * 1e9)]' |
 		jq -se --argjson manifest "$manifest" --argjson noted "$(<"$2.json")" --argjson slack "$3" '
