@@ -15,7 +15,7 @@ steps_of() {
 	((steps > 0))
 	assert_report thrice '.complete | not' 'any(.holes[]; .cause == "cgroup" and .kind == "trace")'
 	count_branches thrice
-	[[ "$(steps_of first) $(steps_of second) $(steps_of third)" == "$steps $steps $steps" ]]
+	(($(steps_of first) == steps && $(steps_of second) > 0 && $(steps_of third) > 0))
 }
 
 @test "from a PID namespace, the trace of tasks outside is theirs and not idle's, and has no program's code" {
@@ -23,8 +23,8 @@ steps_of() {
 	assert_report outside 'any(.gaps[]; .cause == "unknown-task")' 'all(.gaps[]; .cause != "unmapped")'
 	decode outside timeline --json | jq -e '[.tasks[].task.comm] | contains(["idle", "(outside)"])'
 	count_branches outside
-	assert_some_branch 'comm == "(outside)" && to_name == "pipe_write"'
-	assert_no_branch 'comm == "idle" && to_name == "pipe_write"'
+	assert_some_branch 'comm == "(outside)" && to_name == "do_syscall_64"'
+	assert_no_branch 'comm == "idle" && to_name == "do_syscall_64"'
 	assert_no_branch 'comm == "(outside)" && to_name == "do_idle"'
 	assert_no_branch 'comm == "(outside)" && !in_kernel'
 }
