@@ -19,6 +19,7 @@ libdaemon_a_SOURCES += daemon/code/cache.c daemon/code/cache.h
 libdaemon_a_SOURCES += daemon/code/code-set.c daemon/code/code-set.h
 libdaemon_a_SOURCES += daemon/code/journal-budget.c daemon/code/journal-budget.h
 libdaemon_a_SOURCES += daemon/code/late-capture.c daemon/code/late-capture.h
+libdaemon_a_SOURCES += daemon/code/patch-signs.c daemon/code/patch-signs.h
 libdaemon_a_SOURCES += daemon/code/tracker.c daemon/code/tracker.h
 
 libdaemon_a_SOURCES += daemon/code/kernel/code.c daemon/code/kernel/code.h

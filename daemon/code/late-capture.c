@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "common/base/hashmap.h"
+#include "daemon/code/patch-signs.h"
 #include "daemon/code/user/memory-copier.h"
 #include "daemon/sys/clock.h"
 
@@ -90,47 +91,6 @@ static bool is_generated(const struct journal_map *map)
 	return map->kind == MAP_KIND_ANONYMOUS || map->flags & MAP_FLAG_SHARED;
 }
 
-/* A program that patches its own code makes it writable, and then read-only again. */
-static bool was_writable(const struct late_capture *late, const struct journal_map *map)
-{
-	struct region before;
-
-	if (map->flags & MAP_FLAG_MUTABLE)
-		return true;
-	history_find(late->history, map->pid, map->start, map->header.time - 1, &before);
-	return before.mapping && before.mapping->map->flags & MAP_FLAG_MUTABLE &&
-	       before.mapping->map->device == map->device && before.mapping->map->inode == map->inode;
-}
-
-/* Whether what was at this address then is a mapping of which this map is a part, protected anew. */
-static bool reprotects(const struct late_capture *late, const struct journal_map *map, uint64_t address,
-		       uint64_t time)
-{
-	struct region region;
-
-	history_find(late->history, map->pid, address, time, &region);
-
-	const struct journal_map *whole = region.mapping ? region.mapping->map : NULL;
-
-	if (!whole || whole->device != map->device || whole->inode != map->inode ||
-	    whole->start - whole->offset != map->start - map->offset ||
-	    !range_fits(map->start - whole->start, map->size, whole->size))
-		return false;
-	/* A library can also be closed, and opened again in the same place. */
-	return whole->size > map->size || history_is_executable(late->history, whole);
-}
-
-/* The kernel does not report code that is made writable and not executable, but it does report its return. */
-static bool may_be_patched(const struct late_capture *late, const struct journal_map *map, bool traced)
-{
-	uint64_t time = map->header.time;
-
-	/* A patch changes no name. */
-	return was_writable(late, map) || (traced && (reprotects(late, map, map->start, time - 1) ||
-						      reprotects(late, map, map->start - 1, time) ||
-						      reprotects(late, map, map->start + map->size, time)));
-}
-
 static uint64_t start_of(const struct holding *holding)
 {
 	return MAX(holding->mapping->map->header.time, holding->life.from);
@@ -146,7 +106,7 @@ bool late_capture_wants(struct late_capture *late, const struct mapping *mapping
 		return true;
 	late->overflowed = true;
 	/* Left alone, what is mutable has no code, but what was patched would have its file's. */
-	return map->header.type == JOURNAL_MAP && map->code_id && may_be_patched(late, map, true);
+	return map->header.type == JOURNAL_MAP && map->code_id && may_be_patched(late->history, map, true);
 }
 
 bool late_capture_overflowed(const struct late_capture *late)
@@ -254,7 +214,7 @@ static bool plan_memory(struct late_capture *late)
 		struct holding *holding = &late->holdings[i];
 		const struct journal_map *map = holding->mapping->map;
 
-		if ((!holding->traced && !was_writable(late, map)) ||
+		if ((!holding->traced && !may_be_patched(late->history, map, false)) ||
 		    !next_piece(late->history, holding, perf_clock_now(), &(struct region){0}))
 			continue;
 		holding->memory =
@@ -280,9 +240,9 @@ static void look_at_holdings(struct late_capture *late, const struct workbench *
 			finding->result = memory_copy_generated(bench, holding->pid, finding->traced);
 			finding->made = true;
 		} else {
-			finding->made = memory_copy_patched(bench, map, holding->pid,
-							    may_be_patched(late, map, holding->traced),
-							    &finding->result);
+			finding->made = memory_copy_patched(
+				bench, map, holding->pid, may_be_patched(late->history, map, holding->traced),
+				&finding->result);
 		}
 		if (finding->made)
 			late->failed |= hashmap_put(&late->patched, (uintptr_t)map, finding) < 0;
@@ -303,7 +263,8 @@ static void overlay_memory(struct late_capture *late, const struct holding *hold
 	struct overlay used = {.history = late->history, .seen_at = holding->first_use};
 	struct overlay in_place = {present, perf_clock_now(), 0, holding->memory, MAP_FLAG_MUTABLE};
 
-	if (may_be_patched(late, map, holding->traced) || (holding->memory && holding->memory->made)) {
+	if (may_be_patched(late->history, map, holding->traced) ||
+	    (holding->memory && holding->memory->made)) {
 		used.finding = lack_of_code(late, CODE_GONE);
 		lay_over(late, holding, &used, records);
 		if (holding->memory)
@@ -349,7 +310,7 @@ static bool has_old_copy(const struct late_capture *late, const struct holding *
 	const struct mapping *mapping = holding->mapping;
 
 	return mapping->code && mapping->code->status == CODE_COPIED &&
-	       !may_be_patched(late, mapping->map, holding->traced) &&
+	       !may_be_patched(late->history, mapping->map, holding->traced) &&
 	       !(holding->memory && holding->memory->made) &&
 	       /* The kernel lets nobody write to a program while it runs. */
 	       !history_is_executable(late->history, mapping->map);
