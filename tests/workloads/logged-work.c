@@ -36,6 +36,27 @@ struct worker {
 	char name[16];
 };
 
+static struct tsc_conversion conversion;
+
+/* perf_clock_now() takes a lock and reads a mapping, neither of which survives a fork. */
+static uint64_t read_clock(void)
+{
+	struct timespec now;
+	uint64_t ticks = 0;
+
+	if (!conversion.mult) {
+		clock_gettime(CLOCK_MONOTONIC, &now);
+		return (uint64_t)now.tv_sec * NSEC_PER_SEC + (uint64_t)now.tv_nsec;
+	}
+#ifdef __x86_64__
+	__builtin_ia32_lfence();
+	ticks = __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+	__asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks));
+#endif
+	return tsc_to_time(&conversion, ticks);
+}
+
 static struct rusage usage(void)
 {
 	struct rusage used;
@@ -69,12 +90,12 @@ static PRINTF_LIKE(1, 2) void note(const char *format, ...)
 /* A time counts only once the kernel's count of switches has been found the same on both sides of it. */
 static TRACED void spin(const struct worker *worker, uint64_t length)
 {
-	for (uint64_t end = perf_clock_now() + length, now = 0; now < end;) {
+	for (uint64_t end = read_clock() + length, now = 0; now < end;) {
 		long count = switches();
-		uint64_t from = perf_clock_now(), until = from;
+		uint64_t from = read_clock(), until = from;
 		int cpu = sched_getcpu();
 
-		while (now = perf_clock_now(), switches() == count && until < end)
+		while (now = read_clock(), switches() == count && until < end)
 			until = now;
 		if (until > from)
 			note("ran %d %s %d %ld %" PRIu64 " %" PRIu64 "\n", worker->tid, worker->name, cpu,
@@ -99,17 +120,17 @@ static void *work(void *argument)
 		spin(worker, rand_r(&worker->seed) % SPIN_MAX);
 
 		long length = rand_r(&worker->seed) % SLEEP_MAX, slept = usage().ru_nvcsw;
-		uint64_t before = perf_clock_now();
+		uint64_t before = read_clock();
 
 		logged_sleep(length);
 
-		uint64_t after = perf_clock_now();
+		uint64_t after = read_clock();
 
 		note("slept %d %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %ld\n", worker->tid, worker->name,
 		     before, before + length, after, usage().ru_nvcsw - slept);
 		spin(worker, SPIN_MAX / 20);
 	}
-	note("ended %d %" PRIu64 "\n", worker->tid, perf_clock_now());
+	note("ended %d %" PRIu64 "\n", worker->tid, read_clock());
 	return NULL;
 }
 
@@ -136,7 +157,7 @@ static pthread_t start_thread(void *(*body)(void *), void *argument)
 static void *keep_working(void *seed)
 {
 	while (!stopping) {
-		struct worker worker = {.born = perf_clock_now(), .seed = (unsigned)rand_r(seed)};
+		struct worker worker = {.born = read_clock(), .seed = (unsigned)rand_r(seed)};
 
 		if (rand_r(seed) % 2)
 			run_process(work, &worker);
@@ -172,6 +193,7 @@ int main(int argc, char **argv)
 	if (log_fd < 0)
 		err(1, "%s", argv[1]);
 	perf_clock_init();
+	perf_clock_tsc(&conversion);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGUSR1);
 	sigaddset(&signals, SIGUSR2);
