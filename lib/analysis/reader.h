@@ -29,7 +29,7 @@ struct reader {
 	struct unwinder *unwinder;
 	struct calls *calls; /* with their index; NULL until a query needs them */
 	struct query all;
-	struct summary *summary;   /* of that query; likewise */
+	struct summary *summary; /* of that query; likewise */
 };
 
 /* Opens and verifies the file. What is broken in it is no failure, but in recording->damage. */

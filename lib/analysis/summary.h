@@ -25,8 +25,8 @@ struct summary {
 	size_t *open_gaps;                /* likewise: the number, from 1, of the gap that it is in */
 	struct found_gap *gaps;
 	size_t gap_count, gap_capacity;
-	size_t *sample_counts;     /* by CPU index */
-	struct time_span bounds;   /* of the counts, the windows and the coverage */
+	size_t *sample_counts;   /* by CPU index */
+	struct time_span bounds; /* of the counts, the windows and the coverage */
 	struct coverage coverage;
 	uint64_t instructions, branches, samples, errors;
 };

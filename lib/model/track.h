@@ -13,7 +13,7 @@ struct hole {
 /* All zeros is one that holds nothing. */
 struct track {
 	struct time_span span;         /* `from` is 0 if it holds nothing */
-	uint64_t first_record; /* its time; 0 if there is none */
+	uint64_t first_record;         /* its time; 0 if there is none */
 	enum hole_cause before, after; /* why it holds no more */
 	struct hole *holes;
 	size_t hole_count, hole_capacity;

@@ -490,10 +490,12 @@ TEST(the_slowest_call_pasted_into_tree_dump_and_export_is_that_call_alone)
 TEST(calls_are_numbered_before_any_filter)
 {
 	script_use(calls_that_share_their_times);
-	assert_string_equal(RUN(0, "calls", "serve", "--list"), "trace: -10 ms to -9.94 ms; on every CPU from -9.97 ms\n" LIST_HEAD
+	assert_string_equal(RUN(0, "calls", "serve", "--list"),
+			    "trace: -10 ms to -9.94 ms; on every CPU from -9.97 ms\n" LIST_HEAD
 			    "   -10000.000        10.000    1  sample-program/130  serve@1\n"
 			    "    -9990.000        27.000    1  sample-program/130  serve@2\n" THIRD_CALL);
-	assert_string_equal(RUN(0, "calls", "serve", "--list", "--last", "9950us"), "trace: -9.95 ms to -9.94 ms\n" LIST_HEAD THIRD_CALL);
+	assert_string_equal(RUN(0, "calls", "serve", "--list", "--last", "9950us"),
+			    "trace: -9.95 ms to -9.94 ms\n" LIST_HEAD THIRD_CALL);
 	assert_non_null(startswith(RUN(0, "calls", "serve", "--list", "--json", "--last", "9950us"),
 				   "{\"call\":\"serve@3\"," TASK_DETAILS
 				   "\"cpu\":0,\"start\":-9963000,\"duration\":20000,"));

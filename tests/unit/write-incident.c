@@ -221,7 +221,8 @@ static void add_cpu(struct snapshot_parts *parts, int number,
 		assert_int_equal(buffer_append(&streams.of[STREAM_TRACE], trace.trace, trace.size), 0);
 		info.streams[STREAM_TRACE].wrapped = true;
 	}
-	info.streams[STREAM_SAMPLES] = info.streams[STREAM_SWITCHES] = (struct stream_info){.present = true, .from = AT(0), .before = HOLE_START};
+	info.streams[STREAM_SAMPLES] = info.streams[STREAM_SWITCHES] =
+		(struct stream_info){.present = true, .from = AT(0), .before = HOLE_START};
 	assert_int_equal(snapshot_add_cpu(parts, &info, &streams), 0);
 }
 

@@ -109,7 +109,7 @@ static int put_mapping(struct task_export *t, const struct record_origin *origin
 	char name[FILE_NAME_MAX], absent[FILE_NAME_MAX + 16];
 	uint64_t position = PERF_ELF_CODE_START;
 	struct mapped_code code;
-	const char *path;
+	const char *path = NULL;
 
 	choose_name(name, map->name);
 	snprintf(absent, sizeof(absent), "/not-copied/%s", name);
