@@ -40,6 +40,19 @@ static int find_displaced(const struct query *query, const struct recording_cpu 
 	return 0;
 }
 
+/* When the task before this entry exited, if that is the last that the CPU has of a recorded command; else 0.
+ */
+static uint64_t last_exit(const struct recording *recording, const struct recording_cpu *cpu, size_t index)
+{
+	const struct task_switch *change = &cpu->switches[index];
+
+	if (!recording->manifest.recorder.scope || !index || index + 1 != cpu->switch_count ||
+	    change->task.tid != TASK_UNKNOWN || !task_is_busy(change[-1].task))
+		return 0;
+	return milestone_time(&recording->milestones, change[-1].task.tid, JOURNAL_EXIT,
+			      (struct time_span){change->out_time, change->out_time});
+}
+
 static void find_task(const struct summary *summary, size_t index, struct cpu_state *on_cpu)
 {
 	const struct recording *recording = summary->query->recording;
@@ -47,6 +60,10 @@ static void find_task(const struct summary *summary, size_t index, struct cpu_st
 	const struct trace_position *position = &summary->positions[index];
 	uint64_t trigger = recording->manifest.trigger.time;
 	size_t change = recording_switch_at(cpu, trigger);
+
+	on_cpu->exited_at = position->state == POSITION_INSIDE ? 0 : last_exit(recording, cpu, change);
+	change -= on_cpu->exited_at != 0;
+
 	struct task_id task =
 		position->state == POSITION_INSIDE ? position->task : cpu->switches[change].task;
 

@@ -30,7 +30,8 @@ void continuity_start(struct continuity *continuity, const struct recording *rec
 	const struct recording_cpu *cpu = &recording->cpus[cpu_index];
 
 	/* A trace of chosen tasks starts only when the first of them runs there. */
-	if (recording->manifest.recorder.scope && cpu->trace && !cpu->info->streams[STREAM_TRACE].wrapped)
+	if (recording->manifest.recorder.scope && cpu->trace && !cpu->info->streams[STREAM_TRACE].wrapped &&
+	    !cpu->info->unfrozen)
 		time = 0;
 	continuity->seen_since[cpu_index] = time;
 	if ((cpu->info->streams[STREAM_SWITCHES].wrapped ||

@@ -29,7 +29,8 @@ void coverage_note_decoded(struct recording *recording, size_t cpu_index, struct
 	/* A CPU that ran nothing in scope wrote nothing, and is covered all the same. */
 	bool silent = !decoded.from && !trace->size;
 
-	if (!trace->wrapped && opened && (silent || opened < decoded.from))
+	/* The recorder cannot tell whether a ring that did not stop has been lapped. */
+	if (!trace->wrapped && !info->unfrozen && opened && (silent || opened < decoded.from))
 		track->span.from = opened;
 	if (track->span.from && !info->unfrozen)
 		track->span.until = MAX(decoded.until, info->frozen_at);

@@ -28,3 +28,8 @@ assert_whole() {
 	lookback dump "$file" --samples --json | jq -se 'all(.task.comm == "sample-program") and
 		(map(.stack[0].symbol) | group_by(.) | map([.[0], length])) == [["_start", 1], ["branch", 1], ["leaf", 6]]'
 }
+
+@test "a command that has exited is shown with its end, and where it last was" {
+	lookback show --json "$SOURCE_ROOT/tests/data/format-1.lbk" | jq -e '.cpus[1] |
+		.task.comm == "sample-program" and .since < .traced.time and .traced.time < .exited and .exited < 0'
+}

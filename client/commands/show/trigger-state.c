@@ -197,6 +197,8 @@ static int print_cpu(const struct reading *reading, const struct summary *summar
 		add(line, on_cpu->recorder ? STYLE_PLAIN : STYLE_BOLD,
 		    task_is_busy(task->task) ? task->text : "no recorded task");
 	add(line, STYLE_PLAIN, TASK_TAG(task));
+	if (on_cpu->exited_at)
+		add_time(line, "  (exited at ", on_cpu->exited_at, ")");
 
 	int r = task->task.tid == 0 ? add_idle(line, on_cpu) : add_position(line, on_cpu);
 
@@ -288,13 +290,14 @@ json_t *trigger_state_json(const struct reading *reading, const struct summary *
 		if (!query_has_cpu_index(&reading->query, i))
 			continue;
 		// clang-format off
-		cpus = array_with(cpus, json_pack("{s:i, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
+		cpus = array_with(cpus, json_pack("{s:i, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
 			"cpu", manifest->cpus[i].cpu,
 			"unfrozen", manifest->cpus[i].unfrozen,
 			"trace_window", span_json(reading, summary_window(summary, i, KNOWLEDGE_TRACE)),
 			"sample_window", span_json(reading, summary_window(summary, i, KNOWLEDGE_SAMPLES)),
 			"task", task_details_json(&on_cpu->now.task),
 			"since", time_json(reading, on_cpu->since),
+			"exited", time_json(reading, on_cpu->exited_at),
 			"traced", position_json(reading, on_cpu->position),
 			"sampled", sample_json(reading, &on_cpu->now),
 			"call_stack", call_stack_json(reading, &on_cpu->now),
