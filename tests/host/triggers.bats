@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Automatic triggers, as far as they need no change to the kernel. The rest is in tests/vm/triggers.bats.
+# Automatic triggers, as far as they need no change to the kernel. The rest is in tests/vm and tests/long.
 # shellcheck disable=SC2016 # $stack is jq's
 
 load ../lib/common

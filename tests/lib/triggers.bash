@@ -44,3 +44,11 @@ assert_faulting_store() {
 	start=$((0x$(nm "$program" | awk '$3 == "faulting_store" { print $1 }') + offset))
 	objdump -d --start-address="$start" --stop-address=$((start + 6)) "$program" | grep -E 'movl +.0x1badc0de,\('
 }
+
+# assert_open_calls SNAPSHOT NAME...: the trace has these calls open on CPU 1 at the trigger, in this order.
+assert_open_calls() {
+	local pattern
+	printf -v pattern '%s( .*)? ' "${@:2}"
+	assert_shown "$1/snapshot.lbk" "[.cpus[] | select(.cpu == 1).call_stack.calls[] | .symbol // \"?\"] | reverse |
+		join(\" \") + \" \" | test(\"$pattern\")"
+}

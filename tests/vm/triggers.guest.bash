@@ -11,45 +11,9 @@ scenario_prompt() {
 		Enabled=yes
 		[Trigger oops]
 		Enabled=yes
-		[Trigger tracepoint]
-		Type=tracepoint
-		Tracepoint=signal:signal_generate
-		Filter=sig == 28
-		[Trigger kernel-call]
-		Type=function
-		Function=__x64_sys_syncfs
-		[Trigger kernel-slow]
-		Type=function
-		Function=trouble_sleep
-		SlowerThan=500ms
-		[Trigger user-call]
-		Type=function
-		Program=$PWD/incident
-		Function=watched_function
-		[Trigger user-slow]
-		Type=function
-		Program=$PWD/incident
-		Function=serve_request
-		SlowerThan=500ms
 	CONF
 	taskset -c 1 ./incident crash || keep process-crash
 	make_trouble warn 0
 	keep warning
 	make_trouble oops 0 || keep oops
-	taskset -c 1 sh -c 'kill -WINCH $$'
-	keep tracepoint
-	taskset -c 1 sync --file-system .
-	keep kernel-call
-	make_trouble sleep 1
-	make_trouble sleep 700
-	keep kernel-slow
-	start_workload taskset -c 1 ./incident thread
-	kill -USR1 "$WORKLOAD_PID"
-	keep user-call
-	taskset -c 1 ./incident slow
-	keep user-slow
-	mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
-	cp /sys/kernel/debug/kprobes/list "$OUT/kprobes"
-	stop_daemon
-	cp /sys/kernel/debug/kprobes/list "$OUT/kprobes-left"
 }
