@@ -128,6 +128,7 @@ liblookback_a_SOURCES += lib/symbols/roles.c lib/symbols/roles.h
 liblookback_a_SOURCES += lib/symbols/symbols.c lib/symbols/symbols.h
 
 liblookback_a_SOURCES += lib/analysis/listing/flow.c lib/analysis/listing/flow.h
+liblookback_a_SOURCES += lib/analysis/listing/sample-runs.c lib/analysis/listing/sample-runs.h
 liblookback_a_SOURCES += lib/analysis/listing/samples.c lib/analysis/listing/samples.h
 
 liblookback_a_SOURCES += lib/trace/block-graph.c lib/trace/block-graph.h

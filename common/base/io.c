@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "common/base/parse.h"
 
@@ -123,6 +124,8 @@ static int make_directory(const char *path, mode_t mode)
 	return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
 }
 
+#define SCRATCH_SPARE_ROOM (64 * MIB)
+
 const char *scratch_folder(void)
 {
 	const char *folder = secure_getenv("TMPDIR");
@@ -142,6 +145,16 @@ int open_scratch_file(void)
 	if (r < 0)
 		closep(&fd);
 	return r;
+}
+
+int write_scratch_file(int fd, const void *data, size_t size)
+{
+	struct statvfs disk;
+
+	if (fstatvfs(fd, &disk) == 0 && disk.f_blocks &&
+	    disk.f_bavail * disk.f_frsize < SCRATCH_SPARE_ROOM + size)
+		return -ENOSPC;
+	return write_all(fd, data, size);
 }
 
 void raise_file_limit(void)

@@ -19,6 +19,8 @@ int read_u64(uint64_t *value, const char *path_format, ...) PRINTF_LIKE(2, 3);
 const char *scratch_folder(void);
 /* Returns the descriptor of a new file there, which has no name. */
 int open_scratch_file(void);
+/* Like write_all(), but -ENOSPC if that would leave under 64 MiB for the rest of the machine. */
+int write_scratch_file(int fd, const void *data, size_t size);
 /* As far as it is allowed: the usual soft limit is for the sake of select(). */
 void raise_file_limit(void);
 

@@ -2,6 +2,7 @@
 #include "tests/unit/pt-random-cpu.h"
 
 #include "lib/analysis/listing/flow.h"
+#include "lib/analysis/listing/sample-runs.h"
 #include "lib/analysis/listing/samples.h"
 #include "lib/trace/pt/packets.h"
 
@@ -252,12 +253,55 @@ TEST(samples_come_cpu_after_cpu_or_by_time)
 		cpus[i] = (struct recording_cpu){.info = &infos[i], .samples = samples[i], .sample_count = 2};
 	}
 	query.from = 2;
-	assert_int_equal(list_samples(&reader, &query, false, &(struct sample_visitor){by_cpu, note_sample}),
-			 0);
-	assert_int_equal(list_samples(&reader, &query, true, &(struct sample_visitor){by_time, note_sample}),
-			 0);
+	assert_int_equal(
+		list_samples(&reader, &query, false, &(struct sample_visitor){by_cpu, note_sample}, NULL), 0);
+	assert_int_equal(
+		list_samples(&reader, &query, true, &(struct sample_visitor){by_time, note_sample}, NULL), 0);
 	assert_string_equal(by_cpu, " 0:4 0:9 1:4 2:7 2:8 3:2 3:3");
 	assert_string_equal(by_time, " 3:2 3:3 0:4 1:4 2:7 2:8 0:9");
+}
+
+/* Chains are empty, short, or longer than one read of the file. */
+static void runs_give_back_their_samples_from_memory_and_from_disk(void **state UNUSED)
+{
+	enum { RUNS = 3, SAMPLES = 400, CHAIN_MAX = 5000 };
+	static struct perf_sample samples[RUNS][SAMPLES];
+	static uint64_t addresses[SAMPLES + CHAIN_MAX];
+	static const size_t budgets[] = {0, MIB, 64 * MIB};
+
+	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++)
+		addresses[i] = i * 0x9e3779b97f4a7c15;
+	for (size_t run = 0; run < RUNS; run++)
+		for (size_t i = 0; i < SAMPLES; i++)
+			samples[run][i] = (struct perf_sample){
+				.origin.time = run * SAMPLES + i,
+				.chain = &addresses[i],
+				.chain_count = i % 50 == run ? CHAIN_MAX : i * (run + 1) % 127};
+
+	for (size_t budget = 0; budget < ARRAY_SIZE(budgets); budget++) {
+		CLEANUP(sample_runs_done) struct sample_runs runs = {.budget = budgets[budget], .fd = -1};
+
+		for (size_t run = 0; run < RUNS; run++) {
+			const struct recording_cpu cpu = {.info = &(struct cpu_info){0},
+							  .samples = samples[run],
+							  .sample_count = SAMPLES};
+
+			assert_int_equal(sample_runs_add(&runs, &cpu), 0);
+		}
+		assert_int_equal(runs.items[0].end > 0, budget == 0);
+		assert_int_equal(runs.items[RUNS - 1].end > 0, budget < 2);
+		for (size_t i = 0; i < (size_t)RUNS * SAMPLES; i++) {
+			const struct perf_sample *got = &runs.items[i % RUNS].sample,
+						 *put = &samples[i % RUNS][i / RUNS];
+
+			assert_int_equal(sample_runs_advance(&runs, i % RUNS), 1);
+			assert_int_equal(got->origin.time, put->origin.time);
+			assert_int_equal(got->chain_count, put->chain_count);
+			assert_memory_equal(got->chain, put->chain, put->chain_count * sizeof(*put->chain));
+		}
+		for (size_t run = 0; run < RUNS; run++)
+			assert_int_equal(sample_runs_advance(&runs, run), 0);
+	}
 }
 
 int main(void)
@@ -267,6 +311,7 @@ int main(void)
 		cmocka_unit_test(a_time_that_is_far_ahead_dates_the_chunks_after_it_in_a_filter_too),
 		cmocka_unit_test(lines_without_a_mark_are_in_their_true_order),
 		cmocka_unit_test(samples_come_cpu_after_cpu_or_by_time),
+		cmocka_unit_test(runs_give_back_their_samples_from_memory_and_from_disk),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -73,6 +73,5 @@ int command_dump(const struct cli *cli)
 		return cli_usage_error(cli, "--call does not go with --packets or --by-time");
 	if (!cli->call.text && (cli->syscalls || cli->recorder))
 		return cli_usage_error(cli, "%s needs --call", cli->syscalls ? "--syscalls" : "--recorder");
-	return cli->listing == LISTING_SAMPLES && cli->by_time ? reading_run_with_samples(cli, dump)
-							       : reading_run(cli, dump);
+	return reading_run(cli, dump);
 }

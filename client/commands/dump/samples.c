@@ -75,7 +75,8 @@ int dump_samples(struct reading *reading)
 	CLEANUP(line_writer_done)
 	struct line_writer writer = {reading, reading->reader->symbolizer, "sample", .out = &text};
 	int r = list_samples(reading->reader, &reading->query, reading->cli->by_time,
-			     &(struct sample_visitor){&writer, reading->cli->json ? print_json : print_text});
+			     &(struct sample_visitor){&writer, reading->cli->json ? print_json : print_text},
+			     &reading->error);
 
 	return r ?: lines_print(&writer, true);
 }

@@ -1,11 +1,6 @@
 #include "lib/analysis/calls/tree-lines.h"
 
-#include <sys/statvfs.h>
-
 #include "common/base/io.h"
-
-/* What the file leaves free for the rest of the machine. */
-#define SPARE_ROOM (64 * MIB)
 
 enum { PAGE_LINES = 1024, PIECE_PAGES = 4, LEVEL = -1 };
 
@@ -71,7 +66,7 @@ static int write_array(struct tree_store *store, const void *array, size_t size,
 		return -ENOMEM;
 	*stored = (uint32_t)packed_size;
 	store->file_size += packed_size;
-	return write_all(store->fd, packed, packed_size);
+	return write_scratch_file(store->fd, packed, packed_size);
 }
 
 static int read_array(const struct tree_store *store, uint64_t position, size_t stored, void *array,
@@ -89,11 +84,7 @@ static int read_array(const struct tree_store *store, uint64_t position, size_t 
 static int spill(struct tree_store *store, struct page_place *page)
 {
 	int r = open_file(store);
-	struct statvfs disk;
 
-	if (r >= 0 && fstatvfs(store->fd, &disk) == 0 && disk.f_blocks &&
-	    disk.f_bavail * disk.f_frsize < SPARE_ROOM)
-		r = -ENOSPC;
 	page->position = store->file_size;
 	if (r >= 0)
 		r = write_array(store, page->lines, page->capacity * sizeof(*page->lines), &page->sizes[0]);

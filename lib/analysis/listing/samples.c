@@ -1,29 +1,34 @@
 #include "lib/analysis/listing/samples.h"
 
-#include <assert.h>
-
 #include "common/base/time-queue.h"
+#include "lib/analysis/listing/sample-runs.h"
 
-static int merge_by_time(const struct query *query, const struct sample_visitor *visitor)
+#define MERGE_MEMORY (64 * MIB)
+
+static int add_run(void *context, const struct recording_cpu *cpu)
 {
-	const struct recording *recording = query->recording;
-	CLEANUP(freep) size_t *passed = calloc(recording->manifest.cpu_count + 1, sizeof(*passed));
-	CLEANUP(time_queue_done) struct time_queue queue = {0};
-	int r = passed ? 0 : -ENOMEM;
+	return sample_runs_add(context, cpu);
+}
 
-	for (size_t i = 0; r >= 0 && i < recording->manifest.cpu_count; i++)
-		if (query_has_cpu_index(query, i) && recording->cpus[i].sample_count)
-			r = time_queue_add(&queue, i, recording->cpus[i].samples->origin.time);
+static int merge_by_time(struct sample_runs *runs, const struct query *query,
+			 const struct sample_visitor *visitor)
+{
+	CLEANUP(time_queue_done) struct time_queue queue = {0};
+	int r = 0;
+
+	for (size_t i = 0; r >= 0 && i < runs->count; i++)
+		if ((r = sample_runs_advance(runs, i)) > 0)
+			r = time_queue_add(&queue, i, runs->items[i].sample.origin.time);
 	while (r >= 0 && queue.count) {
-		size_t cpu_index = queue.items->row;
-		const struct recording_cpu *cpu = &recording->cpus[cpu_index];
-		const struct perf_sample *sample = &cpu->samples[passed[cpu_index]++];
+		const struct sample_run *run = &runs->items[queue.items->row];
 		struct task_name task;
 
-		if (query_has_sample(query, sample, &task))
-			r = visitor->visit(visitor->context, cpu->info->cpu, sample, &task);
-		if (passed[cpu_index] < cpu->sample_count)
-			time_queue_advance(&queue, sample[1].origin.time);
+		if (query_has_sample(query, &run->sample, &task))
+			r = visitor->visit(visitor->context, run->cpu, &run->sample, &task);
+		if (r >= 0)
+			r = sample_runs_advance(runs, queue.items->row);
+		if (r > 0)
+			time_queue_advance(&queue, run->sample.origin.time);
 		else
 			time_queue_remove_first(&queue);
 	}
@@ -49,10 +54,15 @@ static int list_cpu(void *context, const struct recording_cpu *cpu)
 }
 
 int list_samples(struct reader *reader, const struct query *query, bool by_time,
-		 const struct sample_visitor *visitor)
+		 const struct sample_visitor *visitor, struct error *error)
 {
-	assert(!by_time || !reader->recording->counts_samples_only);
-	if (by_time)
-		return merge_by_time(query, visitor);
-	return reader_visit_cpus(reader, query, STREAM_SAMPLES, list_cpu, &(struct listing){query, visitor});
+	if (!by_time)
+		return reader_visit_cpus(reader, query, STREAM_SAMPLES, list_cpu,
+					 &(struct listing){query, visitor});
+
+	CLEANUP(sample_runs_done)
+	struct sample_runs runs = {.budget = MERGE_MEMORY, .fd = -1, .error = error};
+	int r = reader_visit_cpus(reader, query, STREAM_SAMPLES, add_run, &runs);
+
+	return r < 0 ? r : merge_by_time(&runs, query, visitor);
 }

@@ -9,6 +9,5 @@ struct sample_visitor {
 	int (*visit)(void *context, int cpu, const struct perf_sample *sample, const struct task_name *task);
 };
 
-/* To merge them, the reader must hold the samples. */
 int list_samples(struct reader *reader, const struct query *query, bool by_time,
-		 const struct sample_visitor *visitor);
+		 const struct sample_visitor *visitor, struct error *error);

@@ -1,6 +1,7 @@
 /* The `data` file of a perf export: its events, the CPUs' records and traces, and the features after them. */
 #include "lib/export/perf/export.h"
 
+#include "common/base/io.h"
 #include "lib/model/sample-weight.h"
 
 enum { RECORD_AUXTRACE_INFO = 70, RECORD_AUXTRACE = 71, AUXTRACE_RECORD_SIZE = 48, AUXTRACE_INTEL_PT = 1 };
@@ -47,7 +48,8 @@ struct file_start {
 
 struct data_file {
 	struct perf_export *export;
-	struct file_start start;
+	int fd;
+	struct file_start start; /* written last; its `data` section grows with the file */
 	const char *names[EVENTS_MAX];
 	size_t event_count;
 	struct buffer trace_index; /* a section for each AUXTRACE record */
@@ -183,11 +185,20 @@ static int put_cpu(void *context, const struct recording_cpu *cpu)
 	return 0;
 }
 
-static int put_buffer(struct data_file *file, size_t cpu_index, size_t info_size, size_t start, size_t end)
+static int write_records(struct data_file *file, struct record_writer *writer)
+{
+	size_t size = writer->out->size;
+
+	writer->out->size = 0;
+	file->start.data.size += size;
+	return writer->result < 0 ? writer->result : write_all(file->fd, writer->out->data, size);
+}
+
+static int put_buffer(struct data_file *file, size_t cpu_index, size_t start, size_t end)
 {
 	const struct recording *recording = file->export->recording;
 	struct record_writer *writer = &file->export->sideband;
-	const struct section entry = {sizeof(file->start) + info_size + writer->out->size,
+	const struct section entry = {sizeof(file->start) + file->start.data.size + writer->out->size,
 				      AUXTRACE_RECORD_SIZE};
 
 	record_begin(writer, RECORD_AUXTRACE, 0);
@@ -204,20 +215,22 @@ static int put_buffer(struct data_file *file, size_t cpu_index, size_t info_size
 }
 
 /* Each unbroken stretch is a buffer of its own. */
-static int put_trace(struct data_file *file, size_t cpu_index, size_t info_size)
+static int put_trace(struct data_file *file, size_t cpu_index)
 {
-	const struct pt_pieces *pieces = &file->export->traces[cpu_index];
-	int r = 0;
+	const struct recording *recording = file->export->recording;
+	struct pt_pieces *pieces = &file->export->traces[cpu_index];
+	int r = pieces->count ? pt_pieces_load(recording, &recording->cpus[cpu_index], pieces) : 0;
 
 	for (size_t i = 0, first = 0; i < pieces->count && r >= 0; i++) {
 		const struct pt_piece *piece = &pieces->items[i];
 
 		if (!piece->breaks_off && i + 1 < pieces->count)
 			continue;
-		r = put_buffer(file, cpu_index, info_size, pieces->items[first].start, piece->end);
+		r = put_buffer(file, cpu_index, pieces->items[first].start, piece->end);
 		first = i + 1;
 	}
-	return r;
+	pt_pieces_unload(pieces);
+	return r < 0 ? r : write_records(file, &file->export->sideband);
 }
 
 static void put_string(struct record_writer *writer, const char *text)
@@ -272,53 +285,79 @@ static int add_features(struct data_file *file)
 	return writer.result;
 }
 
-static int write_file(struct data_file *file, const struct buffer *info)
+/* One CPU's records or trace are in memory at a time. */
+static int write_data_section(struct data_file *file, bool has_trace)
+{
+	struct perf_export *export = file->export;
+	const struct manifest *manifest = &export->recording->manifest;
+	CLEANUP(buffer_done) struct buffer info = {0};
+	struct record_writer info_writer = {.out = &info};
+
+	file->start.data.offset = sizeof(file->start);
+	if (lseek(file->fd, sizeof(file->start), SEEK_SET) < 0)
+		return negative_errno();
+	if (has_trace)
+		put_trace_info(&info_writer, manifest);
+
+	int r = write_records(file, &info_writer);
+
+	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
+		if (query_has_cpu_index(export->query, i))
+			r = samples_visit(export->recording, export->unwinder, i, STREAM_SAMPLES, put_cpu,
+					  export);
+		if (r >= 0)
+			r = write_records(file, &export->sideband);
+	}
+	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++)
+		r = put_trace(file, i);
+	return r;
+}
+
+static int write_features(struct data_file *file)
+{
+	int r = add_features(file);
+	size_t table_size = file->feature_count * sizeof(struct section);
+
+	for (size_t i = 0; i < file->feature_count; i++)
+		file->features[i].offset += file->start.data.offset + file->start.data.size + table_size;
+	if (r >= 0)
+		r = write_all(file->fd, file->features, table_size);
+	return r < 0 ? r : write_all(file->fd, file->feature_bytes.data, file->feature_bytes.size);
+}
+
+static int write_start(struct data_file *file)
 {
 	struct file_start *start = &file->start;
-	const struct buffer parts[] = {
-		{(uint8_t *)start, sizeof(*start), 0},
-		*info,
-		file->export->records,
-		{(uint8_t *)file->features, file->feature_count * sizeof(struct section), 0},
-		file->feature_bytes,
-	};
 
 	memcpy(start->magic, "PERFILE2", sizeof(start->magic));
 	start->header_size = offsetof(struct file_start, ids);
 	start->attr_size = sizeof(struct file_attr);
 	start->attrs =
 		(struct section){offsetof(struct file_start, events), file->event_count * start->attr_size};
-	start->data = (struct section){sizeof(*start), info->size + file->export->records.size};
-	for (size_t i = 0; i < file->feature_count; i++)
-		file->features[i].offset += start->data.offset + start->data.size + parts[3].size;
-	return perf_export_file(file->export->folder, "data", parts, ARRAY_SIZE(parts));
+	return lseek(file->fd, 0, SEEK_SET) < 0 ? negative_errno()
+						: write_all(file->fd, start, sizeof(*start));
 }
 
 int perf_export_data(struct perf_export *export)
 {
 	const struct recording *recording = export->recording;
-	CLEANUP(data_file_done) struct data_file file = {.export = export};
-	CLEANUP(buffer_done) struct buffer info = {0};
-	struct record_writer info_writer = {.out = &info};
+	CLEANUP(data_file_done)
+	struct data_file file = {.export = export, .fd = perf_export_create(export->folder, "data")};
 	bool has_trace = false, has_samples = false;
-	int r = 0;
 
+	if (file.fd < 0)
+		return file.fd;
 	for (size_t i = 0; i < recording->manifest.cpu_count; i++) {
-		if (!query_has_cpu_index(export->query, i))
-			continue;
-		r = samples_visit(export->recording, export->unwinder, i, STREAM_SAMPLES, put_cpu, export);
-		if (r < 0)
-			return r;
 		has_trace |= export->traces[i].count > 0;
-		has_samples |= recording->cpus[i].sample_count > 0;
+		has_samples |= query_has_cpu_index(export->query, i) && recording->cpus[i].sample_count > 0;
 	}
 	add_events(&file, has_trace, has_samples);
-	if (has_trace)
-		put_trace_info(&info_writer, &recording->manifest);
-	for (size_t i = 0; i < recording->manifest.cpu_count && r >= 0; i++)
-		r = put_trace(&file, i, info.size);
-	if (r < 0 || (r = MIN(export->sideband.result, info_writer.result)) < 0 ||
-	    (r = add_features(&file)) < 0)
-		return r;
-	return write_file(&file, &info);
+
+	int r = write_data_section(&file, has_trace);
+
+	if (r >= 0)
+		r = write_features(&file);
+	if (r >= 0)
+		r = write_start(&file);
+	return perf_export_close(file.fd, r);
 }

@@ -15,10 +15,10 @@ struct perf_export {
 	struct recording *recording;
 	struct unwinder *unwinder;
 	const struct query *query; /* of which only the CPUs count */
-	struct pt_pieces *traces;  /* by the same index */
+	struct pt_pieces *traces;  /* by the same index, and not loaded */
 	uint64_t start;            /* of the oldest trace or sample */
 	int folder;
-	struct buffer records;
+	struct buffer records;         /* that are still to be written */
 	struct record_writer sideband; /* appends to `records` */
 };
 

@@ -110,6 +110,7 @@ static int read_traces(struct perf_export *export, bool with_trace)
 			continue;
 		if (with_trace && (r = pt_pieces_read(recording, cpu, &export->traces[i])) < 0)
 			return r;
+		pt_pieces_unload(&export->traces[i]);
 		if (export->traces[i].count)
 			export->start = MIN(export->start, export->traces[i].items[0].time);
 		if (cpu->sample_count)

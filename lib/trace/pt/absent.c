@@ -59,6 +59,16 @@ int pt_pieces_read(const struct recording *recording, const struct recording_cpu
 	return recording->manifest.trace_format == TRACE_INTEL_PT ? -ENOTSUP : 0;
 }
 
+int pt_pieces_load(const struct recording *recording, const struct recording_cpu *cpu,
+		   struct pt_pieces *pieces)
+{
+	return pt_pieces_read(recording, cpu, pieces);
+}
+
+void pt_pieces_unload(struct pt_pieces *pieces UNUSED)
+{
+}
+
 void pt_pieces_done(struct pt_pieces *pieces UNUSED)
 {
 }

@@ -78,14 +78,12 @@ static int find_pieces(const struct manifest *manifest, const struct recording_c
 	return 0;
 }
 
-int pt_pieces_read(const struct recording *recording, const struct recording_cpu *cpu,
+int pt_pieces_load(const struct recording *recording, const struct recording_cpu *cpu,
 		   struct pt_pieces *pieces)
 {
 	struct blob *trace = cpu->trace;
 	int r;
 
-	if (recording->manifest.trace_format != TRACE_INTEL_PT || !trace || !trace->size)
-		return 0;
 	if (cpu->info->unfrozen) {
 		if ((r = pt_unwrap(&recording->manifest, trace, &pieces->unwrapped)) < 0)
 			return r;
@@ -95,13 +93,31 @@ int pt_pieces_read(const struct recording *recording, const struct recording_cpu
 		return r;
 	pieces->loaded = trace;
 	pieces->trace = trace->data;
-	return find_pieces(&recording->manifest, cpu, trace->size, pieces);
+	return 0;
+}
+
+void pt_pieces_unload(struct pt_pieces *pieces)
+{
+	if (pieces->loaded)
+		blob_unload(pieces->loaded, 0, pieces->loaded->size);
+	blob_free(TAKE_PTR(pieces->unwrapped));
+	pieces->loaded = NULL;
+	pieces->trace = NULL;
+}
+
+int pt_pieces_read(const struct recording *recording, const struct recording_cpu *cpu,
+		   struct pt_pieces *pieces)
+{
+	if (recording->manifest.trace_format != TRACE_INTEL_PT || !cpu->trace || !cpu->trace->size)
+		return 0;
+
+	int r = pt_pieces_load(recording, cpu, pieces);
+
+	return r < 0 ? r : find_pieces(&recording->manifest, cpu, pieces->loaded->size, pieces);
 }
 
 void pt_pieces_done(struct pt_pieces *pieces)
 {
-	if (pieces->loaded)
-		blob_unload(pieces->loaded, 0, pieces->loaded->size);
-	blob_free(pieces->unwrapped);
+	pt_pieces_unload(pieces);
 	free(pieces->items);
 }

@@ -26,4 +26,8 @@ struct pt_pieces {
 /* Fills an empty list. -EBADMSG if the trace is damaged. */
 int pt_pieces_read(const struct recording *recording, const struct recording_cpu *cpu,
 		   struct pt_pieces *pieces);
+/* Lets go of the bytes of `trace` and keeps the list; and gets them back. */
+void pt_pieces_unload(struct pt_pieces *pieces);
+int pt_pieces_load(const struct recording *recording, const struct recording_cpu *cpu,
+		   struct pt_pieces *pieces);
 void pt_pieces_done(struct pt_pieces *pieces);
