@@ -7,7 +7,7 @@
 #include "lib/analysis/summary.h"
 
 /* What 200 CPUs leave of 256 MiB. A few CPUs need a fraction of it for a checkpoint in every chunk. */
-#define INDEX_SIZE (24 * MIB)
+#define INDEX_SIZE (6 * MIB)
 
 static PRINTF_LIKE(1, 2) void ignore_warning(const char *format UNUSED, ...)
 {

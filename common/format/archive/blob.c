@@ -5,6 +5,8 @@
 
 /* Decoders load small neighbouring ranges one after another: this is a few frames for each thread. */
 enum { IDLE_FRAMES_MAX = 64 };
+/* Beyond the one that each of many readers keeps at hand. */
+enum { SPARE_FRAMES = 16 };
 
 enum slot_state { SLOT_EMPTY, SLOT_FILLING, SLOT_FULL, SLOT_DAMAGED };
 
@@ -98,7 +100,7 @@ static void release(struct member_blob *blob, size_t first, size_t end)
 			archive->idle_count++;
 		}
 	}
-	while (archive->idle_count > IDLE_FRAMES_MAX + archive->readers) {
+	while (archive->idle_count > MAX((size_t)IDLE_FRAMES_MAX, archive->readers + SPARE_FRAMES)) {
 		struct frame_slot *oldest = TAILQ_FIRST(&archive->idle);
 
 		leave_idle_list(archive, oldest);
