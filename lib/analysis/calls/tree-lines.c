@@ -64,9 +64,14 @@ static int write_array(struct tree_store *store, const void *array, size_t size,
 
 	if (!packed || ZSTD_isError(packed_size))
 		return -ENOMEM;
+
+	int r = write_scratch_file(store->fd, packed, packed_size);
+
+	if (r < 0)
+		return r;
 	*stored = (uint32_t)packed_size;
 	store->file_size += packed_size;
-	return write_scratch_file(store->fd, packed, packed_size);
+	return 0;
 }
 
 static int read_array(const struct tree_store *store, uint64_t position, size_t stored, void *array,
