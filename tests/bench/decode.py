@@ -70,6 +70,7 @@ def require_agreement(recording: Path) -> None:
 def beside_libipt(recording: Path) -> None:
     """The peer gets the bare traces, so it has no perf.data to read."""
     trimmed = WORK / "noretcomp.lbk"
+    trimmed.unlink(missing_ok=True)
     output(ours(recording, "trim", "-o", str(trimmed)))
     output(["tar", "-xf", trimmed, "-C", WORK, "cpu0/trace", "cpu1/trace"])
     peer = [BUILD / "tests/bench/libipt-blocks", recording / "kcore_dir/kcore", WORK / "cpu0/trace",

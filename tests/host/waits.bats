@@ -99,4 +99,7 @@ is_bounded() {
 	WORKLOAD_PID=$(<pid)
 	WORKLOAD_PIDS+=("$WORKLOAD_PID")
 	WAIT_INTERVAL=0.5 wait_until is_bounded "$WORKLOAD_PID" 1000
+	# Otherwise the SIGTERM of teardown may reach the command, whose status the daemon then has.
+	stop_workloads
+	wait_until has_exited "$DAEMON_PID"
 }
