@@ -59,6 +59,11 @@ static struct timespec time_after(clockid_t clock, uint64_t nanoseconds)
 				 (long)(nanoseconds % NSEC_PER_SEC)};
 }
 
+struct timespec deadline_after(uint64_t wait)
+{
+	return time_after(CLOCK_MONOTONIC, wait);
+}
+
 bool thread_joins_within(pthread_t thread, uint64_t patience)
 {
 #ifdef __SANITIZE_THREAD__
@@ -67,7 +72,7 @@ bool thread_joins_within(pthread_t thread, uint64_t patience)
 
 	return pthread_timedjoin_np(thread, NULL, &until) == 0;
 #else
-	const struct timespec until = time_after(CLOCK_MONOTONIC, patience);
+	const struct timespec until = deadline_after(patience);
 
 	return pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &until) == 0;
 #endif

@@ -12,5 +12,7 @@ unsigned choose_threads(unsigned wanted);
 /* Runs the job for each index, on the caller's thread too. Returns 0, or the error of one that failed. */
 int parallel_for(unsigned threads, size_t count, int (*job)(void *context, size_t index), void *context);
 
+/* So many ns from now, for a wait on CLOCK_MONOTONIC. */
+struct timespec deadline_after(uint64_t wait);
 /* Whether the thread ended within so many nanoseconds, and is now joined. */
 bool thread_joins_within(pthread_t thread, uint64_t patience);

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "common/base/io.h"
+#include "common/base/parallel.h"
 #include "daemon/rings/source.h"
 #include "daemon/sys/machine.h"
 #include "daemon/sys/pmu.h"

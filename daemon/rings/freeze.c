@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <time.h>
 
+#include "common/base/parallel.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/machine.h"
 

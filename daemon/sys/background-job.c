@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <time.h>
 
+#include "common/base/parallel.h"
 #include "daemon/sys/clock.h"
-#include "daemon/sys/machine.h"
 
 bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadline)
 {

@@ -121,15 +121,6 @@ int start_urgent_thread(pthread_t *thread, const char *name, void *(*run)(void *
 	return 0;
 }
 
-struct timespec deadline_after(uint64_t wait)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	wait += (uint64_t)now.tv_nsec;
-	return (struct timespec){now.tv_sec + (time_t)(wait / NSEC_PER_SEC), (long)(wait % NSEC_PER_SEC)};
-}
-
 struct visit {
 	int (*function)(void *);
 	void *argument;

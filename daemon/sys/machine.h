@@ -29,8 +29,6 @@ bool machine_may_record_kernel(void);
 
 /* Starts a thread with a small stack that runs ahead of ordinary tasks, if the process may ask for that. */
 int start_urgent_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
-/* So many ns from now, for a wait on CLOCK_MONOTONIC. */
-struct timespec deadline_after(uint64_t wait);
 /* Runs a function on that CPU, at the caller's priority, or anywhere if it has not ended there in so many ns.
  */
 int run_on_cpu(int cpu, uint64_t patience, int (*function)(void *), void *argument);
