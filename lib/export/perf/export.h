@@ -35,8 +35,8 @@ int perf_export_tasks(struct perf_export *export);
 /* Last. */
 int perf_export_data(struct perf_export *export);
 
-/* Makes a new file, never through a link, from the buffers in turn. */
-int perf_export_file(int folder, const char *name, const struct buffer *parts, size_t count);
+/* Makes a new file, never through a link. */
+int perf_export_file(int folder, const char *name, const struct buffer *content);
 /* Returns the descriptor of a new file. Closing it gives the result of writing it, or else its own. */
 int perf_export_create(int folder, const char *name);
 int perf_export_close(int fd, int result);

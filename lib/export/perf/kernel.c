@@ -151,8 +151,8 @@ static int write_kcore_dir(struct kernel_export *k)
 
 	if (mkdirat(folder, KCORE_FOLDER, 0700) < 0)
 		return negative_errno();
-	if ((r = perf_export_file(folder, KCORE_FOLDER "/kallsyms", &k->kallsyms, 1)) < 0 ||
-	    (r = perf_export_file(folder, KCORE_FOLDER "/modules", &k->modules, 1)) < 0)
+	if ((r = perf_export_file(folder, KCORE_FOLDER "/kallsyms", &k->kallsyms)) < 0 ||
+	    (r = perf_export_file(folder, KCORE_FOLDER "/modules", &k->modules)) < 0)
 		return r;
 
 	int fd = perf_export_create(folder, KCORE_FOLDER "/kcore");

@@ -24,15 +24,11 @@ int perf_export_close(int fd, int result)
 	return close(fd) < 0 && result >= 0 ? negative_errno() : result;
 }
 
-int perf_export_file(int folder, const char *name, const struct buffer *parts, size_t count)
+int perf_export_file(int folder, const char *name, const struct buffer *content)
 {
-	int fd = perf_export_create(folder, name), r = 0;
+	int fd = perf_export_create(folder, name);
 
-	if (fd < 0)
-		return fd;
-	for (size_t i = 0; i < count && r >= 0; i++)
-		r = write_all(fd, parts[i].data, parts[i].size);
-	return perf_export_close(fd, r);
+	return fd < 0 ? fd : perf_export_close(fd, write_all(fd, content->data, content->size));
 }
 
 static int list_mapping(void *context, const struct mapping *mapping)
