@@ -17,4 +17,4 @@ CHECK_SUITES = unit host
 check-local: $(check_PROGRAMS)
 	BUILD="$(abs_builddir)" $(top_srcdir)/tests/run $(CHECK_SUITES)
 
-EXTRA_DIST += bootstrap tests/bench tests/cross tests/data tests/demo tests/host tests/lib tests/long tests/run tests/soak tests/vm
+EXTRA_DIST += bootstrap tests/bench tests/cross tests/data tests/demo tests/full tests/host tests/lib tests/long tests/run tests/soak tests/vm

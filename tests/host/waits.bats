@@ -105,4 +105,7 @@ says_thinned() {
 	WORKLOAD_PIDS+=("$WORKLOAD_PID")
 	WAIT_INTERVAL=0.5 wait_until is_bounded "$WORKLOAD_PID" 1000
 	says_thinned
+	# Otherwise the SIGTERM of teardown may reach the command, whose status the daemon then has.
+	stop_workloads
+	wait_until has_exited "$DAEMON_PID"
 }

@@ -41,9 +41,9 @@ in_root() {
 	[[ ${lines[-1]} == ok* ]]
 }
 
-@test "the unit tests pass, perf decodes the machine's trace, and nothing is skipped" {
+@test "the unit and vm suites pass, and nothing is skipped" {
 	in_root ./bootstrap packages machine tests
-	run -0 in_root CI=true PTVM_LIBERTIES=1 tests/run unit tests/vm/machine.bats
+	run -0 in_root CI=true "VM_KERNEL=${VM_KERNEL:-6.12}" tests/run unit vm
 	[[ ${lines[-1]} =~ ^[0-9]+\ passed,\ 0\ failed$ ]]
 }
 
