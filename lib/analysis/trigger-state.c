@@ -40,8 +40,7 @@ static int find_displaced(const struct query *query, const struct recording_cpu 
 	return 0;
 }
 
-/* When the task before this entry exited, if that is the last that the CPU has of a recorded command; else 0.
- */
+/* When the task before this entry exited, if it is the CPU's last of a recorded command; else 0. */
 static uint64_t last_exit(const struct recording *recording, const struct recording_cpu *cpu, size_t index)
 {
 	const struct task_switch *change = &cpu->switches[index];
@@ -100,6 +99,8 @@ static int after_run(void *context, struct thread *thread, struct time_span span
 	const struct trigger_state *state = context;
 	struct cpu_state *on_cpu = &state->cpus[recording_cpu_index(state->query->recording, thread->cpu)];
 
+	if (thread->name.task.tid && thread->name.task.tid == on_cpu->exited_tid)
+		return at_trigger(context, thread, 0);
 	/* Trace time lags the switch records, so the two runs need only overlap. */
 	if (thread->name.task.tid != on_cpu->before.task.task.tid || span.from >= on_cpu->ran.until ||
 	    span.until < on_cpu->ran.from)
@@ -145,6 +146,11 @@ int trigger_state_see_cpu(struct trigger_state *state, const struct recording_cp
 {
 	const struct manifest *manifest = &state->query->recording->manifest;
 	struct cpu_state *on_cpu = &state->cpus[cpu->info - manifest->cpus];
+	size_t change = recording_switch_at(cpu, manifest->trigger.time);
+
+	if (last_exit(state->query->recording, cpu, change))
+		on_cpu->exited_tid = cpu->switches[change - 1].task.tid;
+
 	/* Whoever the switches say runs now: only the trace can tell for sure where the recorder ran. */
 	int r = find_displaced(state->query, cpu, on_cpu);
 

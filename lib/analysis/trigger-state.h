@@ -24,6 +24,7 @@ struct cpu_state {
 	struct time_span ran;   /* its last run; `until` is 0 if there is no such task */
 	bool idle_between;
 	int32_t replayed_tid; /* whose stack the replay had at the trigger */
+	int32_t exited_tid;   /* whose last run stands in for that, or 0 */
 };
 
 struct trigger_state {

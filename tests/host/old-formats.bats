@@ -31,5 +31,6 @@ assert_whole() {
 
 @test "a command that has exited is shown with its end, and where it last was" {
 	lookback show --json "$SOURCE_ROOT/tests/data/format-1.lbk" | jq -e '.cpus[1] |
-		.task.comm == "sample-program" and .since < .traced.time and .traced.time < .exited and .exited < 0'
+		.task.comm == "sample-program" and .since < .traced.time and .traced.time < .exited and .exited < 0 and
+		(.call_stack.calls | map(.function)) == ["[kernel]", "_start"]'
 }
