@@ -84,6 +84,7 @@ libdaemon_a_SOURCES += daemon/snapshot/rotation.c daemon/snapshot/rotation.h
 libdaemon_a_SOURCES += daemon/snapshot/snapshot.c daemon/snapshot/snapshot.h
 libdaemon_a_SOURCES += daemon/snapshot/store.c daemon/snapshot/store.h
 libdaemon_a_SOURCES += daemon/snapshot/trigger.h
+libdaemon_a_SOURCES += daemon/snapshot/unnoticed.c daemon/snapshot/unnoticed.h
 
 libdaemon_a_SOURCES += daemon/sys/background-job.c daemon/sys/background-job.h
 libdaemon_a_SOURCES += daemon/sys/bpf-instructions.h

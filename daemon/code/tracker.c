@@ -289,6 +289,11 @@ uint64_t tracker_await_cgroup(struct tracker *tracker, const char *ending)
 	return sideband_rings_await_cgroup(tracker->rings, ending);
 }
 
+uint64_t tracker_cgroup_made_at(struct tracker *tracker)
+{
+	return sideband_rings_cgroup_made_at(tracker->rings);
+}
+
 void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span)
 {
 	journal_span(tracker, JOURNAL_PAUSE, cpu, span);

@@ -42,6 +42,8 @@ DEFINE_CLEANUP(struct tracker *, tracker_free)
 int tracker_follow_cpus(struct tracker *tracker, const struct cpu_change *change, struct error *error);
 /* As sideband_rings_await_cgroup(). */
 uint64_t tracker_await_cgroup(struct tracker *tracker, const char *ending);
+/* As sideband_rings_cgroup_made_at(). */
+uint64_t tracker_cgroup_made_at(struct tracker *tracker);
 /* Journals that a CPU's hardware trace was off. */
 void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span);
 /* Figures for `status`: the journal, the cache, lost records. Never waits for a disk. */

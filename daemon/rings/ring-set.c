@@ -9,10 +9,12 @@ static int find_cgroup(struct ring_set *set, struct error *error)
 {
 	const char *path = set->source.settings.cgroup;
 	struct scope *scope = &set->source.scope;
-	int fd = *path ? cgroup_path_open(path, &set->cgroup_id) : -ENOENT;
+	uint64_t id = 0;
+	int fd = *path ? cgroup_path_open(path, &id) : -ENOENT;
 
 	if (fd < 0 && fd != -ENOENT)
 		return error_set(error, fd, "cannot open the cgroup %s: %m", path);
+	set->cgroup_id = id;
 	closep(&scope->cgroup_fd);
 	scope->cgroup_fd = MAX(fd, -1);
 	scope->vacant = *path && fd < 0;

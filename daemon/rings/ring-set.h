@@ -8,11 +8,12 @@ enum ring_role { ROLE_TRACE, ROLE_SAMPLES, ROLE_SWITCHES, ROLE_WAITS, ROLES };
 struct ring_set {
 	const struct source_ops *ops;
 	struct source source;
-	uint64_t cgroup_id;    /* 0 if there is no cgroup in the settings, or was none at that path */
-	uint64_t clock_epoch;  /* in which it was opened */
-	uint64_t planned_size; /* what MemoryMax allows */
-	uint64_t ring_size;    /* less, if the kernel would not give that */
-	struct error shortage; /* why not */
+	/* A snapshot reads these two while the rings may be reopened. */
+	_Atomic uint64_t cgroup_id;   /* 0 if there is no cgroup in the settings, or was none at that path */
+	_Atomic uint64_t clock_epoch; /* in which it was opened */
+	uint64_t planned_size;        /* what MemoryMax allows */
+	uint64_t ring_size;           /* less, if the kernel would not give that */
+	struct error shortage;        /* why not */
 	size_t cpu_count;
 	struct source_cpu *cpus; /* in ascending order; NULL unless it is open */
 	struct ring_monitor monitor;

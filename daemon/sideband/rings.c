@@ -562,6 +562,15 @@ uint64_t sideband_rings_await_cgroup(struct sideband_rings *rings, const char *e
 	return made_at;
 }
 
+uint64_t sideband_rings_cgroup_made_at(struct sideband_rings *rings)
+{
+	drain_all(rings);
+
+	LOCKED(&rings->lock);
+
+	return rings->made_at;
+}
+
 static bool has_ring(const struct sideband_rings *rings, int cpu, bool machine_wide)
 {
 	for (size_t i = 0; i < rings->count; i++)

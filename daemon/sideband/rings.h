@@ -61,6 +61,8 @@ void sideband_rings_scan_cgroups(struct sideband_rings *rings,
  * 0 if none was seen to be, as before Linux 5.7.
  */
 uint64_t sideband_rings_await_cgroup(struct sideband_rings *rings, const char *ending);
+/* What the next such call would return so far. */
+uint64_t sideband_rings_cgroup_made_at(struct sideband_rings *rings);
 
 /* When it returns, the sink has been told of all that was written or dropped before the call. */
 void sideband_rings_drain(struct sideband_rings *rings);

@@ -7,6 +7,7 @@
 #include "common/format/archive/archive.h"
 #include "common/format/journal/call-chain.h"
 #include "daemon/snapshot/health.h"
+#include "daemon/snapshot/unnoticed.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/kernel-log.h"
 #include "daemon/sys/machine.h"
@@ -224,9 +225,13 @@ static void drop_stale_trace(const struct capture *capture)
 static int describe(struct snapshot *snapshot)
 {
 	struct manifest *manifest = &snapshot->manifest;
-	int r = snapshot_describe_recorder(snapshot->context, manifest);
+	const struct snapshot_context *context = snapshot->context;
+	int r = unnoticed_holes_describe(context->capture, tracker_cgroup_made_at(context->tracker),
+					 manifest);
 
-	drop_stale_trace(snapshot->context->capture);
+	if (r >= 0)
+		r = snapshot_describe_recorder(context, manifest);
+	drop_stale_trace(context->capture);
 	if (r >= 0)
 		r = describe_trigger(snapshot, manifest);
 	if (r >= 0)

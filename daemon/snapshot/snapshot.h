@@ -16,7 +16,7 @@ struct snapshot_context {
 	uint64_t max_snapshot; /* 0 for no limit */
 };
 
-/* Fills in all of an empty manifest that does not depend on the occasion. */
+/* Fills in all of a manifest that does not depend on the occasion. */
 int snapshot_describe_recorder(const struct snapshot_context *context, struct manifest *manifest);
 /*
  * Finishes the round that freezer_begin() started, whatever else fails, and writes it. It takes long. Of a
