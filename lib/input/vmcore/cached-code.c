@@ -12,6 +12,8 @@
 struct need {
 	const struct journal_map *map;
 	struct code_result result;
+	uint64_t checked_at; /* when its file was last known to have that image; 0 if it cannot be written to
+			      */
 	bool included;
 };
 
@@ -66,6 +68,10 @@ static int add_need(void *context, const struct code_use *use UNUSED, const stru
 
 	if (!is_new(collection, mapping))
 		return 0;
+	/* The kernel lets nobody write to a program while it runs. */
+	if (need.map->kind == MAP_KIND_FILE && need.result.status == CODE_COPIED &&
+	    !history_is_executable(collection->history, need.map))
+		need.checked_at = MAX(mapping->code->header.time, need.map->header.time);
 	if (ARRAY_RESERVE(collection->needs, collection->capacity, collection->count + 1) < 0)
 		return -ENOMEM;
 	collection->needs[collection->count++] = need;
@@ -130,18 +136,24 @@ static struct inode_query *query_for(struct inode_query *queries, size_t *count,
 	for (size_t i = 0; i < *count; i++)
 		if (queries[i].device == map->device && queries[i].inode == map->inode)
 			return &queries[i];
-	queries[*count] = (struct inode_query){map->device, map->inode, 0};
+	queries[*count] = (struct inode_query){.device = map->device, .inode = map->inode};
 	return &queries[(*count)++];
+}
+
+static uint64_t wall_time_of(const struct manifest *manifest, uint64_t time)
+{
+	return saturating_sub(time + (manifest->trigger.wall_time - manifest->trigger.time),
+			      suspended_since(manifest->suspends, manifest->suspend_count, time));
 }
 
 /*
  * The recorder checks a file each time that it is mapped, and the crash may have come first. An image from
- * another mapping will do if the kernel's inode shows no change since before both.
+ * another mapping will do if the kernel's inode shows no change since before both. A library that
+ * was written to after its check has no known code, since only the last write is dated.
  */
-static int settle_pending(struct collection *collection)
+static int settle_files(struct collection *collection)
 {
 	const struct manifest *manifest = recovery_manifest(collection->recovery);
-	uint64_t wall_offset = manifest->trigger.wall_time - manifest->trigger.time;
 	CLEANUP(freep) struct mapping *models = calloc(collection->count + 1, sizeof(*models));
 	CLEANUP(freep) struct inode_query *queries = calloc(collection->count + 1, sizeof(*queries));
 	size_t count = 0;
@@ -152,6 +164,8 @@ static int settle_pending(struct collection *collection)
 	for (size_t i = 0; i < collection->count; i++)
 		if (models[i].map && models[i].map->kind == MAP_KIND_FILE)
 			query_for(queries, &count, models[i].map);
+		else if (collection->needs[i].checked_at)
+			query_for(queries, &count, collection->needs[i].map);
 
 	int r = inodes_look_up(collection->recovery->kernel, queries, count);
 
@@ -159,11 +173,13 @@ static int settle_pending(struct collection *collection)
 		const struct journal_map *model = models[i].map;
 		struct need *need = &collection->needs[i];
 
+		if (need->checked_at &&
+		    query_for(queries, &count, need->map)->written_at >
+			    (wall_time_of(manifest, need->checked_at) + CLOCK_MARGIN) / NSEC_PER_SEC)
+			need->result = (struct code_result){.status = CODE_CHANGED};
 		if (model && model->kind == MAP_KIND_FILE) {
-			uint64_t time = MIN(model->header.time, need->map->header.time);
-			uint64_t mapped_at = saturating_sub(
-				time + wall_offset,
-				suspended_since(manifest->suspends, manifest->suspend_count, time));
+			uint64_t mapped_at =
+				wall_time_of(manifest, MIN(model->header.time, need->map->header.time));
 			uint64_t changed_at = query_for(queries, &count, model)->changed_at;
 
 			if (!changed_at ||
@@ -269,7 +285,7 @@ int recovery_add_cached_code(struct recovery *recovery)
 		return r;
 	sift_chains(&recovery->parts, collection.history);
 	if ((r = find_uses(recovery)) < 0 || (r = find_needs(&collection)) < 0 ||
-	    (r = settle_pending(&collection)) < 0)
+	    (r = settle_files(&collection)) < 0)
 		return r;
 	for (size_t i = 0; i < collection.count && r >= 0; i++)
 		r = include(recovery, &collection.needs[i]);

@@ -125,7 +125,9 @@ static int add_trace(struct recovery *recovery, size_t index, uint64_t crash_end
 	struct recovered_trace trace;
 
 	if (!ring)
-		return 0;
+		return manifest_add_hole(manifest, (struct recorded_hole){0, TIME_NEVER, info->cpu,
+									  KNOWLEDGE_BIT(KNOWLEDGE_TRACE),
+									  HOLE_DAMAGED});
 	/* The driver has then read its head from registers that were cleared. */
 	if (recovery->unpowered_at && stopped_at > recovery->unpowered_at)
 		stopped_at = 0;
@@ -160,7 +162,11 @@ static int warn_of_losses(struct recovery *recovery, size_t cpu_warnings)
 	for (size_t i = 0; i < recorder->ring_count; i++)
 		missing -= missing && recorder->rings[i].identity.role != MARK_SIDEBAND;
 	manifest->recorder.cpus_left_out |= manifest->cpu_count < cpus;
-	if (cpu_warnings > CPU_WARNINGS_MAX)
+	if (manifest->cpu_count < cpus)
+		r = manifest_add_hole(manifest,
+				      (struct recorded_hole){0, recovery->ended_at + 1, HOLE_OTHER_CPU,
+							     KNOWLEDGE_OF_RINGS, HOLE_DAMAGED});
+	if (r >= 0 && cpu_warnings > CPU_WARNINGS_MAX)
 		r = manifest_warn(manifest, "the traces of %zu more CPUs end early",
 				  cpu_warnings - CPU_WARNINGS_MAX);
 	if (r >= 0 && missing)

@@ -11,7 +11,7 @@ struct inode_walk {
 	struct inode_query *queries;
 	size_t count, inodes_left;
 	struct hashmap wanted; /* by inode number, on the device in hand */
-	struct member super_node, device, inodes, node, number, changed;
+	struct member super_node, device, inodes, node, number, links, changed, modified;
 };
 
 static int visit_inode(void *context, uint64_t node)
@@ -21,9 +21,18 @@ static int visit_inode(void *context, uint64_t node)
 	struct inode_query *query =
 		hashmap_get(&walk->wanted, kernel_value(walk->kernel, inode, walk->number));
 
-	/* The subvolumes of btrfs share numbers, so the latest of all counts. */
-	if (query)
-		query->changed_at = MAX(query->changed_at, kernel_value(walk->kernel, inode, walk->changed));
+	if (query) {
+		uint64_t changed = kernel_value(walk->kernel, inode, walk->changed);
+		/* `cp -p` sets the time of modification back. But to unlink a file, as upgrades do, is a
+		 * change. */
+		uint64_t written = kernel_value(walk->kernel, inode, walk->links)
+					   ? changed
+					   : MIN(changed, kernel_value(walk->kernel, inode, walk->modified));
+
+		/* The subvolumes of btrfs share numbers, so the latest of all counts. */
+		query->changed_at = MAX(query->changed_at, changed);
+		query->written_at = MAX(query->written_at, written);
+	}
 	return walk->inodes_left-- ? 0 : -ENODATA;
 }
 
@@ -48,16 +57,25 @@ static int visit_file_system(void *context, uint64_t node)
 	return r;
 }
 
-static bool find_change_time(struct inode_walk *walk)
+/* The two were renamed in different releases. */
+static bool find_time(const struct kernel *kernel, const char *const paths[static 3], struct member *member)
 {
-	static const char *const paths[] = {"inode.i_ctime_sec", "inode.__i_ctime.tv_sec",
-					    "inode.i_ctime.tv_sec"};
-
-	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
-		if (!kernel_find_members(walk->kernel->types,
-					 (const struct member_query[]){{paths[i], &walk->changed}, {0}}))
+	for (size_t i = 0; i < 3; i++)
+		if (!kernel_find_members(kernel->types,
+					 (const struct member_query[]){{paths[i], member}, {0}}))
 			return true;
 	return false;
+}
+
+static bool find_times(struct inode_walk *walk)
+{
+	static const char *const changed[] = {"inode.i_ctime_sec", "inode.__i_ctime.tv_sec",
+					      "inode.i_ctime.tv_sec"};
+	static const char *const modified[] = {"inode.i_mtime_sec", "inode.__i_mtime.tv_sec",
+					       "inode.i_mtime.tv_sec"};
+
+	return find_time(walk->kernel, changed, &walk->changed) &&
+	       find_time(walk->kernel, modified, &walk->modified);
 }
 
 int inodes_look_up(const struct kernel *kernel, struct inode_query *queries, size_t count)
@@ -70,11 +88,12 @@ int inodes_look_up(const struct kernel *kernel, struct inode_query *queries, siz
 		{"super_block.s_inodes", &walk.inodes},
 		{"inode.i_sb_list", &walk.node},
 		{"inode.i_ino", &walk.number},
+		{"inode.i_nlink", &walk.links},
 		{0},
 	};
 	uint64_t head = kernel_address(kernel, "super_blocks");
 
-	if (!count || !head || kernel_find_members(kernel->types, members) || !find_change_time(&walk))
+	if (!count || !head || kernel_find_members(kernel->types, members) || !find_times(&walk))
 		return 0;
 	return vmcore_walk_list(kernel->core, head, FILE_SYSTEMS_MAX, visit_file_system, &walk) == -ENOMEM
 		       ? -ENOMEM

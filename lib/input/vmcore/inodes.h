@@ -6,6 +6,7 @@
 struct inode_query {
 	uint64_t device, inode; /* as in a journal_map */
 	uint64_t changed_at;    /* seconds since the epoch; 0 if not known */
+	uint64_t written_at;    /* likewise: the last change that may have been one of its content */
 };
 
 /* Fills in changed_at as far as the dump allows. */
