@@ -30,12 +30,15 @@ static char *reason_text(const struct reading *reading, const struct perf_sample
 
 int waits_print(const struct reading *reading, const struct waits *waits, size_t count)
 {
+	const char *bound = waits->at_most ? "<=" : "";
 	struct task_name name;
 
+	if (waits->at_most)
+		terminal_line("each may have ended sooner, on a CPU that was not recorded");
 	terminal_line("%s%s%s",
 		      STYLED(STYLE_BOLD, "   longest         at    count     total  who, and where"));
 	for (const struct wait_group *group = waits->groups; group < waits->groups + count; group++) {
-		char longest[48];
+		char longest[48], total[48];
 
 		task_name_of_sample(reading->recording, group->sample, &name);
 
@@ -47,11 +50,12 @@ int waits_print(const struct reading *reading, const struct waits *waits, size_t
 
 		if (!reason)
 			return -ENOMEM;
-		snprintf(longest, sizeof(longest), "%s%s", group->ongoing ? ">=" : "",
+		snprintf(longest, sizeof(longest), "%s%s", group->ongoing && !waits->at_most ? ">=" : bound,
 			 TEXT_DURATION((int64_t)group->longest));
+		snprintf(total, sizeof(total), "%s%s", bound, TEXT_DURATION((int64_t)group->total));
 		terminal_line("%10s %10s %8" PRIu64 " %9s  %s%s  %s", longest,
 			      TEXT_DURATION(recording_time(reading->recording, group->sample->origin.time)),
-			      group->count, TEXT_DURATION((int64_t)group->total), name.text, tag, reason);
+			      group->count, total, name.text, tag, reason);
 	}
 	return 0;
 }
@@ -64,12 +68,13 @@ json_t *waits_json(const struct reading *reading, const struct waits *waits, siz
 	for (const struct wait_group *group = waits->groups; group < waits->groups + count; group++) {
 		task_name_of_sample(reading->recording, group->sample, &name);
 		// clang-format off
-		list = array_with(list, json_pack("{s:I, s:I, s:I, s:o, s:b, s:o, s:o, s:o}",
+		list = array_with(list, json_pack("{s:I, s:I, s:I, s:o, s:b, s:b, s:o, s:o, s:o}",
 			"count", (json_int_t)group->count,
 			"total", (json_int_t)group->total,
 			"longest", (json_int_t)group->longest,
 			"start", time_json(reading, group->sample->origin.time),
 			"ongoing", group->ongoing,
+			"at_most", waits->at_most,
 			"task", task_details_json(&name),
 			"syscall", text_json(group->syscall),
 			"stack", stack_json(reading, group->sample)));
@@ -105,10 +110,8 @@ int waits_command(struct reading *reading)
 		terminal_line("no waits%s", call_view_filter_note(reading));
 		return 0;
 	}
-	terminal_line("each lasts until its task ran again%s",
-		      manifest->recorder.cpus_left_out || manifest->recorder.isolated_left_out
-			      ? " on a recorded CPU"
-			      : "");
+	if (!waits.at_most)
+		terminal_line("each lasts until its task ran again");
 	r = waits_print(reading, &waits, shown);
 	call_view_print_rest(shown, waits.count);
 	return r;

@@ -145,6 +145,8 @@ int waits_find(struct reader *reader, const struct query *query, struct call_sub
 	int r = switch_index_build(&search.switches, query->recording, known.from);
 
 	waits->syscalls.reader = reader;
+	waits->at_most = query->recording->manifest.recorder.cpus_left_out ||
+			 query->recording->manifest.recorder.isolated_left_out;
 	if (r >= 0)
 		r = reader_visit_cpus(reader, query, STREAM_WAITS, add_cpu, &search);
 	return r < 0 ? r : list_groups(&search, waits);

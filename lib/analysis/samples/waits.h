@@ -9,7 +9,7 @@ struct wait_group {
 	const struct perf_sample *sample; /* of the longest */
 	const char *syscall;              /* as syscall_of_sample() gives it */
 	uint64_t count, total, longest;
-	bool ongoing; /* the longest had not ended at the trigger */
+	bool ongoing; /* the longest was not seen to end by the trigger */
 };
 
 /* The longest first. All zeros is an empty one. It must not be moved. */
@@ -18,6 +18,7 @@ struct waits {
 	struct syscall_finder syscalls;
 	struct wait_group *groups;
 	size_t count, capacity;
+	bool at_most; /* a task may have woken sooner, on a CPU that was not recorded */
 };
 
 /* Those that overlap the query's time, whole, and are in the subject if it has a name. */
