@@ -23,6 +23,7 @@ static const struct {
 	[HOLE_THINNED] = {"thinned", "they came faster than WaitFrequency=, so only some were taken"},
 	[HOLE_THROTTLED] = {"throttled", "the kernel throttled the sampler"},
 	[HOLE_MULTIPLEXED] = {"multiplexed", "other users of the PMU had the counter"},
+	[HOLE_NO_CODE] = {"no-code", "some stacks are in code that the file lacks"},
 };
 
 const char *knowledge_name(enum knowledge kind)

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "common/format/archive/archive.h"
+#include "lib/input/name-coverage.h"
 #include "lib/input/outside-tasks.h"
 #include "lib/input/samples.h"
 #include "lib/input/tracks.h"
@@ -117,6 +118,8 @@ int recording_add_streams(struct recording *recording, size_t cpu_index,
 	/* A trimmed file has only some waits, and lists its holes. */
 	if (r >= 0)
 		r = switches_sift_waits(cpu, &runs[STREAM_SWITCHES], !recording->manifest.trimmed.code);
+	if (r >= 0)
+		r = name_coverage_scan(recording, cpu);
 	if (r >= 0)
 		sample_weights_measure(recording, cpu_index);
 	if (r >= 0 && recording->manifest.trace_format == TRACE_CORESIGHT && runs[STREAM_EVENTS].size)

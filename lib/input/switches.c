@@ -309,7 +309,8 @@ int switches_sift_waits(struct recording_cpu *cpu, const struct record_run *swit
 				cpu->waits[kept++] = *wait;
 		}
 		if (sleeps && due)
-			r = track_add_hole(track, (struct hole){{half.time - 1, half.time}, HOLE_THINNED, 0});
+			r = track_add_hole(track,
+					   (struct hole){{half.time - 1, half.time}, .cause = HOLE_THINNED});
 	}
 	cpu->wait_count = kept;
 	return r;

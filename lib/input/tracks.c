@@ -17,7 +17,7 @@ static int add_recorded_holes(const struct manifest *manifest, int cpu, enum kno
 		/* That is why there is no such ring. */
 		if (!hole->from && hole->until == TIME_NEVER && kind != KNOWLEDGE_NAMES)
 			track->before = hole->cause;
-		r = track_add_hole(track, (struct hole){{hole->from, hole->until}, hole->cause, 0});
+		r = track_add_hole(track, (struct hole){{hole->from, hole->until}, .cause = hole->cause});
 	}
 	return r;
 }
@@ -38,12 +38,12 @@ static int scan_record(struct scan *scan, uint32_t type, const struct perf_origi
 	span_widen(&scan->seen, (struct time_span){origin->time, origin->time});
 	/* It has the time of the first record after the loss, and may come before that or after it. */
 	if (type == PERF_RECORD_LOST || type == PERF_RECORD_LOST_SAMPLES)
-		hole = (struct hole){{scan->before_last + 1, origin->time}, HOLE_LOST, 0};
+		hole = (struct hole){{scan->before_last + 1, origin->time}, .cause = HOLE_LOST};
 	/* A CPU that has long been without a tick is throttled until its next. It loses only idle samples. */
 	if (type == PERF_RECORD_THROTTLE && origin->tid != 0)
 		scan->throttled_at = origin->time;
 	if (type == PERF_RECORD_UNTHROTTLE && scan->throttled_at) {
-		hole = (struct hole){{scan->throttled_at, origin->time}, HOLE_THROTTLED, 0};
+		hole = (struct hole){{scan->throttled_at, origin->time}, .cause = HOLE_THROTTLED};
 		scan->throttled_at = 0;
 	}
 	return track_add_hole(scan->track, hole);
@@ -61,7 +61,7 @@ static int scan_records(const struct record_run *run, struct scan *scan)
 	if (r < 0 || !scan->throttled_at)
 		return r;
 	return track_add_hole(scan->track,
-			      (struct hole){{scan->throttled_at, TIME_NEVER}, HOLE_THROTTLED, 0});
+			      (struct hole){{scan->throttled_at, TIME_NEVER}, .cause = HOLE_THROTTLED});
 }
 
 static int read_track(const struct manifest *manifest, const struct cpu_info *cpu, enum stream_kind kind,

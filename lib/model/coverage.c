@@ -177,17 +177,19 @@ static void find_holes(struct survey *survey, enum knowledge kind, int cpu, cons
 	uint64_t end = MIN(survey->query->recording->manifest.trigger.time, survey->bounds.until);
 
 	if (!track->span.from) {
-		add_hole(survey, kind, cpu, (struct hole){ALL_TIME, track->before, 0}, wanted);
+		add_hole(survey, kind, cpu, (struct hole){ALL_TIME, .cause = track->before}, wanted);
 		return;
 	}
 	/* A ring that holds only what came after the time in question has lost it all. */
 	if (hole_is_loss(track->before) || (track->span.from > end && survey->bounds.from < end))
-		add_hole(survey, kind, cpu, (struct hole){{0, track->span.from}, track->before, 0}, wanted);
+		add_hole(survey, kind, cpu, (struct hole){{0, track->span.from}, .cause = track->before},
+			 wanted);
 	if (hole_is_loss(track->after))
-		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, track->after, 0},
+		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, .cause = track->after},
 			 (struct time_span){wanted.from, end});
 	else if (track->span.until < survey->bounds.from)
-		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, track->after, 0}, wanted);
+		add_hole(survey, kind, cpu, (struct hole){{track->span.until, end}, .cause = track->after},
+			 wanted);
 	for (size_t i = 0; i < track->hole_count; i++)
 		add_hole(survey, kind, cpu, track->holes[i], stated);
 }
@@ -211,9 +213,21 @@ static void find_holes_of_kind(struct survey *survey, enum knowledge kind)
 		if (hole->cpu == HOLE_OTHER_CPU && kind != KNOWLEDGE_WAITS &&
 		    hole->kinds & KNOWLEDGE_BIT(kind))
 			add_hole(survey, kind, hole->cpu,
-				 (struct hole){{hole->from, hole->until}, hole->cause, 0},
+				 (struct hole){{hole->from, hole->until}, .cause = hole->cause},
 				 survey->coverage->of[kind].stated);
 	}
+}
+
+static bool concerns_chosen_task(const struct query *query, const struct hole *hole)
+{
+	const struct task_id task = {hole->pid, hole->tid};
+	struct task_name first, last;
+
+	if (hole->tid <= 0 || !query_chooses_tasks(query))
+		return true;
+	task_name_at(query->recording, task, hole->span.from + 1, &first);
+	task_name_at(query->recording, task, hole->span.until - 1, &last);
+	return query_has_task(query, &first) || query_has_task(query, &last);
 }
 
 /* Names are needed for as long as anything is stated. A snapshot's journal begins with its oldest record. */
@@ -226,11 +240,13 @@ static void survey_names(struct survey *survey)
 	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++)
 		span_widen(&extent->stated, survey->coverage->of[kind].stated);
 	extent->any = extent->common = extent->stated;
-	add_hole(survey, KNOWLEDGE_NAMES, HOLE_ALL_CPUS,
-		 (struct hole){{survey->first_record, names->span.from ?: TIME_NEVER}, names->before, 0},
-		 extent->stated);
+	add_hole(
+		survey, KNOWLEDGE_NAMES, HOLE_ALL_CPUS,
+		(struct hole){{survey->first_record, names->span.from ?: TIME_NEVER}, .cause = names->before},
+		extent->stated);
 	for (size_t i = 0; i < names->hole_count; i++)
-		add_hole(survey, KNOWLEDGE_NAMES, HOLE_ALL_CPUS, names->holes[i], extent->stated);
+		if (concerns_chosen_task(survey->query, &names->holes[i]))
+			add_hole(survey, KNOWLEDGE_NAMES, HOLE_ALL_CPUS, names->holes[i], extent->stated);
 }
 
 static int compare_holes(const void *left, const void *right)

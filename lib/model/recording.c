@@ -155,6 +155,7 @@ static void cpu_done(struct recording_cpu *cpu)
 	free(cpu->switches);
 	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++)
 		track_done(&cpu->tracks[kind]);
+	track_done(&cpu->nameless);
 }
 
 void recording_free(struct recording *recording)

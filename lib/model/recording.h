@@ -49,6 +49,7 @@ enum sample_unit { UNIT_EVENTS, UNIT_CYCLES, UNIT_NANOSECONDS };
 struct recording_cpu {
 	const struct cpu_info *info;
 	struct track tracks[KNOWLEDGE_NAMES]; /* coverage.h reads them */
+	struct track nameless;                /* its holes in the names, until the recording has them */
 	struct blob *trace;                   /* NULL if there is none */
 	/* Ascending offsets at which trace is missing. Each is that of a PSB, or the trace's size. */
 	uint64_t *breaks;

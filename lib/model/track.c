@@ -10,7 +10,8 @@ static bool goes_on(const struct hole *last, const struct hole *next)
 	uint64_t distance =
 		next->cause == HOLE_THINNED || next->cause == HOLE_THROTTLED ? JOINING_DISTANCE : 0;
 
-	return last->cause == next->cause && last->pid == next->pid && last->span.from <= next->span.from &&
+	return last->cause == next->cause && last->pid == next->pid && last->tid == next->tid &&
+	       last->span.from <= next->span.from &&
 	       next->span.from <= saturating_add(last->span.until, distance);
 }
 

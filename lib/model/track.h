@@ -8,6 +8,7 @@ struct hole {
 	struct time_span span;
 	enum hole_cause cause;
 	int32_t pid; /* if it concerns the names of one process alone; else 0 */
+	int32_t tid; /* likewise, of one of its threads */
 };
 
 /* All zeros is one that holds nothing. */

@@ -20,7 +20,8 @@ setup() {
 	grep 'left out to fit MaxSnapshot=64 KiB' warnings
 	grep '/noise is missing: it was dropped to stay within a size budget' warnings
 	(($(tar -xOf "${files[0]}" --wildcards '*/samples' | wc -c) <= 32 * 1024))
-	lookback check --json "${files[0]}" | jq -e '.samples > 0 and .errors == 0'
+	lookback check --json "${files[0]}" | jq -e '.samples > 0 and .errors == 0 and .complete == false and
+		any(.holes[]; [.kind, .cause] == ["names", "no-code"])'
 }
 
 @test "a journal that alone is too large is cut down, and what ran keeps its names" {

@@ -4,6 +4,8 @@
 #include "tests/unit/scratch.h"
 
 #include "common/format/snapshot-parts.h"
+#include "lib/calls/continuity.h"
+#include "lib/model/coverage.h"
 #include "lib/model/perf-records.h"
 
 /*
@@ -32,6 +34,14 @@ struct scene {
 	struct recorded_hole hole;
 	unsigned horizon;
 	struct stretch journal_lost;
+	unsigned thinned_at; /* the journal keeps no earlier past of the worker on cpu0 */
+	bool cpus_left_out, isolated_left_out;
+	/* That worker runs a JIT's code, but for this while. */
+	struct {
+		struct stretch during;
+		enum map_kind kind; /* 0 if nothing is mapped */
+		enum code_status status;
+	} code;
 };
 
 static bool is_in(struct stretch stretch, unsigned slot)
@@ -108,6 +118,8 @@ static void describe(const struct scene *scene, struct manifest *manifest)
 		.trigger.time = END,
 		.recorder = {.sampler = strdup("cpu-clock"),
 			     .wait_frequency = 1000,
+			     .cpus_left_out = scene->cpus_left_out,
+			     .isolated_left_out = scene->isolated_left_out,
 			     .kernel = true,
 			     .user = true},
 		.layouts[STREAM_SAMPLES] = {.sample_type = RECORD_SAMPLE_FIELDS, .sample_id_all = true},
@@ -116,6 +128,24 @@ static void describe(const struct scene *scene, struct manifest *manifest)
 	};
 	if (scene->hole.kinds)
 		assert_int_equal(manifest_add_hole(manifest, scene->hole), 0);
+}
+
+static void add_changes(const struct scene *scene, struct buffer *journal)
+{
+	const struct journal_omission omission = {{.type = JOURNAL_THINNED, .time = AT(scene->thinned_at)},
+						  .pid = WORKER};
+	uint64_t from = AT(scene->code.during.from);
+
+	if (scene->thinned_at)
+		add_record(journal, &omission, sizeof(omission), NULL, 0);
+	if (!scene->code.during.until)
+		return;
+	if (scene->code.kind)
+		add_map(journal, from, WORKER, scene->code.kind, CODE, 4096, "/bin/worker")->code_id = 1;
+	else
+		add_unmap(journal, from, WORKER, CODE, 4096);
+	add_code(journal, from, 1, scene->code.status);
+	add_map(journal, AT(scene->code.during.until), WORKER, MAP_KIND_ANONYMOUS, CODE, 4096, "");
 }
 
 static void write_scene(struct scene scene)
@@ -134,11 +164,12 @@ static void write_scene(struct scene scene)
 		struct snapshot_streams streams = {0};
 
 		add_task(&parts.journal, JOURNAL_PROCESS, horizon, WORKER + cpu, WORKER + cpu, "worker");
-		add_map(&parts.journal, horizon, WORKER + cpu, MAP_KIND_FILE, CODE, 4096, "/bin/worker");
+		add_map(&parts.journal, horizon, WORKER + cpu, MAP_KIND_ANONYMOUS, CODE, 4096, "");
 		for (enum stream_kind kind = STREAM_SAMPLES; kind <= STREAM_WAITS; kind++)
 			info.streams[kind] = play(&scene, cpu, kind, &streams.of[kind]);
 		assert_int_equal(snapshot_add_cpu(&parts, &info, &streams), 0);
 	}
+	add_changes(&scene, &parts.journal);
 	assert_int_equal(snapshot_write(&parts, fd, NULL), 0);
 }
 
@@ -219,6 +250,29 @@ static const struct {
 	{{.hole = {0, TIME_NEVER, HOLE_ALL_CPUS, OF(NAMES), HOLE_NAMESPACE}},
 	 "incomplete: samples 10 s, waits 10 s, names (pid-namespace)",
 	 "missing: names: "},
+	{{.thinned_at = 50},
+	 "incomplete: samples 10 s, waits 10 s, names (journal-full)",
+	 "missing: names: the process took too much of the journal (of process 7, -10 s to -5 s)\n"},
+	{{.code = {{20, 30}, MAP_KIND_FILE, CODE_GONE}},
+	 "incomplete: samples 10 s, waits 10 s, names (no-code)",
+	 "missing: names: some stacks are in code that the file lacks (of process 7, -7.95 s to -7.02 s)\n"},
+	{{.code = {{20, 30}, MAP_KIND_ANONYMOUS, CODE_EVICTED}},
+	 "incomplete: samples 10 s, waits 10 s, names (no-code)",
+	 "missing: names: "},
+	{{.code = {{20, 30}}}, "incomplete: samples 10 s, waits 10 s, names (no-code)", "missing: names: "},
+	{{.code = {{20, 30}, MAP_KIND_ANONYMOUS, CODE_GONE}}, "complete: samples 10 s, waits 10 s", NULL},
+	{{STREAM_SAMPLES, {0, SLOTS}, .before = HOLE_DAMAGED},
+	 "incomplete: samples 10 s (damaged), waits 10 s",
+	 "missing: samples: the file or the dump lacks the records (on cpu0, the last 10 s)\n"},
+	{{.hole = {0, TIME_NEVER, 1, OF(TRACE), HOLE_DAMAGED}},
+	 "incomplete: trace none (damaged), samples 10 s, waits 10 s",
+	 "missing: trace: "},
+	{{.hole = {0, END + 1, HOLE_OTHER_CPU, KNOWLEDGE_OF_RINGS, HOLE_DAMAGED}},
+	 "incomplete: samples 10 s (damaged), switches 10 s (damaged), waits none (damaged)",
+	 "missing: samples: "},
+	{{STREAM_SAMPLES, {0, SLOTS}, .before = HOLE_TRIMMED},
+	 "incomplete: samples 10 s (trimmed), waits 10 s",
+	 "missing: samples: "},
 };
 
 TEST(each_loss_costs_the_word_complete_and_a_short_ring_only_shortens_its_span)
@@ -275,6 +329,64 @@ TEST(a_wait_is_not_measured_across_a_time_in_which_its_task_may_have_run_unseen)
 		assert_int_equal(LONGEST_WAIT("in.lbk"), 50);
 		TRIM("trimmed.lbk", "in.lbk");
 		assert_int_equal(LONGEST_WAIT("trimmed.lbk"), 50);
+	}
+}
+
+TEST(where_a_task_may_have_woken_on_a_cpu_that_was_left_out_its_wait_is_only_bounded)
+{
+	const struct scene scenes[] = {{.cpus_left_out = true}, {.isolated_left_out = true}};
+
+	write_scene((struct scene){0});
+	assert_null(strstr(RUN("calls", "--waits", "in.lbk"), "<="));
+	assert_has(RUN("calls", "--waits", "--json", "in.lbk"), "\"at_most\": false");
+	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
+		write_scene(scenes[i]);
+		assert_has(RUN("calls", "--waits", "in.lbk"), "\n  <=3.05 s ");
+		assert_has(RUN("calls", "--waits", "--last=10ms", "in.lbk"), "\n   <=25 ms ");
+		assert_has(RUN("calls", "--waits", "--json", "in.lbk"), "\"at_most\": true");
+	}
+}
+
+TEST(lost_code_concerns_only_the_tasks_and_the_time_that_were_in_it)
+{
+	write_scene((struct scene){.code = {{20, 30}, MAP_KIND_FILE, CODE_TOO_LARGE}});
+	assert_has(RUN("calls", "--pid=7", "in.lbk"), "\nmissing: names: ");
+	assert_has(RUN("show", "--comm=worker", "in.lbk"), "\nincomplete: ");
+	assert_has(RUN("show", "--pid=8", "in.lbk"), "\ncomplete: ");
+	assert_null(strstr(RUN("calls", "--last=5s", "in.lbk"), "missing"));
+	TRIM("part.lbk", "--last=5s", "in.lbk");
+	assert_has(RUN("show", "part.lbk"), "\ncomplete: ");
+}
+
+TEST(the_trace_of_a_cpu_that_did_not_stop_covers_only_what_was_decoded)
+{
+	const struct time_span decoded = {AT(50), AT(60)};
+
+	for (int unfrozen = 0; unfrozen < 2; unfrozen++) {
+		struct cpu_info info = {.unfrozen = unfrozen,
+					.frozen_at = END,
+					.streams[STREAM_TRACE] = {.present = true, .size = 1, .from = AT(0)}};
+		struct recording_cpu cpu = {.info = &info, .trace = &(struct blob){0}};
+		struct recording recording = {
+			.manifest = {.cpus = &info, .cpu_count = 1, .recorder.scope = "service"},
+			.cpus = &cpu};
+		CLEANUP(continuity_done) struct continuity continuity = {0};
+
+		coverage_note_decoded(&recording, 0, decoded);
+
+		struct time_span held = coverage_of_cpu(&recording, 0, KNOWLEDGE_TRACE, ALL_TIME);
+
+		assert_int_equal(held.from, unfrozen ? decoded.from : AT(0));
+		assert_int_equal(held.until, unfrozen ? decoded.until : END);
+
+		/* The worker had a turn there before the first packet. */
+		cpu.switches = (struct task_switch[]){{0}, {AT(20), AT(20), {WORKER, WORKER}}};
+		cpu.switch_count = 2;
+		assert_int_equal(continuity_init(&continuity, &recording), 0);
+		assert_int_equal(continuity_gather(&continuity, &recording, AT(0)), 0);
+		continuity_start(&continuity, &recording, 0, decoded.from);
+		assert_int_equal(continuity_holds(&continuity, WORKER, (struct time_span){AT(10), AT(55)}),
+				 !unfrozen);
 	}
 }
 
@@ -339,6 +451,9 @@ int main(void)
 		SCRATCH_TEST(each_loss_costs_the_word_complete_and_a_short_ring_only_shortens_its_span),
 		SCRATCH_TEST(a_trimmed_copy_claims_no_more_and_no_less),
 		SCRATCH_TEST(a_wait_is_not_measured_across_a_time_in_which_its_task_may_have_run_unseen),
+		SCRATCH_TEST(where_a_task_may_have_woken_on_a_cpu_that_was_left_out_its_wait_is_only_bounded),
+		SCRATCH_TEST(lost_code_concerns_only_the_tasks_and_the_time_that_were_in_it),
+		cmocka_unit_test(the_trace_of_a_cpu_that_did_not_stop_covers_only_what_was_decoded),
 		SCRATCH_TEST(no_cpu_is_idle_or_busy_for_a_time_that_its_switches_do_not_cover),
 		SCRATCH_TEST(a_view_names_the_holes_of_its_own_kind_time_and_cpus),
 		SCRATCH_TEST(a_hole_from_before_the_stated_span_is_not_hidden_where_that_time_is_shown),

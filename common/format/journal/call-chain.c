@@ -2,21 +2,24 @@
 
 enum { NULL_PAGE_SIZE = 4096 };
 
-static const struct mapping *code_at(struct chain_sieve *sieve, const struct perf_origin *origin,
-				     uint64_t address)
+const struct region *chain_sieve_find(struct chain_sieve *sieve, int32_t pid, uint64_t address, uint64_t time)
 {
-	uint64_t key = (address >> 16) ^ (uint64_t)origin->pid << 32;
+	uint64_t key = (address >> 16) ^ (uint64_t)pid << 32;
 	struct known_code *known = &sieve->known[key * 0x9e3779b97f4a7c15 >> (64 - CHAIN_SIEVE_BITS)];
 	struct region *region = &known->region;
 
-	if (origin->pid <= 0)
-		return NULL;
-	if (known->pid != origin->pid || address < region->start || address >= region->end ||
-	    origin->time < region->span.from || origin->time >= region->span.until) {
-		known->pid = origin->pid;
-		history_find(sieve->history, origin->pid, address, origin->time, region);
+	if (known->pid != pid || address < region->start || address >= region->end ||
+	    time < region->span.from || time >= region->span.until) {
+		known->pid = pid;
+		history_find(sieve->history, pid, address, time, region);
 	}
-	return region->mapping;
+	return region;
+}
+
+static const struct mapping *code_at(struct chain_sieve *sieve, const struct perf_origin *origin,
+				     uint64_t address)
+{
+	return origin->pid > 0 ? chain_sieve_find(sieve, origin->pid, address, origin->time)->mapping : NULL;
 }
 
 /* A call can be a mapping's last instruction, and the kernel's trampoline its first. */

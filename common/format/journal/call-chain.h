@@ -20,6 +20,9 @@ struct chain_sieve {
 	} known[1 << CHAIN_SIEVE_BITS];
 };
 
+/* As history_find(), from the sieve's cache. The answer lasts until the next. */
+const struct region *chain_sieve_find(struct chain_sieve *sieve, int32_t pid, uint64_t address,
+				      uint64_t time);
 /* The index of the entry that CHAIN_CUT must replace, or chain_count if the chain may stay as it is. */
 size_t chain_sound_length(struct chain_sieve *sieve, const struct perf_sample *sample);
 /* Rewrites a run of records in place, and returns its new size. What does not parse is left out. */
