@@ -89,3 +89,11 @@ bool call_site_leads_to(const struct code_context *context, uint64_t target, uin
 	return is_same(called, running) ||
 	       (is_stub(called) && running.object && running.object != called.object);
 }
+
+bool call_site_names(const struct code_context *context, uint64_t target, uint64_t address)
+{
+	struct function_id called = function_at(context, target), running = function_at(context, address);
+	const char *suffix = called.name && running.name ? startswith(called.name, running.name) : NULL;
+
+	return is_same(called, running) || (suffix && streq(suffix, "@plt"));
+}

@@ -21,3 +21,5 @@ bool call_site_in_stub(const struct code_context *context, uint64_t address);
 bool call_site_same_function(const struct code_context *context, uint64_t a, uint64_t b);
 /* Whether a direct call to `target` is a way into the function that holds `address`. */
 bool call_site_leads_to(const struct code_context *context, uint64_t target, uint64_t address);
+/* Whether it can lead nowhere else: it goes to that function, or to the PLT stub of its name. */
+bool call_site_names(const struct code_context *context, uint64_t target, uint64_t address);

@@ -141,12 +141,13 @@ static void try_reading(struct unwinder *u, struct registers registers, uint64_t
 /*
  * The stack is that of some later point, as a rule in the same function. A stale return address can pass
  * every check, so each of the function's frame rules is tried, and the callers hold only if no other ones
- * could.
+ * could. Nor do they after a call that may have gone elsewhere: if the function has returned since, the rules
+ * find the return address of its caller, which only the call before it can give away.
  */
 static void walk_from_doubted(struct unwinder *u, struct registers registers)
 {
 	struct readings readings = {.start = u->chain.count};
-	uint64_t at = call_site_function_start(&u->context, registers.pc);
+	uint64_t at = call_site_function_start(&u->context, registers.pc), target;
 	struct code_region code;
 	Dwarf_Frame *rules;
 
@@ -159,7 +160,10 @@ static void walk_from_doubted(struct unwinder *u, struct registers registers)
 		code_find(u->context.recording, u->context.pid, at, u->context.time, &code);
 		at += frame_rules_reach(rules, code.object, at - code.bias);
 	}
-	if (readings.first.count && !readings.differ) {
+	if (readings.first.count && !readings.differ &&
+	    call_site_before(&u->context, registers.architecture->machine,
+			     readings.first.entries[readings.start + 2], &target) &&
+	    call_site_names(&u->context, target, registers.pc)) {
 		u->chain = readings.first;
 		return;
 	}

@@ -109,8 +109,16 @@ move_samples() {
 	done
 }
 
+# Of `pairs`, those whose address was moved.
+moved_pairs() {
+	local name
+	for name in push sub add pop; do
+		jq --arg at "0x$(label "${name}_at")" '.[] | select(.at == $at)' pairs
+	done | jq -s .
+}
+
 @test "samples moved back over a push, a pop or a stack adjustment never give a wrong stack" {
-	local calls name plain
+	local calls name
 	[[ $(uname -m) == x86_64 ]] || skip "the workload is written for x86-64"
 	for calls in direct indirect; do
 		record real.lbk --set Unwind=dwarf -- skid $calls
@@ -120,9 +128,12 @@ move_samples() {
 		move_samples no-chain
 		jq -c 'group_by(.at)[] | [.[0].at, length, (map(select(.cut)) | length)]' pairs
 		jq -e 'all(if .cut then .callers == .truth[:.callers | length] else .callers == .truth end)' pairs
-		# Where the stack has only one reading, there is no cut.
-		[[ $calls == direct ]] && plain=(push add pop) || plain=(pop)
-		for name in "${plain[@]}"; do
+		# An indirect call may have gone elsewhere. Where a direct one gives the only reading, there is no cut.
+		if [[ $calls == indirect ]]; then
+			jq -e 'all(.[] | select(.truth[0].symbol != "decoy"); .cut and .callers == [])' <(moved_pairs)
+			continue
+		fi
+		for name in push add pop; do
 			jq -e --arg at "0x$(label "${name}_at")" \
 				'all(.[] | select(.at == $at and .truth[0].symbol != "decoy"); .cut | not)' pairs
 		done

@@ -80,8 +80,9 @@ int perf_sampler_describe(const struct perf_sampler *sampler, struct manifest *m
 		return -ENOMEM;
 	if (attr->precise_ip && (attr->sample_type & PERF_SAMPLE_STACK_USER) &&
 	    (attr->exclude_callchain_user || !(attr->sample_type & PERF_SAMPLE_CALLCHAIN)) &&
-	    manifest_warn(manifest,
-			  "precise samples' callers are inferred from a later stack, and are not certain") <
+	    manifest_warn(
+		    manifest,
+		    "precise samples have a later stack, which is cut unless a direct call leads to them") <
 		    0)
 		return -ENOMEM;
 	if (!sampler->has_others)
