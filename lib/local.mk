@@ -82,6 +82,7 @@ liblookback_a_SOURCES += lib/input/perf/coresight.c lib/input/perf/coresight.h
 liblookback_a_SOURCES += lib/input/perf/file.c lib/input/perf/file.h
 liblookback_a_SOURCES += lib/input/perf/header.c lib/input/perf/header.h
 liblookback_a_SOURCES += lib/input/perf/kcore.c lib/input/perf/kcore.h
+liblookback_a_SOURCES += lib/input/perf/losses.c lib/input/perf/losses.h
 liblookback_a_SOURCES += lib/input/perf/perf.c lib/input/perf/perf.h
 liblookback_a_SOURCES += lib/input/perf/queues.c lib/input/perf/queues.h
 liblookback_a_SOURCES += lib/input/perf/sampler.c lib/input/perf/sampler.h

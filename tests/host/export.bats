@@ -146,6 +146,12 @@ folded() {
 		'any(.name == "sampled") and any(.name | startswith("on cpu"))'
 }
 
+@test "an export for perf is read back with its names" {
+	lookback export "$TRACE" --format perf -o folder
+	lookback dump --branches --symfs folder/symfs folder >branches
+	[[ $(grep -c 'call branch+.* => leaf+0x0$' branches) == 1000 ]]
+}
+
 @test "hostile names cannot break a folded line" {
 	require_recording
 	folded "$SAMPLES" --pid "$HOSTILE_PID" >stacks

@@ -103,3 +103,35 @@ assert_warns() {
 	lookback calls --json --top 10000 mixed |
 		jq -e --argjson n "$ticks" '.busy_samples == $n and ([.functions[].self_estimate] | add) == $n * 100000'
 }
+
+# lose_records exec|stay [PERF_ARG...]: the shell `first` stops perf, and overflows the ring with the page faults of
+# forks. Then it, or a shell `second` that it executes, lets perf go on, and forks until perf has written twice.
+lose_records() {
+	cp "$BASH" first
+	cp "$BASH" second
+	cat >script <<-'EOF'
+		if [[ $1 != executed ]]; then
+			kill -STOP $PPID
+			until read -r _ _ state _ <"/proc/$PPID/stat" && [[ $state == T ]]; do :; done
+			for _ in {1..100}; do (:); done
+			[[ $1 == stay ]] || exec ./second script executed
+		fi
+		kill -CONT $PPID
+		for _ in 1 2; do
+			size=$(stat -c %s data)
+			until (($(stat -c %s data) > size)); do :; done
+		done
+	EOF
+	taskset -c "$(cut -d ' ' -f 39 /proc/self/stat)" \
+		perf record -q -m 16 -e page-faults:u -c 1 -o data "${@:2}" -- ./first script "$1"
+	assert_warns "perf lost" data
+	lookback dump --samples --json data | jq -s '.[0].task.pid as $pid | map(select(.task.pid == $pid))' >samples.json
+}
+
+@test "lost records cost a program no name, and one whose exec they hide gets no wrong one" {
+	[[ $(</proc/sys/kernel/randomize_va_space) != 0 ]] || cannot_run "addresses are not randomised"
+	lose_records stay
+	jq -e '.[-100:] | all(.task.comm == "first") and any(.stack[0].symbol)' samples.json
+	lose_records exec --sample-cpu
+	jq -e '.[50].task.comm == "first" and .[-1].task.comm != "first"' samples.json
+}

@@ -1,5 +1,7 @@
 /* perf.data files that no recording at hand is like, built record by record. */
+#include <dlfcn.h>
 #include <elf.h>
+#include <gnu/libc-version.h>
 #include <sys/stat.h>
 #include <zstd.h>
 
@@ -53,17 +55,20 @@ static void put_event(struct buffer *file, struct perf_event_attr attr, uint32_t
 	put_record(file, TOOL_RECORD_ATTR, body, size + sizeof(id));
 }
 
-static struct buffer start_file(void)
+static struct buffer start_with(struct perf_event_attr attr)
 {
 	struct buffer file = {0};
 
 	put(&file, "PERFILE2", 8);
 	put(&file, WORDS(16));
-	put_event(&file,
-		  (struct perf_event_attr){
-			  .type = PT_TYPE, .config = TSC_BIT, .sample_type = ORIGIN, .exclude_user = 1},
-		  PERF_ATTR_SIZE_VER0, PT_ID);
+	put_event(&file, attr, PERF_ATTR_SIZE_VER0, PT_ID);
 	return file;
+}
+
+static struct buffer start_file(void)
+{
+	return start_with((struct perf_event_attr){
+		.type = PT_TYPE, .config = TSC_BIT, .sample_type = ORIGIN, .exclude_user = 1});
 }
 
 static int try_open(const struct buffer *file, size_t size, struct recording **recording, struct error *error)
@@ -396,24 +401,173 @@ TEST(ignores_the_kcore_of_another_boot)
 	fixture_done(&t.fixture);
 }
 
-TEST(uses_neither_of_two_objects_that_were_at_one_address_at_unknown_times)
+static struct recording *open_with_programs(struct buffer *file)
 {
-	CLEANUP(buffer_done) struct buffer file = start_file();
-	CLEANUP(recording_freep) struct recording *recording = NULL;
-	struct region region;
+	struct recording *recording;
 
-	assert_int_equal(symlink("/proc/self/exe", "program"), 0);
-	put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), 0x1000, 0x2000, 0), "/program");
-	put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), 0x2000, 0x1000, 0x1000), "/program");
-	put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), 0x9000, 0x1000, 0), "/other");
-	put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), 0x9000, 0x1000, 0), "/program");
-	scratch_write("data", file.data, file.size);
+	scratch_write("data", file->data, file->size);
+	buffer_done(file);
 	assert_int_equal(
 		recording_open_with("data", &(struct recording_options){.symfs = "."}, &recording, NULL), 0);
-	history_find(recording->history, 7, 0x2000, 1, &region);
-	assert_non_null(region.mapping->code);
-	history_find(recording->history, 7, 0x9000, 1, &region);
-	assert_null(region.mapping->code);
+	return recording;
+}
+
+TEST(uses_neither_of_two_objects_that_were_at_one_address_at_unknown_times)
+{
+	assert_int_equal(symlink("/proc/self/exe", "program"), 0);
+	for (int dated = 0; dated < 2; dated++) {
+		struct buffer file = start_with((struct perf_event_attr){
+			.sample_type =
+				dated ? ORIGIN : (ORIGIN & ~PERF_SAMPLE_TIME) | PERF_SAMPLE_STREAM_ID});
+		struct region region;
+
+		put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), 0x1000, 0x2000, 0), "/program");
+		put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), 0x2000, 0x1000, 0x1000), "/program");
+		put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), 0x9000, 0x1000, 0), "/other");
+		put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), 0x9000, 0x1000, 0), "/program");
+
+		CLEANUP(recording_freep) struct recording *recording = open_with_programs(&file);
+
+		history_find(recording->history, 7, 0x2000, 1, &region);
+		assert_non_null(region.mapping->code);
+		history_find(recording->history, 7, 0x9000, 1, &region);
+		assert_int_equal(region.mapping->code != NULL, dated);
+	}
+}
+
+#define RANDOM 0x7f1234000000
+#define NOT_RANDOM 0x7ffff7000000
+
+enum { FIXED = 0x400000, LIBC = 0x1000, PLUGIN = 0x2000, LATER = 0x3000 };
+
+static void link_programs(void)
+{
+	Dl_info libc;
+
+	assert_true(dladdr(gnu_get_libc_version(), &libc));
+	assert_int_equal(symlink("/proc/self/exe", "program"), 0);
+	assert_int_equal(symlink(libc.dli_fname, "libc"), 0);
+}
+
+static struct buffer start_lossy(void)
+{
+	struct buffer file = start_with((struct perf_event_attr){.sample_type = ORIGIN, .mmap = 1});
+
+	put_event(&file, (struct perf_event_attr){.sample_type = ORIGIN | PERF_SAMPLE_IP},
+		  PERF_ATTR_SIZE_VER0, OTHER_ID);
+	return file;
+}
+
+static void put_process(struct buffer *file, uint32_t pid, uint64_t base)
+{
+	put_named(file, PERF_RECORD_COMM, WORDS(TASK(pid)), "old");
+	put_named(file, PERF_RECORD_MMAP, WORDS(TASK(pid), FIXED, 0x1000, 0), "/program");
+	put_named(file, PERF_RECORD_MMAP, WORDS(TASK(pid), base + LIBC, 0x1000, 0), "/libc");
+	put_named(file, PERF_RECORD_MMAP, WORDS(TASK(pid), base + PLUGIN, 0x1000, 0), "/plugin");
+}
+
+static void put_sample(struct buffer *file, uint64_t task, uint64_t time, uint64_t address)
+{
+	put_record(file, PERF_RECORD_SAMPLE, WORDS(OTHER_ID, address, task, time, 1));
+}
+
+/* From 101 to 300. */
+static void put_loss(struct buffer *file)
+{
+	put_sample(file, TASK(7), 100, FIXED);
+	put_record(file, PERF_RECORD_LOST, WORDS(PT_ID, 5, TASK(7), 300, 1, PT_ID));
+}
+
+/* Its name, and what it has at each address. */
+static void assert_process(const struct recording *recording, int32_t pid, uint64_t base, uint64_t time,
+			   const char *expected)
+{
+	const uint64_t addresses[] = {FIXED, base + LIBC, base + PLUGIN};
+	char text[256], *at = stpcpy(text, history_comm(recording->history, pid, time, NULL) ?: "?");
+	struct region region;
+
+	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
+		history_find(recording->history, pid, addresses[i], time, &region);
+		at += sprintf(at, " %s", region.mapping ? region.mapping->map->name : "-");
+	}
+	assert_string_equal(text, expected);
+}
+
+TEST(after_lost_records_only_what_cannot_have_been_replaced_is_named)
+{
+	struct buffer file = start_lossy();
+	struct region region;
+
+	link_programs();
+	for (uint32_t pid = 7; pid <= 10; pid++)
+		put_process(&file, pid, pid < 9 ? RANDOM : NOT_RANDOM);
+	put_named(&file, PERF_RECORD_COMM, WORDS(11ULL << 32 | 10), "thread");
+	put_record(&file, PERF_RECORD_FORK,
+		   WORDS(7ULL << 32 | 12, 7ULL << 32 | 12, 50, TASK(7), 50, 1, PT_ID));
+	put_loss(&file);
+	put_record(&file, PERF_RECORD_MMAP,
+		   WORDS(TASK(8), RANDOM + LATER, 0x1000, 0, 'x', TASK(8), 350, 1, PT_ID));
+	put_sample(&file, TASK(7), 400, RANDOM + LIBC);
+	put_sample(&file, TASK(8), 410, FIXED);
+	put_sample(&file, TASK(8), 420, RANDOM + LATER);
+	put_sample(&file, TASK(9), 430, NOT_RANDOM + LIBC);
+	put_sample(&file, 11ULL << 32 | 10, 440, FIXED);
+
+	CLEANUP(recording_freep) struct recording *recording = open_with_programs(&file);
+
+	assert_process(recording, 8, RANDOM, 100, "old /program /libc /plugin");
+	/* An old random address, or an old thread, shows that there was no exec. */
+	assert_process(recording, 7, RANDOM, 500, "old /program /libc [lost-records]");
+	assert_process(recording, 10, NOT_RANDOM, 500, "old /program /libc [lost-records]");
+	assert_process(recording, 8, RANDOM, 101, "? [lost-records] /libc [lost-records]");
+	assert_process(recording, 12, RANDOM, 500, "? [lost-records] /libc [lost-records]");
+	assert_process(recording, 9, NOT_RANDOM, 500, "? [lost-records] [lost-records] [lost-records]");
+	history_find(recording->history, 8, RANDOM + LATER, 500, &region);
+	assert_string_equal(region.mapping->map->name, "x");
+}
+
+TEST(a_loss_that_perf_has_counted_as_samples_costs_no_name)
+{
+	static const struct {
+		uint64_t samples, others;
+		const char *expected;
+	} cases[] = {{5, 0, "old /program - /plugin"},
+		     {4, 0, "? [lost-records] - [lost-records]"},
+		     {4, 1, "? [lost-records] - [lost-records]"}};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct buffer file = start_lossy();
+
+		put_named(&file, PERF_RECORD_COMM, WORDS(TASK(7)), "old");
+		put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), FIXED, 0x1000, 0), "/program");
+		put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), RANDOM + PLUGIN, 0x1000, 0), "/plugin");
+		put_loss(&file);
+		put_record(&file, PERF_RECORD_LOST_SAMPLES, WORDS(cases[i].samples, 0, 0, 0, OTHER_ID));
+		put_record(&file, PERF_RECORD_LOST_SAMPLES, WORDS(cases[i].others, 0, 0, 0, PT_ID));
+
+		CLEANUP(recording_freep) struct recording *recording = open_file(&file);
+
+		assert_process(recording, 7, RANDOM, 300, cases[i].expected);
+	}
+}
+
+TEST(a_loss_among_too_many_inherited_mappings_costs_all_later_names)
+{
+	struct buffer file = start_lossy();
+
+	put_process(&file, 7, RANDOM);
+	for (uint64_t i = 0; i < 600; i++) {
+		put_named(&file, PERF_RECORD_MMAP, WORDS(TASK(7), RANDOM + LATER * (i + 1), 0x1000, 0),
+			  "//anon");
+		put_record(&file, PERF_RECORD_FORK,
+			   WORDS(7ULL << 32 | (20 + i), 7ULL << 32 | (20 + i), 50, TASK(7), 50, 1, PT_ID));
+	}
+	put_loss(&file);
+
+	CLEANUP(recording_freep) struct recording *recording = open_file(&file);
+
+	assert_process(recording, 20, RANDOM, 100, "old /program /libc /plugin");
+	assert_process(recording, 20, RANDOM, 300, "? - - -");
 }
 
 int main(void)
@@ -432,6 +586,9 @@ int main(void)
 		SCRATCH_TEST(joins_snapshots_by_their_offsets_only_in_the_first_lap),
 		SCRATCH_TEST(ignores_the_kcore_of_another_boot),
 		SCRATCH_TEST(uses_neither_of_two_objects_that_were_at_one_address_at_unknown_times),
+		SCRATCH_TEST(after_lost_records_only_what_cannot_have_been_replaced_is_named),
+		SCRATCH_TEST(a_loss_that_perf_has_counted_as_samples_costs_no_name),
+		SCRATCH_TEST(a_loss_among_too_many_inherited_mappings_costs_all_later_names),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

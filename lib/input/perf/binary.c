@@ -7,12 +7,15 @@
 #include <linux/fs.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
+#include <xxhash.h>
 
 #include "common/base/text.h"
 #include "lib/model/local-file.h"
 #include "lib/model/shortage.h"
 
 DEFINE_CLEANUP(Elf *, elf_end)
+
+enum { DYNAMIC_ENTRIES_MAX = 4096 };
 
 enum place { PLACE_CACHE, PLACE_SYMFS, PLACE_OWN_PATH };
 
@@ -144,16 +147,72 @@ int binary_find(const struct binary_search *search, const struct journal_map *ma
 	return binary->path ? (int)attempt.finding : -ENOMEM;
 }
 
-int binary_image(const struct binary *binary, struct buffer *image)
+static int reopen(const struct binary *binary, struct stat *now)
 {
 	const struct stat *before = &binary->status;
-	struct stat now;
-	CLEANUP(closep) int fd = local_file_open(AT_FDCWD, binary->path, &now, NULL);
+	int fd = local_file_open(AT_FDCWD, binary->path, now, NULL);
 
-	if (fd < 0)
+	if (fd < 0 || (now->st_dev == before->st_dev && now->st_ino == before->st_ino &&
+		       now->st_ctim.tv_sec == before->st_ctim.tv_sec &&
+		       now->st_ctim.tv_nsec == before->st_ctim.tv_nsec))
 		return fd;
-	if (now.st_dev != before->st_dev || now.st_ino != before->st_ino ||
-	    now.st_ctim.tv_sec != before->st_ctim.tv_sec || now.st_ctim.tv_nsec != before->st_ctim.tv_nsec)
-		return -ESTALE;
-	return local_file_image(fd, &now, image);
+	close(fd);
+	return -ESTALE;
+}
+
+int binary_image(const struct binary *binary, struct buffer *image)
+{
+	struct stat now;
+	CLEANUP(closep) int fd = reopen(binary, &now);
+
+	return fd < 0 ? fd : local_file_image(fd, &now, image);
+}
+
+static uint64_t hash_name(const char *name)
+{
+	return XXH3_64bits(name, strnlen(name, PATH_MAX));
+}
+
+static Elf_Data *find_dynamic(Elf *elf, size_t *strings)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_DYNAMIC) {
+			*strings = header.sh_link;
+			return elf_getdata(section, NULL);
+		}
+	}
+	return NULL;
+}
+
+struct linkage *binary_linkage(const struct binary *binary, const char *path)
+{
+	struct stat now;
+	CLEANUP(closep) int fd = reopen(binary, &now);
+	CLEANUP(elf_endp) Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	size_t strings = 0;
+	Elf_Data *dynamic = elf ? find_dynamic(elf, &strings) : NULL;
+	size_t room = dynamic ? MIN(dynamic->d_size / sizeof(Elf32_Dyn), (size_t)DYNAMIC_ENTRIES_MAX) : 0;
+	struct linkage *linkage = calloc(1, sizeof(*linkage) + room * sizeof(*linkage->needed));
+	GElf_Ehdr header;
+	GElf_Dyn entry;
+
+	if (!linkage || !elf || !gelf_getehdr(elf, &header))
+		return linkage;
+	linkage->is_program = header.e_type == ET_EXEC;
+	linkage->name = hash_name(basename(path));
+	for (size_t i = 0; i < room && gelf_getdyn(dynamic, (int)i, &entry) && entry.d_tag != DT_NULL; i++) {
+		const char *name = entry.d_tag == DT_SONAME || entry.d_tag == DT_NEEDED
+					   ? elf_strptr(elf, strings, entry.d_un.d_val)
+					   : NULL;
+
+		if (entry.d_tag == DT_FLAGS_1 && (entry.d_un.d_val & DF_1_PIE))
+			linkage->is_program = true;
+		else if (name && entry.d_tag == DT_SONAME)
+			linkage->name = hash_name(name);
+		else if (name)
+			linkage->needed[linkage->needed_count++] = hash_name(name);
+	}
+	return linkage;
 }

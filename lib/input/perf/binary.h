@@ -31,3 +31,14 @@ int binary_find(const struct binary_search *search, const struct journal_map *ma
 		const struct perf_build_id *build_id, struct binary *binary);
 /* Fills an empty buffer with its object image. -ESTALE if the file has changed since it was found. */
 int binary_image(const struct binary *binary, struct buffer *image);
+
+/* What the dynamic linker reads in a file. Names are hashed. */
+struct linkage {
+	bool is_program;
+	uint64_t name; /* by which others need it; 0 if the file cannot be read */
+	size_t needed_count;
+	uint64_t needed[];
+};
+
+/* `path` is where it was mapped from. To be released by free(); NULL without memory. */
+struct linkage *binary_linkage(const struct binary *binary, const char *path);

@@ -66,6 +66,7 @@ int perf_journal_add(struct perf_journal *journal, const struct perf_layout *lay
 	if (ARRAY_RESERVE(journal->maps, journal->map_capacity, journal->map_count + 1) < 0)
 		return -ENOMEM;
 	journal->maps[journal->map_count++] = noted;
+	journal->undated |= !layout->sample_id_all || !(layout->sample_type & PERF_SAMPLE_TIME);
 	return 0;
 }
 
@@ -312,7 +313,10 @@ static int compare_places(const void *a, const void *b)
 	return x->pid != y->pid ? COMPARE(x->pid, y->pid) : COMPARE(x->start, y->start);
 }
 
-/* Where records have no time, nothing tells which of two objects at one address ran. Neither is used. */
+/*
+ * Where records have no time, nothing tells which of two objects at one address ran. Neither is used. In a
+ * file that has times, those at 0 describe its start, and the later one holds.
+ */
 static void drop_rivals(struct perf_journal *journal)
 {
 	const struct noted_map *maps = journal->maps;
@@ -380,7 +384,7 @@ int perf_code_new(struct perf_journal *journal, const struct perf_code_sources *
 
 	int r = resolve_maps(&resolver, journal);
 
-	if (r >= 0)
+	if (r >= 0 && journal->undated)
 		drop_rivals(journal);
 	if (r >= 0 && (manifest->recorder.user || resolver.findings[BINARY_ASSUMED].count))
 		r = report_findings(&resolver);
@@ -393,4 +397,11 @@ int perf_code_new(struct perf_journal *journal, const struct perf_code_sources *
 	}
 	*input = &resolver.code->base;
 	return 0;
+}
+
+const struct binary *perf_code_binary(const struct recording_input *input, uint64_t code_id)
+{
+	const struct perf_code *code = (const struct perf_code *)input;
+
+	return code_id && code->sources[code_id - 1].binary.path ? &code->sources[code_id - 1].binary : NULL;
 }

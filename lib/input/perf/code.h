@@ -10,6 +10,7 @@ struct perf_journal {
 	struct buffer records;
 	struct noted_map *maps;
 	size_t map_count, map_capacity;
+	bool undated; /* some event's maps have no time */
 };
 
 /* Takes a kernel record of any type. */
@@ -30,3 +31,5 @@ struct perf_code_sources {
  */
 int perf_code_new(struct perf_journal *journal, const struct perf_code_sources *sources,
 		  struct manifest *manifest, struct recording_input **input);
+/* The file that such an input has for a map's code id; NULL if there is none. */
+const struct binary *perf_code_binary(const struct recording_input *input, uint64_t code_id);

@@ -42,18 +42,37 @@ static int add_sample(struct perf_contents *contents, const struct perf_event *e
 }
 
 /* It is dated by the first record after the loss. */
-static void note_loss(struct perf_contents *contents, const struct perf_event_header *record,
-		      const struct perf_origin *origin)
+static int add_loss(struct perf_contents *contents, const struct perf_event_header *record,
+		    const struct perf_origin *origin)
 {
 	const struct perf_queue *queue = perf_queues_find(&contents->queues, origin->cpu, -1);
 	uint64_t since = 0;
 
-	if (record->size >= 3 * sizeof(uint64_t))
-		contents->lost_records =
-			saturating_add(contents->lost_records, ((const uint64_t *)record)[2]);
-	if (queue && queue->sampled_at < origin->time)
-		since = queue->sampled_at;
-	span_widen(&contents->lost, (struct time_span){since + 1, origin->time ?: TIME_NEVER});
+	/* Without a CPU, the record before may be another ring's. */
+	if (queue && origin->cpu >= 0) {
+		since = queue->sampled_at < origin->time ? queue->sampled_at : 0;
+		since = queue->switched_at < origin->time ? MAX(since, queue->switched_at) : since;
+	}
+
+	struct perf_loss loss = {{since + 1, origin->time ?: TIME_NEVER}, origin->cpu};
+
+	span_widen(&contents->lost, loss.span);
+	/* That is the time of all undated records. */
+	if (!origin->time)
+		loss.span.from = 0;
+	return perf_losses_add(&contents->losses, loss,
+			       record->size >= 3 * sizeof(uint64_t) ? ((const uint64_t *)record)[2] : 0);
+}
+
+/* Those with a time are the kernel's own, and tell of samples that the hardware dropped. */
+static int add_lost_count(struct perf_contents *contents, const struct perf_event *event,
+			  const struct perf_event_header *record, const struct perf_origin *origin,
+			  int32_t cpu)
+{
+	if (origin->time || !(event->layout.sample_type & PERF_SAMPLE_TIME) || record->misc ||
+	    record->size < 2 * sizeof(uint64_t))
+		return 0;
+	return perf_losses_add_count(&contents->losses, &event->attr, cpu, ((const uint64_t *)record)[1]);
 }
 
 static int add_switch(struct perf_contents *contents, const struct perf_event_header *record,
@@ -67,7 +86,10 @@ static int add_switch(struct perf_contents *contents, const struct perf_event_he
 
 	int r = find_queue(contents, origin, &queue);
 
-	return r < 0 ? r : perf_queue_add_switch(queue, record, origin);
+	if (r < 0)
+		return r;
+	queue->switched_at = origin->time;
+	return perf_queue_add_switch(queue, record, origin);
 }
 
 static int add_trace_event(struct perf_contents *contents, const struct perf_event_header *record,
@@ -126,8 +148,9 @@ static int add_record(void *context, const struct perf_event_header *record)
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 		return add_switch(contents, record, &origin);
 	case PERF_RECORD_LOST:
-		note_loss(contents, record, &origin);
-		return add_switch(contents, record, &origin);
+		return add_loss(contents, record, &origin) ?: add_switch(contents, record, &origin);
+	case PERF_RECORD_LOST_SAMPLES:
+		return add_lost_count(contents, event, record, &origin, cpu);
 	case PERF_RECORD_THROTTLE:
 	case PERF_RECORD_UNTHROTTLE:
 		if (origin.tid != 0)
@@ -199,6 +222,7 @@ int perf_contents_read(struct perf_contents *contents, int fd, int folder, struc
 	if (r >= 0 && folder >= 0)
 		r = read_threads_files(contents, folder, error);
 	perf_queues_sort(&contents->queues);
+	perf_losses_finish(&contents->losses);
 	return r;
 }
 
@@ -207,5 +231,6 @@ void perf_contents_done(struct perf_contents *contents)
 	perf_header_done(&contents->file.header);
 	perf_coresight_done(&contents->coresight);
 	perf_journal_done(&contents->journal);
+	perf_losses_done(&contents->losses);
 	perf_queues_done(&contents->queues);
 }

@@ -3,6 +3,7 @@
 
 #include "lib/input/perf/code.h"
 #include "lib/input/perf/coresight.h"
+#include "lib/input/perf/losses.h"
 #include "lib/input/perf/sampler.h"
 
 /* All zeros is an empty one. */
@@ -13,10 +14,10 @@ struct perf_contents {
 	struct perf_journal journal;
 	struct perf_queues queues;
 	struct perf_sampler sampler;
-	uint64_t end_time;     /* of the newest record */
-	uint64_t aux_bytes;    /* of a trace of any kind */
-	uint64_t aux_tsc;      /* near the trace */
-	uint64_t lost_records; /* as the kernel counted them */
+	struct perf_losses losses;
+	uint64_t end_time;  /* of the newest record */
+	uint64_t aux_bytes; /* of a trace of any kind */
+	uint64_t aux_tsc;   /* near the trace */
 	struct time_span lost,
 		throttled; /* from the first such time to the last; `from` is 0 if there was none */
 	bool has_switches;

@@ -97,6 +97,23 @@ static int add_hole(struct manifest *manifest, struct time_span span, unsigned k
 				 (struct recorded_hole){span.from, span.until, HOLE_ALL_CPUS, kinds, cause});
 }
 
+static int describe_losses(const struct perf_contents *contents, struct manifest *manifest)
+{
+	const struct perf_losses *losses = &contents->losses;
+	/* What a loss has put in doubt stays so. */
+	const struct time_span names = {losses->count ? MAX(losses->items->span.from, 1) : 0, TIME_NEVER};
+
+	if (add_hole(manifest, contents->lost, KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES), HOLE_LOST) < 0 ||
+	    add_hole(manifest, names, KNOWLEDGE_BIT(KNOWLEDGE_NAMES), HOLE_LOST) < 0 ||
+	    add_hole(manifest, contents->throttled, KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES), HOLE_THROTTLED) < 0)
+		return -ENOMEM;
+	if (!losses->records)
+		return 0;
+	return manifest_warn(manifest, "perf lost %" PRIu64 " records%s", losses->records,
+			     losses->count ? ": code that may have been replaced meanwhile is " LOST_MAP_NAME
+					   : ", none of them about tasks or code");
+}
+
 static int describe_recording(struct assembly *assembly)
 {
 	struct perf_contents *contents = &assembly->contents;
@@ -128,14 +145,7 @@ static int describe_recording(struct assembly *assembly)
 		return -ENOMEM;
 	if (perf_sampler_describe(&contents->sampler, manifest) < 0)
 		return -ENOMEM;
-	if (add_hole(manifest, contents->lost,
-		     KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES) | KNOWLEDGE_BIT(KNOWLEDGE_NAMES), HOLE_LOST) < 0 ||
-	    add_hole(manifest, contents->throttled, KNOWLEDGE_BIT(KNOWLEDGE_SAMPLES), HOLE_THROTTLED) < 0)
-		return -ENOMEM;
-	if (!contents->lost_records)
-		return 0;
-	return manifest_warn(manifest, "perf lost %" PRIu64 " records: samples and mappings may be missing",
-			     contents->lost_records);
+	return describe_losses(contents, manifest);
 }
 
 static void describe_queue(const struct assembly *assembly, struct perf_queue *queue, struct cpu_info *info)
@@ -213,7 +223,18 @@ static int find_code(struct assembly *assembly, const struct recording_options *
 			  "the kernel's code is only in the directory that `perf record --kcore` writes") < 0)
 		return -ENOMEM;
 	assembly->kcore = NULL;
-	return perf_code_new(&assembly->contents.journal, &sources, &assembly->manifest, input);
+
+	struct perf_contents *contents = &assembly->contents;
+	int r = perf_code_new(&contents->journal, &sources, &assembly->manifest, input);
+
+	if (r < 0)
+		return r;
+	r = perf_losses_apply(&contents->losses, &contents->queues,
+			      &assembly->manifest.layouts[STREAM_SAMPLES], *input,
+			      &contents->journal.records);
+	if (r < 0)
+		(*input)->free(*input);
+	return r;
 }
 
 static int add_queue(struct recording *recording, size_t index, struct perf_queue *queue)

@@ -12,7 +12,7 @@
 struct perf_queue {
 	int32_t cpu, tid;
 	struct buffer samples, events;
-	uint64_t sampled_at; /* last */
+	uint64_t sampled_at, switched_at; /* last */
 	struct queue_switch *switches;
 	size_t switch_count, switch_capacity;
 	struct perf_ring ring;
