@@ -270,7 +270,7 @@ static void leave_gap(struct cpu_replay *cpu, const struct flow_event *event)
 	if (cpu->state.in_doubt)
 		survivors_forget(cpu->stack->replay);
 	follow_presence(cpu->stack, event->to);
-	survivors_leave_gap(cpu->stack);
+	survivors_leave_gap(cpu->stack, event->to);
 }
 
 static void follow_event(struct cpu_replay *cpu, const struct flow_event *event)

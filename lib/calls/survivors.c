@@ -10,7 +10,8 @@ struct cut_frame {
 	uint64_t return_address; /* 0 if not known */
 	uint64_t start;          /* no earlier than it truly began, by the trace's clock */
 	uint8_t kind, flags;
-	bool apart; /* unknown calls may lie between it and its parent, or beneath it if it has none */
+	bool apart;     /* unknown calls may lie between it and its parent, or beneath it if it has none */
+	bool may_recur; /* it may be a later call of its function, made from within it in a gap */
 };
 
 struct clue {
@@ -66,14 +67,14 @@ void survivors_enter_gap(struct stack *stack)
 			add_frame(replay,
 				  (struct cut_frame){f->call.function, MAX(s->frame_count, (size_t)1) + 1,
 						     f->return_address, f->call.start, f->call.kind,
-						     f->call.flags & CALL_TAIL, false});
+						     f->call.flags & CALL_TAIL, false, false});
 	replay->lineages[stack->lineage].cut_floor =
 		add_frame(replay, (struct cut_frame){.function = stack->floor->call.function,
 						     .start = stack->floor->call.start,
 						     .kind = stack->floor->call.kind,
 						     .apart = true});
 	if (replay->result == 0)
-		s->pending = (struct crossing){top, s->clue_count, 0};
+		s->pending = (struct crossing){.top = top, .first_clue = s->clue_count};
 }
 
 void survivors_note(struct stack *stack, const struct unfollowed *packets)
@@ -102,10 +103,11 @@ void survivors_note(struct stack *stack, const struct unfollowed *packets)
 	s->pending.clue_count++;
 }
 
-void survivors_leave_gap(struct stack *stack)
+void survivors_leave_gap(struct stack *stack, uint64_t address)
 {
 	struct survivors *s = &stack->replay->survivors;
 
+	s->pending.end = address;
 	if (s->pending.top && stack->top)
 		stack->replay->lineages[stack->lineage].crossing = s->pending;
 	s->pending = (struct crossing){0};
@@ -281,6 +283,44 @@ static bool is_reentered(const struct survivors *s, const struct lineage *lineag
 	return count > 1;
 }
 
+/* A call from one of a process's files to another is indirect, and so has a packet. */
+static bool may_call_directly(const struct function *from, const struct function *to)
+{
+	if (from->in_kernel || to->in_kernel)
+		return from->in_kernel && to->in_kernel;
+	if (!from->mapping || !to->mapping)
+		return true;
+
+	const struct journal_map *a = from->mapping->map, *b = to->mapping->map;
+
+	return a->kind == MAP_KIND_ANONYMOUS || b->kind == MAP_KIND_ANONYMOUS ||
+	       (a->code_id && a->code_id == b->code_id) || streq(a->name, b->name);
+}
+
+/* Whether any code ran in the gap that could call the function without a packet. */
+static bool may_be_called_unseen(const struct survivors *s, const struct crossing *crossing,
+				 const struct function *function)
+{
+	size_t top = crossing->top;
+
+	if (may_call_directly(s->frames[top].function, function))
+		return true;
+	for (size_t i = 0; top && i < crossing->clue_count; i++) {
+		const struct clue *clue = &s->clues[crossing->first_clue + i];
+
+		if (!clue->packets.target && pass_outcomes(s, top, &clue->packets) != top)
+			return true;
+		if (!clue->packets.target)
+			continue;
+		if (i + 1 == crossing->clue_count && clue->packets.target == crossing->end)
+			break;
+		if (may_call_directly(clue->spot.function, function))
+			return true;
+		top = pass_target(s, top, clue);
+	}
+	return false;
+}
+
 /* Links the outermost call that the lineage's own trace shows to the survivors. */
 static void join(const struct survivors *s, struct lineage *lineage, struct cut_frame *floor)
 {
@@ -294,6 +334,7 @@ static void join(const struct survivors *s, struct lineage *lineage, struct cut_
 		return;
 	*floor = s->frames[top];
 	floor->flags |= CALL_RESUMED;
+	floor->may_recur |= floor->parent && may_be_called_unseen(s, &lineage->crossing, floor->function);
 	lineage->callers[lineage->count - 1].flags |= CALL_RESUMED;
 }
 
@@ -329,9 +370,9 @@ static void link_lineage(struct replay *replay, struct lineage *lineage)
 static void inherit(struct replay *replay, struct lineage *lineage)
 {
 	const struct cut_frame *frames = replay->survivors.frames, *frame = &frames[lineage->cut_floor];
-	bool apart = frame->apart;
+	bool apart = frame->apart || frame->may_recur;
 
-	for (; frame->parent; apart = apart || frame->apart) {
+	for (; frame->parent; apart = apart || frame->apart || frame->may_recur) {
 		frame = &frames[frame->parent];
 
 		const struct function *function = frame->function;

@@ -16,6 +16,7 @@ struct lineage;
 struct crossing {
 	size_t top; /* in `frames`; 0 if nothing can have survived */
 	size_t first_clue, clue_count;
+	uint64_t end; /* the address at which the flow was found again */
 };
 
 struct survivors {
@@ -30,7 +31,7 @@ struct survivors {
 void survivors_enter_gap(struct stack *stack);
 void survivors_note(struct stack *stack, const struct unfollowed *packets);
 /* The stack has been opened anew where the gap ends. */
-void survivors_leave_gap(struct stack *stack);
+void survivors_leave_gap(struct stack *stack, uint64_t address);
 /* Anything may have happened in the gap, if there is one. */
 void survivors_forget(struct replay *replay);
 

@@ -56,7 +56,7 @@ struct machine {
 	size_t first_moment;
 	bool follows_gap; /* the replay has shown no new call since one */
 	struct tally {
-		uint64_t calls, callers, kept, whole, shortened;
+		uint64_t calls, callers, kept, whole;
 	} * tally;
 };
 
@@ -308,9 +308,8 @@ static bool is_gap(const struct call *call)
 	return streq(call->function->label, "[gap]");
 }
 
-/* Whether the call is that frame, and its callers are the frame's. A recursion may be shown as one call. */
-static bool is_true(const struct machine *m, const struct call *call, const struct true_frame *frame,
-		    bool may_shorten)
+/* Whether the call is that frame, and its callers are the frame's. */
+static bool is_true(const struct machine *m, const struct call *call, const struct true_frame *frame)
 {
 	if (call->function->symbol &&
 	    !streq(call->function->label, name_of(m, frame->function, (char[8]){0})))
@@ -322,19 +321,16 @@ static bool is_true(const struct machine *m, const struct call *call, const stru
 
 	/* A return does not reveal a function that made a tail call, and a jump to no name is none. */
 	for (const struct true_frame *at = frame; at->parent; at = at->parent) {
-		if (is_true(m, apart ? call->parent->parent : call->parent, at->parent, may_shorten))
+		if (is_true(m, apart ? call->parent->parent : call->parent, at->parent))
 			return true;
 		if (!apart && !at->is_tail && !(at->parent->is_tail && (m->variant & LACKS_NAMES)))
 			break;
 	}
-	for (const struct true_frame *at = frame->parent; may_shorten && at; at = at->parent)
-		if (at->function == frame->function)
-			return is_true(m, call, at, true);
 	return false;
 }
 
 /* The stack of a moment at the call's start that bears it out, or NULL. */
-static const struct true_frame *find_truth(struct machine *m, const struct call *call, bool may_shorten)
+static const struct true_frame *find_truth(struct machine *m, const struct call *call)
 {
 	/* Where a gap ends the time is that of the packet, which may be later than the branch before. */
 	while (m->first_moment < STEPS && m->moments[m->first_moment + 1].time < call->start)
@@ -342,7 +338,7 @@ static const struct true_frame *find_truth(struct machine *m, const struct call 
 	for (size_t i = m->first_moment; i <= STEPS && m->moments[i].time <= call->start; i++)
 		for (const struct true_frame *frame = m->moments[i].top; frame;
 		     frame = call->flags & CALL_ENTERED_BEFORE ? frame->parent : NULL)
-			if (is_true(m, call, frame, may_shorten))
+			if (is_true(m, call, frame))
 				return frame;
 	return NULL;
 }
@@ -366,12 +362,9 @@ static int judge(void *context, struct thread *thread UNUSED, struct call *call)
 	if (is_gap(call))
 		return 0;
 
-	const struct true_frame *truth = find_truth(m, call, false);
-	bool shortened = !truth;
+	const struct true_frame *truth = find_truth(m, call);
 	unsigned kept = 0;
 
-	if (!truth && (m->variant & RECURSES))
-		truth = find_truth(m, call, true);
 	if (!truth) {
 		print_mismatch(m, call);
 		return -EINVAL;
@@ -385,7 +378,6 @@ static int judge(void *context, struct thread *thread UNUSED, struct call *call)
 	m->tally->callers += truth->depth;
 	m->tally->kept += kept;
 	m->tally->whole += !thread->callers_unknown;
-	m->tally->shortened += shortened;
 	return 0;
 }
 
@@ -438,12 +430,11 @@ TEST(no_caller_is_wrong_where_code_is_withheld)
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
 		const struct tally *t = &tallies[i];
 
-		print_message("# %s: after %" PRIu64
-			      " gaps, %.1f%% of the callers are shown, %.1f%% of the stacks "
-			      "reach the root, and %.2f%% lack levels of a recursion\n",
-			      groups[i].what, t->calls, 100.0 * (double)t->kept / (double)t->callers,
-			      100.0 * (double)t->whole / (double)t->calls,
-			      100.0 * (double)t->shortened / (double)t->calls);
+		print_message(
+			"# %s: after %" PRIu64
+			" gaps, %.1f%% of the callers are shown, and %.1f%% of the stacks reach the root\n",
+			groups[i].what, t->calls, 100.0 * (double)t->kept / (double)t->callers,
+			100.0 * (double)t->whole / (double)t->calls);
 		assert_true(100 * t->kept >= groups[i].least_percent * t->callers);
 	}
 }

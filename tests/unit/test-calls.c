@@ -153,7 +153,35 @@ TEST(missing_code_that_returns_costs_no_caller)
 	put_tsc(&f, 3000);
 	go(&f, DEEP + FIRST_RETURN);
 	go(&f, LEAF);
-	assert_calls(&f, CUT_IN_MISSING_CODE "<main(<deep(leaf(>)>)>)");
+	assert_calls(&f, CUT_IN_MISSING_CODE "<main(<[gap](<deep(leaf(>)>)>)>)");
+}
+
+/* Another file cannot have called deep again without a packet. The rest of its own can. */
+TEST(a_gap_is_shown_only_where_it_may_hide_a_recursion)
+{
+	static const struct task_switch switches[] = {{0, 0, {7, 7}}};
+
+	for (int in_own_file = 0; in_own_file < 2; in_own_file++) {
+		CLEANUP(fixture_done) struct fixture f;
+		struct drawing drawing;
+
+		fixture_init(&f);
+		f.manifest.pt.return_compression = false;
+		f.manifest.kernel_start = 1ULL << 63;
+		f.switches = switches;
+		f.switch_count = 1;
+		fixture_map(&f, 0, 7, MAIN, BODY BODY BODY, 48, "main deep leaf")->size = 0x100;
+		add_map(&f.journal, 0, 7, MAP_KIND_FILE, MISSING, 0x100, "/library");
+		put_sync(&f, 1000, MAIN);
+		go(&f, DEEP);
+		go(&f, in_own_file ? MAIN + 0x80 : MISSING);
+		go(&f, DEEP + FIRST_RETURN);
+		go(&f, LEAF);
+
+		CLEANUP(freep) char *text = draw(&f, &drawing);
+
+		assert_non_null(strstr(text, in_own_file ? "<main(<[gap](<deep(leaf(" : "<main(<deep(leaf("));
+	}
 }
 
 TEST(a_function_that_missing_code_calls_stands_apart_from_its_callers)
@@ -485,6 +513,7 @@ int main(void)
 		cmocka_unit_test(unmatched_returns_reveal_callers_from_the_start),
 		cmocka_unit_test(frames_nest_again_after_a_gap_at_depth_fifty),
 		cmocka_unit_test(missing_code_that_returns_costs_no_caller),
+		cmocka_unit_test(a_gap_is_shown_only_where_it_may_hide_a_recursion),
 		cmocka_unit_test(a_function_that_missing_code_calls_stands_apart_from_its_callers),
 		cmocka_unit_test(a_taken_outcome_may_be_the_return_of_a_call_since_the_last_psb),
 		cmocka_unit_test(no_caller_outlives_an_overflow_a_stop_or_a_switch_in_missing_code),
