@@ -542,6 +542,26 @@ TEST(a_guest_that_no_pip_marks_is_known_by_its_clock)
 	}
 }
 
+TEST(a_guest_with_the_hosts_clock_is_known_by_its_threads_name)
+{
+	for (int is_vcpu = 0; is_vcpu < 2; is_vcpu++) {
+		FIXTURE(f);
+		start_user_trace_of_kvm(&f);
+		add_task(&f.journal, JOURNAL_COMM, 0, 7, 7, is_vcpu ? "CPU 12/KVM" : "qemu");
+		put_sync(&f, UPTIME, 0x1005);
+		put_stop(&f, 0x1005);
+		put_ip(&f, ppt_tip_pge, 0x1002);
+		put_ip(&f, ppt_tip, 0x1000);
+		put_ip(&f, ppt_tip_pgd, 0);
+		put_ip(&f, ppt_tip_pge, 0x1005);
+		put_stop(&f, 0x1005);
+		f.manifest.trigger.time = f.frozen_at = UPTIME + 1000;
+		assert_flow(&f, is_vcpu ? "task:7 gap:guest begin:1002 1002>1000 1000>0 end gap:guest"
+					: "task:7 begin:1005 1005>0 end begin:1002 1002>1000 1000>0 end "
+					  "begin:1005 1005>0 end");
+	}
+}
+
 TEST(a_cpu_that_sleeps_for_long_has_no_guest)
 {
 	FIXTURE(f);
@@ -700,6 +720,7 @@ int main(void)
 		cmocka_unit_test(libipt_takes_neither_code_nor_time_from_a_guest),
 		cmocka_unit_test(what_libipt_does_not_know_is_a_named_gap),
 		cmocka_unit_test(a_guest_that_no_pip_marks_is_known_by_its_clock),
+		cmocka_unit_test(a_guest_with_the_hosts_clock_is_known_by_its_threads_name),
 		cmocka_unit_test(a_cpu_that_sleeps_for_long_has_no_guest),
 		cmocka_unit_test(a_loop_of_direct_jumps_cannot_hold_the_decoder),
 		cmocka_unit_test(an_unknown_packet_costs_only_its_segment),

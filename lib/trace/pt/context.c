@@ -294,5 +294,8 @@ bool walker_is_in_unmarked_guest(struct walker *w, const struct trace_event *eve
 	if (w->unmarked_guests && event->kind == EVENT_ENABLE)
 		w->in_unmarked_guest = guest_syncs_is_vcpu(w->unmarked_guests, current_task(w).tid) &&
 				       event->ip != w->vcpu_left_at && !is_system_call_return(w, event->ip);
+	/* Where all have the host's clock, a PSB does not tell whose code it is in. */
+	if (w->unmarked_guests && event->kind == EVENT_SYNC && !w->unmarked_guests->host_times.until)
+		w->in_unmarked_guest = guest_syncs_is_vcpu(w->unmarked_guests, current_task(w).tid);
 	return w->in_unmarked_guest;
 }

@@ -135,7 +135,8 @@ static int read_trace_events(struct thread_state *thread, struct blob *trace, co
 	if (pt_may_hide_guests(manifest)) {
 		r = need_guest_syncs(thread, trace);
 		clock.host_times = cpu->guest_syncs.host_times;
-		thread->walker.unmarked_guests = clock.host_times.until ? &cpu->guest_syncs : NULL;
+		thread->walker.unmarked_guests =
+			clock.host_times.until || cpu->guest_syncs.vcpu_count ? &cpu->guest_syncs : NULL;
 	}
 	if (r >= 0)
 		r = pt_read_trace_events(&clock, trace->data + segment->psb, segment->size, segment->readable,

@@ -1,5 +1,7 @@
 #include "lib/trace/pt/guest.h"
 
+#include <fnmatch.h>
+
 #include "lib/trace/pt/config.h"
 #include "lib/trace/pt/host-times.h"
 #include "lib/trace/pt/trace-events.h"
@@ -62,19 +64,66 @@ static int compare_tids(const void *a, const void *b)
 	return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
 }
 
-static int find_vcpus(const struct recording_cpu *cpu, struct guest_syncs *syncs)
+static int add_vcpu(struct guest_syncs *syncs, int32_t tid)
 {
-	syncs->vcpus = calloc(syncs->count + 1, sizeof(*syncs->vcpus));
-	if (!syncs->vcpus)
+	if (tid <= 0)
+		return 0;
+	if (ARRAY_RESERVE(syncs->vcpus, syncs->vcpu_capacity, syncs->vcpu_count + 1) < 0)
 		return -ENOMEM;
-	for (size_t i = 0; i < syncs->count; i++) {
-		int32_t tid = cpu->switches[recording_switch_at(cpu, syncs->items[i].clock.time)].task.tid;
-
-		if (tid > 0)
-			syncs->vcpus[syncs->vcpu_count++] = tid;
-	}
-	qsort(syncs->vcpus, syncs->vcpu_count, sizeof(*syncs->vcpus), compare_tids);
+	syncs->vcpus[syncs->vcpu_count++] = tid;
 	return 0;
+}
+
+/* Those of QEMU, Firecracker, Cloud Hypervisor, crosvm and kvmtool. */
+static bool is_vcpu_name(const char *comm)
+{
+	static const char *const patterns[] = {"CPU [0-9]*/KVM", "fc_vcpu [0-9]*", "vcpu[0-9]*",
+					       "crosvm_vcpu[0-9]*", "kvm-vcpu-[0-9]*"};
+
+	for (size_t i = 0; comm && i < ARRAY_SIZE(patterns); i++)
+		if (fnmatch(patterns[i], comm, 0) == 0)
+			return true;
+	return false;
+}
+
+static int find_named_vcpus(const struct recording *recording, const struct recording_cpu *cpu,
+			    struct guest_syncs *syncs)
+{
+	/* A few threads make most of the switches. */
+	struct {
+		int32_t tid;
+		uint64_t until; /* when its name changes */
+	} judged[256] = {0};
+	int r = 0;
+
+	for (size_t i = 0; i < cpu->switch_count && r >= 0; i++) {
+		int32_t tid = cpu->switches[i].task.tid;
+		uint64_t end = i + 1 < cpu->switch_count ? cpu->switches[i + 1].out_time
+							 : recording->manifest.trigger.time;
+		size_t slot = (uint32_t)tid % ARRAY_SIZE(judged);
+		struct time_span span;
+
+		if (tid <= 0 || (judged[slot].tid == tid && end < judged[slot].until))
+			continue;
+		if (is_vcpu_name(history_comm(recording->history, tid, end, &span)))
+			r = add_vcpu(syncs, tid);
+		judged[slot].tid = tid;
+		judged[slot].until = span.until;
+	}
+	return r;
+}
+
+static int find_vcpus(const struct recording *recording, const struct recording_cpu *cpu,
+		      struct guest_syncs *syncs)
+{
+	int r = find_named_vcpus(recording, cpu, syncs);
+
+	for (size_t i = 0; i < syncs->count && r >= 0; i++)
+		r = add_vcpu(syncs,
+			     cpu->switches[recording_switch_at(cpu, syncs->items[i].clock.time)].task.tid);
+	if (syncs->vcpu_count)
+		qsort(syncs->vcpus, syncs->vcpu_count, sizeof(*syncs->vcpus), compare_tids);
+	return r;
 }
 
 int guest_syncs_read(const struct recording *recording, const struct recording_cpu *cpu, struct blob *trace,
@@ -90,7 +139,7 @@ int guest_syncs_read(const struct recording *recording, const struct recording_c
 	if (r >= 0 && (!unmarked || syncs->host_times.until))
 		r = scan_trace(&recording->manifest, cpu, trace, syncs);
 	if (r >= 0 && unmarked)
-		r = find_vcpus(cpu, syncs);
+		r = find_vcpus(recording, cpu, syncs);
 	blob_unload(trace, 0, trace->size);
 	return r;
 }

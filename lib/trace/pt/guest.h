@@ -18,8 +18,8 @@ struct guest_syncs {
 
 	/* Where no PIP marks guests. */
 	struct time_span host_times;
-	int32_t *vcpus; /* the threads that ran at those PSBs */
-	size_t vcpu_count;
+	int32_t *vcpus; /* the threads that ran at those PSBs, or have the name of a vCPU */
+	size_t vcpu_count, vcpu_capacity;
 };
 
 /* Reads all of the trace. Returns 0 or -ENOMEM; a damaged trace has none. */
