@@ -1,5 +1,7 @@
 #include "lib/trace/range-walk.h"
 
+enum { LOOP_INSTRUCTIONS_MAX = 4096 };
+
 static bool fits(const struct range_walk *walk, const struct instruction *instruction)
 {
 	const struct flow_event *range = walk->range;
@@ -41,4 +43,30 @@ int range_walk_next(struct range_walk *walk)
 	    (same.until != TIME_NEVER && read_at(walk, code, same.until, NULL)))
 		return 1;
 	return -EILSEQ;
+}
+
+bool is_in_silent_loop(struct recording *recording, struct symbolizer *symbolizer, int32_t pid,
+		       uint64_t address, uint64_t time, unsigned mode)
+{
+	uint64_t at = address;
+
+	for (int i = 0; i < LOOP_INSTRUCTIONS_MAX && recording->manifest.trace_format == TRACE_INTEL_PT;
+	     i++) {
+		uint8_t bytes[INSTRUCTION_MAX];
+		struct instruction instruction;
+		int count = code_read(recording, symbolizer_code(symbolizer, pid, at, time), at, time, bytes,
+				      sizeof(bytes), NULL);
+
+		/* A loop that halts needs an interrupt for each round. */
+		if (count <= 0 || instruction_decode(bytes, count, mode, &instruction) < 0 ||
+		    instruction.trait != TRAIT_NONE ||
+		    (instruction.branch != BRANCH_NONE && instruction.branch != BRANCH_JUMP))
+			return false;
+		at += instruction.size;
+		if (instruction.branch == BRANCH_JUMP)
+			at += (uint64_t)instruction.displacement;
+		if (at == address)
+			return true;
+	}
+	return false;
 }

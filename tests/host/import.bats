@@ -39,6 +39,24 @@ branches() {
 	lookback check --json out.lbk | jq -e '.instructions == 6 and .gaps == [] and .cpus[0].trace_window == null'
 }
 
+@test "a loop of direct jumps is said to have run an unknown number of times" {
+	local listing start
+	# 1: nop; jmp 1b; then a loop that halts, and one with a condition.
+	printf '\x90\xeb\xfd\xf4\xeb\xfd\x90\x74\xfd' >code
+	printf %b "$PSB$PSBEND" >trace
+	for start in 0x5000 0x5003 0x5006; do
+		printf %b "$MODE_64\\x71$(bytes 6 $start)\\x7d$(bytes 6 $((start + 1)))$DISABLE" >>trace
+	done
+	# An interrupt whose handler is traced.
+	printf %b "$MODE_64\\x71$(bytes 6 0x5000)\\x7d$(bytes 6 0x5000)\\x6d$(bytes 6 0x5006)" >>trace
+	lookback import --pt trace --cpu-model 6/85/7 --raw code@0x5000 -o out.lbk
+	for listing in --branches --instructions; do
+		lookback dump $listing out.lbk | grep loop: |
+			diff - <(printf '[000] ? 500%d => 0  loop: an unknown number of rounds, at [code]+0x%d\n' 1 1 0 0)
+		lookback dump $listing --json out.lbk | jq -es 'map(select(.type == "loop").place.address) == ["0x5001", "0x5000"]'
+	done
+}
+
 @test "identical files are each shown under their own name" {
 	local name
 	printf '%s\n' '.globl _start' '.type _start, @function' '_start: call leaf; syscall' \

@@ -66,6 +66,9 @@ static int write_run(struct line_writer *writer, const struct listing_run *run,
 			r = lines_add_gap(writer, &event->gap);
 			continue;
 		}
+		if (unlikely(event->kind == FLOW_END || event->branch >= BRANCH_INTERRUPT) &&
+		    (r = lines_add_loop(writer, event)) < 0)
+			break;
 
 		/* A branch within the kernel reads the same in every process. */
 		int32_t pid = is_kernel_address(recording, MIN(event->from, event->to)) ? KERNEL_PID

@@ -88,7 +88,7 @@ static int write_range(struct printer *printer, const struct flow_event *range)
 		if ((r = write_instruction(printer, &walk)) < 0)
 			return r;
 	if (r == 0)
-		return 0;
+		return range->branch >= BRANCH_INTERRUPT ? lines_add_loop(writer, range) : 0;
 
 	const struct place *place = symbolize(walk.symbolizer, walk.pid, walk.address, range->time);
 

@@ -4,6 +4,7 @@
 
 #include "client/commands/json.h"
 #include "common/base/text.h"
+#include "lib/trace/range-walk.h"
 
 #define PRINT_SIZE (128 * KIB)
 
@@ -142,13 +143,10 @@ const struct place *lines_place(const struct line_writer *writer, uint64_t addre
 	return symbolize(writer->symbolizer, pid, address, writer->time);
 }
 
-static int add_json_gap(struct line_writer *writer, const struct gap *gap)
+/* A line of another type than the listing's own. Takes over the fields. */
+static int add_json(struct line_writer *writer, const char *type, json_t *fields)
 {
-	json_t *fields = gap_json(writer->reading, writer->run->cpu, writer->time, gap);
-
-	json_object_del(fields, "cpu");
-	json_object_del(fields, "time");
-	write_head(writer, "gap", writer->time);
+	write_head(writer, type, writer->time);
 
 	/* For no time, so that it is never found. */
 	const struct kept_text *kept =
@@ -157,6 +155,33 @@ static int add_json_gap(struct line_writer *writer, const struct gap *gap)
 
 	write_head(writer, writer->type, writer->time);
 	return r;
+}
+
+static int add_json_gap(struct line_writer *writer, const struct gap *gap)
+{
+	json_t *fields = gap_json(writer->reading, writer->run->cpu, writer->time, gap);
+
+	json_object_del(fields, "cpu");
+	json_object_del(fields, "time");
+	return add_json(writer, "gap", fields);
+}
+
+int lines_add_loop(struct line_writer *writer, const struct flow_event *event)
+{
+	if (!is_in_silent_loop(writer->reading->recording, writer->symbolizer, writer->run->task.task.pid,
+			       event->from, writer->time, event->flags))
+		return 0;
+
+	const struct place *place = lines_place(writer, event->from, &(struct time_span){0});
+	char line[OUTPUT_LINE_MAX];
+
+	if (writer->reading->cli->json)
+		return add_json(writer, "loop", json_pack("{s:o}", "place", place_json(event->from, place)));
+
+	char *at = put_hex(put_bytes(line, writer->head, writer->head_length), event->from);
+
+	at = put_text(at, " => 0  loop: an unknown number of rounds, at ");
+	return buffer_append(writer->out, line, (size_t)(put_text(put_place(at, place), "\n") - line));
 }
 
 int lines_add_gap(struct line_writer *writer, const struct gap *gap)

@@ -31,6 +31,8 @@ void line_writer_done(struct line_writer *writer);
 int lines_begin_run(struct line_writer *writer, const struct listing_run *run, uint64_t time);
 void lines_change_time(struct line_writer *writer, uint64_t time);
 int lines_add_gap(struct line_writer *writer, const struct gap *gap);
+/* For an interrupt or a FLOW_END: adds a line if that is in a loop whose rounds the trace does not show. */
+int lines_add_loop(struct line_writer *writer, const struct flow_event *event);
 /* Prints what `out` holds, once that is worth a system call or if asked for all. -EPIPE if a write failed. */
 int lines_print(struct line_writer *writer, bool all);
 

@@ -10,6 +10,7 @@ struct cursor {
 	struct task_name task;
 	bool task_passes;
 	uint64_t reached;           /* the last address that is known to have been */
+	uint8_t flags;              /* of the last range */
 	uint64_t time, time_before; /* of the event before `next`, and the last other time before that */
 	/* By time: from `next` on, the first event that sent a packet, and the first that is later than that.
 	 */
@@ -49,6 +50,8 @@ static void pass_event(struct cursor *c)
 		c->reached = event->to ?: event->from;
 	else if (event->kind == FLOW_GAP)
 		c->reached = 0;
+	if (event->kind == FLOW_RANGE)
+		c->flags = event->flags;
 	if (event->time != c->time)
 		c->time_before = c->time;
 	c->time = event->time;
@@ -193,6 +196,7 @@ static void take_event(struct cursor *c, struct flow_event *copy)
 	if (copy->kind == FLOW_END) {
 		copy->from = c->reached;
 		copy->to = 0;
+		copy->flags = c->flags;
 	}
 	pass_event(c);
 }

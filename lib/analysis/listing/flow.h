@@ -26,7 +26,8 @@ enum { PIECE_EVENTS = 1024, PIECE_RUNS = 256 };
 
 /*
  * It needs nothing else to be read, so any thread may. Gaps are there whatever tasks were asked for, which
- * may have run in them. A FLOW_END has as `from` the last address that was reached, and no `to`.
+ * may have run in them. A FLOW_END has as `from` the last address that was reached, the `flags` of that code,
+ * and no `to`.
  */
 struct listing_piece {
 	size_t run_count;
