@@ -47,10 +47,11 @@ json_t *holes_json(const struct reading *reading, const struct coverage *coverag
 		if (!(kinds & KNOWLEDGE_BIT(found->kind)))
 			continue;
 		// clang-format off
-		list = array_with(list, json_pack("{s:s, s:s, s:o, s:o, s:o, s:o}",
+		list = array_with(list, json_pack("{s:s, s:s, s:o, s:b, s:o, s:o, s:o}",
 			"kind", knowledge_name(found->kind),
 			"cause", hole_cause_name(found->hole.cause),
 			"cpu", found->cpu >= 0 ? json_integer(found->cpu) : json_null(),
+			"dropped_cpu", found->cpu == HOLE_OTHER_CPU,
 			"pid", found->hole.pid ? json_integer(found->hole.pid) : json_null(),
 			"from", time_json(reading, found->hole.span.from),
 			"until", time_json(reading, found->hole.span.until)));
