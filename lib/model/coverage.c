@@ -88,7 +88,7 @@ struct survey {
 	/* What the rings that have lost nothing reach, so that all others could have. */
 	struct time_span expected;
 	uint64_t first_record; /* of any kind */
-	bool for_view;
+	unsigned shown;        /* the kinds of which a view shows all that any CPU holds */
 };
 
 /* Not where there was no such ring, nor for records without times. If a trace has no start, its gaps say so.
@@ -139,7 +139,7 @@ static void measure(struct survey *survey, enum knowledge kind)
 	extent->common = on_all ? within(common, survey->bounds) : (struct time_span){0};
 	extent->stated =
 		within((struct time_span){unharmed.from ?: common.from, unharmed.until}, survey->bounds);
-	if (!extent->stated.from || survey->for_view)
+	if (!extent->stated.from || survey->shown & KNOWLEDGE_BIT(kind))
 		extent->stated = extent->any;
 	span_widen(&survey->expected, within(unharmed, survey->bounds));
 }
@@ -256,14 +256,14 @@ static int compare_holes(const void *left, const void *right)
 	return COMPARE(a->kind, b->kind) ?: COMPARE(a->hole.cause, b->hole.cause) ?: COMPARE(a->hole.span.from, b->hole.span.from) ?: COMPARE(a->cpu, b->cpu) ?: COMPARE(a->hole.pid, b->hole.pid);
 }
 
-void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds,
-		   struct coverage *coverage)
+static void take(const struct query *query, struct time_span bounds, unsigned kinds, unsigned shown,
+		 struct coverage *coverage)
 {
 	struct survey survey = {.query = query,
 				.bounds = bounds,
 				.coverage = coverage,
 				.first_record = TIME_NEVER,
-				.for_view = kinds != KNOWLEDGE_ALL};
+				.shown = shown};
 
 	coverage_done(coverage);
 	for (enum knowledge kind = 0; kind < KNOWLEDGE_NAMES; kind++) {
@@ -277,6 +277,21 @@ void coverage_take(const struct query *query, struct time_span bounds, unsigned 
 			find_holes_of_kind(&survey, kind);
 	survey_names(&survey);
 	sort_if_needed(coverage->holes, coverage->hole_count, sizeof(*coverage->holes), compare_holes);
+}
+
+void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds,
+		   struct coverage *coverage)
+{
+	take(query, bounds, kinds, kinds == KNOWLEDGE_ALL ? 0 : kinds, coverage);
+}
+
+void coverage_list_older_holes(const struct query *query, struct time_span bounds, unsigned shown,
+			       struct coverage *coverage)
+{
+	const struct coverage stated = *coverage;
+
+	take(query, bounds, KNOWLEDGE_ALL, shown, coverage);
+	memcpy(coverage->of, stated.of, sizeof(stated.of));
 }
 
 struct time_span coverage_claim(const struct recording *recording, const struct coverage *coverage,

@@ -62,6 +62,9 @@ struct coverage {
  */
 void coverage_take(const struct query *query, struct time_span bounds, unsigned kinds,
 		   struct coverage *coverage);
+/* For a view that gives the verdict, and shows these kinds as far back as each CPU holds them. */
+void coverage_list_older_holes(const struct query *query, struct time_span bounds, unsigned shown,
+			       struct coverage *coverage);
 /* As coverage_of_cpu(), but only so far back as it has no other holes than the coverage lists. */
 struct time_span coverage_claim(const struct recording *recording, const struct coverage *coverage,
 				size_t cpu_index, enum knowledge kind, struct time_span bounds);

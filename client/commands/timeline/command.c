@@ -297,6 +297,7 @@ static int print_timeline(struct reading *reading)
 	if (r < 0)
 		return r;
 	summary_narrow(&timeline.summary, timeline.bounds);
+	coverage_list_older_holes(query, timeline.bounds, KINDS_SHOWN, &timeline.summary.coverage);
 	return json ? print_json(reading, &timeline) : print_text(reading, &timeline);
 }
 
