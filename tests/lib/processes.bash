@@ -121,7 +121,8 @@ check_workers_are_named() {
 
 # serve before|after fork|exec WORKERS: a server that starts before the daemon, or after it.
 serve() {
-	local resident
+	# Each poll starts processes, which for minutes on end would be a storm of their own.
+	local resident WAIT_INTERVAL=1
 	require_recording
 	cd "$BATS_TEST_TMPDIR" || return
 	[[ $1 == after ]] || start_server "$2" "$3"

@@ -431,6 +431,14 @@ TEST(a_hole_from_before_the_stated_span_is_not_hidden_where_that_time_is_shown)
 	assert_verdict("in.lbk", "complete: samples 10 s, waits 1.93 s", NULL);
 	assert_has(RUN("calls", "--waits", "in.lbk"), "only some were taken (on cpu1, -9 s to -8 s)\n");
 	assert_has(RUN("check", "in.lbk"), "cpu1: 70 samples in 10 s; switches 10 s; waits 8 s\n");
+
+	write_scene((struct scene){STREAM_SWITCHES,
+				   {0, 80},
+				   .before = HOLE_LAPPED,
+				   .hole = {AT(10), AT(20), 1, OF(SWITCHES), HOLE_SUSPEND}});
+	assert_null(strstr(RUN("show", "in.lbk"), "missing"));
+	assert_has(RUN("timeline", "in.lbk"), "(on cpu1, -9 s to -8 s)\n");
+	assert_has(RUN("timeline", "--json", "in.lbk"), "\"cause\": \"suspend\"");
 }
 
 TEST(a_trimmed_part_states_its_own_span)
