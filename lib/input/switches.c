@@ -299,16 +299,16 @@ int switches_sift_waits(struct recording_cpu *cpu, const struct record_run *swit
 		previous = half.time;
 		if (!half.out)
 			continue;
-		for (; next < cpu->wait_count && cpu->waits[next].origin.time <= half.time; next++) {
-			const struct perf_sample *wait = &cpu->waits[next];
 
-			if (wait->origin.tid != half.previous.tid)
-				continue;
-			due = false;
-			if (sleeps && (wait->chain_count || wait->regs))
-				cpu->waits[kept++] = *wait;
-		}
-		if (sleeps && due)
+		/* Just after its period has grown, the event can take two samples of one switch. */
+		const struct perf_sample *wait = NULL;
+
+		for (; next < cpu->wait_count && cpu->waits[next].origin.time <= half.time; next++)
+			if (cpu->waits[next].origin.tid == half.previous.tid)
+				wait = &cpu->waits[next];
+		if (sleeps && wait && (wait->chain_count || wait->regs))
+			cpu->waits[kept++] = *wait;
+		if (sleeps && due && !wait)
 			r = track_add_hole(track,
 					   (struct hole){{half.time - 1, half.time}, .cause = HOLE_THINNED});
 	}

@@ -36,6 +36,7 @@ struct scene {
 	struct stretch journal_lost;
 	unsigned thinned_at; /* the journal keeps no earlier past of the worker on cpu0 */
 	bool cpus_left_out, isolated_left_out;
+	bool waits_twice;
 	/* That worker runs a JIT's code, but for this while. */
 	struct {
 		struct stretch during;
@@ -100,7 +101,8 @@ static struct stream_info play(const struct scene *scene, int cpu, enum stream_k
 				   AT(slot));
 		if (!(harmed && is_in(scene->lacks, slot)) &&
 		    !(cpu && is_in((struct stretch){NAP_FROM, NAP_UNTIL}, slot)))
-			add_slot(out, kind, cpu, slot);
+			for (int n = kind == STREAM_WAITS && scene->waits_twice ? 2 : 1; n; n--)
+				add_slot(out, kind, cpu, slot);
 	}
 	if (harmed && scene->before) {
 		info.before = scene->before;
@@ -441,6 +443,12 @@ TEST(a_hole_from_before_the_stated_span_is_not_hidden_where_that_time_is_shown)
 	assert_has(RUN("timeline", "--json", "in.lbk"), "\"cause\": \"suspend\"");
 }
 
+TEST(two_samples_of_one_switch_are_one_wait)
+{
+	write_scene((struct scene){.waits_twice = true});
+	assert_has(RUN("calls", "--waits", "--pid=7", "--json", "in.lbk"), "\"count\": 100,");
+}
+
 TEST(a_trimmed_part_states_its_own_span)
 {
 	write_scene((struct scene){STREAM_WAITS, .lacks = {20, 31}});
@@ -465,6 +473,7 @@ int main(void)
 		SCRATCH_TEST(no_cpu_is_idle_or_busy_for_a_time_that_its_switches_do_not_cover),
 		SCRATCH_TEST(a_view_names_the_holes_of_its_own_kind_time_and_cpus),
 		SCRATCH_TEST(a_hole_from_before_the_stated_span_is_not_hidden_where_that_time_is_shown),
+		SCRATCH_TEST(two_samples_of_one_switch_are_one_wait),
 		SCRATCH_TEST(a_trimmed_part_states_its_own_span),
 	};
 
