@@ -84,5 +84,6 @@ build_plugin() {
 	local glib qemu
 	qemu=$(qemu_series)
 	read -ra glib < <(pkg-config --cflags glib-2.0)
-	cc -O2 -flto -g -Wall -Wextra -Werror -shared -fPIC -DQEMU_MAJOR="${qemu%.*}" "${glib[@]}" "$1"/*.c -o "$2"
+	cc -O2 -flto -g -Wall -Wextra -Werror -shared -fPIC -fno-semantic-interposition -DQEMU_MAJOR="${qemu%.*}" \
+		"${glib[@]}" "$1"/*.c -o "$2"
 }

@@ -279,6 +279,9 @@ static void put_due_mtc(struct encoder *e, uint64_t now)
 {
 	uint64_t period = (uint64_t)TSC_PER_ART << ctl_field(e, CTL_MTC_SHIFT);
 
+	/* It runs for every block, so the usual case does not divide. */
+	if (now < (e->last_mtc + 1) * period)
+		return;
 	if (now / period > e->last_mtc + MAX_MTC_GAP) {
 		e->now = now;
 		put_clocks(e);

@@ -4,6 +4,7 @@
  *
  * Arguments: truth=DIR, overflow=BYTES, liberties=SEED, eibrs=on. See docs/test-machine.md.
  */
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <x86intrin.h>
@@ -327,6 +328,21 @@ static void on_breakpoint(unsigned vcpu, void *address)
 	last_gone = gone && address != last_gone ? address : NULL;
 }
 
+/* A CPU that spins waits for another, whose thread may need this core of a busy host. */
+static void on_pause(unsigned vcpu, void *unused)
+{
+	(void)vcpu;
+	(void)unused;
+	sched_yield();
+}
+
+static bool is_pause(const struct qemu_plugin_insn *insn)
+{
+	uint8_t bytes[MAX_INSN_SIZE];
+
+	return copy_insn(insn, bytes) == 2 && bytes[0] == 0xf3 && bytes[1] == 0x90;
+}
+
 static qemu_exec_cb hook_for(const uint8_t op[3], uint64_t ip)
 {
 	if (op[0] == 0xcc && (int64_t)ip < 0)
@@ -360,7 +376,7 @@ static void on_translate(uint64_t id, struct qemu_plugin_tb *tb)
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, after_query, RW_REGS, NULL);
 
 		uint64_t ip = qemu_plugin_insn_vaddr(insn);
-		qemu_exec_cb hook = hook_for(op, ip);
+		qemu_exec_cb hook = is_pause(insn) ? on_pause : hook_for(op, ip);
 
 		if (hook)
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, hook, RW_REGS, (void *)ip);
