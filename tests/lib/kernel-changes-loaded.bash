@@ -88,7 +88,7 @@ change_bpf_dispatcher() {
 # The second process's filters take the place of the first's.
 change_filters() {
 	local name
-	for name in first second-and-longer; do
+	for name in first second_longer; do
 		filtered-work "$name" /dev/pts 3 >/dev/null &
 		wait_until grep -q '^State:.T' "/proc/$!/status"
 		let_recorder_copy
