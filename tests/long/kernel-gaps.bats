@@ -65,5 +65,6 @@ GONE='is not in the file: it was gone before it could be copied'
 	assert_report samples '.samples > 0' 'any(.warnings[]; test("kallsyms hides its addresses"))'
 	decode samples dump --samples >"$BATS_TEST_TMPDIR/samples"
 	grep -qE 'ffff[0-9a-f]{12} +\[unknown\]' "$BATS_TEST_TMPDIR/samples"
-	run -1 grep -P 'ffff[0-9a-f]{12} +(?!\[unknown\]|ffff)\S' "$BATS_TEST_TMPDIR/samples"
+	# The kernel names a new BPF program in a record of its own, whatever kallsyms hides.
+	run -1 grep -P 'ffff[0-9a-f]{12} +(?!\[unknown\]|ffff|bpf_prog_)\S' "$BATS_TEST_TMPDIR/samples"
 }
