@@ -110,11 +110,13 @@ const char *headline_holes(const struct recording *recording, const struct cover
 	struct time_span all = first->hole.span;
 	bool one_cpu = true, one_process = true;
 	size_t times = 1;
+	uint64_t between = 0;
 
 	for (; hole < coverage->holes + coverage->hole_count && hole_is_like(first, hole); hole++) {
 		one_cpu = one_cpu && hole->cpu == first->cpu;
 		one_process = one_process && hole->hole.pid == first->hole.pid;
 		times += hole->hole.span.from > all.until;
+		between += saturating_sub(hole->hole.span.from, all.until);
 		span_widen(&all, hole->hole.span);
 	}
 	*next += (size_t)(hole - first);
@@ -124,8 +126,12 @@ const char *headline_holes(const struct recording *recording, const struct cover
 		append(out, "on cpu%d, ", first->cpu);
 	if (one_process && first->hole.pid)
 		append(out, "of process %d, ", first->hole.pid);
-	if (times > 1)
-		append(out, "%zu times in ", times);
+	/* A wait without a stack is a hole of an instant. */
+	if (times > 1 && first->hole.cause == HOLE_THINNED)
+		append(out, "%zu times within ", times);
+	else if (times > 1)
+		append(out, "%zu times, %s in all, within ", times,
+		       TEXT_DURATION((int64_t)(span_length(all) - between)));
 	append(out, "%s)", span_length(all) > 1 ? SPAN_TEXT(recording, all) : "all");
 	return out;
 }

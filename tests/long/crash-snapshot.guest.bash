@@ -23,7 +23,7 @@ scenario_frozen() {
 	wait_until has_caught_up
 	mkdir libraries
 	for number in {0..99}; do
-		cp "$WORKLOADS/leaf-library.so" "libraries/$number.so"
+		cp "$BUILD/tests/workloads/leaf-library.so" "libraries/$number.so"
 	done
 	start_workload many-workers exec 50 "$PWD/libraries" 100
 	protect-storm 100 8000

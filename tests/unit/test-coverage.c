@@ -208,6 +208,13 @@ static const struct {
 	 "incomplete: samples 10 s, switches 10 s (reload), waits 1 s (reload)",
 	 "missing: switches: a reload restarted the rings (on cpu0, -10 s to -1 s)\n"
 	 "missing: waits: a reload restarted the rings (-10 s to -1 s)\n"},
+	{{STREAM_SAMPLES,
+	  {20, 30},
+	  PERF_RECORD_THROTTLE,
+	  .hole = {AT(50), AT(55), 0, OF(SAMPLES), HOLE_THROTTLED}},
+	 "incomplete: samples 10 s (throttled), waits 10 s",
+	 "missing: samples: the kernel throttled the sampler (on cpu0, 2 times, 1.5 s in all, within -8 s to "
+	 "-4.5 s)\n"},
 	{{STREAM_SAMPLES, {0, 80}, .before = HOLE_HOTPLUG},
 	 "incomplete: samples 10 s (hotplug), waits 10 s",
 	 "missing: samples: a CPU went offline or came online (on cpu0, -10 s to -2 s)\n"},
