@@ -26,5 +26,6 @@ steps_of() {
 	assert_some_branch 'comm == "(outside)" && to_name == "do_syscall_64"'
 	assert_no_branch 'comm == "idle" && to_name == "do_syscall_64"'
 	assert_no_branch 'comm == "(outside)" && to_name == "do_idle"'
-	assert_no_branch 'comm == "(outside)" && !in_kernel'
+	# The packets of an interrupt tell where it came from, without any code.
+	assert_no_branch 'comm == "(outside)" && !in_kernel && (from_name != "[unknown]" || to_name !~ /^asm_/)'
 }
