@@ -8,17 +8,28 @@
 /* A healthy CPU answers in microseconds, but a hypervisor may keep one waiting for far longer. */
 #define ANSWER_TIMEOUT NSEC_PER_SEC
 
+/* Whether online or not. */
+static struct cpu_mask wanted_cpus(const struct recorder *recorder, const struct config *config)
+{
+	struct cpu_mask cpus = {0};
+
+	if (config->given.cpus)
+		return config->cpus;
+	if (!recorder->command.pid)
+		machine_cpus("isolated", &cpus);
+	for (size_t i = 0; i < ARRAY_SIZE(cpus.words); i++)
+		cpus.words[i] = ~cpus.words[i];
+	return cpus;
+}
+
 static int choose_cpus(const struct recorder *recorder, const struct config *config, struct cpu_mask *cpus,
 		       struct error *error)
 {
-	struct cpu_mask online = recorder->online, isolated = {0};
+	struct cpu_mask online = recorder->online, wanted = wanted_cpus(recorder, config);
 
 	machine_cpus("online", &online);
-	if (!recorder->command.pid)
-		machine_cpus("isolated", &isolated);
 	for (size_t i = 0; i < ARRAY_SIZE(cpus->words); i++)
-		cpus->words[i] = recorder->online.words[i] & online.words[i] &
-				 (config->given.cpus ? config->cpus.words[i] : ~isolated.words[i]);
+		cpus->words[i] = recorder->online.words[i] & online.words[i] & wanted.words[i];
 	return cpu_mask_size(cpus) ? 0
 				   : error_set(error, -EINVAL, "none of the CPUs that CPUs= names is online");
 }
@@ -175,6 +186,7 @@ static void apply_config(struct recorder *recorder, enum hole_cause cause)
 	recorder->context.code_wait = recorder->config.code_wait;
 	recorder->context.max_snapshot = recorder->config.max_snapshot;
 	recorder->context.scope = *scope ? scope : NULL;
+	recorder->capture.wanted_cpus = wanted_cpus(recorder, &recorder->config);
 	capture_date_rings(&recorder->capture, cause);
 	crash_marks_write(recorder);
 }

@@ -29,6 +29,7 @@ struct capture {
 	struct hole_log holes;
 	struct recorded_hole blind_records, blind_trace; /* until new events are opened; else zeros */
 	struct cpu_mask dated;                           /* the CPUs at the last capture_date_rings() */
+	struct cpu_mask wanted_cpus;                     /* those that get rings whenever they are online */
 	enum hole_cause no_trace;                        /* what has taken the trace away, if anything has */
 };
 

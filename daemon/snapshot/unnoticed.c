@@ -2,6 +2,7 @@
 
 #include "daemon/sys/cgroup-path.h"
 #include "daemon/sys/clock.h"
+#include "daemon/sys/machine.h"
 
 /* The last time at which a CPU's events are known to have seen its tasks. */
 static uint64_t last_switch(const struct source_cpu *cpu)
@@ -61,11 +62,28 @@ static int describe_suspend(const struct capture *capture, struct manifest *mani
 	return r;
 }
 
+/* Nothing tells since when it has run. A command's events cannot follow it, which the journal says. */
+static int describe_new_cpu(const struct capture *capture, struct manifest *manifest)
+{
+	const struct source_settings *settings = &capture->sets[ROLE_SWITCHES]->source.settings;
+	const struct recorded_hole hole = {0, perf_clock_now(), HOLE_OTHER_CPU, KNOWLEDGE_OF_RINGS,
+					   HOLE_HOTPLUG};
+	struct cpu_mask online = {0};
+
+	machine_cpus("online", &online);
+	for (size_t i = 0; !settings->command && i < ARRAY_SIZE(online.words); i++)
+		if (online.words[i] & capture->wanted_cpus.words[i] & ~settings->cpus.words[i])
+			return manifest_add_hole(manifest, hole);
+	return 0;
+}
+
 int unnoticed_holes_describe(const struct capture *capture, uint64_t cgroup_made_at,
 			     struct manifest *manifest)
 {
 	int r = describe_suspend(capture, manifest);
 
+	if (r >= 0)
+		r = describe_new_cpu(capture, manifest);
 	if (r < 0 || !*capture->sets[ROLE_SWITCHES]->source.settings.cgroup)
 		return r;
 	return describe_new_cgroup(capture, cgroup_made_at, manifest);

@@ -1,5 +1,4 @@
-/* What the rings have missed for a new cgroup or a suspend, where a snapshot is quicker than the event loop.
- */
+/* What the rings have missed for a new cgroup, a new CPU or a suspend that the loop has not yet seen. */
 #pragma once
 
 #include "daemon/snapshot/capture.h"

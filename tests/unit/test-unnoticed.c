@@ -1,6 +1,7 @@
-/* A snapshot that comes before the event loop has heard of a new cgroup or a suspend. */
+/* A snapshot that comes before the event loop has heard of a new cgroup, a new CPU or a suspend. */
 #include "tests/unit/scratch.h"
 
+#include <sched.h>
 #include <sys/stat.h>
 
 #include "daemon/snapshot/unnoticed.h"
@@ -18,7 +19,7 @@ static struct {
 
 static struct source_cpu cpus[2];
 static struct ring_set samples, switches;
-static const struct capture capture = {.sets = {[ROLE_SAMPLES] = &samples, [ROLE_SWITCHES] = &switches}};
+static struct capture capture = {.sets = {[ROLE_SAMPLES] = &samples, [ROLE_SWITCHES] = &switches}};
 
 /* Only the second CPU has run a task. A folder stands for the cgroup. */
 static void open_rings(const char *cgroup)
@@ -89,12 +90,30 @@ TEST(a_suspend_is_a_hole_from_the_last_switch_of_each_cpu)
 	assert_holes(0, 0, NULL);
 }
 
+TEST(a_cpu_that_is_wanted_and_online_but_has_no_rings_is_a_hole)
+{
+	CLEANUP(manifest_done) struct manifest manifest = {0};
+	int cpu = sched_getcpu();
+
+	open_rings("");
+	cpu_mask_add(&capture.wanted_cpus, cpu);
+	assert_int_equal(unnoticed_holes_describe(&capture, 0, &manifest), 0);
+	assert_int_equal(manifest.hole_count, 1);
+	assert_int_equal(manifest.holes[0].cpu, HOLE_OTHER_CPU);
+	assert_int_equal(manifest.holes[0].cause, HOLE_HOTPLUG);
+
+	cpu_mask_add(&switches.source.settings.cpus, cpu);
+	assert_holes(0, 0, NULL);
+	capture.wanted_cpus = (struct cpu_mask){0};
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SCRATCH_TEST(
 			a_new_cgroup_is_a_hole_from_its_making_or_else_from_the_last_switch_in_the_old_one),
 		SCRATCH_TEST(a_suspend_is_a_hole_from_the_last_switch_of_each_cpu),
+		SCRATCH_TEST(a_cpu_that_is_wanted_and_online_but_has_no_rings_is_a_hole),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
