@@ -254,6 +254,32 @@ TEST(a_ring_that_never_stopped_is_ordered_by_its_timestamps)
 	}
 }
 
+TEST(a_psb_that_the_writer_had_not_finished_is_not_dated_by_the_lap_before)
+{
+	CLEANUP(random_run_done) struct random_run run;
+	CLEANUP(buffer_done) struct buffer ring = {0};
+	struct fixture *f = &run.fixture;
+
+	random_run(&run, 13, 0, FIRST_TSC, 10000);
+
+	size_t oldest = pt_find_psb(f->trace, f->size, f->size / 4);
+	size_t newest = pt_find_psb(f->trace, f->size, f->size / 2);
+	const uint8_t *psbend = memmem(f->trace + newest, f->size - newest, "\x02\x23", 2);
+
+	assert_non_null(psbend);
+	assert_int_equal(buffer_append(&ring, f->trace + newest, psbend - (f->trace + newest)), 0);
+	assert_int_equal(buffer_append(&ring, "\x1e\x42", 2), 0); /* two TNTs */
+	assert_int_equal(buffer_append(&ring, f->trace + oldest, newest - oldest), 0);
+	f->unfrozen = true;
+
+	CLEANUP(decoded_done)
+	struct decoded decoded = decode_bytes(f, ring.data, ring.size, (struct flow_options){0});
+
+	assert_true(decoded.totals.decoded_bytes > ring.size / 2);
+	assert_int_equal(count_gaps(&decoded, GAP_NONE), 1);
+	assert_int_equal(decoded.events[decoded.count - 1].gap.cause, GAP_UNFROZEN);
+}
+
 /*
  * Pieces of a trace, repeated elsewhere, bring older timestamps with them. decode_bytes() checks the order.
  */
@@ -283,6 +309,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_mix_of_habits_decodes_exactly),
 		cmocka_unit_test(libipt_agrees),
+		cmocka_unit_test(a_psb_that_the_writer_had_not_finished_is_not_dated_by_the_lap_before),
 		cmocka_unit_test(time_never_decreases_in_a_spliced_trace),
 		cmocka_unit_test(threads_and_skipping_change_nothing),
 		cmocka_unit_test(call_memos_change_neither_counts_nor_outline),

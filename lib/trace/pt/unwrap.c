@@ -10,6 +10,13 @@ struct sync_point {
 	uint64_t tsc;
 };
 
+/* Behind a PSB+ that the writer has not finished lies the lap before, which soon has one of these. */
+static bool shows_tear(const struct pt_packet *packet)
+{
+	return packet->type == ppt_psb || packet->type == ppt_tnt_8 || packet->type == ppt_tnt_64 ||
+	       packet->type == ppt_tip || packet->type == ppt_tip_pge || packet->type == ppt_tip_pgd;
+}
+
 /* Returns false if the PSB+ is torn or has no TSC of the host. */
 static bool read_sync_point(const struct manifest *manifest, struct pt_packet_decoder *decoder, size_t start,
 			    struct sync_point *point)
@@ -20,6 +27,8 @@ static bool read_sync_point(const struct manifest *manifest, struct pt_packet_de
 	if (pt_pkt_sync_set(decoder, start) < 0)
 		return false;
 	while (point->end - start < PSB_PLUS_MAX && pt_pkt_next(decoder, &packet, sizeof(packet)) > 0) {
+		if (point->end > start && shows_tear(&packet))
+			return false;
 		point->end += packet.size;
 		if (packet.type == ppt_tsc)
 			point->tsc = pt_full_tsc(&manifest->tsc, packet.payload.tsc.tsc);
