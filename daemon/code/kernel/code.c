@@ -207,8 +207,11 @@ static void run_scanner(void *context)
 	scan_kernel(code, &orders);
 	/* The symbol table and the blank image were most of the daemon's heap. */
 	malloc_trim(0);
-	orders = peek_at_orders(code);
-	if (needs_scan(&orders))
+
+	const struct orders next = peek_at_orders(code);
+
+	/* A new need is no storm of changes, and the image is the wrong one until it is met. */
+	if (needs_scan(&next) && next.need == orders.need)
 		background_job_rest(&code->scanner, RESCAN_REST_FACTOR * (perf_clock_now() - start));
 }
 
