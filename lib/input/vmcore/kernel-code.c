@@ -204,9 +204,10 @@ static int add_listed(void *context, const struct kernel_part *part, const char 
 	/* What has not been reported cannot be dated, and must not take the past of what has. */
 	if (map && !loaded)
 		return 0;
-	if (module && !loaded &&
-	    !code->recovery->recorder->description.facts.tracepoints.of[MODULE_LOADED].id &&
-	    code->recovery->recorder->journal &&
+	/* Its loading would have been reported, so it is older than all records. */
+	if (module && !loaded && code->recovery->recorder->description.facts.tracepoints.of[MODULE_LOADED].id)
+		return add_text_and_thunks(code, part, module, NULL, history_horizon(code->history));
+	if (module && !loaded && code->recovery->recorder->journal &&
 	    manifest_warn(recovery_manifest(code->recovery), "it is not known when %s was loaded",
 			  part->name) < 0)
 		return -ENOMEM;
