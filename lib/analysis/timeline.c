@@ -47,6 +47,18 @@ static int walk_task(struct run_walk *walk, struct task_id task, struct time_spa
 	return r;
 }
 
+/* Whether the first run's task was in its cgroup from then on. */
+static bool stays_in_cgroup(const struct recording *recording, const struct recording_cpu *cpu, size_t index,
+			    uint64_t since)
+{
+	struct time_span held;
+
+	return index + 1 < cpu->switch_count &&
+	       history_membership(recording->history, cpu->switches[index].task.tid, since, &held)
+		       .cgroup_id &&
+	       held.until >= cpu->switches[index + 1].out_time;
+}
+
 /*
  * No record says when the run began that the ring's opening found. It began no later than that, unless its
  * task may have come into scope afterwards. Then only a sample or the trace shows it.
@@ -60,6 +72,8 @@ static uint64_t start_of_run(const struct recording *recording, const struct rec
 
 	if (!recording->manifest.recorder.scope || (index && !restarted))
 		return cpu->switches[index].in_time;
+	if (stays_in_cgroup(recording, cpu, index, opened))
+		return opened;
 	for (enum knowledge kind = KNOWLEDGE_TRACE; kind <= KNOWLEDGE_SAMPLES; kind++)
 		if (tracks[kind].first_record >= opened)
 			seen = MIN(seen, tracks[kind].first_record);

@@ -37,6 +37,8 @@ struct scene {
 	unsigned thinned_at; /* the journal keeps no earlier past of the worker on cpu0 */
 	bool cpus_left_out, isolated_left_out;
 	bool waits_twice;
+	uint64_t joins_cgroup_at; /* if not 0, only that is recorded, and its rings open in a run of each
+				     worker */
 	/* That worker runs a JIT's code, but for this while. */
 	struct {
 		struct stretch during;
@@ -73,7 +75,7 @@ static void add_notice(struct buffer *out, uint32_t type, uint64_t time)
 	record_end(&writer, &(struct record_origin){{WORKER, WORKER}, time, 0});
 }
 
-static void add_slot(struct buffer *out, enum stream_kind kind, int cpu, unsigned slot)
+static void add_slot(struct buffer *out, enum stream_kind kind, int cpu, unsigned slot, bool runs_already)
 {
 	const struct task_id idle = {0}, task = {WORKER + cpu, WORKER + cpu};
 	uint64_t from = AT(slot) + SLOT / 4, until = from + SLOT / 2;
@@ -83,7 +85,8 @@ static void add_slot(struct buffer *out, enum stream_kind kind, int cpu, unsigne
 		add_stack(out, cpu, kind == STREAM_WAITS ? until : from + SLOT / 4);
 		return;
 	}
-	record_switch(&writer, cpu, idle, &(struct task_switch){from, from, task});
+	if (!runs_already)
+		record_switch(&writer, cpu, idle, &(struct task_switch){from, from, task});
 	record_switch(&writer, cpu, task, &(struct task_switch){until, until, idle});
 }
 
@@ -102,7 +105,7 @@ static struct stream_info play(const struct scene *scene, int cpu, enum stream_k
 		if (!(harmed && is_in(scene->lacks, slot)) &&
 		    !(cpu && is_in((struct stretch){NAP_FROM, NAP_UNTIL}, slot)))
 			for (int n = kind == STREAM_WAITS && scene->waits_twice ? 2 : 1; n; n--)
-				add_slot(out, kind, cpu, slot);
+				add_slot(out, kind, cpu, slot, scene->joins_cgroup_at && !slot);
 	}
 	if (harmed && scene->before) {
 		info.before = scene->before;
@@ -119,6 +122,7 @@ static void describe(const struct scene *scene, struct manifest *manifest)
 		.kernel_start = 1ULL << 63,
 		.trigger.time = END,
 		.recorder = {.sampler = strdup("cpu-clock"),
+			     .scope = scene->joins_cgroup_at ? strdup("/service") : NULL,
 			     .wait_frequency = 1000,
 			     .cpus_left_out = scene->cpus_left_out,
 			     .isolated_left_out = scene->isolated_left_out,
@@ -167,6 +171,9 @@ static void write_scene(struct scene scene)
 
 		add_task(&parts.journal, JOURNAL_PROCESS, horizon, WORKER + cpu, WORKER + cpu, "worker");
 		add_map(&parts.journal, horizon, WORKER + cpu, MAP_KIND_ANONYMOUS, CODE, 4096, "");
+		if (scene.joins_cgroup_at)
+			add_membership(&parts.journal, MEMBERSHIP_THREAD, scene.joins_cgroup_at, WORKER + cpu,
+				       WORKER + cpu, 5);
 		for (enum stream_kind kind = STREAM_SAMPLES; kind <= STREAM_WAITS; kind++)
 			info.streams[kind] = play(&scene, cpu, kind, &streams.of[kind]);
 		assert_int_equal(snapshot_add_cpu(&parts, &info, &streams), 0);
@@ -456,6 +463,15 @@ TEST(two_samples_of_one_switch_are_one_wait)
 	assert_has(RUN("calls", "--waits", "--pid=7", "--json", "in.lbk"), "\"count\": 100,");
 }
 
+TEST(the_run_in_which_the_rings_of_a_cgroup_open_counts_from_then_if_its_task_was_a_member)
+{
+	write_scene((struct scene){.joins_cgroup_at = AT(0) - SLOT / 2});
+	assert_int_equal(LONGEST_RUN("in.lbk"), 75);
+
+	write_scene((struct scene){.joins_cgroup_at = AT(0) + SLOT / 3});
+	assert_int_equal(LONGEST_RUN("in.lbk"), 50);
+}
+
 TEST(a_trimmed_part_states_its_own_span)
 {
 	write_scene((struct scene){STREAM_WAITS, .lacks = {20, 31}});
@@ -481,6 +497,8 @@ int main(void)
 		SCRATCH_TEST(a_view_names_the_holes_of_its_own_kind_time_and_cpus),
 		SCRATCH_TEST(a_hole_from_before_the_stated_span_is_not_hidden_where_that_time_is_shown),
 		SCRATCH_TEST(two_samples_of_one_switch_are_one_wait),
+		SCRATCH_TEST(
+			the_run_in_which_the_rings_of_a_cgroup_open_counts_from_then_if_its_task_was_a_member),
 		SCRATCH_TEST(a_trimmed_part_states_its_own_span),
 	};
 
