@@ -13,7 +13,7 @@
 #include "qemu.h"
 
 enum { MAX_CPUS = 64, VECTORS = 256, NO_VECTOR = -1, LINUX_USER32_CS = 0x23, MSR_PLATFORM_INFO = 0xce };
-enum { MSR_ARCH_CAPABILITIES = 0x10a };
+enum { MSR_ARCH_CAPABILITIES = 0x10a, PAUSES_PER_YIELD = 256 };
 
 /* A Cascade Lake's: RDCL_NO, IBRS_ALL, SKIP_L1DFL_VMENTRY and MDS_NO. */
 #define ARCH_CAPABILITIES 0x2b
@@ -35,7 +35,7 @@ struct vcpu {
 	GByteArray *scratch;
 	const struct block *finished;  /* the block whose last instruction has just been started */
 	void (*answer)(struct vcpu *); /* rewrites the result of the CPUID or RDMSR just executed */
-	uint32_t leaf, subleaf;
+	uint32_t leaf, subleaf, pauses;
 	uint64_t displacement; /* of the running block, from where it was translated */
 	struct block displaced;
 } __attribute__((aligned(64)));
@@ -328,12 +328,15 @@ static void on_breakpoint(unsigned vcpu, void *address)
 	last_gone = gone && address != last_gone ? address : NULL;
 }
 
-/* A CPU that spins waits for another, whose thread may need this core of a busy host. */
+/*
+ * A CPU that spins waits for another, whose thread may need this core of a busy host. Not at every round, or
+ * each of the kernel's short delays would last a time slice.
+ */
 static void on_pause(unsigned vcpu, void *unused)
 {
-	(void)vcpu;
 	(void)unused;
-	sched_yield();
+	if (++vcpus[vcpu].pauses % PAUSES_PER_YIELD == 0)
+		sched_yield();
 }
 
 static bool is_pause(const struct qemu_plugin_insn *insn)
