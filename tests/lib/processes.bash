@@ -122,6 +122,7 @@ check_workers_are_named() {
 # serve before|after fork|exec WORKERS: a server that starts before the daemon, or after it.
 serve() {
 	# Each poll starts processes, which for minutes on end would be a storm of their own.
+	# shellcheck disable=SC2034 # wait_until reads it
 	local resident WAIT_INTERVAL=1
 	require_recording
 	cd "$BATS_TEST_TMPDIR" || return

@@ -13,7 +13,7 @@
 #include "qemu.h"
 
 enum { MAX_CPUS = 64, VECTORS = 256, NO_VECTOR = -1, LINUX_USER32_CS = 0x23, MSR_PLATFORM_INFO = 0xce };
-enum { MSR_ARCH_CAPABILITIES = 0x10a, PAUSES_PER_YIELD = 256 };
+enum { MSR_ARCH_CAPABILITIES = 0x10a, NMI_VECTOR = 2, PAUSES_PER_YIELD = 256 };
 
 /* A Cascade Lake's: RDCL_NO, IBRS_ALL, SKIP_L1DFL_VMENTRY and MDS_NO. */
 #define ARCH_CAPABILITIES 0x2b
@@ -36,6 +36,7 @@ struct vcpu {
 	const struct block *finished;  /* the block whose last instruction has just been started */
 	void (*answer)(struct vcpu *); /* rewrites the result of the CPUID or RDMSR just executed */
 	uint32_t leaf, subleaf, pauses;
+	uint64_t begun;        /* the address of the last block that was traced */
 	uint64_t displacement; /* of the running block, from where it was translated */
 	struct block displaced;
 } __attribute__((aligned(64)));
@@ -118,16 +119,21 @@ static void refresh_idt(struct vcpu *v)
 	__atomic_add_fetch(&idt_generation, 1, __ATOMIC_RELEASE);
 }
 
+static int vector_at(uint64_t ip)
+{
+	int vector = (int64_t)ip < 0 ? VECTORS - 1 : NO_VECTOR;
+
+	while (vector != NO_VECTOR && handlers[vector] != ip)
+		vector--;
+	return vector;
+}
+
 static int vector_of(struct block *block)
 {
 	unsigned generation = __atomic_load_n(&idt_generation, __ATOMIC_ACQUIRE);
 
 	if (__atomic_load_n(&block->idt_generation, __ATOMIC_ACQUIRE) != generation) {
-		int vector = VECTORS - 1;
-
-		while (vector != NO_VECTOR && handlers[vector] != block->ip)
-			vector--;
-		block->vector = vector;
+		block->vector = vector_at(block->ip);
 		__atomic_store_n(&block->idt_generation, generation, __ATOMIC_RELEASE);
 	}
 	return block->vector;
@@ -143,15 +149,25 @@ static void retire(struct vcpu *v, const struct block *block, uint64_t next_ip)
 }
 
 /* The frame that the CPU has just pushed tells where it was, and so whether the last branch ran. */
-static void enter_handler(struct vcpu *v, const struct block *finished, int vector, uint64_t handler)
+static void enter_handler(struct vcpu *v, const struct block *finished, int vector, uint64_t handler,
+			  uint64_t stack)
 {
-	bool exception = vector < 32 && vector != 2;
+	bool exception = vector < 32 && vector != NMI_VECTOR;
 	bool error_code = exception && (VECTORS_WITH_ERROR_CODE >> vector & 1);
 	struct {
-		uint64_t ip, cs;
+		uint64_t ip, cs, flags, stack;
 	} frame;
 
-	cpu_memory_rw_debug(v->qemu, get_reg(v, RSP) + (error_code ? 8 : 0), &frame, sizeof(frame), false);
+	cpu_memory_rw_debug(v->qemu, stack + (error_code ? 8 : 0), &frame, sizeof(frame), false);
+
+	int outer = vector_at(frame.ip);
+
+	/* An NMI can come before the first block of another handler has begun. */
+	if (vector == NMI_VECTOR && outer != NO_VECTOR && outer != NMI_VECTOR &&
+	    (finished || v->begun != frame.ip)) {
+		enter_handler(v, finished, outer, frame.ip, frame.stack);
+		finished = NULL;
+	}
 	v->encoder.compat32 = (uint16_t)frame.cs == LINUX_USER32_CS;
 	if (finished && finished->software_interrupt)
 		frame.ip = finished->last.ip;
@@ -197,12 +213,13 @@ static void on_block(unsigned index, void *data)
 
 	v->displacement = ip - block->ip;
 	if (vector != NO_VECTOR) {
-		enter_handler(v, finished, vector, ip);
+		enter_handler(v, finished, vector, ip, get_reg(v, RSP));
 	} else if (finished) {
 		if (finished->last.kind == FAR)
 			v->encoder.compat32 = get_reg(v, CS) == LINUX_USER32_CS;
 		retire(v, finished, ip);
 	}
+	v->begun = ip;
 	encoder_arrive(&v->encoder, ip);
 }
 
