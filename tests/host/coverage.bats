@@ -67,8 +67,11 @@ has_switch_rings_below() {
 	lookback calls --json cut.lbk | jq -e --slurpfile report report '.span.from == $report[0].coverage.samples.from'
 }
 
+# And by so much that what is left begins after the last CPU's ring was opened.
 is_cut_to_size() {
 	lb snapshot --size 16K -o - >cut.lbk
 	lookback check --json cut.lbk >report
-	tar -xOf cut.lbk manifest.json | jq -e 'any(.cpus[].streams.samples; .before == "size")'
+	tar -xOf cut.lbk manifest.json | jq -e --slurpfile report report '
+		((.trigger.time | tonumber) + $report[0].coverage.samples.from) as $stated | [.cpus[].streams.samples] |
+		any(.before == "size") and all(.before == "size" or (.from | tonumber) < $stated)'
 }
