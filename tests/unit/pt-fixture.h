@@ -1,6 +1,8 @@
 /* Builds recordings of Intel PT for tests, with libipt's encoder, and decodes them. */
 #pragma once
 
+#include <stdint.h>
+
 #ifdef HAVE_LIBIPT
 #include <intel-pt.h>
 #else
