@@ -19,6 +19,7 @@ UNREACHED(struct journal_map *fixture_map(struct fixture *fixture UNUSED, uint64
 					  const char *symbol UNUSED))
 UNREACHED(void put_packet(struct fixture *fixture UNUSED, struct pt_packet packet UNUSED))
 UNREACHED(void put_ip(struct fixture *fixture UNUSED, enum pt_packet_type type UNUSED, uint64_t ip UNUSED))
+UNREACHED(void put_mode(struct fixture *fixture UNUSED, enum pt_exec_mode mode UNUSED))
 UNREACHED(void put_tnt(struct fixture *fixture UNUSED, const char *outcomes UNUSED))
 UNREACHED(void put_tsc(struct fixture *fixture UNUSED, uint64_t tsc UNUSED))
 UNREACHED(void put_sync(struct fixture *fixture UNUSED, uint64_t tsc UNUSED, uint64_t ip UNUSED))
