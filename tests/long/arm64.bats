@@ -32,7 +32,7 @@ cause_of() {
 	assert_report process-crash '.warnings == [] and .damage == []'
 	(($(share process-crash hot-loop '^hot-loop;_start;.*;main;outer_caller;inner_caller;hot_function') > 70))
 	(($(share process-crash dd ';read;el0t_64_sync;.*;__arm64_sys_read;.*;get_random_bytes_user') > 50))
-	decode process-crash calls --syscalls --comm dd | grep '^read@'
+	decode process-crash calls --syscalls --comm dd | grep '^read '
 }
 
 @test "a leaf function's caller is never skipped, and its register is no private data" {

@@ -440,13 +440,24 @@ TEST(uses_neither_of_two_objects_that_were_at_one_address_at_unknown_times)
 
 enum { FIXED = 0x400000, LIBC = 0x1000, PLUGIN = 0x2000, LATER = 0x3000 };
 
+/* By way of a descriptor, since qemu-user redirects the paths that are opened, but not those in links. */
+static void link_opened(const char *path, const char *link)
+{
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char name[32], target[PATH_MAX] = "";
+
+	snprintf(name, sizeof(name), "/proc/self/fd/%d", fd);
+	assert_true(readlink(name, target, sizeof(target) - 1) > 0);
+	assert_int_equal(symlink(target, link), 0);
+}
+
 static void link_programs(void)
 {
 	Dl_info libc;
 
 	assert_true(dladdr(gnu_get_libc_version(), &libc));
-	assert_int_equal(symlink("/proc/self/exe", "program"), 0);
-	assert_int_equal(symlink(libc.dli_fname, "libc"), 0);
+	link_opened("/proc/self/exe", "program");
+	link_opened(libc.dli_fname, "libc");
 }
 
 static struct buffer start_lossy(void)

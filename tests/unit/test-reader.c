@@ -13,6 +13,9 @@ static struct reader *open_file(const char *name, bool holds_samples)
 	struct reader *reader = NULL;
 	char path[PATH_MAX];
 
+#ifndef HAVE_LIBIPT
+	SKIP_BECAUSE("this build has no libipt");
+#endif
 	snprintf(path, sizeof(path), "%s/%s", TEST_DATA, name);
 	assert_int_equal(
 		reader_open(path, &(struct reader_options){.holds_samples = holds_samples}, &reader, NULL),
