@@ -60,7 +60,8 @@ static void find_task(const struct summary *summary, size_t index, struct cpu_st
 	uint64_t trigger = recording->manifest.trigger.time;
 	size_t change = recording_switch_at(cpu, trigger);
 
-	on_cpu->exited_at = position->state == POSITION_INSIDE ? 0 : last_exit(recording, cpu, change);
+	if (position->state == POSITION_INSIDE)
+		on_cpu->exited_at = 0;
 	change -= on_cpu->exited_at != 0;
 
 	struct task_id task =
@@ -148,7 +149,8 @@ int trigger_state_see_cpu(struct trigger_state *state, const struct recording_cp
 	struct cpu_state *on_cpu = &state->cpus[cpu->info - manifest->cpus];
 	size_t change = recording_switch_at(cpu, manifest->trigger.time);
 
-	if (last_exit(state->query->recording, cpu, change))
+	on_cpu->exited_at = last_exit(state->query->recording, cpu, change);
+	if (on_cpu->exited_at)
 		on_cpu->exited_tid = cpu->switches[change - 1].task.tid;
 
 	/* Whoever the switches say runs now: only the trace can tell for sure where the recorder ran. */

@@ -12,8 +12,8 @@
 struct need {
 	const struct journal_map *map;
 	struct code_result result;
-	uint64_t checked_at; /* when its file was last known to have that image; 0 if it cannot be written to
-			      */
+	/* When its file was last known to have that image; 0 if it cannot be written to. */
+	uint64_t checked_at;
 	bool included;
 };
 

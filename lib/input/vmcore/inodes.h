@@ -9,5 +9,5 @@ struct inode_query {
 	uint64_t written_at;    /* likewise: the last change that may have been one of its content */
 };
 
-/* Fills in changed_at as far as the dump allows. */
+/* Fills in the times as far as the dump allows. */
 int inodes_look_up(const struct kernel *kernel, struct inode_query *queries, size_t count);
