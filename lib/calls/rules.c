@@ -116,6 +116,12 @@ static bool is_unwinding(const struct stack *stack)
 	return false;
 }
 
+/* As after a wrecked stack or a bad pointer. The fault that follows is worth little without the callers. */
+static bool goes_astray(const struct stack *stack, const struct function *target)
+{
+	return !target->mapping && stack->top->call.function->in_kernel;
+}
+
 static void jump(struct stack *stack, uint64_t from, uint64_t to, bool indirect)
 {
 	struct spot target = locate(stack, to);
@@ -131,7 +137,9 @@ static void jump(struct stack *stack, uint64_t from, uint64_t to, bool indirect)
 	}
 	if (!indirect || unwind_by_address(stack, to) || function == locate(stack, from).function)
 		return;
-	if (!unwind_by_function(stack, function) && is_unwinding(stack))
+	if (goes_astray(stack, function))
+		stack_push(stack, function, CALL_FUNCTION, CALL_TAIL, 0);
+	else if (!unwind_by_function(stack, function) && is_unwinding(stack))
 		stack_open(stack, function, false);
 }
 
@@ -172,8 +180,7 @@ static void return_to(struct stack *stack, uint64_t to)
 	} else if ((target.at_start && function->symbol) || mapping_is_probe_slots(function->mapping)) {
 		/* A return probe's trampoline, or a retpoline from before the window. */
 		tail_call(stack, function);
-	} else if (!function->mapping && stack->top->call.function->in_kernel) {
-		/* A wrecked stack. The fault that follows is worth little without the callers. */
+	} else if (goes_astray(stack, function)) {
 		stack_push(stack, function, CALL_FUNCTION, CALL_TAIL, 0);
 	} else if (frame == stack->floor && !stack->adrift && function->role != ROLE_LOCAL_CALLS) {
 		stack_reveal(stack, function, to);

@@ -450,6 +450,28 @@ TEST(no_stack_begins_in_a_thunk)
 	}
 }
 
+/* The jump is the function's own, or that of an ITS thunk, or a retpoline's return. */
+TEST(a_jump_of_the_kernel_to_no_code_is_a_tail_call_under_every_mitigation)
+{
+	static const char code[][49] = {
+		BODY JUMPER JUMPER,
+		BODY "\xe9\x0b\x00\x00\x00" PADDING JUMPER,
+		BODY "\xe9\x0b\x00\x00\x00" PADDING "\xc3",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(code); i++) {
+		CLEANUP(fixture_done) struct fixture f;
+
+		fixture_init(&f);
+		f.manifest.pt.return_compression = false;
+		fixture_map(&f, 0, KERNEL_PID, MAIN, code[i], 48, "main deep __x86_indirect_its_thunk_rax");
+		put_sync(&f, 1000, MAIN);
+		go(&f, DEEP);
+		go(&f, MISSING);
+		assert_calls(&f, CUT_IN_MISSING_CODE);
+	}
+}
+
 /* main makes a system call and is then interrupted. The entry calls a handler, and returns by ERETU. */
 static void assert_shared_entry(const char *names, const char *expected)
 {
@@ -526,6 +548,7 @@ int main(void)
 		cmocka_unit_test(so_it_is_where_only_user_code_is_traced),
 		cmocka_unit_test(the_padding_before_a_function_is_that_function),
 		cmocka_unit_test(no_stack_begins_in_a_thunk),
+		cmocka_unit_test(a_jump_of_the_kernel_to_no_code_is_a_tail_call_under_every_mitigation),
 		cmocka_unit_test(at_the_one_entry_of_fred_and_of_arm64_the_handler_names_the_event),
 		cmocka_unit_test(the_hardened_vectors_of_arm64_cost_no_caller),
 		cmocka_unit_test(a_stack_outlasts_a_sleep),
