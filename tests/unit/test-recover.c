@@ -2,6 +2,7 @@
 #include "tests/unit/pt-fixture.h"
 
 #include "lib/input/vmcore/kernel-log.h"
+#include "lib/input/vmcore/loaded-code.h"
 #include "lib/input/vmcore/sideband-records.h"
 #include "lib/input/vmcore/trace-ring.h"
 #include "lib/trace/pt/packets.h"
@@ -209,6 +210,36 @@ TEST(without_a_journal_the_drained_records_serve)
 	}
 }
 
+static void assert_unchanged_since(const struct buffer *journal, uint64_t expected)
+{
+	CLEANUP(history_freep) struct history *history = history_of(journal);
+	const struct kernel_part part = {.start = 0x4000, .size = 0x1000};
+
+	assert_int_equal(loaded_code_unchanged_since(journal, history, &part), expected);
+}
+
+TEST(code_without_a_record_is_dated_by_its_own_place_alone)
+{
+	CLEANUP(buffer_done) struct buffer journal = {0};
+
+	add_horizon(&journal, 10);
+	for (uint64_t time = 100; time < 500; time += 2) {
+		add_map(&journal, time, KERNEL_PID, MAP_KIND_BPF, 0x5000, 0x100, "bpf_filter");
+		add_unmap(&journal, time + 1, KERNEL_PID, 0x5000, 0x100);
+	}
+	add_unmap(&journal, 500, KERNEL_PID, 0x3000, 0x1000);
+	add_map(&journal, 500, 7, MAP_KIND_FILE, 0x4000, 0x1000, "/program");
+	assert_unchanged_since(&journal, 10);
+	add_unmap(&journal, 20, KERNEL_PID, 0x3000, 0x1001);
+	assert_unchanged_since(&journal, 20);
+	add_unmap(&journal, 30, KERNEL_PID, 0x4fff, 1);
+	assert_unchanged_since(&journal, 30);
+	add_span(&journal, JOURNAL_LOST, 40, 50, -1);
+	assert_unchanged_since(&journal, 50);
+	add_span(&journal, JOURNAL_LOST, 600, TIME_NEVER, -1);
+	assert_unchanged_since(&journal, 600);
+}
+
 static void assert_words(const char *message, uint64_t line, const char *const *log)
 {
 	struct last_words words = {0};
@@ -282,6 +313,7 @@ int main(void)
 		cmocka_unit_test(missing_pages_are_gaps_and_never_read_as_padding),
 		cmocka_unit_test(undrained_records_count_and_a_full_ring_admits_a_loss),
 		cmocka_unit_test(without_a_journal_the_drained_records_serve),
+		cmocka_unit_test(code_without_a_record_is_dated_by_its_own_place_alone),
 		cmocka_unit_test(the_message_is_that_of_what_killed_the_kernel),
 		cmocka_unit_test(the_log_dates_the_last_suspend_and_its_waking),
 		cmocka_unit_test(a_torn_description_is_refused),

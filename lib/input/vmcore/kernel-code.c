@@ -115,14 +115,17 @@ static int add_new_part(struct kernel_code *code, const struct kernel_part *part
 	return r < 0 ? r : add_image(code, part, id);
 }
 
-static const struct journal_map *last_map_at(const struct kernel_code *code, uint64_t address,
-					     uint64_t *since)
+static const struct journal_map *last_map_at(const struct kernel_code *code, uint64_t address)
 {
 	struct region region;
 
 	history_find(code->history, KERNEL_PID, address, LATEST, &region);
-	*since = MAX(region.span.from, history_horizon(code->history));
 	return region.mapping ? region.mapping->map : NULL;
+}
+
+static uint64_t vacant_since(const struct kernel_code *code, const struct kernel_part *part)
+{
+	return loaded_code_unchanged_since(&code->recovery->parts.journal, code->history, part);
 }
 
 /* Those that the recorder had not journalled. They are as old as the text that leads to them. */
@@ -139,11 +142,10 @@ static int add_thunks(struct kernel_code *code, const struct kernel_part *text, 
 	snprintf(name, sizeof(name), "%s" ITS_THUNKS_SUFFIX, owner);
 	for (size_t i = 0; r >= 0 && i < pages.count; i++) {
 		struct kernel_part part = its_thunks_part(name, pages.addresses[i]);
-		uint64_t vacant_since;
-		const struct journal_map *map = last_map_at(code, part.start, &vacant_since);
+		const struct journal_map *map = last_map_at(code, part.start);
 
 		if (!map || map->header.time < since)
-			r = add_new_part(code, &part, map ? since : MAX(since, vacant_since));
+			r = add_new_part(code, &part, map ? since : MAX(since, vacant_since(code, &part)));
 	}
 	return r;
 }
@@ -161,11 +163,10 @@ static int add_kernel_proper(struct kernel_code *code)
 {
 	const struct kernel *kernel = code->recovery->kernel;
 	struct kernel_part part = {.kind = MAP_KIND_KERNEL, .name = "[kernel]"};
-	uint64_t since;
 
 	(void)vmcore_number(code->core, "SYMBOL(_stext)", &part.start);
 
-	const struct journal_map *map = last_map_at(code, part.start, &since);
+	const struct journal_map *map = last_map_at(code, part.start);
 
 	if (map && (map->kind != MAP_KIND_KERNEL || !map->code_id))
 		map = NULL;
@@ -195,8 +196,8 @@ static uint64_t load_time(const struct kernel_code *code, const char *module)
 static int add_listed(void *context, const struct kernel_part *part, const char *module)
 {
 	struct kernel_code *code = context;
-	uint64_t vacant_since, loaded = load_time(code, module);
-	const struct journal_map *map = last_map_at(code, part->start, &vacant_since);
+	uint64_t loaded = load_time(code, module);
+	const struct journal_map *map = last_map_at(code, part->start);
 	bool known = map && map->code_id && streq(map->name, part->name) && map->header.time >= loaded;
 
 	if (known)
@@ -211,7 +212,7 @@ static int add_listed(void *context, const struct kernel_part *part, const char 
 	    manifest_warn(recovery_manifest(code->recovery), "it is not known when %s was loaded",
 			  part->name) < 0)
 		return -ENOMEM;
-	return add_text_and_thunks(code, part, module, NULL, loaded ? loaded : vacant_since);
+	return add_text_and_thunks(code, part, module, NULL, loaded ? loaded : vacant_since(code, part));
 }
 
 /* When the journal says that a module's text went, though the recorder had yet to unmap it. Else 0. */

@@ -146,3 +146,24 @@ int loaded_programs_walk(const struct kernel *kernel, loaded_code_visitor *visit
 
 	return r == -E2BIG ? -ENODATA : r;
 }
+
+/* The span of a lookup will not do: it ends after a few dozen changes, wherever those were. */
+uint64_t loaded_code_unchanged_since(const struct buffer *journal, const struct history *history,
+				     const struct kernel_part *part)
+{
+	const struct journal_header *record;
+	uint64_t since = history_horizon(history);
+	struct time_span loss;
+
+	for (size_t i = 0; history_loss(history, i, &loss); i++)
+		since = MAX(since, loss.until == TIME_NEVER ? loss.from : loss.until);
+	for (size_t offset = 0; journal_next(journal->data, journal->size, &offset, &record) > 0;) {
+		const struct journal_map *map = (const struct journal_map *)record;
+
+		if ((record->type == JOURNAL_MAP || record->type == JOURNAL_UNMAP) &&
+		    map->pid == KERNEL_PID &&
+		    (map->start - part->start < part->size || part->start - map->start < map->size))
+			since = MAX(since, record->time);
+	}
+	return since;
+}
