@@ -66,6 +66,11 @@ kernel_branches() (
 	decode "$1" dump --branches | awk '$4 == "=>" && $3 ~ /^ffff/ && $5 ~ /^ffff/ { print $1, $3, $5 }' | cksum
 )
 
+unknown_kernel_targets() (
+	set -o pipefail
+	decode "$1" dump --branches | awk '$4 == "=>" && $5 ~ /^ffff/ && $NF == "[unknown]" && !seen[$5]++ { print $5 }'
+)
+
 distinct_branches() {
 	decode "$1" dump --branches | awk '$4 == "=>" && $3 != "0" && $5 != "0" && !seen[$1, $3, $5]++ { print $1, $3, $5 }'
 }
@@ -78,8 +83,15 @@ distinct_branches() {
 	distinct_branches "$RECOVERED" >"$BATS_TEST_TMPDIR/true"
 	recover "$(edited_dump erase:LBKJRNL)" --cache cache
 	[[ $output == *'the journal is missing from the dump'* ]]
-	assert_report "$RECOVERED" '.branches > 1000000' 'all(.gaps[]; .address | startswith("0xffff") | not)'
-	[[ $(kernel_branches "$RECOVERED") == "$in_kernel" ]]
+	if grep -q 'Oops: .* NOPTI' dmesg; then
+		# No PIP shows that a system call's TIP was not deferred, so a program's gap may reach into the kernel.
+		assert_report "$RECOVERED" '.branches > 1000000' \
+			'all(.gaps[] | select(.address | startswith("0xffff")); .cause == "unmapped" or (.object | startswith("/")))'
+		[[ $(unknown_kernel_targets "$RECOVERED") == ffffffffdead0000 ]]
+	else
+		assert_report "$RECOVERED" '.branches > 1000000' 'all(.gaps[]; .address | startswith("0xffff") | not)'
+		[[ $(kernel_branches "$RECOVERED") == "$in_kernel" ]]
+	fi
 	distinct_branches "$RECOVERED" | grep . >"$BATS_TEST_TMPDIR/found"
 	run -1 grep -vxFf "$BATS_TEST_TMPDIR/true" "$BATS_TEST_TMPDIR/found"
 	assert_show "$RECOVERED" "$BLAME"
