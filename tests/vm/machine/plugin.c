@@ -4,6 +4,7 @@
  *
  * Arguments: truth=DIR, overflow=BYTES, liberties=SEED, eibrs=on. See docs/test-machine.md.
  */
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,8 @@ struct block {
 struct vcpu {
 	struct encoder encoder;
 	struct CPUState *qemu;
+	pthread_t thread;
+	uint64_t new_breakpoint; /* of the kernel's, translated since the last block */
 	GByteArray *scratch;
 	const struct block *finished;  /* the block whose last instruction has just been started */
 	void (*answer)(struct vcpu *); /* rewrites the result of the CPUID or RDMSR just executed */
@@ -195,6 +198,20 @@ static uint64_t address_of(struct vcpu *v, const struct block *block)
 	return shares_translations() && (int64_t)block->ip >= 0 ? get_reg(v, RIP) : block->ip;
 }
 
+/*
+ * QEMU can keep a translation that one CPU made while another rewrote the code. If that was of the
+ * breakpoint with which the kernel patches itself, the kernel later finds none in memory, and dies or tries
+ * again for ever. The patching ends only once this CPU has taken an interrupt, so its next block is in time.
+ */
+static void drop_stale_breakpoint(unsigned index, uint64_t address)
+{
+	struct CPUState *cpu = qemu_get_cpu((int)index);
+	uint8_t byte;
+
+	if (cpu_memory_rw_debug(cpu, address, &byte, 1, false) == 0 && byte != 0xcc)
+		tb_flush(cpu);
+}
+
 static void on_block(unsigned index, void *data)
 {
 	struct vcpu *v = &vcpus[index];
@@ -204,6 +221,10 @@ static void on_block(unsigned index, void *data)
 	after_query(index, NULL);
 	v->finished = NULL;
 	v->displacement = 0;
+	if (v->new_breakpoint) {
+		drop_stale_breakpoint(index, v->new_breakpoint);
+		v->new_breakpoint = 0;
+	}
 	if (!encoder_enabled(&v->encoder))
 		return;
 	encoder_tick(&v->encoder);
@@ -246,6 +267,7 @@ static void on_cpuid(unsigned index, void *unused)
 	(void)unused;
 	if (!v->qemu) {
 		v->qemu = qemu_get_cpu((int)index);
+		v->thread = pthread_self();
 		v->scratch = g_byte_array_new();
 		v->encoder.overflow_period = overflow_period;
 		v->encoder.random = liberties * (2 * index + 1) * 0x9e3779b97f4a7c15;
@@ -326,23 +348,17 @@ static enum branch_kind branch_kind_of(const uint8_t op[3])
 	}
 }
 
-/*
- * QEMU can keep a translation that one CPU made while another rewrote the code. If that was of the
- * breakpoint with which the kernel patches itself, the kernel finds none in memory and tries again for ever.
- */
-static void on_breakpoint(unsigned vcpu, void *address)
+static void on_breakpoint(unsigned index, void *address)
 {
-	static _Thread_local void *last_gone;
-	struct CPUState *cpu = qemu_get_cpu((int)vcpu);
-	uint8_t byte;
-	bool gone = cpu_memory_rw_debug(cpu, (uint64_t)address, &byte, 1, false) == 0 && byte != 0xcc;
+	drop_stale_breakpoint(index, (uint64_t)address);
+}
 
-	/* Once is chance: it may have been removed this instant. */
-	if (gone && address == last_gone) {
-		fputs("ptvm: dropping the translation of a breakpoint that is gone\n", stderr);
-		tb_flush(cpu);
-	}
-	last_gone = gone && address != last_gone ? address : NULL;
+/* No argument says which CPU translates. */
+static void note_breakpoint(uint64_t address)
+{
+	for (struct vcpu *v = vcpus; v < vcpus + MAX_CPUS; v++)
+		if (v->qemu && pthread_equal(v->thread, pthread_self()))
+			v->new_breakpoint = address;
 }
 
 /*
@@ -400,6 +416,8 @@ static void on_translate(uint64_t id, struct qemu_plugin_tb *tb)
 
 		if (hook)
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, hook, RW_REGS, (void *)ip);
+		if (hook == on_breakpoint)
+			note_breakpoint(ip);
 		follows_query = hook == on_cpuid || hook == on_rdmsr;
 	}
 	block->ip = qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(tb, 0));
