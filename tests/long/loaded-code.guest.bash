@@ -22,10 +22,19 @@ finish_process() {
 }
 
 # The second process's filters have the size of the first one's, and so take their place.
+count_bpf_programs() {
+	grep -c bpf_prog_alloc /proc/vmallocinfo
+}
+
+has_bpf_programs_at_most() {
+	(($(count_bpf_programs) <= $1))
+}
+
 scenario_filters_unseen() {
-	local name
+	local name before
 	mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
 	trace_cpu1
+	before=$(count_bpf_programs)
 	for name in first other; do
 		taskset -c 1 filtered-work "$name" /dev/pts 3 >/dev/null &
 		wait_until grep -q '^State:.T' "/proc/$!/status"
@@ -33,6 +42,8 @@ scenario_filters_unseen() {
 		[[ $name == first ]] || break
 		echo 0 >/sys/kernel/debug/kprobes/enabled
 		finish_process $!
+		# The kernel frees them some time later, and only then is their place to be had.
+		wait_until has_bpf_programs_at_most "$before"
 		let_recorder_copy
 	done
 	in_window unseen finish_process $!
