@@ -20,10 +20,7 @@ teardown() {
 
 # Sets GROUP to the path of a cgroup that does not exist, nor does its parent.
 choose_cgroup() {
-	local root
-	root=$(findmnt -nt cgroup2 -o TARGET | head -1)
-	[[ -w $root ]] || cannot_run "no cgroup can be made"
-	TOP=$(mktemp -d "$root/lookback-test-XXXXXX")
+	make_test_cgroup
 	GROUP=$TOP/app.slice/app.service
 }
 

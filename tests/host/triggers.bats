@@ -16,6 +16,14 @@ setup() {
 	CRASH=(--set Trigger.process-crash.Enabled=yes --set "Trigger.process-crash.Filter=comm == \"in$$\"")
 }
 
+teardown() {
+	local status=0
+	stop_workloads
+	stop_daemon || status=$?
+	[[ ! ${TOP-} ]] || rmdir "$TOP"
+	return "$status"
+}
+
 # start_with TEXT [ARG...]: starts the daemon with this configuration file.
 start_with() {
 	echo "$1" >conf
@@ -64,12 +72,14 @@ is_probed_anew() {
 }
 
 @test "only the slow call fires, also once the program has been replaced" {
+	# In a recording of the whole machine, other programs' waits may crowd this one out.
+	make_test_cgroup
 	start_with "[Trigger slow]
 		Type=function
 		Program=$PROGRAM
 		Function=serve_request
-		SlowerThan=500ms"
-	"$PROGRAM" slow
+		SlowerThan=500ms" --set "CGroup=$TOP"
+	bash -c 'echo $$ >"$0/cgroup.procs" && exec "$1" slow' "$TOP" "$PROGRAM"
 	file=$(saved_by slow)
 	assert_shown "$file" '.trigger.detail | startswith("serve_request took ")' '.trigger.cause.since <= -700e6'
 	lookback calls --waits "$file" --comm "in$$" | grep 'main > serve_request > .*nanosleep'

@@ -34,3 +34,12 @@ teardown() {
 	stop_workloads
 	stop_daemon
 }
+
+# Sets TOP to a new cgroup, which the test must remove.
+make_test_cgroup() {
+	local root
+	root=$(findmnt -nt cgroup2 -o TARGET | head -1)
+	[[ -w $root ]] || cannot_run "no cgroup can be made"
+	# shellcheck disable=SC2034 # the caller uses it
+	TOP=$(mktemp -d "$root/lookback-test-XXXXXX")
+}
