@@ -40,6 +40,7 @@ include common/local.mk
 include lib/local.mk
 include client/local.mk
 include daemon/local.mk
+include daemon/bpf.mk
 include gateway/local.mk
 include install.mk
 include man/local.mk

@@ -63,6 +63,21 @@ AS_IF([test -n "$IPT_LIBS"], [AC_DEFINE([HAVE_LIBIPT], [1], [Define if Intel PT 
 	AC_MSG_WARN([libipt is missing: this build will not decode Intel PT])])
 AM_CONDITIONAL([HAVE_LIBIPT], [test -n "$IPT_LIBS"])
 
+dnl LB_PROG(VARIABLE, PROGRAM), for one whose package has its name
+AC_DEFUN([LB_PROG], [
+	AC_ARG_VAR([$1], [$2, which builds the BPF programs])
+	AC_PATH_PROG([$1], [$2], [], [$PATH:/usr/sbin])
+	AS_IF([test -z "$$1"], [missing="$missing
+  the program $2 ($2)"])])
+LB_PROG([CLANG], [clang])
+LB_PROG([BPFTOOL], [bpftool])
+dnl For the BPF target, clang knows neither the CPU that will run the daemon nor where its headers are.
+AS_IF([test "$x86_64" = yes], [BPF_TARGET_FLAGS=-D__TARGET_ARCH_x86], [BPF_TARGET_FLAGS=-D__TARGET_ARCH_arm64])
+for folder in $($CC $CPPFLAGS -v -E - </dev/null 2>&1 | sed -n 's|^ \(/[[^ ]]*\)$|\1|p'); do
+	BPF_TARGET_FLAGS="$BPF_TARGET_FLAGS -idirafter $folder"
+done
+AC_SUBST([BPF_TARGET_FLAGS])
+
 AC_ARG_ENABLE([man], [AS_HELP_STRING([--disable-man], [do not build the manual pages, which needs lowdown])])
 AC_CHECK_PROG([LOWDOWN], [lowdown], [lowdown])
 AS_IF([test "$enable_man" != no && test -z "$LOWDOWN"], [missing="$missing

@@ -62,6 +62,8 @@ libdaemon_a_SOURCES += daemon/rings/ring-set.c daemon/rings/ring-set.h
 libdaemon_a_SOURCES += daemon/rings/sampling.c
 libdaemon_a_SOURCES += daemon/rings/source.h
 libdaemon_a_SOURCES += daemon/rings/stacks.c daemon/rings/stacks.h
+libdaemon_a_SOURCES += daemon/rings/stop-gate.h
+libdaemon_a_SOURCES += daemon/rings/trace-stop.c daemon/rings/trace-stop.h
 libdaemon_a_SOURCES += daemon/rings/monitor.c daemon/rings/monitor.h
 libdaemon_a_SOURCES += daemon/rings/waits.c
 
@@ -102,6 +104,7 @@ libdaemon_a_SOURCES += daemon/sys/tracefs.c daemon/sys/tracefs.h
 libdaemon_a_SOURCES += daemon/sys/uevents.c daemon/sys/uevents.h
 
 libdaemon_a_SOURCES += daemon/triggers/automatic.c daemon/triggers/automatic.h
+libdaemon_a_SOURCES += daemon/triggers/bpf/printk.h
 libdaemon_a_SOURCES += daemon/triggers/call.c
 libdaemon_a_SOURCES += daemon/triggers/crash-origin.c daemon/triggers/crash-origin.h
 libdaemon_a_SOURCES += daemon/triggers/event-rings.c daemon/triggers/event-rings.h

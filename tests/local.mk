@@ -7,7 +7,11 @@ tests_vm_check_branches_CFLAGS = $(BASE_CFLAGS) $(WERROR_CFLAGS)
 # For .ci/lint, which runs in the source directory. Each flag is printed in quotes.
 .PHONY: print-lint-flags
 print-lint-flags:
-	@printf "'%s'\n" $(DEFS) -I"$(abs_builddir)" -I. $(AM_CPPFLAGS) $(BASE_CFLAGS)
+	@printf "'%s'\n" $(DEFS) -isystem "$(abs_builddir)" -I. $(AM_CPPFLAGS) $(BASE_CFLAGS)
+
+.PHONY: print-bpf-lint-flags
+print-bpf-lint-flags:
+	@printf "'%s'\n" -I. $(BPF_PROGRAM_FLAGS)
 
 .PHONY: test-programs
 test-programs: $(check_PROGRAMS)

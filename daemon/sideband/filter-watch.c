@@ -2,9 +2,6 @@
 
 #include <asm/ptrace.h>
 #include <bpf/bpf.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
 
 #include "common/elf/filter-event.h"
 #include "daemon/sideband/bpf-outputs.h"
@@ -63,14 +60,8 @@ static void emit_freed(struct listing *listing, const struct filter_watch *watch
 	emit_output(listing, watch, JOURNAL_UNMAP);
 }
 
-/* A probe's program runs on every CPU, whichever its event is on. */
 static int attach(struct listing *listing, const char *function, bool at_return, int *fd)
 {
-	struct perf_event_attr attr;
-	int r = pmu_kprobe_event(function, at_return, &attr, NULL);
-
-	if (r < 0)
-		return r;
 	EMIT(listing, SET(R0, 0), EXIT);
 
 	/* The kernel keeps both helpers for programs that declare this licence. */
@@ -78,10 +69,8 @@ static int attach(struct listing *listing, const char *function, bool at_return,
 	int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, "lookback_filter", "GPL", listing->code,
 				    listing->count, NULL);
 
-	if (program < 0)
-		return program;
-	*fd = (int)syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
-	return *fd < 0 || ioctl(*fd, PERF_EVENT_IOC_SET_BPF, program) < 0 ? negative_errno() : 0;
+	*fd = program < 0 ? program : pmu_attach_kprobe(function, at_return, program);
+	return MIN(*fd, 0);
 }
 
 int filter_watch_start(struct filter_watch *watch, const struct kernel_layout *layout)

@@ -1,4 +1,4 @@
-/* Our BPF programs are few enough instructions to be written out, which spares the build a BPF compiler. */
+/* For BPF programs that are put together at run time. Fixed ones are written in C: see daemon/bpf.mk. */
 #pragma once
 
 #include <assert.h>

@@ -1,6 +1,9 @@
 #include "daemon/sys/pmu.h"
 
 #include <inttypes.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "common/base/io.h"
 #include "common/base/parse.h"
@@ -75,4 +78,20 @@ int pmu_kprobe_event(const char *function, bool at_return, struct perf_event_att
 int pmu_uprobe_event(struct perf_event_attr *event, struct error *error)
 {
 	return probe_event("uprobe", event, error);
+}
+
+int pmu_attach_program(const struct perf_event_attr *event, int program)
+{
+	CLEANUP(closep)
+	int fd = (int)syscall(SYS_perf_event_open, event, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+
+	return fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0 ? negative_errno() : take_fd(&fd);
+}
+
+int pmu_attach_kprobe(const char *function, bool at_return, int program)
+{
+	struct perf_event_attr event;
+	int r = pmu_kprobe_event(function, at_return, &event, NULL);
+
+	return r < 0 ? r : pmu_attach_program(&event, program);
 }

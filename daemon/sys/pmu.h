@@ -18,3 +18,8 @@ int pmu_kprobe_event(const char *function, bool at_return, struct perf_event_att
 		     struct error *error);
 /* An event of the uprobe PMU, with no file yet. */
 int pmu_uprobe_event(struct perf_event_attr *event, struct error *error);
+
+/* Runs a BPF program at a probe or a tracepoint, on every CPU, until the descriptor that is returned is
+ * closed. */
+int pmu_attach_program(const struct perf_event_attr *event, int program);
+int pmu_attach_kprobe(const char *function, bool at_return, int program);

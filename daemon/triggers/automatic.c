@@ -76,7 +76,7 @@ void automatic_triggers_configure(struct automatic_triggers *triggers, const str
 	retire_all(triggers);
 	free_ended(triggers, 0);
 	for (size_t i = 0; i < config->trigger_count; i++) {
-		int r = kept[i] ? 0 : watch_new(&config->triggers[i], triggers->queue, &kept[i]);
+		int r = kept[i] ? 0 : watch_new(&config->triggers[i], triggers->queue, NULL, &kept[i]);
 
 		if (r < 0)
 			log_error("cannot start the trigger %s: %s", config->triggers[i].name, strerror(-r));

@@ -35,47 +35,63 @@ static void advance(const struct rate_limit *limit, struct allowance *allowance,
 	allowance->seen_at = now;
 }
 
+static uint64_t spent_until(const struct rate_limit *limit, const struct allowance *allowance, uint64_t max)
+{
+	return allowance->fired < max ? 0 : allowance->interval_start + limit->interval;
+}
+
+/* What the next event of this program would meet. */
+static struct rate_verdict foresee(const struct rate_limit *limit, const struct allowance *program,
+				   const struct allowance *user, uint64_t now)
+{
+	/* Repeats leave half of the larger bounds to programs that have no snapshot yet. */
+	uint64_t divisor = program->incident ? 2 : 1;
+	uint64_t of_machine = limit->burst * BURSTS_OF_THE_MACHINE, of_user = limit->burst * BURSTS_OF_A_USER;
+	const struct {
+		uint64_t until;
+		const char *refusal;
+	} bounds[] = {
+		{program->hold_off_until, "the snapshot just before"},
+		{spent_until(limit, &limit->machine, of_machine / divisor), "the machine's rate limit"},
+		{spent_until(limit, user, of_user / divisor), "its user's rate limit"},
+		{spent_until(limit, program, limit->burst), "the rate limit"},
+	};
+	struct rate_verdict verdict = {.user_retry_at = spent_until(limit, user, of_user),
+				       .machine_retry_at = spent_until(limit, &limit->machine, of_machine)};
+
+	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++) {
+		if (bounds[i].until <= now)
+			continue;
+		verdict.refusal = bounds[i].refusal;
+		verdict.retry_at = MAX(verdict.retry_at, bounds[i].until);
+	}
+	return verdict;
+}
+
 struct rate_verdict rate_limit_judge(struct rate_limit *limit, const struct event_origin *origin,
 				     uint64_t now)
 {
 	struct allowance *program = find(limit->programs, origin);
 	struct allowance *user = find(limit->users, &(struct event_origin){.user = origin->user});
-	struct rate_verdict verdict = {0};
 
 	advance(limit, program, now);
 	advance(limit, user, now);
 	advance(limit, &limit->machine, now);
 
-	/* Repeats leave half of the larger bounds to programs that have no snapshot yet. */
-	uint64_t divisor = program->incident ? 2 : 1;
-	const struct {
-		struct allowance *allowance;
-		uint64_t max;
-		const char *refusal;
-	} bounds[] = {
-		{&limit->machine, limit->burst * BURSTS_OF_THE_MACHINE / divisor, "the machine's rate limit"},
-		{user, limit->burst * BURSTS_OF_A_USER / divisor, "its user's rate limit"},
-		{program, limit->burst, "the rate limit"},
-	};
+	struct rate_verdict verdict = foresee(limit, program, user, now);
 
-	if (now < program->hold_off_until)
-		verdict = (struct rate_verdict){.refusal = "the snapshot just before",
-						.retry_at = program->hold_off_until};
-	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++) {
-		if (bounds[i].allowance->fired < bounds[i].max)
-			continue;
-		verdict.refusal = bounds[i].refusal;
-		verdict.retry_at =
-			MAX(verdict.retry_at, bounds[i].allowance->interval_start + limit->interval);
-	}
 	if (verdict.refusal) {
 		verdict.worth_logging =
 			program->logged++ < LINES_OF_A_PROGRAM && user->logged++ < LINES_OF_A_USER;
 		return verdict;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++)
-		bounds[i].allowance->fired++;
+	limit->machine.fired++;
+	user->fired++;
+	program->fired++;
 	program->hold_off_until = now + limit->hold_off;
 	program->incident = program->incident ?: now;
-	return (struct rate_verdict){.incident = program->incident};
+	verdict = foresee(limit, program, user, now);
+	verdict.refusal = NULL;
+	verdict.incident = program->incident;
+	return verdict;
 }

@@ -24,8 +24,10 @@ struct rate_limit {
 struct rate_verdict {
 	const char *refusal; /* NULL if it may fire */
 	uint64_t incident;   /* if it may: not 0, and the same for an event and its repeats */
-	uint64_t retry_at;   /* if not: when it may again */
 	bool worth_logging;  /* if not: false in a flood */
+	/* Until when the next event would be refused: of this program, of any of this user's, and of any at
+	 * all. */
+	uint64_t retry_at, user_retry_at, machine_retry_at;
 };
 
 struct rate_verdict rate_limit_judge(struct rate_limit *limit, const struct event_origin *origin,

@@ -145,6 +145,11 @@ static int next_crash(struct watcher *base, struct trigger *hit, struct error *e
 	return 1;
 }
 
+static void hold_back_crashes(struct watcher *base UNUSED, const struct event_origin *origin UNUSED,
+			      const struct rate_verdict *verdict UNUSED)
+{
+}
+
 const struct watcher_ops tracepoint_watcher = {
 	.size = sizeof(struct tracepoint_watcher),
 	.open = open_tracepoint,
@@ -159,5 +164,5 @@ const struct watcher_ops process_crash_watcher = {
 	.close = close_crash,
 	.next = next_crash,
 	.per_cpu = true,
-	.per_origin = true,
+	.hold_back = hold_back_crashes,
 };

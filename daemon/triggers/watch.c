@@ -19,6 +19,7 @@ enum { SUPPRESSED_BEFORE_REST = 100 };
 struct watch {
 	struct trigger_config config;
 	struct trigger_queue *queue;
+	const struct trace_stop *stop; /* NULL if no event can stop the trace */
 	int wake_fd;
 	pthread_t thread;
 
@@ -27,6 +28,8 @@ struct watch {
 	uint64_t check_at; /* when to open the watcher, or to ask an open one whether it is stale */
 	struct rate_limit limit;
 	uint64_t suppressed_in_a_row;
+	uint64_t gates_closed_until; /* an event that would be refused stops no trace */
+	bool gates_open;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -74,6 +77,31 @@ static void set_why(struct watch *watch, const struct error *why)
 	watch->report.why = *why;
 }
 
+static void move_gates(struct watch *watch, uint64_t now)
+{
+	bool open = now >= watch->gates_closed_until;
+
+	if (!watch->watcher || open == watch->gates_open)
+		return;
+	watch->gates_open = open;
+	for (int kind = 0; kind < STOP_KINDS; kind++) {
+		int gate = watch->watcher->gates[kind];
+		int r = gate < 0 ? 0 : stop_gate_set(watch->stop, kind, gate, open);
+
+		if (r < 0)
+			log_error("cannot %s the gate of the trigger %s: %s", open ? "open" : "close",
+				  watch->config.name, strerror(-r));
+	}
+}
+
+static void note_gates(struct watch *watch)
+{
+	LOCKED(&watch->lock);
+
+	for (int kind = 0; kind < STOP_KINDS; kind++)
+		watch->report.has_gate[kind] = watch->watcher && watch->watcher->gates[kind] >= 0;
+}
+
 /* It is tried again and again, since a module, a program or a cgroup may come later. */
 static void fail(struct watch *watch, const struct error *error)
 {
@@ -83,6 +111,7 @@ static void fail(struct watch *watch, const struct error *error)
 		log_warning("the trigger %s is not armed: %s", watch->config.name, error->text);
 	watcher_free(TAKE_PTR(watch->watcher));
 	watch->check_at = perf_clock_now() + CHECK_INTERVAL;
+	note_gates(watch);
 	set_why(watch, error);
 	set_state(watch, WATCH_FAILED);
 }
@@ -94,8 +123,13 @@ static void arm(struct watch *watch)
 
 	watcher_free(watch->watcher);
 	watch->watcher = calloc(1, ops->size);
+	watch->gates_open = false;
 	if (watch->watcher)
-		*watch->watcher = (struct watcher){.ops = ops, .config = &watch->config, .poll.fd = -1};
+		*watch->watcher = (struct watcher){.ops = ops,
+						   .config = &watch->config,
+						   .poll.fd = -1,
+						   .may_stop = watch->stop && !watch->config.delay,
+						   .gates = {-1, -1}};
 	if (!watch->watcher || ops->open(watch->watcher, &error) < 0) {
 		fail(watch, &error);
 		return;
@@ -108,6 +142,8 @@ static void arm(struct watch *watch)
 		log_warning("the trigger %s is armed, but %s", watch->config.name, caveat->text);
 	else if (before.state == WATCH_FAILED)
 		log_info("the trigger %s is armed", watch->config.name);
+	move_gates(watch, perf_clock_now());
+	note_gates(watch);
 	set_why(watch, caveat);
 	watch->check_at = ops->is_stale ? perf_clock_now() + CHECK_INTERVAL : TIME_NEVER;
 	set_state(watch, WATCH_ARMED);
@@ -168,7 +204,7 @@ static void suppress(struct watch *watch, const struct trigger *hit, const struc
 	pthread_mutex_lock(&watch->lock);
 	watch->report.suppressed++;
 	pthread_mutex_unlock(&watch->lock);
-	if (watch->watcher->ops->per_origin || ++watch->suppressed_in_a_row < SUPPRESSED_BEFORE_REST)
+	if (watch->watcher->ops->hold_back || ++watch->suppressed_in_a_row < SUPPRESSED_BEFORE_REST)
 		return;
 	watch->check_at = verdict->retry_at;
 	set_state(watch, WATCH_RESTING);
@@ -181,6 +217,12 @@ static void judge(struct watch *watch, struct trigger *hit)
 	struct rate_verdict verdict = rate_limit_judge(&watch->limit, &hit->origin, now);
 
 	hit->incident = verdict.incident;
+	/* Before the snapshot, or a hot event would stop the trace again as soon as that has started it. */
+	if (watch->watcher->ops->hold_back)
+		watch->watcher->ops->hold_back(watch->watcher, &hit->origin, &verdict);
+	watch->gates_closed_until =
+		watch->watcher->ops->hold_back ? verdict.machine_retry_at : verdict.retry_at;
+	move_gates(watch, now);
 	if (verdict.refusal)
 		suppress(watch, hit, &verdict);
 	else
@@ -239,7 +281,12 @@ static void *run(void *argument)
 			watcher_free(TAKE_PTR(watch->watcher));
 		if (perf_clock_now() >= watch->check_at)
 			check(watch);
-		wait_until(watch, MIN(watch->check_at, delayed_until));
+		move_gates(watch, perf_clock_now());
+
+		uint64_t opening =
+			watch->watcher && !watch->gates_open ? watch->gates_closed_until : TIME_NEVER;
+
+		wait_until(watch, MIN(MIN(watch->check_at, delayed_until), opening));
 		take_hits(watch);
 		pthread_mutex_lock(&watch->lock);
 		submit_if_due(watch, perf_clock_now());
@@ -254,7 +301,8 @@ static void *run(void *argument)
 	return NULL;
 }
 
-int watch_new(const struct trigger_config *config, struct trigger_queue *queue, struct watch **watch)
+int watch_new(const struct trigger_config *config, struct trigger_queue *queue, const struct trace_stop *stop,
+	      struct watch **watch)
 {
 	CLEANUP(freep) struct watch *made = calloc(1, sizeof(*made));
 	int r = 0;
@@ -263,6 +311,7 @@ int watch_new(const struct trigger_config *config, struct trigger_queue *queue, 
 		return -ENOMEM;
 	made->config = *config;
 	made->queue = queue;
+	made->stop = stop;
 	made->wake_fd = -1;
 	made->limit.burst = config->limit_burst;
 	made->limit.interval = config->limit_interval;
@@ -334,6 +383,12 @@ void watch_follow_cpus(struct watch *watch)
 	if (watch->report.state == WATCH_ARMED)
 		watch->report.state = WATCH_ARMING;
 	eventfd_write(watch->wake_fd, 1);
+}
+
+void watch_look_now(struct watch *watch)
+{
+	if (watch->config.enabled)
+		eventfd_write(watch->wake_fd, 1);
 }
 
 void watch_note_saved(struct watch *watch)

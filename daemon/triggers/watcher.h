@@ -5,7 +5,9 @@
 #include <poll.h>
 
 #include "daemon/config/triggers.h"
+#include "daemon/rings/trace-stop.h"
 #include "daemon/snapshot/snapshot.h"
+#include "daemon/triggers/rate-limit.h"
 
 /* The start of each kind's own structure. */
 struct watcher {
@@ -13,6 +15,8 @@ struct watcher {
 	const struct trigger_config *config; /* outlives the watcher */
 	struct pollfd poll;                  /* revents is that of the last wait */
 	struct error caveat;                 /* what it cannot see, if open has something to say */
+	bool may_stop;                       /* a hit could stop the trace, so gates are of use */
+	int gates[STOP_KINDS];               /* those that open has made, and close will close; else -1 */
 };
 
 struct watcher_ops {
@@ -26,8 +30,13 @@ struct watcher_ops {
 	int (*next)(struct watcher *watcher, struct trigger *hit, struct error *error);
 	/* Optional: whether it must be opened again. Asked now and then. */
 	bool (*is_stale)(struct watcher *watcher);
-	bool per_cpu;    /* it must be opened again when a CPU has come */
-	bool per_origin; /* it tells whose each event is, so one program's flood must not put it to rest */
+	/*
+	 * Of one that tells whose each event is. One program's flood must neither put that to rest nor close
+	 * its gates, so it sees to it that events which the verdict's limits would refuse stop no trace.
+	 */
+	void (*hold_back)(struct watcher *watcher, const struct event_origin *origin,
+			  const struct rate_verdict *verdict);
+	bool per_cpu; /* it must be opened again when a CPU has come */
 };
 
 extern const struct watcher_ops kernel_log_watcher, process_crash_watcher, tracepoint_watcher, call_watcher,
