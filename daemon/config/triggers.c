@@ -76,7 +76,8 @@ const struct key trigger_keys[] = {
 	{"RateLimitBurst", "3", read_count, AT(limit_burst), .min = 1, .max = 1000},
 	{"MaxFiles", "10", read_count, GUARD(max_files), .min = 1, .max = 1000000},
 	{"MaxUse", "512M", read_size, GUARD(max_use), .min = 64 * KIB, .max = 512 * TIB},
-	{"Pattern", "", read_pattern, TEXT_AT(pattern)},
+	{"Pattern", "", read_pattern, TEXT_AT(pattern),
+	 .given = offsetof(struct trigger_config, pattern_given)},
 	{"Tracepoint", "", read_tracepoint, TEXT_AT(tracepoint)},
 	{"Filter", "", read_text, TEXT_AT(filter)},
 	{"Function", "", read_text, TEXT_AT(function)},
@@ -205,6 +206,7 @@ bool trigger_config_equal(const struct trigger_config *a, const struct trigger_c
 	return streq(a->name, b->name) && a->type == b->type && a->enabled == b->enabled &&
 	       a->delay == b->delay && a->limit_interval == b->limit_interval &&
 	       a->limit_burst == b->limit_burst && a->max_files == b->max_files && a->max_use == b->max_use &&
+	       a->built_in == b->built_in && a->pattern_given == b->pattern_given &&
 	       streq(a->pattern, b->pattern) && streq(a->tracepoint, b->tracepoint) &&
 	       streq(a->filter, b->filter) && streq(a->function, b->function) &&
 	       streq(a->program, b->program) && a->slower_than == b->slower_than &&

@@ -20,7 +20,7 @@ enum pressure_stall { STALL_SOME, STALL_FULL };
 struct trigger_config {
 	char name[TRIGGER_NAME_MAX + 1];
 	enum trigger_type type;
-	bool enabled, enabled_given, max_files_given, max_use_given, built_in;
+	bool enabled, enabled_given, max_files_given, max_use_given, pattern_given, built_in;
 	uint64_t delay, limit_interval, limit_burst, max_files, max_use;
 
 	char pattern[TRIGGER_TEXT_MAX + 1];

@@ -24,6 +24,8 @@ static bool parse(struct kernel_message *message)
 
 	if (!field || !text)
 		return false;
+	/* The kernel keeps the facility 0, in the bits above the level, for itself. */
+	message->is_kernels = strtoul(message->record, NULL, 10) >> 3 == 0;
 	message->sequence = strtoull(field + 1, &field, 10);
 	if (*field != ',')
 		return false;
@@ -61,6 +63,16 @@ static bool await_message(int fd, struct kernel_message *message, uint64_t deadl
 	return false;
 }
 
+static int append_line(struct buffer *text, const struct kernel_message *message)
+{
+	static const char mark[] = "(from a program) ";
+	int r = message->is_kernels ? 0 : buffer_append(text, mark, strlen(mark));
+
+	if (r >= 0)
+		r = buffer_append(text, message->text, strlen(message->text));
+	return r < 0 ? r : buffer_append(text, "\n", 1);
+}
+
 char *kernel_log_report(uint64_t sequence)
 {
 	CLEANUP(buffer_done) struct buffer text = {0};
@@ -74,8 +86,8 @@ char *kernel_log_report(uint64_t sequence)
 		if (message.sequence != sequence++ || saturating_sub(message.time, last_time) > REPORT_PAUSE)
 			break;
 		last_time = message.time;
-		if (buffer_append(&text, message.text, strlen(message.text)) < 0 ||
-		    buffer_append(&text, "\n", 1) < 0 || startswith(message.text, "---[ end trace"))
+		if (append_line(&text, &message) < 0 ||
+		    (message.is_kernels && startswith(message.text, "---[ end trace")))
 			break;
 	}
 	return text.size ? strndup((const char *)text.data, text.size) : NULL;

@@ -8,6 +8,7 @@ enum { KERNEL_LOG_RECORD_MAX = 8192 };
 struct kernel_message {
 	uint64_t sequence;
 	uint64_t time;    /* ns, on the kernel's scheduler clock */
+	bool is_kernels;  /* else a program wrote it to /dev/kmsg */
 	const char *text; /* in record */
 	char record[KERNEL_LOG_RECORD_MAX];
 };
@@ -18,6 +19,6 @@ int kernel_log_open(struct error *error);
 int kernel_log_next(int fd, struct kernel_message *message);
 /*
  * Returns the lines from this message on, to be freed; NULL if they are gone. It waits a little for the rest
- * of a report that is still being printed.
+ * of a report that is still being printed. Lines that programs wrote say so.
  */
 char *kernel_log_report(uint64_t sequence);

@@ -48,6 +48,9 @@ static int next_match(struct watcher *base, struct trigger *hit, struct error *e
 
 		if (r <= 0)
 			return r < 0 ? error_set(error, r, "cannot read /dev/kmsg: %m") : 0;
+		/* The built-in patterns stand for what the kernel reports. */
+		if (!message.is_kernels && !base->config->pattern_given)
+			continue;
 		if (regexec(&watcher->pattern, message.text, 0, NULL, 0) != 0)
 			continue;
 		hit->time = perf_clock_from_scheduler(message.time);

@@ -119,6 +119,9 @@ static void read_record(const struct log *log, uint64_t id, struct last_words *w
 	uint64_t length = vmcore_value(log->core, info + layout->length, sizeof(uint16_t));
 	char line[256] = "";
 
+	/* The facility follows the length. Any but 0 is that of a program's write to /dev/kmsg. */
+	if (vmcore_value(log->core, info + layout->length + sizeof(uint16_t), sizeof(uint8_t)))
+		return;
 	/* An odd position stands for a record without text. */
 	if ((word & ID_MASK) != id || (word >> 62 != STATE_COMMITTED && word >> 62 != STATE_FINALIZED) ||
 	    begin & 1)
