@@ -44,6 +44,7 @@ libclient_a_SOURCES += client/commands/show/command.c
 libclient_a_SOURCES += client/commands/show/crash-path.c
 libclient_a_SOURCES += client/commands/show/sections.h
 libclient_a_SOURCES += client/commands/show/trigger-state.c
+libclient_a_SOURCES += client/commands/show/victim.c
 
 libclient_a_SOURCES += client/commands/timeline/chart.c client/commands/timeline/chart.h
 libclient_a_SOURCES += client/commands/timeline/command.c

@@ -1,5 +1,6 @@
 libcommon_a_SOURCES += common/base/address.c common/base/address.h
 libcommon_a_SOURCES += common/base/blob.c common/base/blob.h
+libcommon_a_SOURCES += common/base/cgroup-owner.c common/base/cgroup-owner.h
 libcommon_a_SOURCES += common/base/disk-space.h
 libcommon_a_SOURCES += common/base/error.c common/base/error.h
 libcommon_a_SOURCES += common/base/hashmap.c common/base/hashmap.h

@@ -79,6 +79,7 @@ libdaemon_a_SOURCES += daemon/sideband/module-watch.c daemon/sideband/module-wat
 libdaemon_a_SOURCES += daemon/sideband/rings.c daemon/sideband/rings.h
 
 libdaemon_a_SOURCES += daemon/snapshot/capture.c daemon/snapshot/capture.h
+libdaemon_a_SOURCES += daemon/snapshot/failures.c daemon/snapshot/failures.h
 libdaemon_a_SOURCES += daemon/snapshot/health.c daemon/snapshot/health.h
 libdaemon_a_SOURCES += daemon/snapshot/hook.c daemon/snapshot/hook.h
 libdaemon_a_SOURCES += daemon/snapshot/peek.h
@@ -87,6 +88,7 @@ libdaemon_a_SOURCES += daemon/snapshot/snapshot.c daemon/snapshot/snapshot.h
 libdaemon_a_SOURCES += daemon/snapshot/store.c daemon/snapshot/store.h
 libdaemon_a_SOURCES += daemon/snapshot/trigger.h
 libdaemon_a_SOURCES += daemon/snapshot/unnoticed.c daemon/snapshot/unnoticed.h
+libdaemon_a_SOURCES += daemon/snapshot/victim.c daemon/snapshot/victim.h
 
 libdaemon_a_SOURCES += daemon/sys/background-job.c daemon/sys/background-job.h
 libdaemon_a_SOURCES += daemon/sys/bpf-instructions.h
@@ -102,6 +104,13 @@ libdaemon_a_SOURCES += daemon/sys/proc-scan.c daemon/sys/proc-scan.h
 libdaemon_a_SOURCES += daemon/sys/suspend.c daemon/sys/suspend.h
 libdaemon_a_SOURCES += daemon/sys/tracefs.c daemon/sys/tracefs.h
 libdaemon_a_SOURCES += daemon/sys/uevents.c daemon/sys/uevents.h
+
+libdaemon_a_SOURCES += daemon/triggers/bpf/kernel-types.h
+libdaemon_a_SOURCES += daemon/triggers/bpf/senders.h
+libdaemon_a_SOURCES += daemon/triggers/bpf/signals.h
+libdaemon_a_SOURCES += daemon/triggers/bpf/task-facts.h
+libdaemon_a_SOURCES += daemon/triggers/victims/senders.c daemon/triggers/victims/senders.h
+libdaemon_a_SOURCES += daemon/triggers/victims/task-facts.c
 
 libdaemon_a_SOURCES += daemon/triggers/automatic.c daemon/triggers/automatic.h
 libdaemon_a_SOURCES += daemon/triggers/bpf/printk.h

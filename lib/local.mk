@@ -109,7 +109,6 @@ liblookback_a_SOURCES += lib/input/vmcore/trace-ring.c lib/input/vmcore/trace-ri
 liblookback_a_SOURCES += lib/input/vmcore/trigger.c
 liblookback_a_SOURCES += lib/input/vmcore/vmcore.c lib/input/vmcore/vmcore.h
 
-liblookback_a_SOURCES += lib/model/cgroup-path.c lib/model/cgroup-path.h
 liblookback_a_SOURCES += lib/model/code.c lib/model/code.h
 liblookback_a_SOURCES += lib/model/coverage.c lib/model/coverage.h
 liblookback_a_SOURCES += lib/model/gap.c lib/model/gap.h

@@ -39,6 +39,11 @@ struct field {
 #define TSC(member, type) FIELD(struct manifest, tsc.member, #member, type)
 #define CRASH(member, type) FIELD(struct manifest, crash.member, #member, type)
 #define CAUSE(member, type) FIELD(struct manifest, cause.member, #member, type)
+#define VICTIM(member, type) FIELD(struct manifest, victim.member, #member, type)
+#define TASK(of, member, type) FIELD(struct manifest, of.task.member, #member, type)
+#define NAMED_TASK(of)                                                                                       \
+	TASK(of, pid, INT), TASK(of, tid, INT), TASK(of, comm, TEXT), TASK(of, cgroup, TEXT),                \
+		TASK(of, unit, TEXT)
 #define TRIMMED(member, type) FIELD(struct manifest, trimmed.member, #member, type)
 #define LAYOUT(member, type) FIELD(struct perf_layout, member, #member, type)
 #define CPU(member, type) FIELD(struct cpu_info, member, #member, type)
@@ -70,6 +75,13 @@ static const struct field cause_fields[] = {
 	CAUSE(link, HEX),
 	{0},
 };
+
+static const struct field victim_fields[] = {
+	NAMED_TASK(victim), VICTIM(signal, INT), VICTIM(exit_status, INT), VICTIM(result, TEXT), {0},
+};
+
+static const struct field sender_fields[] = {
+	NAMED_TASK(sender), FIELD(struct manifest, sender.is_kernel, "kernel", BOOL), {0}};
 
 static const struct field address_field = {"chain", FIELD_HEX, 0, sizeof(uint64_t)};
 
@@ -180,7 +192,7 @@ static const struct section {
 	const struct field *fields;
 } sections[] = {{"trigger", trigger_fields}, {"recorder", recorder_fields}, {"tsc", tsc_fields},
 		{"crash", crash_fields},     {"trimmed", trimmed_fields},   {"intel_pt", pt_fields},
-		{"cause", cause_fields}};
+		{"cause", cause_fields},     {"victim", victim_fields},     {"sender", sender_fields}};
 
 static const char *const stream_names[STREAM_KINDS] = {"trace", "events", "samples", "switches", "waits"};
 static const char *const trace_format_names[] = {
@@ -360,6 +372,10 @@ static bool has_section(const struct manifest *manifest, const struct section *s
 		return manifest_is_of_crash(manifest);
 	if (section->fields == cause_fields)
 		return manifest->cause.has_task;
+	if (section->fields == victim_fields)
+		return task_is_named(&manifest->victim.task);
+	if (section->fields == sender_fields)
+		return task_is_named(&manifest->sender.task) || manifest->sender.is_kernel;
 	if (section->fields == trimmed_fields)
 		return manifest->trimmed.code;
 	return section->fields != pt_fields || manifest->trace_format == TRACE_INTEL_PT;
@@ -683,6 +699,14 @@ static void free_texts(const struct field *fields, struct manifest *manifest)
 	for (const struct field *field = fields; field->key; field++)
 		if (field->type == FIELD_TEXT)
 			freep((char *)manifest + field->offset);
+}
+
+void manifest_drop_victim(struct manifest *manifest)
+{
+	free_texts(victim_fields, manifest);
+	free_texts(sender_fields, manifest);
+	memset(&manifest->victim, 0, sizeof(manifest->victim));
+	memset(&manifest->sender, 0, sizeof(manifest->sender));
 }
 
 void manifest_done(struct manifest *manifest)

@@ -140,6 +140,17 @@ struct trigger_cause {
 	uint64_t link; /* likewise, the link register of arm64; else 0 */
 };
 
+/* As the recorder found it at the event. The ids are 0 if not known. */
+struct named_task {
+	int pid, tid;
+	char *comm, *cgroup, *unit;
+};
+
+static inline bool task_is_named(const struct named_task *task)
+{
+	return task->tid || task->comm || task->unit;
+}
+
 /* Strings are malloc()ed, and may be NULL. Times are on the perf clock unless they say otherwise. */
 struct manifest {
 	int version;  /* of the format that it was read in; 0 if it is of no snapshot */
@@ -157,6 +168,17 @@ struct manifest {
 		char *log;          /* the kernel's lines, from the one that matched */
 	} trigger;
 	struct trigger_cause cause;
+
+	/* Whom the incident befell, and who sent it the signal. All zeros if nobody is known. */
+	struct {
+		struct named_task task;
+		int signal, exit_status;
+		char *result; /* systemd's word for why its service failed */
+	} victim;
+	struct {
+		struct named_task task;
+		bool is_kernel;
+	} sender;
 
 	struct {
 		char *source;  /* "intel_pt", or "sampling" where there is no hardware trace */
@@ -222,4 +244,6 @@ int manifest_warn(struct manifest *manifest, const char *format, ...) PRINTF_LIK
 json_t *manifest_to_json(const struct manifest *manifest);
 /* -EPROTONOSUPPORT, with both versions in the error, for a newer format. */
 int manifest_parse(const char *text, size_t size, struct manifest *manifest, struct error *error);
+/* And the sender. */
+void manifest_drop_victim(struct manifest *manifest);
 void manifest_done(struct manifest *manifest);

@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/format/archive/archive.h"
 #include "common/format/journal/call-chain.h"
+#include "daemon/snapshot/failures.h"
 #include "daemon/snapshot/health.h"
 #include "daemon/snapshot/unnoticed.h"
 #include "daemon/sys/clock.h"
@@ -120,7 +121,7 @@ static int describe_trigger(const struct snapshot *snapshot, struct manifest *ma
 	manifest->cause = trigger->cause;
 	manifest->trigger.time = trigger->time;
 	manifest->trigger.wall_time = trigger->wall_time;
-	return set_texts(texts, ARRAY_SIZE(texts));
+	return set_texts(texts, ARRAY_SIZE(texts)) ?: victim_describe(&trigger->victim, manifest);
 }
 
 static int describe_missing_samples(const struct source_cpu *cpu, struct manifest *manifest)
@@ -406,6 +407,24 @@ static int save_within_limit(struct snapshot *snapshot, struct stored_file *file
 	return r;
 }
 
+/* With what was said of its event only after the freeze. Returns the kernel's report, or NULL. */
+static char *complete_trigger(struct trigger *trigger)
+{
+	/* The line may come just before the event, and is dated on another clock. */
+	const uint64_t slack = 500 * NSEC_PER_MSEC;
+
+	if (*trigger->log_pattern)
+		trigger->logged = kernel_log_find(trigger->log_pattern, saturating_sub(trigger->time, slack),
+						  &trigger->log_sequence);
+
+	char *log = trigger->logged ? kernel_log_report(trigger->log_sequence) : NULL;
+
+	if (log && trigger->victim_in_log)
+		victim_from_report(&trigger->victim, log);
+	failure_complete(trigger);
+	return log;
+}
+
 int snapshot_save(const struct snapshot_context *context, const struct trigger *trigger,
 		  struct stored_file *file, struct error *error)
 {
@@ -419,8 +438,10 @@ int snapshot_save(const struct snapshot_context *context, const struct trigger *
 	if (r < 0)
 		return error_set(error, r, "cannot put the rings in order: %m");
 
-	CLEANUP(freep) char *log = trigger->logged ? kernel_log_report(trigger->log_sequence) : NULL;
+	struct trigger completed = *trigger;
+	CLEANUP(freep) char *log = complete_trigger(&completed);
 
+	snapshot.trigger = &completed;
 	snapshot.log = log;
 	if (context->max_snapshot)
 		return save_within_limit(&snapshot, file, error);

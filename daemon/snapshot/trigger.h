@@ -5,6 +5,7 @@
 #include "daemon/config/triggers.h"
 #include "daemon/snapshot/peek.h"
 #include "daemon/snapshot/rotation.h"
+#include "daemon/snapshot/victim.h"
 
 enum { PROGRAM_NAME_SIZE = 16 };
 
@@ -29,4 +30,8 @@ struct trigger {
 	struct trigger_cause cause;
 	bool logged; /* it is the kernel's message with this number */
 	uint64_t log_sequence;
+	char log_pattern[64]; /* or the kernel may log it, about then, in a line that matches this */
+	struct victim victim;
+	bool victim_in_log; /* the kernel's report names it */
+	uint64_t failure;   /* see failures.h */
 };

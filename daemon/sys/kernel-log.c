@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <regex.h>
 
 #include "daemon/sys/clock.h"
 
@@ -61,6 +62,25 @@ static bool await_message(int fd, struct kernel_message *message, uint64_t deadl
 			break;
 	}
 	return false;
+}
+
+bool kernel_log_find(const char *pattern, uint64_t since, uint64_t *sequence)
+{
+	CLEANUP(closep) int fd = kernel_log_open(NULL);
+	uint64_t deadline = perf_clock_now() + REPORT_WAIT;
+	struct kernel_message message;
+	regex_t compiled;
+	bool found = false;
+
+	if (fd < 0 || regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+		return false;
+	while (!found && await_message(fd, &message, deadline))
+		found = message.is_kernels && regexec(&compiled, message.text, 0, NULL, 0) == 0 &&
+			perf_clock_from_scheduler(message.time) >= since;
+	regfree(&compiled);
+	if (found)
+		*sequence = message.sequence;
+	return found;
 }
 
 static int append_line(struct buffer *text, const struct kernel_message *message)

@@ -17,6 +17,7 @@ static int hide_other_tasks(struct manifest *manifest)
 		free(manifest->warnings[--manifest->warning_count]);
 	free(TAKE_PTR(manifest->trigger.detail));
 	free(TAKE_PTR(manifest->trigger.log));
+	manifest_drop_victim(manifest);
 	if (hide_text(&manifest->recorder.scope) < 0 || hide_text(&manifest->recorder.filter) < 0 ||
 	    hide_text(&manifest->crash.message) < 0)
 		return -ENOMEM;

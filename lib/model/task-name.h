@@ -1,7 +1,7 @@
 /* Who a task was at some time. */
 #pragma once
 
-#include "lib/model/cgroup-path.h"
+#include "common/base/cgroup-owner.h"
 #include "lib/model/recording.h"
 
 #define OUTSIDE_COMM "(outside)"

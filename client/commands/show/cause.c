@@ -68,6 +68,7 @@ void cause_print(const struct reading *reading)
 {
 	const struct manifest *manifest = &reading->recording->manifest;
 
+	victim_print(manifest);
 	if (manifest->cause.has_task)
 		print_task(reading);
 	if (manifest->trigger.log)
@@ -95,4 +96,6 @@ void cause_add_json(const struct reading *reading, json_t *trigger)
 	json_object_set_new(trigger, "name", text_json(manifest->trigger.name));
 	json_object_set_new(trigger, "log", text_json(manifest->trigger.log));
 	json_object_set_new(trigger, "cause", cause_json(reading));
+	json_object_set_new(trigger, "victim", victim_json(manifest));
+	json_object_set_new(trigger, "sender", sender_json(manifest));
 }

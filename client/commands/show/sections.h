@@ -14,7 +14,12 @@ json_t *trigger_state_json(const struct reading *reading, const struct summary *
 void crash_path_print(const struct reading *reading, const struct crash_path *path);
 json_t *crash_path_json(const struct reading *reading, const struct crash_path *path);
 
+/* Nothing, and null, if the file names none. */
+void victim_print(const struct manifest *manifest);
+json_t *victim_json(const struct manifest *manifest);
+json_t *sender_json(const struct manifest *manifest);
+
 /* Prints nothing unless the trigger was an automatic one. */
 void cause_print(const struct reading *reading);
-/* Adds "name", "log" and "cause" to the trigger's object. */
+/* Adds "name", "log", "cause", "victim" and "sender" to the trigger's object. */
 void cause_add_json(const struct reading *reading, json_t *trigger);

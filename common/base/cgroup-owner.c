@@ -1,4 +1,4 @@
-#include "lib/model/cgroup-path.h"
+#include "common/base/cgroup-owner.h"
 
 #include "common/base/parse.h"
 

@@ -1,6 +1,8 @@
 /* What the path of a v2 cgroup says: the systemd units and the containers that it lies in. */
 #pragma once
 
+#include <limits.h>
+
 #include "common/base/util.h"
 
 enum cgroup_owner { OWNER_UNIT, OWNER_CONTAINER };

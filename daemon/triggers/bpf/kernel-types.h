@@ -1,0 +1,86 @@
+/* The fields of the kernel's types that our programs read. libbpf finds where they lie in the running kernel.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+	unsigned inum;
+};
+
+struct pid_namespace {
+	struct ns_common ns;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned level;
+	struct upid numbers[1];
+};
+
+struct kernfs_node {
+	const char *name;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
+typedef struct {
+	unsigned val;
+} kuid_t;
+
+struct cred {
+	kuid_t uid;
+};
+
+struct signal_struct {
+	int group_exit_code;
+	struct mm_struct *oom_mm;
+};
+
+struct thread_info {
+	__u32 cpu;
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	int pid, exit_code;
+	char comm[16];
+	struct task_struct *group_leader, *real_parent;
+	struct pid *thread_pid;
+	const struct cred *real_cred;
+	struct signal_struct *signal;
+	struct css_set *cgroups;
+};
+
+/* Before Linux 5.16. */
+struct task_struct___own_cpu {
+	unsigned cpu;
+};
+
+struct kernel_siginfo {
+	int si_code;
+};
+
+struct oom_control {
+	struct task_struct *chosen;
+};
+
+#pragma clang attribute pop
