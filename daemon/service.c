@@ -360,6 +360,7 @@ static int start(struct service *service, char **command, const sigset_t *comman
 	if (r < 0)
 		return r;
 	recorder_announce(recorder);
+	trigger_queue_release(service->queue);
 	apply_config(service);
 	reconfigurer_start(service->reconfigurer);
 	if (command && (r = command_release(&recorder->command, error)) < 0)

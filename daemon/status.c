@@ -83,9 +83,10 @@ static json_t *cgroup_status(const struct recorder *recorder)
 static const char *cpu_state(const struct recorder *recorder, size_t index)
 {
 	const struct capture *capture = &recorder->capture;
-	enum cpu_state state = freezer_cpu_state(capture->freezer, index);
+	int cpu = capture->sets[ROLE_SAMPLES]->cpus[index].cpu;
+	enum cpu_state state = freezer_cpu_state(capture->freezer, cpu);
 
-	if (!cpu_mask_has(&recorder->online, capture->sets[ROLE_SAMPLES]->cpus[index].cpu))
+	if (!cpu_mask_has(&recorder->online, cpu))
 		return "offline";
 	if (state != CPU_RECORDING)
 		return state == CPU_STOPPED ? "stopped" : "unresponsive";

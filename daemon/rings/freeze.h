@@ -12,25 +12,45 @@ enum cpu_state { CPU_RECORDING, CPU_UNRESPONSIVE, CPU_STOPPED };
 struct freeze_result {
 	bool unfrozen;
 	uint64_t frozen_at, resumed_at; /* 0 if it did not happen */
-	/*
-	 * When the trace may have been off; until is 0 if it was not. late_pause is that of an earlier round,
-	 * which the CPU answered only after it had been given up.
-	 */
-	struct time_span pause, late_pause;
+	uint64_t stopped_at;            /* when an event had stopped the trace before that; else 0 */
+};
+
+/* Called on the freezer's threads, with none of its locks held. */
+struct freeze_listener {
+	/* The trace may have been off for this time. No round finishes before this has returned. */
+	void (*paused)(void *context, int cpu, struct time_span span);
+	/* There is a result for each CPU, valid like the copies until the next round. */
+	void (*finished)(void *context, const struct freeze_result *results);
+	void *context;
+};
+
+/* What the thread that begins a round does itself. It is running already, while others must be woken. */
+enum freeze_help {
+	HELP_NONE,
+	HELP_OWN_CPU,
+	HELP_ALL_CPUS, /* so it may wait for ever for one that is stuck, but only one such thread at a time
+			  does */
 };
 
 struct freezer;
 
-/* Borrows the open sets; those of the trace and the waits may be NULL. A CPU has answer_timeout ns to stop or
- * start. */
+/*
+ * Borrows the open sets; those of the trace and the waits may be NULL. A CPU has answer_timeout ns to stop or
+ * start.
+ */
 int freezer_new(struct ring_set *const sets[ROLES], uint64_t answer_timeout, struct freezer **freezer);
-/* Starts a round, and returns at once. */
-void freezer_begin(struct freezer *freezer);
-/* Then, if the caller likes: it is running already, while the threads must first be woken. */
-void freezer_stop_own_cpu(struct freezer *freezer);
-/* Waits for its end. There is a result for each CPU, valid like the copies until the next round. */
-const struct freeze_result *freezer_finish(struct freezer *freezer);
-/* index counts the sets' CPUs. */
-enum cpu_state freezer_cpu_state(struct freezer *freezer, size_t index);
-/* Between rounds only. -EBUSY, with nothing changed, while a thread still waits for a CPU. */
+/* Borrows the listener, which a round and a restart need. With NULL, it waits for the last one's paused(). */
+void freezer_listen(struct freezer *freezer, const struct freeze_listener *listener);
+
+/* Starts a round, and makes no system call. Pass what it returns to freezer_help(), with no lock held. */
+enum freeze_help freezer_begin(struct freezer *freezer, enum freeze_help offered);
+void freezer_help(struct freezer *freezer, enum freeze_help help);
+
+/*
+ * An event has stopped the CPU's trace then (trace-stop.h). Until an enable begins after that, the CPU has
+ * ten times as long to answer. With `restart`, it gets that enable without waiting for a round.
+ */
+void freezer_note_stop(struct freezer *freezer, int cpu, uint64_t stopped_at, bool restart);
+enum cpu_state freezer_cpu_state(struct freezer *freezer, int cpu);
+/* Between rounds only; it finishes the restarts. -EBUSY, with nothing changed, if a CPU does not answer. */
 int freezer_destroy(struct freezer *freezer);

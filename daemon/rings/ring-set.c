@@ -164,6 +164,7 @@ static int replace_trace(struct ring_set *set, struct source_cpu *cpu, enum hole
 		return open_cpu(set, cpu, error);
 	}
 	set->ops->close(cpu);
+	cpu->enabled_at = perf_clock_now();
 
 	int r = set->ops->open(&set->source, cpu, set->ring_size, error);
 

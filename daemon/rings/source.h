@@ -41,6 +41,7 @@ struct source_cpu {
 	enum hole_cause opened_by; /* HOLE_UNKNOWN until capture_date_rings() */
 	uint64_t replaced_at;      /* if not 0, what is older is only in the copies */
 	enum hole_cause replaced_for;
+	uint64_t enabled_at, stopped_at; /* of a trace: when its last enable began, and an event stopped it */
 	struct perf_ring ring;
 	struct ring_copy copies[STREAM_KINDS];
 	struct pace {

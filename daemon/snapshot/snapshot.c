@@ -81,21 +81,6 @@ static bool fit_rings(const struct capture *capture, uint64_t room)
 	return true;
 }
 
-static void note_pauses(const struct snapshot *snapshot)
-{
-	const struct snapshot_context *context = snapshot->context;
-
-	for (size_t i = 0; i < capture_cpu_count(context->capture); i++) {
-		const struct freeze_result *result = &snapshot->results[i];
-		int cpu = context->capture->sets[ROLE_SAMPLES]->cpus[i].cpu;
-
-		if (result->late_pause.until)
-			tracker_note_pause(context->tracker, cpu, result->late_pause);
-		if (result->pause.until)
-			tracker_note_pause(context->tracker, cpu, result->pause);
-	}
-}
-
 struct text_field {
 	char **field;
 	const char *text;
@@ -426,15 +411,11 @@ static char *complete_trigger(struct trigger *trigger)
 }
 
 int snapshot_save(const struct snapshot_context *context, const struct trigger *trigger,
-		  struct stored_file *file, struct error *error)
+		  const struct freeze_result *results, struct stored_file *file, struct error *error)
 {
-	struct snapshot snapshot = {.context = context, .trigger = trigger};
-	int r;
+	struct snapshot snapshot = {context, trigger, results, .copied_at = perf_clock_now()};
+	int r = settle_rings(context->capture, trigger);
 
-	snapshot.results = freezer_finish(context->capture->freezer);
-	snapshot.copied_at = perf_clock_now();
-	note_pauses(&snapshot);
-	r = settle_rings(context->capture, trigger);
 	if (r < 0)
 		return error_set(error, r, "cannot put the rings in order: %m");
 

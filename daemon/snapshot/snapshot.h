@@ -18,9 +18,6 @@ struct snapshot_context {
 
 /* Fills in all of a manifest that does not depend on the occasion. */
 int snapshot_describe_recorder(const struct snapshot_context *context, struct manifest *manifest);
-/*
- * Finishes the round that freezer_begin() started, whatever else fails, and writes it. It takes long. Of a
- * peek, `file` gets only the size.
- */
+/* Writes a round that has finished. It takes long. Of a peek, `file` gets only the size. */
 int snapshot_save(const struct snapshot_context *context, const struct trigger *trigger,
-		  struct stored_file *file, struct error *error);
+		  const struct freeze_result *results, struct stored_file *file, struct error *error);

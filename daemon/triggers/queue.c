@@ -1,5 +1,6 @@
 #include "daemon/triggers/queue.h"
 
+#include <assert.h>
 #include <sys/eventfd.h>
 
 #include "common/base/io.h"
@@ -11,7 +12,7 @@
  *
  *   watch.lock
  *     trigger_queue.lock
- *       freezer.lock, or else CoreSight's turn
+ *       freezer.lock
  *
  * None of them is held while a snapshot is written. The locks of the
  * store, of the API's worker and of multiplexing.c take no other; the hook's takes only its background_job's.
@@ -27,7 +28,13 @@ struct trigger_queue {
 	pthread_mutex_t lock;
 	pthread_cond_t work;
 	struct snapshot_job *waiting, *running, *done;
+	const struct freeze_result *results; /* of the running one, once its round has finished */
 	bool held, closing;
+	struct freeze_listener listener;
+	struct stop {
+		uint64_t at, restart_for;
+	} stops[CPUS_MAX]; /* that the freezer has yet to hear of */
+	int stops_end;
 };
 
 static void append(struct snapshot_job **list, struct snapshot_job *job)
@@ -47,15 +54,70 @@ static struct snapshot_job *take_first(struct snapshot_job **list)
 	return job;
 }
 
-/* With the lock held. */
-static void start_next(struct trigger_queue *queue)
+static struct freezer *freezer_of(const struct trigger_queue *queue)
 {
-	if (queue->running || !queue->waiting || queue->held || queue->closing)
+	return queue->context->capture ? queue->context->capture->freezer : NULL;
+}
+
+static bool automatic_waits(const struct trigger_queue *queue)
+{
+	for (const struct snapshot_job *job = queue->waiting; job; job = job->next)
+		if (*job->trigger.name)
+			return true;
+	return false;
+}
+
+/* With the lock held. A ring that is stopped keeps the moment of a trigger that waits. */
+static void pass_on_stops(struct trigger_queue *queue)
+{
+	bool restarts = !automatic_waits(queue);
+
+	if (queue->held)
 		return;
-	freezer_begin(queue->context->capture->freezer);
-	freezer_stop_own_cpu(queue->context->capture->freezer);
-	queue->running = take_first(&queue->waiting);
+	for (int cpu = 0; cpu < queue->stops_end; cpu++) {
+		struct stop *stop = &queue->stops[cpu];
+
+		if (stop->at)
+			freezer_note_stop(freezer_of(queue), cpu, stop->at, false);
+		if (stop->restart_for && restarts)
+			freezer_note_stop(freezer_of(queue), cpu, stop->restart_for, true);
+		*stop = (struct stop){.restart_for = restarts ? 0 : stop->restart_for};
+	}
+	if (restarts)
+		queue->stops_end = 0;
+}
+
+/* Starts the next freeze if it is time for that, and gives up the lock. */
+static void advance_and_unlock(struct trigger_queue *queue, enum freeze_help help)
+{
+	bool starts = !queue->running && queue->waiting && !queue->held && !queue->closing;
+	struct freezer *freezer = starts ? freezer_of(queue) : NULL;
+
+	if (starts) {
+		help = freezer_begin(freezer, help);
+		queue->running = take_first(&queue->waiting);
+	}
+	pass_on_stops(queue);
+	pthread_mutex_unlock(&queue->lock);
+	if (starts)
+		freezer_help(freezer, help);
+}
+
+static void on_paused(void *argument, int cpu, struct time_span span)
+{
+	const struct trigger_queue *queue = argument;
+
+	tracker_note_pause(queue->context->tracker, cpu, span);
+}
+
+static void on_frozen(void *argument, const struct freeze_result *results)
+{
+	struct trigger_queue *queue = argument;
+
+	pthread_mutex_lock(&queue->lock);
+	queue->results = results;
 	pthread_cond_signal(&queue->work);
+	pthread_mutex_unlock(&queue->lock);
 }
 
 static void *run_writer(void *argument)
@@ -64,20 +126,22 @@ static void *run_writer(void *argument)
 
 	pthread_mutex_lock(&queue->lock);
 	while (queue->running || !queue->closing) {
+		const struct freeze_result *results = TAKE_PTR(queue->results);
 		struct snapshot_job *job = queue->running;
 
-		if (!job) {
+		if (!results) {
 			pthread_cond_wait(&queue->work, &queue->lock);
 			continue;
 		}
 		pthread_mutex_unlock(&queue->lock);
-		job->status = snapshot_save(queue->context, &job->trigger, &job->file, &job->error);
+		job->status = snapshot_save(queue->context, &job->trigger, results, &job->file, &job->error);
 		if (job->status >= 0)
 			queue->handlers.saved(queue->handlers.argument, job);
 		pthread_mutex_lock(&queue->lock);
 		append(&queue->done, TAKE_PTR(queue->running));
 		eventfd_write(queue->wake_fd, 1);
-		start_next(queue);
+		advance_and_unlock(queue, HELP_NONE);
+		pthread_mutex_lock(&queue->lock);
 	}
 	pthread_mutex_unlock(&queue->lock);
 	return NULL;
@@ -111,6 +175,8 @@ int trigger_queue_new(struct event_base *base, const struct snapshot_context *co
 		return -ENOMEM;
 	new->context = context;
 	new->handlers = *handlers;
+	new->listener = (struct freeze_listener){on_paused, on_frozen, new};
+	new->held = true;
 	init_urgent_mutex(&new->lock);
 	pthread_cond_init(&new->work, NULL);
 	new->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -141,6 +207,8 @@ void trigger_queue_free(struct trigger_queue *queue)
 	pthread_mutex_unlock(&queue->lock);
 	if (queue->writer_started)
 		pthread_join(queue->writer, NULL);
+	if (freezer_of(queue))
+		freezer_listen(freezer_of(queue), NULL);
 
 	while (queue->waiting)
 		free(take_first(&queue->waiting));
@@ -196,7 +264,6 @@ static int enqueue(struct trigger_queue *queue, const struct trigger *trigger, u
 		if (!job)
 			return -ENOMEM;
 		append(&queue->waiting, job);
-		start_next(queue);
 		job->trigger = *trigger;
 		job->trigger.time = trigger->time ?: now;
 		job->trigger.wall_time = perf_clock_to_wall(job->trigger.time);
@@ -216,8 +283,31 @@ int trigger_queue_submit(struct trigger_queue *queue, const struct trigger *trig
 
 	pthread_mutex_lock(&queue->lock);
 	r = enqueue(queue, trigger, now, sender, waiter);
-	pthread_mutex_unlock(&queue->lock);
+	advance_and_unlock(queue, waiter ? HELP_NONE : HELP_OWN_CPU);
 	return r;
+}
+
+static void note_stop(struct trigger_queue *queue, int cpu, uint64_t stopped_at, bool restart)
+{
+	struct stop *stop = &queue->stops[cpu];
+
+	assert(cpu >= 0 && cpu < CPUS_MAX);
+	pthread_mutex_lock(&queue->lock);
+	stop->at = MAX(stop->at, stopped_at);
+	stop->restart_for = MAX(stop->restart_for, restart ? stopped_at : 0);
+	queue->stops_end = MAX(queue->stops_end, cpu + 1);
+	pass_on_stops(queue);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+void trigger_queue_note_stop(struct trigger_queue *queue, int cpu, uint64_t stopped_at)
+{
+	note_stop(queue, cpu, stopped_at, false);
+}
+
+void trigger_queue_restart_trace(struct trigger_queue *queue, int cpu, uint64_t stopped_at)
+{
+	note_stop(queue, cpu, stopped_at, true);
 }
 
 bool trigger_queue_hold(struct trigger_queue *queue)
@@ -235,8 +325,8 @@ void trigger_queue_release(struct trigger_queue *queue)
 {
 	pthread_mutex_lock(&queue->lock);
 	queue->held = false;
-	start_next(queue);
-	pthread_mutex_unlock(&queue->lock);
+	freezer_listen(freezer_of(queue), &queue->listener);
+	advance_and_unlock(queue, HELP_NONE);
 }
 
 bool trigger_queue_is_empty(struct trigger_queue *queue)

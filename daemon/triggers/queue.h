@@ -31,7 +31,7 @@ struct queue_handlers {
 
 struct trigger_queue;
 
-/* context is borrowed, and may change only while the queue is held. */
+/* It starts out held. context is borrowed, and may change only while the queue is held. */
 int trigger_queue_new(struct event_base *base, const struct snapshot_context *context,
 		      const struct queue_handlers *handlers, struct trigger_queue **queue);
 /* Waits for the snapshot that is being written, and drops the rest. */
@@ -44,6 +44,19 @@ void trigger_queue_free(struct trigger_queue *queue);
  */
 int trigger_queue_submit(struct trigger_queue *queue, const struct trigger *trigger, pid_t sender,
 			 void *waiter);
+
+/*
+ * Both are for an event that has stopped its CPU's trace (rings/trace-stop.h), at this time on the perf
+ * clock. They may be called from any thread, and wait for no CPU. After the first, a freeze gives that CPU 10
+ * s to answer, since it may be printing an oops.
+ */
+void trigger_queue_note_stop(struct trigger_queue *queue, int cpu, uint64_t stopped_at);
+/*
+ * The second also has the trace disabled and enabled, which is journalled as a pause from the stop on. That
+ * is left out if an enable has begun since the stop, and left to the freeze of an automatic trigger that
+ * waits.
+ */
+void trigger_queue_restart_trace(struct trigger_queue *queue, int cpu, uint64_t stopped_at);
 
 /* Starts no snapshot until it is released. Returns false if one is still under way: ask again after it. */
 bool trigger_queue_hold(struct trigger_queue *queue);

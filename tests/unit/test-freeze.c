@@ -128,6 +128,7 @@ static void take_snapshots(const struct snapshot_context *context)
 	const struct queue_handlers handlers = {leave_alone, check_file, &answered};
 
 	assert_int_equal(trigger_queue_new(base, context, &handlers, &queue), 0);
+	trigger_queue_release(queue);
 	/* The first starts at once; the others come after its freeze, and share a second file. */
 	assert_int_equal(trigger_queue_submit(queue, &trigger, 0, &answered), 0);
 	trigger_queue_hold(queue);
