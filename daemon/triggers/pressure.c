@@ -1,11 +1,39 @@
 /* Type=pressure: tasks stall for too much of a window. The kernel does the measuring. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "common/base/text.h"
 #include "daemon/sys/cgroup-path.h"
 #include "daemon/sys/clock.h"
 #include "daemon/triggers/watcher.h"
+
+/*
+ * systemd gives a service's memory.pressure to its User=, and we have no CAP_DAC_OVERRIDE. So this thread
+ * alone is the file's owner, for one call.
+ */
+static int open_as_owner(const char *path, int flags)
+{
+	int fd = open(path, flags);
+	struct stat file;
+
+	if (fd >= 0 || errno != EACCES || stat(path, &file) < 0)
+		return fd;
+
+	int dumpable = prctl(PR_GET_DUMPABLE), own = setfsuid(file.st_uid);
+
+	fd = open(path, flags);
+
+	int code = errno;
+
+	setfsuid((uid_t)own);
+	/* A change of user resets it. */
+	prctl(PR_SET_DUMPABLE, dumpable);
+	errno = code;
+	return fd;
+}
 
 static int open_pressure(struct watcher *watcher, struct error *error)
 {
@@ -23,7 +51,8 @@ static int open_pressure(struct watcher *watcher, struct error *error)
 			 resource);
 	else
 		snprintf(path, sizeof(path), "/proc/pressure/%s", resource);
-	watcher->poll = (struct pollfd){.fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC), .events = POLLPRI};
+	watcher->poll = (struct pollfd){.fd = open_as_owner(path, O_RDWR | O_NONBLOCK | O_CLOEXEC),
+					.events = POLLPRI};
 	if (watcher->poll.fd < 0)
 		return error_set(error, negative_errno(), "cannot open %s: %m", path);
 	if (write(watcher->poll.fd, request, (size_t)length + 1) < 0)
