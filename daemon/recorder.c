@@ -185,6 +185,9 @@ static void apply_config(struct recorder *recorder, enum hole_cause cause)
 	recorder->context.capture = &recorder->capture;
 	recorder->context.code_wait = recorder->config.code_wait;
 	recorder->context.max_snapshot = recorder->config.max_snapshot;
+	recorder->context.spare_memory =
+		saturating_sub(recorder->config.memory_max, recorder->capture.memory);
+	recorder->context.journal_size = recorder->tracker_settings.journal_size;
 	recorder->context.scope = *scope ? scope : NULL;
 	recorder->capture.wanted_cpus = wanted_cpus(recorder, &recorder->config);
 	capture_date_rings(&recorder->capture, cause);

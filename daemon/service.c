@@ -190,7 +190,7 @@ static void stop(struct service *service, const struct trigger *trigger, pid_t s
 	bool wanted = config->given.snapshot_on_exit ? config->snapshot_on_exit : has_command(service);
 
 	service->stopping = true;
-	signal_trigger_free(TAKE_PTR(service->usr2));
+	signal_trigger_stop(service->usr2);
 	automatic_triggers_free(TAKE_PTR(service->automatic));
 	if (wanted && trigger_queue_submit(service->queue, trigger, sender, NULL) < 0) {
 		log_error("no memory to queue the last snapshot");
@@ -245,6 +245,7 @@ static json_t *on_status(void *argument)
 	json_t *status = recorder_status(&service->recorder);
 
 	reconfigurer_describe(service->reconfigurer, status);
+	trigger_queue_describe(service->queue, status);
 	if (service->automatic)
 		automatic_triggers_describe(service->automatic, status);
 	json_object_set_new(status, "hook", hook_status(service->hook));

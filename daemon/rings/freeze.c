@@ -65,7 +65,7 @@ struct freezer {
 	pthread_cond_t left, ended;
 	const struct freeze_listener *listener;
 	struct freeze_result *results;
-	bool in_round;
+	bool in_round, spare;
 	size_t freezing, uncopied, unfinished; /* slots before STEP_COPY_TRACE, its start and STEP_DONE */
 	size_t reporting;                      /* calls of paused() */
 	int to_wake;                           /* workers, once the lock is given up */
@@ -273,9 +273,10 @@ static void enable(struct freezer *freezer, struct slot *slot)
 static void copy_rings(struct freezer *freezer, enum ring_role role, size_t index, bool frozen)
 {
 	struct ring_set *set = freezer->sets[role];
+	struct freeze_result *result = &freezer->results[index];
 
-	if (set)
-		set->ops->copy(&set->source, &set->cpus[index], frozen);
+	if (set && result->status == 0)
+		result->status = ring_set_copy(set, index, frozen, freezer->spare, result->copies);
 }
 
 static void copy_trace(struct freezer *freezer, struct slot *slot)
@@ -297,6 +298,8 @@ static void copy_records(struct freezer *freezer, struct slot *slot)
 
 	slot->copying = true;
 	unlock(freezer);
+	if (!slot->trace)
+		*result = (struct freeze_result){0};
 	/* Before the switches, which then cover each wait's start. */
 	copy_rings(freezer, ROLE_WAITS, slot->index, false);
 	copy_rings(freezer, ROLE_SWITCHES, slot->index, false);
@@ -581,12 +584,13 @@ void freezer_listen(struct freezer *freezer, const struct freeze_listener *liste
 		pthread_cond_wait(&freezer->left, &freezer->lock);
 }
 
-enum freeze_help freezer_begin(struct freezer *freezer, enum freeze_help offered)
+enum freeze_help freezer_begin(struct freezer *freezer, bool spare, enum freeze_help offered)
 {
 	LOCKED(&freezer->lock);
 
 	assert(!freezer->in_round && freezer->listener);
 	freezer->in_round = true;
+	freezer->spare = spare;
 	freezer->unfinished = freezer->count;
 	freezer->freezing = freezer->uncopied = freezer->sets[ROLE_TRACE] ? freezer->count : 0;
 	for (struct slot *slot = freezer->slots; slot < freezer->slots + freezer->count; slot++) {

@@ -13,13 +13,16 @@ struct freeze_result {
 	bool unfrozen;
 	uint64_t frozen_at, resumed_at; /* 0 if it did not happen */
 	uint64_t stopped_at;            /* when an event had stopped the trace before that; else 0 */
+	struct ring_copy
+		copies[STREAM_KINDS]; /* as ring_set_copy() sets them; zeros where there is no ring */
+	int status;                   /* why some are missing */
 };
 
 /* Called on the freezer's threads, with none of its locks held. */
 struct freeze_listener {
 	/* The trace may have been off for this time. No round finishes before this has returned. */
 	void (*paused)(void *context, int cpu, struct time_span span);
-	/* There is a result for each CPU, valid like the copies until the next round. */
+	/* There is a result for each CPU, valid until the next round. Its spares are the listener's now. */
 	void (*finished)(void *context, const struct freeze_result *results);
 	void *context;
 };
@@ -42,8 +45,11 @@ int freezer_new(struct ring_set *const sets[ROLES], uint64_t answer_timeout, str
 /* Borrows the listener, which a round and a restart need. With NULL, it waits for the last one's paused(). */
 void freezer_listen(struct freezer *freezer, const struct freeze_listener *listener);
 
-/* Starts a round, and makes no system call. Pass what it returns to freezer_help(), with no lock held. */
-enum freeze_help freezer_begin(struct freezer *freezer, enum freeze_help offered);
+/*
+ * Starts a round, and makes no system call. With `spare`, the copies of an earlier round stay as they are.
+ * Pass what it returns to freezer_help(), with no lock held.
+ */
+enum freeze_help freezer_begin(struct freezer *freezer, bool spare, enum freeze_help offered);
 void freezer_help(struct freezer *freezer, enum freeze_help help);
 
 /*

@@ -32,11 +32,22 @@ int ring_copy_init(struct ring_copy *copy, size_t capacity, int node)
 	return 0;
 }
 
+int ring_copy_init_spare(struct ring_copy *spare, const struct ring_copy *copy)
+{
+	void *memory = mmap(NULL, copy->capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return negative_errno();
+	*spare = (struct ring_copy){memory, copy->capacity, .spare = true, .kept = copy->kept};
+	return 0;
+}
+
 void ring_copy_done(struct ring_copy *copy)
 {
 	if (copy->memory)
 		munmap(copy->memory, copy->capacity);
-	buffer_done(&copy->kept.records);
+	if (!copy->spare)
+		buffer_done(&copy->kept.records);
 	*copy = (struct ring_copy){0};
 }
 
@@ -51,9 +62,9 @@ static void move_kept_trace(struct ring_copy *copy)
 {
 	size_t size = MIN(copy->kept.trace_size, copy->older);
 
-	memmove(copy->memory + copy->older - size, copy->memory + copy->kept.trace_end - size, size);
+	memmove(copy->memory + copy->older - size, copy->kept.trace_end - size, size);
 	copy->kept.wrapped |= size < copy->kept.trace_size;
-	copy->kept.trace_end = copy->older;
+	copy->kept.trace_end = copy->memory + copy->older;
 	copy->kept.trace_size = size;
 }
 
@@ -158,7 +169,7 @@ int ring_copy_keep(struct ring_copy *copy)
 {
 	copy->kept.wrapped = copy->wrapped;
 	if (!copy->backward) {
-		copy->kept.trace_end = copy->capacity;
+		copy->kept.trace_end = copy->memory + copy->capacity;
 		copy->kept.trace_size = copy->size;
 		return 0;
 	}

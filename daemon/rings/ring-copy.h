@@ -9,6 +9,7 @@ enum { WRITERS_IN_FLIGHT = 4 };
 struct ring_copy {
 	uint8_t *memory;
 	size_t capacity; /* the ring's size */
+	bool spare;
 
 	bool backward; /* memory is a backward ring, valid for so many bytes from head */
 	uint64_t head;
@@ -21,7 +22,8 @@ struct ring_copy {
 	/* Of a ring that this one has replaced. It goes before this one's own, while there is room. */
 	struct {
 		struct buffer records;
-		size_t trace_end, trace_size; /* in memory */
+		const uint8_t *trace_end; /* in memory, or in that of the copy which a spare stands in for */
+		size_t trace_size;
 		bool wrapped;
 	} kept;
 
@@ -33,6 +35,11 @@ struct ring_copy {
 
 /* Allocates on this NUMA node if it can, and faults every page in. */
 int ring_copy_init(struct ring_copy *copy, size_t capacity, int node);
+/*
+ * Stands in, once, for a copy whose memory a snapshot still has, and borrows what that has kept. Its pages
+ * are faulted in as they are written.
+ */
+int ring_copy_init_spare(struct ring_copy *spare, const struct ring_copy *copy);
 void ring_copy_done(struct ring_copy *copy);
 
 /* Copies a trace ring that was stopped with its head here. */

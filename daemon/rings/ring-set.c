@@ -191,6 +191,27 @@ int ring_set_reopen(struct ring_set *set, enum hole_cause cause, struct error *e
 	return r < 0 ? r : started;
 }
 
+int ring_set_copy(struct ring_set *set, size_t index, bool frozen, bool spare,
+		  struct ring_copy taken[STREAM_KINDS])
+{
+	struct source_cpu *cpu = &set->cpus[index];
+	struct ring_copy own[STREAM_KINDS];
+	int r = 0;
+
+	memcpy(own, cpu->copies, sizeof(own));
+	for (int kind = 0; spare && kind < STREAM_KINDS && r == 0; kind++)
+		if (own[kind].memory && (r = ring_copy_init_spare(&taken[kind], &own[kind])) == 0)
+			cpu->copies[kind] = taken[kind];
+	if (r == 0)
+		set->ops->copy(&set->source, cpu, frozen);
+	for (int kind = 0; kind < STREAM_KINDS && r == 0; kind++)
+		if (own[kind].memory)
+			taken[kind] = cpu->copies[kind];
+	if (spare)
+		memcpy(cpu->copies, own, sizeof(own));
+	return r;
+}
+
 bool ring_set_is_stale(const struct ring_set *set)
 {
 	return set->ops->freeze && set->clock_epoch != perf_clock_epoch();
@@ -237,12 +258,17 @@ bool ring_set_equal(const struct ring_set *a, const struct ring_set *b)
 	       streq(x->address_filter, y->address_filter) && streq(x->sink, y->sink);
 }
 
-uint64_t ring_set_memory(const struct ring_set *set)
+uint64_t ring_set_copy_size(const struct ring_set *set)
 {
-	uint64_t sizes[STREAM_KINDS] = {0}, total = (uint64_t)getpagesize();
+	uint64_t sizes[STREAM_KINDS] = {0}, total = 0;
 
 	set->ops->layout(set->ring_size, sizes);
 	for (int kind = 0; kind < STREAM_KINDS; kind++)
-		total += 2 * sizes[kind];
+		total += sizes[kind];
 	return total * set->cpu_count;
+}
+
+uint64_t ring_set_memory(const struct ring_set *set)
+{
+	return 2 * ring_set_copy_size(set) + (uint64_t)getpagesize() * set->cpu_count;
 }

@@ -35,6 +35,12 @@ int ring_set_change_cpus(struct ring_set *set, const struct cpu_mask *cpus, cons
  * and can then only be closed; it keeps no history if it is stale.
  */
 int ring_set_reopen(struct ring_set *set, enum hole_cause cause, struct error *error);
+/*
+ * Copies one CPU's rings, and sets those streams in `taken`. They lie in the set's own memory, which the next
+ * such copy overwrites; or else in spares, which are the caller's even after a failure.
+ */
+int ring_set_copy(struct ring_set *set, size_t index, bool frozen, bool spare,
+		  struct ring_copy taken[STREAM_KINDS]);
 /* Whether its trace is from before a suspend, which stops the hardware and restarts its clock. */
 bool ring_set_is_stale(const struct ring_set *set);
 /* Whether another program has the PMU of a set that is not open. */
@@ -45,5 +51,7 @@ DEFINE_CLEANUP(struct ring_set *, ring_set_free)
 
 /* Whether both would record the same, given the same room. */
 bool ring_set_equal(const struct ring_set *a, const struct ring_set *b);
+/* Bytes of one copy of the rings, on all CPUs, at ring_size. */
+uint64_t ring_set_copy_size(const struct ring_set *set);
 /* Bytes of rings and copies, on all CPUs, at ring_size. */
 uint64_t ring_set_memory(const struct ring_set *set);

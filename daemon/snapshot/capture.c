@@ -509,22 +509,28 @@ int capture_describe(const struct capture *capture, struct manifest *manifest)
 	return r < 0 ? r : multiplexing_warn(&samples->source, samples->cpus, samples->cpu_count, manifest);
 }
 
-static struct source_cpu *filler_of(const struct capture *capture, size_t index, enum stream_kind kind)
+uint64_t capture_copy_size(const struct capture *capture)
 {
+	uint64_t total = 0;
+
 	for (int role = 0; role < ROLES; role++)
-		if (capture->sets[role] && capture->sets[role]->cpus[index].copies[kind].memory)
-			return &capture->sets[role]->cpus[index];
-	return NULL;
+		total += capture->sets[role] ? ring_set_copy_size(capture->sets[role]) : 0;
+	return total;
 }
 
-struct stream_info capture_describe_stream(const struct capture *capture, size_t index, enum stream_kind kind)
+struct stream_info capture_describe_stream(const struct capture *capture, size_t index, enum stream_kind kind,
+					   const struct ring_copy *copy)
 {
-	const struct source_cpu *cpu = filler_of(capture, index, kind);
+	static const enum ring_role role_of[STREAM_KINDS] = {[STREAM_TRACE] = ROLE_TRACE,
+							     [STREAM_EVENTS] = ROLE_TRACE,
+							     [STREAM_SAMPLES] = ROLE_SAMPLES,
+							     [STREAM_SWITCHES] = ROLE_SWITCHES,
+							     [STREAM_WAITS] = ROLE_WAITS};
 
-	if (!cpu)
+	if (!copy->memory)
 		return (struct stream_info){0};
 
-	const struct ring_copy *copy = &cpu->copies[kind];
+	const struct source_cpu *cpu = &capture->sets[role_of[kind]]->cpus[index];
 
 	return (struct stream_info){
 		.present = true,
@@ -536,11 +542,4 @@ struct stream_info capture_describe_stream(const struct capture *capture, size_t
 			  : copy->wrapped ? HOLE_LAPPED
 					  : cpu->opened_by,
 	};
-}
-
-struct ring_copy *capture_copy(const struct capture *capture, size_t index, enum stream_kind kind)
-{
-	struct source_cpu *cpu = filler_of(capture, index, kind);
-
-	return cpu ? &cpu->copies[kind] : NULL;
 }

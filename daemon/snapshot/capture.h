@@ -64,8 +64,8 @@ static inline size_t capture_cpu_count(const struct capture *capture)
 	return capture->sets[ROLE_SAMPLES]->cpu_count;
 }
 
-/* Of a settled copy, or of its absence. */
-struct stream_info capture_describe_stream(const struct capture *capture, size_t index,
-					   enum stream_kind kind);
-/* index counts the recorded CPUs. NULL if no source fills that stream. */
-struct ring_copy *capture_copy(const struct capture *capture, size_t index, enum stream_kind kind);
+/* Bytes of one copy of all rings. */
+uint64_t capture_copy_size(const struct capture *capture);
+/* Of a settled copy, or of its absence. index counts the recorded CPUs. */
+struct stream_info capture_describe_stream(const struct capture *capture, size_t index, enum stream_kind kind,
+					   const struct ring_copy *copy);

@@ -83,7 +83,8 @@ uint64_t health_interruptions(const struct capture *capture, size_t index)
 	return trace ? __atomic_load_n(&trace->cpus[index].health.interruptions, __ATOMIC_RELAXED) : 0;
 }
 
-int health_describe_cpu(const struct capture *capture, size_t index, struct cpu_info *cpu,
+int health_describe_cpu(const struct capture *capture, size_t index,
+			const struct ring_copy copies[STREAM_KINDS], struct cpu_info *cpu,
 			struct manifest *manifest)
 {
 	struct ring_set *trace = intel_pt_of(capture);
@@ -92,7 +93,7 @@ int health_describe_cpu(const struct capture *capture, size_t index, struct cpu_
 		return 0;
 
 	struct health *health = &trace->cpus[index].health;
-	const struct ring_copy *events = &trace->cpus[index].copies[STREAM_EVENTS];
+	const struct ring_copy *events = &copies[STREAM_EVENTS];
 	const struct perf_event_header *record;
 	uint64_t previous = cpu->started_at;
 	struct perf_origin origin;
@@ -114,7 +115,7 @@ int health_describe_cpu(const struct capture *capture, size_t index, struct cpu_
 	}
 	health->counted_until = MAX(health->counted_until, previous);
 
-	const struct ring_copy *bytes = &trace->cpus[index].copies[STREAM_TRACE];
+	const struct ring_copy *bytes = &copies[STREAM_TRACE];
 
 	if (cpu->kvm_until <= trace->ops->trace_start(bytes->data, bytes->size))
 		cpu->kvm_from = cpu->kvm_until = 0;

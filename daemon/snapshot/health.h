@@ -8,8 +8,9 @@ bool health_is_stalled(const struct capture *capture, size_t index);
 /* How many times the driver has said that KVM had the trace off, as of the last snapshot. */
 uint64_t health_interruptions(const struct capture *capture, size_t index);
 
-/* For the writer, once the copies are settled: notes what the driver has said since. */
-int health_describe_cpu(const struct capture *capture, size_t index, struct cpu_info *cpu,
+/* For one snapshot at a time, once its copies are settled: notes what the driver has said since. */
+int health_describe_cpu(const struct capture *capture, size_t index,
+			const struct ring_copy copies[STREAM_KINDS], struct cpu_info *cpu,
 			struct manifest *manifest);
 
 #define KVM_WARNING                                                                                          \

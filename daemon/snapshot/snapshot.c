@@ -9,40 +9,58 @@
 #include "daemon/snapshot/failures.h"
 #include "daemon/snapshot/health.h"
 #include "daemon/snapshot/unnoticed.h"
+#include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/kernel-log.h"
 #include "daemon/sys/machine.h"
 
+/*
+ * How well the rings and the journal compress is known only afterwards, so the first attempt is hopeful.
+ * The shares are in eighths of MaxSnapshot; that of the rings is before compression.
+ */
+static const struct shares {
+	unsigned rings, code, journal;
+} attempts[] = {{24, 7, 6}, {4, 3, 4}, {1, 1, 3}};
+
+/* The tracker and health.c serve one snapshot at a time. It comes before all of the tracker's locks. */
+static pthread_mutex_t collecting = PTHREAD_MUTEX_INITIALIZER;
+
 struct snapshot {
 	const struct snapshot_context *context;
-	const struct trigger *trigger;
-	const struct freeze_result *results;
-	const char *log;
+	struct trigger trigger;
+	char *log;
+	const char *warning;
 	uint64_t copied_at;
 	bool cut_to_fit;
 	struct manifest manifest;
 	struct code_set *code;
+	size_t cpu_count;
+	struct freeze_result results[];
 };
 
-static size_t stream_count(const struct capture *capture)
+static size_t stream_count(const struct snapshot *snapshot)
 {
-	return capture_cpu_count(capture) * STREAM_KINDS;
+	return snapshot->cpu_count * STREAM_KINDS;
 }
 
 /* All CPUs' copies in one row. NULL where no source fills the stream. */
-static struct ring_copy *stream_at(const struct capture *capture, size_t position)
+static struct ring_copy *stream_at(struct snapshot *snapshot, size_t position)
 {
-	return capture_copy(capture, position / STREAM_KINDS, position % STREAM_KINDS);
+	struct ring_copy *copy = &snapshot->results[position / STREAM_KINDS].copies[position % STREAM_KINDS];
+
+	return copy->memory ? copy : NULL;
 }
 
-static int settle_rings(const struct capture *capture, const struct trigger *trigger)
+static int settle_rings(struct snapshot *snapshot)
 {
+	const struct capture *capture = snapshot->context->capture;
+	const struct trigger *trigger = &snapshot->trigger;
 	bool all_cpus = !cpu_mask_size(&trigger->peek.cpus);
 
-	for (size_t i = 0; i < stream_count(capture); i++) {
+	for (size_t i = 0; i < stream_count(snapshot); i++) {
 		int cpu = capture->sets[ROLE_SAMPLES]->cpus[i / STREAM_KINDS].cpu;
-		struct ring_copy *copy = stream_at(capture, i);
-		int r = copy ? ring_copy_settle(copy) : 0;
+		struct ring_copy *copy = stream_at(snapshot, i);
+		int r = snapshot->results[i / STREAM_KINDS].status ?: copy ? ring_copy_settle(copy) : 0;
 
 		if (r < 0)
 			return r;
@@ -54,12 +72,12 @@ static int settle_rings(const struct capture *capture, const struct trigger *tri
 	return 0;
 }
 
-static uint64_t rings_size(const struct capture *capture, uint64_t limit_each)
+static uint64_t rings_size(struct snapshot *snapshot, uint64_t limit_each)
 {
 	uint64_t total = 0;
 
-	for (size_t i = 0; i < stream_count(capture); i++) {
-		const struct ring_copy *copy = stream_at(capture, i);
+	for (size_t i = 0; i < stream_count(snapshot); i++) {
+		const struct ring_copy *copy = stream_at(snapshot, i);
 
 		total += copy ? MIN(copy->size, limit_each) : 0;
 	}
@@ -67,17 +85,17 @@ static uint64_t rings_size(const struct capture *capture, uint64_t limit_each)
 }
 
 /* The largest rings lose their oldest data first. Returns whether anything was cut. */
-static bool fit_rings(const struct capture *capture, uint64_t room)
+static bool fit_rings(struct snapshot *snapshot, uint64_t room)
 {
 	uint64_t limit = ARCHIVE_MEMBER_MAX;
 
-	if (rings_size(capture, limit) <= room)
+	if (rings_size(snapshot, limit) <= room)
 		return false;
-	while (rings_size(capture, limit) > room)
+	while (rings_size(snapshot, limit) > room)
 		limit = limit * 3 / 4;
-	for (size_t i = 0; i < stream_count(capture); i++)
-		if (stream_at(capture, i))
-			ring_copy_trim(stream_at(capture, i), limit);
+	for (size_t i = 0; i < stream_count(snapshot); i++)
+		if (stream_at(snapshot, i))
+			ring_copy_trim(stream_at(snapshot, i), limit);
 	return true;
 }
 
@@ -96,7 +114,7 @@ static int set_texts(const struct text_field *texts, size_t count)
 
 static int describe_trigger(const struct snapshot *snapshot, struct manifest *manifest)
 {
-	const struct trigger *trigger = snapshot->trigger;
+	const struct trigger *trigger = &snapshot->trigger;
 	const struct text_field texts[] = {
 		{&manifest->trigger.kind, trigger->kind},     {&manifest->trigger.reason, trigger->reason},
 		{&manifest->trigger.detail, trigger->detail}, {&manifest->trigger.name, trigger->name},
@@ -132,6 +150,7 @@ static int describe_cpus(const struct snapshot *snapshot, struct manifest *manif
 		return -ENOMEM;
 	manifest->cpu_count = set->cpu_count;
 	for (size_t i = 0; i < set->cpu_count && r >= 0; i++) {
+		const struct ring_copy *copies = snapshot->results[i].copies;
 		struct cpu_info *cpu = &manifest->cpus[i];
 
 		*cpu = (struct cpu_info){
@@ -142,15 +161,15 @@ static int describe_cpus(const struct snapshot *snapshot, struct manifest *manif
 			.resumed_at = snapshot->results[i].resumed_at,
 		};
 		for (int kind = 0; kind < STREAM_KINDS; kind++)
-			cpu->streams[kind] = capture_describe_stream(capture, i, kind);
+			cpu->streams[kind] = capture_describe_stream(capture, i, kind, &copies[kind]);
 		r = describe_missing_samples(&capture->sets[ROLE_SAMPLES]->cpus[i], manifest);
 		if (manifest->trace_format == TRACE_CORESIGHT)
-			cpu->trace_head = capture_copy(capture, i, STREAM_TRACE)->head;
+			cpu->trace_head = copies[STREAM_TRACE].head;
 		if (r >= 0 && cpu->unfrozen)
 			r = manifest_warn(manifest, "CPU %d did not answer, so its trace was saved unfrozen",
 					  cpu->cpu);
 		if (r >= 0)
-			r = health_describe_cpu(capture, i, cpu, manifest);
+			r = health_describe_cpu(capture, i, copies, cpu, manifest);
 	}
 	return r;
 }
@@ -198,13 +217,13 @@ int snapshot_describe_recorder(const struct snapshot_context *context, struct ma
 }
 
 /* After the clock was described, which then fits any trace that stays. */
-static void drop_stale_trace(const struct capture *capture)
+static void drop_stale_trace(struct snapshot *snapshot)
 {
-	struct ring_set *trace = capture->sets[ROLE_TRACE];
+	const struct ring_set *trace = snapshot->context->capture->sets[ROLE_TRACE];
 
 	for (size_t i = 0; trace && ring_set_is_stale(trace) && i < trace->cpu_count; i++) {
-		ring_copy_trim(&trace->cpus[i].copies[STREAM_TRACE], 0);
-		ring_copy_trim(&trace->cpus[i].copies[STREAM_EVENTS], 0);
+		ring_copy_trim(&snapshot->results[i].copies[STREAM_TRACE], 0);
+		ring_copy_trim(&snapshot->results[i].copies[STREAM_EVENTS], 0);
 	}
 }
 
@@ -212,14 +231,16 @@ static int describe(struct snapshot *snapshot)
 {
 	struct manifest *manifest = &snapshot->manifest;
 	const struct snapshot_context *context = snapshot->context;
-	int r = unnoticed_holes_describe(context->capture, tracker_cgroup_made_at(context->tracker),
-					 manifest);
+	int r = unnoticed_holes_describe(context->capture, snapshot->results,
+					 tracker_cgroup_made_at(context->tracker), manifest);
 
 	if (r >= 0)
 		r = snapshot_describe_recorder(context, manifest);
-	drop_stale_trace(context->capture);
+	drop_stale_trace(snapshot);
 	if (r >= 0)
 		r = describe_trigger(snapshot, manifest);
+	if (r >= 0 && *snapshot->warning)
+		r = manifest_warn(manifest, "%s", snapshot->warning);
 	if (r >= 0)
 		r = describe_cpus(snapshot, manifest);
 	if (r >= 0 && snapshot->cut_to_fit)
@@ -242,10 +263,9 @@ static int find_uses(const struct snapshot *snapshot, struct code_uses *uses)
 		const struct stream_bytes *trace = &streams.of[STREAM_TRACE];
 
 		for (int kind = 0; kind < STREAM_KINDS; kind++) {
-			const struct ring_copy *copy = capture_copy(capture, i, kind);
+			const struct ring_copy *copy = &snapshot->results[i].copies[kind];
 
-			if (copy)
-				streams.of[kind] = (struct stream_bytes){copy->data, copy->size};
+			streams.of[kind] = (struct stream_bytes){copy->data, copy->size};
 		}
 		if (trace->size && traces->ops->trace_start && !manifest->cpus[i].unfrozen)
 			streams.trace_start = traces->ops->trace_start(trace->data, trace->size);
@@ -265,8 +285,8 @@ static int sift_chains(struct snapshot *snapshot)
 	if (r < 0)
 		return r;
 	chain_sift_cause(&sieve, manifest);
-	for (size_t i = 0; i < stream_count(snapshot->context->capture); i++) {
-		struct ring_copy *copy = stream_at(snapshot->context->capture, i);
+	for (size_t i = 0; i < stream_count(snapshot); i++) {
+		struct ring_copy *copy = stream_at(snapshot, i);
 		enum stream_kind kind = i % STREAM_KINDS;
 
 		if (!copy || !stream_has_samples(kind))
@@ -277,13 +297,12 @@ static int sift_chains(struct snapshot *snapshot)
 	return 0;
 }
 
-static int write_rings(const struct snapshot *snapshot, struct snapshot_writer *writer)
+static int write_rings(struct snapshot *snapshot, struct snapshot_writer *writer)
 {
-	const struct capture *capture = snapshot->context->capture;
 	int r = 0;
 
-	for (size_t i = 0; i < stream_count(capture) && r >= 0; i++) {
-		const struct ring_copy *copy = stream_at(capture, i);
+	for (size_t i = 0; i < stream_count(snapshot) && r >= 0; i++) {
+		const struct ring_copy *copy = stream_at(snapshot, i);
 		const struct cpu_info *cpu = &snapshot->manifest.cpus[i / STREAM_KINDS];
 
 		if (copy)
@@ -294,7 +313,7 @@ static int write_rings(const struct snapshot *snapshot, struct snapshot_writer *
 
 static int write_file(void *argument, int fd, uint64_t *size, struct error *error)
 {
-	const struct snapshot *snapshot = argument;
+	struct snapshot *snapshot = argument;
 	const struct buffer *journal = code_set_journal(snapshot->code);
 	uint64_t limit = snapshot->context->max_snapshot;
 	CLEANUP(snapshot_writer_freep) struct snapshot_writer *writer = NULL;
@@ -316,7 +335,7 @@ static int write_file(void *argument, int fd, uint64_t *size, struct error *erro
 
 static int write_peek(struct snapshot *snapshot, uint64_t *size, struct error *error)
 {
-	int fd = snapshot->trigger->peek.fd;
+	int fd = snapshot->trigger.peek.fd;
 
 	/* An earlier attempt may have been too large. */
 	if (ftruncate(fd, 0) < 0 || lseek(fd, 0, SEEK_SET) < 0)
@@ -324,22 +343,42 @@ static int write_peek(struct snapshot *snapshot, uint64_t *size, struct error *e
 	return write_file(snapshot, fd, size, error);
 }
 
-static void snapshot_done(struct snapshot *snapshot)
+static int write_out(struct snapshot *snapshot, struct stored_file *file, struct error *error)
 {
-	code_set_free(snapshot->code);
-	manifest_done(&snapshot->manifest);
+	const struct trigger *trigger = &snapshot->trigger;
+
+	if (trigger->peek.wanted)
+		return write_peek(snapshot, &file->size, error);
+	return store_write(snapshot->context->store,
+			   &(struct store_request){
+				   .host = snapshot->manifest.host ? snapshot->manifest.host : "",
+				   .reason = trigger->reason,
+				   .wall_time = trigger->wall_time,
+				   .share = trigger->share,
+				   .incident = {trigger->incident, trigger->origin.user},
+				   .write = write_file,
+				   .context = snapshot,
+			   },
+			   file, error);
 }
 
-static int save_attempt(const struct snapshot *base, uint64_t code_room, uint64_t journal_room,
-			struct stored_file *file, struct error *error)
+static int collect_within(struct snapshot *snapshot, const struct shares *shares, struct error *error)
 {
-	CLEANUP(snapshot_done) struct snapshot snapshot = *base;
-	const struct snapshot_context *context = snapshot.context;
+	const struct snapshot_context *context = snapshot->context;
+	uint64_t eighth = MIN(context->max_snapshot / 8, UINT64_MAX / 24);
+	/* Until the new one holds its code in the cache. */
+	CLEANUP(code_set_freep) struct code_set *former UNUSED = TAKE_PTR(snapshot->code);
 	CLEANUP(code_uses_done) struct code_uses uses = {0};
-	int r = describe(&snapshot);
+	LOCKED(&collecting);
+
+	manifest_done(&snapshot->manifest);
+	snapshot->manifest = (struct manifest){0};
+	snapshot->cut_to_fit |= context->max_snapshot && fit_rings(snapshot, eighth * shares->rings);
+
+	int r = describe(snapshot);
 
 	if (r >= 0)
-		r = find_uses(&snapshot, &uses);
+		r = find_uses(snapshot, &uses);
 	if (r < 0)
 		return error_set(error, r, "cannot describe the snapshot: %m");
 
@@ -347,49 +386,16 @@ static int save_attempt(const struct snapshot *base, uint64_t code_room, uint64_
 		.window = uses.window,
 		.uses = uses.items,
 		.use_count = uses.count,
-		.deadline = snapshot.copied_at + context->code_wait,
-		.size_limit = code_room,
-		.journal_limit = journal_room,
+		.deadline = perf_clock_now() + context->code_wait,
+		.size_limit = context->max_snapshot ? eighth * shares->code : UINT64_MAX,
+		.journal_limit = eighth * shares->journal,
 	};
 
-	r = tracker_collect(context->tracker, &request, &snapshot.manifest, &snapshot.code, error);
+	r = tracker_collect(context->tracker, &request, &snapshot->manifest, &snapshot->code, error);
 	if (r < 0)
 		return r;
-	r = sift_chains(&snapshot);
-	if (r < 0)
-		return error_set(error, r, "cannot check the call chains: %m");
-	if (snapshot.trigger->peek.wanted)
-		return write_peek(&snapshot, &file->size, error);
-	return store_write(context->store,
-			   &(struct store_request){
-				   .host = snapshot.manifest.host ? snapshot.manifest.host : "",
-				   .reason = snapshot.trigger->reason,
-				   .wall_time = snapshot.trigger->wall_time,
-				   .share = snapshot.trigger->share,
-				   .incident = {snapshot.trigger->incident, snapshot.trigger->origin.user},
-				   .write = write_file,
-				   .context = &snapshot,
-			   },
-			   file, error);
-}
-
-/*
- * How well the rings and the journal compress is known only afterwards, so the first attempt is hopeful.
- * The shares are in eighths of MaxSnapshot; that of the rings is before compression.
- */
-static int save_within_limit(struct snapshot *snapshot, struct stored_file *file, struct error *error)
-{
-	static const struct {
-		unsigned rings, code, journal;
-	} shares[] = {{24, 7, 6}, {4, 3, 4}, {1, 1, 3}};
-	uint64_t eighth = MIN(snapshot->context->max_snapshot / 8, UINT64_MAX / 24);
-	int r = -EMSGSIZE;
-
-	for (size_t i = 0; i < ARRAY_SIZE(shares) && r == -EMSGSIZE; i++) {
-		snapshot->cut_to_fit |= fit_rings(snapshot->context->capture, eighth * shares[i].rings);
-		r = save_attempt(snapshot, eighth * shares[i].code, eighth * shares[i].journal, file, error);
-	}
-	return r;
+	r = sift_chains(snapshot);
+	return r < 0 ? error_set(error, r, "cannot check the call chains: %m") : 0;
 }
 
 /* With what was said of its event only after the freeze. Returns the kernel's report, or NULL. */
@@ -410,21 +416,60 @@ static char *complete_trigger(struct trigger *trigger)
 	return log;
 }
 
-int snapshot_save(const struct snapshot_context *context, const struct trigger *trigger,
-		  const struct freeze_result *results, struct stored_file *file, struct error *error)
+static void free_spares(const struct freeze_result *results, size_t count)
 {
-	struct snapshot snapshot = {context, trigger, results, .copied_at = perf_clock_now()};
-	int r = settle_rings(context->capture, trigger);
+	for (size_t i = 0; i < count * STREAM_KINDS; i++) {
+		struct ring_copy copy = results[i / STREAM_KINDS].copies[i % STREAM_KINDS];
+
+		if (copy.spare)
+			ring_copy_done(&copy);
+	}
+}
+
+struct snapshot *snapshot_new(const struct snapshot_context *context, const struct freeze_result *results)
+{
+	size_t count = capture_cpu_count(context->capture);
+	struct snapshot *snapshot = malloc(sizeof(*snapshot) + count * sizeof(*results));
+
+	if (!snapshot) {
+		free_spares(results, count);
+		return NULL;
+	}
+	*snapshot = (struct snapshot){context, .copied_at = perf_clock_now(), .cpu_count = count};
+	memcpy(snapshot->results, results, count * sizeof(*results));
+	return snapshot;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+	if (!snapshot)
+		return;
+	free_spares(snapshot->results, snapshot->cpu_count);
+	code_set_free(snapshot->code);
+	manifest_done(&snapshot->manifest);
+	free(snapshot->log);
+	free(snapshot);
+}
+
+int snapshot_collect(struct snapshot *snapshot, const struct trigger *trigger, const char *warning,
+		     struct error *error)
+{
+	snapshot->trigger = *trigger;
+	snapshot->warning = warning;
+
+	int r = settle_rings(snapshot);
 
 	if (r < 0)
-		return error_set(error, r, "cannot put the rings in order: %m");
+		return error_set(error, r, "cannot copy the rings: %m");
+	snapshot->log = complete_trigger(&snapshot->trigger);
+	return collect_within(snapshot, attempts, error);
+}
 
-	struct trigger completed = *trigger;
-	CLEANUP(freep) char *log = complete_trigger(&completed);
+int snapshot_write(struct snapshot *snapshot, struct stored_file *file, struct error *error)
+{
+	int r = write_out(snapshot, file, error);
 
-	snapshot.trigger = &completed;
-	snapshot.log = log;
-	if (context->max_snapshot)
-		return save_within_limit(&snapshot, file, error);
-	return save_attempt(&snapshot, UINT64_MAX, 0, file, error);
+	for (size_t i = 1; i < ARRAY_SIZE(attempts) && r == -EMSGSIZE; i++)
+		r = collect_within(snapshot, &attempts[i], error) ?: write_out(snapshot, file, error);
+	return r;
 }

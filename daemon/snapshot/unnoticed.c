@@ -5,9 +5,9 @@
 #include "daemon/sys/machine.h"
 
 /* The last time at which a CPU's events are known to have seen its tasks. */
-static uint64_t last_switch(const struct source_cpu *cpu)
+static uint64_t last_switch(const struct source_cpu *cpu, const struct freeze_result *result)
 {
-	const struct ring_copy *copy = &cpu->copies[STREAM_SWITCHES];
+	const struct ring_copy *copy = &result->copies[STREAM_SWITCHES];
 	const struct perf_event_header *record;
 	uint64_t last = cpu->opened_at;
 	struct perf_origin origin;
@@ -23,7 +23,8 @@ static int add_hole(struct manifest *manifest, uint64_t since, int cpu, unsigned
 	return manifest_add_hole(manifest, (struct recorded_hole){since + 1, TIME_NEVER, cpu, kinds, cause});
 }
 
-static int describe_new_cgroup(const struct capture *capture, uint64_t made_at, struct manifest *manifest)
+static int describe_new_cgroup(const struct capture *capture, const struct freeze_result *results,
+			       uint64_t made_at, struct manifest *manifest)
 {
 	static const enum knowledge kind_of[ROLES] = {[ROLE_TRACE] = KNOWLEDGE_TRACE,
 						      [ROLE_SAMPLES] = KNOWLEDGE_SAMPLES,
@@ -43,12 +44,13 @@ static int describe_new_cgroup(const struct capture *capture, uint64_t made_at, 
 		return 0;
 	/* The old cgroup was empty before the new one was made. */
 	for (size_t i = 0; !made_at && i < switches->cpu_count; i++)
-		since = MAX(since, last_switch(&switches->cpus[i]));
+		since = MAX(since, last_switch(&switches->cpus[i], &results[i]));
 	return add_hole(manifest, since, HOLE_ALL_CPUS, kinds, HOLE_CGROUP);
 }
 
 /* A trace from before a suspend is dropped whole, and a command's events outlast one. */
-static int describe_suspend(const struct capture *capture, struct manifest *manifest)
+static int describe_suspend(const struct capture *capture, const struct freeze_result *results,
+			    struct manifest *manifest)
 {
 	const struct ring_set *switches = capture->sets[ROLE_SWITCHES];
 	bool slept = false;
@@ -57,7 +59,7 @@ static int describe_suspend(const struct capture *capture, struct manifest *mani
 	for (int role = ROLE_SAMPLES; role < ROLES && !switches->source.settings.command; role++)
 		slept |= capture->sets[role] && capture->sets[role]->clock_epoch != perf_clock_epoch();
 	for (size_t i = 0; slept && i < switches->cpu_count && r >= 0; i++)
-		r = add_hole(manifest, last_switch(&switches->cpus[i]), switches->cpus[i].cpu,
+		r = add_hole(manifest, last_switch(&switches->cpus[i], &results[i]), switches->cpus[i].cpu,
 			     KNOWLEDGE_OF_RINGS & ~KNOWLEDGE_BIT(KNOWLEDGE_TRACE), HOLE_SUSPEND);
 	return r;
 }
@@ -77,14 +79,14 @@ static int describe_new_cpu(const struct capture *capture, struct manifest *mani
 	return 0;
 }
 
-int unnoticed_holes_describe(const struct capture *capture, uint64_t cgroup_made_at,
-			     struct manifest *manifest)
+int unnoticed_holes_describe(const struct capture *capture, const struct freeze_result *results,
+			     uint64_t cgroup_made_at, struct manifest *manifest)
 {
-	int r = describe_suspend(capture, manifest);
+	int r = describe_suspend(capture, results, manifest);
 
 	if (r >= 0)
 		r = describe_new_cpu(capture, manifest);
 	if (r < 0 || !*capture->sets[ROLE_SWITCHES]->source.settings.cgroup)
 		return r;
-	return describe_new_cgroup(capture, cgroup_made_at, manifest);
+	return describe_new_cgroup(capture, results, cgroup_made_at, manifest);
 }

@@ -4,8 +4,36 @@
 #include <sys/eventfd.h>
 
 #include "common/base/io.h"
+#include "common/base/text.h"
+#include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/machine.h"
+
+/* A flood of requests then takes little memory, and mostly shares files. */
+enum { FROZEN_REQUESTS_MAX = 2 };
+/* Once a hold is wanted, triggers are frozen only until so many snapshots have finished. */
+enum { REQUESTS_BEFORE_HOLD = 1, AUTOMATIC_BEFORE_HOLD = 8 };
+/* So many snapshots' journals and images count as passing work, and not against MemoryMax. */
+enum { CODE_SETS_FREE = 2 };
+
+/* A job goes through all of them in turn. */
+enum stage { WAITING, FREEZING, FROZEN, COLLECTING, COLLECTED, WRITING, DONE };
+
+/* Why a job cannot be frozen now, the shortest wait first. */
+enum obstacle { OBSTACLE_NONE, OBSTACLE_ROUND, OBSTACLE_HOLD, OBSTACLE_REQUESTS, OBSTACLE_MEMORY };
+
+struct job {
+	struct snapshot_job public; /* from FROZEN on, it belongs to the thread of its stage */
+	enum stage stage;
+	pid_t sender; /* until it is named */
+	uint64_t queued_at;
+	enum obstacle obstacle; /* the greatest that it has met */
+	struct error lateness;
+	bool spare;      /* the capture's own copies were another's */
+	uint64_t memory; /* of the context's spare memory */
+	struct snapshot *snapshot;
+	struct job *next;
+};
 
 /*
  * Lock order, from a trigger to its freeze:
@@ -14,66 +42,160 @@
  *     trigger_queue.lock
  *       freezer.lock
  *
- * None of them is held while a snapshot is written. The locks of the
- * store, of the API's worker and of multiplexing.c take no other; the hook's takes only its background_job's.
+ * The last two are never held across a call to a CPU, the tracker or the disk. The locks of the store, of the
+ * API's worker and of multiplexing.c take no other; the hook's takes only its background_job's.
  */
 struct trigger_queue {
 	const struct snapshot_context *context;
 	struct queue_handlers handlers;
+	struct freeze_listener listener;
 	int wake_fd;
 	struct event *wake;
-	pthread_t writer;
-	bool writer_started;
+	pthread_t threads[2];
+	size_t thread_count;
 
 	pthread_mutex_t lock;
-	pthread_cond_t work;
-	struct snapshot_job *waiting, *running, *done;
-	const struct freeze_result *results; /* of the running one, once its round has finished */
-	bool held, closing;
-	struct freeze_listener listener;
+	pthread_cond_t changed;
+	struct job *jobs;  /* in the order in which they came */
+	struct job *blank; /* for the next trigger, whose freeze then waits for no page fault */
+	bool held, hold_wanted, closing;
+	size_t finished_before_hold;
+	int stops_end;
 	struct stop {
 		uint64_t at, restart_for;
 	} stops[CPUS_MAX]; /* that the freezer has yet to hear of */
-	int stops_end;
 };
 
-static void append(struct snapshot_job **list, struct snapshot_job *job)
-{
-	while (*list)
-		list = &(*list)->next;
-	job->next = NULL;
-	*list = job;
-}
-
-static struct snapshot_job *take_first(struct snapshot_job **list)
-{
-	struct snapshot_job *job = *list;
-
-	if (job)
-		*list = job->next;
-	return job;
-}
+/* The jobs that have copies of the rings, or are getting them. */
+struct backlog {
+	size_t jobs, requests;
+	bool freezing, has_own_copies;
+	uint64_t memory;
+};
 
 static struct freezer *freezer_of(const struct trigger_queue *queue)
 {
 	return queue->context->capture ? queue->context->capture->freezer : NULL;
 }
 
-static bool automatic_waits(const struct trigger_queue *queue)
+static bool is_automatic(const struct job *job)
 {
-	for (const struct snapshot_job *job = queue->waiting; job; job = job->next)
-		if (*job->trigger.name)
-			return true;
-	return false;
+	return *job->public.trigger.name;
 }
 
-/* With the lock held. A ring that is stopped keeps the moment of a trigger that waits. */
+static struct job *first_between(const struct trigger_queue *queue, enum stage first, enum stage last)
+{
+	struct job *job = queue->jobs;
+
+	while (job && (job->stage < first || job->stage > last))
+		job = job->next;
+	return job;
+}
+
+static struct job *first_at(const struct trigger_queue *queue, enum stage stage)
+{
+	return first_between(queue, stage, stage);
+}
+
+static struct job *first_automatic_waiting(const struct trigger_queue *queue)
+{
+	struct job *job = queue->jobs;
+
+	while (job && (job->stage != WAITING || !is_automatic(job)))
+		job = job->next;
+	return job;
+}
+
+static struct backlog backlog_of(const struct trigger_queue *queue)
+{
+	struct backlog backlog = {0};
+
+	for (const struct job *job = queue->jobs; job; job = job->next) {
+		if (job->stage == WAITING || job->stage == DONE)
+			continue;
+		backlog.jobs++;
+		backlog.requests += !is_automatic(job);
+		backlog.freezing |= job->stage == FREEZING;
+		backlog.has_own_copies |= !job->spare;
+		backlog.memory += job->memory;
+	}
+	return backlog;
+}
+
+/* What one more job takes beside a backlog. */
+static uint64_t cost_beside(const struct snapshot_context *context, size_t jobs, bool spare)
+{
+	return (spare ? capture_copy_size(context->capture) : 0) +
+	       (jobs >= CODE_SETS_FREE ? context->journal_size : 0);
+}
+
+static enum obstacle obstacle_of(const struct trigger_queue *queue, const struct backlog *backlog,
+				 const struct job *job)
+{
+	const struct snapshot_context *context = queue->context;
+	bool automatic = is_automatic(job);
+
+	if (queue->held || queue->closing ||
+	    queue->finished_before_hold >= (automatic ? AUTOMATIC_BEFORE_HOLD : REQUESTS_BEFORE_HOLD))
+		return OBSTACLE_HOLD;
+	if (!backlog->jobs)
+		return OBSTACLE_NONE;
+
+	uint64_t needed = backlog->memory + cost_beside(context, backlog->jobs, backlog->has_own_copies);
+
+	/* A request leaves room for an automatic trigger. */
+	if (needed + (automatic ? 0 : cost_beside(context, backlog->jobs + 1, true)) > context->spare_memory)
+		return OBSTACLE_MEMORY;
+	if (!automatic && backlog->requests >= FROZEN_REQUESTS_MAX)
+		return OBSTACLE_REQUESTS;
+	return backlog->freezing ? OBSTACLE_ROUND : OBSTACLE_NONE;
+}
+
+static void note_lateness(struct job *job)
+{
+	static const char *const causes[] = {
+		[OBSTACLE_ROUND] = "they were being copied for another snapshot",
+		[OBSTACLE_HOLD] = "they were to be changed first",
+		[OBSTACLE_REQUESTS] = "earlier requests were waiting to be written",
+		[OBSTACLE_MEMORY] = "MemoryMax had no room for them beside the snapshots under way",
+	};
+
+	error_set(&job->lateness, -EBUSY, "the rings were frozen %s late: %s",
+		  TEXT_DURATION((int64_t)(perf_clock_now() - job->queued_at)), causes[job->obstacle]);
+}
+
+/* Returns whether one is to be frozen now. */
+static bool admit_next(struct trigger_queue *queue)
+{
+	struct job *next = first_automatic_waiting(queue) ?: first_at(queue, WAITING);
+	struct backlog backlog = backlog_of(queue);
+	bool admitted = next && !obstacle_of(queue, &backlog, next);
+
+	if (admitted) {
+		next->stage = FREEZING;
+		next->spare = backlog.has_own_copies;
+		next->memory = cost_beside(queue->context, backlog.jobs, next->spare);
+		if (next->obstacle)
+			note_lateness(next);
+		backlog = backlog_of(queue);
+	}
+	for (struct job *job = queue->jobs; job; job = job->next) {
+		enum obstacle obstacle =
+			job->stage == WAITING ? obstacle_of(queue, &backlog, job) : OBSTACLE_NONE;
+
+		job->obstacle = MAX(job->obstacle, obstacle);
+	}
+	return admitted;
+}
+
+/* A ring that stays stopped keeps the moment of a trigger that waits. */
 static void pass_on_stops(struct trigger_queue *queue)
 {
-	bool restarts = !automatic_waits(queue);
-
-	if (queue->held)
+	if (queue->held || !queue->stops_end)
 		return;
+
+	bool restarts = !first_automatic_waiting(queue);
+
 	for (int cpu = 0; cpu < queue->stops_end; cpu++) {
 		struct stop *stop = &queue->stops[cpu];
 
@@ -87,20 +209,46 @@ static void pass_on_stops(struct trigger_queue *queue)
 		queue->stops_end = 0;
 }
 
-/* Starts the next freeze if it is time for that, and gives up the lock. */
+/* After any change: starts the next freeze if it is time for that, and gives up the lock. */
 static void advance_and_unlock(struct trigger_queue *queue, enum freeze_help help)
 {
-	bool starts = !queue->running && queue->waiting && !queue->held && !queue->closing;
-	struct freezer *freezer = starts ? freezer_of(queue) : NULL;
+	struct freezer *freezer = admit_next(queue) ? freezer_of(queue) : NULL;
 
-	if (starts) {
-		help = freezer_begin(freezer, help);
-		queue->running = take_first(&queue->waiting);
-	}
+	if (freezer)
+		help = freezer_begin(freezer, first_at(queue, FREEZING)->spare, help);
 	pass_on_stops(queue);
 	pthread_mutex_unlock(&queue->lock);
-	if (starts)
+	if (freezer)
 		freezer_help(freezer, help);
+}
+
+static void name_sender(struct trigger *trigger, pid_t sender)
+{
+	size_t length = strlen(trigger->detail);
+	char comm[64];
+
+	if (read_line(comm, sizeof(comm), "/proc/%d/comm", sender) < 0)
+		snprintf(trigger->detail + length, sizeof(trigger->detail) - length, " from pid %d", sender);
+	else
+		snprintf(trigger->detail + length, sizeof(trigger->detail) - length, " from %s/%d", comm,
+			 sender);
+}
+
+/* Does what could wait for the freeze, but not for much longer. */
+static void fill_in_jobs(struct trigger_queue *queue)
+{
+	for (struct job *job = queue->jobs; job; job = job->next) {
+		struct trigger *trigger = &job->public.trigger;
+
+		if (job->stage > FREEZING)
+			continue;
+		trigger->wall_time = trigger->wall_time ?: perf_clock_to_wall(trigger->time);
+		if (job->sender)
+			name_sender(trigger, job->sender);
+		job->sender = 0;
+	}
+	if (!queue->blank && (queue->blank = malloc(sizeof(*queue->blank))))
+		explicit_bzero(queue->blank, sizeof(*queue->blank));
 }
 
 static void on_paused(void *argument, int cpu, struct time_span span)
@@ -113,38 +261,83 @@ static void on_paused(void *argument, int cpu, struct time_span span)
 static void on_frozen(void *argument, const struct freeze_result *results)
 {
 	struct trigger_queue *queue = argument;
+	struct snapshot *snapshot = snapshot_new(queue->context, results);
 
 	pthread_mutex_lock(&queue->lock);
-	queue->results = results;
-	pthread_cond_signal(&queue->work);
-	pthread_mutex_unlock(&queue->lock);
+	fill_in_jobs(queue);
+
+	struct job *job = first_at(queue, FREEZING);
+
+	job->snapshot = snapshot;
+	job->public.status = snapshot ? 0 : error_set(&job->public.error, -ENOMEM, "%m");
+	job->stage = FROZEN;
+	pthread_cond_broadcast(&queue->changed);
+	advance_and_unlock(queue, HELP_NONE);
+}
+
+/* Waits for a job at this stage, and moves it on to the next. NULL once none will come any more. */
+static struct job *take_job(struct trigger_queue *queue, enum stage stage)
+{
+	LOCKED(&queue->lock);
+	struct job *job;
+
+	while (!(job = first_at(queue, stage)) && (!queue->closing || first_between(queue, FREEZING, stage)))
+		pthread_cond_wait(&queue->changed, &queue->lock);
+	if (job)
+		job->stage++;
+	return job;
+}
+
+static void *run_collector(void *argument)
+{
+	struct trigger_queue *queue = argument;
+
+	for (struct job *job; (job = take_job(queue, FROZEN));) {
+		struct snapshot_job *public = &job->public;
+
+		if (public->status >= 0)
+		public->status =
+			snapshot_collect(job->snapshot, &public->trigger, job->lateness.text, &public->error);
+
+		LOCKED(&queue->lock);
+
+		job->stage = COLLECTED;
+		pthread_cond_broadcast(&queue->changed);
+	}
+	return NULL;
 }
 
 static void *run_writer(void *argument)
 {
 	struct trigger_queue *queue = argument;
 
-	pthread_mutex_lock(&queue->lock);
-	while (queue->running || !queue->closing) {
-		const struct freeze_result *results = TAKE_PTR(queue->results);
-		struct snapshot_job *job = queue->running;
+	for (struct job *job; (job = take_job(queue, COLLECTED));) {
+		struct snapshot_job *public = &job->public;
 
-		if (!results) {
-			pthread_cond_wait(&queue->work, &queue->lock);
-			continue;
-		}
-		pthread_mutex_unlock(&queue->lock);
-		job->status = snapshot_save(queue->context, &job->trigger, results, &job->file, &job->error);
-		if (job->status >= 0)
-			queue->handlers.saved(queue->handlers.argument, job);
+		if (public->status >= 0)
+		public->status = snapshot_write(job->snapshot, &public->file, &public->error);
+		if (public->status >= 0)
+			queue->handlers.saved(queue->handlers.argument, public);
+		snapshot_free(TAKE_PTR(job->snapshot));
 		pthread_mutex_lock(&queue->lock);
-		append(&queue->done, TAKE_PTR(queue->running));
-		eventfd_write(queue->wake_fd, 1);
+		job->stage = DONE;
+		queue->finished_before_hold += queue->hold_wanted;
 		advance_and_unlock(queue, HELP_NONE);
-		pthread_mutex_lock(&queue->lock);
+		eventfd_write(queue->wake_fd, 1);
 	}
-	pthread_mutex_unlock(&queue->lock);
 	return NULL;
+}
+
+static struct job *remove_done(struct trigger_queue *queue)
+{
+	LOCKED(&queue->lock);
+	struct job **link = &queue->jobs, *job;
+
+	while ((job = *link) && job->stage != DONE)
+		link = &job->next;
+	if (job)
+		*link = job->next;
+	return job;
 }
 
 static void report_done(evutil_socket_t fd, short what UNUSED, void *argument)
@@ -153,16 +346,17 @@ static void report_done(evutil_socket_t fd, short what UNUSED, void *argument)
 	eventfd_t count;
 
 	eventfd_read(fd, &count);
-	for (;;) {
-		CLEANUP(freep) struct snapshot_job *job = NULL;
+	for (struct job *job; (job = remove_done(queue)); free(job))
+		queue->handlers.finished(queue->handlers.argument, &job->public);
+}
 
-		pthread_mutex_lock(&queue->lock);
-		job = take_first(&queue->done);
-		pthread_mutex_unlock(&queue->lock);
-		if (!job)
-			return;
-		queue->handlers.finished(queue->handlers.argument, job);
-	}
+static int start_thread(struct trigger_queue *queue, const char *name, void *(*run)(void *))
+{
+	int r = -pthread_create(&queue->threads[queue->thread_count], NULL, run, queue);
+
+	if (r == 0)
+		pthread_setname_np(queue->threads[queue->thread_count++], name);
+	return r;
 }
 
 int trigger_queue_new(struct event_base *base, const struct snapshot_context *context,
@@ -178,7 +372,8 @@ int trigger_queue_new(struct event_base *base, const struct snapshot_context *co
 	new->listener = (struct freeze_listener){on_paused, on_frozen, new};
 	new->held = true;
 	init_urgent_mutex(&new->lock);
-	pthread_cond_init(&new->work, NULL);
+	pthread_cond_init(&new->changed, NULL);
+	fill_in_jobs(new);
 	new->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (new->wake_fd < 0)
 		r = negative_errno();
@@ -186,13 +381,12 @@ int trigger_queue_new(struct event_base *base, const struct snapshot_context *co
 		 event_add(new->wake, NULL) < 0)
 		r = -ENOMEM;
 	else
-		r = -pthread_create(&new->writer, NULL, run_writer, new);
+		r = start_thread(new, "lookback-gather", run_collector)
+			    ?: start_thread(new, "lookback-write", run_writer);
 	if (r < 0) {
 		trigger_queue_free(new);
 		return r;
 	}
-	new->writer_started = true;
-	pthread_setname_np(new->writer, "lookback-write");
 	*queue = new;
 	return 0;
 }
@@ -203,101 +397,110 @@ void trigger_queue_free(struct trigger_queue *queue)
 		return;
 	pthread_mutex_lock(&queue->lock);
 	queue->closing = true;
-	pthread_cond_signal(&queue->work);
+	pthread_cond_broadcast(&queue->changed);
 	pthread_mutex_unlock(&queue->lock);
-	if (queue->writer_started)
-		pthread_join(queue->writer, NULL);
+	while (queue->thread_count)
+		pthread_join(queue->threads[--queue->thread_count], NULL);
 	if (freezer_of(queue))
 		freezer_listen(freezer_of(queue), NULL);
 
-	while (queue->waiting)
-		free(take_first(&queue->waiting));
-	while (queue->done)
-		free(take_first(&queue->done));
+	for (struct job *job; (job = queue->jobs); free(job))
+		queue->jobs = job->next;
+	free(queue->blank);
 	if (queue->wake)
 		event_free(queue->wake);
 	closep(&queue->wake_fd);
-	pthread_cond_destroy(&queue->work);
+	pthread_cond_destroy(&queue->changed);
 	pthread_mutex_destroy(&queue->lock);
 	free(queue);
-}
-
-static void name_sender(struct trigger *trigger, pid_t sender)
-{
-	size_t length = strlen(trigger->detail);
-	char comm[64];
-
-	if (read_line(comm, sizeof(comm), "/proc/%d/comm", sender) < 0)
-		snprintf(trigger->detail + length, sizeof(trigger->detail) - length, " from pid %d", sender);
-	else
-		snprintf(trigger->detail + length, sizeof(trigger->detail) - length, " from %s/%d", comm,
-			 sender);
 }
 
 /*
  * Returns the waiting job that the trigger can share, or NULL, and then how many are waiting. Different
  * incidents share one only behind a long queue, as when the disk hangs.
  */
-static struct snapshot_job *find_alike(const struct trigger_queue *queue, const struct trigger *trigger,
-				       size_t *count)
+static struct job *find_alike(const struct trigger_queue *queue, const struct trigger *trigger, size_t *count)
 {
-	for (struct snapshot_job *job = queue->waiting; job; job = job->next, ++*count)
-		if (streq(job->trigger.kind, trigger->kind) && streq(job->trigger.reason, trigger->reason) &&
-		    job->trigger.size == trigger->size &&
-		    (job->trigger.incident == trigger->incident || *count >= QUEUE_INCIDENTS_MAX))
+	for (struct job *job = queue->jobs; job; job = job->next) {
+		const struct trigger *other = &job->public.trigger;
+
+		if (job->stage != WAITING)
+			continue;
+		if (streq(other->kind, trigger->kind) && streq(other->reason, trigger->reason) &&
+		    other->size == trigger->size &&
+		    (other->incident == trigger->incident || *count >= QUEUE_INCIDENTS_MAX))
 			return job;
+		++*count;
+	}
 	return NULL;
 }
 
-/* With the lock held, which keeps the writer from the job until it is filled in. */
 static int enqueue(struct trigger_queue *queue, const struct trigger *trigger, uint64_t now, pid_t sender,
 		   void *waiter)
 {
 	size_t count = 0;
-	struct snapshot_job *job = find_alike(queue, trigger, &count);
+	struct job *job = find_alike(queue, trigger, &count), **link = &queue->jobs;
 
 	/* Triggers without a waiter are of a few fixed kinds and names, which bounds them. */
-	if (waiter && (job ? job->waiter_count == QUEUE_WAITERS_MAX : count >= QUEUE_JOBS_MAX))
+	if (waiter && (job ? job->public.waiter_count == QUEUE_WAITERS_MAX : count >= QUEUE_JOBS_MAX))
 		return -EBUSY;
 	if (!job) {
-		job = calloc(1, sizeof(*job));
+		job = TAKE_PTR(queue->blank) ?: calloc(1, sizeof(*job));
 		if (!job)
 			return -ENOMEM;
-		append(&queue->waiting, job);
-		job->trigger = *trigger;
-		job->trigger.time = trigger->time ?: now;
-		job->trigger.wall_time = perf_clock_to_wall(job->trigger.time);
-		if (sender)
-			name_sender(&job->trigger, sender);
+		job->public.trigger = *trigger;
+		job->public.trigger.time = trigger->time ?: now;
+		job->queued_at = now;
+		job->sender = sender;
+		while (*link)
+			link = &(*link)->next;
+		*link = job;
 	}
 	if (waiter)
-		job->waiters[job->waiter_count++] = waiter;
+		job->public.waiters[job->public.waiter_count++] = waiter;
 	return 0;
+}
+
+static int submit(struct trigger_queue *queue, const struct trigger *trigger, pid_t sender, void *waiter,
+		  enum freeze_help help)
+{
+	uint64_t now = perf_clock_now();
+
+	pthread_mutex_lock(&queue->lock);
+
+	int r = enqueue(queue, trigger, now, sender, waiter);
+
+	advance_and_unlock(queue, help);
+
+	LOCKED(&queue->lock);
+
+	fill_in_jobs(queue);
+	return r;
 }
 
 int trigger_queue_submit(struct trigger_queue *queue, const struct trigger *trigger, pid_t sender,
 			 void *waiter)
 {
-	uint64_t now = perf_clock_now();
-	int r;
+	/* A waiter is a client of the event loop, which is to touch no CPU. */
+	return submit(queue, trigger, sender, waiter, waiter ? HELP_NONE : HELP_OWN_CPU);
+}
 
-	pthread_mutex_lock(&queue->lock);
-	r = enqueue(queue, trigger, now, sender, waiter);
-	advance_and_unlock(queue, waiter ? HELP_NONE : HELP_OWN_CPU);
-	return r;
+int trigger_queue_submit_and_freeze(struct trigger_queue *queue, const struct trigger *trigger, pid_t sender)
+{
+	return submit(queue, trigger, sender, NULL, HELP_ALL_CPUS);
 }
 
 static void note_stop(struct trigger_queue *queue, int cpu, uint64_t stopped_at, bool restart)
 {
-	struct stop *stop = &queue->stops[cpu];
-
 	assert(cpu >= 0 && cpu < CPUS_MAX);
-	pthread_mutex_lock(&queue->lock);
+
+	struct stop *stop = &queue->stops[cpu];
+	LOCKED(&queue->lock);
+
 	stop->at = MAX(stop->at, stopped_at);
 	stop->restart_for = MAX(stop->restart_for, restart ? stopped_at : 0);
 	queue->stops_end = MAX(queue->stops_end, cpu + 1);
 	pass_on_stops(queue);
-	pthread_mutex_unlock(&queue->lock);
 }
 
 void trigger_queue_note_stop(struct trigger_queue *queue, int cpu, uint64_t stopped_at)
@@ -312,29 +515,40 @@ void trigger_queue_restart_trace(struct trigger_queue *queue, int cpu, uint64_t 
 
 bool trigger_queue_hold(struct trigger_queue *queue)
 {
-	bool idle;
+	LOCKED(&queue->lock);
 
-	pthread_mutex_lock(&queue->lock);
-	queue->held = true;
-	idle = !queue->running;
-	pthread_mutex_unlock(&queue->lock);
-	return idle;
+	queue->hold_wanted = true;
+	queue->held = !first_between(queue, FREEZING, WRITING);
+	return queue->held;
 }
 
 void trigger_queue_release(struct trigger_queue *queue)
 {
 	pthread_mutex_lock(&queue->lock);
-	queue->held = false;
+	queue->held = queue->hold_wanted = false;
+	queue->finished_before_hold = 0;
 	freezer_listen(freezer_of(queue), &queue->listener);
 	advance_and_unlock(queue, HELP_NONE);
 }
 
 bool trigger_queue_is_empty(struct trigger_queue *queue)
 {
-	bool empty;
+	LOCKED(&queue->lock);
 
-	pthread_mutex_lock(&queue->lock);
-	empty = !queue->waiting && !queue->running && !queue->done;
-	pthread_mutex_unlock(&queue->lock);
-	return empty;
+	return !queue->jobs;
+}
+
+void trigger_queue_describe(struct trigger_queue *queue, json_t *status)
+{
+	json_t *used = json_object_get(json_object_get(status, "memory"), "used");
+	json_int_t counts[DONE + 1] = {0};
+	LOCKED(&queue->lock);
+
+	for (const struct job *job = queue->jobs; job; job = job->next)
+		counts[job->stage]++;
+	json_integer_set(used, json_integer_value(used) + (json_int_t)backlog_of(queue).memory);
+	json_object_set_new(json_object_get(status, "snapshots"), "pending",
+			    json_pack("{sI sI sI}", "freeze", counts[WAITING] + counts[FREEZING], "collect",
+				      counts[FROZEN] + counts[COLLECTING], "write",
+				      counts[COLLECTED] + counts[WRITING] + counts[DONE]));
 }

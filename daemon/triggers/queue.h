@@ -1,6 +1,8 @@
 /*
- * Triggers wait here for the thread that writes snapshots, one at a time. A trigger is answered only by a
- * file that was frozen after it came. Those that wait together and ask for the same share a file.
+ * Takes each trigger through its freeze, the collecting of its code and the writing of its file. Each of
+ * these serves one trigger at a time, and none waits for a later one unless memory is short. A trigger is
+ * answered only by a file that was frozen after it came. Those that wait for a freeze together and ask for
+ * the same share a file.
  */
 #pragma once
 
@@ -18,7 +20,6 @@ struct snapshot_job {
 	int status; /* once it is finished */
 	struct stored_file file;
 	struct error error;
-	struct snapshot_job *next;
 };
 
 struct queue_handlers {
@@ -34,16 +35,18 @@ struct trigger_queue;
 /* It starts out held. context is borrowed, and may change only while the queue is held. */
 int trigger_queue_new(struct event_base *base, const struct snapshot_context *context,
 		      const struct queue_handlers *handlers, struct trigger_queue **queue);
-/* Waits for the snapshot that is being written, and drops the rest. */
+/* Waits for the snapshots that are frozen, and drops the rest. */
 void trigger_queue_free(struct trigger_queue *queue);
 
 /*
- * From any thread. Dates a trigger that has no time and, if no snapshot is under way, starts the freeze
- * before anything else. A sender, if not 0, is named at the end of the detail. -EBUSY if too many wait, which
- * only a trigger with a waiter is told.
+ * From any thread. Dates a trigger that has no time and, if it can, starts the freeze before anything else.
+ * One with a name is automatic, and goes ahead of the others. A sender, if not 0, is named at the end of the
+ * detail. -EBUSY if too many wait, which only a trigger with a waiter is told.
  */
 int trigger_queue_submit(struct trigger_queue *queue, const struct trigger *trigger, pid_t sender,
 			 void *waiter);
+/* Likewise, and sooner: the caller stops other CPUs too. So it may never return while one does not answer. */
+int trigger_queue_submit_and_freeze(struct trigger_queue *queue, const struct trigger *trigger, pid_t sender);
 
 /*
  * Both are for an event that has stopped its CPU's trace (rings/trace-stop.h), at this time on the perf
@@ -58,8 +61,13 @@ void trigger_queue_note_stop(struct trigger_queue *queue, int cpu, uint64_t stop
  */
 void trigger_queue_restart_trace(struct trigger_queue *queue, int cpu, uint64_t stopped_at);
 
-/* Starts no snapshot until it is released. Returns false if one is still under way: ask again after it. */
+/*
+ * Starts no freeze until it is released. Returns false if snapshots are under way: ask again after each.
+ * Triggers are still frozen meanwhile, but not for ever.
+ */
 bool trigger_queue_hold(struct trigger_queue *queue);
 void trigger_queue_release(struct trigger_queue *queue);
 /* Whether every trigger has been reported as finished. */
 bool trigger_queue_is_empty(struct trigger_queue *queue);
+/* Adds the snapshots that are under way, and their memory, to the recorder's status. */
+void trigger_queue_describe(struct trigger_queue *queue, json_t *status);

@@ -18,6 +18,7 @@ static struct {
 } record = {{PERF_RECORD_SWITCH, 0, sizeof(record)}, SWITCHED};
 
 static struct source_cpu cpus[2];
+static struct freeze_result results[2];
 static struct ring_set samples, switches;
 static struct capture capture = {.sets = {[ROLE_SAMPLES] = &samples, [ROLE_SWITCHES] = &switches}};
 
@@ -30,7 +31,7 @@ static void open_rings(const char *cgroup)
 	perf_clock_init();
 	cpus[0] = (struct source_cpu){.cpu = 0, .opened_at = OPENED};
 	cpus[1] = (struct source_cpu){.cpu = 3, .opened_at = OPENED};
-	cpus[1].copies[STREAM_SWITCHES] =
+	results[1].copies[STREAM_SWITCHES] =
 		(struct ring_copy){.data = (uint8_t *)&record,
 				   .size = sizeof(record),
 				   .layout = {.sample_type = PERF_SAMPLE_TIME, .sample_id_all = true}};
@@ -44,7 +45,7 @@ static void assert_holes(uint64_t made_at, size_t count, const struct recorded_h
 {
 	CLEANUP(manifest_done) struct manifest manifest = {0};
 
-	assert_int_equal(unnoticed_holes_describe(&capture, made_at, &manifest), 0);
+	assert_int_equal(unnoticed_holes_describe(&capture, results, made_at, &manifest), 0);
 	assert_int_equal(manifest.hole_count, count);
 	for (size_t i = 0; i < count; i++) {
 		assert_int_equal(manifest.holes[i].from, expected[i].from + 1);
@@ -97,7 +98,7 @@ TEST(a_cpu_that_is_wanted_and_online_but_has_no_rings_is_a_hole)
 
 	open_rings("");
 	cpu_mask_add(&capture.wanted_cpus, cpu);
-	assert_int_equal(unnoticed_holes_describe(&capture, 0, &manifest), 0);
+	assert_int_equal(unnoticed_holes_describe(&capture, results, 0, &manifest), 0);
 	assert_int_equal(manifest.hole_count, 1);
 	assert_int_equal(manifest.holes[0].cpu, HOLE_OTHER_CPU);
 	assert_int_equal(manifest.holes[0].cause, HOLE_HOTPLUG);
