@@ -1,7 +1,11 @@
 # NAME.bpf.c runs in the kernel. NAME.skel.h holds its object, and the functions that load it.
 bpf_sources = daemon/rings/trace-stop.bpf.c
+bpf_sources += daemon/triggers/bpf/call.bpf.c
+bpf_sources += daemon/triggers/bpf/crash.bpf.c
 bpf_sources += daemon/triggers/bpf/kernel-report.bpf.c
 bpf_sources += daemon/triggers/bpf/senders.bpf.c
+bpf_sources += daemon/triggers/bpf/slow-call.bpf.c
+bpf_sources += daemon/triggers/bpf/tracepoint.bpf.c
 
 BPF_PROGRAM_FLAGS = -target bpf -std=gnu11 -Wall -Wextra -Wshadow -I$(top_srcdir) $(BPF_CFLAGS) $(BPF_TARGET_FLAGS)
 BUILT_SOURCES = $(bpf_sources:.bpf.c=.skel.h)

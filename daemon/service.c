@@ -38,6 +38,7 @@
 #include "daemon/sys/log.h"
 #include "daemon/sys/machine.h"
 #include "daemon/triggers/automatic.h"
+#include "daemon/triggers/crashes/command-crashes.h"
 #include "daemon/triggers/signal.h"
 
 struct service {
@@ -49,6 +50,7 @@ struct service {
 	struct trigger_queue *queue;
 	struct signal_trigger *usr2;
 	struct automatic_triggers *automatic;
+	struct command_crashes *crashes;
 	struct reconfigurer *reconfigurer;
 	struct hook *hook;
 	struct api *api;
@@ -183,11 +185,17 @@ static void on_snapshot_finished(void *argument, const struct snapshot_job *job)
 	advance(service);
 }
 
-/* Triggers that have come are still served. */
-static void stop(struct service *service, const struct trigger *trigger, pid_t sender)
+static bool snapshots_on_exit(const struct service *service)
 {
 	const struct config *config = &service->recorder.config;
-	bool wanted = config->given.snapshot_on_exit ? config->snapshot_on_exit : has_command(service);
+
+	return config->given.snapshot_on_exit ? config->snapshot_on_exit : has_command(service);
+}
+
+/* Triggers that have come are still served. trigger is NULL if the end has its snapshot already. */
+static void stop(struct service *service, const struct trigger *trigger, pid_t sender)
+{
+	bool wanted = trigger && snapshots_on_exit(service);
 
 	service->stopping = true;
 	signal_trigger_stop(service->usr2);
@@ -222,8 +230,10 @@ static void on_signal(evutil_socket_t fd, short what UNUSED, void *argument)
 
 	while (read(fd, &info, sizeof(info)) == sizeof(info)) {
 		if (info.ssi_signo == SIGCHLD) {
+			bool is_saved = command_crashes_catch_up(service->crashes);
+
 			if (command_reap(command, &trigger))
-				stop(service, &trigger, 0);
+				stop(service, is_saved ? NULL : &trigger, 0);
 		} else if (!has_command(service) ||
 			   (info.ssi_signo == SIGHUP && info.ssi_code != SI_KERNEL)) {
 			on_daemon_signal(service, &info);
@@ -364,6 +374,10 @@ static int start(struct service *service, char **command, const sigset_t *comman
 	trigger_queue_release(service->queue);
 	apply_config(service);
 	reconfigurer_start(service->reconfigurer);
+	if (command && snapshots_on_exit(service) &&
+	    command_crashes_new(service->base, service->queue, recorder->command.pid, &service->crashes,
+				error) < 0)
+		log_warning("a crash will have no stack: %s", error->text);
 	if (command && (r = command_release(&recorder->command, error)) < 0)
 		return r;
 	r = signal_trigger_new(service->queue, &service->usr2);
@@ -374,6 +388,7 @@ static void service_done(struct service *service)
 {
 	signal_trigger_free(service->usr2);
 	automatic_triggers_free(service->automatic);
+	command_crashes_free(service->crashes);
 	reconfigurer_free(service->reconfigurer);
 	trigger_queue_free(service->queue);
 	api_free(service->api);

@@ -196,6 +196,42 @@ int perf_ring_reopen(struct perf_ring *ring, const struct scope *scope, int cpu,
 	return 0;
 }
 
+int perf_ring_add_event(const struct perf_ring *ring, struct perf_event_attr attr, const struct scope *scope,
+			int cpu, struct error *error)
+{
+	CLEANUP(closep) int fd = open_event(&attr, scope, cpu);
+
+	if (fd < 0)
+		return explain_open(fd, &attr, scope, cpu, error);
+	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
+		return error_set(error, negative_errno(), "cannot share a ring of CPU %d: %m", cpu);
+	return take_fd(&fd);
+}
+
+size_t perf_ring_read(const struct perf_ring *ring, uint64_t position, void *out)
+{
+	size_t offset = position & (ring->data_size - 1);
+	const struct perf_event_header *header = (const void *)(ring->data + offset);
+	size_t stated = __atomic_load_n(&header->size, __ATOMIC_RELAXED);
+	size_t size = MIN(MAX(stated, sizeof(*header)), ring->data_size),
+	       first = MIN(size, ring->data_size - offset);
+
+	memcpy(out, header, first);
+	memcpy((uint8_t *)out + first, ring->data, size - first);
+	return size;
+}
+
+bool perf_ring_take(struct perf_ring *ring, void *out)
+{
+	uint64_t tail = ring->page->data_tail;
+
+	if (tail == __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE))
+		return false;
+	tail += perf_ring_read(ring, tail, out);
+	__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
+	return true;
+}
+
 int perf_event_try(struct perf_event_attr attr, const struct scope *scope, int cpu)
 {
 	bool vacant;

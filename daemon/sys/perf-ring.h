@@ -39,6 +39,13 @@ int perf_ring_open(struct perf_ring *ring, struct perf_event_attr *attr, const s
  * Not for a ring with AUX: its PMU takes no second event, and the first lasts as long as the mapping.
  */
 int perf_ring_reopen(struct perf_ring *ring, const struct scope *scope, int cpu, struct error *error);
+/* Opens one more event that writes to the ring, and returns its descriptor. */
+int perf_ring_add_event(const struct perf_ring *ring, struct perf_event_attr attr, const struct scope *scope,
+			int cpu, struct error *error);
+/* Copies a record out, to room for 64 KiB, and returns its size. */
+size_t perf_ring_read(const struct perf_ring *ring, uint64_t position, void *out);
+/* The same for the oldest of a ring that is drained, which is then freed. Returns false if there is none. */
+bool perf_ring_take(struct perf_ring *ring, void *out);
 /* Whether the kernel would open the event: 0 or a negative errno. */
 int perf_event_try(struct perf_event_attr attr, const struct scope *scope, int cpu);
 int perf_ring_enable(struct perf_ring *ring);

@@ -80,12 +80,22 @@ int pmu_uprobe_event(struct perf_event_attr *event, struct error *error)
 	return probe_event("uprobe", event, error);
 }
 
+int pmu_open_for_programs(struct perf_event_attr event)
+{
+	event.disabled = 1;
+
+	long fd = syscall(SYS_perf_event_open, &event, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+
+	return fd < 0 ? negative_errno() : (int)fd;
+}
+
 int pmu_attach_program(const struct perf_event_attr *event, int program)
 {
-	CLEANUP(closep)
-	int fd = (int)syscall(SYS_perf_event_open, event, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+	CLEANUP(closep) int fd = pmu_open_for_programs(*event);
 
-	return fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0 ? negative_errno() : take_fd(&fd);
+	if (fd < 0)
+		return fd;
+	return ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0 ? negative_errno() : take_fd(&fd);
 }
 
 int pmu_attach_kprobe(const char *function, bool at_return, int program)

@@ -19,6 +19,9 @@ int pmu_kprobe_event(const char *function, bool at_return, struct perf_event_att
 /* An event of the uprobe PMU, with no file yet. */
 int pmu_uprobe_event(struct perf_event_attr *event, struct error *error);
 
+/* Opens a probe or a tracepoint on some CPU, where it counts nothing. Programs that are set on it run on all.
+ */
+int pmu_open_for_programs(struct perf_event_attr event);
 /* Runs a BPF program at a probe or a tracepoint, on every CPU, until the descriptor that is returned is
  * closed. */
 int pmu_attach_program(const struct perf_event_attr *event, int program);

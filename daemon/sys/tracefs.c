@@ -9,6 +9,7 @@
 #include "common/base/io.h"
 
 #define TRACEFS "/sys/kernel/tracing"
+#define GROUP "lookback"
 
 /* Where tracefs is not mounted, a mount that is attached nowhere serves for a moment. */
 static int open_or_mount(void)
@@ -46,8 +47,8 @@ static bool is_symbol(const char *text)
 	return !*text;
 }
 
-int shared_kprobe_define(struct shared_kprobe *kprobe, const char *owner, const char *function,
-			 struct perf_event_attr *event, struct error *error)
+int return_probe_define(struct return_probe *probe, const char *owner, const char *function,
+			struct perf_event_attr *event, struct error *error)
 {
 	CLEANUP(closep) int tracefs = tracefs_open(error), events = -1;
 	CLEANUP(buffer_done) struct buffer id = {0};
@@ -59,30 +60,46 @@ int shared_kprobe_define(struct shared_kprobe *kprobe, const char *owner, const 
 		return error_set(error, -EINVAL, "that is no symbol");
 	if ((events = open_kprobe_events(tracefs)) < 0)
 		return error_set(error, negative_errno(), "cannot write to " TRACEFS "/kprobe_events: %m");
-	snprintf(kprobe->name, sizeof(kprobe->name), "lookback/p%016" PRIx64,
+	snprintf(probe->name, sizeof(probe->name), "r%016" PRIx64,
 		 XXH3_64bits_withSeed(function, strlen(function), XXH3_64bits(owner, strlen(owner))));
-	dprintf(events, "-:%s\n", kprobe->name);
+	dprintf(events, "-:" GROUP "/%s\n", probe->name);
 	/* It exists still if another recorder is using it. */
-	if (dprintf(events, "p:%s %s\n", kprobe->name, function) < 0 && errno != EEXIST)
+	if (dprintf(events, "r%d:" GROUP "/%s %s\n", RETURN_PROBE_CALLS, probe->name, function) < 0 &&
+	    errno != EEXIST)
 		return error_set(error, negative_errno(), "%m");
-	snprintf(path, sizeof(path), "events/%s/id", kprobe->name);
+	snprintf(path, sizeof(path), "events/" GROUP "/%s/id", probe->name);
 
 	int r = read_file_at(tracefs, path, KIB, &id);
 
 	if (r < 0)
 		return error_set(error, r, "%m");
 	*event = (struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
+					  .size = sizeof(*event),
 					  .config = strtoull((const char *)id.data, NULL, 10)};
 	return 0;
 }
 
-void shared_kprobe_remove(struct shared_kprobe *kprobe)
+/* Each line has a probe's name, its hits and its misses. */
+uint64_t return_probe_missed(const struct return_probe *probe)
 {
-	if (!*kprobe->name)
+	CLEANUP(closep) int tracefs = *probe->name ? tracefs_open(NULL) : -1;
+	CLEANUP(buffer_done) struct buffer profile = {0};
+	char *at;
+
+	if (tracefs < 0 || read_file_at(tracefs, "kprobe_profile", 16 * MIB, &profile) < 0 ||
+	    !(at = strstr((char *)profile.data, probe->name)))
+		return 0;
+	(void)strtoull(at + strlen(probe->name), &at, 10);
+	return strtoull(at, NULL, 10);
+}
+
+void return_probe_remove(struct return_probe *probe)
+{
+	if (!*probe->name)
 		return;
 
 	CLEANUP(closep) int tracefs = tracefs_open(NULL), events = open_kprobe_events(tracefs);
 
-	dprintf(events, "-:%s\n", kprobe->name);
-	*kprobe = (struct shared_kprobe){0};
+	dprintf(events, "-:" GROUP "/%s\n", probe->name);
+	*probe = (struct return_probe){0};
 }

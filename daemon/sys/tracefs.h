@@ -8,16 +8,18 @@
 /* Returns a descriptor of its root. */
 int tracefs_open(struct error *error);
 
-/*
- * One kprobe for the events of all CPUs. The kprobe PMU would make one for each: every call would run them
- * all, and each would take a grace period to remove. All zeros until it is defined.
- */
-struct shared_kprobe {
-	char name[32];
+/* The most that the kernel allows. A return probe of the kprobe PMU follows only max(10, 2 * CPUs) calls. */
+enum { RETURN_PROBE_CALLS = 4096 };
+
+/* A kretprobe in kprobe_events. All zeros until it is defined. */
+struct return_probe {
+	char name[24];
 };
 
 /* Sets the event to open. One that a killed daemon left for the same owner and function is replaced. */
-int shared_kprobe_define(struct shared_kprobe *kprobe, const char *owner, const char *function,
-			 struct perf_event_attr *event, struct error *error);
+int return_probe_define(struct return_probe *probe, const char *owner, const char *function,
+			struct perf_event_attr *event, struct error *error);
+/* The calls that it could not follow. */
+uint64_t return_probe_missed(const struct return_probe *probe);
 /* Once its events are closed. It is needed after a failure too. */
-void shared_kprobe_remove(struct shared_kprobe *kprobe);
+void return_probe_remove(struct return_probe *probe);

@@ -1,41 +1,43 @@
-/* Type=function: it is called. The probe belongs to the CPUs, so it sees every thread, old or new. */
-#include "daemon/sys/tracefs.h"
+/* Type=function: it is called. The probes see every thread, old or new. */
+#include <daemon/triggers/bpf/call.skel.h>
+
 #include "daemon/triggers/event-rings.h"
 #include "daemon/triggers/probe.h"
 
 struct call_watcher {
 	struct watcher base;
 	struct probe probe;
-	struct shared_kprobe kprobe;
+	struct call_bpf *object;
 	struct event_rings rings;
 };
 
 static int open_call(struct watcher *base, struct error *error)
 {
 	struct call_watcher *watcher = (struct call_watcher *)base;
-	struct probe *probe = &watcher->probe;
-	int r = probe_find(probe, base->config, error);
+	int r = probe_find(&watcher->probe, base->config, error);
 
 	if (r < 0)
 		return r;
-
-	struct perf_event_attr event = probe_event(probe, &probe->plan.sites[0]);
-
-	if (!*base->config->program)
-		r = shared_kprobe_define(&watcher->kprobe, base->config->name, base->config->function, &event,
-					 error);
-	if (r >= 0)
-		r = event_rings_open(&watcher->rings, base, event, "", error);
-	return r < 0 ? probe_explain(probe, r, error) : probe_watch(probe, base->poll.fd, error);
+	watcher->object = call_bpf__open_and_load();
+	if (!watcher->object)
+		return error_set(error, negative_errno(), PROBE_NEEDS ": %m");
+	if (base->may_stop)
+		base->gates[STOP_AT_PROBE] = bpf_map__fd(watcher->object->maps.gate);
+	r = event_rings_open_reports(&watcher->rings, base, bpf_map__fd(watcher->object->maps.reports),
+				     error);
+	if (r < 0)
+		return r;
+	return probe_attach(&watcher->probe, bpf_program__fd(watcher->object->progs.lookback_call), base,
+			    error);
 }
 
 static void close_call(struct watcher *base)
 {
 	struct call_watcher *watcher = (struct call_watcher *)base;
 
-	event_rings_close(&watcher->rings, base);
-	shared_kprobe_remove(&watcher->kprobe);
+	call_bpf__destroy(watcher->object);
 	probe_done(&watcher->probe);
+	event_rings_close(&watcher->rings, base);
 }
 
 static int next_call(struct watcher *base, struct trigger *hit, struct error *error)

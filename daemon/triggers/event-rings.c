@@ -1,5 +1,6 @@
 #include "daemon/triggers/event-rings.h"
 
+#include <bpf/bpf.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
@@ -21,8 +22,8 @@ static int start_ring(struct perf_ring *ring, int epoll_fd, const char *filter, 
 	return 0;
 }
 
-int event_rings_open(struct event_rings *rings, struct watcher *watcher, struct perf_event_attr attr,
-		     const char *filter, struct error *error)
+static int open_rings(struct event_rings *rings, struct watcher *watcher, struct perf_event_attr attr,
+		      const char *filter, int reports, struct error *error)
 {
 	const struct scope machine = {.cgroup_fd = -1};
 	struct cpu_mask online;
@@ -50,12 +51,28 @@ int event_rings_open(struct event_rings *rings, struct watcher *watcher, struct 
 		if (r < 0)
 			return r;
 		rings->count++;
+		if (reports >= 0 && (r = bpf_map_update_elem(reports, &cpu, &ring->fd, BPF_ANY)) < 0)
+			return error_set(error, r, "cannot fill a BPF map: %m");
 		r = start_ring(ring, watcher->poll.fd, filter, error);
 		if (r < 0)
 			return r;
 	}
 	rings->layout = perf_layout_of(&attr);
 	return rings->count ? 0 : error_set(error, -ENODEV, "no CPU takes the event");
+}
+
+int event_rings_open(struct event_rings *rings, struct watcher *watcher, struct perf_event_attr attr,
+		     const char *filter, struct error *error)
+{
+	return open_rings(rings, watcher, attr, filter, -1, error);
+}
+
+int event_rings_open_reports(struct event_rings *rings, struct watcher *watcher, int reports,
+			     struct error *error)
+{
+	const struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT};
+
+	return open_rings(rings, watcher, attr, "", reports, error);
 }
 
 void event_rings_close(struct event_rings *rings, struct watcher *watcher)
@@ -66,26 +83,7 @@ void event_rings_close(struct event_rings *rings, struct watcher *watcher)
 	closep(&watcher->poll.fd);
 }
 
-/* Copies the ring's oldest record out. Returns false if it has none. */
-static bool take_record(struct perf_ring *ring, void *out)
-{
-	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE),
-		 tail = ring->page->data_tail;
-	size_t offset = tail & (ring->data_size - 1);
-
-	if (head == tail)
-		return false;
-
-	const struct perf_event_header *header = (const void *)(ring->data + offset);
-	size_t size = MAX(header->size, sizeof(*header)), first = MIN(size, ring->data_size - offset);
-
-	memcpy(out, header, first);
-	memcpy((uint8_t *)out + first, ring->data, size - first);
-	__atomic_store_n(&ring->page->data_tail, tail + size, __ATOMIC_RELEASE);
-	return true;
-}
-
-static void describe(const struct perf_sample *sample, struct trigger *hit)
+void hit_from_sample(struct trigger *hit, const struct perf_sample *sample)
 {
 	struct trigger_cause *cause = &hit->cause;
 
@@ -106,10 +104,10 @@ bool event_rings_next(struct event_rings *rings, struct perf_sample *sample, str
 	const struct perf_event_header *record = (const void *)rings->record;
 
 	for (size_t i = 0; i < rings->count; i++) {
-		while (take_record(&rings->rings[i], rings->record)) {
+		while (perf_ring_take(&rings->rings[i], rings->record)) {
 			if (record->type == PERF_RECORD_SAMPLE &&
 			    perf_parse_sample(&rings->layout, record, sample) >= 0) {
-				describe(sample, hit);
+				hit_from_sample(hit, sample);
 				return true;
 			}
 		}

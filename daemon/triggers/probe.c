@@ -1,5 +1,6 @@
 #include "daemon/triggers/probe.h"
 
+#include <bpf/bpf.h>
 #include <elf.h>
 
 #include "daemon/code/user/helper.h"
@@ -53,12 +54,20 @@ static int find_in_program(struct probe *probe, struct error *error)
 /* The kernel's unwinders know of its own return probes. */
 static int find_in_kernel(struct probe *probe, struct error *error)
 {
-	probe->plan =
-		(struct probe_plan){.count = 2, .sites = {{.roles = PROBE_ENTRY}, {.roles = PROBE_RETURN}}};
+	const struct trigger_config *config = probe->config;
+	struct error *remark = &probe->plan.remark;
+	int r = pmu_kprobe_event(config->function, false, &probe->entry, error);
 
-	int r = pmu_kprobe_event(probe->config->function, false, &probe->entry, error);
-
-	return r < 0 ? r : pmu_kprobe_event(probe->config->function, true, &probe->kernel_return, error);
+	probe->plan.sites[probe->plan.count++].roles = PROBE_ENTRY;
+	if (r < 0 || !config->slower_than)
+		return r;
+	probe->plan.sites[probe->plan.count++].roles = PROBE_RETURN;
+	r = return_probe_define(&probe->wide_return, config->name, config->function, &probe->kernel_return,
+				remark);
+	if (r >= 0)
+		return 0;
+	error_wrap(remark, r, "it misses calls while 10, or 2 for each CPU, are under way");
+	return pmu_kprobe_event(config->function, true, &probe->kernel_return, error);
 }
 
 int probe_find(struct probe *probe, const struct trigger_config *config, struct error *error)
@@ -69,34 +78,59 @@ int probe_find(struct probe *probe, const struct trigger_config *config, struct 
 
 void probe_done(struct probe *probe)
 {
+	while (probe->link_count)
+		close(probe->links[--probe->link_count]);
+	return_probe_remove(&probe->wide_return);
 	probed_file_done(&probe->file);
 }
 
-struct perf_event_attr probe_event(const struct probe *probe, const struct probe_site *site)
+static int explain(const struct trigger_config *config, int code, struct error *error)
 {
-	struct perf_event_attr event = probe->entry;
-
-	event.probe_offset = site->offset;
-	return !*probe->config->program && site->roles == PROBE_RETURN ? probe->kernel_return : event;
-}
-
-int probe_explain(const struct probe *probe, int code, struct error *error)
-{
-	const struct trigger_config *config = probe->config;
-
 	if (!*config->program && (code == -ENOENT || code == -EINVAL))
 		return error_set(error, code, "the kernel has no function %s that it lets be probed",
 				 config->function);
 	if (code == -EADDRNOTAVAIL)
 		return error_set(error, code, "several kernel functions are called %s", config->function);
-	return error_wrap(error, code, "cannot probe %s", config->function);
+	return error_set(error, code, "cannot probe %s: %m", config->function);
 }
 
-int probe_watch(const struct probe *probe, int epoll_fd, struct error *error)
+static int attach_at(struct probe *probe, const struct probe_site *site, int program, struct error *error)
 {
-	int r = *probe->config->program ? probed_file_watch(&probe->file, epoll_fd) : 0;
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = site->roles);
+	struct perf_event_attr attr = probe->entry;
 
-	return r < 0 ? error_set(error, r, "cannot watch %s: %m", probe->config->program) : 0;
+	attr.probe_offset = site->offset;
+	if (!*probe->config->program && site->roles == PROBE_RETURN)
+		attr = probe->kernel_return;
+
+	CLEANUP(closep) int event = pmu_open_for_programs(attr);
+
+	if (event < 0)
+		return explain(probe->config, event, error);
+
+	/* It keeps the event open. */
+	int link = bpf_link_create(program, event, BPF_PERF_EVENT, &options);
+
+	if (link < 0)
+		return error_set(error, link, PROBE_NEEDS ": %m");
+	probe->links[probe->link_count++] = link;
+	return 0;
+}
+
+int probe_attach(struct probe *probe, int program, struct watcher *watcher, struct error *error)
+{
+	const struct probe_plan *plan = &probe->plan;
+	int r = *probe->config->program ? probed_file_watch(&probe->file, watcher->poll.fd) : 0;
+
+	if (r < 0)
+		return error_set(error, r, "cannot watch %s: %m", probe->config->program);
+	/* The entries last, so that no start is noted whose end could be missed. */
+	for (unsigned entry = 0; entry <= PROBE_ENTRY; entry += PROBE_ENTRY)
+		for (unsigned i = 0; i < plan->count && r >= 0; i++)
+			if ((plan->sites[i].roles & PROBE_ENTRY) == entry)
+				r = attach_at(probe, &plan->sites[i], program, error);
+	watcher->caveat = plan->remark;
+	return r;
 }
 
 int probe_check(const struct probe *probe, struct error *error)

@@ -1,73 +1,105 @@
-/* Type=tracepoint, and Type=process-crash, which is one tracepoint with a filter. */
-#include <event-parse.h>
-#include <pthread.h>
-#include <signal.h>
+/* Type=tracepoint. */
+#include <bpf/bpf.h>
+#include <inttypes.h>
 
-#include "common/base/io.h"
-#include "daemon/sys/log.h"
-#include "daemon/sys/tracefs.h"
-#include "daemon/triggers/crash-origin.h"
+#include "common/base/text.h"
+#include "daemon/triggers/event-filter.h"
 #include "daemon/triggers/event-rings.h"
+
+#include <daemon/triggers/bpf/tracepoint.skel.h>
 
 struct tracepoint_watcher {
 	struct watcher base;
-	struct tep_handle *parser;
-	struct tep_event *event;
+	struct trace_event event;
+	int event_fd;
+	struct tracepoint_bpf *object; /* NULL if perf events are used instead */
 	struct event_rings rings;
-	int origins_fd; /* of process-crash */
 };
 
-static int parse_format(struct tracepoint_watcher *watcher, const struct buffer *format)
+/* A program's record of a system call lacks the strings that newer kernels append for perf events. */
+static void measure_record(const struct tracepoint_watcher *watcher, struct tracepoint_bpf__rodata *settings)
 {
-	/* libtraceevent's parser keeps its state in globals. */
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	bool is_syscall = startswith(watcher->base.config->tracepoint, "syscalls:");
 
-	watcher->parser = tep_alloc();
-	if (!watcher->parser)
-		return -ENOMEM;
-	tep_set_long_size(watcher->parser, sizeof(long));
-	pthread_mutex_lock(&lock);
-	tep_set_loglevel(TEP_LOG_NONE);
-	tep_parse_format(watcher->parser, &watcher->event, (const char *)format->data, format->size, "");
-	pthread_mutex_unlock(&lock);
-	return watcher->event ? 0 : -EBADMSG;
+	for (const struct tep_format_field *field = watcher->event.format->format.fields; field;
+	     field = field->next) {
+		unsigned end = (unsigned)(field->offset + field->size);
+
+		if (field->flags & TEP_FIELD_IS_DYNAMIC) {
+			if (is_syscall)
+				break;
+			settings->last_array = (unsigned)field->offset;
+			settings->last_array_base = field->flags & TEP_FIELD_IS_RELATIVE ? end : 0;
+		}
+		settings->fixed_size = MAX(settings->fixed_size, end);
+	}
 }
 
-static int watch_event(struct watcher *base, const char *name, const char *filter, struct error *error)
+static int load(struct tracepoint_watcher *watcher, struct error *error)
 {
-	struct tracepoint_watcher *watcher = (struct tracepoint_watcher *)base;
-	CLEANUP(buffer_done) struct buffer format = {0};
-	CLEANUP(closep) int tracefs = tracefs_open(error);
-	int group = (int)strcspn(name, ":");
-	char path[PATH_MAX];
+	struct tracepoint_bpf *object = watcher->object = tracepoint_bpf__open();
 
-	if (tracefs < 0)
-		return tracefs;
-	snprintf(path, sizeof(path), "events/%.*s/%s/format", group, name, name + group + 1);
+	if (!object)
+		return error_set(error, negative_errno(), "%m");
+	measure_record(watcher, object->rodata);
 
-	int r = read_file_at(tracefs, path, MIB, &format);
+	int r = event_filter_compile(watcher->base.config->filter, watcher->event.format,
+				     object->rodata->fixed_size, &object->rodata->filter_tests,
+				     object->bss->filter_patterns, error);
 
-	if (r == -ENOENT)
-		return error_set(error, r, "the kernel has no tracepoint %s", name);
-	if (r < 0 || (r = parse_format(watcher, &format)) < 0)
-		return error_set(error, r, "cannot read the format of %s: %m", name);
-	return event_rings_open(&watcher->rings, base,
-				(struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
-							 .config = (uint64_t)watcher->event->id},
-				filter, error);
+	if (r < 0)
+		return r;
+	r = tracepoint_bpf__load(object);
+	if (r < 0)
+		return error_set(error, r, "the kernel refuses its BPF program: %m");
+	return trace_event_set_program(watcher->event_fd, bpf_program__fd(object->progs.lookback_event),
+				       error);
 }
 
-static void close_event(struct watcher *base)
+static int open_tracepoint(struct watcher *base, struct error *error)
+{
+	struct tracepoint_watcher *watcher = (struct tracepoint_watcher *)base;
+	int r = trace_event_read(&watcher->event, base->config->tracepoint, error);
+
+	watcher->event_fd = r < 0 ? r : trace_event_open(&watcher->event, base->config->filter, error);
+	if (watcher->event_fd < 0)
+		return watcher->event_fd;
+	r = load(watcher, &base->caveat);
+	if (r < 0) {
+		tracepoint_bpf__destroy(TAKE_PTR(watcher->object));
+		error_wrap(&base->caveat, r, PERF_EVENT_CAVEAT);
+		return event_rings_open(&watcher->rings, base, watcher->event.attr, base->config->filter,
+					error);
+	}
+	if (base->may_stop)
+		base->gates[STOP_AT_TRACEPOINT] = bpf_map__fd(watcher->object->maps.gate);
+	return event_rings_open_reports(&watcher->rings, base, bpf_map__fd(watcher->object->maps.reports),
+					error);
+}
+
+static void close_tracepoint(struct watcher *base)
 {
 	struct tracepoint_watcher *watcher = (struct tracepoint_watcher *)base;
 
+	closep(&watcher->event_fd);
+	tracepoint_bpf__destroy(watcher->object);
 	event_rings_close(&watcher->rings, base);
-	tep_free(watcher->parser);
+	trace_event_done(&watcher->event);
 }
 
-static int open_tracepoint(struct watcher *watcher, struct error *error)
+/* Only those that the record has. */
+static void print_fields(struct trace_seq *text, struct tep_event *format, const struct perf_sample *sample,
+			 size_t size)
 {
-	return watch_event(watcher, watcher->config->tracepoint, watcher->config->filter, error);
+	struct tep_format_field **link = &format->format.fields;
+
+	while (*link && (size_t)(*link)->offset < size)
+		link = &(*link)->next;
+
+	struct tep_format_field *rest = TAKE_PTR(*link);
+
+	tep_print_fields(text, (void *)sample->raw, (int)sample->raw_size, format);
+	*link = rest;
 }
 
 static int next_tracepoint(struct watcher *base, struct trigger *hit, struct error *error UNUSED)
@@ -79,90 +111,35 @@ static int next_tracepoint(struct watcher *base, struct trigger *hit, struct err
 	if (!event_rings_next(&watcher->rings, &sample, hit))
 		return 0;
 	trace_seq_init(&fields);
-	tep_print_fields(&fields, (void *)sample.raw, (int)sample.raw_size, watcher->event);
+	print_fields(&fields, watcher->event.format, &sample,
+		     watcher->object ? watcher->object->rodata->fixed_size : sample.raw_size);
 	snprintf(hit->detail, sizeof(hit->detail), "%.96s in %s:%.*s", base->config->tracepoint,
 		 CAUSE_TASK(&hit->cause), (int)fields.len, fields.buffer ?: "");
 	trace_seq_destroy(&fields);
 	return 1;
 }
 
-/* The event comes in the dying task, before its core is dumped. A handler of 0 is the default action. */
-static int open_crash(struct watcher *base, struct error *error)
+/* Linux counts these from 6.7 on. */
+static bool count_misses(struct watcher *base)
 {
-	static const int dumping[] = {SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
-				      SIGFPE,  SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS};
-	struct tracepoint_watcher *watcher = (struct tracepoint_watcher *)base;
-	const char *own = base->config->filter;
-	char filter[2 * TRIGGER_TEXT_MAX], *end = stpcpy(filter, "sa_handler == 0 && (");
+	const struct tracepoint_bpf *object = ((struct tracepoint_watcher *)base)->object;
+	struct bpf_prog_info info = {0};
 
-	for (size_t i = 0; i < ARRAY_SIZE(dumping); i++)
-		end += sprintf(end, "%ssig == %d", i ? " || " : "", dumping[i]);
-	sprintf(end, ")%s%s%s", *own ? " && (" : "", own, *own ? ")" : "");
-	watcher->origins_fd = -1;
-
-	int r = watch_event(base, "signal:signal_deliver", filter, error);
-
-	if (r < 0)
-		return r;
-	watcher->origins_fd = crash_origin_attach(watcher->rings.rings[0].fd,
-						  tep_find_field(watcher->event, "sa_handler")->offset);
-	if (watcher->origins_fd < 0)
-		log_debug("the trigger %s tells programs apart only by /proc: %s", base->config->name,
-			  strerror(-watcher->origins_fd));
-	return 0;
-}
-
-static void close_crash(struct watcher *base)
-{
-	closep(&((struct tracepoint_watcher *)base)->origins_fd);
-	close_event(base);
-}
-
-static int next_crash(struct watcher *base, struct trigger *hit, struct error *error UNUSED)
-{
-	struct tracepoint_watcher *watcher = (struct tracepoint_watcher *)base;
-	unsigned long long number = 0;
-	struct perf_sample sample;
-
-	if (!event_rings_next(&watcher->rings, &sample, hit))
-		return 0;
-	tep_read_number_field(tep_find_field(watcher->event, "sig"), sample.raw, &number);
-
-	const char *signal_name = sigabbrev_np((int)number) ?: "?";
-	struct event_origin *origin = &hit->origin;
-	int tid = hit->cause.tid;
-
-	if (crash_origin_find(watcher->origins_fd, tid, origin)) {
-		snprintf(hit->detail, sizeof(hit->detail), "%s/%d died of SIG%s", origin->program, tid,
-			 signal_name);
-	} else {
-		/* It may be any program, so it repeats no other. */
-		origin->user = UINT32_MAX;
-		snprintf(origin->program, sizeof(origin->program), "%d", tid);
-		snprintf(hit->detail, sizeof(hit->detail), "%s died of SIG%s", CAUSE_TASK(&hit->cause),
-			 signal_name);
-	}
-	return 1;
-}
-
-static void hold_back_crashes(struct watcher *base UNUSED, const struct event_origin *origin UNUSED,
-			      const struct rate_verdict *verdict UNUSED)
-{
+	if (object)
+		bpf_obj_get_info_by_fd(bpf_program__fd(object->progs.lookback_event), &info,
+				       &(uint32_t){sizeof(info)});
+	if (info.recursion_misses)
+		error_format(&base->caveat, 0, false,
+			     "it has not seen %" PRIu64 " hit%s that came while the CPU was in BPF",
+			     (uint64_t)info.recursion_misses, plural(info.recursion_misses));
+	return false;
 }
 
 const struct watcher_ops tracepoint_watcher = {
 	.size = sizeof(struct tracepoint_watcher),
 	.open = open_tracepoint,
-	.close = close_event,
+	.close = close_tracepoint,
 	.next = next_tracepoint,
+	.is_stale = count_misses,
 	.per_cpu = true,
-};
-
-const struct watcher_ops process_crash_watcher = {
-	.size = sizeof(struct tracepoint_watcher),
-	.open = open_crash,
-	.close = close_crash,
-	.next = next_crash,
-	.per_cpu = true,
-	.hold_back = hold_back_crashes,
 };

@@ -153,10 +153,12 @@ static void check(struct watch *watch)
 {
 	struct watcher *watcher = watch->watcher;
 
-	if (!watcher || !watcher->ops->is_stale || watcher->ops->is_stale(watcher))
+	if (!watcher || !watcher->ops->is_stale || watcher->ops->is_stale(watcher)) {
 		arm(watch);
-	else
-		watch->check_at = perf_clock_now() + CHECK_INTERVAL;
+		return;
+	}
+	set_why(watch, &watcher->caveat);
+	watch->check_at = perf_clock_now() + CHECK_INTERVAL;
 }
 
 /* With the lock held. TIME_NEVER if no snapshot waits. */

@@ -15,6 +15,7 @@ struct watcher {
 	const struct trigger_config *config; /* outlives the watcher */
 	struct pollfd poll;                  /* revents is that of the last wait */
 	struct error caveat;                 /* what it cannot see, if open has something to say */
+	pid_t command;                       /* if not 0, only this process and its descendants are watched */
 	bool may_stop;                       /* a hit could stop the trace, so gates are of use */
 	int gates[STOP_KINDS];               /* those that open has made, and close will close; else -1 */
 };
@@ -28,7 +29,7 @@ struct watcher_ops {
 	/* Returns 1 and sets the hit's time, detail, cause and origin; 0 if there is none for now. Never
 	 * waits. */
 	int (*next)(struct watcher *watcher, struct trigger *hit, struct error *error);
-	/* Optional: whether it must be opened again. Asked now and then. */
+	/* Optional: whether it must be opened again. Asked now and then, and may change the caveat. */
 	bool (*is_stale)(struct watcher *watcher);
 	/*
 	 * Of one that tells whose each event is. One program's flood must neither put that to rest nor close
@@ -39,5 +40,5 @@ struct watcher_ops {
 	bool per_cpu; /* it must be opened again when a CPU has come */
 };
 
-extern const struct watcher_ops kernel_log_watcher, process_crash_watcher, tracepoint_watcher, call_watcher,
-	slow_call_watcher, pressure_watcher;
+extern const struct watcher_ops kernel_log_watcher, process_crash_watcher, page_fault_watcher,
+	tracepoint_watcher, call_watcher, slow_call_watcher, pressure_watcher;

@@ -41,7 +41,7 @@ static void print_task(const struct reading *reading)
 
 	task_name_of_sample(reading->recording, &sample, &name);
 	terminal_line("\n%s%s fired%s in %s%s on cpu%d%s%s%s", terminal_style(STYLE_BOLD),
-		      TEXT(manifest->trigger.name ?: "?"), terminal_style(STYLE_PLAIN), name.text,
+		      TEXT(manifest->trigger.name ?: manifest->trigger.kind ?: "?"), terminal_style(STYLE_PLAIN), name.text,
 		      TASK_TAG(&name), manifest->cause.cpu, since ? ", for a call that began at " : "",
 		      since ? TEXT_DURATION(recording_time(reading->recording, since)) : "",
 		      sample.chain_count ? ":" : "");

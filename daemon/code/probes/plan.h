@@ -6,20 +6,9 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "daemon/code/probes/roles.h"
 
 enum { PROBE_SITES_MAX = 64, PROBE_FUNCTION_MAX = 1023 };
-
-/* A site has at most one of the first two roles, and one of the rest. */
-enum probe_role {
-	PROBE_ENTRY = 1 << 0,
-	PROBE_TAIL_ENTRY = 1 << 1, /* of another function, in which a call may go on */
-	PROBE_TAIL_JUMP = 1 << 2,  /* may lead to one of those two */
-	PROBE_RETURN = 1 << 3,
-	PROBE_LAST_SIGHT = 1 << 4, /* may jump to code that has no probes */
-	PROBE_RETURN_SITE =
-		1 << 5, /* after a call of the function, and reached in no other way; has no other role */
-	PROBE_ROLES_END = 1 << 6,
-};
 
 struct probe_query {
 	char function[PROBE_FUNCTION_MAX + 1];
@@ -34,8 +23,8 @@ struct probe_plan {
 	struct probe_site {
 		uint64_t offset; /* in the file */
 		unsigned roles;
-	} sites[PROBE_SITES_MAX]; /* the first is the entry */
-	struct error remark;      /* why it is refused, or what goes untimed; else empty */
+	} sites[PROBE_SITES_MAX];
+	struct error remark; /* why it is refused, or what goes untimed; else empty */
 };
 
 /* For the helper's sandbox: the file may be hostile. libelf may write to it. */

@@ -55,6 +55,20 @@ struct signal_struct {
 	struct mm_struct *oom_mm;
 };
 
+struct k_sigaction {
+	struct {
+		void (*sa_handler)(int);
+		unsigned long sa_flags;
+		struct {
+			unsigned long sig[1];
+		} sa_mask;
+	} sa;
+};
+
+struct sighand_struct {
+	struct k_sigaction action[1];
+};
+
 struct thread_info {
 	__u32 cpu;
 };
@@ -67,6 +81,12 @@ struct task_struct {
 	struct pid *thread_pid;
 	const struct cred *real_cred;
 	struct signal_struct *signal;
+	struct sighand_struct *sighand;
+	struct {
+		unsigned long sig[1];
+	} blocked;
+	unsigned long sas_ss_sp, sas_ss_size;
+	unsigned flags;
 	struct css_set *cgroups;
 };
 

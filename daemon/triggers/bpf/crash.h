@@ -1,0 +1,32 @@
+/* Between crash.bpf.c and its watcher. */
+#pragma once
+
+#include "daemon/triggers/bpf/task-facts.h"
+
+enum { FAULT_FRAMES_MAX = 127 };
+
+/* A signal that an instruction has raised. */
+struct fault {
+	__u64 time; /* on CLOCK_MONOTONIC */
+	__u64 address;
+	__u32 signal, has_address;
+	__u32 tid, cpu;
+	char comm[16];
+	/* The rest only if the program has a handler for it. */
+	__u64 link, frame_count, frames[FAULT_FRAMES_MAX];
+};
+
+struct crash {
+	struct task_facts task;
+	__u32 signal, exit_status; /* one of them */
+	__s32 code;                /* the signal's si_code */
+	__u32 was_caught;          /* the fault came earlier, and went to a handler */
+	__u64 time;
+	struct fault fault; /* its signal is 0 if there was none */
+};
+
+/* Crashes that the rate limit would refuse. An empty name stands for all of the user's programs. */
+struct held_origin {
+	__u32 user;
+	char program[16];
+};
