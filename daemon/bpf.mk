@@ -2,8 +2,11 @@
 bpf_sources = daemon/rings/trace-stop.bpf.c
 bpf_sources += daemon/triggers/bpf/call.bpf.c
 bpf_sources += daemon/triggers/bpf/crash.bpf.c
+bpf_sources += daemon/triggers/bpf/hung-task.bpf.c
 bpf_sources += daemon/triggers/bpf/kernel-report.bpf.c
+bpf_sources += daemon/triggers/bpf/oom-kill.bpf.c
 bpf_sources += daemon/triggers/bpf/senders.bpf.c
+bpf_sources += daemon/triggers/bpf/service-end.bpf.c
 bpf_sources += daemon/triggers/bpf/slow-call.bpf.c
 bpf_sources += daemon/triggers/bpf/tracepoint.bpf.c
 

@@ -105,11 +105,20 @@ libdaemon_a_SOURCES += daemon/sys/suspend.c daemon/sys/suspend.h
 libdaemon_a_SOURCES += daemon/sys/tracefs.c daemon/sys/tracefs.h
 libdaemon_a_SOURCES += daemon/sys/uevents.c daemon/sys/uevents.h
 
+libdaemon_a_SOURCES += daemon/triggers/bpf/held-programs.h
+libdaemon_a_SOURCES += daemon/triggers/bpf/hung-task.h
 libdaemon_a_SOURCES += daemon/triggers/bpf/kernel-types.h
 libdaemon_a_SOURCES += daemon/triggers/bpf/senders.h
+libdaemon_a_SOURCES += daemon/triggers/bpf/service-end.h
 libdaemon_a_SOURCES += daemon/triggers/bpf/signals.h
 libdaemon_a_SOURCES += daemon/triggers/bpf/task-facts.h
+libdaemon_a_SOURCES += daemon/triggers/victims/held-programs.c
+libdaemon_a_SOURCES += daemon/triggers/victims/hung-task.c
+libdaemon_a_SOURCES += daemon/triggers/victims/oom-kill.c
+libdaemon_a_SOURCES += daemon/triggers/victims/origins.c daemon/triggers/victims/origins.h
 libdaemon_a_SOURCES += daemon/triggers/victims/senders.c daemon/triggers/victims/senders.h
+libdaemon_a_SOURCES += daemon/triggers/victims/service-bus.c daemon/triggers/victims/service-bus.h
+libdaemon_a_SOURCES += daemon/triggers/victims/service-failure.c
 libdaemon_a_SOURCES += daemon/triggers/victims/task-facts.c
 
 libdaemon_a_SOURCES += daemon/triggers/automatic.c daemon/triggers/automatic.h

@@ -6,8 +6,9 @@
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-static const char *const type_words[] = {"kernel-log", "process-crash", "tracepoint",
-					 "function",   "pressure",      NULL};
+static const char *const type_words[] = {"kernel-log", "process-crash",   "tracepoint",
+					 "function",   "pressure",        "hung-task",
+					 "oom-kill",   "service-failure", NULL};
 static const char *const resource_words[] = {"cpu", "memory", "io", NULL};
 static const char *const stall_words[] = {"some", "full", NULL};
 
@@ -100,26 +101,48 @@ static struct trigger_config *add_trigger(struct config *config, const char *nam
 	return trigger;
 }
 
+static const struct built_in {
+	const char *name;
+	enum trigger_type type;
+	const char *pattern;
+	/* Its name was free in release 1.0.0, so a section of that name with a Type= is the user's own
+	 * trigger. */
+	bool gives_way;
+} built_ins[BUILT_IN_TRIGGERS] = {
+	{"oops", TRIGGER_KERNEL_LOG,
+	 .pattern = "^(BUG: |Oops|kernel BUG at |Unable to handle kernel |Internal error: )|"
+		    ": [0-9a-f]{4} \\[#[0-9]+\\]"},
+	{"warning", TRIGGER_KERNEL_LOG, .pattern = "^WARNING: "},
+	{"lockup", TRIGGER_KERNEL_LOG, .pattern = "soft lockup - CPU#|detected hard LOCKUP"},
+	{"hung-task", TRIGGER_HUNG_TASK, .pattern = "^INFO: task .* blocked .*for more than "},
+	{"process-crash", TRIGGER_PROCESS_CRASH, .pattern = ""},
+	{"rcu-stall", TRIGGER_KERNEL_LOG,
+	 .pattern = "^(rcu: )?INFO: rcu_[a-z_]+ (self-)?detected (expedited )?stall", .gives_way = true},
+	{"oom-kill", TRIGGER_OOM_KILL, .pattern = ": Killed process [0-9]+ ", .gives_way = true},
+	{"service-failure", TRIGGER_SERVICE_FAILURE, .pattern = "", .gives_way = true},
+};
+
+/* Until all is read, it has only what its section says. */
 void trigger_config_add_built_in(struct config *config)
 {
-	static const struct {
-		const char *name, *pattern;
-	} built_in[] = {
-		{"oops", "^(BUG: |Oops|kernel BUG at |Unable to handle kernel |Internal error: )|"
-			 ": [0-9a-f]{4} \\[#[0-9]+\\]"},
-		{"warning", "^WARNING: "},
-		{"lockup", "soft lockup - CPU#|detected hard LOCKUP"},
-		{"hung-task", "^INFO: task .* blocked .*for more than "},
-		{"process-crash", ""},
-	};
+	for (size_t i = 0; i < ARRAY_SIZE(built_ins); i++)
+		add_trigger(config, built_ins[i].name);
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(built_in); i++) {
-		struct trigger_config *trigger = add_trigger(config, built_in[i].name);
-
-		trigger->built_in = true;
-		trigger->type = *built_in[i].pattern ? TRIGGER_KERNEL_LOG : TRIGGER_PROCESS_CRASH;
-		snprintf(trigger->pattern, sizeof(trigger->pattern), "%s", built_in[i].pattern);
-	}
+static void finish_built_in(const struct built_in *built_in, bool by_default, struct trigger_config *trigger)
+{
+	if (built_in->gives_way && trigger->type)
+		return;
+	snprintf(trigger->name, sizeof(trigger->name), "%s", built_in->name);
+	trigger->built_in = true;
+	if (!trigger->enabled_given)
+		trigger->enabled = by_default;
+	if (!trigger->type)
+		trigger->type =
+			trigger->pattern_given && *built_in->pattern ? TRIGGER_KERNEL_LOG : built_in->type;
+	if (!trigger->pattern_given &&
+	    (trigger->type == built_in->type || trigger->type == TRIGGER_KERNEL_LOG))
+		snprintf(trigger->pattern, sizeof(trigger->pattern), "%s", built_in->pattern);
 }
 
 /* It must come through a file's name unchanged, or two triggers could share their files. */
@@ -142,13 +165,16 @@ int trigger_config_find(void *settings, const char *name, void **trigger, struct
 				 name, TRIGGER_NAME_MAX);
 	for (size_t i = 0; i < config->trigger_count; i++) {
 		if (strcasecmp(config->triggers[i].name, name) == 0) {
+			/* It may prove to be the user's own, whose files are named as it is written. */
+			if (i < BUILT_IN_TRIGGERS && !config->triggers[i].type)
+				memcpy(config->triggers[i].name, name, strlen(name));
 			*trigger = &config->triggers[i];
 			return 0;
 		}
 	}
 	if (config->trigger_count == TRIGGERS_MAX)
-		return error_set(error, -EINVAL, "more than %d triggers, with the built-in ones",
-				 TRIGGERS_MAX);
+		return error_set(error, -EINVAL, "more than %d triggers beside the built-in ones",
+				 OWN_TRIGGERS_MAX);
 	*trigger = add_trigger(config, name);
 	return 0;
 }
@@ -160,7 +186,8 @@ static int check(const struct trigger_config *trigger, struct error *error)
 		const char *key;
 		bool set, allowed, needed;
 	} uses[] = {
-		{"Pattern", *trigger->pattern, type == TRIGGER_KERNEL_LOG, true},
+		{"Pattern", type == TRIGGER_KERNEL_LOG ? *trigger->pattern : trigger->pattern_given,
+		 type == TRIGGER_KERNEL_LOG, true},
 		{"Tracepoint", *trigger->tracepoint, type == TRIGGER_TRACEPOINT, true},
 		{"Filter", *trigger->filter, type == TRIGGER_TRACEPOINT || type == TRIGGER_PROCESS_CRASH,
 		 false},
@@ -193,8 +220,8 @@ int trigger_config_finish(struct config *config, struct error *error)
 	for (size_t i = 0; i < config->trigger_count; i++) {
 		struct trigger_config *trigger = &config->triggers[i];
 
-		if (trigger->built_in && !trigger->enabled_given)
-			trigger->enabled = config->default_triggers;
+		if (i < BUILT_IN_TRIGGERS)
+			finish_built_in(&built_ins[i], config->default_triggers, trigger);
 		if (check(trigger, error) < 0)
 			return error_wrap(error, -EINVAL, "[Trigger %s]", trigger->name);
 	}

@@ -3,7 +3,8 @@
 
 #include "common/ini/keys.h"
 
-enum { TRIGGERS_MAX = 32, TRIGGER_NAME_MAX = 32, TRIGGER_TEXT_MAX = 1023 };
+enum { OWN_TRIGGERS_MAX = 32, BUILT_IN_TRIGGERS = 8, TRIGGERS_MAX = OWN_TRIGGERS_MAX + BUILT_IN_TRIGGERS };
+enum { TRIGGER_NAME_MAX = 32, TRIGGER_TEXT_MAX = 1023 };
 
 enum trigger_type {
 	TRIGGER_NONE,
@@ -12,6 +13,9 @@ enum trigger_type {
 	TRIGGER_TRACEPOINT,
 	TRIGGER_FUNCTION,
 	TRIGGER_PRESSURE,
+	TRIGGER_HUNG_TASK,
+	TRIGGER_OOM_KILL,
+	TRIGGER_SERVICE_FAILURE,
 };
 enum pressure_resource { PRESSURE_NONE, PRESSURE_CPU, PRESSURE_MEMORY, PRESSURE_IO };
 enum pressure_stall { STALL_SOME, STALL_FULL };
@@ -23,7 +27,7 @@ struct trigger_config {
 	bool enabled, enabled_given, max_files_given, max_use_given, pattern_given, built_in;
 	uint64_t delay, limit_interval, limit_burst, max_files, max_use;
 
-	char pattern[TRIGGER_TEXT_MAX + 1];
+	char pattern[TRIGGER_TEXT_MAX + 1]; /* also of a built-in one that reads the log only if it must */
 	char tracepoint[TRIGGER_TEXT_MAX + 1], filter[TRIGGER_TEXT_MAX + 1];
 	char function[TRIGGER_TEXT_MAX + 1], program[TRIGGER_TEXT_MAX + 1];
 	uint64_t slower_than;
@@ -40,7 +44,7 @@ extern const struct key trigger_keys[];
 void trigger_config_add_built_in(struct config *config);
 /* In a struct config, as struct ini_schema wants it. Adds the trigger if it is new. */
 int trigger_config_find(void *settings, const char *name, void **trigger, struct error *error);
-/* Once all is read: applies DefaultTriggers=, and checks that each trigger's keys fit its type. */
+/* Once all is read: completes the built-in ones, and checks that each trigger's keys fit its type. */
 int trigger_config_finish(struct config *config, struct error *error);
 bool trigger_config_equal(const struct trigger_config *a, const struct trigger_config *b);
 

@@ -410,7 +410,7 @@ static char *complete_trigger(struct trigger *trigger)
 
 	char *log = trigger->logged ? kernel_log_report(trigger->log_sequence) : NULL;
 
-	if (log && trigger->victim_in_log)
+	if (log)
 		victim_from_report(&trigger->victim, log);
 	failure_complete(trigger);
 	return log;

@@ -32,6 +32,5 @@ struct trigger {
 	uint64_t log_sequence;
 	char log_pattern[64]; /* or the kernel may log it, about then, in a line that matches this */
 	struct victim victim;
-	bool victim_in_log; /* the kernel's report names it */
-	uint64_t failure;   /* see failures.h */
+	uint64_t failure; /* see failures.h */
 };

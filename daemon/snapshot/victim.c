@@ -61,27 +61,58 @@ const char *victim_service(const struct victim *victim, char out[static OWNER_NA
 	return NULL;
 }
 
-void victim_from_report(struct victim *victim, const char *report)
+/* Copies what the pattern's first group matches. */
+static bool extract(const char *text, const char *pattern, char *out, size_t size)
 {
-	/* What follows either of the alternatives is about the thread that runs grace periods. */
-	static const char pattern[] =
-		"^CPU: [0-9]+ (UID: [0-9]+ )?PID: ([0-9]+) Comm: (.*) (Not tainted|Tainted:)|"
-		"^rcu: .* kthread (starved|timer wakeup)";
-	regmatch_t parts[4];
+	regmatch_t parts[2];
 	regex_t compiled;
 
 	if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NEWLINE) != 0)
-		return;
-	if (regexec(&compiled, report, ARRAY_SIZE(parts), parts, 0) == 0 && parts[2].rm_so >= 0) {
-		const char *comm = report + parts[3].rm_so, *end = report + parts[3].rm_eo;
+		return false;
 
-		end = memmem(comm, (size_t)(end - comm), " Kdump: loaded", strlen(" Kdump: loaded")) ?: end;
-		snprintf(victim->task.comm, sizeof(victim->task.comm), "%.*s", (int)(end - comm), comm);
-		/* The log has the ids of the first namespace. */
-		victim->task.tid = in_pid_namespace() ? 0 : (int)strtol(report + parts[2].rm_so, NULL, 10);
-		task_identity_from_proc(&victim->task);
-	}
+	bool found = regexec(&compiled, text, ARRAY_SIZE(parts), parts, 0) == 0;
+
+	if (found)
+		snprintf(out, size, "%.*s", (int)(parts[1].rm_eo - parts[1].rm_so), text + parts[1].rm_so);
 	regfree(&compiled);
+	return found;
+}
+
+/* From the head of that CPU's stack dump. A report may have those of others too. */
+static void find_running(const char *report, const char *cpu, struct task_identity *task)
+{
+	char pattern[96], rest[256], *end;
+
+	snprintf(pattern, sizeof(pattern),
+		 "^CPU: %s [UID: 0-9]*PID: ([0-9]+ Comm: .*) (Not tainted|Tainted:)", cpu);
+	if (!extract(report, pattern, rest, sizeof(rest)))
+		return;
+	if ((end = strstr(rest, " Kdump: loaded")))
+		*end = '\0';
+	task->tid = (int)strtol(rest, &end, 10);
+	snprintf(task->comm, sizeof(task->comm), "%s", startswith(end, " Comm: ") ?: "");
+}
+
+void victim_from_report(struct victim *victim, const char *report)
+{
+	bool is_stall = startswith(report, "rcu: INFO: ");
+	const char *after = startswith(report, "watchdog: BUG: soft lockup - CPU#");
+	char number[16];
+
+	if (after)
+		snprintf(number, sizeof(number), "%ld", strtol(after, NULL, 10));
+	/* /dev/kmsg writes a tab as \x09. */
+	if (after || (is_stall && extract(report, "^rcu: \\\\x09([0-9]+)-", number, sizeof(number))))
+		find_running(report, number, &victim->task);
+	else if (is_stall &&
+		 extract(report, "^rcu: .*Tasks blocked on .*\\): P([0-9]+)", number, sizeof(number)))
+		victim->task.tid = (int)strtol(number, NULL, 10);
+	else
+		return;
+	/* The log has the ids of the first namespace. */
+	if (in_pid_namespace())
+		victim->task.tid = 0;
+	task_identity_from_proc(&victim->task);
 }
 
 static bool copy_text(char **field, const char *text)

@@ -26,6 +26,6 @@ const char *task_identity_text(char out[static 32], const struct task_identity *
 
 /* The system's service that it belongs to, and not a user's or a container's within that. NULL if none. */
 const char *victim_service(const struct victim *victim, char out[static OWNER_NAME_MAX]);
-/* From the kernel's report of a stuck CPU: the task that was running there, if it says. */
+/* If the kernel's report is of an RCU stall or a soft lockup, and says which task is stuck. */
 void victim_from_report(struct victim *victim, const char *report);
 int victim_describe(const struct victim *victim, struct manifest *manifest);

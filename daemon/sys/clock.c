@@ -226,6 +226,11 @@ uint64_t perf_clock_to_wall(uint64_t time)
 	return wall - suspended_since(list, perf_clock_suspends(list), time);
 }
 
+uint64_t monotonic_now(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
 uint64_t perf_clock_from_monotonic(uint64_t time)
 {
 	return scale.mult ? perf_clock_now() - (read_clock(CLOCK_MONOTONIC) - time) : time;

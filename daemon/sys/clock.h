@@ -12,6 +12,8 @@ void perf_clock_init(void);
 /* Makes an event use it. */
 void perf_clock_apply(struct perf_event_attr *attr);
 uint64_t perf_clock_now(void);
+/* CLOCK_MONOTONIC, which BPF programs and systemd go by. */
+uint64_t monotonic_now(void);
 /* Rises each time that the clock is found to have stood still. The TSC then converts differently. */
 uint64_t perf_clock_epoch(void);
 /* The latest times at which it did, oldest first. Returns how many there are. */

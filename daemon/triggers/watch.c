@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include "daemon/snapshot/failures.h"
 #include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/log.h"
@@ -50,6 +51,12 @@ static const struct watcher_ops *ops_of(const struct trigger_config *config)
 		return &tracepoint_watcher;
 	case TRIGGER_FUNCTION:
 		return config->slower_than ? &slow_call_watcher : &call_watcher;
+	case TRIGGER_HUNG_TASK:
+		return &hung_task_watcher;
+	case TRIGGER_OOM_KILL:
+		return &oom_kill_watcher;
+	case TRIGGER_SERVICE_FAILURE:
+		return &service_failure_watcher;
 	default:
 		return &pressure_watcher;
 	}
@@ -116,11 +123,17 @@ static void fail(struct watch *watch, const struct error *error)
 	set_state(watch, WATCH_FAILED);
 }
 
-static void arm(struct watch *watch)
+/* The machine has no such events, which is nobody's fault. */
+static void stand_down(struct watch *watch, const struct error *why)
 {
-	const struct watcher_ops *ops = ops_of(&watch->config);
-	struct error error = {"out of memory"};
+	watcher_free(TAKE_PTR(watch->watcher));
+	watch->check_at = TIME_NEVER;
+	set_why(watch, why);
+	set_state(watch, WATCH_OFF);
+}
 
+static int open_watcher(struct watch *watch, const struct watcher_ops *ops, struct error *error)
+{
 	watcher_free(watch->watcher);
 	watch->watcher = calloc(1, ops->size);
 	watch->gates_open = false;
@@ -130,11 +143,34 @@ static void arm(struct watch *watch)
 						   .poll.fd = -1,
 						   .may_stop = watch->stop && !watch->config.delay,
 						   .gates = {-1, -1}};
-	if (!watch->watcher || ops->open(watch->watcher, &error) < 0) {
+	return watch->watcher ? ops->open(watch->watcher, error) : error_set(error, -ENOMEM, "out of memory");
+}
+
+/* For a built-in trigger whose events are also in the kernel's log, with less detail. */
+static int fall_back_on_log(struct watch *watch, const struct error *why, int code)
+{
+	if (watch->config.type == TRIGGER_KERNEL_LOG || !*watch->config.pattern ||
+	    open_watcher(watch, &kernel_log_watcher, NULL) < 0)
+		return code;
+	error_set(&watch->watcher->caveat, code, "it sees only what the kernel logs: %s", why->text);
+	return 0;
+}
+
+static void arm(struct watch *watch)
+{
+	struct error error;
+	int r = open_watcher(watch, ops_of(&watch->config), &error);
+
+	if (r == -ENOMEDIUM) {
+		stand_down(watch, &error);
+		return;
+	}
+	if (r < 0 && fall_back_on_log(watch, &error, r) < 0) {
 		fail(watch, &error);
 		return;
 	}
 
+	const struct watcher_ops *ops = watch->watcher->ops;
 	const struct error *caveat = &watch->watcher->caveat;
 	struct watch_report before = watch_report(watch);
 
@@ -225,10 +261,16 @@ static void judge(struct watch *watch, struct trigger *hit)
 	watch->gates_closed_until =
 		watch->watcher->ops->hold_back ? verdict.machine_retry_at : verdict.retry_at;
 	move_gates(watch, now);
-	if (verdict.refusal)
+	if (watch->config.built_in && failure_join(hit, !verdict.refusal)) {
+		if (!verdict.refusal || verdict.worth_logging)
+			log_info("%s: no snapshot by the trigger %s, because another has one of the same "
+				 "failure",
+				 hit->detail, watch->config.name);
+	} else if (verdict.refusal) {
 		suppress(watch, hit, &verdict);
-	else
+	} else {
 		fire(watch, hit, now);
+	}
 }
 
 static void take_hits(struct watch *watch)

@@ -22,7 +22,8 @@ struct watcher {
 
 struct watcher_ops {
 	size_t size; /* of that structure, which starts as zeros */
-	/* Sets poll. Events from before the call are not reported. */
+	/* Sets poll. Events from before the call are not reported. -ENOMEDIUM if this machine has none such.
+	 */
 	int (*open)(struct watcher *watcher, struct error *error);
 	/* Also after open has failed. */
 	void (*close)(struct watcher *watcher);
@@ -41,4 +42,5 @@ struct watcher_ops {
 };
 
 extern const struct watcher_ops kernel_log_watcher, process_crash_watcher, page_fault_watcher,
-	tracepoint_watcher, call_watcher, slow_call_watcher, pressure_watcher;
+	tracepoint_watcher, call_watcher, slow_call_watcher, pressure_watcher, hung_task_watcher,
+	oom_kill_watcher, service_failure_watcher;

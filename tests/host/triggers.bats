@@ -32,7 +32,8 @@ start_with() {
 
 @test "the built-in triggers are on by default" {
 	start_daemon --set DefaultTriggers= --set Trigger.lockup.Enabled=no
-	status_is '[.triggers[] | select(.state == "armed").name] == ["oops", "warning", "hung-task", "process-crash"]'
+	status_is '[.triggers[] | select(.state == "armed" and .why == null).name] - ["service-failure"] ==
+		["oops", "warning", "hung-task", "process-crash", "rcu-stall", "oom-kill"]'
 }
 
 @test "a crash is saved with its faulting instruction and its time, and a signal that is handled is not" {

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Triggers that come long after their cause began.
+# shellcheck disable=SC2016 # $stack is jq's
 
 load ../lib/vm
 load ../lib/triggers
@@ -27,7 +28,8 @@ assert_lapped() {
 @test "a hung task's blocked stack is in the file, though the trace has lapped" {
 	scenario late
 	assert_lapped hung-task
-	assert_shown hung-task/snapshot.lbk '.trigger.detail | test("^INFO: task sh:")' \
+	assert_shown hung-task/snapshot.lbk '.trigger.detail | test("^sh/[0-9]+ is hung")' \
+		'.trigger.cause.task.comm == "sh" and ($stack | index("trouble_sleep"))' \
 		'.trigger.log | test("msleep(.|\n)*trouble_sleep(.|\n)*trouble_caller")'
 	decode hung-task show | grep -F trouble_sleep
 }

@@ -168,6 +168,8 @@ tests_unit_test_ini_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-store-model
 tests_unit_test_store_model_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=log_message,--wrap=fstatvfs,--wrap=fsync,--wrap=fstatat
 tests_unit_test_store_model_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-victims
+tests_unit_test_victims_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-rate-limit
 tests_unit_test_rate_limit_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-file-copier

@@ -208,7 +208,7 @@ TEST(sections_add_triggers_or_change_built_in_ones)
 {
 	load("[Trigger slow]\nType=function\nFunction=f\nSlowerThan=2ms\n[Recorder]\nDefaultTriggers=no\n"
 	     "[ trigger  OOPS ]\nEnabled=yes\nMaxFiles=4\n[Trigger slow]\nDelay=1s\n");
-	assert_int_equal(config.trigger_count, 6);
+	assert_int_equal(config.trigger_count, BUILT_IN_TRIGGERS + 1);
 	assert_int_equal(config.max_files, 100);
 	assert_true(trigger_called("slow")->enabled && trigger_called("oops")->enabled);
 	assert_false(trigger_called("warning")->enabled);
@@ -218,6 +218,46 @@ TEST(sections_add_triggers_or_change_built_in_ones)
 
 	assert_int_equal(load_bytes("", 0, "Trigger.hung-task.Enabled=no"), 0);
 	assert_true(trigger_called("lockup")->enabled && !trigger_called("hung-task")->enabled);
+}
+
+TEST(a_section_with_a_type_keeps_the_name_of_a_newer_built_in_trigger)
+{
+	load("DefaultTriggers=no\n[Trigger OOM-kill]\nType=tracepoint\nTracepoint=oom:mark_victim\n"
+	     "[Trigger rcu-stall]\nType=kernel-log\nPattern=mine\n[Trigger Service-Failure]\nMaxFiles=4\n"
+	     "[Trigger oom]\nType=pressure\nResource=memory\nThreshold=1s\n");
+
+	const struct trigger_config *own = trigger_called("OOM-kill"),
+				    *changed = trigger_called("service-failure");
+
+	assert_true(own->type == TRIGGER_TRACEPOINT && own->enabled && !own->built_in && !*own->pattern);
+	assert_true(trigger_called("rcu-stall")->enabled && trigger_called("rcu-stall")->pattern_given);
+	assert_true(trigger_called("oom")->enabled && trigger_called("oom")->type == TRIGGER_PRESSURE);
+	assert_true(changed->type == TRIGGER_SERVICE_FAILURE && !changed->enabled && changed->max_files == 4);
+}
+
+TEST(hung_tasks_are_found_in_the_log_only_if_the_section_says_so)
+{
+	load("[Trigger hung-task]\nDelay=1s");
+	assert_int_equal(trigger_called("hung-task")->type, TRIGGER_HUNG_TASK);
+	load("[Trigger hung-task]\nPattern=^INFO: task postgres");
+	assert_int_equal(trigger_called("hung-task")->type, TRIGGER_KERNEL_LOG);
+	assert_string_equal(trigger_called("hung-task")->pattern, "^INFO: task postgres");
+	load("[Trigger hung-task]\nType=kernel-log");
+	assert_int_equal(trigger_called("hung-task")->type, TRIGGER_KERNEL_LOG);
+	assert_string_equal(trigger_called("hung-task")->pattern, "^INFO: task .* blocked .*for more than ");
+}
+
+TEST(built_in_triggers_take_no_room_from_the_users)
+{
+	char text[4096], *end = text;
+
+	for (int i = 0; i < 32; i++)
+		end += sprintf(end, "[Trigger t%d]\nType=function\nFunction=f\n", i);
+	load(text);
+	assert_true(trigger_called("t31")->enabled && trigger_called("oom-kill")->enabled);
+	end = stpcpy(end, "[Trigger more]");
+	assert_int_equal(load_bytes(text, (size_t)(end - text), NULL), -EINVAL);
+	assert_non_null(strstr(error.text, "more than 32 triggers"));
 }
 
 TEST(unsound_triggers_are_refused)
@@ -373,6 +413,9 @@ int main(void)
 		cmocka_unit_test(bad_filters_are_refused),
 		cmocka_unit_test(overrides_beat_the_file),
 		cmocka_unit_test(sections_add_triggers_or_change_built_in_ones),
+		cmocka_unit_test(a_section_with_a_type_keeps_the_name_of_a_newer_built_in_trigger),
+		cmocka_unit_test(hung_tasks_are_found_in_the_log_only_if_the_section_says_so),
+		cmocka_unit_test(built_in_triggers_take_no_room_from_the_users),
 		cmocka_unit_test(unsound_triggers_are_refused),
 		cmocka_unit_test(doubtful_limits_are_refused),
 		cmocka_unit_test(a_comment_may_mention_a_limit_but_not_swallow_it),

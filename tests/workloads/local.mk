@@ -158,6 +158,9 @@ tests_workloads_foreign_code_CFLAGS = $(WORKLOAD_CFLAGS)
 check_PROGRAMS += tests/workloads/incident
 tests_workloads_incident_CFLAGS = $(WORKLOAD_CFLAGS)
 
+check_PROGRAMS += tests/workloads/failing
+tests_workloads_failing_CFLAGS = $(WORKLOAD_CFLAGS)
+
 check_PROGRAMS += tests/workloads/print-probes
 tests_workloads_print_probes_LDADD = $(DAEMON_LIBS)
 

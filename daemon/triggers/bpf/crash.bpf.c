@@ -3,12 +3,13 @@
 #include "daemon/rings/stop-gate.h"
 #include "daemon/triggers/bpf/caught-faults.h"
 #include "daemon/triggers/bpf/filter.h"
+#include "daemon/triggers/bpf/held-programs.h"
 #include "daemon/triggers/bpf/printk.h"
 #include "daemon/triggers/bpf/report.h"
 
 const char licence[] SEC("license") = "GPL";
 
-enum { PF_SIGNALED = 0x400, GO_CRASH_STATUS = 2 };
+enum { GO_CRASH_STATUS = 2 };
 
 /* In signal_deliver's record. */
 const volatile __u32 signal_offset, code_offset, handler_offset;
@@ -21,14 +22,6 @@ struct {
 	__type(key, int);
 	__type(value, __u32);
 } members SEC(".maps");
-
-/* Until when, on CLOCK_MONOTONIC. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1024);
-	__type(key, struct held_origin);
-	__type(value, __u64);
-} held SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -45,25 +38,19 @@ static __always_inline bool is_watched(void)
 	return !only_members || bpf_task_storage_get(&members, bpf_get_current_task_btf(), NULL, 0);
 }
 
-static __always_inline bool is_held_now(const struct held_origin *origin)
-{
-	const __u64 *until = bpf_map_lookup_elem(&held, origin);
-
-	return until && *until > bpf_ktime_get_ns();
-}
-
-/* The program is the thread that had the fault, or else this one. */
+/* The program is the thread that had the fault, or else this one. An empty name stands for all of the user's.
+ */
 static __always_inline bool is_held(const struct fault_note *note)
 {
-	struct held_origin origin = {.user = (__u32)bpf_get_current_uid_gid()};
+	struct held_program program = {.uid = (__u32)bpf_get_current_uid_gid()};
 
-	if (is_held_now(&origin))
+	if (program_is_held(&program))
 		return true;
 	if (note)
-		__builtin_memcpy(origin.program, note->fault.comm, sizeof(origin.program));
+		__builtin_memcpy(program.comm, note->fault.comm, sizeof(program.comm));
 	else
-		bpf_get_current_comm(origin.program, sizeof(origin.program));
-	return is_held_now(&origin);
+		bpf_get_current_comm(program.comm, sizeof(program.comm));
+	return program_is_held(&program);
 }
 
 struct death {

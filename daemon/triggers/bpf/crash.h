@@ -24,9 +24,3 @@ struct crash {
 	__u64 time;
 	struct fault fault; /* its signal is 0 if there was none */
 };
-
-/* Crashes that the rate limit would refuse. An empty name stands for all of the user's programs. */
-struct held_origin {
-	__u32 user;
-	char program[16];
-};

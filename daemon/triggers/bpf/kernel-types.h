@@ -4,6 +4,9 @@
 
 #include <linux/types.h>
 
+/* Among a task's flags: a signal is ending it. */
+enum { PF_SIGNALED = 0x400 };
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct ns_common {
@@ -52,7 +55,6 @@ struct cred {
 
 struct signal_struct {
 	int group_exit_code;
-	struct mm_struct *oom_mm;
 };
 
 struct k_sigaction {
@@ -101,6 +103,15 @@ struct kernel_siginfo {
 
 struct oom_control {
 	struct task_struct *chosen;
+};
+
+struct trace_event_raw_mark_victim {
+	int pid;
+};
+
+struct trace_event_raw_signal_deliver {
+	int sig, code;
+	unsigned long sa_handler;
 };
 
 #pragma clang attribute pop

@@ -10,6 +10,7 @@
 #include "daemon/sys/log.h"
 #include "daemon/sys/pmu.h"
 #include "daemon/triggers/bpf/crash.h"
+#include "daemon/triggers/bpf/held-programs.h"
 #include "daemon/triggers/event-filter.h"
 #include "daemon/triggers/event-rings.h"
 #include "daemon/triggers/victims/senders.h"
@@ -251,28 +252,15 @@ static int next_crash(struct watcher *base, struct trigger *hit, struct error *e
 	return 1;
 }
 
-static void hold(const struct crash_bpf *object, const struct held_origin *origin, uint64_t until)
-{
-	uint64_t left = saturating_sub(until, perf_clock_now());
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	until = (uint64_t)now.tv_sec * NSEC_PER_SEC + (uint64_t)now.tv_nsec + left;
-	if (left)
-		bpf_map_update_elem(bpf_map__fd(object->maps.held), origin, &until, BPF_ANY);
-}
-
 static void hold_back(struct watcher *base, const struct event_origin *origin,
 		      const struct rate_verdict *verdict)
 {
 	const struct crash_bpf *object = ((struct crash_watcher *)base)->object;
-	struct held_origin key = {.user = origin->user};
 
 	if (!object || !base->may_stop)
 		return;
-	hold(object, &key, verdict->user_retry_at);
-	memcpy(key.program, origin->program, strnlen(origin->program, sizeof(key.program)));
-	hold(object, &key, verdict->retry_at);
+	held_program_set(bpf_map__fd(object->maps.held), origin->user, "", verdict->user_retry_at);
+	held_program_set(bpf_map__fd(object->maps.held), origin->user, origin->program, verdict->retry_at);
 }
 
 const struct watcher_ops process_crash_watcher = {
