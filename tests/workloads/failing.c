@@ -1,6 +1,7 @@
 /*
- * usage: failing exit|hang|eat|nibble
- * The ways in which a service fails, other than a crash. "nibble" prints "ready" and waits for SIGUSR1 first.
+ * usage: failing exit|hang|eat|nibble|hoard
+ * The ways in which a service fails, other than a crash. The last three take 128 MiB: "nibble" prints "ready"
+ * and waits for SIGUSR1 first, and "hoard" prints it afterwards and stays.
  */
 #include <signal.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 
 #include "tests/workloads/workload.h"
 
-enum { MEAL = 1 << 20, MEALS = 256 };
+enum { MEAL = 1 << 20, MEALS = 128 };
 
 static char *volatile plate;
 
@@ -65,8 +66,10 @@ int main(int argc, char **argv)
 		take_lock();
 	if (strcmp(mode, "nibble") == 0)
 		await_signal();
-	else if (strcmp(mode, "eat") != 0)
+	else if (strcmp(mode, "eat") != 0 && strcmp(mode, "hoard") != 0)
 		return 2;
 	eat_memory();
+	if (strcmp(mode, "hoard") == 0)
+		stay();
 	return 0;
 }
