@@ -154,6 +154,7 @@ limit_memory() {
 	limit_memory
 	mkdir "$TOP/hog.service"
 	start_daemon --set Trigger.oom-kill.Enabled=yes
+	hot-loop 0.1
 	run -137 sh -c 'kill -KILL $$'
 	run -137 sh -c 'for group in "$@"; do echo $$ >"$group/cgroup.procs"; done; exec failing eat' - \
 		"$TOP/hog.service" ${LIMITED:+"$LIMITED"}
@@ -164,6 +165,8 @@ limit_memory() {
 
 	lookback trim "$(saved_by oom-kill)" -o whole.lbk
 	assert_shown whole.lbk '.trigger.victim.comm == "failing"'
+	lookback trim whole.lbk --comm hot-loop -o other.lbk
+	assert_shown other.lbk '.trigger.victim == null and .trigger.sender == null'
 }
 
 @test "a service's memory pressure is watched without CAP_DAC_OVERRIDE, though the file is its user's" {
