@@ -101,6 +101,8 @@ static int make_request(const struct recorder *recorder, const struct config *co
 	memcpy(settings->cgroup, cgroup.text, sizeof(settings->cgroup));
 	memcpy(settings->address_filter, config->address_filter, sizeof(settings->address_filter));
 	memcpy(settings->sink, config->sink, sizeof(settings->sink));
+	for (int kind = 0; recorder->stop && kind < STOP_KINDS; kind++)
+		settings->stops[kind] = trace_stop_range(recorder->stop, kind);
 	if (!recorder->command.pid && !config->given.cpus)
 		machine_cpus("nohz_full", &settings->tickless);
 	return choose_cpus(recorder, config, &settings->cpus, error);
@@ -177,10 +179,11 @@ static void apply_config(struct recorder *recorder, enum hole_cause cause)
 {
 	struct store_limits limits = config_store_limits(&recorder->config);
 	const char *scope = *recorder->command.line ? recorder->command.line : recorder->config.cgroup;
+	const struct ring_set *trace = recorder->capture.sets[ROLE_TRACE];
 
 	log_set_level(recorder->config.log_level);
 	store_set_limits(recorder->context.store, &limits);
-	update_tracker_settings(recorder, recorder->capture.sets[ROLE_TRACE]);
+	update_tracker_settings(recorder, trace);
 	tracker_update(recorder->context.tracker, &recorder->tracker_settings);
 	recorder->context.capture = &recorder->capture;
 	recorder->context.code_wait = recorder->config.code_wait;
@@ -190,8 +193,21 @@ static void apply_config(struct recorder *recorder, enum hole_cause cause)
 	recorder->context.journal_size = recorder->tracker_settings.journal_size;
 	recorder->context.scope = *scope ? scope : NULL;
 	recorder->capture.wanted_cpus = wanted_cpus(recorder, &recorder->config);
+	if (recorder->stop)
+		trace_stop_set_kinds(recorder->stop, trace ? trace->source.stop_kinds : 0);
 	capture_date_rings(&recorder->capture, cause);
 	crash_marks_write(recorder);
+}
+
+/* Whatever Source= is now: a reload may ask for the trace, and the triggers outlast that. */
+static void prepare_stop(struct recorder *recorder)
+{
+	if (recorder->command.pid)
+		error_set(&recorder->no_stop, -EINVAL, "a command has no triggers");
+	else if (!intel_pt_range_count())
+		error_set(&recorder->no_stop, -EOPNOTSUPP, "this CPU has no TraceStop");
+	else
+		trace_stop_new(&recorder->stop, &recorder->no_stop);
 }
 
 int recorder_start(struct recorder *recorder, struct error *error)
@@ -201,6 +217,7 @@ int recorder_start(struct recorder *recorder, struct error *error)
 	if (r < 0)
 		return error_set(error, r, "cannot read which CPUs are online from /sys: %m");
 	size_tracker(recorder);
+	prepare_stop(recorder);
 	r = make_request(recorder, &recorder->config, &recorder->request, error);
 	if (r >= 0)
 		r = open_store(recorder, error);
@@ -284,6 +301,7 @@ int recorder_reopen_trace(struct recorder *recorder, struct error *error)
 void recorder_done(struct recorder *recorder)
 {
 	capture_done(&recorder->capture);
+	trace_stop_free(recorder->stop);
 	if (recorder->context.tracker)
 		tracker_free(recorder->context.tracker);
 	store_free(recorder->context.store);

@@ -15,6 +15,8 @@ struct recorder {
 	struct capture capture;
 	struct snapshot_context context;
 	struct crash_marks marks;
+	struct trace_stop *stop; /* NULL if no event can stop the trace */
+	struct error no_stop;    /* why */
 
 	uint64_t taken, failed;
 	struct error last_error, reload_error;

@@ -6,6 +6,7 @@
  *
  *   lookback-signal   SIGUSR2
  *   lookback-watch    one for each trigger: its events and its rate limit
+ *   lookback-stops    notes which CPUs an event has stopped, and asks for their restart
  *   lookback-freeze   one for every four CPUs: stops, copies and resumes the CPU that it has claimed
  *   lookback-write    the rings' copies after a freeze, and the store's folder: one snapshot at a time
  *   lb-hook           the processes of ExecOnSnapshot
@@ -25,6 +26,7 @@
  */
 #include "daemon/service.h"
 
+#include <bpf/libbpf.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
@@ -40,6 +42,7 @@
 #include "daemon/triggers/automatic.h"
 #include "daemon/triggers/crashes/command-crashes.h"
 #include "daemon/triggers/signal.h"
+#include "daemon/triggers/stopped-cpus.h"
 
 struct service {
 	const struct config_origin *origin;
@@ -51,6 +54,7 @@ struct service {
 	struct signal_trigger *usr2;
 	struct automatic_triggers *automatic;
 	struct command_crashes *crashes;
+	struct stopped_cpus *stopped_cpus;
 	struct reconfigurer *reconfigurer;
 	struct hook *hook;
 	struct api *api;
@@ -339,9 +343,17 @@ static int start_loop(struct service *service, struct error *error)
 				     &service->reconfigurer);
 	if (r >= 0)
 		r = hook_new(&service->hook);
-	if (r >= 0 && !has_command(service))
-		r = automatic_triggers_new(service->queue, &service->automatic);
 	return r < 0 ? error_set(error, r, "cannot set up the event loop: %m") : 0;
+}
+
+static int start_triggers(struct service *service, struct error *error)
+{
+	struct trace_stop *stop = service->recorder.stop;
+	int r = automatic_triggers_new(service->queue, stop, &service->automatic);
+
+	if (r >= 0 && stop)
+		r = stopped_cpus_new(stop, service->queue, &service->stopped_cpus);
+	return r < 0 ? error_set(error, r, "cannot set up the triggers: %m") : 0;
 }
 
 static int start(struct service *service, char **command, const sigset_t *command_mask, struct error *error)
@@ -361,10 +373,13 @@ static int start(struct service *service, char **command, const sigset_t *comman
 	raise_file_limit();
 	machine_leave_tickless_cpus();
 	perf_clock_init();
+	libbpf_set_print(NULL);
 
 	r = start_loop(service, error);
 	if (r >= 0)
 		r = recorder_start(recorder, error);
+	if (r >= 0 && !command)
+		r = start_triggers(service, error);
 	if (r >= 0 && (!command || recorder->config.given.socket))
 		r = api_new(service->base, recorder->config.socket, recorder->context.store, &handlers,
 			    &service->api, error);
@@ -389,6 +404,7 @@ static void service_done(struct service *service)
 	signal_trigger_free(service->usr2);
 	automatic_triggers_free(service->automatic);
 	command_crashes_free(service->crashes);
+	stopped_cpus_free(service->stopped_cpus);
 	reconfigurer_free(service->reconfigurer);
 	trigger_queue_free(service->queue);
 	api_free(service->api);

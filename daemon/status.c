@@ -39,6 +39,32 @@ static const char *trace_word(const struct manifest *manifest)
 							    : TRACE_KERNEL);
 }
 
+/* Why some events must wait for a thread to stop their CPU's trace; NULL if none must. */
+static const char *why_stops_are_late(const struct recorder *recorder)
+{
+	const struct source *trace = &recorder->capture.sets[ROLE_TRACE]->source;
+
+	if (!recorder->stop)
+		return recorder->no_stop.text;
+	if (trace->stop_kinds == STOP_KINDS)
+		return NULL;
+	if (!trace->settings.kernel)
+		return "the kernel is not traced";
+	return *trace->settings.address_filter ? "AddressFilter= has taken the CPU's address ranges"
+					       : "the CPU or its driver has too few address ranges";
+}
+
+/* Null without a trace. */
+static json_t *stop_status(const struct recorder *recorder)
+{
+	const struct ring_set *trace = recorder->capture.sets[ROLE_TRACE];
+
+	if (!trace)
+		return json_null();
+	return json_pack("{ss so}", "means", trace->source.stop_kinds ? "trace-stop" : "thread", "why",
+			 text_json(why_stops_are_late(recorder)));
+}
+
 void recorder_announce(const struct recorder *recorder)
 {
 	CLEANUP(manifest_done) struct manifest manifest = {0};
@@ -51,6 +77,8 @@ void recorder_announce(const struct recorder *recorder)
 		 TEXT_SIZE(recorder->capture.memory));
 	if (manifest.recorder.why)
 		log_info("no hardware trace: %s", manifest.recorder.why);
+	else if (!recorder->command.pid && why_stops_are_late(recorder))
+		log_info("the trace runs on for a moment after an event: %s", why_stops_are_late(recorder));
 	for (size_t i = 0; i < manifest.warning_count; i++)
 		log_warning("%s", manifest.warnings[i]);
 }
@@ -128,6 +156,7 @@ json_t *recorder_status(const struct recorder *recorder)
 			   text_json(recorder->context.scope), "sampler", manifest.recorder.sampler,
 			   "sample_frequency", (int)manifest.recorder.sample_frequency, "ring_size",
 			   main_ring_size(capture));
+	json_object_set_new(status, "event_stop", stop_status(recorder));
 	json_object_set_new(status, "cgroup", cgroup_status(recorder));
 	json_object_set_new(status, "pid_namespace", json_boolean(manifest.recorder.pid_namespace));
 	json_object_set_new(status, "cpus", cpus_status(recorder, &manifest));

@@ -12,11 +12,6 @@ static bool was_paused(const struct cpu_info *cpu)
 	return cpu->streams[STREAM_TRACE].present && cpu->frozen_at && cpu->resumed_at >= cpu->frozen_at;
 }
 
-static int64_t untraced_time(const struct cpu_info *cpu)
-{
-	return (int64_t)(cpu->resumed_at - cpu->frozen_at);
-}
-
 static struct time_span claim_of(const struct summary *summary, size_t index, enum knowledge kind)
 {
 	return coverage_claim(summary->query->recording, &summary->coverage, index, kind, summary->bounds);
@@ -39,6 +34,7 @@ static json_t *cpu_json(const struct reading *reading, const struct summary *sum
 	const struct recording_cpu *cpu = &reading->recording->cpus[index];
 	const struct stream_info *trace = &cpu->info->streams[STREAM_TRACE];
 	const struct flow_totals *totals = &summary->totals[index];
+	uint64_t ended_at = totals->stopped ? totals->window.until : cpu->info->frozen_at;
 
 	// clang-format off
 	return json_pack("{s:i, s:I, s:I, s:I, s:b, s:b, s:I, s:I, s:I, s:o, s:o, s:o, s:o, s:o}",
@@ -54,8 +50,8 @@ static json_t *cpu_json(const struct reading *reading, const struct summary *sum
 		"trace_window", span_json(reading, summary_window(summary, index, KNOWLEDGE_TRACE)),
 		"sample_window", span_json(reading, summary_window(summary, index, KNOWLEDGE_SAMPLES)),
 		"coverage", coverage_json(reading, summary, index),
-		"freeze_delay", time_json(reading, was_paused(cpu->info) ? cpu->info->frozen_at : 0),
-		"untraced", was_paused(cpu->info) ? json_integer(untraced_time(cpu->info)) : json_null());
+		"freeze_delay", time_json(reading, was_paused(cpu->info) ? ended_at : 0),
+		"untraced", was_paused(cpu->info) ? json_integer((int64_t)(cpu->info->resumed_at - ended_at)) : json_null());
 	// clang-format on
 }
 

@@ -94,11 +94,14 @@ static void probe_daemon(struct machine *machine, struct finding *finding)
 	int r = request_get(machine->socket, "/v1/status", &status, &error);
 	const char *source = member_text(status, "source", "none");
 	const char *loses = json_string_value(json_array_get(json_object_get(status, "crash_loses"), 0));
+	const json_t *stop = json_object_get(status, "event_stop");
 
 	machine->daemon_records = json_is_true(json_object_get(status, "recording"));
 	machine->daemon_traces = streq(source, "intel_pt");
 	machine->daemon_has_coresight = streq(source, "coresight");
 	machine->daemon_in_namespace = json_is_true(json_object_get(status, "pid_namespace"));
+	machine->daemon_stops_at_event = streq(member_text(stop, "means", ""), "trace-stop");
+	snprintf(machine->late_stops, sizeof(machine->late_stops), "%s", member_text(stop, "why", ""));
 	snprintf(machine->crash_loses, sizeof(machine->crash_loses), "%s", loses ? loses : "");
 	if (r < 0)
 		conclude(finding, VERDICT_LIMITED, r == -ECONNREFUSED ? "start lookbackd" : NULL, "%s",
@@ -253,6 +256,25 @@ static void probe_intel_pt(struct machine *machine, struct finding *finding)
 	append_pt_caps(finding);
 }
 
+/* Only the daemon's attempt tells whether BPF, kprobes and the CPU all allow it. */
+static void probe_event_stop(struct machine *machine, struct finding *finding)
+{
+	if (!machine->daemon_traces && !machine->daemon_has_coresight)
+		conclude(finding, VERDICT_OK, NULL, "%s",
+			 machine->can_trace || machine->has_coresight ? "not known until lookbackd traces"
+								      : "there is no trace to stop");
+	else if (!machine->daemon_stops_at_event)
+		conclude(finding, VERDICT_LIMITED, "use a fast console, and a large RingSize",
+			 "by a thread that the event wakes, so an oops may overwrite its own cause: %s",
+			 machine->late_stops);
+	else if (*machine->late_stops)
+		conclude(finding, VERDICT_LIMITED, NULL, "by TraceStop, but at a tracepoint by a thread: %s",
+			 machine->late_stops);
+	else
+		conclude(finding, VERDICT_OK, NULL,
+			 "by TraceStop: an event stops its own CPU's trace at once");
+}
+
 static void probe_coresight(struct machine *machine, struct finding *finding)
 {
 	uint64_t type;
@@ -403,6 +425,7 @@ const struct probe probes[] = {
 	{"pmu", probe_pmu},
 	{"intel_pt", probe_intel_pt},
 	{"coresight", probe_coresight},
+	{"event_stop", probe_event_stop},
 	{"tsc", probe_tsc},
 	{"kcore", probe_kcore},
 	{"kallsyms", probe_kallsyms},

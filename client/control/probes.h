@@ -20,6 +20,8 @@ struct machine {
 	const char *socket;
 	bool can_sample, can_trace, daemon_records, daemon_traces, daemon_has_coresight, has_coresight;
 	bool daemon_in_namespace;
+	bool daemon_stops_at_event;
+	char late_stops[256];  /* why the daemon's trace runs on after some events */
 	char crash_loses[256]; /* the first that the daemon names */
 };
 

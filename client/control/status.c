@@ -102,9 +102,10 @@ static void print_triggers(const json_t *triggers)
 				 ", %" PRIu64 " fired, %" PRIu64 " suppressed, %" PRIu64 " saved",
 				 member_number(trigger, "fired"), member_number(trigger, "suppressed"),
 				 member_number(trigger, "saved"));
-		print_row(i ? "" : "triggers", "%s (%s) %s%s%s%s", member_text(trigger, "name", "?"),
-			  member_text(trigger, "type", "?"), member_text(trigger, "state", "?"), counts,
-			  why ? ": " : "", why ? why : "");
+		print_row(i ? "" : "triggers", "%s (%s) %s%s%s%s%s", member_text(trigger, "name", "?"),
+			  member_text(trigger, "type", "?"), member_text(trigger, "state", "?"),
+			  json_is_true(json_object_get(trigger, "stops_trace")) ? ", stops the trace" : "",
+			  counts, why ? ": " : "", why ? why : "");
 	}
 }
 

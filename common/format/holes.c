@@ -24,6 +24,7 @@ static const struct {
 	[HOLE_THROTTLED] = {"throttled", "the kernel throttled the sampler"},
 	[HOLE_MULTIPLEXED] = {"multiplexed", "other users of the PMU had the counter"},
 	[HOLE_NO_CODE] = {"no-code", "some stacks are in code that the file lacks"},
+	[HOLE_STOPPED] = {"stopped", "another event had stopped the trace"},
 };
 
 const char *knowledge_name(enum knowledge kind)

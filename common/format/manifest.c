@@ -366,6 +366,20 @@ bool manifest_is_of_crash(const struct manifest *manifest)
 	return manifest->trigger.kind && streq(manifest->trigger.kind, KERNEL_CRASH);
 }
 
+int manifest_event_cpu(const struct manifest *manifest)
+{
+	if (manifest->crash.cpu_known)
+		return manifest->crash.cpu;
+	return manifest->cause.has_task ? manifest->cause.cpu : -1;
+}
+
+int manifest_reporting_cpu(const struct manifest *manifest)
+{
+	bool logged = manifest->trigger.kind && streq(manifest->trigger.kind, "kernel-log");
+
+	return logged || manifest_is_of_crash(manifest) ? manifest_event_cpu(manifest) : -1;
+}
+
 static bool has_section(const struct manifest *manifest, const struct section *section)
 {
 	if (section->fields == crash_fields)

@@ -230,6 +230,10 @@ struct manifest {
 
 const char *trace_format_name(enum trace_format format);
 bool manifest_is_of_crash(const struct manifest *manifest);
+/* On which the kernel crashed, or the trigger's event happened; -1 if that is not known. */
+int manifest_event_cpu(const struct manifest *manifest);
+/* The same, but only for an event that the kernel itself reports, such as a panic, an oops or a WARN. */
+int manifest_reporting_cpu(const struct manifest *manifest);
 
 /* The cause, as if it had been sampled. It points into the manifest. */
 struct perf_sample manifest_cause_sample(const struct manifest *manifest);

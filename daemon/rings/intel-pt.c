@@ -1,4 +1,5 @@
 /* Intel Processor Trace, in AUX rings that overwrite themselves. */
+#include <inttypes.h>
 #include <sys/ioctl.h>
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -118,10 +119,15 @@ static int configure(struct source *source, struct pt_info *info, struct error *
 	return 0;
 }
 
+size_t intel_pt_range_count(void)
+{
+	return pmu_capability(PMU, "ip_filtering") ? pmu_capability(PMU, "num_address_ranges") : 0;
+}
+
 static int resolve_filter(const struct source_settings *settings, struct pt_info *info, char **filter,
 			  struct error *error)
 {
-	size_t ranges = pmu_capability(PMU, "ip_filtering") ? pmu_capability(PMU, "num_address_ranges") : 0;
+	size_t ranges = intel_pt_range_count();
 	int r;
 
 	if (!settings->kernel)
@@ -164,6 +170,9 @@ static int intel_pt_probe(struct source *source, struct error *error)
 	if (r < 0)
 		return r;
 
+	if (source->settings.kernel && source->settings.stops->start)
+		source->stop_kinds =
+			MIN(intel_pt_range_count() - processor.info.range_count, (size_t)STOP_KINDS);
 	filter_size = filter ? strlen(filter) + 1 : 1;
 	source->private = pt = malloc(sizeof(*pt) + filter_size);
 	if (!pt)
@@ -188,14 +197,14 @@ static void refresh_registers(const struct source *source, int cpu)
 {
 	static const char unused_range[] = "filter 0xffffffffffffe000/1,";
 	const struct intel_pt *pt = source->private;
-	char filter[ARRAY_SIZE(pt->info.ranges) * sizeof(unused_range)], *end = filter;
+	char filter[(ARRAY_SIZE(pt->info.ranges) + STOP_KINDS) * sizeof(unused_range)], *end = filter;
 	struct perf_event_attr attr = source->attr;
 	size_t page = (size_t)getpagesize();
 	struct perf_ring ring;
 
 	if (perf_ring_open(&ring, &attr, &(struct scope){.cgroup_fd = -1}, cpu, page, page, NULL) < 0)
 		return;
-	for (size_t i = 0; i < pt->info.range_count; i++)
+	for (size_t i = 0; i < pt->info.range_count + source->stop_kinds; i++)
 		end = stpcpy(end, unused_range);
 	if (end > filter) {
 		end[-1] = '\0';
@@ -206,10 +215,23 @@ static void refresh_registers(const struct source *source, int cpu)
 	perf_ring_close(&ring);
 }
 
+static int set_ranges(const struct source *source, int fd, struct error *error)
+{
+	const struct intel_pt *pt = source->private;
+	char text[(ARRAY_SIZE(pt->info.ranges) + STOP_KINDS) * 64], *end = stpcpy(text, pt->filter);
+
+	for (const struct pt_range *stop = source->settings.stops;
+	     stop < source->settings.stops + source->stop_kinds; stop++)
+		end += sprintf(end, "%sstop 0x%" PRIx64 "/0x%" PRIx64, end > text ? "," : "", stop->start,
+			       stop->end - stop->start);
+	if (*text && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, text) < 0)
+		return error_set(error, negative_errno(), "the kernel refuses \"%s\": %m", text);
+	return 0;
+}
+
 static int intel_pt_open(struct source *source, struct source_cpu *cpu, uint64_t ring_size,
 			 struct error *error)
 {
-	const struct intel_pt *pt = source->private;
 	uint64_t sizes[STREAM_KINDS];
 	int r;
 
@@ -220,9 +242,13 @@ static int intel_pt_open(struct source *source, struct source_cpu *cpu, uint64_t
 			   sizes[STREAM_TRACE], error);
 	if (r < 0)
 		return r;
-	if (*pt->filter && ioctl(cpu->ring.fd, PERF_EVENT_IOC_SET_FILTER, pt->filter) < 0)
-		return error_set(error, negative_errno(), "the kernel refuses \"%s\": %m", pt->filter);
-	return source_start(source, cpu, error);
+	r = set_ranges(source, cpu->ring.fd, error);
+	/* Before Linux 5.18, the driver takes no range outside the kernel's own image. */
+	if (r == -EINVAL && source->stop_kinds) {
+		source->stop_kinds = 0;
+		r = set_ranges(source, cpu->ring.fd, error);
+	}
+	return r < 0 ? r : source_start(source, cpu, error);
 }
 
 static int intel_pt_freeze(struct source_cpu *cpu)

@@ -7,6 +7,7 @@
 #include "common/format/manifest.h"
 #include "daemon/rings/multiplexing.h"
 #include "daemon/rings/ring-copy.h"
+#include "daemon/rings/trace-stop.h"
 #include "daemon/sys/perf-ring.h"
 
 /* A plain value. Texts are empty if not set. */
@@ -21,6 +22,8 @@ struct source_settings {
 	bool precise;
 	bool return_compression, cycle_accurate;
 	char address_filter[PATH_MAX];
+	struct pt_range
+		stops[STOP_KINDS]; /* zeros if there are none; else the same for the life of the process */
 	char sink[NAME_MAX + 1];
 };
 
@@ -31,6 +34,7 @@ struct source {
 	struct perf_event_attr attr;
 	uint64_t wanted_size; /* of each ring, where the source knows best; else 0 */
 	size_t record_max;    /* the largest record in its backward ring */
+	size_t stop_kinds;    /* how many of the settings' stops the trace has */
 	void *private;        /* released with free() */
 };
 
@@ -92,6 +96,8 @@ struct source_ops {
 };
 
 extern const struct source_ops intel_pt_source, coresight_source;
+/* How many address ranges each CPU has. */
+size_t intel_pt_range_count(void);
 /* Whether that is the trace to try on this machine. */
 bool coresight_is_likely(void);
 /* Sampling is three tables, so that the rings of each are sized, and kept over a reload, by themselves. */

@@ -10,19 +10,22 @@
 
 struct automatic_triggers {
 	struct trigger_queue *queue;
+	const struct trace_stop *stop;
 	struct watch *watches[TRIGGERS_MAX];
 	size_t count;
 	struct watch **ending; /* stopped, but their threads may still be in the kernel */
 	size_t ending_count, ending_capacity;
 };
 
-int automatic_triggers_new(struct trigger_queue *queue, struct automatic_triggers **triggers)
+int automatic_triggers_new(struct trigger_queue *queue, const struct trace_stop *stop,
+			   struct automatic_triggers **triggers)
 {
 	struct automatic_triggers *made = calloc(1, sizeof(*made));
 
 	if (!made)
 		return -ENOMEM;
 	made->queue = queue;
+	made->stop = stop;
 	*triggers = made;
 	return 0;
 }
@@ -76,7 +79,8 @@ void automatic_triggers_configure(struct automatic_triggers *triggers, const str
 	retire_all(triggers);
 	free_ended(triggers, 0);
 	for (size_t i = 0; i < config->trigger_count; i++) {
-		int r = kept[i] ? 0 : watch_new(&config->triggers[i], triggers->queue, NULL, &kept[i]);
+		int r = kept[i] ? 0
+				: watch_new(&config->triggers[i], triggers->queue, triggers->stop, &kept[i]);
 
 		if (r < 0)
 			log_error("cannot start the trigger %s: %s", config->triggers[i].name, strerror(-r));
@@ -100,6 +104,14 @@ void automatic_triggers_note_saved(struct automatic_triggers *triggers, const ch
 			watch_note_saved(triggers->watches[i]);
 }
 
+static bool stops_trace(const struct automatic_triggers *triggers, const struct watch_report *report)
+{
+	for (int kind = 0; kind < STOP_KINDS; kind++)
+		if (report->has_gate[kind] && trace_stop_works(triggers->stop, kind))
+			return true;
+	return false;
+}
+
 void automatic_triggers_describe(struct automatic_triggers *triggers, json_t *status)
 {
 	static const char *const states[] = {[WATCH_OFF] = "off",
@@ -116,11 +128,12 @@ void automatic_triggers_describe(struct automatic_triggers *triggers, json_t *st
 
 		suppressed += report.suppressed;
 		json_array_append_new(
-			list, json_pack("{ss ss ss so sI sI sI}", "name", config->name, "type",
+			list, json_pack("{ss ss ss so sI sI sI sb}", "name", config->name, "type",
 					trigger_type_name(config->type), "state", states[report.state], "why",
 					text_json(*report.why.text ? report.why.text : NULL), "fired",
 					(json_int_t)report.fired, "suppressed", (json_int_t)report.suppressed,
-					"saved", (json_int_t)report.saved));
+					"saved", (json_int_t)report.saved, "stops_trace",
+					stops_trace(triggers, &report)));
 	}
 	json_object_set_new(status, "triggers", list);
 	json_object_set_new(json_object_get(status, "snapshots"), "suppressed",

@@ -3,11 +3,14 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "daemon/rings/trace-stop.h"
 #include "daemon/triggers/queue.h"
 
 struct automatic_triggers;
 
-int automatic_triggers_new(struct trigger_queue *queue, struct automatic_triggers **triggers);
+/* stop may be NULL. */
+int automatic_triggers_new(struct trigger_queue *queue, const struct trace_stop *stop,
+			   struct automatic_triggers **triggers);
 /* A snapshot that waits for its delay is queued at once. */
 void automatic_triggers_free(struct automatic_triggers *triggers);
 

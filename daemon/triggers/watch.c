@@ -289,6 +289,15 @@ static void take_hits(struct watch *watch)
 	}
 }
 
+static uint64_t next_duty(const struct watch *watch)
+{
+	uint64_t time = watch->check_at;
+
+	if (watch->watcher && watch->watcher->look_at)
+		time = MIN(time, watch->watcher->look_at);
+	return watch->watcher && !watch->gates_open ? MIN(time, watch->gates_closed_until) : time;
+}
+
 static void wait_until(struct watch *watch, uint64_t deadline)
 {
 	struct pollfd fds[] = {{.fd = watch->wake_fd, .events = POLLIN}, {.fd = -1}};
@@ -326,11 +335,7 @@ static void *run(void *argument)
 		if (perf_clock_now() >= watch->check_at)
 			check(watch);
 		move_gates(watch, perf_clock_now());
-
-		uint64_t opening =
-			watch->watcher && !watch->gates_open ? watch->gates_closed_until : TIME_NEVER;
-
-		wait_until(watch, MIN(MIN(watch->check_at, delayed_until), opening));
+		wait_until(watch, MIN(next_duty(watch), delayed_until));
 		take_hits(watch);
 		pthread_mutex_lock(&watch->lock);
 		submit_if_due(watch, perf_clock_now());
@@ -427,12 +432,6 @@ void watch_follow_cpus(struct watch *watch)
 	if (watch->report.state == WATCH_ARMED)
 		watch->report.state = WATCH_ARMING;
 	eventfd_write(watch->wake_fd, 1);
-}
-
-void watch_look_now(struct watch *watch)
-{
-	if (watch->config.enabled)
-		eventfd_write(watch->wake_fd, 1);
 }
 
 void watch_note_saved(struct watch *watch)

@@ -25,7 +25,6 @@ bool watch_free(struct watch *watch, uint64_t deadline);
 
 void watch_await_arming(struct watch *watch, uint64_t deadline);
 void watch_follow_cpus(struct watch *watch);
-void watch_look_now(struct watch *watch);
 void watch_note_saved(struct watch *watch);
 const struct trigger_config *watch_config(const struct watch *watch);
 struct watch_report watch_report(struct watch *watch);

@@ -14,6 +14,7 @@ struct watcher {
 	const struct watcher_ops *ops;
 	const struct trigger_config *config; /* outlives the watcher */
 	struct pollfd poll;                  /* revents is that of the last wait */
+	uint64_t look_at;                    /* if not 0, next is called by then, whatever poll says */
 	struct error caveat;                 /* what it cannot see, if open has something to say */
 	pid_t command;                       /* if not 0, only this process and its descendants are watched */
 	bool may_stop;                       /* a hit could stop the trace, so gates are of use */

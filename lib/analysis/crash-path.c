@@ -1,6 +1,6 @@
 #include "lib/analysis/crash-path.h"
 
-/* The crash is dated by its line in the log, so the stack goes on into printk(). */
+/* The stack goes on into the code that makes the report. */
 static size_t depth_of_crash(const struct sighting *sighting)
 {
 	size_t printing = sighting->stack.depth;
@@ -64,11 +64,11 @@ int crash_path_find(struct reader *reader, struct trigger_state *state, struct c
 	const struct query *query = state->query;
 	const struct manifest *manifest = &query->recording->manifest;
 	struct search search = {.symbolizer = reader->symbolizer, .path = path};
-	size_t cpu_index = recording_cpu_index(query->recording, manifest->crash.cpu);
+	int cpu = manifest_reporting_cpu(manifest);
+	size_t cpu_index = recording_cpu_index(query->recording, cpu);
 
-	*path = (struct crash_path){0};
-	if (!manifest->crash.cpu_known || cpu_index == manifest->cpu_count ||
-	    !query_has_cpu_index(query, cpu_index))
+	*path = (struct crash_path){.cpu = cpu};
+	if (cpu < 0 || cpu_index == manifest->cpu_count || !query_has_cpu_index(query, cpu_index))
 		return 0;
 
 	struct sighting *sighting = &state->cpus[cpu_index].now;
@@ -82,7 +82,7 @@ int crash_path_find(struct reader *reader, struct trigger_state *state, struct c
 	struct cpu_mask crashed = {0};
 	struct query of_cpu = query_all(query->recording);
 
-	cpu_mask_add(&crashed, manifest->crash.cpu);
+	cpu_mask_add(&crashed, cpu);
 	of_cpu.cpus = &crashed;
 	return reader_decode(reader, &of_cpu, &(struct flow_visitor){.context = &search, .visit = visit},
 			     error);

@@ -1,4 +1,4 @@
-/* How the CPU that crashed the kernel got there: its open calls, and its last branches before a fault. */
+/* How a CPU got to a panic, an oops or a WARN: its open calls, and its last branches before a fault. */
 #pragma once
 
 #include "lib/analysis/trigger-state.h"
@@ -6,8 +6,9 @@
 enum { CRASH_BRANCHES = 8 };
 
 struct crash_path {
-	const struct sighting *sighting; /* NULL if the file is of no crash, or lacks that CPU */
-	const struct call *fault;        /* NULL unless the kernel died of one */
+	int cpu;
+	const struct sighting *sighting; /* NULL if the file is of no such event, or lacks that CPU */
+	const struct call *fault;        /* NULL unless the report is of one */
 	struct flow_event arrival;       /* the fault's own branch; its `to` is 0 if it was not found */
 	struct flow_event branches[CRASH_BRANCHES]; /* before that, oldest first */
 	size_t branch_count;

@@ -103,7 +103,7 @@ void reader_coverage(struct reader *reader, const struct query *query, enum know
 
 		uint64_t start = trace_start_time(recording, &recording->cpus[i]);
 
-		coverage_note_decoded(recording, i, (struct time_span){start, start});
+		coverage_note_decoded(recording, i, (struct time_span){start, start}, false);
 	}
 	coverage_take(query, query_span(query), KNOWLEDGE_BIT(kind), coverage);
 }
@@ -130,7 +130,8 @@ static int decode_cpu(const struct reader *reader, struct flow *flow, size_t cpu
 			return r;
 	}
 	if (r >= 0)
-		coverage_note_decoded(reader->recording, cpu_index, flow_totals(flow, cpu_index)->window);
+		coverage_note_decoded(reader->recording, cpu_index, flow_totals(flow, cpu_index)->window,
+				      flow_totals(flow, cpu_index)->stopped);
 	if (r >= 0 && visitor->totals)
 		visitor->totals[cpu_index] = *flow_totals(flow, cpu_index);
 	return r;
@@ -180,7 +181,8 @@ static int open_calls(struct reader *reader, enum flow_detail detail, const stru
 	options.flow.detail = detail;
 	r = calls_open(reader->recording, reader->symbolizer, &options, calls, error);
 	for (size_t i = 0; r >= 0 && i < reader->recording->manifest.cpu_count; i++)
-		coverage_note_decoded(reader->recording, i, calls_totals(*calls, i)->window);
+		coverage_note_decoded(reader->recording, i, calls_totals(*calls, i)->window,
+				      calls_totals(*calls, i)->stopped);
 	return r < 0 ? error_wrap(error, r, "%s", reader->path) : 0;
 }
 

@@ -52,6 +52,26 @@ static uint64_t last_exit(const struct recording *recording, const struct record
 			      (struct time_span){change->out_time, change->out_time});
 }
 
+static bool is_recorders_program(const struct function *function)
+{
+	return function->mapping && function->mapping->map->kind == MAP_KIND_BPF &&
+	       strstr(function->label, "_lookback_");
+}
+
+/* The event is what ran into the recorder's probe. */
+static size_t depth_outside_probe(const struct call_copies *stack)
+{
+	size_t depth = 0;
+
+	while (depth < stack->depth && !is_recorders_program(stack->calls[depth].function))
+		depth++;
+	if (depth == stack->depth)
+		return depth;
+	while (depth && traits_of_name(stack->calls[depth - 1].function->label, true, NAME_PROBES))
+		depth--;
+	return depth;
+}
+
 static void find_task(const struct summary *summary, size_t index, struct cpu_state *on_cpu)
 {
 	const struct recording *recording = summary->query->recording;
@@ -78,6 +98,9 @@ static void find_task(const struct summary *summary, size_t index, struct cpu_st
 	on_cpu->recorder = is_recorder(recording, task);
 	if (on_cpu->replayed_tid != task.tid)
 		on_cpu->now.stack.depth = 0;
+	on_cpu->now.stack.depth = depth_outside_probe(&on_cpu->now.stack);
+	if (summary->totals[index].stopped)
+		on_cpu->stopped_at = summary->totals[index].window.until;
 	if (!on_cpu->recorder || summary->totals[index].window.until < on_cpu->ran.until)
 		on_cpu->before.stack.depth = 0;
 	if (!on_cpu->recorder) {
@@ -119,7 +142,7 @@ static int replay(struct reader *reader, const struct flow_visitor *summarizer, 
 		.flow = reader_flow_options(reader), .first_visitor = &visitor, .first_flow = summarizer};
 
 	/* A crash's path names its system call by the handler, which may have returned. */
-	options.flow.detail = manifest_is_of_crash(manifest) ? DETAIL_CALLS : DETAIL_OUTLINE;
+	options.flow.detail = manifest_reporting_cpu(manifest) >= 0 ? DETAIL_CALLS : DETAIL_OUTLINE;
 
 	int r = calls_open(reader->recording, reader->symbolizer, &options, &state->calls, error);
 
@@ -127,7 +150,8 @@ static int replay(struct reader *reader, const struct flow_visitor *summarizer, 
 		return error_wrap(error, r, "%s", reader->path);
 	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
 		summarizer->totals[i] = *calls_totals(state->calls, i);
-		coverage_note_decoded(reader->recording, i, summarizer->totals[i].window);
+		coverage_note_decoded(reader->recording, i, summarizer->totals[i].window,
+				      summarizer->totals[i].stopped);
 		r = calls_add_callers(state->calls, &state->cpus[i].now.stack);
 		if (r >= 0)
 			r = calls_add_callers(state->calls, &state->cpus[i].before.stack);

@@ -14,8 +14,9 @@ struct sighting {
 
 struct cpu_state {
 	struct sighting now;
-	uint64_t since;     /* when the task began to run; 0 if not known */
-	uint64_t exited_at; /* if not 0, the task ended then, and was the last recorded one */
+	uint64_t since;      /* when the task began to run; 0 if not known */
+	uint64_t exited_at;  /* if not 0, the task ended then, and was the last recorded one */
+	uint64_t stopped_at; /* if not 0, an event stopped the CPU's trace then */
 	const struct trace_position *position; /* NULL if the trace does not say */
 
 	/* The recorder takes the trigger's time itself, and so displaces what the reader looks for. */

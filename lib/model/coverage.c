@@ -14,7 +14,8 @@ static struct time_span within(struct time_span span, struct time_span bounds)
 	return span.from && part.from <= part.until ? part : (struct time_span){0};
 }
 
-void coverage_note_decoded(struct recording *recording, size_t cpu_index, struct time_span decoded)
+void coverage_note_decoded(struct recording *recording, size_t cpu_index, struct time_span decoded,
+			   bool stopped)
 {
 	const struct cpu_info *info = recording->cpus[cpu_index].info;
 	const struct stream_info *trace = &info->streams[STREAM_TRACE];
@@ -32,7 +33,10 @@ void coverage_note_decoded(struct recording *recording, size_t cpu_index, struct
 	/* The recorder cannot tell whether a ring that did not stop has been lapped. */
 	if (!trace->wrapped && !info->unfrozen && opened && (silent || opened < decoded.from))
 		track->span.from = opened;
-	if (track->span.from && !info->unfrozen)
+	/* What the event's own CPU did between the stop and the trigger's time was to report the event. */
+	if (stopped && info->cpu != manifest_event_cpu(&recording->manifest))
+		track->after = HOLE_STOPPED;
+	if (track->span.from && !info->unfrozen && !stopped)
 		track->span.until = MAX(decoded.until, info->frozen_at);
 }
 

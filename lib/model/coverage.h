@@ -11,9 +11,10 @@ bool coverage_is_asked(const struct recording *recording, enum knowledge kind);
 
 /*
  * Only decoding tells what a trace holds. Whoever has been through one gives the times of its first packet
- * and its last, and until then the trace of that CPU covers nothing.
+ * and its last, and whether that is a TraceStop. Until then the trace of that CPU covers nothing.
  */
-void coverage_note_decoded(struct recording *recording, size_t cpu_index, struct time_span decoded);
+void coverage_note_decoded(struct recording *recording, size_t cpu_index, struct time_span decoded,
+			   bool stopped);
 
 /* What one CPU holds of a kind other than the names, within the bounds. `from` is 0 if nothing. */
 struct time_span coverage_of_cpu(const struct recording *recording, size_t cpu_index, enum knowledge kind,

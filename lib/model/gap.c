@@ -6,6 +6,7 @@ static const struct {
 	[GAP_NONE] = {"none", "no gap"},
 	[GAP_OVERFLOW] = {"overflow", "the CPU dropped trace packets"},
 	[GAP_PAUSED] = {"paused", "tracing was paused"},
+	[GAP_STOPPED] = {"stopped", "an earlier event stopped the trace"},
 	[GAP_LOST_TRACE] = {"lost-trace", "part of the trace was not saved"},
 	[GAP_UNFROZEN] = {"unfrozen", "the CPU did not stop, so the end of its trace is unknown"},
 	[GAP_NO_SYNC] = {"no-sync", "the trace has no point to start decoding from"},

@@ -7,6 +7,7 @@ enum gap_cause {
 	GAP_NONE,
 	GAP_OVERFLOW,       /* the CPU dropped packets */
 	GAP_PAUSED,         /* tracing was off */
+	GAP_STOPPED,        /* an event stopped it */
 	GAP_LOST_TRACE,     /* the pieces of trace that were saved do not join */
 	GAP_UNFROZEN,       /* the CPU did not stop, so the end of its trace is unknown */
 	GAP_NO_SYNC,        /* the trace has no point to start decoding from */

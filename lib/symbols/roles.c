@@ -115,6 +115,15 @@ static const struct rule kernel_rules[] = {
 	{"*schedule*", .traits = NAME_SCHEDULES},
 	{"panic", .traits = NAME_PANICS},
 	{"printk", .traits = NAME_PRINTS},
+	{"*ftrace*", .traits = NAME_PROBES},
+	{"*[ku]probe*", .traits = NAME_PROBES},
+	{"*kretprobe*", .traits = NAME_PROBES},
+	{"*rethook*", .traits = NAME_PROBES},
+	{"aggr_pre_handler", .traits = NAME_PROBES},
+	{"handler_chain", .traits = NAME_PROBES},
+	{"traceiter_*", .traits = NAME_PROBES},
+	{"perf_trace_*", .traits = NAME_PROBES},
+	{"*trace_call_bpf*", .traits = NAME_PROBES},
 	{0},
 };
 

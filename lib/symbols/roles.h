@@ -46,6 +46,7 @@ enum name_trait {
 	NAME_SCHEDULES = 1 << 5, /* any function of the scheduler, also one that says why */
 	NAME_PANICS = 1 << 6,
 	NAME_PRINTS = 1 << 7, /* to the kernel's log */
+	NAME_PROBES = 1 << 8, /* only leads from a probe or a tracepoint to its BPF program */
 };
 
 enum role role_of_name(const char *name, bool in_kernel);

@@ -311,6 +311,7 @@ static void add_totals(struct stream *stream, const struct flow_chunk *chunk)
 	totals->instructions += chunk->totals.instructions;
 	totals->branches += chunk->totals.branches;
 	totals->decoded_bytes += chunk->totals.decoded_bytes;
+	totals->stopped |= chunk->totals.stopped;
 	totals->window.until = MAX(totals->window.until, chunk->totals.window.until);
 }
 
@@ -408,7 +409,7 @@ static int next_batch(struct flow *flow, struct stream *stream, struct flow_batc
 		}
 	}
 	if (r == 0 && !stream->closed && stream->totals.window.until < stream->due_until &&
-	    stream->state.gap.cause != GAP_TRIMMED) {
+	    !stream->totals.stopped && stream->state.gap.cause != GAP_TRIMMED) {
 		stream->closed = true;
 		stream->closing = (struct flow_event){
 			.kind = FLOW_GAP, .time = stream->totals.window.until, .gap.cause = GAP_KVM};

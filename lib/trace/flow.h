@@ -95,6 +95,7 @@ struct flow_totals {
 	uint64_t first_sync;     /* bytes before the first point to decode from */
 	uint64_t decoded_bytes;  /* after it, less those that gaps made it skip */
 	struct time_span window; /* from the first event to the last */
+	bool stopped;            /* the trace ends in a TraceStop, and says nothing of the time after that */
 };
 
 /* Read in turns, every CPU holds the events of a chunk. With more than these, memory counts. */

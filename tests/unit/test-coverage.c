@@ -374,6 +374,33 @@ TEST(lost_code_concerns_only_the_tasks_and_the_time_that_were_in_it)
 	assert_has(RUN("show", "part.lbk"), "\ncomplete: ");
 }
 
+TEST(a_trace_that_an_event_stopped_ends_there_and_only_the_triggers_own_cpu_lacks_nothing)
+{
+	for (int event_cpu = 0; event_cpu < 2; event_cpu++) {
+		struct cpu_info info = {.frozen_at = END,
+					.streams[STREAM_TRACE] = {.present = true, .size = 1, .from = AT(0)}};
+		struct recording_cpu cpu = {.info = &info, .trace = &(struct blob){0}};
+		struct recording recording = {.manifest = {.cpus = &info,
+							   .cpu_count = 1,
+							   .trigger.time = AT(70),
+							   .cause = {.has_task = true, .cpu = event_cpu}},
+					      .cpus = &cpu,
+					      .names.span = {AT(0), END},
+					      .asked = KNOWLEDGE_BIT(KNOWLEDGE_TRACE)};
+		struct query query = query_all(&recording);
+		CLEANUP(coverage_done) struct coverage coverage = {0};
+
+		coverage_note_decoded(&recording, 0, (struct time_span){AT(50), AT(60)}, true);
+		coverage_take(&query, ALL_TIME, KNOWLEDGE_ALL, &coverage);
+		assert_int_equal(coverage.of[KNOWLEDGE_TRACE].common.until, AT(60));
+		assert_int_equal(coverage.hole_count, event_cpu);
+		if (event_cpu) {
+			assert_int_equal(coverage.holes->hole.cause, HOLE_STOPPED);
+			assert_int_equal(coverage.holes->hole.span.until, AT(70));
+		}
+	}
+}
+
 TEST(the_trace_of_a_cpu_that_did_not_stop_covers_only_what_was_decoded)
 {
 	const struct time_span decoded = {AT(50), AT(60)};
@@ -388,7 +415,7 @@ TEST(the_trace_of_a_cpu_that_did_not_stop_covers_only_what_was_decoded)
 			.cpus = &cpu};
 		CLEANUP(continuity_done) struct continuity continuity = {0};
 
-		coverage_note_decoded(&recording, 0, decoded);
+		coverage_note_decoded(&recording, 0, decoded, false);
 
 		struct time_span held = coverage_of_cpu(&recording, 0, KNOWLEDGE_TRACE, ALL_TIME);
 
@@ -492,6 +519,8 @@ int main(void)
 		SCRATCH_TEST(a_wait_is_not_measured_across_a_time_in_which_its_task_may_have_run_unseen),
 		SCRATCH_TEST(where_a_task_may_have_woken_on_a_cpu_that_was_left_out_its_wait_is_only_bounded),
 		SCRATCH_TEST(lost_code_concerns_only_the_tasks_and_the_time_that_were_in_it),
+		cmocka_unit_test(
+			a_trace_that_an_event_stopped_ends_there_and_only_the_triggers_own_cpu_lacks_nothing),
 		cmocka_unit_test(the_trace_of_a_cpu_that_did_not_stop_covers_only_what_was_decoded),
 		SCRATCH_TEST(no_cpu_is_idle_or_busy_for_a_time_that_its_switches_do_not_cover),
 		SCRATCH_TEST(a_view_names_the_holes_of_its_own_kind_time_and_cpus),

@@ -32,6 +32,38 @@ TEST(a_poke_takes_effect_at_its_time)
 	assert_flow(&f, "begin:1000 1007>1000 1000>1009 1009>1007 1007>0 end");
 }
 
+static void put_trace_stop(struct fixture *f)
+{
+	put_ip(f, ppt_tip_pgd, 0x5000);
+	put_packet(f, (struct pt_packet){.type = ppt_stop});
+}
+
+TEST(a_trace_stop_is_a_gap_only_if_more_trace_follows)
+{
+	for (int resumption = 0; resumption < 3; resumption++) {
+		FIXTURE(f);
+		MAP(&f, 0, KERNEL_PID, 0x1000, JMP_RAX);
+		/* In a trace of the kernel alone, it is no sign of a pause that tracing ends and starts. */
+		f.manifest.recorder.user = false;
+		put_sync(&f, 1000, 0x1000);
+		put_trace_stop(&f);
+		if (resumption == 1)
+			put_tsc(&f, 9000);
+		if (resumption == 2)
+			put_sync(&f, 9000, 0);
+		if (resumption) {
+			put_ip(&f, ppt_tip_pge, 0x1000);
+			put_stop(&f, 0x1000);
+		}
+		assert_flow(&f, resumption ? "begin:1000 1000>0 end gap:stopped begin:1000 1000>0 end"
+					   : "begin:1000 1000>0 end");
+
+		CLEANUP(decoded_done) struct decoded decoded = decode_fixture(&f);
+
+		assert_int_equal(decoded.totals.stopped, !resumption);
+	}
+}
+
 TEST(where_time_is_coarse_the_version_that_fits_is_chosen)
 {
 	FIXTURE(f);
@@ -703,6 +735,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_poke_takes_effect_at_its_time),
+		cmocka_unit_test(a_trace_stop_is_a_gap_only_if_more_trace_follows),
 		cmocka_unit_test(where_time_is_coarse_the_version_that_fits_is_chosen),
 		cmocka_unit_test(a_poke_far_from_the_trace_explains_no_mismatch),
 		cmocka_unit_test(flow_before_a_mismatch_is_taken_back),

@@ -2,6 +2,7 @@
 # Sandboxed servers, then a panic, and its dump as Debian's kdump-tools writes it.
 # shellcheck disable=SC2016 # jq's variables
 load ../lib/server-verdicts
+load ../lib/event-stop
 
 @test "rotated snapshots and that of a panic are exact, through filters and modules" {
 	assert_exact_server "$VM_KERNEL" "$VM_MITIGATION"
@@ -22,6 +23,7 @@ load ../lib/server-verdicts
 		'$path | map(select(test("^(echo_builtin|write|vfs_write|write_sysrq_trigger)$"))) ==
 			["echo_builtin", "write", "vfs_write", "write_sysrq_trigger"]' \
 		"$(stat -c %Y flattened) - (.trigger.time | sub(\"[.].*\"; \"Z\") | fromdate) | . > -5 and . < 600"
+	assert_stopped_soon "$RECOVERED" sysrq_handle_crash panic
 	tar -xOf "$RECOVERED/snapshot.lbk" manifest.json | jq -e 'all(.cpus[].streams | .samples, .switches;
 		.until != "0" and ([.before, .from != "0"] | IN(["start", true], ["reload", true], ["lapped", false])))'
 	decode "$RECOVERED" show >"$BATS_TEST_TMPDIR/shown"

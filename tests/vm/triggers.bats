@@ -4,6 +4,7 @@
 
 load ../lib/vm
 load ../lib/triggers
+load ../lib/event-stop
 
 @test "every trigger is armed" {
 	scenario prompt
@@ -28,4 +29,11 @@ load ../lib/triggers
 	assert_report oops
 	assert_open_calls oops trouble_caller trouble_oops asm_exc_page_fault
 	assert_shown oops/snapshot.lbk '.trigger.detail | startswith("BUG: kernel NULL pointer")'
+}
+
+@test "each stops its own CPU's trace" {
+	scenario prompt
+	assert_stopped_soon process-crash faulting_store asm_exc_page_fault
+	assert_stopped_soon warning '.*report_bug.*' _printk
+	assert_stopped_soon oops trouble_oops asm_exc_page_fault
 }

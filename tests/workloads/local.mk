@@ -155,6 +155,9 @@ check_PROGRAMS += tests/workloads/foreign-code
 tests_workloads_foreign_code_SOURCES = tests/workloads/foreign-code.c
 tests_workloads_foreign_code_CFLAGS = $(WORKLOAD_CFLAGS)
 
+check_PROGRAMS += tests/workloads/flood
+tests_workloads_flood_CFLAGS = $(WORKLOAD_CFLAGS)
+
 check_PROGRAMS += tests/workloads/incident
 tests_workloads_incident_CFLAGS = $(WORKLOAD_CFLAGS)
 

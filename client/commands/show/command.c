@@ -171,6 +171,8 @@ static int print_json(const struct reading *reading, const struct overview *over
 		"hot_stacks", hot_stacks_json(reading, &overview->hot));
 	// clang-format on
 
+	json_object_set_new(json_object_get(result, "trigger"), "fault",
+			    crash_fault_json(reading, &overview->crash));
 	cause_add_json(reading, json_object_get(result, "trigger"));
 	return output_json(findings_add_json(reading, summary, result), false);
 }

@@ -88,7 +88,7 @@ static void print_sample(const struct reading *reading, const struct crash_path 
 
 void crash_path_print(const struct reading *reading, const struct crash_path *path)
 {
-	int cpu = reading->recording->manifest.crash.cpu;
+	int cpu = path->cpu;
 
 	if (!path->sighting)
 		return;
@@ -111,7 +111,7 @@ static json_t *end_json(const struct reading *reading, const struct crash_path *
 	return place_json(address, place_at(reading, path, address, time));
 }
 
-static json_t *fault_json(const struct reading *reading, const struct crash_path *path)
+json_t *crash_fault_json(const struct reading *reading, const struct crash_path *path)
 {
 	if (!path->arrival.to)
 		return json_null();
@@ -139,5 +139,5 @@ json_t *crash_path_json(const struct reading *reading, const struct crash_path *
 		return json_null();
 	return json_pack("{s:o, s:o, s:o}", "message", text_json(manifest->crash.message), "cpu",
 			 manifest->crash.cpu_known ? json_integer(manifest->crash.cpu) : json_null(), "fault",
-			 fault_json(reading, path));
+			 crash_fault_json(reading, path));
 }

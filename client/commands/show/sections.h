@@ -12,6 +12,7 @@ json_t *trigger_state_json(const struct reading *reading, const struct summary *
 
 /* Nothing, and null, if the file is of no crash. */
 void crash_path_print(const struct reading *reading, const struct crash_path *path);
+json_t *crash_fault_json(const struct reading *reading, const struct crash_path *path);
 json_t *crash_path_json(const struct reading *reading, const struct crash_path *path);
 
 /* Nothing, and null, if the file names none. */

@@ -124,11 +124,13 @@ static int add_position(struct line *line, const struct cpu_state *on_cpu)
 	const struct sighting *now = &on_cpu->now;
 	bool left = position && position->state == POSITION_LEFT;
 
-	if (now->stack.depth && left)
+	if (now->stack.depth && on_cpu->stopped_at)
+		add_time(line, "  (stopped at ", on_cpu->stopped_at, ")");
+	else if (now->stack.depth && left)
 		add_time(line, "  (left the trace at ", position->time, ")");
 	if (now->stack.depth)
-		return add_calls(line, left ? " " : "  ", now->stack.calls, now->stack.depth,
-				 now->stack.callers_unknown);
+		return add_calls(line, left || on_cpu->stopped_at ? " " : "  ", now->stack.calls,
+				 now->stack.depth, now->stack.callers_unknown);
 	if (position)
 		return add_place(line, position);
 	return now->sample && now->sampled_task.task.tid != 0 ? add_sample(line, now) : 0;
@@ -290,9 +292,10 @@ json_t *trigger_state_json(const struct reading *reading, const struct summary *
 		if (!query_has_cpu_index(&reading->query, i))
 			continue;
 		// clang-format off
-		cpus = array_with(cpus, json_pack("{s:i, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
+		cpus = array_with(cpus, json_pack("{s:i, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
 			"cpu", manifest->cpus[i].cpu,
 			"unfrozen", manifest->cpus[i].unfrozen,
+			"stopped", time_json(reading, on_cpu->stopped_at),
 			"trace_window", span_json(reading, summary_window(summary, i, KNOWLEDGE_TRACE)),
 			"sample_window", span_json(reading, summary_window(summary, i, KNOWLEDGE_SAMPLES)),
 			"task", task_details_json(&on_cpu->now.task),

@@ -1,6 +1,6 @@
 /*
- * For a probe on vprintk_emit(), which sees a message before it is formatted and long before the console has
- * taken it.
+ * For a probe on vprintk(), which sees each message of the kernel's own before it is formatted and long
+ * before the console has taken it.
  */
 #pragma once
 
@@ -17,14 +17,12 @@ struct printk_format {
 	char text[24];
 };
 
-/* Returns false for what a program writes to /dev/kmsg. */
 static __always_inline bool printk_format_read(struct printk_format *format, const struct pt_regs *registers)
 {
-	const char *text = (const char *)PT_REGS_PARM4(registers);
-	int facility = (int)PT_REGS_PARM1(registers);
+	const char *text = (const char *)PT_REGS_PARM1(registers);
 
 	*format = (struct printk_format){0};
-	if (facility || bpf_probe_read_kernel(format->text, 1, text) < 0)
+	if (bpf_probe_read_kernel(format->text, 1, text) < 0)
 		return false;
 	if (format->text[0] == '\001')
 		text += 2;

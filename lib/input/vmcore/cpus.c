@@ -107,7 +107,8 @@ static int warn_of_cpu(struct manifest *manifest, const struct found_ring *ring,
 			"did not stop at the crash, and its later trace has replaced some or all from before";
 	else if (trace->unfrozen)
 		problem = "did not stop at the crash, so its trace ends at its last timestamp";
-	else if (ring->paused_until == TIME_NEVER)
+	/* A later freeze is the recorder's answer to the oops. */
+	else if (ring->paused_until == TIME_NEVER && ring->paused_from < manifest->trigger.time)
 		problem = "was not being traced at the crash, which came during a snapshot";
 	if (!problem || (*warnings)++ >= CPU_WARNINGS_MAX)
 		return 0;

@@ -205,12 +205,22 @@ static void tell_event(struct walker *w, const struct trace_event *event)
 		tell_unfollowed(w, (struct unfollowed){.target = event->ip});
 }
 
+static bool is_stop(const struct trace_event *event)
+{
+	return event->kind == EVENT_CUT && event->cause == GAP_STOPPED;
+}
+
 /* Looks in one trace event for an address to go on from. Returns whether its packets were understood. */
 static bool seek_flow(struct walker *w, const struct trace_event *event)
 {
 	bool in_gap = w->state.gap.cause != GAP_NONE && w->state.gap.cause != GAP_PAUSED;
 
-	if (!in_gap && was_paused(w, event->time))
+	if (event->kind == EVENT_STOP) {
+		w->time = event->time;
+		w->chunk->totals.stopped = true;
+		return true;
+	}
+	if (!in_gap && !is_stop(event) && was_paused(w, event->time))
 		enter_gap(w, (struct gap){.cause = GAP_PAUSED});
 	/* A chunk that starts while the kernel runs untraced does not know whether it is in a gap. */
 	if (w->state.gap.packets_go_on ? event != w->spent

@@ -239,6 +239,11 @@ static int on_packet(struct parser *p, const struct pt_packet *packet)
 	case ppt_ovf:
 		on_overflow(p);
 		break;
+	case ppt_stop:
+		end_sync(p, false);
+		add_event(p, EVENT_CUT, 0)->cause = GAP_STOPPED;
+		p->interrupted = false;
+		break;
 	case ppt_mode:
 		on_mode(p, &packet->payload.mode);
 		break;
@@ -270,7 +275,6 @@ static int on_packet(struct parser *p, const struct pt_packet *packet)
 	case ppt_pad:
 	case ppt_psb:
 	case ppt_vmcs:
-	case ppt_stop:
 	case ppt_mnt:
 	case ppt_mwait:
 	case ppt_pwre:
@@ -472,6 +476,8 @@ int pt_read_trace_events(struct pt_clock *clock, const uint8_t *trace, size_t en
 		p.offset = end;
 		read_segment(&p, size, count + 1);
 		events->count = count;
+	} else if (last_event(&p)->kind == EVENT_CUT && last_event(&p)->cause == GAP_STOPPED) {
+		last_event(&p)->kind = EVENT_STOP;
 	} else if (p.pagings_after == events->count) {
 		/* Nothing later tells how far execution got. */
 		while (p.pagings--)

@@ -17,7 +17,8 @@ enum trace_event_kind {
 	EVENT_PAGING,  /* CR3 was written; only at the end of a trace */
 	EVENT_SYNC,    /* a PSB: execution is at ip, or not traced if that is 0 */
 	EVENT_OVERFLOW,
-	EVENT_CUT,       /* segments are left out here, for `cause` */
+	EVENT_CUT,       /* segments are left out here, or were never written, for `cause` */
+	EVENT_STOP,      /* a TraceStop that ends the trace; an earlier one is a cut */
 	EVENT_MALFORMED, /* the rest of the segment cannot be read, for `cause` */
 };
 

@@ -26,6 +26,9 @@ enum {
 	CTL_PSB_SHIFT = 24,
 	CTL_RANGE_SHIFT = 32,
 
+	RANGE_FILTERS = 1,
+	RANGE_STOPS = 2,
+
 	STATUS_STOPPED = 1 << 5,
 	STATUS_BYTE_COUNT_SHIFT = 32,
 	TOPA_END = 1 << 0,
@@ -331,18 +334,38 @@ static bool in_context(const struct encoder *e, uint64_t ip)
 	return (e->ctl & CTL_BRANCH) && (e->ctl & ((int64_t)ip < 0 ? CTL_OS : CTL_USER));
 }
 
+static bool in_range(const struct encoder *e, unsigned kind, uint64_t ip)
+{
+	for (unsigned i = 0; i < ADDRESS_RANGES; i++)
+		if (ip >= e->range[2 * i] && ip <= e->range[2 * i + 1] &&
+		    ctl_field(e, CTL_RANGE_SHIFT + 4 * i) == kind)
+			return true;
+	return false;
+}
+
 static bool in_filter(const struct encoder *e, uint64_t ip)
 {
-	bool filtering = false;
+	for (unsigned i = 0; i < ADDRESS_RANGES; i++)
+		if (ctl_field(e, CTL_RANGE_SHIFT + 4 * i) == RANGE_FILTERS)
+			return in_range(e, RANGE_FILTERS, ip);
+	return true;
+}
 
-	for (unsigned i = 0; i < ADDRESS_RANGES; i++) {
-		if (ctl_field(e, CTL_RANGE_SHIFT + 4 * i) != 1)
-			continue;
-		if (ip >= e->range[2 * i] && ip <= e->range[2 * i + 1])
-			return true;
-		filtering = true;
-	}
-	return !filtering;
+static void end_overflow(struct encoder *e, uint64_t ip);
+
+/* TraceStop. Nothing more is sent until software has cleared the status, for which tracing must be off. */
+static void stop_at(struct encoder *e, uint64_t target)
+{
+	if (e->packets_on)
+		put_ip(e, OP_TIP_PGD, target);
+	e->packets_on = e->mid_block = false;
+	if (e->blocks_to_drop)
+		end_overflow(e, target);
+	put(e, 0x8302, 2);
+	drain(e);
+	e->status |= STATUS_STOPPED;
+	e->in_trace_stop = true;
+	truth_stop(&e->truth);
 }
 
 /* Sends TIP.PGE or TIP.PGD if going to target calls for one. Returns whether tracing just goes on. */
@@ -350,6 +373,10 @@ static bool stays_traced(struct encoder *e, uint64_t target)
 {
 	bool was_on = e->packets_on;
 
+	if (!e->in_trace_stop && in_range(e, RANGE_STOPS, target) && in_context(e, target))
+		stop_at(e, target);
+	if (e->in_trace_stop)
+		return false;
 	e->packets_on = in_context(e, target) && in_filter(e, target);
 	if (e->packets_on && exec_mode(e) != e->sent_mode)
 		put_mode(e);
@@ -487,6 +514,8 @@ void encoder_tick(struct encoder *e)
 void encoder_arrive(struct encoder *e, uint64_t ip)
 {
 	e->mid_block = false;
+	if (e->in_trace_stop)
+		return;
 	if (e->starting) {
 		start(e, ip);
 	} else if (e->blocks_to_drop > 1) {
@@ -517,7 +546,7 @@ static void stop(struct encoder *e, uint64_t ip)
 		put_ip(e, OP_FUP, ip);
 		put_ip(e, OP_TIP_PGD, 0);
 	}
-	e->packets_on = e->mid_block = false;
+	e->packets_on = e->mid_block = e->in_trace_stop = false;
 	drain(e);
 	e->status = (uint32_t)e->status | MIN(e->since_psb + 1, 0x1ffff) << STATUS_BYTE_COUNT_SHIFT;
 	truth_stop(&e->truth);

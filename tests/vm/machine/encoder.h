@@ -34,7 +34,7 @@ struct encoder {
 	uint64_t flip;            /* the conditional branch whose next outcome is sent wrong; 0 for none */
 	struct truth truth;
 
-	bool starting, packets_on;
+	bool starting, packets_on, in_trace_stop;
 	unsigned sent_mode; /* the last MODE.Exec; 0 if the next TIP.PGE needs one in any case */
 	uint64_t now, last_ip, last_mtc, last_cyc, since_psb, since_overflow;
 	/* How many branches the truth has; how many the packets sent tell of; and those that wait as well. */

@@ -2,7 +2,7 @@
  * A QEMU plugin that gives each emulated CPU an Intel PT unit: it answers CPUID and the
  * trace MSRs, and reports the guest's branches and interrupts to the encoder.
  *
- * Arguments: truth=DIR, overflow=BYTES, liberties=SEED, eibrs=on. See docs/test-machine.md.
+ * Arguments: truth=DIR, overflow=BYTES, liberties=SEED, eibrs=on, baud=RATE. See docs/test-machine.md.
  */
 #include <pthread.h>
 #include <sched.h>
@@ -10,6 +10,7 @@
 #include <string.h>
 #include <x86intrin.h>
 
+#include "console.h"
 #include "encoder.h"
 #include "qemu.h"
 
@@ -37,7 +38,7 @@ struct vcpu {
 	uint64_t new_breakpoint; /* of the kernel's, translated since the last block */
 	GByteArray *scratch;
 	const struct block *finished;  /* the block whose last instruction has just been started */
-	void (*answer)(struct vcpu *); /* rewrites the result of the CPUID or RDMSR just executed */
+	void (*answer)(struct vcpu *); /* rewrites the result of the CPUID, RDMSR or IN just executed */
 	uint32_t leaf, subleaf, pauses;
 	uint64_t begun;        /* the address of the last block that was traced */
 	uint64_t displacement; /* of the running block, from where it was translated */
@@ -48,6 +49,7 @@ static struct vcpu vcpus[MAX_CPUS];
 static const char *truth_dir;
 static uint64_t overflow_period, liberties;
 static bool enhanced_ibrs;
+static struct console console;
 static uint64_t handlers[VECTORS];
 static unsigned idt_generation;
 
@@ -225,7 +227,7 @@ static void on_block(unsigned index, void *data)
 		drop_stale_breakpoint(index, v->new_breakpoint);
 		v->new_breakpoint = 0;
 	}
-	if (!encoder_enabled(&v->encoder))
+	if (!encoder_enabled(&v->encoder) || v->encoder.in_trace_stop)
 		return;
 	encoder_tick(&v->encoder);
 
@@ -299,6 +301,29 @@ static void on_wrmsr(unsigned index, void *ip)
 		v->encoder.tsc_offset = cpu_get_ticks();
 		v->encoder.tsc_offset -= (int64_t)__rdtsc();
 	}
+}
+
+static void answer_in(struct vcpu *v)
+{
+	uint64_t value = get_reg(v, RAX);
+
+	set_reg(v, RAX, (value & ~0xffULL) | console_read(&console, get_reg(v, RDX), value));
+}
+
+static void on_in(unsigned index, void *unused)
+{
+	(void)unused;
+	if (vcpus[index].qemu)
+		vcpus[index].answer = answer_in;
+}
+
+static void on_out(unsigned index, void *unused)
+{
+	struct vcpu *v = &vcpus[index];
+
+	(void)unused;
+	if (v->qemu)
+		console_write(&console, get_reg(v, RDX), get_reg(v, RAX));
 }
 
 /* Copies the opcode and the two bytes after it, without legacy and REX prefixes. */
@@ -383,6 +408,8 @@ static qemu_exec_cb hook_for(const uint8_t op[3], uint64_t ip)
 {
 	if (op[0] == 0xcc && (int64_t)ip < 0)
 		return on_breakpoint;
+	if (console.baud && (op[0] == 0xec || op[0] == 0xee))
+		return op[0] == 0xec ? on_in : on_out;
 	if (op[0] != 0x0f)
 		return NULL;
 	switch (op[1]) {
@@ -418,7 +445,7 @@ static void on_translate(uint64_t id, struct qemu_plugin_tb *tb)
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, hook, RW_REGS, (void *)ip);
 		if (hook == on_breakpoint)
 			note_breakpoint(ip);
-		follows_query = hook == on_cpuid || hook == on_rdmsr;
+		follows_query = hook == on_cpuid || hook == on_rdmsr || hook == on_in;
 	}
 	block->ip = qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(tb, 0));
 	block->last.kind = branch_kind_of(op);
@@ -458,6 +485,8 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 			overflow_period = strtoull(strchr(argv[i], '=') + 1, NULL, 0);
 		} else if (g_str_has_prefix(argv[i], "liberties=")) {
 			liberties = strtoull(strchr(argv[i], '=') + 1, NULL, 0);
+		} else if (g_str_has_prefix(argv[i], "baud=")) {
+			console.baud = strtoull(strchr(argv[i], '=') + 1, NULL, 0);
 		} else if (g_str_equal(argv[i], "eibrs=on")) {
 			enhanced_ibrs = true;
 		} else {
