@@ -44,7 +44,7 @@ start_with() {
 	after=$(date +%s%N)
 	file=$(saved_by process-crash)
 	assert_shown "$file" '.trigger | .kind == "process-crash" and .name == "process-crash"' \
-		'.trigger.detail | endswith(" died of SIGSEGV")' ".trigger.cause.task.comm == \"in$$\"" \
+		'.trigger.detail | endswith(" died of SIGSEGV at address 0x0")' ".trigger.cause.task.comm == \"in$$\"" \
 		'$stack | index("main")'
 	assert_faulting_store "$file"
 	lookback show "$file" | grep -A99 "^process-crash fired in in$$/" | grep -F "faulting_store+0x"
@@ -146,7 +146,7 @@ crash_until_saved() {
 	run -139 "$PROGRAM" crash
 	wait_until trigger_is process-crash '.saved == 3'
 	trigger_is process-crash '.fired == 3 and .state == "armed"'
-	grep -E "in$$-db/[0-9]+ died of SIGSEGV: saved" "$DAEMON_LOG"
+	grep -E "in$$-db/[0-9]+ died of SIGSEGV at address 0x0: saved" "$DAEMON_LOG"
 	(($(grep -cE "in$$/[0-9]+ died of SIGABRT: no snapshot" "$DAEMON_LOG") == 10))
 }
 

@@ -51,7 +51,7 @@ cause_of() {
 @test "a crash fires its trigger, with its time, its stack and the store that faulted" {
 	local time offset program=$CROSS_BUILD/tests/workloads/incident
 	scenario defaults
-	assert_shown process-crash/snapshot.lbk '.trigger.detail | test("^incident/[0-9]+ died of SIGSEGV$")' \
+	assert_shown process-crash/snapshot.lbk '.trigger.detail | test("^incident/[0-9]+ died of SIGSEGV at address 0x0$")' \
 		'$stack[0] == "get_signal" and $stack[1] != "get_signal"'
 	[[ $(cause_of process-crash) == '_start '*' main doomed_caller faulting_store el0t_64_sync '* ]]
 	time=$(tar -xOf process-crash/snapshot.lbk manifest.json | jq -r .trigger.wall_time)

@@ -164,6 +164,13 @@ tests_workloads_incident_CFLAGS = $(WORKLOAD_CFLAGS)
 check_PROGRAMS += tests/workloads/failing
 tests_workloads_failing_CFLAGS = $(WORKLOAD_CFLAGS)
 
+check_PROGRAMS += tests/workloads/caught-fault
+tests_workloads_caught_fault_CFLAGS = $(WORKLOAD_CFLAGS)
+EXTRA_DIST += tests/workloads/caught-fault.go
+
+check_PROGRAMS += tests/workloads/rival-tracer
+tests_workloads_rival_tracer_LDADD = $(DAEMON_LIBS)
+
 check_PROGRAMS += tests/workloads/print-probes
 tests_workloads_print_probes_LDADD = $(DAEMON_LIBS)
 
