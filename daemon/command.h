@@ -8,9 +8,9 @@
 #include "daemon/snapshot/snapshot.h"
 
 struct command {
-	pid_t pid;  /* 0 if there is none, or no longer */
-	int gate;   /* the child waits on it before its exec */
-	int status; /* as a shell would give it, once the child has ended */
+	_Atomic pid_t pid; /* 0 if there is none, or no longer */
+	int gate;          /* the child waits on it before its exec */
+	int status;        /* as a shell would give it, once the child has ended */
 	char name[128], line[512];
 	int cache_lock;
 	char scratch[PATH_MAX]; /* a cache that is removed at the end; may be empty */

@@ -1,4 +1,5 @@
-/* What records and what keeps the result, set up from the configuration. All of it runs on the event loop. */
+/* What records and what keeps the result, set up from the configuration. reconfigure.c says who may touch it.
+ */
 #pragma once
 
 #include "daemon/command.h"
@@ -18,8 +19,11 @@ struct recorder {
 	struct trace_stop *stop; /* NULL if no event can stop the trace */
 	struct error no_stop;    /* why */
 
+	struct error reload_error;
+
+	/* The main loop's alone. */
 	uint64_t taken, failed;
-	struct error last_error, reload_error;
+	struct error last_error;
 };
 
 /* config and command are set. Returns once it records. */
@@ -40,3 +44,4 @@ void recorder_done(struct recorder *recorder);
 /* Logs what is recorded, why, and what falls short of the configuration. */
 void recorder_announce(const struct recorder *recorder);
 json_t *recorder_status(const struct recorder *recorder);
+void recorder_describe_snapshots(const struct recorder *recorder, json_t *status);

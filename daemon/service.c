@@ -1,14 +1,17 @@
 /*
  * The event loop, which starts and ends all else. The daemon's threads, and what only each of them touches:
  *
- *   the main thread   the API's connections, the settings, and the rings between snapshots (reconfigure.c)
+ *   the main thread   the API's connections, signals and the watchdog
+ *   lookback-rings    the settings, and the rings between snapshots, so that the loop never waits for a CPU
  *   lookbackd-api     the API's reads of the store, so that the loop never waits for a disk
  *
- *   lookback-signal   SIGUSR2
+ *   lookback-signal   two, for SIGUSR2; the one that takes it stops CPUs too
  *   lookback-watch    one for each trigger: its events and its rate limit
  *   lookback-stops    notes which CPUs an event has stopped, and asks for their restart
- *   lookback-freeze   one for every four CPUs: stops, copies and resumes the CPU that it has claimed
- *   lookback-write    the rings' copies after a freeze, and the store's folder: one snapshot at a time
+ *   lookback-freeze   one for every two CPUs: stops, copies and resumes the CPU that it has claimed
+ *   lookback-sentry   gives up on a CPU that does not answer
+ *   lookback-gather   the copies of one snapshot at a time, while it gets its journal and code
+ *   lookback-write    those of another, and the store's folder
  *   lb-hook           the processes of ExecOnSnapshot
  *   lb-monitor        one for each set of rings whose source has a monitor()
  *
@@ -22,11 +25,12 @@
  *   lb-kernel-read    copies modules and generated kernel code as they appear
  *
  * The second group's lock order is in triggers/queue.c, and the third's in code/tracker.c. No thread holds
- * locks of both.
+ * locks of both, but for that of snapshot.c. The lock of reconfigure.c comes before all of them.
  */
 #include "daemon/service.h"
 
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
@@ -58,7 +62,8 @@ struct service {
 	struct reconfigurer *reconfigurer;
 	struct hook *hook;
 	struct api *api;
-	bool stopping, failed;
+	bool snapshot_on_exit, failed;
+	_Atomic bool stopping;
 };
 
 void service_signals(sigset_t *signals)
@@ -87,6 +92,8 @@ static void apply_config(struct service *service)
 {
 	const struct config *config = &service->recorder.config;
 
+	service->snapshot_on_exit =
+		config->given.snapshot_on_exit ? config->snapshot_on_exit : has_command(service);
 	hook_configure(service->hook, config->exec_on_snapshot, config->exec_timeout);
 	if (service->automatic)
 		automatic_triggers_configure(service->automatic, config);
@@ -108,8 +115,18 @@ static void on_reload(void *argument)
 		log_error("reload failed, keeping the old settings: %s", error.text);
 	} else {
 		*recorder->reload_error.text = '\0';
+	}
+}
+
+static void on_reloaded(void *argument)
+{
+	struct service *service = argument;
+
+	if (service->stopping)
+		return;
+	if (!*service->recorder.reload_error.text) {
 		apply_config(service);
-		recorder_announce(recorder);
+		recorder_announce(&service->recorder);
 		log_info("reloaded");
 	}
 	sd_notify(0, "READY=1");
@@ -189,22 +206,14 @@ static void on_snapshot_finished(void *argument, const struct snapshot_job *job)
 	advance(service);
 }
 
-static bool snapshots_on_exit(const struct service *service)
-{
-	const struct config *config = &service->recorder.config;
-
-	return config->given.snapshot_on_exit ? config->snapshot_on_exit : has_command(service);
-}
-
 /* Triggers that have come are still served. trigger is NULL if the end has its snapshot already. */
 static void stop(struct service *service, const struct trigger *trigger, pid_t sender)
 {
-	bool wanted = trigger && snapshots_on_exit(service);
-
 	service->stopping = true;
 	signal_trigger_stop(service->usr2);
 	automatic_triggers_free(TAKE_PTR(service->automatic));
-	if (wanted && trigger_queue_submit(service->queue, trigger, sender, NULL) < 0) {
+	if (trigger && service->snapshot_on_exit &&
+	    trigger_queue_submit(service->queue, trigger, sender, NULL) < 0) {
 		log_error("no memory to queue the last snapshot");
 		service->failed = true;
 	}
@@ -256,9 +265,9 @@ static void on_watchdog(evutil_socket_t fd UNUSED, short what UNUSED, void *argu
 static json_t *on_status(void *argument)
 {
 	struct service *service = argument;
-	json_t *status = recorder_status(&service->recorder);
+	json_t *status = reconfigurer_status(service->reconfigurer);
 
-	reconfigurer_describe(service->reconfigurer, status);
+	recorder_describe_snapshots(&service->recorder, status);
 	trigger_queue_describe(service->queue, status);
 	if (service->automatic)
 		automatic_triggers_describe(service->automatic, status);
@@ -328,7 +337,8 @@ static int feed_watchdog(struct service *service)
 
 static int start_loop(struct service *service, struct error *error)
 {
-	const struct reconfigure_handlers handlers = {on_reload, on_cpus_changed, on_rings_lost, service};
+	const struct reconfigure_handlers handlers = {on_reload, on_reloaded, on_cpus_changed, on_rings_lost,
+						      service};
 	const struct queue_handlers snapshots = {on_snapshot_saved, on_snapshot_finished, service};
 	int r;
 
@@ -356,6 +366,13 @@ static int start_triggers(struct service *service, struct error *error)
 	return r < 0 ? error_set(error, r, "cannot set up the triggers: %m") : 0;
 }
 
+/* With threads, the kernel grows the table only after a grace period, which a CPU that is stuck holds up. */
+static void grow_descriptor_table(void)
+{
+	CLEANUP(closep) int root = open("/", O_PATH | O_CLOEXEC);
+	CLEANUP(closep) int high UNUSED = fcntl(root, F_DUPFD_CLOEXEC, MIN(getdtablesize(), 16384) - 1);
+}
+
 static int start(struct service *service, char **command, const sigset_t *command_mask, struct error *error)
 {
 	const struct api_recorder handlers = {
@@ -371,6 +388,7 @@ static int start(struct service *service, char **command, const sigset_t *comman
 	signal(SIGXFSZ, SIG_IGN);
 	log_set_level(recorder->config.log_level);
 	raise_file_limit();
+	grow_descriptor_table();
 	machine_leave_tickless_cpus();
 	perf_clock_init();
 	libbpf_set_print(NULL);
@@ -388,8 +406,10 @@ static int start(struct service *service, char **command, const sigset_t *comman
 	recorder_announce(recorder);
 	trigger_queue_release(service->queue);
 	apply_config(service);
-	reconfigurer_start(service->reconfigurer);
-	if (command && snapshots_on_exit(service) &&
+	r = reconfigurer_start(service->reconfigurer);
+	if (r < 0)
+		return error_set(error, r, "cannot start a thread: %m");
+	if (command && service->snapshot_on_exit &&
 	    command_crashes_new(service->base, service->queue, recorder->command.pid, &service->crashes,
 				error) < 0)
 		log_warning("a crash will have no stack: %s", error->text);

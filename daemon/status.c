@@ -164,10 +164,6 @@ json_t *recorder_status(const struct recorder *recorder)
 	json_object_set_new(status, "memory",
 			    json_pack("{sI sI}", "used", (json_int_t)capture->memory, "max",
 				      (json_int_t)recorder->config.memory_max));
-	json_object_set_new(status, "snapshots",
-			    json_pack("{sI sI so}", "taken", (json_int_t)recorder->taken, "failed",
-				      (json_int_t)recorder->failed, "last_error",
-				      text_json(recorder->failed ? recorder->last_error.text : NULL)));
 	json_object_set_new(status, "code", tracker_status(recorder->context.tracker));
 	json_object_set_new(status, "crash_loses", crash_marks_losses(recorder));
 	warnings = json_array();
@@ -175,4 +171,12 @@ json_t *recorder_status(const struct recorder *recorder)
 		json_array_append_new(warnings, text_json(manifest.warnings[i]));
 	json_object_set_new(status, "warnings", warnings);
 	return status;
+}
+
+void recorder_describe_snapshots(const struct recorder *recorder, json_t *status)
+{
+	json_object_set_new(status, "snapshots",
+			    json_pack("{sI sI so}", "taken", (json_int_t)recorder->taken, "failed",
+				      (json_int_t)recorder->failed, "last_error",
+				      text_json(recorder->failed ? recorder->last_error.text : NULL)));
 }

@@ -111,6 +111,7 @@ static void print_triggers(const json_t *triggers)
 
 static void print_counts(const json_t *counts, const json_t *hook)
 {
+	const json_t *due = json_object_get(counts, "under_way");
 	char suppressed[48] = "";
 
 	if (member_number(counts, "suppressed"))
@@ -119,6 +120,11 @@ static void print_counts(const json_t *counts, const json_t *hook)
 	if (counts)
 		print_row("snapshots", "%" PRIu64 " taken, %" PRIu64 " failed%s",
 			  member_number(counts, "taken"), member_number(counts, "failed"), suppressed);
+	if (member_number(due, "freeze") || member_number(due, "collect") || member_number(due, "write"))
+		print_row("",
+			  "under way: %" PRIu64 " to freeze, %" PRIu64 " to get code, %" PRIu64 " to write",
+			  member_number(due, "freeze"), member_number(due, "collect"),
+			  member_number(due, "write"));
 	print_member("last error", counts, "last_error");
 	if (member_number(hook, "run") || member_number(hook, "failed") || member_number(hook, "dropped"))
 		print_row("hook", "%" PRIu64 " run, %" PRIu64 " failed, %" PRIu64 " dropped",

@@ -1,4 +1,4 @@
-/* Notices CPUs that go and come, in a suspend too. All of it runs on the event loop. */
+/* Notices CPUs that go and come, in a suspend too. All of it runs on one event loop. */
 #pragma once
 
 #include <event2/event.h>

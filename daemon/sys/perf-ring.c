@@ -293,8 +293,12 @@ void perf_ring_close(struct perf_ring *ring)
 		return;
 	if (ring->mark)
 		explicit_bzero(ring->mark->magic, sizeof(ring->mark->magic));
-	if (ring->aux)
+	if (ring->aux) {
+		/* munmap() would wait for a CPU that is stuck with the lock that every thread needs for
+		 * memory. */
+		perf_ring_disable(ring);
 		munmap((void *)ring->aux, ring->aux_size);
+	}
 	munmap(ring->page, (size_t)getpagesize() + ring->data_size);
 	close(ring->fd);
 	*ring = (struct perf_ring){.fd = -1};

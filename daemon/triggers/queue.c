@@ -547,7 +547,7 @@ void trigger_queue_describe(struct trigger_queue *queue, json_t *status)
 	for (const struct job *job = queue->jobs; job; job = job->next)
 		counts[job->stage]++;
 	json_integer_set(used, json_integer_value(used) + (json_int_t)backlog_of(queue).memory);
-	json_object_set_new(json_object_get(status, "snapshots"), "pending",
+	json_object_set_new(json_object_get(status, "snapshots"), "under_way",
 			    json_pack("{sI sI sI}", "freeze", counts[WAITING] + counts[FREEZING], "collect",
 				      counts[FROZEN] + counts[COLLECTING], "write",
 				      counts[COLLECTED] + counts[WRITING] + counts[DONE]));

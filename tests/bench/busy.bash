@@ -12,7 +12,7 @@ LAP_RINGS=(bash -c 'for cpu in 0 1; do taskset -c $cpu bash -c "for _ in {1..12}
 
 keep_cpus_busy() {
 	local cpu
-	for cpu in 0 1; do
+	for ((cpu = 0; cpu < $(nproc); cpu++)); do
 		start_workload taskset -c "$cpu" bash -c 'echo ready; while :; do busy_round; done'
 	done
 }

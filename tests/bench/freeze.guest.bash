@@ -1,12 +1,12 @@
 # shellcheck shell=bash
 # timeout: 3000
-# Snapshots by lookbackd and by perf, with both CPUs busy. The kernel's own tracepoints time both alike: the signal,
+# Snapshots by lookbackd and by perf, with all CPUs busy. The kernel's own tracepoints time both alike: the signal,
 # and each write to the register that turns the trace on and off.
 
 # shellcheck source=busy.bash
 source "$SOURCE_ROOT/tests/bench/busy.bash"
 
-TRACING=/sys/kernel/tracing ROUNDS=11
+TRACING=/sys/kernel/tracing ROUNDS=11 RING_KIB=4096
 # Long enough for the load to lap the rings.
 LAP=6
 
@@ -35,14 +35,17 @@ timed() {
 signal_and_await_file() {
 	local line=''
 	kill -USR2 "$DAEMON_PID"
+	# Where only the freeze is timed, the load need not slow the rest.
+	[[ ! ${ONLY_FREEZE-} ]] || { sleep 2 && kill -STOP "${WORKLOAD_PIDS[@]}"; }
 	until [[ $line == *': saved '* ]]; do
 		read -r -u "$LOG" line
 	done
+	[[ ! ${ONLY_FREEZE-} ]] || kill -CONT "${WORKLOAD_PIDS[@]}"
 }
 
 lookback_rounds() {
 	local round
-	start_tracing --set RingSize=4M
+	start_tracing --set "RingSize=${RING_KIB}K"
 	mkfifo log
 	tail -f --pid "$DAEMON_PID" "$DAEMON_LOG" >log &
 	exec {LOG}<log
@@ -62,7 +65,7 @@ lookback_rounds() {
 # start_perf ARG...: returns once it records.
 start_perf() {
 	rm -rf perf.data ready
-	HOME=$PWD perf record -q -a -e intel_pt// -m,4M "$@" -- sh -c ': >ready; exec sleep 3000' &
+	HOME=$PWD perf record -q -a -e intel_pt// "-m,${RING_KIB}K" "$@" -- sh -c ': >ready; exec sleep 3000' &
 	PERF=$!
 	wait_until test -e ready
 }
@@ -84,7 +87,7 @@ perf_rounds() {
 		sleep $LAP
 		size=$(stat -c %s perf.data)
 		kill -USR2 "$PERF"
-		wait_until has_grown_past $((size + 8000000))
+		wait_until has_grown_past $((size + $(nproc) * RING_KIB * 975))
 	done
 	sleep $LAP
 	keep_events perf
@@ -112,4 +115,11 @@ scenario_snapshots() {
 	chrt --fifo 1 "$BUILD/tests/bench/copy-time" >"$OUT/copy-time"
 	perf_rounds
 	bundle_round
+}
+
+# For more CPUs than the host may have cores. A ring's size has no bearing on its freeze.
+scenario_delay() {
+	RING_KIB=256 ONLY_FREEZE=yes
+	lookback_rounds
+	perf_rounds
 }

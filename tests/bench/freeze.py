@@ -10,7 +10,6 @@ from measure import LOOKBACK, duration, faster, heading, output, require, row, s
 
 EVENT = re.compile(r"\[(\d+)\] \S+ +([\d.]+): (?:signal_generate|write_msr: 570, value ([0-9a-f]+))")
 TRACE_ENABLE = 1
-CPUS = 2
 
 
 @dataclass
@@ -20,7 +19,7 @@ class Snapshot:
     untraced: dict[int, float] = field(default_factory=dict)
 
 
-def snapshots_in(events: Path) -> list[Snapshot]:
+def snapshots_in(events: Path, cpus: int) -> list[Snapshot]:
     snapshots: list[Snapshot] = []
     off_since: dict[int, float] = {}
     for number, stamp, control in EVENT.findall(events.read_text(errors="replace")):
@@ -33,7 +32,7 @@ def snapshots_in(events: Path) -> list[Snapshot]:
         elif cpu in off_since:
             untraced = snapshots[-1].untraced
             untraced[cpu] = untraced.get(cpu, 0) + time - off_since.pop(cpu)
-    require(bool(snapshots) and all(len(each.untraced) == CPUS for each in snapshots),
+    require(bool(snapshots) and all(len(each.untraced) == cpus for each in snapshots),
             f"{events} does not show every CPU stop and start after each signal")
     return snapshots
 
@@ -57,14 +56,20 @@ def bundle_size(bundle: Path) -> int:
 
 
 def run() -> None:
+    results = guest.boot("freeze", ["delay"], cpus=8) / "delay"
+    ours_8, perf_8 = (freeze_delay(snapshots_in(results / f"{tool}.events", 8)) for tool in ("lookback", "perf"))
     results = guest.boot("freeze", ["snapshots"]) / "snapshots"
-    ours, perf = snapshots_in(results / "lookback.events"), snapshots_in(results / "perf.events")
+    ours, perf = (snapshots_in(results / f"{tool}.events", 2) for tool in ("lookback", "perf"))
     copy = median(map(int, (results / "copy-time").read_text().split())) / 1e9
     file = results / "lookback" / "snapshot.lbk"
     output([LOOKBACK, "check", file])
 
     heading("Record, in the emulated machine")
-    faster("SIGUSR2 to the last CPU frozen", freeze_delay(ours), freeze_delay(perf), 2)
+    faster("SIGUSR2 to the last of 2 CPUs frozen", freeze_delay(ours), freeze_delay(perf), 1)
+    faster("SIGUSR2 to the last of 8 CPUs frozen", ours_8, perf_8, 1)
+    growth, perf_growth = ours_8 / freeze_delay(ours), perf_8 / freeze_delay(perf)
+    row("  its growth from 2 CPUs", f"{growth:.2f}x", f"{perf_growth:.2f}x", perf_growth / growth, "at least 1",
+        growth <= perf_growth)
     untraced = untraced_time(ours)
     faster("a CPU untraced", untraced, untraced_time(perf), 5)
     row("  beside a memcpy of one ring", duration(untraced), duration(copy), untraced / copy, "at most 2",

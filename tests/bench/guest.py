@@ -7,16 +7,17 @@ from pathlib import Path
 from measure import BUILD, HERE, WORK, require
 
 
-def boot(name: str, scenarios: list[str]) -> Path:
+def boot(name: str, scenarios: list[str], cpus: int = 2) -> Path:
     """Returns the folder that has one for each scenario's results."""
     results = WORK / name
     machine = HERE.parent / "vm"
-    command = ["env", f"BUILD={BUILD}", str(machine / "run-scenarios"), str(HERE / f"{name}.guest.bash")]
+    command = ["env", f"BUILD={BUILD}", f"VM_SCENARIOS=^({'|'.join(scenarios)})$", str(machine / "run-scenarios"),
+               str(HERE / f"{name}.guest.bash")]
     shutil.rmtree(results, ignore_errors=True)
     WORK.mkdir(exist_ok=True)
     print(f"\nbooting the emulated machine for {name}.guest.bash", flush=True)
-    subprocess.run([str(machine / "ptvm"), "--timeout", "3600", "--out", str(WORK), shlex.join(command)],
-                   check=True, stdin=subprocess.DEVNULL)
+    subprocess.run([str(machine / "ptvm"), "--cpus", str(cpus), "--timeout", "3600", "--out", str(WORK),
+                    shlex.join(command)], check=True, stdin=subprocess.DEVNULL)
     for scenario in scenarios:
         require(succeeded(results / scenario), f"{scenario} failed: see {results / scenario / 'log'}")
     return results

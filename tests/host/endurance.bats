@@ -43,7 +43,8 @@ has_signal_file_after() {
 	last=$(date +%s%N)
 	kill -USR2 "$DAEMON_PID"
 	wait_until has_signal_file_after "$last"
-	(($(peak_memory) - before < 32 * 1024))
+	# One request at a time may have a spare copy of the rings, which count twice in `used`.
+	(($(peak_memory) - before < 32 * 1024 + $(lb status --json | jq .memory.used) / 2 / 1024))
 }
 
 @test "a disk that turns read-only fails the snapshot, and recording goes on" {

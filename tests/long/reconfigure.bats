@@ -2,6 +2,7 @@
 # Hotplug, a PMU that others want, KVM, and a disk that hangs.
 
 load ../lib/vm
+load ../lib/triggers
 
 # manifest SNAPSHOT FILTER
 manifest() {
@@ -74,4 +75,12 @@ manifest() {
 	jq -e '.recording and all(.cpus[]; .state == "recording") and .snapshots.taken == 0' hung.json
 	grep -- '-request.lbk$' answer
 	assert_full_rings after
+}
+
+@test "a crash while another snapshot waits for its disk has its faulting instruction in its own trace" {
+	scenario crash_behind_hung_disk
+	jq -e '.snapshots | .taken == 0 and .under_way.freeze == 0' hung.json
+	assert_report crash 'all(.warnings[]; test(" late: ") | not)'
+	assert_faulting_store crash/snapshot.lbk
+	assert_open_calls crash doomed_caller faulting_store asm_exc_page_fault
 }

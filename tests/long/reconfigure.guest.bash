@@ -151,13 +151,17 @@ is_blocked_on_disk() {
 	grep -qs percpu_rwsem "/proc/$DAEMON_PID"/task/*/stack
 }
 
-scenario_hung_disk() {
-	local fed client
+mount_disk() {
 	modprobe -a loop ext4
 	truncate -s 400M image
 	mkfs.ext4 -q image
 	mkdir disk
 	mount -o loop image disk
+}
+
+scenario_hung_disk() {
+	local fed client
+	mount_disk
 	touch messages
 	start_workload notify-listener notify messages
 	# shellcheck disable=SC2034 # launch_daemon reads it
@@ -182,6 +186,28 @@ scenario_hung_disk() {
 	wait_until has_caught_up
 	fill_rings
 	snapshot_by_signal after
+	stop_daemon
+	umount disk
+}
+
+scenario_crash_behind_hung_disk() {
+	mount_disk
+	ulimit -c 0
+	leave_cpu1_quiet
+	cp "$BUILD/tests/workloads/incident" .
+	start_tracing --set "Store=$PWD/disk/store" --set RingSize=4M --set Trigger.process-crash.Enabled=yes
+	STORE=$PWD/disk/store
+	wait_until trigger_is process-crash '.state == "armed"'
+	fsfreeze --freeze disk
+	kill -USR2 "$DAEMON_PID"
+	wait_until is_blocked_on_disk
+	taskset -c 1 ./incident crash || wait_until trigger_is process-crash '.fired == 1'
+	# It laps the ring.
+	taskset -c 1 mixed-work 30000
+	note_status hung
+	fsfreeze --unfreeze disk
+	mkdir "$OUT/crash"
+	cp "$(saved_by process-crash)" "$OUT/crash/snapshot.lbk"
 	stop_daemon
 	umount disk
 }

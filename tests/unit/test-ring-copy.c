@@ -65,6 +65,32 @@ TEST(a_new_ring_goes_on_from_the_trace_that_was_kept)
 	ring_copy_done(&copy);
 }
 
+TEST(a_spare_has_the_trace_that_was_kept_and_leaves_the_first_copy_alone)
+{
+	uint8_t old_ring[RING] = {1, 2, 3}, ring[RING] = {4};
+	struct ring_copy copy, spare;
+
+	assert_int_equal(ring_copy_init(&copy, RING, -1), 0);
+	ring_copy_trace(&copy, old_ring, 3);
+	assert_int_equal(ring_copy_settle(&copy), 0);
+	assert_int_equal(ring_copy_keep(&copy), 0);
+	ring_copy_trace(&copy, ring, 1);
+
+	ring[1] = 5;
+	ring[2] = 6;
+	assert_int_equal(ring_copy_init_spare(&spare, &copy), 0);
+	ring_copy_trace(&spare, ring, 3);
+	assert_int_equal(ring_copy_settle(&spare), 0);
+	assert_int_equal(spare.size, 6);
+	assert_memory_equal(spare.data, "\1\2\3\4\5\6", 6);
+	ring_copy_done(&spare);
+
+	assert_int_equal(ring_copy_settle(&copy), 0);
+	assert_int_equal(copy.size, 4);
+	assert_memory_equal(copy.data, "\1\2\3\4", 4);
+	ring_copy_done(&copy);
+}
+
 static void put_record(uint8_t *ring, uint64_t head, const struct record *record)
 {
 	size_t offset = head % RING, first = MIN(sizeof(*record), RING - offset);
@@ -142,6 +168,7 @@ int main(void)
 		cmocka_unit_test(trace_unrolls_at_every_offset),
 		cmocka_unit_test(records_unroll_at_every_offset_beside_a_writer_in_flight),
 		cmocka_unit_test(a_new_ring_goes_on_from_the_trace_that_was_kept),
+		cmocka_unit_test(a_spare_has_the_trace_that_was_kept_and_leaves_the_first_copy_alone),
 		cmocka_unit_test(a_new_ring_goes_on_from_the_records_that_were_kept),
 	};
 

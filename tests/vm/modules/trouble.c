@@ -8,6 +8,7 @@
 
 static int *volatile nowhere;
 static volatile int work;
+static bool deaf;
 
 #define STEP(name) static noinline __noclone void name(unsigned milliseconds)
 
@@ -30,6 +31,19 @@ STEP(trouble_spin)
 		for (int i = 0; i < 1000; i++)
 			work++;
 	preempt_enable();
+}
+
+/* It ends sooner if the parameter `deaf` is cleared. */
+STEP(trouble_deafen)
+{
+	u64 end = local_clock() + (u64)milliseconds * NSEC_PER_MSEC;
+
+	native_irq_disable();
+	WRITE_ONCE(deaf, true);
+	while (READ_ONCE(deaf) && local_clock() < end)
+		cpu_relax();
+	WRITE_ONCE(deaf, false);
+	native_irq_enable();
 }
 
 STEP(trouble_sleep)
@@ -75,6 +89,8 @@ static noinline __noclone int trouble_caller(const char *text, const struct kern
 module_param_call(warn, trouble_caller, NULL, trouble_warn, 0200);
 module_param_call(oops, trouble_caller, NULL, trouble_oops, 0200);
 module_param_call(spin, trouble_caller, NULL, trouble_spin, 0200);
+module_param_call(deafen, trouble_caller, NULL, trouble_deafen, 0200);
+module_param(deaf, bool, 0600);
 module_param_call(sleep, trouble_caller, NULL, trouble_sleep, 0200);
 module_param_call(vmx, trouble_caller, NULL, trouble_vmx, 0200);
 
