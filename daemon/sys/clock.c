@@ -233,7 +233,11 @@ uint64_t monotonic_now(void)
 
 uint64_t perf_clock_from_monotonic(uint64_t time)
 {
-	return scale.mult ? perf_clock_now() - (read_clock(CLOCK_MONOTONIC) - time) : time;
+	/* First, so that a preemption makes it later: a stop that seems older than an enable gets no restart.
+	 */
+	uint64_t age = read_clock(CLOCK_MONOTONIC) - time;
+
+	return scale.mult ? perf_clock_now() - age : time;
 }
 
 /* Only the date of a perf record tells that clock, so the thread renames itself to get one. 0 on failure. */
