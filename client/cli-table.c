@@ -580,7 +580,7 @@ const struct command cli_commands[] = {
 			"Makes a snapshot of what lookbackd held when the kernel crashed, from /proc/vmcore\n"
 			"or a saved dump. Needs -o. If several were recording, --pid chooses one.",
 		.flags = FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_CACHE) | FLAG_BIT(FLAG_KEEP_FREE) |
-			 FLAG_BIT(FLAG_TEMPFAIL) | FLAG_BIT(FLAG_PID),
+			 FLAG_BIT(FLAG_TEMPFAIL) | FLAG_BIT(FLAG_PID) | FLAG_BIT(FLAG_SIZE),
 		.run = command_recover,
 	},
 	{

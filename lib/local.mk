@@ -101,6 +101,7 @@ liblookback_a_SOURCES += lib/input/vmcore/kernel-symbols.c lib/input/vmcore/kern
 liblookback_a_SOURCES += lib/input/vmcore/loaded-code.c lib/input/vmcore/loaded-code.h
 liblookback_a_SOURCES += lib/input/vmcore/recover.c lib/input/vmcore/recover.h
 liblookback_a_SOURCES += lib/input/vmcore/recovery.h
+liblookback_a_SOURCES += lib/input/vmcore/ring-window.c lib/input/vmcore/ring-window.h
 liblookback_a_SOURCES += lib/input/vmcore/scan.c lib/input/vmcore/scan.h
 liblookback_a_SOURCES += lib/input/vmcore/scan-search.c
 liblookback_a_SOURCES += lib/input/vmcore/scan-walk.c

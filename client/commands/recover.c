@@ -25,11 +25,12 @@ static int failure_status(const struct cli *cli, bool lasting)
 
 int command_recover(const struct cli *cli)
 {
-	CLEANUP(snapshot_parts_done) struct snapshot_parts parts = {0};
+	CLEANUP(recovered_freep) struct recovered *recovered = NULL;
 	CLEANUP(out_file_done) struct out_file out = {0};
 	const struct recover_options options = {
 		.cache = cli->cache,
 		.keep_free = cli->keep_free,
+		.ring_max = cli->size,
 		.by_pid = cli->filter.pid_count,
 		.pid = cli->filter.pids[0],
 		.passed_over = mention_other,
@@ -49,15 +50,18 @@ int command_recover(const struct cli *cli)
 	    (cli->cache && out_file_spare_input(cli->output, cli->cache, &error) < 0))
 		return cli_fail("%s", error.text);
 
-	int r = vmcore_recover(cli->argument, &options, &parts, &error);
+	int r = vmcore_recover(cli->argument, &options, &recovered, &error);
 
 	if (r < 0) {
 		cli_warn("%s: %s", cli->argument, error.text);
 		return failure_status(cli, is_the_dumps_fault(r));
 	}
-	for (size_t i = 0; i < parts.manifest.warning_count; i++)
-		cli_warn("%s: warning: %s", cli->argument, parts.manifest.warnings[i]);
-	if (out_file_open(cli->output, &out, &error) < 0 || snapshot_write(&parts, out.fd, &error) < 0 ||
+
+	const struct manifest *manifest = recovered_manifest(recovered);
+
+	for (size_t i = 0; i < manifest->warning_count; i++)
+		cli_warn("%s: warning: %s", cli->argument, manifest->warnings[i]);
+	if (out_file_open(cli->output, &out, &error) < 0 || recovered_write(recovered, out.fd, &error) < 0 ||
 	    out_file_commit(&out, &error) < 0) {
 		cli_warn("%s", error.text);
 		return failure_status(cli, false);

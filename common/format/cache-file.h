@@ -23,3 +23,6 @@ const char *cache_file_path(char out[static PATH_MAX], const char *folder, const
 int cache_file_open(const char *folder, const struct digest *digest);
 /* Reads the frames into an empty buffer, and checks them. */
 int cache_file_read(const char *folder, const struct digest *digest, struct buffer *frames);
+/* Likewise, but maps them, so that they take no memory for long. They are read-only, and cannot grow. */
+int cache_file_map(const char *folder, const struct digest *digest, struct buffer *frames);
+void cache_file_unmap(struct buffer *frames);

@@ -3,6 +3,7 @@
 #include <openssl/sha.h>
 
 #include "common/format/archive/archive.h"
+#include "common/format/cache-file.h"
 #include "common/format/snapshot-writer.h"
 
 /* Nobody waits for these files as for the recorder's, and they are made to be sent. */
@@ -44,15 +45,14 @@ bool snapshot_has_image(const struct snapshot_parts *parts, const uint8_t digest
 	return false;
 }
 
-static int keep_image(struct snapshot_parts *parts, struct buffer *bytes, const uint8_t *digest,
-		      bool compressed)
+static int keep_image(struct snapshot_parts *parts, struct buffer *bytes, const uint8_t *digest, bool mapped)
 {
 	if (ARRAY_RESERVE(parts->images, parts->image_capacity, parts->image_count + 1) < 0)
 		return -ENOMEM;
 
 	struct snapshot_image *image = &parts->images[parts->image_count++];
 
-	*image = (struct snapshot_image){.bytes = *bytes, .compressed = compressed};
+	*image = (struct snapshot_image){.bytes = *bytes, .mapped = mapped};
 	memcpy(image->digest, digest, DIGEST_SIZE);
 	*bytes = (struct buffer){0};
 	return 0;
@@ -68,37 +68,43 @@ int snapshot_add_image(struct snapshot_parts *parts, struct buffer *image, uint8
 	return 0;
 }
 
-int snapshot_add_frames(struct snapshot_parts *parts, struct buffer *frames,
-			const uint8_t digest[static DIGEST_SIZE])
+int snapshot_add_cached(struct snapshot_parts *parts, const char *folder, const struct digest *digest)
 {
-	return keep_image(parts, frames, digest, true);
+	CLEANUP(cache_file_unmap) struct buffer frames = {0};
+	int r = cache_file_map(folder, digest, &frames);
+
+	return r < 0 ? r : keep_image(parts, &frames, digest->bytes, true);
 }
 
-static int write_streams(const struct cpu_info *cpu, const struct snapshot_streams *streams,
+static int write_streams(const struct snapshot_parts *parts, stream_reader *read, void *context, size_t index,
 			 struct snapshot_writer *writer)
 {
+	const struct cpu_info *cpu = &parts->manifest.cpus[index];
 	int r = 0;
 
-	for (enum stream_kind kind = 0; kind < STREAM_KINDS && r >= 0; kind++)
-		if (cpu->streams[kind].present)
-			r = snapshot_writer_add_stream(writer, cpu, kind, streams->of[kind].data,
-						       streams->of[kind].size);
+	for (enum stream_kind kind = 0; kind < STREAM_KINDS && r >= 0; kind++) {
+		CLEANUP(buffer_done) struct buffer loaded = {0};
+		const struct buffer *bytes = read ? &loaded : &parts->streams[index].of[kind];
+
+		if (cpu->streams[kind].present && (!read || (r = read(context, index, kind, &loaded)) >= 0))
+			r = snapshot_writer_add_stream(writer, cpu, kind, bytes->data, bytes->size);
+	}
 	return r;
 }
 
 static int write_image(const struct snapshot_image *image, struct snapshot_writer *writer)
 {
 	CLEANUP(buffer_done) struct buffer made = {0};
-	int r = image->compressed
-			? 0
-			: archive_compress(image->bytes.data, image->bytes.size, IMAGE_LEVEL, &made);
+	int r = image->mapped ? 0
+			      : archive_compress(image->bytes.data, image->bytes.size, IMAGE_LEVEL, &made);
 
 	return r < 0 ? r
 		     : snapshot_writer_add_image(writer, image->digest,
-						 image->compressed ? &image->bytes : &made);
+						 image->mapped ? &image->bytes : &made);
 }
 
-int snapshot_write(const struct snapshot_parts *parts, int fd, struct error *error)
+int snapshot_write_from(const struct snapshot_parts *parts, stream_reader *read, void *context, int fd,
+			struct error *error)
 {
 	CLEANUP(snapshot_writer_freep) struct snapshot_writer *writer = NULL;
 	struct manifest manifest = parts->manifest;
@@ -111,12 +117,17 @@ int snapshot_write(const struct snapshot_parts *parts, int fd, struct error *err
 	if (r >= 0 && parts->selftest)
 		r = snapshot_writer_add_selftest(writer, parts->selftest);
 	for (size_t i = 0; i < manifest.cpu_count && r >= 0; i++)
-		r = write_streams(&manifest.cpus[i], &parts->streams[i], writer);
+		r = write_streams(parts, read, context, i, writer);
 	for (size_t i = 0; i < parts->image_count && r >= 0; i++)
 		r = write_image(&parts->images[i], writer);
 	if (r >= 0)
 		r = snapshot_writer_finish(writer, NULL);
 	return r < 0 ? error_set(error, r, "cannot write the snapshot: %m") : 0;
+}
+
+int snapshot_write(const struct snapshot_parts *parts, int fd, struct error *error)
+{
+	return snapshot_write_from(parts, NULL, NULL, fd, error);
 }
 
 void snapshot_streams_done(struct snapshot_streams *streams)
@@ -130,7 +141,7 @@ void snapshot_parts_done(struct snapshot_parts *parts)
 	for (size_t i = 0; parts->streams && i < parts->manifest.cpu_count; i++)
 		snapshot_streams_done(&parts->streams[i]);
 	for (size_t i = 0; i < parts->image_count; i++)
-		buffer_done(&parts->images[i].bytes);
+		(parts->images[i].mapped ? cache_file_unmap : buffer_done)(&parts->images[i].bytes);
 	free(parts->streams);
 	free(parts->images);
 	free(parts->selftest);

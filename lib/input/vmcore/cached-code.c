@@ -1,10 +1,8 @@
 /* The code that ran and that the dump lacks: programs, and kernel code that was gone by the crash. */
-#include "common/format/cache-file.h"
 #include "common/format/journal/call-chain.h"
 #include "common/format/missing-code.h"
 #include "lib/input/vmcore/inodes.h"
 #include "lib/input/vmcore/recovery.h"
-#include "lib/trace/pt/unwrap.h"
 
 /* Covers the grain of file times, and that of the crash's own date. */
 #define CLOCK_MARGIN (3 * NSEC_PER_SEC)
@@ -27,30 +25,42 @@ struct collection {
 
 static void collection_done(struct collection *collection)
 {
-	history_free(collection->history);
 	free(collection->needs);
 	hashmap_done(&collection->seen);
 }
 
-static int find_uses(struct recovery *recovery)
+static int add_uses(struct recovery *recovery, const struct history *history, size_t index)
 {
-	const struct manifest *manifest = recovery_manifest(recovery);
-	int r = 0;
+	CLEANUP(snapshot_streams_done) struct snapshot_streams read = {0};
+	struct manifest *manifest = recovery_manifest(recovery);
+	struct stream_info *infos = manifest->cpus[index].streams;
+	/* Of the trace, only its start matters here, and that there is some. */
+	struct cpu_streams streams = {.of[STREAM_TRACE].size = infos[STREAM_TRACE].size,
+				      .trace_start = recovery->trace_starts[index]};
 
-	recovery->uses.window = (struct time_span){manifest->trigger.time, recovery->ended_at + 1};
-	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
-		const struct buffer *buffers = recovery->parts.streams[i].of;
-		struct cpu_streams streams = {0};
-		struct time_span synced;
+	for (enum stream_kind kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++) {
+		int r = recovery_read_stream(recovery, history, index, kind, &read.of[kind]);
 
-		for (int kind = 0; kind < STREAM_KINDS; kind++)
-			streams.of[kind] = (struct stream_bytes){buffers[kind].data, buffers[kind].size};
-		r = pt_sync_times(manifest, &buffers[STREAM_TRACE], &synced);
 		if (r < 0)
 			return r;
-		streams.trace_start = synced.from;
-		r = code_uses_add_cpu(&recovery->uses, manifest, i, &streams);
+		infos[kind].size = read.of[kind].size;
+		streams.of[kind] = (struct stream_bytes){read.of[kind].data, read.of[kind].size};
 	}
+	return code_uses_add_cpu(&recovery->uses, manifest, index, &streams);
+}
+
+int recovery_find_uses(struct recovery *recovery)
+{
+	CLEANUP(history_freep) struct history *history = NULL;
+	struct manifest *manifest = recovery_manifest(recovery);
+	int r = history_new(recovery->parts.journal.data, recovery->parts.journal.size, &history);
+
+	if (r < 0)
+		return r;
+	chain_sift_cause(&(struct chain_sieve){.history = history}, manifest);
+	recovery->uses.window = (struct time_span){manifest->trigger.time, recovery->ended_at + 1};
+	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++)
+		r = add_uses(recovery, history, i);
 	return r;
 }
 
@@ -194,22 +204,19 @@ static int settle_files(struct collection *collection)
 
 static int include(struct recovery *recovery, struct need *need)
 {
-	CLEANUP(buffer_done) struct buffer frames = {0};
-
 	if (!digest_is_set(&need->result.digest))
 		return 0;
 	need->included = snapshot_has_image(&recovery->parts, need->result.digest.bytes);
 	if (need->included)
 		return 0;
 
-	int r = cache_file_read(recovery->cache, &need->result.digest, &frames);
+	int r = snapshot_add_cached(&recovery->parts, recovery->cache, &need->result.digest);
 
 	if (r == -ENOMEM)
 		return r;
 	need->included = r >= 0;
-	if (need->included)
-		return snapshot_add_frames(&recovery->parts, &frames, need->result.digest.bytes);
-	need->result = (struct code_result){.status = CODE_NOT_CACHED};
+	if (!need->included)
+		need->result = (struct code_result){.status = CODE_NOT_CACHED};
 	return 0;
 }
 
@@ -257,42 +264,23 @@ static int shorten_journal(const struct collection *collection, struct buffer *j
 	return r;
 }
 
-static void sift_chains(struct snapshot_parts *parts, const struct history *history)
-{
-	struct chain_sieve sieve = {.history = history};
-
-	chain_sift_cause(&sieve, &parts->manifest);
-	for (size_t i = 0; i < parts->manifest.cpu_count; i++)
-		for (enum stream_kind kind = 0; kind < STREAM_KINDS; kind++) {
-			struct buffer *stream = &parts->streams[i].of[kind];
-
-			if (!stream_has_samples(kind))
-				continue;
-			stream->size = chain_sift_records(&sieve, &parts->manifest.layouts[kind],
-							  stream->data, stream->size);
-			parts->manifest.cpus[i].streams[kind].size = stream->size;
-		}
-}
-
 int recovery_add_cached_code(struct recovery *recovery)
 {
-	CLEANUP(buffer_done) struct buffer other = {0};
+	CLEANUP(buffer_done) struct buffer shortened = {0};
 	CLEANUP(collection_done) struct collection collection = {.recovery = recovery};
-	struct buffer *journal = &recovery->parts.journal, full = *journal;
-	int r = history_new(journal->data, journal->size, &collection.history);
+	struct buffer *journal = &recovery->parts.journal;
+	int r = history_new(journal->data, journal->size, &recovery->history);
 
-	if (r < 0)
-		return r;
-	sift_chains(&recovery->parts, collection.history);
-	if ((r = find_uses(recovery)) < 0 || (r = find_needs(&collection)) < 0 ||
-	    (r = settle_files(&collection)) < 0)
+	collection.history = recovery->history;
+	if (r < 0 || (r = find_needs(&collection)) < 0 || (r = settle_files(&collection)) < 0)
 		return r;
 	for (size_t i = 0; i < collection.count && r >= 0; i++)
 		r = include(recovery, &collection.needs[i]);
 	if (r < 0 || (r = warn_of_missing_code(&collection)) < 0 ||
-	    (r = shorten_journal(&collection, &other)) < 0)
+	    (r = shorten_journal(&collection, &shortened)) < 0)
 		return r;
-	*journal = other;
-	other = full;
+	recovery->full_journal = *journal;
+	*journal = shortened;
+	shortened = (struct buffer){0};
 	return 0;
 }

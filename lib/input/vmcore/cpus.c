@@ -1,18 +1,18 @@
 /* The rings of each CPU, as the streams of a snapshot. */
 #include "common/base/parse.h"
 #include "common/base/text.h"
+#include "common/format/journal/call-chain.h"
 #include "lib/input/vmcore/recovery.h"
+#include "lib/input/vmcore/ring-window.h"
 #include "lib/input/vmcore/trace-ring.h"
+#include "lib/trace/pt/unwrap.h"
 
 enum { CPU_WARNINGS_MAX = 8 };
 
-static const struct {
-	enum mark_role role;
-	enum stream_kind kind;
-} record_rings[] = {{MARK_TRACE, STREAM_EVENTS},
-		    {MARK_SAMPLES, STREAM_SAMPLES},
-		    {MARK_SWITCHES, STREAM_SWITCHES},
-		    {MARK_WAITS, STREAM_WAITS}};
+static const enum mark_role ring_roles[STREAM_KINDS] = {
+	[STREAM_TRACE] = MARK_TRACE,       [STREAM_EVENTS] = MARK_TRACE, [STREAM_SAMPLES] = MARK_SAMPLES,
+	[STREAM_SWITCHES] = MARK_SWITCHES, [STREAM_WAITS] = MARK_WAITS,
+};
 
 static bool is_recorded(const struct manifest *manifest, enum stream_kind kind)
 {
@@ -35,29 +35,116 @@ static uint64_t newest_time(const struct perf_layout *layout, const struct buffe
 	return newest;
 }
 
-static int read_records(struct recovery *recovery, const struct found_ring *ring,
-			const struct perf_layout *layout, struct buffer *records, bool *wrapped)
+/* What a ring holds, oldest first. */
+struct unrolled_ring {
+	struct buffer bytes;
+	bool wrapped;
+	bool windowed; /* only its newest part was read */
+	uint64_t missing_bytes;
+};
+
+static void unrolled_ring_done(struct unrolled_ring *unrolled)
+{
+	buffer_done(&unrolled->bytes);
+}
+
+static int read_records(struct recovery *recovery, const struct found_ring *ring, enum stream_kind kind,
+			struct unrolled_ring *unrolled)
 {
 	CLEANUP(ring_image_done) struct ring_image image = {0};
-	int r = ring_image_read(recovery->kernel->core, ring, false, &image);
+	/* The trace cannot be read without its own records, which are few. */
+	int r = ring_window_read(recovery->kernel->core, ring, false,
+				 kind == STREAM_EVENTS ? 0 : recovery->ring_max, &image);
 
 	if (r < 0)
 		return r;
-	recovery->missing_bytes += image.missing * image.page_size;
+	unrolled->missing_bytes = image.missing * image.page_size;
+	unrolled->windowed = image.size < ring->identity.data_size;
 
-	size_t valid = MIN(ring_image_run(&image, image.header.data_head % image.size),
-			   saturating_sub(image.size, ring->identity.unsettled));
+	uint64_t head = image.header.data_head;
+	size_t valid = MIN(ring_image_run(&image, head % image.size),
+			   saturating_sub(ring->identity.data_size, ring->identity.unsettled));
 
-	perf_mend_backward(layout, image.bytes, image.size, image.header.data_head, valid);
-	return perf_unroll_backward(image.bytes, image.size, image.header.data_head, valid, records, wrapped);
+	perf_mend_backward(&recovery_manifest(recovery)->layouts[kind], image.bytes, image.size, head, valid);
+	return perf_unroll_backward(image.bytes, image.size, head, valid, &unrolled->bytes,
+				    &unrolled->wrapped);
 }
 
-static struct stream_info describe_stream(const struct found_ring *ring, bool wrapped, bool lacks_pages)
+/* When the CPU's trace last stopped; 0 if its head cannot be trusted. */
+static uint64_t stop_time(struct recovery *recovery, size_t index)
 {
-	if (wrapped)
+	uint64_t stopped_at = newest_time(&recovery_manifest(recovery)->layouts[STREAM_EVENTS],
+					  &recovery->parts.streams[index].of[STREAM_EVENTS], true);
+
+	/* The driver has then read its head from registers that were cleared. */
+	return recovery->unpowered_at && stopped_at > recovery->unpowered_at ? 0 : stopped_at;
+}
+
+/* `trace` is left without its bytes, which go to `unrolled`. */
+static int read_trace(struct recovery *recovery, const struct found_ring *ring, uint64_t stopped_at,
+		      struct recovered_trace *trace, struct unrolled_ring *unrolled)
+{
+	CLEANUP(ring_image_done) struct ring_image image = {0};
+	struct vmcore *core = recovery->kernel->core;
+	uint64_t crash_time;
+	/* Only kdump dates a crash. A hypervisor's dump stops all CPUs at once. */
+	uint64_t crash_end =
+		vmcore_number(core, "CRASHTIME", &crash_time) >= 0 ? recovery->ended_at : TIME_NEVER;
+	int r = ring_window_read(core, ring, true, recovery->ring_max, &image);
+
+	if (r < 0 ||
+	    (r = trace_ring_order(recovery_manifest(recovery), &image, stopped_at, crash_end, trace)) < 0)
+		return r;
+	*unrolled = (struct unrolled_ring){
+		.bytes = trace->bytes,
+		.wrapped = trace->wrapped || image.header.aux_head % ring->identity.aux_size >= image.size,
+		.windowed = image.size < ring->identity.aux_size,
+		.missing_bytes = image.missing * image.page_size,
+	};
+	trace->bytes = (struct buffer){0};
+	return 0;
+}
+
+int recovery_read_stream(struct recovery *recovery, const struct history *history, size_t index,
+			 enum stream_kind kind, struct buffer *bytes)
+{
+	CLEANUP(unrolled_ring_done) struct unrolled_ring unrolled = {0};
+	const struct manifest *manifest = recovery_manifest(recovery);
+	const struct found_ring *ring =
+		found_ring_of(recovery->recorder, ring_roles[kind], manifest->cpus[index].cpu);
+	struct chain_sieve sieve = {.history = history};
+	struct recovered_trace trace;
+
+	if (!ring || !manifest->cpus[index].streams[kind].present)
+		return 0;
+
+	int r = kind == STREAM_TRACE
+			? read_trace(recovery, ring, stop_time(recovery, index), &trace, &unrolled)
+			: read_records(recovery, ring, kind, &unrolled);
+
+	if (r < 0)
+		return r;
+	*bytes = unrolled.bytes;
+	unrolled.bytes = (struct buffer){0};
+	if (stream_has_samples(kind))
+		bytes->size = chain_sift_records(&sieve, &manifest->layouts[kind], bytes->data, bytes->size);
+	return 0;
+}
+
+/* Describes the ring's stream, and counts what it lacks. */
+static struct stream_info account_for(struct recovery *recovery, const struct found_ring *ring,
+				      const struct unrolled_ring *unrolled)
+{
+	recovery->missing_bytes += unrolled->missing_bytes;
+	if (!unrolled->wrapped)
 		return (struct stream_info){
-			.present = true, .wrapped = true, .before = lacks_pages ? HOLE_DAMAGED : HOLE_LAPPED};
-	return (struct stream_info){.present = true, .from = ring->opened_at, .before = ring->opened_by};
+			.present = true, .from = ring->opened_at, .before = ring->opened_by};
+	recovery->shortened |= unrolled->windowed;
+	return (struct stream_info){.present = true,
+				    .wrapped = true,
+				    .before = unrolled->missing_bytes ? HOLE_DAMAGED
+					      : unrolled->windowed    ? HOLE_SIZE
+								      : HOLE_LAPPED};
 }
 
 static int add_cpu(struct recovery *recovery, int cpu)
@@ -66,9 +153,8 @@ static int add_cpu(struct recovery *recovery, int cpu)
 	CLEANUP(snapshot_streams_done) struct snapshot_streams streams = {0};
 	struct cpu_info info = {.cpu = cpu};
 
-	for (size_t i = 0; i < ARRAY_SIZE(record_rings); i++) {
-		const struct found_ring *ring = found_ring_of(recovery->recorder, record_rings[i].role, cpu);
-		enum stream_kind kind = record_rings[i].kind;
+	for (enum stream_kind kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++) {
+		const struct found_ring *ring = found_ring_of(recovery->recorder, ring_roles[kind], cpu);
 
 		if (!is_recorded(manifest, kind))
 			continue;
@@ -78,9 +164,8 @@ static int add_cpu(struct recovery *recovery, int cpu)
 		if (!ring)
 			continue;
 
-		uint64_t missing = recovery->missing_bytes;
-		bool wrapped;
-		int r = read_records(recovery, ring, &manifest->layouts[kind], &streams.of[kind], &wrapped);
+		CLEANUP(unrolled_ring_done) struct unrolled_ring unrolled = {0};
+		int r = read_records(recovery, ring, kind, &unrolled);
 
 		if (r >= 0 && kind == STREAM_SAMPLES && ring->paused_until > ring->paused_from)
 			r = manifest_add_hole(manifest,
@@ -89,10 +174,14 @@ static int add_cpu(struct recovery *recovery, int cpu)
 								     HOLE_MULTIPLEXED});
 		if (r < 0)
 			return r;
-		info.streams[kind] = describe_stream(ring, wrapped, recovery->missing_bytes > missing);
+		info.streams[kind] = account_for(recovery, ring, &unrolled);
 		info.started_at = info.started_at ? info.started_at : ring->identity.started_at;
 		recovery->ended_at = MAX(recovery->ended_at,
-					 newest_time(&manifest->layouts[kind], &streams.of[kind], false));
+					 newest_time(&manifest->layouts[kind], &unrolled.bytes, false));
+		if (kind == STREAM_EVENTS) {
+			streams.of[kind] = unrolled.bytes;
+			unrolled.bytes = (struct buffer){0};
+		}
 	}
 	return snapshot_add_cpu(&recovery->parts, &info, &streams);
 }
@@ -115,35 +204,45 @@ static int warn_of_cpu(struct manifest *manifest, const struct found_ring *ring,
 	return manifest_warn(manifest, "CPU %d %s", ring->identity.cpu, problem);
 }
 
-static int add_trace(struct recovery *recovery, size_t index, uint64_t crash_end, size_t *warnings)
+static int add_no_trace(struct manifest *manifest, int cpu, enum hole_cause cause)
+{
+	return manifest_add_hole(
+		manifest, (struct recorded_hole){0, TIME_NEVER, cpu, KNOWLEDGE_BIT(KNOWLEDGE_TRACE), cause});
+}
+
+static int add_trace(struct recovery *recovery, size_t index, size_t *warnings)
 {
 	struct manifest *manifest = recovery_manifest(recovery);
 	struct cpu_info *info = &manifest->cpus[index];
-	struct buffer *streams = recovery->parts.streams[index].of;
 	const struct found_ring *ring = found_ring_of(recovery->recorder, MARK_TRACE, info->cpu);
-	uint64_t stopped_at = newest_time(&manifest->layouts[STREAM_EVENTS], &streams[STREAM_EVENTS], true);
-	CLEANUP(ring_image_done) struct ring_image image = {0};
+	uint64_t stopped_at = stop_time(recovery, index);
+	CLEANUP(unrolled_ring_done) struct unrolled_ring unrolled = {0};
 	struct recovered_trace trace;
+	struct time_span synced;
 
 	if (!ring)
-		return manifest_add_hole(manifest, (struct recorded_hole){0, TIME_NEVER, info->cpu,
-									  KNOWLEDGE_BIT(KNOWLEDGE_TRACE),
-									  HOLE_DAMAGED});
-	/* The driver has then read its head from registers that were cleared. */
-	if (recovery->unpowered_at && stopped_at > recovery->unpowered_at)
-		stopped_at = 0;
+		return add_no_trace(manifest, info->cpu, HOLE_DAMAGED);
 
-	int r = ring_image_read(recovery->kernel->core, ring, true, &image);
+	int r = read_trace(recovery, ring, stopped_at, &trace, &unrolled);
 
-	if (r < 0 || (r = trace_ring_order(manifest, &image, stopped_at, crash_end, &trace)) < 0)
+	if (r < 0 || (r = pt_sync_times(manifest, &unrolled.bytes, &synced)) < 0)
 		return r;
-	recovery->missing_bytes += image.missing * image.page_size;
-	streams[STREAM_TRACE] = trace.bytes;
-	info->streams[STREAM_TRACE] = describe_stream(ring, trace.wrapped, image.missing);
-	info->streams[STREAM_TRACE].size = trace.bytes.size;
+	/* The window then lies anywhere in the trace, and its two ends do not join. */
+	if (trace.unfrozen && unrolled.windowed) {
+		recovery->shortened = true;
+		if ((*warnings)++ < CPU_WARNINGS_MAX)
+			r = manifest_warn(
+				manifest,
+				"CPU %d did not stop at the crash, and its trace needs the whole ring",
+				info->cpu);
+		return r < 0 ? r : add_no_trace(manifest, info->cpu, HOLE_SIZE);
+	}
+	recovery->trace_starts[index] = synced.from;
+	info->streams[STREAM_TRACE] = account_for(recovery, ring, &unrolled);
+	info->streams[STREAM_TRACE].size = unrolled.bytes.size;
 	info->unfrozen = trace.unfrozen;
 	/* A cgroup's trace stops whenever its tasks do, and covers the time after that all the same. */
-	if (trace.unfrozen || image.missing)
+	if (trace.unfrozen || unrolled.missing_bytes)
 		info->frozen_at = 0;
 	else if (!manifest->recorder.scope || ring->paused_until == TIME_NEVER)
 		info->frozen_at = stopped_at;
@@ -158,8 +257,8 @@ static int warn_of_losses(struct recovery *recovery, size_t cpu_warnings)
 	size_t missing = 0;
 	int r = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(record_rings); i++)
-		missing += is_recorded(manifest, record_rings[i].kind) ? cpus : 0;
+	for (enum stream_kind kind = STREAM_EVENTS; kind < STREAM_KINDS; kind++)
+		missing += is_recorded(manifest, kind) ? cpus : 0;
 	for (size_t i = 0; i < recorder->ring_count; i++)
 		missing -= missing && recorder->rings[i].identity.role != MARK_SIDEBAND;
 	manifest->recorder.cpus_left_out |= manifest->cpu_count < cpus;
@@ -175,24 +274,27 @@ static int warn_of_losses(struct recovery *recovery, size_t cpu_warnings)
 	if (r >= 0 && recovery->missing_bytes)
 		r = manifest_warn(manifest, "the dump lacks %s of the rings' pages",
 				  TEXT_SIZE(recovery->missing_bytes));
+	if (r >= 0 && recovery->shortened)
+		r = manifest_warn(manifest, "no more than the newest %s of each ring was recovered",
+				  TEXT_SIZE(recovery->ring_max));
 	return r;
 }
 
 int recovery_add_traces(struct recovery *recovery)
 {
 	struct manifest *manifest = recovery_manifest(recovery);
-	uint64_t crash_time;
-	/* Only kdump dates a crash. A hypervisor's dump stops all CPUs at once. */
-	bool by_kdump = vmcore_number(recovery->kernel->core, "CRASHTIME", &crash_time) >= 0;
 	size_t warnings = 0;
 	int r = 0;
 
+	recovery->trace_starts = calloc(manifest->cpu_count + 1, sizeof(*recovery->trace_starts));
+	if (!recovery->trace_starts)
+		return -ENOMEM;
 	for (size_t i = 0; i < manifest->cpu_count && r >= 0; i++) {
 		manifest->cpus[i].frozen_at = recovery->ended_at;
 		for (enum stream_kind kind = STREAM_SAMPLES; kind < STREAM_KINDS; kind++)
 			manifest->cpus[i].streams[kind].until = recovery->ended_at;
 		if (manifest->trace_format != TRACE_NONE)
-			r = add_trace(recovery, i, by_kdump ? recovery->ended_at : TIME_NEVER, &warnings);
+			r = add_trace(recovery, i, &warnings);
 	}
 	return r < 0 ? r : warn_of_losses(recovery, warnings);
 }

@@ -71,6 +71,12 @@ static int read_names(struct vmcore *core, const struct tables *tables, struct k
 		r = read_name(core, &at, tokens, &symbols->names);
 	if (r < 0)
 		return r;
+
+	/* The spare room is megabytes, which count against a crash kernel's limit. */
+	uint8_t *fitted = realloc(symbols->names.data, symbols->names.size);
+
+	if (fitted)
+		symbols->names = (struct buffer){fitted, symbols->names.size, symbols->names.size};
 	symbols->items = calloc(tables->count + 1, sizeof(*symbols->items));
 	if (!symbols->items)
 		return -ENOMEM;

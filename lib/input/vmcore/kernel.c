@@ -45,10 +45,15 @@ int kernel_open(const char *path, uint64_t keep_free, struct kernel *kernel, str
 	return 0;
 }
 
+void kernel_keep_only_memory(struct kernel *kernel)
+{
+	btf__free(TAKE_PTR(kernel->types));
+	kernel_symbols_done(&kernel->symbols);
+}
+
 void kernel_done(struct kernel *kernel)
 {
-	btf__free(kernel->types);
-	kernel_symbols_done(&kernel->symbols);
+	kernel_keep_only_memory(kernel);
 	vmcore_free(kernel->core);
 	*kernel = (struct kernel){0};
 }

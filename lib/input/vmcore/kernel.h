@@ -14,6 +14,8 @@ struct kernel {
 
 /* Fails only if the dump cannot be read at all. */
 int kernel_open(const char *path, uint64_t keep_free, struct kernel *kernel, struct error *error);
+/* Frees the symbols and types, which are large. */
+void kernel_keep_only_memory(struct kernel *kernel);
 void kernel_done(struct kernel *kernel);
 
 /* Of a structure at this address. 0 if it is not in the dump. */

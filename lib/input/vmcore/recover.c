@@ -5,6 +5,12 @@
 #include "lib/input/vmcore/recovery.h"
 #include "lib/trace/format.h"
 
+struct recovered {
+	struct kernel kernel;
+	struct vmcore_scan scan;
+	struct recovery recovery;
+};
+
 static bool has_rings(const struct found_recorder *recorder)
 {
 	for (size_t i = 0; i < recorder->ring_count; i++)
@@ -82,6 +88,9 @@ static void recovery_done(struct recovery *recovery)
 {
 	snapshot_parts_done(&recovery->parts);
 	code_uses_done(&recovery->uses);
+	history_free(recovery->history);
+	buffer_done(&recovery->full_journal);
+	free(recovery->trace_starts);
 }
 
 static int build(struct recovery *recovery, const struct error *detour)
@@ -93,59 +102,102 @@ static int build(struct recovery *recovery, const struct error *detour)
 		r = manifest_warn(manifest, "%s, so all memory was searched", detour->text);
 	if (r < 0 || (r = recovery_add_cpus(recovery)) < 0 || (r = recovery_add_trigger(recovery)) < 0 ||
 	    (r = recovery_add_traces(recovery)) < 0 || (r = recovery_add_journal(recovery)) < 0 ||
-	    (r = recovery_add_kernel_code(recovery)) < 0)
+	    (r = recovery_find_uses(recovery)) < 0 || (r = recovery_add_kernel_code(recovery)) < 0)
 		return r;
 	return recovery_add_cached_code(recovery);
 }
 
-static int read_dump(const struct recover_options *options, struct kernel *kernel, struct recovery *recovery,
-		     struct error *error)
+static int read_dump(const struct recover_options *options, struct recovered *recovered, struct error *error)
 {
-	CLEANUP(vmcore_scan_done) struct vmcore_scan scan = {0};
+	struct kernel *kernel = &recovered->kernel;
+	struct vmcore_scan *scan = &recovered->scan;
+	struct recovery *recovery = &recovered->recovery;
 	struct error detour = {""};
-	int r = vmcore_scan_walk(kernel, &scan, &detour);
+	int r = vmcore_scan_walk(kernel, scan, &detour);
 
-	if (r == -ENOMEM || (r < 0 && (r = vmcore_scan_search(kernel, &scan)) == -ENOMEM))
+	if (r == -ENOMEM || (r < 0 && (r = vmcore_scan_search(kernel, scan)) == -ENOMEM))
 		return error_set(error, r, "%m");
 
-	struct found_recorder *recorder = choose(options, kernel, &scan);
+	struct found_recorder *recorder = choose(options, kernel, scan);
 
 	if (!recorder)
-		return explain_absence(options, kernel, &scan, &detour, error);
+		return explain_absence(options, kernel, scan, &detour, error);
 	if ((r = trace_load_library(recorder->description.manifest.trace_format, error)) < 0)
 		return r;
 	recovery->kernel = kernel;
 	recovery->recorder = recorder;
 	recovery->cache = options->cache ? options->cache : recorder->description.cache;
+	recovery->ring_max = options->ring_max;
 	recovery->parts.manifest = recorder->description.manifest;
 	recorder->description.manifest = (struct manifest){0};
 	r = build(recovery, &detour);
-	recovery->kernel = NULL;
+	kernel_keep_only_memory(kernel);
 	return r < 0 ? error_set(error, r, "%m") : 0;
 }
 
-int vmcore_recover(const char *path, const struct recover_options *options, struct snapshot_parts *parts,
-		   struct error *error)
+/* Either makes it seem that the dump lacks what it has. */
+static int check_reads(const struct kernel *kernel, struct error *error)
 {
-	CLEANUP(kernel_done) struct kernel kernel = {0};
-	CLEANUP(recovery_done) struct recovery recovery = {0};
-
-	assert(options->passed_over && !parts->manifest.cpu_count);
-	shortage_begin();
-
-	int r = kernel_open(path, options->keep_free, &kernel, error);
-
-	if (r >= 0)
-		r = read_dump(options, &kernel, &recovery, error);
-	/* Either makes it seem that the dump lacks what it has. */
-	if (kernel.shortage.ran_short)
+	if (kernel->shortage.ran_short)
 		return error_set(error, -ENOMEM, "%m");
-	if (kernel.core && vmcore_is_overinflated(kernel.core))
+	if (kernel->core && vmcore_is_overinflated(kernel->core))
 		return error_set(error, -EBADMSG, "it unpacks past the limit of %d times its size",
 				 VMCORE_INFLATION_MAX);
+	return 0;
+}
+
+int vmcore_recover(const char *path, const struct recover_options *options, struct recovered **result,
+		   struct error *error)
+{
+	CLEANUP(recovered_freep) struct recovered *recovered = calloc(1, sizeof(*recovered));
+
+	assert(options->passed_over);
+	if (!recovered)
+		return error_set(error, -ENOMEM, "%m");
+	shortage_begin();
+
+	int r = kernel_open(path, options->keep_free, &recovered->kernel, error);
+
+	if (r >= 0)
+		r = read_dump(options, recovered, error);
+	r = check_reads(&recovered->kernel, error) ?: r;
 	if (r < 0)
 		return r;
-	*parts = recovery.parts;
-	recovery.parts = (struct snapshot_parts){0};
+	vmcore_lift_inflation_limit(recovered->kernel.core);
+	*result = TAKE_PTR(recovered);
 	return 0;
+}
+
+const struct manifest *recovered_manifest(const struct recovered *recovered)
+{
+	return &recovered->recovery.parts.manifest;
+}
+
+static int read_stream(void *context, size_t index, enum stream_kind kind, struct buffer *bytes)
+{
+	struct recovery *recovery = context;
+	int r = recovery_read_stream(recovery, recovery->history, index, kind, bytes);
+
+	if (r < 0 || (r = check_reads(recovery->kernel, NULL)) < 0)
+		return r;
+	/* The manifest is written already, so the dump must give what it gave before. */
+	return bytes->size == recovery_manifest(recovery)->cpus[index].streams[kind].size ? 0 : -EIO;
+}
+
+int recovered_write(struct recovered *recovered, int fd, struct error *error)
+{
+	struct recovery *recovery = &recovered->recovery;
+
+	shortage_begin();
+	return snapshot_write_from(&recovery->parts, read_stream, recovery, fd, error);
+}
+
+void recovered_free(struct recovered *recovered)
+{
+	if (!recovered)
+		return;
+	recovery_done(&recovered->recovery);
+	vmcore_scan_done(&recovered->scan);
+	kernel_done(&recovered->kernel);
+	free(recovered);
 }

@@ -136,6 +136,11 @@ bool vmcore_is_overinflated(const struct vmcore *core)
 	return core->overinflated;
 }
 
+void vmcore_lift_inflation_limit(struct vmcore *core)
+{
+	core->allowance = UINT64_MAX;
+}
+
 size_t vmcore_page_size(const struct vmcore *core)
 {
 	return core->page_size;

@@ -29,6 +29,8 @@ void vmcore_set_linear_map(struct vmcore *core, uint64_t start, uint64_t end);
 
 /* Whether a read has failed because of VMCORE_INFLATION_MAX. */
 bool vmcore_is_overinflated(const struct vmcore *core);
+/* For a reader that will only read again what it has read. */
+void vmcore_lift_inflation_limit(struct vmcore *core);
 
 /* At a kernel address. -ENODATA if any of it is not in the dump, and -EFBIG past that limit. */
 int vmcore_read(struct vmcore *core, uint64_t address, void *bytes, size_t size);
