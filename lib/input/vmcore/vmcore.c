@@ -7,9 +7,8 @@
 
 struct vmcore {
 	struct dump_file file;
-	kdump_ctx_t *context;
+	kdump_ctx_t *context; /* NULL once it could not be replaced, which counts as a shortage */
 	struct shortage *shortage;
-	bool spoilt; /* it must not read memory again */
 	bool overinflated;
 	uint64_t allowance; /* how much more may be read */
 	size_t page_size;
@@ -63,14 +62,12 @@ static void note_failed_read(struct vmcore *core)
 	    kdump_get_number_attr(core->context, "cache.size", &capacity) == KDUMP_OK && misses < capacity)
 		return;
 
-	kdump_ctx_t *context = open_again(core);
-
+	/* First, because each reserves some 10 MB. */
+	kdump_free(core->context);
+	core->context = open_again(core);
 	shortage_note(core->shortage);
-	core->spoilt = !context;
-	if (context) {
-		kdump_free(core->context);
-		core->context = context;
-	}
+	if (!core->context)
+		core->shortage->ran_short = true;
 }
 
 static int start_reading(struct vmcore *core, struct error *error)
@@ -150,7 +147,7 @@ int vmcore_info(struct vmcore *core, const char *key, char *value, size_t size)
 {
 	CLEANUP(freep) char *line = NULL;
 
-	if (kdump_vmcoreinfo_line(core->context, key, &line) != KDUMP_OK)
+	if (!core->context || kdump_vmcoreinfo_line(core->context, key, &line) != KDUMP_OK)
 		return -ENOENT;
 	snprintf(value, size, "%s", line);
 	return 0;
@@ -179,7 +176,7 @@ int vmcore_read(struct vmcore *core, uint64_t address, void *bytes, size_t size)
 	/* Low addresses would go through whichever task's page tables the dump's reader has chosen. */
 	if (!(address >> 63) || !range_fits(address, size, UINT64_MAX))
 		return -ENODATA;
-	if (core->spoilt)
+	if (!core->context)
 		return -ENOMEM;
 	core->overinflated |= size > core->allowance;
 	if (core->overinflated)
@@ -272,7 +269,7 @@ uint64_t vmcore_linear_address(struct vmcore *core, uint64_t physical)
 
 	if (physical < core->linear_size)
 		return core->linear_start + physical;
-	if (kdump_get_addrxlat(core->context, &context, &system) != KDUMP_OK)
+	if (!core->context || kdump_get_addrxlat(core->context, &context, &system) != KDUMP_OK)
 		return 0;
 
 	addrxlat_status status = addrxlat_fulladdr_conv(&address, ADDRXLAT_KVADDR, context, system);
