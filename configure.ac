@@ -94,6 +94,9 @@ AC_DEFUN([LB_DIR], [
 LB_DIR([systemdsystemunitdir], [the units go], [${prefix}/lib/systemd/system])
 LB_DIR([sysusersdir], [the sysusers file goes], [${prefix}/lib/sysusers.d])
 LB_DIR([bashcompletiondir], [bash completion goes], [${datadir}/bash-completion/completions])
+LB_DIR([lsbhookdir], [the hook for kdump-tools goes], [${prefix}/lib/lsb/init-functions.d])
+dnl Init scripts do not look in /usr/local.
+AS_CASE([$prefix:$lsbhookdir], [NONE:\$* | /usr/local:\$*], [lsbhookdir=/usr/lib/lsb/init-functions.d])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
 	[have_cmocka=no; AC_MSG_WARN([cmocka (libcmocka-dev) is missing: the unit tests cannot be built])])

@@ -3,13 +3,15 @@
 pkgsysconfdir = $(sysconfdir)/$(PACKAGE)
 CONFIGURATION = conf/lookbackd.conf conf/gateway.conf
 UNITS = systemd/lookbackd.service systemd/lookbackd.socket systemd/lookback-recover.service
-UNITS += systemd/lookback-gateway.service
+UNITS += systemd/lookback-rescue.service systemd/lookback-gateway.service
+# run-parts passes over a name with a dot.
+KDUMP_HOOK = 90-lookback
 COMPLETION_LINKS = lookbackd lookback-gateway
 
 dist_sysusers_DATA = systemd/lookback.conf
 dist_bashcompletion_DATA = completion/lookback
 dist_doc_DATA = README.md CHANGELOG.md CONTRIBUTING.md
-EXTRA_DIST += $(CONFIGURATION) $(UNITS)
+EXTRA_DIST += $(CONFIGURATION) $(UNITS) systemd/$(KDUMP_HOOK).sh
 
 # In the source, units name their programs without a folder, and every text has the paths of a distribution.
 RELOCATE = $(SED) -e 's|^ExecStart=lookback|ExecStart=$(sbindir)/lookback|' \
@@ -18,7 +20,8 @@ RELOCATE = $(SED) -e 's|^ExecStart=lookback|ExecStart=$(sbindir)/lookback|' \
 # The documents keep their layout, for the links between them.
 install-data-local:
 	$(MKDIR_P) "$(DESTDIR)$(docdir)/docs" "$(DESTDIR)$(docdir)/conf" "$(DESTDIR)$(pkgsysconfdir)" \
-		"$(DESTDIR)$(systemdsystemunitdir)" "$(DESTDIR)$(bashcompletiondir)"
+		"$(DESTDIR)$(systemdsystemunitdir)" "$(DESTDIR)$(bashcompletiondir)" "$(DESTDIR)$(lsbhookdir)"
+	$(INSTALL_DATA) $(srcdir)/systemd/$(KDUMP_HOOK).sh "$(DESTDIR)$(lsbhookdir)/$(KDUMP_HOOK)"
 	$(INSTALL_DATA) $(srcdir)/docs/*.md $(srcdir)/docs/*.png "$(DESTDIR)$(docdir)/docs"
 	set -e; for file in $(CONFIGURATION); do \
 		copy="$(DESTDIR)$(docdir)/$$file" live="$(DESTDIR)$(pkgsysconfdir)/$${file##*/}"; \
@@ -41,6 +44,7 @@ uninstall-local:
 	set -e; for file in $(srcdir)/docs/*; do rm -f "$(DESTDIR)$(docdir)/docs/$${file##*/}"; done
 	set -e; for file in $(UNITS); do rm -f "$(DESTDIR)$(systemdsystemunitdir)/$${file##*/}"; done
 	set -e; for name in $(COMPLETION_LINKS); do rm -f "$(DESTDIR)$(bashcompletiondir)/$$name"; done
+	rm -f "$(DESTDIR)$(lsbhookdir)/$(KDUMP_HOOK)"
 
 uninstall-hook:
 	for folder in "$(docdir)/docs" "$(docdir)/conf" "$(docdir)" "$(pkgsysconfdir)"; do \

@@ -3,7 +3,9 @@ lookbackd_SOURCES = daemon/main.c
 lookbackd_LDADD = $(DAEMON_LIBS)
 
 libdaemon_a_SOURCES += daemon/command.c daemon/command.h
+libdaemon_a_SOURCES += daemon/crash-dump.c daemon/crash-dump.h
 libdaemon_a_SOURCES += daemon/crash-marks.c daemon/crash-marks.h
+libdaemon_a_SOURCES += daemon/crash-rescue.c daemon/crash-rescue.h
 libdaemon_a_SOURCES += daemon/crash-sweep.c daemon/crash-sweep.h
 libdaemon_a_SOURCES += daemon/reconfigure.c daemon/reconfigure.h
 libdaemon_a_SOURCES += daemon/recorder.c daemon/recorder.h

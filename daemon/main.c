@@ -3,19 +3,24 @@
 
 #include "common/base/text.h"
 #include "daemon/code/tracker.h"
+#include "daemon/crash-rescue.h"
 #include "daemon/crash-sweep.h"
 #include "daemon/service.h"
 
 enum { EXIT_USAGE = 2 };
 
-static const char usage[] = "usage: lookbackd [--config FILE] [--set KEY=VALUE]... [-- COMMAND]\n"
-			    "       lookbackd [--config FILE] [--set KEY=VALUE]... --recover FOLDER\n";
+static const char usage[] =
+	"usage: lookbackd [--config FILE] [--set KEY=VALUE]... [-- COMMAND]\n"
+	"       lookbackd [--config FILE] [--set KEY=VALUE]... --recover FOLDER [--spool FOLDER]\n"
+	"       lookbackd --rescue VMCORE --spool FOLDER\n";
 static const char help[] =
 	"\nKeeps each CPU's recent execution in rings, and saves it on SIGUSR2 or `lookback snapshot`.\n"
 	"With a command, records only that, and saves it when it exits or crashes.\n\n"
 	"  --config FILE     read FILE instead of " CONFIG_DEFAULT_PATH "\n"
 	"  --set KEY=VALUE   override a key of that file\n"
 	"  --recover FOLDER  put a snapshot of each new crash dump in FOLDER into the store, and exit\n"
+	"  --rescue VMCORE   in the crash kernel: leave a snapshot in the spool, and exit\n"
+	"  --spool FOLDER    where --rescue leaves snapshots, and --recover collects them\n"
 	"  --help            show this text\n"
 	"  --version         show the version\n";
 
@@ -54,11 +59,12 @@ int main(int argc, char **argv)
 	static const struct option options[] = {
 		{"config", required_argument, NULL, 'c'},  {"set", required_argument, NULL, 's'},
 		{"recover", required_argument, NULL, 'r'}, {"help", no_argument, NULL, 'h'},
+		{"rescue", required_argument, NULL, 'R'},  {"spool", required_argument, NULL, 'S'},
 		{"version", no_argument, NULL, 'V'},       {0},
 	};
 	CLEANUP(freep) char **overrides = NULL;
 	struct config_origin origin = {0};
-	const char *dumps = NULL;
+	const char *dumps = NULL, *vmcore = NULL, *spool = NULL;
 	int parsed = 1;
 
 	tracker_run_helper_if_asked(argc, argv);
@@ -81,6 +87,12 @@ int main(int argc, char **argv)
 		case 'r':
 			dumps = optarg;
 			break;
+		case 'R':
+			vmcore = optarg;
+			break;
+		case 'S':
+			spool = optarg;
+			break;
 		case 'h':
 			return printf("%s%s", usage, help) < 0;
 		case 'V':
@@ -92,9 +104,14 @@ int main(int argc, char **argv)
 	}
 	if (dumps && parsed < argc)
 		return wrong_usage("--recover takes no command", argv[argc - 1]);
-	if (dumps) {
+	if (vmcore && (!spool || dumps || parsed < argc || origin.path_count || origin.override_count))
+		return wrong_usage("--rescue takes --spool, and nothing else", vmcore);
+	if (spool && !dumps && !vmcore)
+		return wrong_usage("--spool goes with --recover or --rescue", spool);
+	if (dumps || vmcore) {
 		sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
-		return crash_sweep_run(&origin, dumps);
+		signal(SIGCHLD, SIG_DFL);
+		return vmcore ? crash_rescue_run(vmcore, spool) : crash_sweep_run(&origin, dumps, spool);
 	}
 	if (parsed >= argc)
 		return service_run(&origin, NULL, &inherited_mask);

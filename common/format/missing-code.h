@@ -13,3 +13,5 @@ struct missing_code {
 void missing_code_warn(struct missing_code *missing, struct manifest *manifest, const char *name,
 		       enum code_status why);
 void missing_code_finish(const struct missing_code *missing, struct manifest *manifest);
+/* How many of the manifest's warnings are of these. */
+size_t missing_code_warnings(const struct manifest *manifest);

@@ -5,7 +5,7 @@ load ../lib/common
 # run_make TARGET DESTDIR. The folders are given here, whatever the build was configured with.
 run_make() {
 	MAKEFLAGS='' make -s -C "$BUILD" "$1" DESTDIR="$2" prefix=/opt/lb sysconfdir=/opt/etc \
-		systemdsystemunitdir=/units
+		systemdsystemunitdir=/units lsbhookdir=/opt/lb/lib/lsb/init-functions.d
 }
 
 setup_file() {
@@ -59,6 +59,7 @@ sorted() {
 	[[ $(opt/lb/sbin/lookbackd --version) == "$(lookbackd --version)" ]]
 	cmp opt/etc/lookback/lookbackd.conf "$SOURCE_ROOT/conf/lookbackd.conf"
 	diff -r opt/lb/share/doc/lookback/docs "$SOURCE_ROOT/docs"
+	[[ $(run-parts --lsbsysinit --list opt/lb/lib/lsb/init-functions.d) == */90-lookback ]]
 	[[ $(ls units) == "$(cd "$SOURCE_ROOT/systemd" && ls -- *.service *.socket)" ]]
 	run -1 grep -rP '^ExecStart=(?!/opt/lb/s?bin/lookback)|/etc/lookback(?<!/opt/etc/lookback)' units
 	[[ -z $(find . -type f ! -perm 644 ! -perm 755) ]]

@@ -94,3 +94,33 @@ assert_chosen() {
 	[[ $(ls "$STORE") =~ ^[^[:space:]]*-000001-kernel-crash.lbk$ ]]
 	lookback show "$STORE"/*.lbk | grep -q 'sysrq triggered crash'
 }
+
+@test "with --size, the newest part of each ring is exact, and the file says that it is a part" {
+	scenario sysrq
+	recover flattened --cache cache --size 256K
+	assert_report "$RECOVERED" '.gaps == []' 'all(.cpus[]; .trace_bytes | . > 250000 and . <= 262144)' \
+		'.warnings == ["no more than the newest 256 KiB of each ring was recovered"]'
+	judge_branches "$RECOVERED"
+}
+
+@test "a rescued snapshot that is only a part gives way to a whole dump, and not to a damaged one" {
+	scenario sysrq
+	prepare_daemon
+	dump=$PWD/flattened
+	cd "$BATS_TEST_TMPDIR"
+	export TMPDIR=$PWD
+	mkdir whole damaged
+	cp "$dump" whole/dump.1
+	head -c -16 "$dump" >damaged/dump.1
+	lookbackd --rescue "$dump" --spool spool
+	spooled=$(echo spool/*.lbk)
+	lookback recover "$dump" --size 256K -o part
+
+	for case in whole:whole/dump.1 "damaged:$spooled"; do
+		rm -rf "$STORE" spool
+		install -D -m 600 part "$spooled"
+		run -0 lookbackd "${DAEMON_ARGS[@]}" --recover "${case%%:*}" --spool spool
+		[[ $output == *"${case#*:}: saved "* && ${#lines[@]} == 1 && ! -e spool ]]
+	done
+	cmp part "$STORE"/*.lbk
+}
