@@ -122,7 +122,9 @@ static bool is_since_enable(const struct slot *slot, uint64_t time)
 /* When an event stopped the trace; 0 unless that still holds. */
 static uint64_t stopped_at(const struct slot *slot)
 {
-	return is_since_enable(slot, slot->trace->stopped_at) ? slot->trace->stopped_at : 0;
+	uint64_t time = slot->trace ? slot->trace->stopped_at : 0;
+
+	return is_since_enable(slot, time) ? time : 0;
 }
 
 /* By the call's owner, without the lock. */
@@ -557,6 +559,7 @@ int freezer_new(struct ring_set *const sets[ROLES], uint64_t answer_timeout, str
 	memcpy(new->sets, sets, sizeof(new->sets));
 	new->answer_timeout = answer_timeout;
 	new->count = sets[ROLE_SAMPLES]->cpu_count;
+	assert(new->count);
 	new->highest_cpu = sets[ROLE_SAMPLES]->cpus[new->count - 1].cpu;
 	new->wanted_workers = MAX(new->count / CPUS_PER_WORKER, MIN(new->count, WORKERS_MIN));
 	new->slots = calloc(new->count, sizeof(*new->slots));

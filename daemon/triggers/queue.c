@@ -23,7 +23,7 @@ enum stage { WAITING, FREEZING, FROZEN, COLLECTING, COLLECTED, WRITING, DONE };
 enum obstacle { OBSTACLE_NONE, OBSTACLE_ROUND, OBSTACLE_HOLD, OBSTACLE_REQUESTS, OBSTACLE_MEMORY };
 
 struct job {
-	struct snapshot_job public; /* from FROZEN on, it belongs to the thread of its stage */
+	struct snapshot_job base; /* from FROZEN on, it belongs to the thread of its stage */
 	enum stage stage;
 	pid_t sender; /* until it is named */
 	uint64_t queued_at;
@@ -80,7 +80,7 @@ static struct freezer *freezer_of(const struct trigger_queue *queue)
 
 static bool is_automatic(const struct job *job)
 {
-	return *job->public.trigger.name;
+	return *job->base.trigger.name;
 }
 
 static struct job *first_between(const struct trigger_queue *queue, enum stage first, enum stage last)
@@ -238,7 +238,7 @@ static void name_sender(struct trigger *trigger, pid_t sender)
 static void fill_in_jobs(struct trigger_queue *queue)
 {
 	for (struct job *job = queue->jobs; job; job = job->next) {
-		struct trigger *trigger = &job->public.trigger;
+		struct trigger *trigger = &job->base.trigger;
 
 		if (job->stage > FREEZING)
 			continue;
@@ -269,7 +269,7 @@ static void on_frozen(void *argument, const struct freeze_result *results)
 	struct job *job = first_at(queue, FREEZING);
 
 	job->snapshot = snapshot;
-	job->public.status = snapshot ? 0 : error_set(&job->public.error, -ENOMEM, "%m");
+	job->base.status = snapshot ? 0 : error_set(&job->base.error, -ENOMEM, "%m");
 	job->stage = FROZEN;
 	pthread_cond_broadcast(&queue->changed);
 	advance_and_unlock(queue, HELP_NONE);
@@ -293,11 +293,11 @@ static void *run_collector(void *argument)
 	struct trigger_queue *queue = argument;
 
 	for (struct job *job; (job = take_job(queue, FROZEN));) {
-		struct snapshot_job *public = &job->public;
+		struct snapshot_job *base = &job->base;
 
-		if (public->status >= 0)
-		public->status =
-			snapshot_collect(job->snapshot, &public->trigger, job->lateness.text, &public->error);
+		if (base->status >= 0)
+			base->status = snapshot_collect(job->snapshot, &base->trigger, job->lateness.text,
+							&base->error);
 
 		LOCKED(&queue->lock);
 
@@ -312,12 +312,12 @@ static void *run_writer(void *argument)
 	struct trigger_queue *queue = argument;
 
 	for (struct job *job; (job = take_job(queue, COLLECTED));) {
-		struct snapshot_job *public = &job->public;
+		struct snapshot_job *base = &job->base;
 
-		if (public->status >= 0)
-		public->status = snapshot_write(job->snapshot, &public->file, &public->error);
-		if (public->status >= 0)
-			queue->handlers.saved(queue->handlers.argument, public);
+		if (base->status >= 0)
+			base->status = snapshot_write(job->snapshot, &base->file, &base->error);
+		if (base->status >= 0)
+			queue->handlers.saved(queue->handlers.argument, base);
 		snapshot_free(TAKE_PTR(job->snapshot));
 		pthread_mutex_lock(&queue->lock);
 		job->stage = DONE;
@@ -347,7 +347,7 @@ static void report_done(evutil_socket_t fd, short what UNUSED, void *argument)
 
 	eventfd_read(fd, &count);
 	for (struct job *job; (job = remove_done(queue)); free(job))
-		queue->handlers.finished(queue->handlers.argument, &job->public);
+		queue->handlers.finished(queue->handlers.argument, &job->base);
 }
 
 static int start_thread(struct trigger_queue *queue, const char *name, void *(*run)(void *))
@@ -422,7 +422,7 @@ void trigger_queue_free(struct trigger_queue *queue)
 static struct job *find_alike(const struct trigger_queue *queue, const struct trigger *trigger, size_t *count)
 {
 	for (struct job *job = queue->jobs; job; job = job->next) {
-		const struct trigger *other = &job->public.trigger;
+		const struct trigger *other = &job->base.trigger;
 
 		if (job->stage != WAITING)
 			continue;
@@ -442,14 +442,14 @@ static int enqueue(struct trigger_queue *queue, const struct trigger *trigger, u
 	struct job *job = find_alike(queue, trigger, &count), **link = &queue->jobs;
 
 	/* Triggers without a waiter are of a few fixed kinds and names, which bounds them. */
-	if (waiter && (job ? job->public.waiter_count == QUEUE_WAITERS_MAX : count >= QUEUE_JOBS_MAX))
+	if (waiter && (job ? job->base.waiter_count == QUEUE_WAITERS_MAX : count >= QUEUE_JOBS_MAX))
 		return -EBUSY;
 	if (!job) {
 		job = TAKE_PTR(queue->blank) ?: calloc(1, sizeof(*job));
 		if (!job)
 			return -ENOMEM;
-		job->public.trigger = *trigger;
-		job->public.trigger.time = trigger->time ?: now;
+		job->base.trigger = *trigger;
+		job->base.trigger.time = trigger->time ?: now;
 		job->queued_at = now;
 		job->sender = sender;
 		while (*link)
@@ -457,7 +457,7 @@ static int enqueue(struct trigger_queue *queue, const struct trigger *trigger, u
 		*link = job;
 	}
 	if (waiter)
-		job->public.waiters[job->public.waiter_count++] = waiter;
+		job->base.waiters[job->base.waiter_count++] = waiter;
 	return 0;
 }
 

@@ -57,7 +57,8 @@ def bundle_size(bundle: Path) -> int:
 
 def run() -> None:
     results = guest.boot("freeze", ["delay"], cpus=8) / "delay"
-    ours_8, perf_8 = (freeze_delay(snapshots_in(results / f"{tool}.events", 8)) for tool in ("lookback", "perf"))
+    ours_8 = freeze_delay(snapshots_in(results / "lookback.events", 8))
+    perf_8 = freeze_delay(snapshots_in(results / "perf.events", 8))
     results = guest.boot("freeze", ["snapshots"]) / "snapshots"
     ours, perf = (snapshots_in(results / f"{tool}.events", 2) for tool in ("lookback", "perf"))
     copy = median(map(int, (results / "copy-time").read_text().split())) / 1e9
@@ -68,8 +69,8 @@ def run() -> None:
     faster("SIGUSR2 to the last of 2 CPUs frozen", freeze_delay(ours), freeze_delay(perf), 1)
     faster("SIGUSR2 to the last of 8 CPUs frozen", ours_8, perf_8, 1)
     growth, perf_growth = ours_8 / freeze_delay(ours), perf_8 / freeze_delay(perf)
-    row("  its growth from 2 CPUs", f"{growth:.2f}x", f"{perf_growth:.2f}x", perf_growth / growth, "at least 1",
-        growth <= perf_growth)
+    row("  its growth from 2 CPUs", f"{growth:.2f}x", f"{perf_growth:.2f}x", perf_growth / growth,
+        "at least 1", growth <= perf_growth)
     untraced = untraced_time(ours)
     faster("a CPU untraced", untraced, untraced_time(perf), 5)
     row("  beside a memcpy of one ring", duration(untraced), duration(copy), untraced / copy, "at most 2",

@@ -11,8 +11,8 @@ def boot(name: str, scenarios: list[str], cpus: int = 2) -> Path:
     """Returns the folder that has one for each scenario's results."""
     results = WORK / name
     machine = HERE.parent / "vm"
-    command = ["env", f"BUILD={BUILD}", f"VM_SCENARIOS=^({'|'.join(scenarios)})$", str(machine / "run-scenarios"),
-               str(HERE / f"{name}.guest.bash")]
+    command = ["env", f"BUILD={BUILD}", f"VM_SCENARIOS=^({'|'.join(scenarios)})$",
+               str(machine / "run-scenarios"), str(HERE / f"{name}.guest.bash")]
     shutil.rmtree(results, ignore_errors=True)
     WORK.mkdir(exist_ok=True)
     print(f"\nbooting the emulated machine for {name}.guest.bash", flush=True)

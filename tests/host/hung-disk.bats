@@ -33,7 +33,7 @@ start_and_hang() {
 	DAEMON_WRAPPER=("${INSIDE[@]}")
 	start_daemon --config "$PWD/conf" --set Source=sampling --set "Store=$PWD/disk" --set KeepFree=0 \
 		--set Trigger.process-crash.Enabled=yes --set "Trigger.process-crash.Filter=comm == \"in$$\""
-	STORE=$DISK
+	export STORE=$DISK
 	"$@"
 	fsfreeze --freeze "$DISK"
 	kill -USR2 "$DAEMON_PID"
