@@ -17,14 +17,22 @@
 static int open_as_owner(const char *path, int flags)
 {
 	int fd = open(path, flags);
-	struct stat file;
 
-	if (fd >= 0 || errno != EACCES || stat(path, &file) < 0)
+	if (fd >= 0 || errno != EACCES)
 		return fd;
+
+	/* The owner may not be able to follow the path. */
+	CLEANUP(closep) int found = open(path, O_PATH | O_CLOEXEC);
+	struct stat file;
+	char link[32];
+
+	if (found < 0 || fstat(found, &file) < 0)
+		return -1;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", found);
 
 	int dumpable = prctl(PR_GET_DUMPABLE), own = setfsuid(file.st_uid);
 
-	fd = open(path, flags);
+	fd = open(link, flags);
 
 	int code = errno;
 

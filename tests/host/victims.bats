@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # OOM kills and services' failures. A systemd of the test's own, with its own /run and cgroup, stands for the system's.
-# shellcheck disable=SC2016 # $stack is jq's
+# shellcheck disable=SC2016,SC2034 # $stack is jq's, and start_daemon reads DAEMON_WRAPPER
 
 load ../lib/common
 load ../lib/control

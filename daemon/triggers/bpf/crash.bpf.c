@@ -100,11 +100,13 @@ int lookback_fault(struct bpf_raw_tracepoint_args *context)
 	    (__u64)sent.info <= SEND_SIG_PRIV)
 		return 0;
 
-	int code = BPF_CORE_READ(sent.info, si_code);
+	const struct kernel_siginfo *info = sent.info;
+	const struct task_struct *target = sent.target;
+	int code = BPF_CORE_READ(info, si_code);
 
 	if (code > 0 && sent.target == task && SIGNAL_BIT(sent.signal) & SIGNALS_OF_FAULTS && is_watched()) {
 		note_fault(context, sent.signal, sent.info);
-	} else if (code == SI_USER && BPF_CORE_READ(sent.target, signal) == BPF_CORE_READ(task, signal)) {
+	} else if (code == SI_USER && BPF_CORE_READ(target, signal) == BPF_CORE_READ(task, signal)) {
 		/* Any thread may take it. */
 		struct fault_note *note = own_note();
 

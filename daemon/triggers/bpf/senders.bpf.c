@@ -33,18 +33,19 @@ SEC("raw_tp/signal_generate")
 int lookback_sender(struct bpf_raw_tracepoint_args *context)
 {
 	struct generated_signal sent = generated_signal_of(context);
+	const struct task_struct *target = sent.target;
 	bool by_kernel = (__u64)sent.info == SEND_SIG_PRIV;
 
 	if (!sent.is_queued || sent.signal >= STANDARD_SIGNALS)
 		return 0;
 	/* A signal that kills and dumps no core has already set the exit code. */
 	if (!(SIGNAL_BIT(sent.signal) & (SIGNALS_THAT_DUMP | SIGNALS_THAT_ASK_TO_END)) &&
-	    BPF_CORE_READ(sent.target, signal, group_exit_code) != (int)sent.signal)
+	    BPF_CORE_READ(target, signal, group_exit_code) != (int)sent.signal)
 		return 0;
 	if (!by_kernel && !is_from_current(sent.info))
 		return 0;
 
-	struct sent_signal key = {task_id(BPF_CORE_READ(sent.target, group_leader)), sent.signal};
+	struct sent_signal key = {task_id(BPF_CORE_READ(target, group_leader)), sent.signal};
 	struct sender_note *note = bpf_map_lookup_elem(&scratch, &(__u32){0});
 
 	if (!note || !key.pid)

@@ -23,6 +23,7 @@
 /* In place of a pointer to a siginfo: from the current task, and from the kernel. */
 enum { SEND_SIG_NOINFO, SEND_SIG_PRIV };
 
+/* Copy a member before BPF_CORE_READ(), which would look for this type in the kernel. */
 struct generated_signal {
 	__u32 signal;
 	const struct kernel_siginfo *info;
