@@ -322,25 +322,67 @@ int object_builder_finish_in_file(struct object_builder *builder, int fd, const 
 	return r;
 }
 
-int object_builder_finish(struct object_builder *builder, struct buffer *image)
+/* Gives the extents their positions after the tables, and tells the image's size. */
+static int lay_out(struct object_builder *builder, struct object_header *header, uint64_t *image_size)
 {
-	struct object_header header;
-	int r = settle_tables(builder, &header);
+	int r = settle_tables(builder, header);
 	uint64_t size;
-	uint8_t *data;
 
 	if (r < 0)
 		return r;
-	size = tables_end(&header);
+	size = tables_end(header);
 	for (size_t i = 0; i < builder->extent_count; i++) {
 		struct object_extent *extent = &builder->extents[i].extent;
 
 		extent->position = align_up(size, EXTENT_ALIGNMENT);
 		size = extent->position + extent->size;
 	}
-	size = align_up(size, ARCHIVE_BLOCK_SIZE);
-	if (size > OBJECT_IMAGE_MAX)
-		return -EFBIG;
+	*image_size = align_up(size, ARCHIVE_BLOCK_SIZE);
+	return *image_size > OBJECT_IMAGE_MAX ? -EFBIG : 0;
+}
+
+int object_builder_finish_in_place(struct object_builder *builder, struct buffer *image)
+{
+	struct object_header header;
+	uint64_t size = 0, packed = 0;
+	int r = lay_out(builder, &header, &size);
+
+	if (r < 0)
+		return r;
+	/* First all to the front, so that each then moves only towards the end. */
+	for (size_t i = 0; i < builder->extent_count; i++) {
+		memmove(image->data + packed, builder->extents[i].bytes, builder->extents[i].extent.size);
+		packed += builder->extents[i].extent.size;
+	}
+
+	uint8_t *data = realloc(image->data, size);
+	uint64_t end = size;
+
+	if (!data)
+		return -ENOMEM;
+	for (size_t i = builder->extent_count; i-- > 0;) {
+		const struct object_extent *extent = &builder->extents[i].extent;
+
+		packed -= extent->size;
+		memmove(data + extent->position, data + packed, extent->size);
+		memset(data + extent->position + extent->size, 0, end - extent->position - extent->size);
+		end = extent->position;
+	}
+	memset(data, 0, end);
+	write_tables(builder, &header, data);
+	*image = (struct buffer){.data = data, .size = size, .capacity = size};
+	return 0;
+}
+
+int object_builder_finish(struct object_builder *builder, struct buffer *image)
+{
+	struct object_header header;
+	uint64_t size = 0;
+	uint8_t *data;
+	int r = lay_out(builder, &header, &size);
+
+	if (r < 0)
+		return r;
 	if (!(data = calloc(1, size)))
 		return -ENOMEM;
 	write_tables(builder, &header, data);

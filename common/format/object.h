@@ -72,6 +72,11 @@ int object_add_boundary(struct object_builder *builder, uint64_t offset);
  */
 int object_builder_finish(struct object_builder *builder, struct buffer *image);
 /*
+ * Likewise, without a second copy: all extents were borrowed from this buffer, in the order of their offsets.
+ * It becomes the image. After a failure it is only fit to be freed.
+ */
+int object_builder_finish_in_place(struct object_builder *builder, struct buffer *image);
+/*
  * Likewise, but the extents' bytes stay where they are: they were all borrowed from a mapping of the whole
  * file fd, which is at `mapped`.
  */

@@ -295,6 +295,42 @@ TEST(plt_stubs_are_named_on_each_machine)
 	assert_stub_is_named(EM_AARCH64, arm64, sizeof(arm64));
 }
 
+static struct object_builder *build_with_holes(const uint8_t *bytes, size_t size, uint64_t dice)
+{
+	struct object_builder *builder = start();
+
+	for (size_t at = random_below(&dice, 3) * 999, length; at < size;
+	     at += length + random_below(&dice, 3) * 333) {
+		length = 1 + random_below(&dice, size - at);
+		assert_int_equal(object_add_extent(builder, EXTENT_CODE, at, at, bytes + at, length), 0);
+		assert_int_equal(object_add_symbol(builder, at, 0, "function", RANK_LABEL), 0);
+	}
+	return builder;
+}
+
+TEST(an_image_that_is_made_in_place_equals_a_copied_one)
+{
+	for (uint64_t seed = 1; seed <= 200; seed++) {
+		CLEANUP(buffer_done) struct buffer copied = {0};
+		CLEANUP(buffer_done) struct buffer reused = {0};
+		uint64_t dice = seed;
+
+		assert_int_equal(buffer_append(&reused, NULL, 1 + random_below(&dice, 8000)), 0);
+		for (size_t i = 0; i < reused.size; i++)
+			reused.data[i] = 1 + random_below(&dice, 255);
+
+		CLEANUP(object_builder_freep)
+		struct object_builder *first = build_with_holes(reused.data, reused.size, dice);
+		CLEANUP(object_builder_freep)
+		struct object_builder *second = build_with_holes(reused.data, reused.size, dice);
+
+		assert_int_equal(object_builder_finish(first, &copied), 0);
+		assert_int_equal(object_builder_finish_in_place(second, &reused), 0);
+		assert_int_equal(reused.size, copied.size);
+		assert_memory_equal(reused.data, copied.data, copied.size);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -304,6 +340,7 @@ int main(void)
 		cmocka_unit_test(a_program_keeps_its_code_names_and_unwind_tables),
 		cmocka_unit_test(a_file_with_broken_headers_is_kept_whole),
 		cmocka_unit_test(a_mutated_program_gives_a_sound_image),
+		cmocka_unit_test(an_image_that_is_made_in_place_equals_a_copied_one),
 		cmocka_unit_test(plt_stubs_are_named_on_each_machine),
 		cmocka_unit_test(a_damaged_image_is_refused_or_stays_in_bounds),
 	};

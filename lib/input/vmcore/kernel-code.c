@@ -62,10 +62,12 @@ static int add_names(const struct kernel_code *code, struct object_builder *buil
 		     const struct kernel_part *part, const uint8_t *bytes)
 {
 	const struct kernel_symbols *symbols = &code->recovery->kernel->symbols;
-	int r = 0;
 
 	if (part->kind != MAP_KIND_KERNEL)
 		return kernel_part_add_names(builder, part, bytes);
+
+	int r = object_builder_borrow_names(builder, (const char *)symbols->names.data, 0);
+
 	for (size_t i = 0; i < symbols->count && r >= 0; i++)
 		if (symbols->items[i].address - part->start <= part->size)
 			r = kallsyms_add(builder, &symbols->items[i]);
@@ -75,8 +77,8 @@ static int add_names(const struct kernel_code *code, struct object_builder *buil
 static int make_image(struct kernel_code *code, const struct kernel_part *part, struct code_result *result)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
-	CLEANUP(freep) uint8_t *bytes = code->with_text ? malloc(part->size + 1) : NULL;
-	CLEANUP(buffer_done) struct buffer image = {0};
+	uint8_t *bytes = code->with_text ? malloc(part->size + 1) : NULL;
+	CLEANUP(buffer_done) struct buffer image = {.data = bytes};
 	struct object_info info = code->info;
 	int64_t found = 0;
 
@@ -88,7 +90,7 @@ static int make_image(struct kernel_code *code, const struct kernel_part *part, 
 	if (r >= 0 && code->with_text && (found = add_text(code, builder, part, bytes)) < 0)
 		r = (int)found;
 	if (r < 0 || (r = add_names(code, builder, part, found == (int64_t)part->size ? bytes : NULL)) < 0 ||
-	    (r = object_builder_finish(builder, &image)) < 0)
+	    (r = object_builder_finish_in_place(builder, &image)) < 0)
 		return r;
 	result->status = !code->with_text ? CODE_NOT_COPIED : found ? CODE_COPIED : CODE_UNREADABLE;
 	return snapshot_add_image(&code->recovery->parts, &image, result->digest.bytes);

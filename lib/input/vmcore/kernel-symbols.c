@@ -58,7 +58,9 @@ static int read_name(struct vmcore *core, uint64_t *at, char tokens[TOKENS][TOKE
 	for (size_t i = 0; i < length; i++)
 		if (buffer_append(names, tokens[packed[i]], strlen(tokens[packed[i]])) < 0)
 			return -ENOMEM;
-	return names->size == before || names->size > NAMES_MAX ? -EBADMSG : buffer_append(names, NULL, 1);
+	if (names->size == before || names->size - before > SYMBOL_NAME_MAX || names->size > NAMES_MAX)
+		return -EBADMSG;
+	return buffer_append(names, NULL, 1);
 }
 
 static int read_names(struct vmcore *core, const struct tables *tables, struct kernel_symbols *symbols)
