@@ -1,5 +1,6 @@
 # NAME.bpf.c runs in the kernel. NAME.skel.h holds its object, and the functions that load it.
 bpf_sources = daemon/rings/trace-stop.bpf.c
+bpf_sources += daemon/sideband/exec-bell.bpf.c
 bpf_sources += daemon/triggers/bpf/call.bpf.c
 bpf_sources += daemon/triggers/bpf/crash.bpf.c
 bpf_sources += daemon/triggers/bpf/hung-task.bpf.c

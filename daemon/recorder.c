@@ -1,5 +1,7 @@
 #include "daemon/recorder.h"
 
+#include <sys/sysinfo.h>
+
 #include "daemon/sideband/doorbell.h"
 #include "daemon/sys/cgroup-path.h"
 #include "daemon/sys/log.h"
@@ -153,6 +155,16 @@ static void update_tracker_settings(struct recorder *recorder, bool traced)
 	settings->kernel_text = settings->kernel && traced;
 }
 
+/* An incident during a long scan must not be missed. A short one is waited for, so that no name is. */
+static uint64_t scan_wait(void)
+{
+	enum { MANY_TASKS = 1000 };
+	struct sysinfo machine = {0};
+
+	sysinfo(&machine);
+	return machine.procs < MANY_TASKS ? 10 * NSEC_PER_SEC : NSEC_PER_SEC / 2;
+}
+
 static int start_tracker(struct recorder *recorder, struct error *error)
 {
 	const struct source_ops *trace = recorder->request.sources[ROLE_TRACE];
@@ -166,6 +178,7 @@ static int start_tracker(struct recorder *recorder, struct error *error)
 		return r;
 	recorder->tracker_settings.cache = recorder->cache;
 	recorder->tracker_settings.command = recorder->command.pid;
+	recorder->tracker_settings.scan_wait = scan_wait();
 	update_tracker_settings(
 		recorder, trace && ring_set_new(trace, &recorder->request.settings, &probed, NULL) == 0);
 	r = tracker_new(&recorder->tracker_settings, &recorder->context.tracker, error);

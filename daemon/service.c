@@ -16,10 +16,12 @@
  *   lb-monitor        one for each set of rings whose source has a monitor()
  *
  *   lb-drain          waits for the sideband rings; any thread may drain them, under their lock
+ *   lb-exec-bell      drains them at once when a program starts that has not run lately
  *   lb-compact        the journal's idle half
- *   lb-rescan         scans the tasks after a loss of records
+ *   lb-rescan         scans the tasks at the start, and after a loss of records
  *   lb-write-watch    notes the time at which a file that was copied is first written to
  *   lb-user-code      the helper process, and so all reading of programs; a snapshot has its own done there
+ *   lb-user-spare     a second helper, for what is urgent while the first is busy
  *   lb-cache-sync     syncs the cache's new files
  *   lb-kernel-scan    kallsyms, and the making of the kernel's image
  *   lb-kernel-read    copies modules and generated kernel code as they appear

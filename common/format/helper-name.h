@@ -1,4 +1,6 @@
 #pragma once
 
-/* The name of the process in which the recorder copies code. Readers know its tasks by it. */
+/* The names of the processes in which the recorder copies code and holds files. Readers know its tasks by
+ * them. */
 #define HELPER_NAME "lookback-copy"
+#define HOLDER_NAME "lookback-hold"

@@ -29,6 +29,7 @@ struct need {
 struct collection {
 	const struct code_sources *sources;
 	const struct code_request *request;
+	int32_t culprit; /* the process in which the trigger fired, if any */
 	struct code_set *set;
 	struct journal_copy copy;
 	struct history *history;
@@ -138,15 +139,25 @@ static int add_late_code(struct collection *collection, const struct buffer *rec
 	return r;
 }
 
-static int find_needs(struct collection *collection)
+/* The culprit's come first, so they are the last to miss the deadline or the size limit. */
+static int visit_used(struct collection *collection, mapping_filter *wanted, code_use_visitor *visit)
 {
 	const struct code_request *request = collection->request;
-	struct code_use kernel = {KERNEL_PID, 0, request->window};
 	int r = 0;
 
-	for (size_t i = 0; i < request->use_count && r >= 0; i++)
-		r = code_use_mappings(collection->history, &request->uses[i], is_wanted, add_mapping,
-				      collection);
+	for (int others = 0; others < 2; others++)
+		for (size_t i = 0; i < request->use_count && r >= 0; i++)
+			if ((request->uses[i].pid != collection->culprit) == others)
+				r = code_use_mappings(collection->history, &request->uses[i], wanted, visit,
+						      collection);
+	return r;
+}
+
+static int find_needs(struct collection *collection)
+{
+	struct code_use kernel = {KERNEL_PID, 0, collection->request->window};
+	int r = visit_used(collection, is_wanted, add_mapping);
+
 	return r < 0 ? r
 		     : code_use_mappings(collection->history, &kernel, is_wanted, add_mapping, collection);
 }
@@ -338,24 +349,61 @@ static int recheck_files(struct collection *collection, struct manifest *manifes
 	return r < 0 && r != -ETIME ? r : add_late_code(collection, &collection->file_records);
 }
 
+static int read_journal(struct collection *collection)
+{
+	const struct buffer *records = &collection->copy.records;
+	int r = live_journal_attach(collection->sources->journal, &collection->copy);
+
+	return r < 0 ? r : history_new(records->data, records->size, &collection->history);
+}
+
+static bool is_unchecked(void *context, const struct mapping *mapping)
+{
+	return !mapping->code && is_new(context, mapping->map->code_id);
+}
+
+static int add_unchecked(void *context, const struct code_use *use, const struct mapping *mapping)
+{
+	const struct need need = {.map = mapping->map, .pid = use->pid, .result.status = CODE_NOT_COPIED};
+
+	return mapping->code ? 0 : add_need(context, &need);
+}
+
+/* The snapshot's journal is read after the kernel's image is made. Programs are copied meanwhile. */
+static void demand_early(const struct collection *later)
+{
+	CLEANUP(collection_done)
+	struct collection collection = {.sources = later->sources,
+					.request = later->request,
+					.culprit = later->culprit,
+					.set = later->set};
+
+	if (read_journal(&collection) >= 0 && visit_used(&collection, is_unchecked, add_unchecked) >= 0)
+		include_or_demand(&collection);
+}
+
 int code_set_collect(const struct code_sources *sources, const struct code_request *request,
 		     struct manifest *manifest, struct code_set **result)
 {
 	CLEANUP(code_set_freep) struct code_set *set = calloc(1, sizeof(*set));
 	CLEANUP(collection_done)
 	struct collection collection = {
-		.sources = sources, .request = request, .set = set, .room = request->size_limit};
+		.sources = sources,
+		.request = request,
+		.culprit = manifest->cause.pid,
+		.set = set,
+		.room = request->size_limit,
+	};
 
 	if (!set)
 		return -ENOMEM;
 	set->cache = sources->cache;
+	if (kernel_code_busy(sources->kernel))
+		demand_early(&collection);
 	take_kernel(&collection, manifest);
 
-	int r = live_journal_attach(sources->journal, &collection.copy);
+	int r = read_journal(&collection);
 
-	if (r >= 0)
-		r = history_new(collection.copy.records.data, collection.copy.records.size,
-				&collection.history);
 	if (r >= 0)
 		r = choose_code(&collection);
 	if (r < 0)

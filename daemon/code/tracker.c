@@ -4,8 +4,11 @@
 #include <stdatomic.h>
 
 #include "daemon/code/code-set.h"
+#include "daemon/code/first-scan.h"
+#include "daemon/sideband/exec-bell.h"
 #include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
+#include "daemon/sys/log.h"
 #include "daemon/sys/proc-scan.h"
 
 #define RESCAN_REST_MIN (100 * NSEC_PER_MSEC)
@@ -14,19 +17,25 @@
  * Lock order, for all that follows tasks and code. Two locks of one level are never held together.
  *
  *   kernel_code.image_lock, kernel_generated.storing, cgroup_watch.scan_lock
- *     sideband_rings.lock, cache.lock
- *       tracker.lock, user_code.lock, kernel_code.lock, kernel_generated.lock, kernel_modules.lock
- *         live_journal.lock, helper.lock, write_watch.lock
+ *     sideband_rings.lock, cache.lock, file_memos.lock
+ *       tracker.lock, first_scan.lock, user_code.lock, kernel_code.lock, kernel_generated.lock,
+ *       kernel_modules.lock
+ *         live_journal.lock, helper.lock, holds.lock, write_watch.lock
  *           background_job.lock
  *
  * A drain calls into the third level, so nobody there may drain. The cache's lock is held across the disk, so
  * a drain never touches the cache. An append to a full journal waits for the compaction, with all of the
- * caller's locks held, so the compaction takes none above the journal's.
+ * caller's locks held, so the compaction takes none above the journal's. A real-time thread drains too, so
+ * the locks that every drain takes lend its priority to their holder.
  */
 struct tracker {
 	struct code_sources code;
 	struct sideband_rings *rings;
+	struct exec_bell *exec_bell;
 	struct background_job scanner;
+	struct first_scan *first_scan;
+	_Atomic bool first_scan_due; /* until it has ended */
+	_Atomic int first_scan_error;
 	pid_t command;
 	_Atomic bool afresh; /* the journal has started afresh, and no rescan has begun since */
 	_Atomic uint64_t
@@ -49,7 +58,8 @@ static void take_records(void *context, struct buffer *records)
 {
 	struct tracker *tracker = context;
 
-	user_code_notice(tracker->code.user, records, URGENCY_NEW);
+	user_code_notice(tracker->code.user, records, false);
+	first_scan_notice(tracker->first_scan, records);
 	kernel_code_notice(tracker->code.kernel, records);
 	live_journal_append(tracker->code.journal, records->data, records->size);
 }
@@ -62,6 +72,9 @@ static void take_module_event(void *context, const struct journal_module *event)
 static void note_loss(void *context, uint64_t since)
 {
 	struct tracker *tracker = context;
+
+	first_scan_note_loss(tracker->first_scan);
+
 	LOCKED(&tracker->lock);
 
 	__atomic_add_fetch(&tracker->losses, 1, __ATOMIC_RELAXED);
@@ -115,16 +128,23 @@ static bool pace_scan(struct tracker *tracker)
 	return !background_job_stopping(&tracker->scanner);
 }
 
-static bool take_process(void *context, struct buffer *records)
+static int scan_process(void *context, int32_t pid)
 {
 	struct tracker *tracker = context;
-	const struct journal_task *process = (const struct journal_task *)records->data;
+	CLEANUP(buffer_done) struct buffer records = {0};
+	int r = proc_scan_process(pid, &records);
 
-	if (!tracker->command || proc_descends_from(process->pid, tracker->command)) {
-		user_code_notice(tracker->code.user, records, URGENCY_SCANNED);
-		live_journal_append(tracker->code.journal, records->data, records->size);
+	if (r < 0 && r != -ESRCH)
+		return r;
+	if (first_scan_is_behind(tracker->first_scan)) {
+		sideband_rings_drain(tracker->rings);
+		first_scan_backdate(tracker->first_scan, pid, &records);
 	}
-	return pace_scan(tracker);
+	if (r >= 0 && (!tracker->command || proc_descends_from(pid, tracker->command))) {
+		user_code_notice(tracker->code.user, &records, true);
+		live_journal_append(tracker->code.journal, records.data, records.size);
+	}
+	return pace_scan(tracker) ? 0 : -ECANCELED;
 }
 
 static bool take_memberships(void *context, struct buffer *records)
@@ -137,11 +157,12 @@ static bool take_memberships(void *context, struct buffer *records)
 }
 
 /* In this order, because compaction keeps the cgroups only of threads that it knows. */
-static int scan_tasks(struct tracker *tracker)
+static int scan_tasks(struct tracker *tracker, bool first)
 {
 	tracker->scanned_at = perf_clock_now();
 
-	int r = proc_scan(take_process, tracker);
+	int r = first ? first_scan_run(tracker->first_scan, scan_process, tracker)
+		      : proc_for_each(scan_process, tracker);
 
 	tracker->scanned_at = TIME_NEVER;
 	if (r >= 0)
@@ -161,15 +182,14 @@ static void end_loss(struct tracker *tracker, uint64_t losses_before)
 	tracker->lost_since = 0;
 }
 
-static void rescan(void *context)
+static void rescan(struct tracker *tracker)
 {
-	struct tracker *tracker = context;
 	uint64_t losses = __atomic_load_n(&tracker->losses, __ATOMIC_RELAXED), start = perf_clock_now();
 
 	take_over_overflow(tracker);
 	kernel_code_rescan(tracker->code.kernel, atomic_exchange(&tracker->afresh, false));
 
-	int r = scan_tasks(tracker);
+	int r = scan_tasks(tracker, false);
 
 	sideband_rings_drain(tracker->rings);
 	if (r >= 0)
@@ -178,6 +198,41 @@ static void rescan(void *context)
 		background_job_wake(&tracker->scanner);
 	background_job_rest(&tracker->scanner,
 			    MAX(RESCAN_REST_MIN, RESCAN_REST_FACTOR * (perf_clock_now() - start)));
+}
+
+static bool has_open_loss(struct tracker *tracker)
+{
+	LOCKED(&tracker->lock);
+
+	return tracker->lost_since || tracker->overflowed_at;
+}
+
+static void run_scanner(void *context)
+{
+	struct tracker *tracker = context;
+
+	if (!tracker->first_scan_due) {
+		rescan(tracker);
+		return;
+	}
+	tracker->first_scan_error = scan_tasks(tracker, true);
+	if (tracker->first_scan_error < 0)
+		note_loss(tracker, perf_clock_now());
+	tracker->first_scan_due = false;
+	if (has_open_loss(tracker))
+		background_job_wake(&tracker->scanner);
+}
+
+static int scan_machine(struct tracker *tracker, uint64_t wait)
+{
+	tracker->first_scan_due = true;
+	background_job_flush(&tracker->scanner, saturating_add(perf_clock_now(), wait));
+	/* They take no time in comparison. The scan repeats this at its end, for threads that it found late.
+	 */
+	if (tracker->first_scan_due)
+		sideband_rings_scan_cgroups(tracker->rings, take_memberships, tracker);
+	first_scan_fall_behind(tracker->first_scan);
+	return tracker->first_scan_error;
 }
 
 static int list_present(void *context, struct buffer *records)
@@ -201,11 +256,13 @@ static int start_threads(struct tracker *tracker, const struct tracker_settings 
 			 const struct kernel_layout *layout)
 {
 	struct code_sources *code = &tracker->code;
-	int r = user_code_new(code->journal, code->cache, settings->object_max, &code->user);
+	int r = first_scan_new(&tracker->first_scan);
 
 	if (r >= 0)
+		r = user_code_new(code->journal, code->cache, settings->object_max, &code->user);
+	if (r >= 0)
 		r = kernel_code_new(code->journal, code->cache, layout, &code->kernel);
-	return r < 0 ? r : background_job_start(&tracker->scanner, "lb-rescan", rescan, tracker);
+	return r < 0 ? r : background_job_start(&tracker->scanner, "lb-rescan", run_scanner, tracker);
 }
 
 int tracker_new(const struct tracker_settings *settings, struct tracker **result, struct error *error)
@@ -244,7 +301,10 @@ int tracker_new(const struct tracker_settings *settings, struct tracker **result
 	/* All that a command maps comes after its exec, and so through the rings. */
 	if (!settings->command) {
 		sideband_rings_watch_cgroups(tracker->rings, &layout);
-		r = scan_tasks(tracker);
+		r = exec_bell_new(tracker->rings, &tracker->exec_bell);
+		if (r < 0)
+			log_debug("programs that live only for milliseconds may be missed: %s", strerror(-r));
+		r = scan_machine(tracker, settings->scan_wait);
 	}
 	if (r < 0)
 		return error_set(error, r, "cannot scan /proc: %m");
@@ -268,10 +328,12 @@ void tracker_free(struct tracker *tracker)
 {
 	if (!tracker)
 		return;
-	/* These two drain the rings, and the rings feed all the rest. */
+	/* These three drain the rings, and the rings feed all the rest. */
+	exec_bell_free(tracker->exec_bell);
 	background_job_stop(&tracker->scanner);
 	kernel_code_stop(tracker->code.kernel);
 	sideband_rings_free(tracker->rings);
+	first_scan_free(tracker->first_scan);
 	user_code_free(tracker->code.user);
 	kernel_code_free(tracker->code.kernel);
 	cache_free(tracker->code.cache);
@@ -299,19 +361,12 @@ void tracker_note_pause(struct tracker *tracker, int cpu, struct time_span span)
 	journal_span(tracker, JOURNAL_PAUSE, cpu, span);
 }
 
-static bool is_rescanning(struct tracker *tracker)
-{
-	LOCKED(&tracker->lock);
-
-	return tracker->lost_since || tracker->overflowed_at;
-}
-
 json_t *tracker_status(struct tracker *tracker)
 {
 	/* In this order, so that work that is due shows at one stage or the next. */
 	sideband_rings_drain(tracker->rings);
 
-	bool rescanning = is_rescanning(tracker);
+	bool rescanning = tracker->first_scan_due || has_open_loss(tracker);
 
 	return json_pack("{s:b, s:s?, s:b, s:b, s:o, s:o, s:o, s:I, s:I}", "rescanning", rescanning,
 			 "modules", sideband_rings_module_source(tracker->rings), "cgroups",
@@ -349,8 +404,12 @@ int tracker_collect(struct tracker *tracker, const struct code_request *request,
 {
 	user_code_hurry(tracker->code.user, true);
 	sideband_rings_drain(tracker->rings);
+	first_scan_demand(tracker->first_scan, request);
 
-	int r = code_set_collect(&tracker->code, request, manifest, set);
+	int r = first_scan_describe(tracker->first_scan, request->window, manifest);
+
+	if (r >= 0)
+		r = code_set_collect(&tracker->code, request, manifest, set);
 
 	user_code_hurry(tracker->code.user, false);
 	return r < 0 ? error_set(error, r, "cannot collect the snapshot's code: %m") : 0;

@@ -18,6 +18,7 @@ struct tracker_settings {
 	uint64_t object_max;    /* bytes of one object image */
 	uint64_t journal_size;  /* all the memory that the journal takes */
 	uint64_t sideband_ring; /* bytes for each CPU; a power of two, halved while locked memory is short */
+	uint64_t scan_wait;     /* ns for which tracker_new() waits for the scan of /proc */
 	pid_t command;          /* if not 0, a child that waits to exec: follow only it and its descendants */
 	bool kernel;            /* the kernel is recorded, so its symbols are needed */
 	bool kernel_text;       /* it is traced, so its code is needed too */
@@ -28,7 +29,9 @@ struct tracker;
 /* Must be the first call in main(): if this process was started as the helper, it never returns. */
 void tracker_run_helper_if_asked(int argc, char **argv);
 
-/* Returns once the sideband rings of all online CPUs are open and /proc is scanned. Copying goes on behind.
+/*
+ * Returns once the sideband rings of all online CPUs are open, and /proc is scanned or scan_wait is over. The
+ * rest of the scan, and copying, go on behind.
  */
 int tracker_new(const struct tracker_settings *settings, struct tracker **result, struct error *error);
 /* Applies cache_max, keep_free, object_max, kernel and kernel_text. The others hold for the tracker's life.

@@ -10,6 +10,7 @@
 #include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/log.h"
+#include "daemon/sys/machine.h"
 
 /* A record is in its ring within this long after its time. */
 #define SETTLE_TIME (10 * NSEC_PER_MSEC)
@@ -277,9 +278,9 @@ int live_journal_new(uint64_t size, journal_overflow_handler *on_overflow, void 
 		.on_overflow = on_overflow,
 		.context = context,
 		.settled = TIME_NEVER,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.compacted = PTHREAD_COND_INITIALIZER,
 	};
+	init_urgent_mutex(&journal->lock);
 
 	void *memory = map_bpf_array(journal);
 

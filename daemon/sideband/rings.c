@@ -400,7 +400,7 @@ int sideband_rings_new(pid_t command, uint64_t ring_size, const struct sideband_
 	rings->uevent_fd = -1;
 	rings->filters = (struct filter_watch)FILTER_WATCH_INIT;
 	rings->cgroups = (struct cgroup_watch)CGROUP_WATCH_INIT;
-	pthread_mutex_init(&rings->lock, NULL);
+	init_urgent_mutex(&rings->lock);
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	rings->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (rings->epoll_fd < 0 || rings->stop_fd < 0 || watch(rings, rings->stop_fd) < 0)

@@ -6,6 +6,7 @@
 
 #include "common/base/parallel.h"
 #include "daemon/sys/clock.h"
+#include "daemon/sys/machine.h"
 
 bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadline)
 {
@@ -50,11 +51,11 @@ int background_job_start(struct background_job *job, const char *name, void (*ru
 	sigset_t all, saved;
 
 	*job = (struct background_job){
-		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.run = run,
 		.context = context,
 	};
+	init_urgent_mutex(&job->lock);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
 	int r = pthread_create(&job->thread, NULL, serve, job);

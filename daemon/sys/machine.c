@@ -117,7 +117,7 @@ int start_urgent_thread(pthread_t *thread, const char *name, void *(*run)(void *
 	if (r)
 		return -r;
 	pthread_setname_np(*thread, name);
-	pthread_setschedparam(*thread, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
+	pthread_setschedparam(*thread, SCHED_FIFO, &(struct sched_param){.sched_priority = PRIORITY_URGENT});
 	return 0;
 }
 

@@ -26,6 +26,9 @@ bool machine_has_run_guests(void);
 uint64_t machine_lockable(size_t online_cpus);
 bool machine_may_record_kernel(void);
 
+/* Under SCHED_FIFO. What catches code before it vanishes must never delay a freeze. */
+enum { PRIORITY_PROMPT = 1, PRIORITY_URGENT };
+
 /* Starts a thread with a small stack that runs ahead of ordinary tasks, if the process may ask for that. */
 int start_urgent_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 /* Runs a function on that CPU, at the caller's priority, or anywhere if it has not ended there in so many ns.

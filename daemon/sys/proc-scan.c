@@ -9,7 +9,7 @@
 #include "common/format/journal/perf-journal.h"
 #include "daemon/sys/clock.h"
 
-enum { ANCESTRY_MAX = 256 };
+enum { ANCESTRY_MAX = 256, FIELD_UTIME = 14, FIELD_STIME = 15 };
 
 static bool take_number(char **cursor, int base, char separator, uint64_t *value)
 {
@@ -178,24 +178,32 @@ bool proc_descends_from(int32_t pid, int32_t ancestor)
 	return pid == ancestor;
 }
 
-int proc_scan(bool (*visit)(void *context, struct buffer *records), void *context)
+uint64_t proc_busyness(int32_t pid)
+{
+	char path[32], text[512] = "", *cursor;
+	uint64_t ticks = 0;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	/* The name before this can hold anything. */
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0 || !(cursor = strrchr(text, ')')))
+		return 0;
+	if (startswith(cursor, ") R"))
+		return UINT64_MAX;
+	for (int field = 3; field <= FIELD_STIME && (cursor = strchr(cursor + 1, ' ')); field++)
+		if (field >= FIELD_UTIME)
+			ticks += strtoull(cursor, NULL, 10);
+	return ticks;
+}
+
+int proc_for_each(int (*visit)(void *context, int32_t pid), void *context)
 {
 	CLEANUP(closedirp) DIR *processes = opendir("/proc");
-	CLEANUP(buffer_done) struct buffer records = {0};
+	int r = processes ? 0 : negative_errno();
 
-	if (!processes)
-		return negative_errno();
-	for (int32_t pid; (pid = next_id(processes));) {
-		records.size = 0;
-
-		int r = proc_scan_process(pid, &records);
-
-		if (r == -ESRCH)
-			continue;
-		if (r < 0)
-			return r;
-		if (!visit(context, &records))
-			return -ECANCELED;
-	}
-	return 0;
+	for (int32_t pid; r >= 0 && (pid = next_id(processes));)
+		r = visit(context, pid);
+	return r;
 }

@@ -19,5 +19,7 @@ int maps_find_own(const void *address, struct maps_line *found);
 int proc_scan_process(int32_t pid, struct buffer *records);
 /* Also true of the ancestor itself. */
 bool proc_descends_from(int32_t pid, int32_t ancestor);
-/* Calls visit with the records of each process in turn, until it returns false. */
-int proc_scan(bool (*visit)(void *context, struct buffer *records), void *context);
+/* For ranking: the most for a process that is running, and else the CPU time that it has had. */
+uint64_t proc_busyness(int32_t pid);
+/* Calls visit for each process in turn, until it returns a negative errno. */
+int proc_for_each(int (*visit)(void *context, int32_t pid), void *context);

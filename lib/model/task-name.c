@@ -10,7 +10,8 @@ static bool is_recorder(const struct recording *recording, const struct task_nam
 
 	if (recorder <= 0 || name->task.pid == recorder)
 		return recorder > 0;
-	if (!name->comm || !streq(name->comm, HELPER_NAME) || !name->membership.cgroup)
+	if (!name->comm || (!streq(name->comm, HELPER_NAME) && !streq(name->comm, HOLDER_NAME)) ||
+	    !name->membership.cgroup)
 		return false;
 
 	struct time_span span;

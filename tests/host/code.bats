@@ -83,13 +83,13 @@ is_named_in() {
 	local helper
 	start_daemon
 	lb snapshot
-	helper=$(pgrep -P "$DAEMON_PID" -x lookback-copy)
+	helper=$(pgrep -oP "$DAEMON_PID" -x lookback-copy)
 	kill -KILL "$helper"
 	cp "$(command -v hot-loop)" later
 	start_workload ./later
 	wait_until is_sampled_in "$WORKLOAD_PID" hot_function
 
-	helper=$(pgrep -P "$DAEMON_PID" -x lookback-copy)
+	helper=$(pgrep -oP "$DAEMON_PID" -x lookback-copy)
 	kill -KILL "$DAEMON_PID"
 	wait "$DAEMON_PID" || true
 	DAEMON_PID=

@@ -37,7 +37,7 @@ check_memory() {
 	local helper
 	# The sanitizers hold on to freed memory.
 	! grep -q 'lib[at]san' "/proc/$DAEMON_PID/maps" || return 0
-	helper=$(pgrep -P "$DAEMON_PID" -x lookback-copy)
+	helper=$(pgrep -oP "$DAEMON_PID" -x lookback-copy)
 	within "heap at rest" "$(memory_of "$DAEMON_PID" RssAnon)" $(($(lb status --json | jq .memory.used) + 32 * MIB))
 	within "growth at the peak" $(($(memory_of "$DAEMON_PID" VmHWM) - $1)) $(($2 + 32 * MIB))
 	within "helper's heap" "$(memory_of "$helper" RssAnon)" $((8 * MIB))
@@ -76,8 +76,9 @@ weather_storm() {
 	within "cache" "$(find "$CACHE" -name '*.zst' -printf '%s\n' | jq -s add)" "$cache_max"
 	within "memos" "$(stat -c %s "$CACHE/memos")" "$MIB"
 	wait_until has_descriptors_up_to "$DAEMON_PID" "$descriptors"
-	wait_until has_descriptors_up_to "$(pgrep -P "$DAEMON_PID" -x lookback-copy)" 5
-	within "descriptors" "$descriptors" $((38 + 7 * $(getconf _NPROCESSORS_ONLN)))
+	wait_until has_descriptors_up_to "$(pgrep -oP "$DAEMON_PID" -x lookback-copy)" 5
+	wait_until has_descriptors_up_to "$(pgrep -P "$DAEMON_PID" -x lookback-hold)" 4
+	within "descriptors" "$descriptors" $((43 + 7 * $(getconf _NPROCESSORS_ONLN)))
 	"${INSIDE[@]}" find "$folder" -type f -delete
 	wait_until pins_nothing "$folder"
 	wait_until "${INSIDE[@]}" umount "$folder"
@@ -137,5 +138,5 @@ serve() {
 	jq -e '.journal.resets == 0 and .journal.sheds == 0' status
 	check_workers_are_named
 	check_memory "$resident" $((6 * 16 * MIB))
-	within "descriptors" "$(descriptors_of "$DAEMON_PID")" $((38 + 7 * $(getconf _NPROCESSORS_ONLN)))
+	within "descriptors" "$(descriptors_of "$DAEMON_PID")" $((43 + 7 * $(getconf _NPROCESSORS_ONLN)))
 }

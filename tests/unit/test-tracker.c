@@ -1,5 +1,6 @@
 /* The tracker on the running kernel, with real processes, up to the members of a snapshot. */
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <poll.h>
@@ -15,6 +16,7 @@
 #include "common/base/text.h"
 #include "common/format/archive/archive.h"
 #include "common/format/digest.h"
+#include "common/format/helper-name.h"
 #include "common/format/object.h"
 #include "daemon/code/tracker.h"
 #include "daemon/code/user/file-copier.h"
@@ -65,7 +67,8 @@ static int set_up(void **state)
 					     .cache_max = GIB,
 					     .object_max = 64 * MIB,
 					     .journal_size = 8 * MIB,
-					     .sideband_ring = 256 * KIB};
+					     .sideband_ring = 256 * KIB,
+					     .scan_wait = PATIENCE};
 	return scratch_enter(state);
 }
 
@@ -101,11 +104,11 @@ static json_int_t figure(const char *group, const char *name)
 	return result;
 }
 
-static void take_snapshot(int32_t pid, uint64_t size_limit)
+static void take_snapshot_at(int32_t pid, const void *address, uint64_t size_limit)
 {
 	struct time_span window = {0, perf_clock_now()};
-	struct code_request request = {window, &(struct code_use){pid, 0, window}, 1, window.until + PATIENCE,
-				       .size_limit = size_limit};
+	struct code_request request = {window, &(struct code_use){pid, (uintptr_t)address, window}, 1,
+				       window.until + PATIENCE, .size_limit = size_limit};
 	CLEANUP(snapshot_writer_freep) struct snapshot_writer *writer = NULL;
 	CLEANUP(code_set_freep) struct code_set *set = NULL;
 
@@ -120,6 +123,11 @@ static void take_snapshot(int32_t pid, uint64_t size_limit)
 	assert_int_equal(blob_load(taken.journal, 0, taken.journal->size), 0);
 	assert_int_equal(history_new(taken.journal->data, taken.journal->size, &taken.history), 0);
 	assert_false(history_damaged(taken.history));
+}
+
+static void take_snapshot(int32_t pid, uint64_t size_limit)
+{
+	take_snapshot_at(pid, NULL, size_limit);
 }
 
 struct lookup {
@@ -412,6 +420,66 @@ TEST(a_page_that_was_patched_is_not_taken_from_its_file_once_the_process_is_gone
 	munmap(code, 3 * page);
 }
 
+static pid_t find_helper(void)
+{
+	char children[256], name[COMM_SIZE + 1];
+	pid_t helper = 0;
+	glob_t lists;
+
+	assert_int_equal(glob("/proc/self/task/*/children", 0, NULL, &lists), 0);
+	for (size_t i = 0; i < lists.gl_pathc; i++) {
+		char *cursor = children;
+
+		if (read_line(children, sizeof(children), "%s", lists.gl_pathv[i]) < 0)
+			continue;
+		for (pid_t pid; (pid = (pid_t)strtol(cursor, &cursor, 10));)
+			if (read_line(name, sizeof(name), "/proc/%d/comm", pid) >= 0 &&
+			    streq(name, HELPER_NAME))
+				helper = pid;
+	}
+	globfree(&lists);
+	return helper;
+}
+
+/* Behind the stopped helper, it would wait until that is replaced. */
+TEST(a_snapshot_does_not_wait_for_a_copy_that_it_does_not_need)
+{
+	pid_t helper;
+
+	scratch_write("blocker", "code", 4);
+	copy_self("code");
+	start_tracker();
+	WAIT_UNTIL((helper = find_helper()));
+	kill(helper, SIGSTOP);
+	map_briefly("blocker");
+	WAIT_UNTIL(figure("copying", "pending"));
+
+	void *code = map_code(1);
+
+	/* The second checks the file again. */
+	for (int i = 0; i < 2; i++) {
+		take_snapshot_at(getpid(), code, GIB);
+		assert_int_equal(status_at(getpid(), code, perf_clock_now()), CODE_COPIED);
+	}
+	assert_int_equal(figure("copying", "helpers_replaced"), 0);
+	WAIT_UNTIL(find_helper() == helper);
+	munmap(code, 1);
+}
+
+TEST(a_snapshot_during_the_first_scan_has_names_from_the_start)
+{
+	copy_self("early");
+	fork_child("./early", false);
+	settings.scan_wait = 0;
+	start_tracker();
+
+	uint64_t start = perf_clock_now();
+
+	take_snapshot(child, GIB);
+	assert_image(code_of(child, "/early"), CODE_COPIED, "main");
+	assert_string_equal(history_comm(taken.history, child, start, NULL) ?: "", "early");
+}
+
 static bool is_known(const void *address)
 {
 	struct region region;
@@ -473,6 +541,8 @@ int main(int argc, char **argv)
 		CASE(a_file_written_since_it_was_mapped_is_not_what_ran),
 		CASE(a_library_is_unknown_from_the_first_write_on),
 		CASE(a_page_that_was_patched_is_not_taken_from_its_file_once_the_process_is_gone),
+		CASE(a_snapshot_does_not_wait_for_a_copy_that_it_does_not_need),
+		CASE(a_snapshot_during_the_first_scan_has_names_from_the_start),
 		CASE(lost_records_are_admitted_and_a_rescan_ends_the_loss),
 		CASE(the_kernel_has_its_symbols_or_a_warning),
 	};

@@ -346,10 +346,10 @@ int kernel_code_new(struct live_journal *journal, struct cache *cache, const str
 	*code = (struct kernel_code){
 		.copier = {.journal = journal, .cache = cache, .layout = *layout, .text = CODE_NOT_COPIED},
 		.code_id = live_journal_new_code_id(journal),
-		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.image_lock = PTHREAD_MUTEX_INITIALIZER,
 		.orders.announce = true,
 	};
+	init_urgent_mutex(&code->lock);
 
 	int r = kernel_modules_new(&code->copier, &code->modules);
 

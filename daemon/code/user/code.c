@@ -1,45 +1,23 @@
 #include "daemon/code/user/code.h"
 
-#include <sys/queue.h>
-#include <xxhash.h>
-
-#include "common/base/hashmap.h"
 #include "daemon/code/user/file-copier.h"
+#include "daemon/code/user/job-queue.h"
 #include "daemon/code/user/supplied-code.h"
 #include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
 #include "daemon/sys/log.h"
+#include "daemon/sys/machine.h"
 
 /* Mappings of a file that are this close in time share one code id. */
 #define CLAIM_SPAN (20 * NSEC_PER_MSEC)
 /* How long a filesystem that hung is left alone, unless a snapshot asks. */
 #define HUNG_TIME (60 * NSEC_PER_SEC)
-/* Past this, files are copied only when a snapshot asks for them. */
-#define QUEUE_BYTES_MAX (4 * MIB)
+/* Most files take less than this, and then a second helper is not worth its start. */
+#define SPARE_DELAY (20 * NSEC_PER_MSEC)
 
-enum { CLAIMS_SHARED_FROM = 16, PARENTS = 4096 };
+enum { CLAIMS_SHARED_FROM = 16, PARENTS = 4096, SCAN_ASKS_MAX = 8 };
 
-/* A code id that waits for its record. */
-struct claim {
-	uint64_t id;
-	uint64_t time; /* of the earliest mapping that has the id, which pid made */
-	int32_t pid;
-	struct digest had;
-};
-
-/* One check of one file, for all who mapped it before the check began. */
-struct job {
-	TAILQ_ENTRY(job) link;
-	enum urgency urgency;
-	enum map_kind kind;
-	struct file_identity identity;
-	struct mapper mappers[MAPPERS_MAX]; /* the first, then the latest */
-	struct claim *claims;
-	size_t claim_count, claim_capacity;
-	char path[];
-};
-
-/* A snapshot's turn on the thread. */
+/* A snapshot's turn on a thread. */
 struct loan {
 	void (*run)(void *context, struct workbench *bench);
 	void *context;
@@ -47,124 +25,72 @@ struct loan {
 	bool begun, ended;
 };
 
+/* A thread with its helper. The spare one does what is urgent while the main one is held up. */
+struct worker {
+	struct user_code *code;
+	struct background_job thread;
+	struct helper *helper;
+	struct file_copier *copier;
+	struct job *current; /* under the lock */
+};
+
 struct user_code {
 	struct live_journal *journal;
 	struct cache *cache;
-	struct helper *helper;
-	struct background_job worker;
+	struct holds *holds;
+	struct worker main, spare;
 
-	/* The thread's own. */
-	struct file_copier *copier;
-	struct supplied_images supplied;
-	uint64_t hung_device, hung_until;
-	uint64_t copied_ids[1024]; /* recent ones, which a snapshot may demand before it learns of them */
+	struct supplied_images supplied; /* each is for the worker that has its job */
+	_Atomic uint64_t
+		copied_ids[1024]; /* recent ones, which a snapshot may demand before it learns of them */
+	_Atomic uint64_t hung_device, hung_until;
 
 	pthread_mutex_t lock;
 	pthread_cond_t progress;
-	TAILQ_HEAD(, job) queues[URGENCIES];
-	struct hashmap queued; /* by identity */
-	struct job *current;
+	struct job_queue queue;
 	struct loan *loan; /* that has not begun */
-	size_t queue_bytes;
+	unsigned snapshots;
 	uint64_t object_max;
 	struct {
 		int32_t pid, parent;
 	} parents[PARENTS];
 };
 
-static uint64_t identity_key(const struct file_identity *identity)
+static void wake_workers(struct user_code *code)
 {
-	return XXH3_64bits(identity, sizeof(*identity));
+	background_job_wake(&code->main.thread);
+	background_job_wake(&code->spare.thread);
 }
 
-static size_t job_bytes(const struct job *job)
+/* Sharing an id is safe, because it is judged by its earliest mapping and by its latest. */
+static bool may_share(const struct job *job, const struct claim *last, uint64_t time)
 {
-	return sizeof(*job) + strlen(job->path) + job->claim_count * sizeof(struct claim);
+	if (last->time > time || digest_is_set(&last->had))
+		return false;
+	if (job->claim_count >= CLAIMS_SHARED_FROM)
+		return true;
+	/* The hold may not cover this one, which must not cost the earlier ones their code. */
+	if (last->latest <= job->ticket.asked_at && time > job->ticket.asked_at)
+		return false;
+	return time < last->time + CLAIM_SPAN;
 }
 
-static void job_free(struct job *job)
+static uint64_t claim_id(struct user_code *code, struct job *job, const struct journal_map *map)
 {
-	free(job->claims);
-	free(job);
-}
+	struct claim *last = job && job->claim_count ? &job->claims[job->claim_count - 1] : NULL;
+	uint64_t time = map->header.time;
 
-static void add_mapper(struct job *job, const struct journal_map *map, int32_t pid)
-{
-	struct mapper *mappers = job->mappers, mapper = {pid, map->start, map->size};
-
-	if (!mappers[0].pid) {
-		mappers[0] = mapper;
-	} else if (mappers[0].pid != pid && mappers[1].pid != pid) {
-		memmove(&mappers[2], &mappers[1], (MAPPERS_MAX - 2) * sizeof(*mappers));
-		mappers[1] = mapper;
-	}
-}
-
-static struct file_identity identity_of(const struct journal_map *map)
-{
-	if (map->kind != MAP_KIND_FILE)
-		return (struct file_identity){.inode = supplied_code_of(map)};
-	return (struct file_identity){map->device, map->inode, map->generation};
-}
-
-/* The queued job for a mapping's file, made if need be, and at least this urgent. */
-static struct job *job_for(struct user_code *code, const struct journal_map *map, enum urgency urgency)
-{
-	struct file_identity identity = identity_of(map);
-	struct job *job = hashmap_get(&code->queued, identity_key(&identity));
-
-	if (job && (!file_identity_equal(&job->identity, &identity) || job->kind != map->kind))
-		return NULL;
-	if (job && job->urgency <= urgency)
-		return job;
-	if (job) {
-		TAILQ_REMOVE(&code->queues[job->urgency], job, link);
-	} else {
-		size_t length = strnlen(map->name, PATH_MAX - 1);
-
-		if (code->queue_bytes > QUEUE_BYTES_MAX * (urgency == URGENCY_SNAPSHOT ? 2 : 1))
-			return NULL;
-		job = calloc(1, sizeof(*job) + length + 1);
-		if (!job || hashmap_put(&code->queued, identity_key(&identity), job) < 0) {
-			free(job);
-			return NULL;
-		}
-		job->kind = map->kind;
-		job->identity = identity;
-		memcpy(job->path, map->name, length);
-		code->queue_bytes += job_bytes(job);
-	}
-	job->urgency = urgency;
-	TAILQ_INSERT_TAIL(&code->queues[urgency], job, link);
-	return job;
-}
-
-static void add_claim(struct user_code *code, struct job *job, const struct claim *claim)
-{
-	if (ARRAY_RESERVE(job->claims, job->claim_capacity, job->claim_count + 1) < 0)
-		return;
-	job->claims[job->claim_count++] = *claim;
-	code->queue_bytes += sizeof(*claim);
-}
-
-/* Sharing an id is safe, because it is judged by its earliest mapping. */
-static uint64_t claim_id(struct user_code *code, const struct journal_map *map, enum urgency urgency)
-{
-	struct job *job = job_for(code, map, urgency);
-	struct claim claim = {.time = map->header.time, .pid = map->pid};
-
-	if (!job)
-		return live_journal_new_code_id(code->journal);
-	add_mapper(job, map, map->pid);
-
-	struct claim *last = job->claim_count ? &job->claims[job->claim_count - 1] : NULL;
-
-	if (last && last->time <= claim.time && !digest_is_set(&last->had) &&
-	    (claim.time < last->time + CLAIM_SPAN || job->claim_count >= CLAIMS_SHARED_FROM))
+	if (last && may_share(job, last, time)) {
+		last->latest = MAX(last->latest, time);
 		return last->id;
-	claim.id = live_journal_new_code_id(code->journal);
-	add_claim(code, job, &claim);
-	return claim.id;
+	}
+
+	uint64_t id = live_journal_new_code_id(code->journal);
+
+	if (job)
+		job_queue_add_claim(&code->queue, job,
+				    &(struct claim){.id = id, .time = time, .latest = time, .pid = map->pid});
+	return id;
 }
 
 static bool can_be_copied(const struct journal_map *map)
@@ -173,9 +99,29 @@ static bool can_be_copied(const struct journal_map *map)
 	return !(map->flags & MAP_FLAG_MUTABLE) && (map->kind == MAP_KIND_FILE || supplied_code_of(map));
 }
 
-void user_code_notice(struct user_code *code, struct buffer *records, enum urgency urgency)
+static void describe(const struct user_code *code, const struct job *job, struct file_query *query)
+{
+	uint32_t pid = job->mappers[0].pid;
+
+	*query = (struct file_query){.identity = job->identity};
+	memcpy(query->mappers, job->mappers, sizeof(job->mappers));
+	memcpy(query->path, job->path, strlen(job->path));
+	for (size_t i = 0; i < RELATIVES_MAX && code->parents[pid % PARENTS].pid == (int32_t)pid; i++)
+		pid = query->relatives[i] = code->parents[pid % PARENTS].parent;
+}
+
+static bool needs_hold(const struct job *job, const struct journal_map *map, bool scanned)
+{
+	/* A scan finds some files in every process. */
+	return job && job->kind == MAP_KIND_FILE && map->header.time > job->ticket.asked_at &&
+	       (!scanned || job->ticket.asks < SCAN_ASKS_MAX);
+}
+
+void user_code_notice(struct user_code *code, struct buffer *records, bool scanned)
 {
 	const struct journal_header *record;
+	struct job *to_hold = NULL, **end = &to_hold;
+	struct file_query query;
 	bool queued = false;
 	LOCKED(&code->lock);
 
@@ -186,49 +132,66 @@ void user_code_notice(struct user_code *code, struct buffer *records, enum urgen
 		if (record->type == JOURNAL_FORK && task->pid != task->parent_pid) {
 			code->parents[(uint32_t)task->pid % PARENTS].pid = task->pid;
 			code->parents[(uint32_t)task->pid % PARENTS].parent = task->parent_pid;
-		} else if (record->type == JOURNAL_MAP && can_be_copied(map)) {
-			map->code_id = claim_id(code, map, urgency);
-			queued = true;
+		}
+		if (record->type != JOURNAL_MAP || !can_be_copied(map))
+			continue;
+
+		struct job *job =
+			job_queue_add(&code->queue, map, map->pid, scanned ? URGENCY_SCANNED : URGENCY_NEW);
+
+		map->code_id = claim_id(code, job, map);
+		queued = true;
+		if (needs_hold(job, map, scanned) && !job->wants_hold) {
+			job->wants_hold = true;
+			*end = job;
+			end = &job->next_to_hold;
 		}
 	}
+	/* Only now, since the last of a file's mappers is the likeliest to be alive. */
+	for (struct job *job = to_hold; job; job = TAKE_PTR(job->next_to_hold)) {
+		job->wants_hold = false;
+		describe(code, job, &query);
+		holds_ask(code->holds, &job->ticket, &query, scanned, job);
+	}
 	if (queued)
-		background_job_wake(&code->worker);
-}
-
-static bool has_claim(const struct job *job, uint64_t id)
-{
-	for (size_t i = 0; job && i < job->claim_count; i++)
-		if (job->claims[i].id == id)
-			return true;
-	return false;
+		background_job_wake(&code->main.thread);
+	if (to_hold && !scanned)
+		background_job_wake(&code->spare.thread);
 }
 
 void user_code_demand(struct user_code *code, const struct journal_map *map, int32_t pid,
 		      const struct digest *had)
 {
 	LOCKED(&code->lock);
+	struct job *job =
+		job_has_claim(code->main.current, map->code_id) ? code->main.current : code->spare.current;
 
-	if (has_claim(code->current, map->code_id)) {
-		code->current->urgency = URGENCY_SNAPSHOT;
+	if (job_has_claim(job, map->code_id)) {
+		job_queue_raise(&code->queue, job, URGENCY_SNAPSHOT);
 		return;
 	}
-
-	struct job *job = can_be_copied(map) ? job_for(code, map, URGENCY_SNAPSHOT) : NULL;
-
+	job = can_be_copied(map) ? job_queue_add(&code->queue, map, pid, URGENCY_SNAPSHOT) : NULL;
 	if (!job)
 		return;
-	add_mapper(job, map, pid);
-	if (!has_claim(job, map->code_id))
-		add_claim(code, job, &(struct claim){map->code_id, map->header.time, pid, *had});
-	background_job_wake(&code->worker);
+	/* The id is of an earlier job, so all its mappings came before this job's hold. */
+	if (!job_has_claim(job, map->code_id))
+		job_queue_add_claim(
+			&code->queue, job,
+			&(struct claim){map->code_id, map->header.time, map->header.time, pid, *had});
+	wake_workers(code);
+}
+
+static bool is_demanded(const struct job *job)
+{
+	return job && job->urgency == URGENCY_SNAPSHOT;
 }
 
 void user_code_wait(struct user_code *code, uint64_t deadline)
 {
 	LOCKED(&code->lock);
 
-	while (!TAILQ_EMPTY(&code->queues[URGENCY_SNAPSHOT]) ||
-	       (code->current && code->current->urgency == URGENCY_SNAPSHOT))
+	while (job_queue_peek(&code->queue, URGENCY_SNAPSHOT, NULL) || is_demanded(code->main.current) ||
+	       is_demanded(code->spare.current))
 		if (!cond_wait_until(&code->progress, &code->lock, deadline))
 			break;
 }
@@ -240,7 +203,7 @@ void user_code_lend(struct user_code *code, uint64_t deadline,
 	LOCKED(&code->lock);
 
 	code->loan = &loan;
-	background_job_wake(&code->worker);
+	wake_workers(code);
 	while (!loan.begun && cond_wait_until(&code->progress, &code->lock, deadline))
 		;
 	code->loan = NULL;
@@ -250,101 +213,112 @@ void user_code_lend(struct user_code *code, uint64_t deadline,
 
 struct write_watch *user_code_writes(struct user_code *code)
 {
-	return file_copier_watch(code->copier);
+	return file_copier_watch(code->main.copier);
 }
 
 void user_code_hurry(struct user_code *code, bool hurry)
 {
-	helper_hurry(code->helper, hurry);
-}
-
-/* What the thread needs of a job, taken under the lock. */
-struct errand {
-	struct file_query query;
-	uint64_t limit;
-	bool demanded;
-};
-
-static void describe(const struct user_code *code, const struct job *job, struct errand *errand)
-{
-	uint32_t pid = job->mappers[0].pid;
-
-	*errand = (struct errand){
-		.query.identity = job->identity,
-		.limit = code->object_max,
-		.demanded = job->urgency == URGENCY_SNAPSHOT,
-	};
-	memcpy(errand->query.mappers, job->mappers, sizeof(job->mappers));
-	memcpy(errand->query.path, job->path, strlen(job->path));
-	for (size_t i = 0; i < RELATIVES_MAX && code->parents[pid % PARENTS].pid == (int32_t)pid; i++)
-		pid = errand->query.relatives[i] = code->parents[pid % PARENTS].parent;
-}
-
-/* Ends the current job, and starts the next if there is one. */
-static struct job *next_job(struct user_code *code, struct errand *errand)
-{
 	LOCKED(&code->lock);
 
-	if (code->current)
-		job_free(TAKE_PTR(code->current));
-	pthread_cond_broadcast(&code->progress);
-	for (size_t urgency = 0; urgency < URGENCIES && !code->current; urgency++)
-		code->current = TAILQ_FIRST(&code->queues[urgency]);
+	code->snapshots += hurry ? 1 : -1;
+	helper_hurry(code->main.helper, hurry);
+	helper_hurry(code->spare.helper, hurry);
+	if (!hurry)
+		wake_workers(code);
+}
 
-	struct job *job = code->current;
+static void note_risk(void *queue, void *owner, enum hold_risk risk)
+{
+	struct job *job = owner;
+
+	job->exposed = risk == RISK_EXPOSED && job->urgency <= URGENCY_NEW;
+	job_queue_raise(queue, job, job->exposed ? URGENCY_EXPOSED : URGENCY_AT_RISK);
+}
+
+/* Under the lock. */
+static struct job *job_for(const struct worker *worker)
+{
+	struct user_code *code = worker->code;
+	const struct job *main_job = code->main.current;
+
+	holds_report_risks(code->holds, note_risk, &code->queue);
+	if (worker == &code->main)
+		return job_queue_peek(&code->queue, code->snapshots ? URGENCY_NEW : URGENCY_SCANNED,
+				      code->spare.current);
+	/* Exposed files are those that may hang, and one worker must stay for snapshots. */
+	return job_queue_peek(&code->queue,
+			      main_job && main_job->exposed ? URGENCY_SNAPSHOT : URGENCY_EXPOSED, main_job);
+}
+
+/* What a worker needs of a job, taken under the lock. */
+struct errand {
+	struct file_query query;
+	struct copy_terms terms;
+	bool is_new;
+};
+
+static struct job *begin_job(struct worker *worker, struct errand *errand)
+{
+	struct user_code *code = worker->code;
+	LOCKED(&code->lock);
+	struct job *job = worker->current = job_for(worker);
 
 	if (job) {
-		TAILQ_REMOVE(&code->queues[job->urgency], job, link);
-		hashmap_remove(&code->queued, identity_key(&job->identity));
-		code->queue_bytes -= job_bytes(job);
-		describe(code, job, errand);
+		job_queue_take_out(&code->queue, job);
+		describe(code, job, &errand->query);
+		errand->terms = (struct copy_terms){code->object_max, .ahead = !is_demanded(job)};
+		errand->is_new = job->urgency <= URGENCY_NEW;
 	}
 	return job;
 }
 
-static void copy_file(struct user_code *code, const struct errand *errand, struct file_copy *copy)
+static void end_job(struct worker *worker)
 {
-	uint64_t device = errand->query.identity.device;
+	struct user_code *code = worker->code;
+	LOCKED(&code->lock);
 
-	if (!errand->demanded && device == code->hung_device && perf_clock_now() < code->hung_until) {
-		copy->result.status = CODE_TIMED_OUT;
-		return;
-	}
-	if (errand->demanded)
-		file_copier_copy(code->copier, &errand->query, errand->limit, copy);
-	else
-		file_copier_copy_ahead(code->copier, &errand->query, errand->limit, copy);
-	if (copy->result.status == CODE_TIMED_OUT) {
-		log_warning("reading %s timed out", errand->query.path);
-		code->hung_device = device;
-		code->hung_until = perf_clock_now() + HUNG_TIME;
-	}
+	holds_release(code->holds, &worker->current->ticket);
+	job_free(TAKE_PTR(worker->current));
+	pthread_cond_broadcast(&code->progress);
+	/* It may have passed over a later job for the same file. */
+	if (worker == &code->spare)
+		background_job_wake(&code->main.thread);
 }
 
-static struct workbench workbench_of(const struct user_code *code, uint64_t limit)
+static uint64_t hung_device(const struct user_code *code)
 {
-	return (struct workbench){code->helper, code->cache, code->copier, limit,
-				  perf_clock_now() < code->hung_until ? code->hung_device : 0};
+	return perf_clock_now() < code->hung_until ? code->hung_device : 0;
 }
 
-static void serve_loan(struct user_code *code)
+static void note_hang(struct user_code *code, uint64_t device)
 {
+	code->hung_device = device;
+	code->hung_until = perf_clock_now() + HUNG_TIME;
+}
+
+static struct workbench workbench_of(const struct worker *worker, uint64_t limit)
+{
+	return (struct workbench){worker->helper, worker->code->cache, worker->copier, limit,
+				  hung_device(worker->code)};
+}
+
+static void serve_loan(struct worker *worker)
+{
+	struct user_code *code = worker->code;
 	LOCKED(&code->lock);
 	struct loan *loan = TAKE_PTR(code->loan);
-	struct workbench bench = workbench_of(code, code->object_max);
+	struct workbench bench = workbench_of(worker, code->object_max);
 	uint64_t known_hung = bench.hung_device;
 
 	if (!loan)
 		return;
 	loan->begun = true;
 	pthread_mutex_unlock(&code->lock);
-	helper_set_deadline(code->helper, loan->deadline);
+	helper_set_deadline(worker->helper, loan->deadline);
 	loan->run(loan->context, &bench);
-	helper_set_deadline(code->helper, TIME_NEVER);
-	if (bench.hung_device != known_hung) {
-		code->hung_device = bench.hung_device;
-		code->hung_until = perf_clock_now() + HUNG_TIME;
-	}
+	helper_set_deadline(worker->helper, TIME_NEVER);
+	if (bench.hung_device != known_hung)
+		note_hang(code, bench.hung_device);
 	pthread_mutex_lock(&code->lock);
 	loan->ended = true;
 	pthread_cond_broadcast(&code->progress);
@@ -352,7 +326,7 @@ static void serve_loan(struct user_code *code)
 
 static void settle(struct user_code *code, const struct claim *claim, const struct file_copy *copy)
 {
-	uint64_t *copied = &code->copied_ids[claim->id % ARRAY_SIZE(code->copied_ids)];
+	_Atomic uint64_t *copied = &code->copied_ids[claim->id % ARRAY_SIZE(code->copied_ids)];
 	struct code_result result = copy->result;
 
 	/* The record of an earlier copy stands: the file gave that image again, or cannot any more. */
@@ -372,26 +346,129 @@ static void settle(struct user_code *code, const struct claim *claim, const stru
 	live_journal_set_code(code->journal, claim->id, &result);
 }
 
-static void work(void *context)
+static struct file_copy check_file(struct worker *worker, const struct errand *errand,
+				   const struct hold *hold)
 {
-	struct user_code *code = context;
+	const struct file_query *query = &errand->query;
+	struct file_copy copy = {.result.status = CODE_TIMED_OUT};
+
+	if (errand->terms.ahead && query->identity.device == hung_device(worker->code))
+		return copy;
+	helper_set_prompt(worker->helper, errand->is_new && hold_risk_of(hold) == RISK_EXPOSED);
+	file_copier_check(worker->copier, query, hold, errand->terms, &copy);
+	helper_set_prompt(worker->helper, false);
+	if (copy.result.status == CODE_TIMED_OUT) {
+		log_warning("reading %s timed out", query->path);
+		note_hang(worker->code, query->identity.device);
+	}
+	return copy;
+}
+
+/* Whether another read of the same bytes would end the same way. */
+static bool is_final(enum code_status status)
+{
+	return status == CODE_COPIED || status == CODE_TOO_LARGE || status == CODE_UNREADABLE;
+}
+
+static void copy_file(struct worker *worker, const struct job *job, const struct errand *errand)
+{
+	struct user_code *code = worker->code;
+	const struct hold hold = holds_await(code->holds, &job->ticket);
+	struct file_copy held = {.result.status = CODE_NOT_COPIED}, found;
+	bool checked = false;
+
+	if (hold.kind == HOLD_BYTES || hold.kind == HOLD_FACTS) {
+		file_copier_copy_held(worker->copier, &errand->query, &hold, errand->terms, &held);
+		holds_note_known(code->holds, &hold, is_final(held.result.status) && hold_is_settled(&hold));
+	}
+	for (const struct claim *claim = job->claims; claim < job->claims + job->claim_count; claim++) {
+		bool covered = is_final(held.result.status) && claim->latest <= hold.covers;
+		/* A library can be written to while it is in use, so it is checked and watched. */
+		bool vouched = covered && claim->pid == held.facts.run_by;
+
+		if (!vouched && !checked) {
+			found = check_file(worker, errand, &hold);
+			checked = true;
+		}
+		settle(code, claim,
+		       vouched || (covered && found.result.status == CODE_GONE) ? &held : &found);
+	}
+}
+
+static void copy_supplied(struct worker *worker, const struct job *job, const struct errand *errand)
+{
+	struct workbench bench = workbench_of(worker, errand->terms.limit);
+	const struct file_copy copy = {.result = supplied_code_copy(&worker->code->supplied, &bench,
+								    job->identity.inode,
+								    errand->query.mappers)};
+
+	for (size_t i = 0; i < job->claim_count; i++)
+		settle(worker->code, &job->claims[i], &copy);
+}
+
+static void work(struct worker *worker)
+{
 	struct errand errand;
 
-	cache_trim(code->cache);
-	serve_loan(code);
-	for (struct job *job; !background_job_stopping(&code->worker) && (job = next_job(code, &errand));) {
-		struct workbench bench = workbench_of(code, errand.limit);
-		struct file_copy copy = {0};
-
+	serve_loan(worker);
+	for (struct job *job;
+	     !background_job_stopping(&worker->thread) && (job = begin_job(worker, &errand));) {
 		if (job->kind == MAP_KIND_FILE)
-			copy_file(code, &errand, &copy);
+			copy_file(worker, job, &errand);
 		else
-			copy.result = supplied_code_copy(&code->supplied, &bench, job->identity.inode,
-							 errand.query.mappers);
-		for (size_t i = 0; i < job->claim_count; i++)
-			settle(code, &job->claims[i], &copy);
-		serve_loan(code);
+			copy_supplied(worker, job, &errand);
+		end_job(worker);
+		serve_loan(worker);
 	}
+}
+
+static void run_main(void *context)
+{
+	struct user_code *code = context;
+
+	holds_restore(code->holds);
+	cache_trim(code->cache);
+	work(&code->main);
+}
+
+static bool spare_has_work(struct user_code *code)
+{
+	LOCKED(&code->lock);
+
+	return code->loan || job_for(&code->spare);
+}
+
+static bool snapshot_waits(struct user_code *code)
+{
+	LOCKED(&code->lock);
+
+	return code->snapshots;
+}
+
+static void run_spare(void *context)
+{
+	struct user_code *code = context;
+	struct worker *spare = &code->spare;
+
+	if (!helper_runs(spare->helper))
+		background_job_rest(&spare->thread, SPARE_DELAY);
+	/* Where no process can be started, the main helper may still get to it. */
+	if (!background_job_stopping(&spare->thread) && spare_has_work(code) && helper_start(spare->helper))
+		work(spare);
+	if (!snapshot_waits(code))
+		helper_retire(spare->helper);
+}
+
+static int equip_workers(struct user_code *code)
+{
+	int r = helper_new(&code->main.helper);
+
+	code->main.code = code->spare.code = code;
+	if (r >= 0)
+		r = file_copier_new(code->main.helper, code->cache, &code->main.copier);
+	if (r >= 0)
+		r = helper_new_beside(code->main.helper, &code->spare.helper);
+	return r < 0 ? r : file_copier_new_beside(code->main.copier, code->spare.helper, &code->spare.copier);
 }
 
 int user_code_new(struct live_journal *journal, struct cache *cache, uint64_t object_max,
@@ -404,17 +481,18 @@ int user_code_new(struct live_journal *journal, struct cache *cache, uint64_t ob
 	code->journal = journal;
 	code->cache = cache;
 	code->object_max = object_max;
-	pthread_mutex_init(&code->lock, NULL);
+	init_urgent_mutex(&code->lock);
 	pthread_cond_init(&code->progress, NULL);
-	for (size_t i = 0; i < URGENCIES; i++)
-		TAILQ_INIT(&code->queues[i]);
+	job_queue_init(&code->queue);
 
-	int r = helper_new(&code->helper);
+	int r = holds_new(&code->holds);
 
 	if (r >= 0)
-		r = file_copier_new(code->helper, cache, &code->copier);
+		r = equip_workers(code);
 	if (r >= 0)
-		r = background_job_start(&code->worker, "lb-user-code", work, code);
+		r = background_job_start(&code->main.thread, "lb-user-code", run_main, code);
+	if (r >= 0)
+		r = background_job_start(&code->spare.thread, "lb-user-spare", run_spare, code);
 	if (r < 0) {
 		user_code_free(code);
 		return r;
@@ -425,18 +503,18 @@ int user_code_new(struct live_journal *journal, struct cache *cache, uint64_t ob
 
 void user_code_free(struct user_code *code)
 {
-	struct errand errand;
-
 	if (!code)
 		return;
-	if (code->helper)
-		helper_cancel(code->helper);
-	background_job_stop(&code->worker);
-	while (next_job(code, &errand))
-		;
-	hashmap_done(&code->queued);
-	file_copier_free(code->copier);
-	helper_free(code->helper);
+	if (code->main.helper)
+		helper_cancel(code->main.helper);
+	background_job_stop(&code->spare.thread);
+	background_job_stop(&code->main.thread);
+	job_queue_done(&code->queue);
+	file_copier_free(code->spare.copier);
+	file_copier_free(code->main.copier);
+	helper_free(code->spare.helper);
+	helper_free(code->main.helper);
+	holds_free(code->holds);
 	free(code);
 }
 
@@ -445,13 +523,15 @@ void user_code_set_limit(struct user_code *code, uint64_t object_max)
 	LOCKED(&code->lock);
 
 	code->object_max = object_max;
-	background_job_wake(&code->worker);
+	background_job_wake(&code->main.thread);
 }
 
 json_t *user_code_status(struct user_code *code)
 {
 	LOCKED(&code->lock);
+	size_t pending = code->queue.by_identity.count + !!code->main.current + !!code->spare.current;
+	uint64_t replaced = helper_replacements(code->main.helper) + helper_replacements(code->spare.helper);
 
-	return json_pack("{s:I, s:I}", "pending", (json_int_t)code->queued.count + !!code->current,
-			 "helpers_replaced", (json_int_t)helper_replacements(code->helper));
+	return json_pack("{s:I, s:I}", "pending", (json_int_t)pending, "helpers_replaced",
+			 (json_int_t)replaced);
 }

@@ -1,7 +1,5 @@
 #include "daemon/code/user/file-copier.h"
 
-#include <time.h>
-
 #include "daemon/code/user/file-memos.h"
 #include "daemon/sys/clock.h"
 
@@ -12,33 +10,34 @@ struct file_copier {
 	struct cache *cache;
 	struct file_memos *memos;
 	struct write_watch *watch;
+	bool borrows; /* those two */
 };
 
 static bool memo_holds(struct file_copier *copier, const struct file_memo *memo,
-		       const struct file_stamp *stamp, uint64_t limit, bool sparing)
+		       const struct file_stamp *stamp, struct copy_terms terms)
 {
+	bool sparing = terms.ahead && cache_uses_memory(copier->cache);
+
 	if (!memo->settled || !file_stamp_equal(&memo->stamp, stamp))
 		return false;
 	if (memo->result.status == CODE_COPIED)
-		return limit >= memo->limit && (cache_has(copier->cache, &memo->result.digest) || sparing);
+		return terms.limit >= memo->limit &&
+		       (cache_has(copier->cache, &memo->result.digest) || sparing);
 	return (memo->result.status == CODE_NOT_COPIED && sparing) ||
 	       memo->result.status == CODE_UNREADABLE ||
-	       (memo->result.status == CODE_TOO_LARGE && limit <= memo->limit);
+	       (memo->result.status == CODE_TOO_LARGE && terms.limit <= memo->limit);
 }
 
-uint64_t file_time_grain(uint64_t time)
+/* Completes a copy that has its facts from the memo of that version, if there is one. */
+static bool recall(struct file_copier *copier, struct copy_terms terms, struct file_copy *copy)
 {
-	struct timespec tick = {0};
+	const struct file_memo memo = file_memos_get(copier->memos, &copy->facts.stamp);
 
-	clock_getres(CLOCK_REALTIME_COARSE, &tick);
-	return time % NSEC_PER_SEC ? (uint64_t)tick.tv_nsec : 2 * NSEC_PER_SEC;
-}
-
-static bool is_settled(uint64_t ctime, uint64_t now)
-{
-	uint64_t grain = MAX(file_time_grain(ctime), 10 * NSEC_PER_MSEC);
-
-	return ctime + grain < now || ctime > now + grain;
+	if (!memo_holds(copier, &memo, &copy->facts.stamp, terms))
+		return false;
+	copy->result = memo.result;
+	copy->same_since = memo.same_since;
+	return true;
 }
 
 static struct code_result read_into_cache(struct file_copier *copier, uint64_t limit)
@@ -52,62 +51,91 @@ static struct code_result read_into_cache(struct file_copier *copier, uint64_t l
 	return helper_keep_image(copier->helper, copier->cache, &reply.digest);
 }
 
-static void copy_once(struct file_copier *copier, const struct file_query *query, uint64_t limit,
-		      bool sparing, struct file_copy *copy)
+/* Completes it from what the helper has found. */
+static void read_and_remember(struct file_copier *copier, uint64_t limit, struct file_copy *copy)
 {
-	struct helper_request request = {.step = HELPER_FIND, .query = *query};
+	const struct file_stamp *stamp = &copy->facts.stamp;
+	const struct file_memo before = file_memos_get(copier->memos, stamp);
+	const struct code_result result = read_into_cache(copier, limit);
+	bool same = digest_is_set(&result.digest) && digest_equal(&result.digest, &before.result.digest);
+	const struct file_memo memo = {
+		.stamp = *stamp,
+		.result = result,
+		.limit = limit,
+		.same_since = same ? before.same_since : stamp->ctime,
+		.settled = file_time_is_settled(stamp->ctime, copy->checked_at),
+	};
+
+	file_memos_put(copier->memos, &memo, cache_has_room(copier->cache));
+	copy->result = result;
+	copy->same_since = memo.same_since;
+}
+
+static void copy_once(struct file_copier *copier, const struct helper_request *find, struct copy_terms terms,
+		      struct file_copy *copy)
+{
 	struct helper_reply reply;
 
-	*copy = (struct file_copy){.result.status = helper_call(copier->helper, &request, &reply)};
+	*copy = (struct file_copy){.result.status = helper_call(copier->helper, find, &reply)};
 	if (copy->result.status != CODE_COPIED)
 		return;
 	copy->facts = reply.facts;
 	copy->checked_at = perf_clock_to_wall(perf_clock_now());
-
-	const struct file_stamp *stamp = &copy->facts.stamp;
-	struct file_memo memo = file_memos_get(copier->memos, stamp);
-
-	if (!memo_holds(copier, &memo, stamp, limit, sparing)) {
-		struct code_result result = read_into_cache(copier, limit);
-		bool same =
-			digest_is_set(&result.digest) && digest_equal(&result.digest, &memo.result.digest);
-
-		memo = (struct file_memo){
-			.stamp = *stamp,
-			.result = result,
-			.limit = limit,
-			.same_since = same ? memo.same_since : stamp->ctime,
-			.settled = is_settled(stamp->ctime, copy->checked_at),
-		};
-		file_memos_put(copier->memos, &memo, cache_has_room(copier->cache));
-	}
-	copy->result = memo.result;
-	copy->same_since = memo.same_since;
-	write_watch_note(copier->watch, reply.watch, &query->identity, &memo.result.digest);
+	if (!recall(copier, terms, copy))
+		read_and_remember(copier, terms.limit, copy);
+	write_watch_note(copier->watch, reply.watch, &find->query.identity, &copy->result.digest);
 }
 
-static void copy_file(struct file_copier *copier, const struct file_query *query, uint64_t limit,
-		      bool sparing, struct file_copy *copy)
+/* What the holder saw while the file's programs lived still speaks for it. */
+static void add_held_facts(const struct hold *hold, struct file_copy *copy)
 {
+	if (hold->kind == HOLD_NOTHING || !file_has_kept_content(&hold->facts, &copy->facts))
+		return;
+	copy->same_since = MIN(copy->same_since, hold->facts.stamp.ctime);
+	if (!copy->facts.run_by && hold_is_settled(hold))
+		copy->facts.run_by = hold->facts.run_by;
+	if (!copy->facts.mapped_by && hold->kind == HOLD_FILE)
+		copy->facts.mapped_by = hold->facts.mapped_by;
+}
+
+void file_copier_check(struct file_copier *copier, const struct file_query *query, const struct hold *hold,
+		       struct copy_terms terms, struct file_copy *copy)
+{
+	struct helper_request find = {.step = HELPER_FIND, .query = *query};
+
+	if (hold->kind == HOLD_FILE)
+		find.query.held = hold->place;
 	/* What changed under the reading may have been only the file's name. */
 	for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-		copy_once(copier, query, limit, sparing, copy);
+		copy_once(copier, &find, terms, copy);
 		if (copy->result.status != CODE_CHANGED)
 			break;
 	}
 	helper_forget(copier->helper);
+	add_held_facts(hold, copy);
 }
 
 void file_copier_copy(struct file_copier *copier, const struct file_query *query, uint64_t limit,
 		      struct file_copy *copy)
 {
-	copy_file(copier, query, limit, false, copy);
+	file_copier_check(copier, query, &(struct hold){0}, (struct copy_terms){.limit = limit}, copy);
 }
 
-void file_copier_copy_ahead(struct file_copier *copier, const struct file_query *query, uint64_t limit,
-			    struct file_copy *copy)
+void file_copier_copy_held(struct file_copier *copier, const struct file_query *query,
+			   const struct hold *hold, struct copy_terms terms, struct file_copy *copy)
 {
-	copy_file(copier, query, limit, cache_uses_memory(copier->cache), copy);
+	struct helper_request find = {.step = HELPER_FIND_HELD, .query = *query};
+	struct helper_reply reply;
+
+	*copy = (struct file_copy){
+		.result.status = CODE_NOT_COPIED, .facts = hold->facts, .checked_at = hold->checked_at};
+	if (recall(copier, terms, copy) || hold->kind != HOLD_BYTES)
+		return;
+	find.query.identity = hold->bytes;
+	find.query.held = hold->place;
+	if (helper_call(copier->helper, &find, &reply) == CODE_COPIED)
+		read_and_remember(copier, terms.limit, copy);
+	helper_forget(copier->helper);
 }
 
 struct write_watch *file_copier_watch(struct file_copier *copier)
@@ -152,11 +180,24 @@ int file_copier_new(struct helper *helper, struct cache *cache, struct file_copi
 	return 0;
 }
 
+int file_copier_new_beside(const struct file_copier *first, struct helper *helper,
+			   struct file_copier **result)
+{
+	struct file_copier *copier = malloc(sizeof(*copier));
+
+	if (!copier)
+		return -ENOMEM;
+	*copier = (struct file_copier){helper, first->cache, first->memos, first->watch, .borrows = true};
+	helper_set_watch_fd(helper, write_watch_fd(copier->watch));
+	*result = copier;
+	return 0;
+}
+
 void file_copier_free(struct file_copier *copier)
 {
-	if (!copier)
-		return;
-	file_memos_free(copier->memos);
-	write_watch_free(copier->watch);
+	if (copier && !copier->borrows) {
+		file_memos_free(copier->memos);
+		write_watch_free(copier->watch);
+	}
 	free(copier);
 }

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "common/base/io.h"
+#include "daemon/sys/background-job.h"
 
 enum { SETS = 2039, WAYS = 4, SLOTS = SETS * WAYS };
 
@@ -18,7 +19,10 @@ struct slot {
 
 struct file_memos {
 	char *path; /* NULL if they are not saved */
-	uint64_t seed, uses;
+	uint64_t seed;
+
+	pthread_mutex_t lock; /* held across the disk */
+	uint64_t uses;
 	uint64_t used_at[SLOTS];
 	struct slot slots[SLOTS];
 };
@@ -90,6 +94,7 @@ static size_t slot_for(const struct file_memos *memos, const struct file_stamp *
 
 struct file_memo file_memos_get(struct file_memos *memos, const struct file_stamp *stamp)
 {
+	LOCKED(&memos->lock);
 	size_t index = slot_for(memos, stamp);
 
 	if (!is_of_file(memos, index, stamp))
@@ -100,6 +105,7 @@ struct file_memo file_memos_get(struct file_memos *memos, const struct file_stam
 
 void file_memos_put(struct file_memos *memos, const struct file_memo *memo, bool save)
 {
+	LOCKED(&memos->lock);
 	size_t index = slot_for(memos, &memo->stamp);
 	struct slot *slot = &memos->slots[index];
 	CLEANUP(closep) int fd = save ? open_saved(memos, O_WRONLY | O_CREAT) : -1;
@@ -118,6 +124,7 @@ int file_memos_new(const char *folder, struct file_memos **result)
 		return -ENOMEM;
 	if (choose_seed(&memos->seed) >= 0 && asprintf(&memos->path, "%s/" FILE_MEMOS_NAME, folder) < 0)
 		return -ENOMEM;
+	pthread_mutex_init(&memos->lock, NULL);
 	load(memos);
 	*result = TAKE_PTR(memos);
 	return 0;

@@ -1,6 +1,6 @@
 /*
  * What became of the files that were read lately. Those that gave an image are remembered in the cache folder
- * too, for a later run of the same daemon in the same boot. For one thread.
+ * too, for a later run of the same daemon in the same boot. Thread-safe.
  */
 #pragma once
 

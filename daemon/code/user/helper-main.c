@@ -16,6 +16,7 @@
 #include "daemon/code/cache.h"
 #include "daemon/code/tracker.h"
 #include "daemon/code/user/helper-protocol.h"
+#include "daemon/code/user/hold-protocol.h"
 #include "daemon/code/user/jit-image.h"
 #include "daemon/code/user/sandbox.h"
 #include "daemon/code/user/write-watch.h"
@@ -37,11 +38,15 @@ static void forget(struct held *held)
 	*held = (struct held){.path_fd = -1};
 }
 
-static enum code_status find_file(struct held *held, const struct file_query *query, struct file_facts *facts)
+static enum code_status find_file(struct held *held, const struct helper_request *request,
+				  struct file_facts *facts)
 {
+	const struct file_query *query = &request->query;
+
 	forget(held);
 
-	int fd = mapped_file_find(query, &held->facts);
+	int fd = request->step == HELPER_FIND_HELD ? mapped_file_find_held(query, &held->facts)
+						   : mapped_file_find(query, &held->facts);
 
 	if (fd < 0)
 		return fd == -EACCES ? CODE_DENIED : CODE_GONE;
@@ -51,10 +56,10 @@ static enum code_status find_file(struct held *held, const struct file_query *qu
 	return CODE_COPIED;
 }
 
-static enum code_status find_and_watch(struct held *held, const struct file_query *query,
+static enum code_status find_and_watch(struct held *held, const struct helper_request *request,
 				       struct helper_reply *reply)
 {
-	enum code_status status = find_file(held, query, &reply->facts);
+	enum code_status status = find_file(held, request, &reply->facts);
 
 	if (status == CODE_COPIED)
 		reply->watch = write_watch_add(HELPER_WATCH_FD, held->path_fd);
@@ -260,7 +265,7 @@ static enum code_status read_patched(struct held *held, const struct helper_requ
 	if (!always && !material.pages.count)
 		return CODE_COPIED;
 
-	enum code_status status = find_file(held, &request->query, &reply->facts);
+	enum code_status status = find_file(held, request, &reply->facts);
 
 	if (status == CODE_COPIED)
 		status = open_found(held, &material);
@@ -348,7 +353,9 @@ static enum code_status take_step(struct held *held, const struct helper_request
 {
 	switch (request->step) {
 	case HELPER_FIND:
-		return find_and_watch(held, &request->query, reply);
+		return find_and_watch(held, request, reply);
+	case HELPER_FIND_HELD:
+		return find_file(held, request, &reply->facts);
 	case HELPER_READ:
 		return read_file(held, request->limit, reply);
 	case HELPER_READ_GENERATED:
@@ -389,11 +396,13 @@ static int serve(void)
 
 void tracker_run_helper_if_asked(int argc, char **argv)
 {
-	if (argc != 2 || !streq(argv[0], HELPER_NAME) || !streq(argv[1], HELPER_ARGUMENT))
+	bool holds = argc == 2 && streq(argv[0], HOLDER_NAME) && streq(argv[1], HOLDER_ARGUMENT);
+
+	if (!holds && (argc != 2 || !streq(argv[0], HELPER_NAME) || !streq(argv[1], HELPER_ARGUMENT)))
 		return;
 	/* If the daemon has died already, the socket says so. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	prctl(PR_SET_NAME, HELPER_NAME);
+	prctl(PR_SET_NAME, argv[0]);
 	signal(SIGCHLD, SIG_DFL);
 	signal(HELPER_ABANDON_SIGNAL, SIG_IGN);
 	closefrom(HELPER_FRAMES_FD + 1);
@@ -404,5 +413,9 @@ void tracker_run_helper_if_asked(int argc, char **argv)
 	if (score >= 0)
 		(void)write_all(score, "1000", 4);
 	closep(&score);
-	_exit(chdir("/") < 0 ? EXIT_FAILURE : serve());
+	if (chdir("/") < 0)
+		_exit(EXIT_FAILURE);
+	if (holds)
+		holder_main();
+	_exit(serve());
 }

@@ -21,9 +21,11 @@
 enum { HELPER_WATCH_FD = 0, HELPER_SOCKET_FD = 3, HELPER_FRAMES_FD = 4 };
 
 enum helper_step {
-	HELPER_FIND,     /* query -> facts, watch */
-	HELPER_READ,     /* limit -> digest */
-	HELPER_COMPRESS, /* -> frames_size, and the frames in HELPER_FRAMES_FD */
+	HELPER_FIND,      /* query -> facts, watch */
+	HELPER_FIND_HELD, /* the same for the holder's copy, which is looked for nowhere else, and not watched
+			   */
+	HELPER_READ,      /* limit -> digest */
+	HELPER_COMPRESS,  /* -> frames_size, and the frames in HELPER_FRAMES_FD */
 	HELPER_FORGET,
 	/* Each of these stands for both HELPER_FIND and HELPER_READ: memory, limit -> digest. */
 	HELPER_READ_GENERATED,

@@ -34,6 +34,7 @@ enum {
 #define RESTART_DELAY (5 * NSEC_PER_SEC)
 
 struct helper {
+	struct helper *first; /* itself, or the one whose cancel_fd and stuck processes it shares */
 	int socket_fd, frames_fd, cancel_fd;
 	int watch_fd; /* borrowed */
 	bool has_frames;
@@ -43,13 +44,14 @@ struct helper {
 	struct mapper mappers[MAPPERS_MAX];
 	int base_priority;
 	uint64_t next_start, deadline;
+
+	pthread_mutex_t lock;
 	struct stuck {
 		pid_t pid;
 		struct file_identity hung_on; /* all zeros unless it timed out */
-	} stuck[STUCK_MAX];
+	} stuck[STUCK_MAX + 1];               /* two helpers may be running when one place is left */
 	size_t stuck_count;
-
-	pthread_mutex_t lock;
+	bool prompt;
 	pid_t pid; /* also that of its process group, which has the parser too */
 	unsigned hurries;
 	uint64_t replacements;
@@ -59,7 +61,8 @@ static void apply_priority(const struct helper *helper)
 {
 	/* Without CAP_SYS_NICE it stays low. */
 	if (helper->pid)
-		setpriority(PRIO_PGRP, helper->pid, helper->base_priority + (helper->hurries ? 0 : NICENESS));
+		setpriority(PRIO_PGRP, helper->pid,
+			    helper->base_priority + (helper->hurries || helper->prompt ? 0 : NICENESS));
 }
 
 /* What hangs may be the parser, which outlives the helper in its process group. */
@@ -70,11 +73,30 @@ static bool has_ended(const struct stuck *stuck)
 	return !stuck->hung_on.inode || kill(-stuck->pid, 0) < 0;
 }
 
-static void reap_stuck(struct helper *helper)
+/* Returns how many are left. */
+static size_t reap_stuck(struct helper *first)
 {
-	for (size_t i = helper->stuck_count; i-- > 0;)
-		if (has_ended(&helper->stuck[i]))
-			helper->stuck[i] = helper->stuck[--helper->stuck_count];
+	LOCKED(&first->lock);
+
+	for (size_t i = first->stuck_count; i-- > 0;)
+		if (has_ended(&first->stuck[i]))
+			first->stuck[i] = first->stuck[--first->stuck_count];
+	return first->stuck_count;
+}
+
+static void add_stuck(struct helper *first, struct stuck stuck)
+{
+	LOCKED(&first->lock);
+
+	first->stuck[first->stuck_count++] = stuck;
+}
+
+void helper_await_exit(pid_t pid)
+{
+	CLEANUP(closep) int process = (int)syscall(SYS_pidfd_open, pid, 0);
+
+	if (process >= 0)
+		poll(&(struct pollfd){process, POLLIN, 0}, 1, EXIT_TIMEOUT_MS);
 }
 
 static void stop(struct helper *helper)
@@ -85,16 +107,14 @@ static void stop(struct helper *helper)
 	pthread_mutex_unlock(&helper->lock);
 
 	if (pid) {
-		struct pollfd hangup = {.fd = helper->socket_fd};
-
 		kill(-pid, SIGKILL);
-		poll(&hangup, 1, EXIT_TIMEOUT_MS);
-		helper->stuck[helper->stuck_count++] = (struct stuck){pid, helper->hung_on};
+		helper_await_exit(pid);
+		add_stuck(helper->first, (struct stuck){pid, helper->hung_on});
 	}
 	helper->hung_on = (struct file_identity){0};
 	closep(&helper->socket_fd);
 	closep(&helper->frames_fd);
-	reap_stuck(helper);
+	reap_stuck(helper->first);
 }
 
 /* Waits until then, or until `other` is readable. Returns false as soon as there is a reply or a
@@ -173,14 +193,16 @@ static void cut_read_short(struct helper *helper, uint64_t until)
 	helper_hurry(helper, false);
 }
 
-static int spawn(int socket_fd, int frames_fd, int watch_fd, pid_t *pid)
+int helper_spawn(const char *name, const char *argument, int socket_fd, int frames_fd, int watch_fd,
+		 pid_t *pid)
 {
-	char *arguments[] = {HELPER_NAME, HELPER_ARGUMENT, NULL};
+	char *arguments[] = {(char *)name, (char *)argument, NULL};
 	/* Out of the way of the numbers that they get in the helper. */
 	CLEANUP(closep) int high_socket = fcntl(socket_fd, F_DUPFD_CLOEXEC, HELPER_FRAMES_FD + 1);
 	CLEANUP(closep) int high_frames = fcntl(frames_fd, F_DUPFD_CLOEXEC, HELPER_FRAMES_FD + 1);
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
+	sigset_t all;
 
 	if (high_socket < 0 || high_frames < 0)
 		return negative_errno();
@@ -188,7 +210,10 @@ static int spawn(int socket_fd, int frames_fd, int watch_fd, pid_t *pid)
 	posix_spawnattr_init(&attributes);
 	/* The caller may be a real-time thread. */
 	posix_spawnattr_setschedpolicy(&attributes, SCHED_OTHER);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSCHEDULER);
+	sigfillset(&all);
+	posix_spawnattr_setsigmask(&attributes, &all);
+	posix_spawnattr_setflags(&attributes,
+				 POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSCHEDULER | POSIX_SPAWN_SETSIGMASK);
 
 	int r = watch_fd < 0 ? 0 : posix_spawn_file_actions_adddup2(&actions, watch_fd, HELPER_WATCH_FD);
 
@@ -209,14 +234,15 @@ static int start(struct helper *helper)
 	int pair[2];
 	pid_t pid = 0;
 
-	if (helper->stuck_count == STUCK_MAX)
+	if (reap_stuck(helper->first) >= STUCK_MAX)
 		return -EAGAIN;
 	helper->frames_fd = memfd_create("frames", MFD_CLOEXEC);
 	if (helper->frames_fd < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return negative_errno();
 	helper->socket_fd = pair[0];
 
-	int r = spawn(pair[1], helper->frames_fd, helper->watch_fd, &pid);
+	int r = helper_spawn(HELPER_NAME, HELPER_ARGUMENT, pair[1], helper->frames_fd, helper->watch_fd,
+			     &pid);
 
 	close(pair[1]);
 	if (r < 0)
@@ -234,11 +260,11 @@ static void discard(struct helper *helper)
 	__atomic_add_fetch(&helper->replacements, 1, __ATOMIC_RELAXED);
 }
 
-static bool ensure_running(struct helper *helper)
+bool helper_start(struct helper *helper)
 {
 	struct pollfd hangup = {.fd = helper->socket_fd};
 
-	reap_stuck(helper);
+	reap_stuck(helper->first);
 	if (helper->pid && poll(&hangup, 1, 0) <= 0)
 		return true;
 	if (helper->pid)
@@ -257,13 +283,27 @@ static bool ensure_running(struct helper *helper)
 	return false;
 }
 
+bool helper_runs(const struct helper *helper)
+{
+	return helper->pid;
+}
+
+void helper_retire(struct helper *helper)
+{
+	if (helper->pid)
+		stop(helper);
+}
+
 /* Another try would hold up all other files again, and use up the places for stuck helpers. */
-static bool still_hangs(struct helper *helper, const struct file_identity *file)
+static bool still_hangs(struct helper *first, const struct file_identity *file)
 {
 	size_t on_device = 0;
 
-	reap_stuck(helper);
-	for (const struct stuck *stuck = helper->stuck; stuck < helper->stuck + helper->stuck_count; stuck++)
+	reap_stuck(first);
+
+	LOCKED(&first->lock);
+
+	for (const struct stuck *stuck = first->stuck; stuck < first->stuck + first->stuck_count; stuck++)
 		if (stuck->hung_on.inode && stuck->hung_on.device == file->device &&
 		    (stuck->hung_on.inode == file->inode || ++on_device == STUCK_ON_DEVICE_MAX))
 			return true;
@@ -275,7 +315,7 @@ static int timeout_for(const struct helper *helper, enum helper_step step)
 {
 	if (step == HELPER_READ)
 		return (int)MIN(FIND_TIMEOUT_MS + helper->file_size / SLOWEST_BYTES_PER_MS, WORK_TIMEOUT_MS);
-	return step == HELPER_FIND ? FIND_TIMEOUT_MS : WORK_TIMEOUT_MS;
+	return step == HELPER_FIND || step == HELPER_FIND_HELD ? FIND_TIMEOUT_MS : WORK_TIMEOUT_MS;
 }
 
 enum code_status helper_call(struct helper *helper, const struct helper_request *request,
@@ -284,9 +324,9 @@ enum code_status helper_call(struct helper *helper, const struct helper_request 
 	size_t size = offsetof(struct helper_request, query.path) + strlen(request->query.path) + 1;
 	bool first = request->step != HELPER_READ && request->step != HELPER_COMPRESS;
 
-	if (first && still_hangs(helper, &request->query.identity))
+	if (first && still_hangs(helper->first, &request->query.identity))
 		return CODE_TIMED_OUT;
-	if (first ? !ensure_running(helper) : !helper->pid)
+	if (first ? !helper_start(helper) : !helper->pid)
 		return CODE_NOT_COPIED;
 	if (request->step == HELPER_READ && is_too_late_to_read(helper))
 		return CODE_NOT_COPIED;
@@ -341,6 +381,16 @@ void helper_set_deadline(struct helper *helper, uint64_t deadline)
 	helper->deadline = deadline;
 }
 
+void helper_set_prompt(struct helper *helper, bool prompt)
+{
+	LOCKED(&helper->lock);
+
+	if (helper->prompt == prompt)
+		return;
+	helper->prompt = prompt;
+	apply_priority(helper);
+}
+
 struct code_result helper_keep_image(struct helper *helper, struct cache *cache, const struct digest *digest)
 {
 	struct helper_request request = {.step = HELPER_COMPRESS};
@@ -390,19 +440,20 @@ uint64_t helper_replacements(struct helper *helper)
 	return __atomic_load_n(&helper->replacements, __ATOMIC_RELAXED);
 }
 
-int helper_new(struct helper **result)
+static int make(struct helper *first, struct helper **result)
 {
-	CLEANUP(closep) int cancel_fd = eventfd(0, EFD_CLOEXEC);
-	struct helper *helper = cancel_fd < 0 ? NULL : malloc(sizeof(*helper));
+	CLEANUP(closep) int cancel_fd = first ? -1 : eventfd(0, EFD_CLOEXEC);
+	struct helper *helper = first || cancel_fd >= 0 ? malloc(sizeof(*helper)) : NULL;
 
 	if (!helper)
 		return negative_errno();
 	*helper = (struct helper){
+		.first = first ?: helper,
 		.socket_fd = -1,
 		.frames_fd = -1,
 		.watch_fd = -1,
 		.deadline = TIME_NEVER,
-		.cancel_fd = take_fd(&cancel_fd),
+		.cancel_fd = first ? first->cancel_fd : take_fd(&cancel_fd),
 		.base_priority = getpriority(PRIO_PROCESS, 0),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
@@ -410,11 +461,22 @@ int helper_new(struct helper **result)
 	return 0;
 }
 
+int helper_new(struct helper **result)
+{
+	return make(NULL, result);
+}
+
+int helper_new_beside(struct helper *first, struct helper **result)
+{
+	return make(first, result);
+}
+
 void helper_free(struct helper *helper)
 {
 	if (!helper)
 		return;
 	stop(helper);
-	closep(&helper->cancel_fd);
+	if (helper->first == helper)
+		closep(&helper->cancel_fd);
 	free(helper);
 }

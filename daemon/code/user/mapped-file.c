@@ -7,13 +7,14 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <time.h>
 
 #include "daemon/sys/proc-scan.h"
 
 struct search {
 	const struct file_query *query;
 	struct stat status; /* of the file, once found */
-	bool denied;
+	bool at_once, denied, held;
 };
 
 static uint64_t nanoseconds(struct timespec time)
@@ -25,6 +26,58 @@ struct file_stamp file_stamp_of(const struct stat *status)
 {
 	return (struct file_stamp){status->st_dev, status->st_ino, status->st_size,
 				   nanoseconds(status->st_ctim)};
+}
+
+struct file_facts file_facts_of(const struct stat *status)
+{
+	return (struct file_facts){
+		.stamp = file_stamp_of(status),
+		.mtime = nanoseconds(status->st_mtim),
+		.deleted = status->st_nlink == 0,
+	};
+}
+
+bool file_has_kept_content(const struct file_facts *then, const struct file_facts *now)
+{
+	struct file_stamp stamp = now->stamp;
+
+	if (now->deleted && !then->deleted && now->mtime == then->mtime)
+		stamp.ctime = then->stamp.ctime;
+	return file_stamp_equal(&stamp, &then->stamp);
+}
+
+uint64_t file_time_grain(uint64_t time)
+{
+	struct timespec tick = {0};
+
+	clock_getres(CLOCK_REALTIME_COARSE, &tick);
+	return time % NSEC_PER_SEC ? (uint64_t)tick.tv_nsec : 2 * NSEC_PER_SEC;
+}
+
+bool file_time_is_settled(uint64_t ctime, uint64_t now)
+{
+	uint64_t grain = MAX(file_time_grain(ctime), 10 * NSEC_PER_MSEC);
+
+	return ctime + grain < now || ctime > now + grain;
+}
+
+/* Fills in only what file_facts_of() needs, and the mode. */
+static int fstat_cached(int fd, struct stat *status)
+{
+	struct statx found;
+
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &found) < 0)
+		return -1;
+	*status = (struct stat){
+		.st_dev = makedev(found.stx_dev_major, found.stx_dev_minor),
+		.st_ino = found.stx_ino,
+		.st_mode = found.stx_mode,
+		.st_nlink = found.stx_nlink,
+		.st_size = (off_t)found.stx_size,
+		.st_mtim = {found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec},
+		.st_ctim = {found.stx_ctime.tv_sec, found.stx_ctime.tv_nsec},
+	};
+	return 0;
 }
 
 int mapped_file_open(int path_fd)
@@ -127,10 +180,21 @@ static int consider(struct search *search, int opened)
 {
 	CLEANUP(closep) int fd = opened;
 
-	if (fd < 0 || fstat(fd, &search->status) < 0 || !S_ISREG(search->status.st_mode) ||
-	    !has_identity(search, fd))
+	if (fd < 0 || (search->at_once ? fstat_cached : fstat)(fd, &search->status) < 0 ||
+	    !S_ISREG(search->status.st_mode))
 		return -1;
-	return take_fd(&fd);
+
+	bool found = search->at_once ? search->status.st_ino == search->query->identity.inode
+				     : has_identity(search, fd);
+
+	return found ? take_fd(&fd) : -1;
+}
+
+bool mapped_file_has_identity(const struct file_query *query, int path_fd)
+{
+	struct search search = {.query = query};
+
+	return fstat(path_fd, &search.status) >= 0 && has_identity(&search, path_fd);
 }
 
 static int open_in_proc(int32_t pid, const char *name)
@@ -150,15 +214,35 @@ static int try_mapping(struct search *search, const struct mapper *mapper)
 	return consider(search, open_in_proc(mapper->pid, name));
 }
 
-int path_open_in_root(int root, const char *path, int flags)
+static int try_hold(struct search *search)
+{
+	const struct held_file *held = &search->query->held;
+	char name[32];
+
+	snprintf(name, sizeof(name), "fd/%d", held->fd);
+
+	int fd = held->pid ? consider(search, open_in_proc(held->pid, name)) : -1;
+
+	search->held = fd >= 0;
+	return fd;
+}
+
+static int resolve_in_root(int root, const char *path, int flags, uint64_t resolve)
 {
 	struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags,
-			       .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-	int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+			       .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve};
+
+	return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+}
+
+int path_open_in_root(int root, const char *path, int flags)
+{
+	int fd = resolve_in_root(root, path, flags, 0);
 
 	/* Before Linux 5.6. The callers' checks of what they get still keep any other file from being read.
 	 */
-	return fd < 0 && errno == ENOSYS ? openat(root, path + strspn(path, "/"), (int)how.flags) : fd;
+	return fd < 0 && errno == ENOSYS ? openat(root, path + strspn(path, "/"), O_PATH | O_CLOEXEC | flags)
+					 : fd;
 }
 
 static int try_root(struct search *search, int32_t pid)
@@ -168,7 +252,8 @@ static int try_root(struct search *search, int32_t pid)
 	if (root < 0)
 		return -1;
 
-	int fd = path_open_in_root(root, search->query->path, 0);
+	int fd = search->at_once ? resolve_in_root(root, search->query->path, 0, RESOLVE_CACHED)
+				 : path_open_in_root(root, search->query->path, 0);
 
 	search->denied |= fd < 0 && errno == EACCES;
 	return consider(search, fd);
@@ -202,6 +287,8 @@ static int find(struct search *search, int32_t *mapped_by)
 	for (size_t i = 0; fd < 0 && i < MAPPERS_MAX && mappers[i].pid; i++)
 		if ((fd = try_mapping(search, &mappers[i])) >= 0)
 			*mapped_by = mappers[i].pid;
+	if (fd < 0)
+		fd = try_hold(search);
 	for (size_t i = 0; fd < 0 && i < MAPPERS_MAX; i++)
 		fd = try_root(search, mappers[i].pid);
 	for (size_t i = 0; fd < 0 && i < RELATIVES_MAX; i++)
@@ -211,7 +298,7 @@ static int find(struct search *search, int32_t *mapped_by)
 	for (size_t i = 0; fd < 0 && i < MAPPERS_MAX && mappers[i].pid; i++) {
 		/* Unlike map_files, exe is open to the unprivileged. */
 		fd = consider(search, open_in_proc(mappers[i].pid, "exe"));
-		if (fd < 0)
+		if (fd < 0 && !search->at_once)
 			fd = try_changed_mapping(search, &mappers[i]);
 		if (fd >= 0)
 			*mapped_by = mappers[i].pid;
@@ -219,18 +306,20 @@ static int find(struct search *search, int32_t *mapped_by)
 	return fd;
 }
 
-static int32_t find_runner(const struct search *search)
+bool mapped_file_is_run_by(const struct file_stamp *stamp, int32_t pid)
 {
-	const struct mapper *mappers = search->query->mappers;
+	CLEANUP(closep) int fd = open_in_proc(pid, "exe");
 	struct stat status;
 
-	for (size_t i = 0; i < MAPPERS_MAX && mappers[i].pid; i++) {
-		CLEANUP(closep) int fd = open_in_proc(mappers[i].pid, "exe");
+	return fd >= 0 && fstat_cached(fd, &status) >= 0 && status.st_dev == stamp->device &&
+	       status.st_ino == stamp->inode;
+}
 
-		if (fd >= 0 && fstat(fd, &status) >= 0 && status.st_dev == search->status.st_dev &&
-		    status.st_ino == search->status.st_ino)
+static int32_t find_runner(const struct mapper *mappers, const struct file_stamp *stamp)
+{
+	for (size_t i = 0; i < MAPPERS_MAX && mappers[i].pid; i++)
+		if (mapped_file_is_run_by(stamp, mappers[i].pid))
 			return mappers[i].pid;
-	}
 	return 0;
 }
 
@@ -251,20 +340,13 @@ static bool has_root(int32_t pid, uint64_t mount)
 	return mount && mount_of(root) == mount;
 }
 
-static ino_t mount_namespace_of(int32_t pid)
-{
-	CLEANUP(closep) int fd = open_in_proc(pid, "ns/mnt");
-	struct stat status;
-
-	return fd < 0 || fstat(fd, &status) < 0 ? 0 : status.st_ino;
-}
-
-/* In init's namespace or ours, another root is that of a chroot, which may well be unmounted. */
+/* The root of another namespace reads as "/". That of a chroot does not, and may well be unmounted. */
 static bool is_container_root(int32_t pid, uint64_t mount)
 {
-	ino_t namespace = pid && has_root(pid, mount) ? mount_namespace_of(pid) : 0;
+	char path[32], target[2];
 
-	return namespace && namespace != mount_namespace_of(1) && namespace != mount_namespace_of(getpid());
+	snprintf(path, sizeof(path), "/proc/%d/root", pid);
+	return pid && readlink(path, target, sizeof(target)) == 1 && has_root(pid, mount);
 }
 
 static bool is_on_root_mount(const struct file_query *query, int fd)
@@ -279,21 +361,34 @@ static bool is_on_root_mount(const struct file_query *query, int fd)
 	return found;
 }
 
-int mapped_file_find(const struct file_query *query, struct file_facts *facts)
+static int find_with_facts(struct search *search, struct file_facts *facts)
 {
-	struct search search = {.query = query};
 	int32_t mapped_by = 0;
-	int fd = find(&search, &mapped_by);
+	int fd = find(search, &mapped_by);
 
 	if (fd < 0)
-		return search.denied ? -EACCES : -ENOENT;
-	*facts = (struct file_facts){
-		.stamp = file_stamp_of(&search.status),
-		.mtime = nanoseconds(search.status.st_mtim),
-		.deleted = search.status.st_nlink == 0,
-		.on_root_mount = is_on_root_mount(query, fd),
-		.mapped_by = mapped_by,
-		.run_by = find_runner(&search),
-	};
+		return search->denied ? -EACCES : -ENOENT;
+	*facts = file_facts_of(&search->status);
+	facts->mapped_by = mapped_by;
+	facts->run_by = find_runner(search->query->mappers, &facts->stamp);
+	/* The holder keeps nothing that is in the way of an umount. */
+	facts->on_root_mount = search->held || is_on_root_mount(search->query, fd);
 	return fd;
+}
+
+int mapped_file_find(const struct file_query *query, struct file_facts *facts)
+{
+	return find_with_facts(&(struct search){.query = query}, facts);
+}
+
+int mapped_file_find_held(const struct file_query *query, struct file_facts *facts)
+{
+	const struct file_query bare = {.identity = query->identity, .held = query->held};
+
+	return mapped_file_find(&bare, facts);
+}
+
+int mapped_file_find_at_once(const struct file_query *query, struct file_facts *facts)
+{
+	return find_with_facts(&(struct search){.query = query, .at_once = true}, facts);
 }

@@ -18,6 +18,11 @@ struct file_stamp {
 	uint64_t device, inode, size, ctime;
 };
 
+/* A descriptor in the holder process. */
+struct held_file {
+	int32_t pid, fd;
+};
+
 /* All that is known of where a file may be found. Unused places have pid 0. */
 struct file_query {
 	struct file_identity identity;
@@ -26,6 +31,7 @@ struct file_query {
 		uint64_t start, size;
 	} mappers[MAPPERS_MAX];
 	int32_t relatives[RELATIVES_MAX]; /* processes that probably share a mapper's mount namespace */
+	struct held_file held;
 	char path[PATH_MAX];
 };
 
@@ -40,12 +46,30 @@ struct file_facts {
 
 /* Returns an O_PATH descriptor of a regular file; -ENOENT if it is nowhere, -EACCES if it is out of reach. */
 int mapped_file_find(const struct file_query *query, struct file_facts *facts);
+/* The same, but only where the query says that it is held. */
+int mapped_file_find_held(const struct file_query *query, struct file_facts *facts);
+/*
+ * The same from the kernel's caches, without a word to a file server. It may return another file of that
+ * inode number, and facts that are only as fresh as the mapping.
+ */
+int mapped_file_find_at_once(const struct file_query *query, struct file_facts *facts);
+bool mapped_file_has_identity(const struct file_query *query, int path_fd);
+/* Whether it is the executable of the process. */
+bool mapped_file_is_run_by(const struct file_stamp *stamp, int32_t pid);
 /* Like openat() with O_PATH, for a path that must not lead out of the folder `root`. */
 int path_open_in_root(int root, const char *path, int flags);
 /* Opens such a descriptor for reading. */
 int mapped_file_open(int path_fd);
 
 struct file_stamp file_stamp_of(const struct stat *status);
+/* Those that need no process. */
+struct file_facts file_facts_of(const struct stat *status);
+/* Whether nothing has happened to it in between, other than its deletion. */
+bool file_has_kept_content(const struct file_facts *then, const struct file_facts *now);
+/* File times advance by the timer's tick, and on some filesystems by whole seconds. */
+uint64_t file_time_grain(uint64_t time);
+/* Whether a write after this wall-clock time would give the file another ctime. */
+bool file_time_is_settled(uint64_t ctime, uint64_t now);
 
 static inline bool file_stamp_equal(const struct file_stamp *a, const struct file_stamp *b)
 {
