@@ -56,7 +56,7 @@ void freezer_help(struct freezer *freezer, enum freeze_help help);
  * An event has stopped the CPU's trace then (trace-stop.h). Until an enable begins after that, the CPU has
  * ten times as long to answer. With `restart`, it gets that enable without waiting for a round.
  */
-void freezer_note_stop(struct freezer *freezer, int cpu, uint64_t stopped_at, bool restart);
+void freezer_note_stop(struct freezer *freezer, int cpu, uint64_t time, bool restart);
 enum cpu_state freezer_cpu_state(struct freezer *freezer, int cpu);
 /* Between rounds only; it finishes the restarts. -EBUSY, with nothing changed, if a CPU does not answer. */
 int freezer_destroy(struct freezer *freezer);

@@ -31,8 +31,9 @@ teardown() {
 start_and_hang() {
 	# shellcheck disable=SC2034 # launch_daemon reads it
 	DAEMON_WRAPPER=("${INSIDE[@]}")
-	start_daemon --config "$PWD/conf" --set Source=sampling --set "Store=$PWD/disk" --set KeepFree=0 \
-		--set Trigger.process-crash.Enabled=yes --set "Trigger.process-crash.Filter=comm == \"in$$\""
+	start_daemon --config "$PWD/conf" --set Source=sampling --set Trace=user --set "Store=$PWD/disk" \
+		--set KeepFree=0 --set Trigger.process-crash.Enabled=yes \
+		--set "Trigger.process-crash.Filter=comm == \"in$$\""
 	export STORE=$DISK
 	"$@"
 	fsfreeze --freeze "$DISK"
