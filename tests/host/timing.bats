@@ -130,6 +130,36 @@ refuses() {
 	(($(grep -c ' entry' probes) > ${#functions[@]} * 9 / 10))
 }
 
+# addresses_of FUNCTION: those of its versions in ./libc.so.6.
+addresses_of() {
+	nm -D --without-symbol-versions libc.so.6 | awk -v name="$1" '$3 == name { sub(/^0*/, "", $1); print $1 }' | sort -u
+}
+
+@test "each version of a function is probed, and what an IFUNC may choose" {
+	require_recording
+	# A copy, so that no other program meets the probes.
+	cp "$(cc -print-file-name=libc.so.6)" .
+	for function in realpath pthread_cond_wait; do
+		assert_same <(addresses_of $function) <(print-probes libc.so.6 $function | awk '/ entry/ { print $2 }' | sort)
+	done
+	cat >calls.c <<-'C'
+		#include <stdlib.h>
+		#include <string.h>
+		int main(int argc, char **argv) { return !memcpy(realpath(".", NULL), argv[0], argc); }
+	C
+	cc -fno-builtin -o calls calls.c
+	functions=(realpath)
+	[[ $(uname -m) != x86_64 ]] || functions+=(memcpy)
+	for function in "${functions[@]}"; do
+		printf '[Trigger %s]\nType=function\nProgram=%s\nFunction=%s\n' "$function" "$PWD/libc.so.6" "$function"
+	done >conf
+	start_daemon --config "$PWD/conf"
+	LD_LIBRARY_PATH=$PWD ./calls
+	for function in "${functions[@]}"; do
+		assert_shown "$(saved_by "$function")" '.trigger.cause.task.comm == "calls"'
+	done
+}
+
 @test "a program that is written over the probed one runs without its probes" {
 	cp "$BUILD/tests/workloads/incident" program
 	start_timing program serve_request

@@ -8,6 +8,8 @@
 
 enum { PARTS_MAX = 64, PART_SIZE_MAX = 16 * MIB, TAIL_CALLS_MAX = 3, CALLERS_MAX = 16 };
 
+#define RESOLVER_SIZE_MAX (4 * KIB)
+
 /* What is known of one byte of a part. */
 enum {
 	BYTE_FIRST = 1 << 0, /* of an instruction */
@@ -447,23 +449,107 @@ static int check_entry(const struct program *program, const struct function_part
 	return 0;
 }
 
+/* Functions that end in one another, or in a third, have sites in common. */
+static int merge_plan(struct probe_plan *plan, const struct probe_plan *other, struct error *error)
+{
+	const unsigned entries = PROBE_ENTRY | PROBE_TAIL_ENTRY;
+	struct probe_plan merged = *plan;
+
+	for (const struct probe_site *new = other->sites; new < other->sites + other->count; new ++) {
+		struct probe_site *site = site_at(&merged, new->offset);
+
+		if (site == merged.sites + PROBE_SITES_MAX)
+			return error_set(error, -E2BIG, "its versions need more than %d probes",
+					 PROBE_SITES_MAX);
+		if (site == merged.sites + merged.count)
+			merged.sites[merged.count++] = *new;
+		site->roles |= new->roles;
+		if (__builtin_popcount(site->roles & ~entries) > 1 ||
+		    (site->roles & PROBE_RETURN_SITE && site->roles & entries))
+			return error_set(error, -EINVAL,
+					 "its versions end in ways that cannot be told apart");
+	}
+	if (!*merged.remark.text)
+		merged.remark = other->remark;
+	*plan = merged;
+	return 0;
+}
+
+static int add_function(const struct program *program, const struct function_part *function, bool timed,
+			struct probe_plan *plan, struct error *error)
+{
+	struct probe_plan own = {0};
+	int r = check_entry(program, function, &own.remark);
+
+	if (r >= 0 && timed)
+		r = plan_timing(program, function, &own);
+	else if (r >= 0)
+		r = add_site(&(struct walk){.program = program, .plan = &own}, function, 0, PROBE_ENTRY);
+	plan->is_go = function->is_go;
+	return r < 0 ? error_set(error, r, "%s", own.remark.text) : merge_plan(plan, &own, error);
+}
+
+/* Which it chooses depends on the CPU and on the environment, so each whose address it takes is probed. */
+static int add_choices(const struct program *program, const struct function_part *resolver, bool timed,
+		       struct probe_plan *plan, struct error *error)
+{
+	struct probe_instruction instruction;
+	struct function_part choice;
+	bool found = false;
+
+	for (uint64_t at = 0; at < MIN(resolver->size, RESOLVER_SIZE_MAX); at += instruction.size) {
+		int r = decode(program, resolver, at, &instruction, error);
+
+		if (r >= 0 && instruction.data && program_part_at(program, instruction.data, &choice) &&
+		    choice.start == instruction.data) {
+			r = add_function(program, &choice, timed, plan, error);
+			found = true;
+		}
+		if (r < 0)
+			return r;
+	}
+	if (!found)
+		return error_set(error, -EINVAL, "it only chooses another function: name that one");
+	if (!*plan->remark.text)
+		error_format(&plan->remark, 0, false,
+			     "%.128s is chosen as a program starts, and only the choices that its resolver "
+			     "names are probed",
+			     resolver->name);
+	return 0;
+}
+
+static int add_version(const struct program *program, const struct function_version *version, bool timed,
+		       struct probe_plan *plan, struct error *error)
+{
+	return (version->is_resolver ? add_choices : add_function)(program, &version->code, timed, plan,
+								   error);
+}
+
 static int make_plan(const struct program *program, const struct probe_query *query, struct probe_plan *plan)
 {
-	struct function_part function;
-	int r = program_find_function(program, query->function, &function, &plan->remark);
+	struct function_version versions[FUNCTION_VERSIONS_MAX];
+	int count = program_find_function(program, query->function, versions, &plan->remark), r = 0;
+	const char *verb = query->timed ? "timed" : "probed";
+	struct error why;
 
-	if (r < 0)
-		return r;
+	if (count < 0)
+		return count;
 	plan->machine = program->machine;
 	plan->call_pushes = program->call_pushes;
-	plan->is_go = function.is_go;
-	r = check_entry(program, &function, &plan->remark);
-	if (r >= 0 && query->timed)
-		r = plan_timing(program, &function, plan);
-	else if (r >= 0)
-		r = add_site(&(struct walk){.program = program, .plan = plan}, &function, 0, PROBE_ENTRY);
-	return r < 0 ? error_wrap(&plan->remark, r, "%.128s cannot be %s", query->function,
-				  query->timed ? "timed" : "probed")
+	for (int i = 0; i < count && r >= 0; i++)
+		if (!versions[i].is_old)
+			r = add_version(program, &versions[i], query->timed, plan, &why);
+	/* What is wrong with an old version costs only that one. */
+	for (int i = 0; i < count && r >= 0; i++) {
+		if (!versions[i].is_old || add_version(program, &versions[i], query->timed, plan, &why) >= 0)
+			continue;
+		if (plan->count)
+			error_format(&plan->remark, 0, false, "an old version of %.128s is not %s: %s",
+				     query->function, verb, why.text);
+		else
+			r = -EINVAL;
+	}
+	return r < 0 ? error_set(&plan->remark, r, "%.128s cannot be %s: %s", query->function, verb, why.text)
 		     : 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+enum { ALL_SYMBOLS, DYNAMIC_SYMBOLS };
+
 struct symbol_cursor {
 	size_t table, index;
 	GElf_Sym symbol;
@@ -51,8 +53,8 @@ int program_open(struct program *program, void *file, size_t size, struct error 
 	program->call_pushes = header.e_machine == EM_AARCH64 ? 0 : header.e_machine == EM_386 ? 4 : 8;
 	if (elf_getshdrstrndx(reader->elf, &names) == 0)
 		reader->section_names = elf_strings_in(reader, names);
-	program->symbols[0] = elf_symbols_of_type(reader, SHT_SYMTAB);
-	program->symbols[1] = elf_symbols_of_type(reader, SHT_DYNSYM);
+	program->symbols[ALL_SYMBOLS] = elf_symbols_of_type(reader, SHT_SYMTAB);
+	program->symbols[DYNAMIC_SYMBOLS] = elf_symbols_of_type(reader, SHT_DYNSYM);
 	program->cfi = dwarf_getcfi_elf(reader->elf);
 	find_go_code(program);
 	return 0;
@@ -133,26 +135,47 @@ static bool describe_symbol(const struct program *program, const struct symbol_c
 	return locate(program, part);
 }
 
-int program_find_function(const struct program *program, const char *name, struct function_part *part,
-			  struct error *error)
+static bool is_old_version(const struct program *program, const struct symbol_cursor *at)
 {
-	struct symbol_cursor found = {0};
+	const GElf_Versym hidden = 0x8000;
+	GElf_Shdr header;
+	Elf_Data *versions = elf_getdata(elf_section(&program->reader, ".gnu.version", &header), NULL);
+	GElf_Versym version;
+
+	return gelf_getversym(versions, (int)at->index - 1, &version) && version & hidden;
+}
+
+int program_find_function(const struct program *program, const char *name,
+			  struct function_version versions[static FUNCTION_VERSIONS_MAX], struct error *error)
+{
+	int count = 0, exported = 0;
 
 	for (struct symbol_cursor at = {0}; next_symbol(program, &at);) {
-		if (!streq(at.name, name))
+		unsigned type = GELF_ST_TYPE(at.symbol.st_info);
+		struct function_version *version = versions;
+
+		if (!streq(at.name, name) || (type != STT_FUNC && type != STT_GNU_IFUNC))
 			continue;
-		if (GELF_ST_TYPE(at.symbol.st_info) == STT_GNU_IFUNC)
-			return error_set(error, -EINVAL, "%s only chooses another function: name that one",
-					 name);
-		if (GELF_ST_TYPE(at.symbol.st_info) != STT_FUNC)
-			continue;
-		if (found.name && found.symbol.st_value != at.symbol.st_value)
+		while (version < versions + count && version->code.start != at.symbol.st_value)
+			version++;
+		if (version == versions + FUNCTION_VERSIONS_MAX)
 			return error_set(error, -EINVAL, "several functions are called %s", name);
-		found = at;
+		if (version == versions + count) {
+			*version = (struct function_version){.is_resolver = type == STT_GNU_IFUNC};
+			if (!describe_symbol(program, &at, &version->code))
+				continue;
+			count++;
+		}
+		if (at.table != DYNAMIC_SYMBOLS)
+			continue;
+		version->is_old = (version->is_old || !version->is_exported) && is_old_version(program, &at);
+		exported += !version->is_exported;
+		version->is_exported = true;
 	}
-	if (!found.name || !describe_symbol(program, &found, part))
-		return error_set(error, -ENOENT, "it has no function %s", name);
-	return 0;
+	/* Only versions can share a name among the exported symbols. */
+	if (count > 1 && exported < count)
+		return error_set(error, -EINVAL, "several functions are called %s", name);
+	return count ?: error_set(error, -ENOENT, "it has no function %s", name);
 }
 
 bool program_part_at(const struct program *program, uint64_t address, struct function_part *part)

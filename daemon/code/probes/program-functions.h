@@ -16,6 +16,15 @@ struct function_part {
 	bool has_landing_pads; /* which only an unwinder jumps to */
 };
 
+enum { FUNCTION_VERSIONS_MAX = 8 };
+
+struct function_version {
+	struct function_part code; /* its size is 0 if neither the symbol nor an unwind table has it */
+	bool is_exported;
+	bool is_old;      /* only programs that were linked with an older library call it */
+	bool is_resolver; /* of an IFUNC: it only chooses the function, when a program starts */
+};
+
 enum stack_frame { STACK_FRAME_UNKNOWN, STACK_FRAME_NONE, STACK_FRAME_SET_UP };
 
 struct program {
@@ -32,8 +41,9 @@ struct program {
 int program_open(struct program *program, void *file, size_t size, struct error *error);
 void program_done(struct program *program);
 
-/* The size is 0 if neither the symbol nor an unwind table has it. */
-int program_find_function(const struct program *program, const char *name, struct function_part *part,
+/* Returns how many versions it has, each at an address of its own. */
+int program_find_function(const struct program *program, const char *name,
+			  struct function_version versions[static FUNCTION_VERSIONS_MAX],
 			  struct error *error);
 /* Returns false if nothing says where the code around the address begins and ends. */
 bool program_part_at(const struct program *program, uint64_t address, struct function_part *part);
