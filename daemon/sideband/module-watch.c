@@ -1,12 +1,15 @@
 #include "daemon/sideband/module-watch.h"
 
+#include <bpf/bpf.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "common/base/io.h"
+#include "daemon/sideband/bpf-outputs.h"
 #include "daemon/sideband/module-layout.h"
 #include "daemon/sys/clock.h"
+#include "daemon/sys/pmu.h"
 #include "daemon/sys/uevents.h"
 
 #define TRACEFS_EVENTS "/sys/kernel/tracing/events"
@@ -73,6 +76,52 @@ int module_tracepoints_attach(const struct module_tracepoints *points, int cpu, 
 	for (int i = MODULE_CHANGES - 1; r >= 0 && i >= 0; i--)
 		r = sideband_event_open(PERF_TYPE_TRACEPOINT, points->of[i].id, cpu, ring_fd, true, &fds[i]);
 	return r;
+}
+
+/* Room for the fixed fields of each tracepoint, and a name. */
+struct frame {
+	uint8_t record[32 + MODULE_NAME_SIZE];
+};
+
+static int attach_program(int outputs, uint64_t id)
+{
+	enum { CONTEXT = 6 };
+	// clang-format off
+	const struct bpf_insn code[] = {
+		WITH_REGISTER(MOV, CONTEXT, R1),
+		SET_ADDRESS(R1, record), SET(R2, sizeof(struct frame)), WITH_REGISTER(MOV, R3, CONTEXT),
+		HELPER(probe_read_kernel),
+		/* For programs, the kernel has put a pointer where the record has its id. */
+		SET(R0, (int32_t)id), STORE(FRAME, AT(record), R0),
+		WITH_REGISTER(MOV, R1, CONTEXT), SET_ADDRESS(R4, record), SET(R5, sizeof(struct frame)),
+		OUTPUT(outputs),
+		SET(R0, 1), EXIT,
+	};
+	// clang-format on
+	const struct perf_event_attr event = {
+		.type = PERF_TYPE_TRACEPOINT, .size = sizeof(event), .config = id};
+	/* The kernel keeps both helpers for programs that declare this licence. */
+	CLEANUP(closep)
+	int program = bpf_prog_load(BPF_PROG_TYPE_TRACEPOINT, "lookback_module", "GPL", code,
+				    ARRAY_SIZE(code), NULL);
+
+	return program < 0 ? program : pmu_attach_program(&event, program);
+}
+
+int module_programs_start(struct module_programs *programs, const struct module_tracepoints *points)
+{
+	/* Backwards, as above. */
+	for (int i = MODULE_CHANGES - 1; i >= 0; i--)
+		if ((programs->events[i] = attach_program(programs->outputs, points->of[i].id)) < 0)
+			return programs->events[i];
+	return 0;
+}
+
+void module_programs_close(struct module_programs *programs)
+{
+	for (int i = 0; i < MODULE_CHANGES; i++)
+		closep(&programs->events[i]);
+	closep(&programs->outputs);
 }
 
 static int append_uevent(const char *message, struct buffer *events)

@@ -57,6 +57,7 @@ struct sideband_rings {
 
 	pthread_mutex_t lock;
 	struct module_tracepoints tracepoints;
+	struct module_programs module_programs; /* closed where perf events are used instead */
 	struct filter_watch filters;
 	struct cgroup_watch cgroups;
 	char awaited[PATH_MAX]; /* how the path of a cgroup ends; empty for none */
@@ -398,6 +399,7 @@ int sideband_rings_new(pid_t command, uint64_t ring_size, const struct sideband_
 		return error_set(error, -ENOMEM, "cannot open the sideband rings: %m");
 	rings->sink = *sink;
 	rings->uevent_fd = -1;
+	rings->module_programs = (struct module_programs)MODULE_PROGRAMS_INIT;
 	rings->filters = (struct filter_watch)FILTER_WATCH_INIT;
 	rings->cgroups = (struct cgroup_watch)CGROUP_WATCH_INIT;
 	init_urgent_mutex(&rings->lock);
@@ -426,6 +428,7 @@ void sideband_rings_free(struct sideband_rings *rings)
 	if (rings->stop_fd >= 0)
 		eventfd_write(rings->stop_fd, 1);
 	background_job_stop(&rings->drainer);
+	module_programs_close(&rings->module_programs);
 	filter_watch_close(&rings->filters);
 	cgroup_watch_close(&rings->cgroups);
 	close_rings_from(rings, 0);
@@ -438,10 +441,34 @@ void sideband_rings_free(struct sideband_rings *rings)
 	free(rings);
 }
 
+static int connect_outputs(const struct sideband_rings *rings, int outputs, bool wakes)
+{
+	int r = 0;
+
+	for (struct sideband_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
+		if (ring->machine_wide)
+			r = bpf_outputs_add_cpu(outputs, ring->cpu, ring->perf.fd, wakes);
+	return r;
+}
+
+static bool watch_by_programs(struct sideband_rings *rings)
+{
+	struct module_programs *programs = &rings->module_programs;
+
+	programs->outputs = bpf_outputs_new("lookback_module");
+	if (programs->outputs >= 0 && connect_outputs(rings, programs->outputs, true) >= 0 &&
+	    module_programs_start(programs, &rings->tracepoints) >= 0)
+		return true;
+	module_programs_close(programs);
+	return false;
+}
+
 static bool watch_tracepoints(struct sideband_rings *rings)
 {
 	int r = rings->sees_machine ? module_tracepoints_find(&rings->tracepoints) : -EPERM;
 
+	if (r >= 0 && watch_by_programs(rings))
+		return true;
 	for (struct sideband_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
 		if (ring->machine_wide)
 			r = module_tracepoints_attach(&rings->tracepoints, ring->cpu, ring->perf.fd,
@@ -474,16 +501,6 @@ void sideband_rings_watch_modules(struct sideband_rings *rings)
 		rings->module_source = "uevents";
 	else
 		log_warning("modules are not followed: neither their tracepoints nor uevents can be had");
-}
-
-static int connect_outputs(const struct sideband_rings *rings, int outputs, bool wakes)
-{
-	int r = 0;
-
-	for (struct sideband_ring *ring = rings->rings; r >= 0 && ring < rings->rings + rings->count; ring++)
-		if (ring->machine_wide)
-			r = bpf_outputs_add_cpu(outputs, ring->cpu, ring->perf.fd, wakes);
-	return r;
 }
 
 void sideband_rings_watch_filters(struct sideband_rings *rings, const struct kernel_layout *layout)
@@ -579,14 +596,20 @@ static bool has_ring(const struct sideband_rings *rings, int cpu, bool machine_w
 	return false;
 }
 
+static int follow_modules_on(const struct sideband_rings *rings, struct sideband_ring *ring)
+{
+	if (rings->module_programs.outputs >= 0)
+		return bpf_outputs_add_cpu(rings->module_programs.outputs, ring->cpu, ring->perf.fd, true);
+	return module_tracepoints_attach(&rings->tracepoints, ring->cpu, ring->perf.fd, ring->module_fds);
+}
+
 static int add_cpu(struct sideband_rings *rings, int cpu, struct error *error)
 {
 	size_t known = rings->count;
 	int r = open_ring(rings, rings->attr, 0, cpu, rings->ring_size, error);
 
 	if (r >= 0 && rings->module_source && streq(rings->module_source, "tracepoints") &&
-	    (r = module_tracepoints_attach(&rings->tracepoints, cpu, rings->rings[known].perf.fd,
-					   rings->rings[known].module_fds)) < 0)
+	    (r = follow_modules_on(rings, &rings->rings[known])) < 0)
 		error_set(error, r, "cannot follow modules on CPU %d: %m", cpu);
 	if (r >= 0 && rings->sees_filters &&
 	    (r = bpf_outputs_add_cpu(rings->filters.outputs, cpu, rings->rings[known].perf.fd, true)) < 0)

@@ -4,6 +4,8 @@ source "$SOURCE_ROOT/tests/lib/cpu1-windows.bash"
 
 scenario_loaded() {
 	insmod "$MODULES/looper.ko"
+	# It hides every hit from perf events.
+	start_workload rival-tracer module:module_load module:module_free initcall:initcall_finish
 	trace_cpu1
 	daemon-status "$SOCKET" >"$OUT/status.json"
 	in_window before_daemon run_looper
