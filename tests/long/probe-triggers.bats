@@ -29,6 +29,12 @@ load ../lib/triggers
 	[[ ! -s kprobes-left ]]
 }
 
+@test "a slow call fires while a dozen others are under way" {
+	scenario probes
+	assert_shown crowded/snapshot.lbk '.trigger.detail | test("^__x64_sys_flock took ")'
+	jq -e '.triggers[] | select(.name == "crowded") | .why == null' status.json
+}
+
 @test "a slow call is in the trace from its start" {
 	scenario probes
 	for call in 'kernel-slow trouble_sleep msleep' 'user-slow serve_request slow_step'; do

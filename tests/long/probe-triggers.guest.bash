@@ -2,6 +2,25 @@
 # shellcheck source=../lib/triggers-guest.bash
 source "$SOURCE_ROOT/tests/lib/triggers-guest.bash"
 
+has_lock_waiters() {
+	(($(grep -c -e '->' /proc/locks) >= $1))
+}
+
+# One slow call, while more are under way than a default return probe can follow.
+wait_behind_a_crowd() {
+	local lock waiters=()
+	exec {lock}>lock
+	flock "$lock"
+	while ((${#waiters[@]} < 12)); do
+		flock lock true &
+		waiters+=($!)
+	done
+	wait_until has_lock_waiters 12
+	flock --timeout 3 lock true || keep crowded
+	flock --unlock "$lock"
+	wait "${waiters[@]}"
+}
+
 scenario_probes() {
 	cp "$BUILD/tests/workloads/incident" .
 	start_watching --set RingSize=8M <<-CONF
@@ -16,6 +35,11 @@ scenario_probes() {
 		Type=function
 		Function=trouble_sleep
 		SlowerThan=500ms
+		[Trigger crowded]
+		Type=function
+		Function=__x64_sys_flock
+		SlowerThan=2s
+		RateLimitBurst=1
 		[Trigger user-call]
 		Type=function
 		Program=$PWD/incident
@@ -38,6 +62,7 @@ scenario_probes() {
 	keep user-call
 	taskset -c 1 ./incident slow
 	keep user-slow
+	wait_behind_a_crowd
 	mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
 	cp /sys/kernel/debug/kprobes/list "$OUT/kprobes"
 	stop_daemon
