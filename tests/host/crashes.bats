@@ -15,7 +15,7 @@ setup() {
 
 watch_crashes() {
 	start_daemon --set Trigger.process-crash.Enabled=yes --set "Trigger.process-crash.Filter=comm ~ \"$NAME-*\"" \
-		--set Trigger.process-crash.RateLimitBurst=10 "$@"
+		--set Trigger.process-crash.RateLimitBurst=10 --set Trace=user "$@"
 	trigger_is process-crash '.state == "armed" and .why == null'
 }
 
@@ -77,7 +77,7 @@ file_of() {
 @test "a filter that only the kernel can evaluate still works, and status says what that costs" {
 	# A text of over 63 characters.
 	filter="comm == \"$NAME-a\" && comm != \"$(printf %064d 0)\""
-	start_daemon --set Trigger.process-crash.Enabled=yes --set "Trigger.process-crash.Filter=$filter" \
+	start_daemon --set Trigger.process-crash.Enabled=yes --set "Trigger.process-crash.Filter=$filter" --set Trace=user \
 		--set Trigger.exit.Type=tracepoint --set Trigger.exit.Tracepoint=sched:sched_process_exit \
 		--set "Trigger.exit.Filter=$filter"
 	status_is '[.triggers[] | select(.state == "armed").why | test("stops no trace.*only the kernel")] == [true, true]'
@@ -101,9 +101,9 @@ has_crash_stacks() {
 @test "the crash of a recorded command, or of its child, has its stack, and no other's is taken for theirs" {
 	cp "$(command -v incident)" .
 	prepare_daemon
-	has_crash_stacks lookbackd "${DAEMON_ARGS[@]}"
+	has_crash_stacks lookbackd "${DAEMON_ARGS[@]}" --set Trace=user
 
-	start_daemon -- sleep 100
+	start_daemon --set Trace=user -- sleep 100
 	run -139 incident crash
 	kill "$DAEMON_PID"
 	wait "$DAEMON_PID" || DAEMON_PID=
