@@ -159,7 +159,8 @@ in_terminal() {
 		[ABRT]='os.killpg(pid, signal.SIGABRT)' [ALRM]='os.kill(pid, signal.SIGALRM)')
 	for name in "${!actions[@]}"; do
 		run "-$((128 + $(kill -l "$name")))" in_terminal "${actions[$name]}"
-		manifest_is "$STORE"/*.lbk ".trigger.detail | endswith(\"killed by SIG$name\")"
+		# A signal that dumps core is seen as it is delivered, if the recorder may use BPF.
+		manifest_is "$STORE"/*.lbk ".trigger.detail | test(\"(killed by|died of) SIG$name( from .*)?$\")"
 		rm "$STORE"/*.lbk
 	done
 }
