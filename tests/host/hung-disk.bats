@@ -16,6 +16,9 @@ setup() {
 	start_mount_namespace
 	"${INSIDE[@]}" mount -o loop "$PWD/image" "$PWD/disk" || cannot_run "needs a loop device"
 	DISK=/proc/$WORKLOAD_PID/root$PWD/disk
+	# Only this is recorded, so that no snapshot waits for the code of whatever else runs here.
+	GROUP=$(mktemp -d "$(findmnt -nt cgroup2 -o TARGET | head -1)/lookback-test-XXXXXX") ||
+		cannot_run "no cgroup can be made"
 	cp "$BUILD/tests/workloads/incident" "in$$"
 	cp "$BUILD/tests/workloads/hot-loop" cause
 	cp "$BUILD/tests/workloads/hot-loop" aftermath
@@ -23,28 +26,34 @@ setup() {
 
 teardown() {
 	[[ ! ${DISK-} ]] || fsfreeze --unfreeze "$DISK" 2>/dev/null || true
+	[[ ! ${GROUP-} ]] || rmdir "$GROUP"
 	stop_workloads
 	stop_daemon
 }
+
+recorded() (
+	echo "$BASHPID" >"$GROUP/cgroup.procs"
+	exec "$@"
+)
 
 # Returns once a first snapshot waits for the disk.
 start_and_hang() {
 	# shellcheck disable=SC2034 # launch_daemon reads it
 	DAEMON_WRAPPER=("${INSIDE[@]}")
 	start_daemon --config "$PWD/conf" --set Source=sampling --set Trace=user --set "Store=$PWD/disk" \
-		--set KeepFree=0 --set Trigger.process-crash.Enabled=yes \
+		--set KeepFree=0 --set "CGroup=$GROUP" --set Trigger.process-crash.Enabled=yes \
 		--set "Trigger.process-crash.Filter=comm == \"in$$\""
 	export STORE=$DISK
 	"$@"
 	fsfreeze --freeze "$DISK"
 	kill -USR2 "$DAEMON_PID"
-	wait_until status_is '.snapshots.under_way.write == 1'
+	wait_until status_is '.snapshots.under_way.write == 1' || { lb status && cat "$DAEMON_LOG" && false; }
 }
 
 # Sets FILE to the crash's, and leaves its samples in a file.
 thaw() {
 	status_is '.snapshots.taken == 0 and .memory.used <= .memory.max'
-	./aftermath 0.2
+	recorded ./aftermath 0.2
 	fsfreeze --unfreeze "$DISK"
 	FILE=$(saved_by process-crash)
 	lookback dump "$FILE" --samples >samples
@@ -54,7 +63,7 @@ thaw() {
 	echo MemoryMax=64G >conf
 	start_and_hang
 	kill -HUP "$DAEMON_PID"
-	./cause 0.2
+	recorded ./cause 0.2
 	run -139 "./in$$" crash
 	wait_until status_is '.snapshots.under_way.write == 2'
 	lb status | grep 'under way: .* 2 to write'

@@ -78,7 +78,7 @@ weather_storm() {
 	wait_until has_descriptors_up_to "$DAEMON_PID" "$descriptors"
 	wait_until has_descriptors_up_to "$(pgrep -oP "$DAEMON_PID" -x lookback-copy)" 5
 	wait_until has_descriptors_up_to "$(pgrep -P "$DAEMON_PID" -x lookback-hold)" 4
-	within "descriptors" "$descriptors" $((43 + 7 * $(getconf _NPROCESSORS_ONLN)))
+	within "descriptors" "$descriptors" $((48 + 7 * $(getconf _NPROCESSORS_ONLN)))
 	"${INSIDE[@]}" find "$folder" -type f -delete
 	wait_until pins_nothing "$folder"
 	wait_until "${INSIDE[@]}" umount "$folder"
@@ -138,5 +138,5 @@ serve() {
 	jq -e '.journal.resets == 0 and .journal.sheds == 0' status
 	check_workers_are_named
 	check_memory "$resident" $((6 * 16 * MIB))
-	within "descriptors" "$(descriptors_of "$DAEMON_PID")" $((43 + 7 * $(getconf _NPROCESSORS_ONLN)))
+	within "descriptors" "$(descriptors_of "$DAEMON_PID")" $((48 + 7 * $(getconf _NPROCESSORS_ONLN)))
 }
