@@ -87,7 +87,7 @@ file_of() {
 	file=$(file_of quits)
 	assert_shown "$file" '.trigger.detail | test("^quits.service failed: failing/[0-9]+ exited with status 3$")' \
 		'.trigger.victim | .exit_status == 3 and .result == "exit-code" and .signal == null' \
-		'.trigger.victim.pid == .trigger.cause.task.pid and .trigger.sender == null'
+		'.trigger.victim.pid == .trigger.cause.task.pid and .trigger.sender == null' '.trigger.cause.since == null'
 	file=$(file_of late)
 	assert_shown "$file" '.trigger.victim | .comm == "failing" and .signal == "SIGTERM" and .result == "timeout"' \
 		'.trigger.sender | .comm == "systemd" and (.kernel | not)' '$stack | index("take_lock")'

@@ -123,7 +123,7 @@ static void close_services(struct watcher *base)
 static void take_ends(struct service_watcher *watcher)
 {
 	struct perf_sample sample;
-	struct trigger event;
+	struct trigger event = {0};
 
 	while (event_rings_next(&watcher->rings, &sample, &event) &&
 	       sample.raw_size >= sizeof(struct service_end)) {
