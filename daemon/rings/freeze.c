@@ -170,9 +170,8 @@ static bool take_offers(struct freezer *freezer, size_t home)
 
 static void end_freeze_step(struct freezer *freezer, struct slot *slot, bool frozen)
 {
-	freezer->results[slot->index] = (struct freeze_result){.unfrozen = !frozen,
-							       .frozen_at = frozen ? slot->answered_at : 0,
-							       .stopped_at = stopped_at(slot)};
+	freezer->results[slot->index] =
+		(struct freeze_result){.unfrozen = !frozen, .frozen_at = frozen ? slot->answered_at : 0};
 	slot->step = STEP_COPY_TRACE;
 	if (--freezer->freezing == 0)
 		ring_bell(freezer, INT_MAX);

@@ -12,7 +12,6 @@ enum cpu_state { CPU_RECORDING, CPU_UNRESPONSIVE, CPU_STOPPED };
 struct freeze_result {
 	bool unfrozen;
 	uint64_t frozen_at, resumed_at; /* 0 if it did not happen */
-	uint64_t stopped_at;            /* when an event had stopped the trace before that; else 0 */
 	struct ring_copy
 		copies[STREAM_KINDS]; /* as ring_set_copy() sets them; zeros where there is no ring */
 	int status;                   /* why some are missing */

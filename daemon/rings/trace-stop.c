@@ -109,12 +109,6 @@ bool trace_stop_works(const struct trace_stop *stop, enum stop_kind kind)
 	return kind < stop->kinds;
 }
 
-int stop_gate_new(void)
-{
-	return bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "lookback_gate", sizeof(uint32_t), sizeof(uint32_t), 1,
-			      NULL);
-}
-
 int stop_gate_set(const struct trace_stop *stop, enum stop_kind kind, int gate, bool open)
 {
 	const uint32_t index = 0;

@@ -24,8 +24,6 @@ struct pt_range trace_stop_range(const struct trace_stop *stop, enum stop_kind k
 void trace_stop_set_kinds(struct trace_stop *stop, size_t count);
 bool trace_stop_works(const struct trace_stop *stop, enum stop_kind kind);
 
-/* For a program that is not written in C. Returns a descriptor. */
-int stop_gate_new(void);
 int stop_gate_set(const struct trace_stop *stop, enum stop_kind kind, int gate, bool open);
 
 /* Readable after a stop, until trace_stop_acknowledge(). */
