@@ -1,7 +1,9 @@
 /* Type=function with SlowerThan=: a call has taken too long. */
 #include <daemon/triggers/bpf/slow-call.skel.h>
 #include <inttypes.h>
+#include <sys/sysmacros.h>
 
+#include "common/base/pid-namespace.h"
 #include "common/base/text.h"
 #include "daemon/sys/clock.h"
 #include "daemon/triggers/bpf/slow-call.h"
@@ -33,9 +35,14 @@ static enum call_key key_for(const struct probe *probe)
 static int load(struct slow_call_watcher *watcher)
 {
 	struct slow_call_bpf *object = watcher->object = slow_call_bpf__open();
+	struct stat own;
 
 	if (!object)
 		return negative_errno();
+	if (in_pid_namespace() && stat("/proc/self/ns/pid", &own) == 0) {
+		object->rodata->namespace_device = minor(own.st_dev); /* its major is 0 */
+		object->rodata->namespace_inode = own.st_ino;
+	}
 	object->rodata->threshold = watcher->base.config->slower_than;
 	object->rodata->call_key = key_for(&watcher->probe);
 	object->rodata->call_pushes = watcher->probe.plan.call_pushes;

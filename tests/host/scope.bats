@@ -92,6 +92,19 @@ sampled_names() {
 	[[ $output == *'there can be no cgroup'* ]]
 }
 
+@test "in a PID namespace, a slow call's task has the id that it has there" {
+	unshare --pid --fork --mount-proc true || cannot_run "no PID namespace can be made"
+	cp "$BUILD/tests/workloads/incident" .
+	# shellcheck disable=SC2034 # launch_daemon reads it
+	DAEMON_WRAPPER=(unshare --pid --fork --kill-child --mount-proc)
+	start_daemon --set Source=sampling --set Trigger.slow.Type=function --set "Trigger.slow.Program=$PWD/incident" \
+		--set Trigger.slow.Function=serve_request --set Trigger.slow.SlowerThan=500ms
+	INNER_PID=$(pgrep -P "$DAEMON_PID")
+	wait_until trigger_is slow '.state == "armed"'
+	nsenter --pid --target "$INNER_PID" sh -c 'echo $$ >id && exec ./incident slow'
+	assert_shown "$(saved_by slow)" ".trigger.cause.task.pid == $(<id)"
+}
+
 @test "in a PID namespace, tasks outside are busy and have no name, and the way out is told" {
 	local file remedy='--pid=host'
 	unshare --pid --fork --mount-proc true || cannot_run "no PID namespace can be made"

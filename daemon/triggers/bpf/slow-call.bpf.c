@@ -20,6 +20,8 @@ enum { GENERAL_REGISTERS = 31 };
 
 const volatile __u64 threshold;
 const volatile __u32 call_key, call_pushes;
+/* Of the daemon's PID namespace, unless that is the first. */
+const volatile __u64 namespace_device, namespace_inode;
 
 struct key {
 	__u64 task, goroutine, stack;
@@ -102,10 +104,16 @@ static __always_inline void leave(struct pt_regs *registers, const struct key *k
 	stop_through_gate(registers);
 
 	__u64 ids = bpf_get_current_pid_tgid();
+	struct bpf_pidns_info task = {.pid = (__u32)ids, .tgid = ids >> 32};
+
+	/* It leaves zeros for a task of another namespace. */
+	if (namespace_inode)
+		bpf_get_ns_current_pid_tgid(namespace_device, namespace_inode, &task, sizeof(task));
+
 	struct slow_call slow = {.start = start,
 				 .end = bpf_ktime_get_ns(),
-				 .tid = (__u32)ids,
-				 .pid = ids >> 32,
+				 .tid = task.pid,
+				 .pid = task.tgid,
 				 .cpu = bpf_get_smp_processor_id(),
 				 .goes_on = !returns};
 
