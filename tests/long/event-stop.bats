@@ -40,9 +40,9 @@ assert_oops_with_its_past() {
 
 @test "a WARN stops the trace before its first line is printed" {
 	scenario stops
-	# The trap is known to be a warning only once the kernel has searched its table of them.
+	# A trap is no warning if it is a WARN_ONCE's second, which the kernel knows only once it has searched its table.
 	assert_stopped_exactly warning '.*report_bug.*' _printk
-	echo "# from the trap: $(branches_since warning trouble_warn asm_exc_invalid_op)" >&3
+	echo "# from the trap, and in interrupts: $(branches_since warning trouble_warn asm_exc_invalid_op)" >&3
 	assert_open_calls warning trouble_caller trouble_warn asm_exc_invalid_op
 }
 

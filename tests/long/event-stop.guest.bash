@@ -23,7 +23,7 @@ fill_ring() {
 
 start_with_every_trigger() {
 	cp "$BUILD/tests/workloads/incident" .
-	start_watching <<-CONF
+	start_watching --set RingSize=4M <<-CONF
 		[Trigger process-crash]
 		Enabled=yes
 		[Trigger warning]
