@@ -33,7 +33,12 @@ static void *serve(void *argument)
 		uint64_t ticket = job->requested;
 
 		if (ticket == job->completed) {
-			pthread_cond_wait(&job->changed, &job->lock);
+			if (!job->due) {
+				pthread_cond_wait(&job->changed, &job->lock);
+			} else if (!cond_wait_until(&job->changed, &job->lock, job->due)) {
+				job->due = 0;
+				job->requested++;
+			}
 			continue;
 		}
 		pthread_mutex_unlock(&job->lock);
@@ -72,6 +77,14 @@ void background_job_wake(struct background_job *job)
 	LOCKED(&job->lock);
 
 	job->requested++;
+	pthread_cond_broadcast(&job->changed);
+}
+
+void background_job_wake_at(struct background_job *job, uint64_t time)
+{
+	LOCKED(&job->lock);
+
+	job->due = time;
 	pthread_cond_broadcast(&job->changed);
 }
 

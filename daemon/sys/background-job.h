@@ -11,7 +11,7 @@ struct background_job {
 	pthread_cond_t changed;
 	void (*run)(void *context);
 	void *context;
-	uint64_t requested, completed;
+	uint64_t requested, completed, due;
 	unsigned waiters;
 	bool started, stopping;
 };
@@ -21,6 +21,8 @@ int background_job_start(struct background_job *job, const char *name, void (*ru
 			 void *context);
 /* Has the function run once more, from its start. */
 void background_job_wake(struct background_job *job);
+/* The same at a time on the perf clock, in place of any that was given before. */
+void background_job_wake_at(struct background_job *job, uint64_t time);
 /* Wakes it and waits for that run to end. Returns false if the deadline, on the perf clock, came first. */
 bool background_job_flush(struct background_job *job, uint64_t deadline);
 /* For the function: holds off for a while, or until somebody flushes or stops the job. */

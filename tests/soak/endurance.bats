@@ -1,12 +1,28 @@
 #!/usr/bin/env bats
-# Many kills, and many snapshots.
+# Many kills, many snapshots, and long waits.
 
 load ../lib/common
 load ../lib/control
+load ../lib/samples
 
 setup() {
 	require_recording
 	cd "$BATS_TEST_TMPDIR" || return
+}
+
+@test "a file whose copy timed out is copied once its filesystem has been left alone" {
+	start_daemon --set Source=sampling --set Trace=user --set WaitStacks=no --set MaxObject=256K
+	wait_until has_caught_up
+	# As one that gets no CPU.
+	kill -STOP "$(pgrep -oP "$DAEMON_PID" -x lookback-copy)"
+	cp "$BUILD/tests/workloads/late-library.so" library.so
+	start_workload library-user "$PWD/library.so"
+	wait_until grep 'timed out' "$DAEMON_LOG"
+	WAIT_LIMIT=120 wait_until has_caught_up
+	pid=$WORKLOAD_PID
+	stop_workloads
+	rm library.so
+	is_sampled_in "$pid" library_function
 }
 
 @test "200 kills at random moments leave no damaged file under a final name, and no litter" {

@@ -12,6 +12,8 @@
 #define CLAIM_SPAN (20 * NSEC_PER_MSEC)
 /* How long a filesystem that hung is left alone, unless a snapshot asks. */
 #define HUNG_TIME (60 * NSEC_PER_SEC)
+/* For so long, what it has cost is tried again after each such time. */
+#define DEFERRAL_MAX (10 * HUNG_TIME)
 /* Most files take less than this, and then a second helper is not worth its start. */
 #define SPARE_DELAY (20 * NSEC_PER_MSEC)
 
@@ -235,15 +237,21 @@ static void note_risk(void *queue, void *owner, enum hold_risk risk)
 	job_queue_raise(queue, job, job->exposed ? URGENCY_EXPOSED : URGENCY_AT_RISK);
 }
 
+static uint64_t hung_device(const struct user_code *code)
+{
+	return perf_clock_now() < code->hung_until ? code->hung_device : 0;
+}
+
 /* Under the lock. */
 static struct job *job_for(const struct worker *worker)
 {
 	struct user_code *code = worker->code;
 	const struct job *main_job = code->main.current;
+	enum urgency least = hung_device(code) ? URGENCY_SCANNED : URGENCY_DEFERRED;
 
 	holds_report_risks(code->holds, note_risk, &code->queue);
 	if (worker == &code->main)
-		return job_queue_peek(&code->queue, code->snapshots ? URGENCY_NEW : URGENCY_SCANNED,
+		return job_queue_peek(&code->queue, code->snapshots ? URGENCY_NEW : least,
 				      code->spare.current);
 	/* Exposed files are those that may hang, and one worker must stay for snapshots. */
 	return job_queue_peek(&code->queue,
@@ -272,28 +280,31 @@ static struct job *begin_job(struct worker *worker, struct errand *errand)
 	return job;
 }
 
-static void end_job(struct worker *worker)
+/* The first `timed_out` of its claims are to be tried again. */
+static void end_job(struct worker *worker, size_t timed_out)
 {
 	struct user_code *code = worker->code;
 	LOCKED(&code->lock);
+	struct job *job = TAKE_PTR(worker->current);
 
-	holds_release(code->holds, &worker->current->ticket);
-	job_free(TAKE_PTR(worker->current));
+	holds_release(code->holds, &job->ticket);
+	job->claim_count = timed_out;
+	job->deferred_since = job->deferred_since ?: perf_clock_now();
+	if (timed_out && perf_clock_now() - job->deferred_since < DEFERRAL_MAX)
+		job_queue_defer(&code->queue, job);
+	else
+		job_free(job);
 	pthread_cond_broadcast(&code->progress);
 	/* It may have passed over a later job for the same file. */
 	if (worker == &code->spare)
 		background_job_wake(&code->main.thread);
 }
 
-static uint64_t hung_device(const struct user_code *code)
-{
-	return perf_clock_now() < code->hung_until ? code->hung_device : 0;
-}
-
 static void note_hang(struct user_code *code, uint64_t device)
 {
 	code->hung_device = device;
 	code->hung_until = perf_clock_now() + HUNG_TIME;
+	background_job_wake_at(&code->main.thread, code->hung_until);
 }
 
 static struct workbench workbench_of(const struct worker *worker, uint64_t limit)
@@ -370,12 +381,14 @@ static bool is_final(enum code_status status)
 	return status == CODE_COPIED || status == CODE_TOO_LARGE || status == CODE_UNREADABLE;
 }
 
-static void copy_file(struct worker *worker, const struct job *job, const struct errand *errand)
+/* Moves the claims that timed out to the front, and returns their number. */
+static size_t copy_file(struct worker *worker, struct job *job, const struct errand *errand)
 {
 	struct user_code *code = worker->code;
 	const struct hold hold = holds_await(code->holds, &job->ticket);
 	struct file_copy held = {.result.status = CODE_NOT_COPIED}, found;
 	bool checked = false;
+	size_t timed_out = 0;
 
 	if (hold.kind == HOLD_BYTES || hold.kind == HOLD_FACTS) {
 		file_copier_copy_held(worker->copier, &errand->query, &hold, errand->terms, &held);
@@ -392,7 +405,13 @@ static void copy_file(struct worker *worker, const struct job *job, const struct
 		}
 		settle(code, claim,
 		       vouched || (covered && found.result.status == CODE_GONE) ? &held : &found);
+		if (!vouched && found.result.status == CODE_TIMED_OUT) {
+			LOCKED(&code->lock);
+
+			job->claims[timed_out++] = *claim;
+		}
 	}
+	return timed_out;
 }
 
 static void copy_supplied(struct worker *worker, const struct job *job, const struct errand *errand)
@@ -413,11 +432,9 @@ static void work(struct worker *worker)
 	serve_loan(worker);
 	for (struct job *job;
 	     !background_job_stopping(&worker->thread) && (job = begin_job(worker, &errand));) {
-		if (job->kind == MAP_KIND_FILE)
-			copy_file(worker, job, &errand);
-		else
+		if (job->kind != MAP_KIND_FILE)
 			copy_supplied(worker, job, &errand);
-		end_job(worker);
+		end_job(worker, job->kind == MAP_KIND_FILE ? copy_file(worker, job, &errand) : 0);
 		serve_loan(worker);
 	}
 }

@@ -193,6 +193,21 @@ static void cut_read_short(struct helper *helper, uint64_t until)
 	helper_hurry(helper, false);
 }
 
+/* On a busy CPU, its niceness alone can make a helper seem to hang. */
+static int receive_or_hurry(struct helper *helper, uint64_t until, struct helper_reply *reply)
+{
+	bool is_late = is_still_silent(helper, -1, (perf_clock_now() + until) / 2);
+
+	if (is_late)
+		helper_hurry(helper, true);
+
+	int r = receive(helper, until, reply);
+
+	if (is_late)
+		helper_hurry(helper, false);
+	return r;
+}
+
 int helper_spawn(const char *name, const char *argument, int socket_fd, int frames_fd, int watch_fd,
 		 pid_t *pid)
 {
@@ -339,7 +354,7 @@ enum code_status helper_call(struct helper *helper, const struct helper_request 
 	if (r >= 0 && request->step == HELPER_READ)
 		cut_read_short(helper, until);
 	if (r >= 0)
-		r = receive(helper, until, reply);
+		r = receive_or_hurry(helper, until, reply);
 	if (first) {
 		helper->file = request->query.identity;
 		helper->file_size = r >= 0 ? reply->facts.stamp.size : 0;

@@ -131,6 +131,27 @@ void job_queue_take_out(struct job_queue *queue, struct job *job)
 	job->queued = false;
 }
 
+void job_queue_defer(struct job_queue *queue, struct job *job)
+{
+	uint64_t key = identity_key(&job->identity);
+	struct job *later = hashmap_get(&queue->by_identity, key);
+
+	if (!later && queue->bytes < QUEUE_BYTES_MAX / 2 && hashmap_put(&queue->by_identity, key, job) >= 0) {
+		job->urgency = URGENCY_DEFERRED;
+		job->queued = true;
+		job->exposed = false;
+		queue->bytes += job_bytes(job);
+		TAILQ_INSERT_TAIL(&queue->lists[job->urgency], job, link);
+		return;
+	}
+	if (later && file_identity_equal(&later->identity, &job->identity)) {
+		later->deferred_since = job->deferred_since;
+		for (size_t i = 0; i < job->claim_count; i++)
+			job_queue_add_claim(queue, later, &job->claims[i]);
+	}
+	job_free(job);
+}
+
 void job_queue_init(struct job_queue *queue)
 {
 	*queue = (struct job_queue){0};

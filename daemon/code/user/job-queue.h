@@ -13,6 +13,7 @@ enum urgency {
 	URGENCY_NEW,
 	URGENCY_AT_RISK, /* scanned, and it has a hold_risk */
 	URGENCY_SCANNED,
+	URGENCY_DEFERRED, /* its filesystem seemed to hang */
 	URGENCIES,
 };
 
@@ -34,6 +35,7 @@ struct job {
 	struct claim *claims;
 	size_t claim_count, claim_capacity;
 	struct hold_ticket ticket;
+	uint64_t deferred_since;
 	struct job *next_to_hold;
 	bool queued, wants_hold, exposed;
 	char path[];
@@ -59,6 +61,8 @@ void job_queue_raise(struct job_queue *queue, struct job *job, enum urgency urge
 /* The first that is at least this urgent and not of the file of `other`, which may be NULL. */
 struct job *job_queue_peek(const struct job_queue *queue, enum urgency least, const struct job *other);
 void job_queue_take_out(struct job_queue *queue, struct job *job);
+/* Takes back a job that was taken out, or adds its claims to a later one for its file. */
+void job_queue_defer(struct job_queue *queue, struct job *job);
 
 /* job may be NULL. */
 bool job_has_claim(const struct job *job, uint64_t id);
