@@ -97,12 +97,11 @@ int lookback_fault(struct bpf_raw_tracepoint_args *context)
 	struct generated_signal sent = generated_signal_of(context);
 
 	if (!sent.is_queued || !(SIGNAL_BIT(sent.signal) & SIGNALS_THAT_DUMP) ||
-	    (__u64)sent.info <= SEND_SIG_PRIV)
+	    (__u64)sent.info == SEND_SIG_PRIV)
 		return 0;
 
-	const struct kernel_siginfo *info = sent.info;
 	const struct task_struct *target = sent.target;
-	int code = BPF_CORE_READ(info, si_code);
+	int code = signal_code_of(sent.info);
 
 	if (code > 0 && sent.target == task && SIGNAL_BIT(sent.signal) & SIGNALS_OF_FAULTS && is_watched()) {
 		note_fault(context, sent.signal, sent.info);

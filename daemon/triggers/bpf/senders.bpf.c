@@ -23,7 +23,7 @@ struct {
 /* Unlike a fault or a timer, which interrupt some task. */
 static __always_inline bool is_from_current(const struct kernel_siginfo *info)
 {
-	int code = (__u64)info == SEND_SIG_NOINFO ? SI_USER : BPF_CORE_READ(info, si_code);
+	int code = signal_code_of(info);
 
 	return code == SI_USER || code == SI_QUEUE || code == SI_TKILL;
 }

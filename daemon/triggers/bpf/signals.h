@@ -7,6 +7,7 @@
 #include <asm/signal.h>
 #include <linux/bpf.h>
 
+#include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
 #include "daemon/triggers/bpf/kernel-types.h"
@@ -41,4 +42,10 @@ generated_signal_of(const struct bpf_raw_tracepoint_args *context)
 	return (struct generated_signal){
 		(__u32)context->args[0], (const void *)context->args[1], (const void *)context->args[2],
 		result == TRACE_SIGNAL_DELIVERED || result == TRACE_SIGNAL_LOSE_INFO};
+}
+
+/* Of any but SEND_SIG_PRIV. */
+static __always_inline int signal_code_of(const struct kernel_siginfo *info)
+{
+	return (__u64)info == SEND_SIG_NOINFO ? SI_USER : BPF_CORE_READ(info, si_code);
 }
