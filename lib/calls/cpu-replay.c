@@ -205,12 +205,12 @@ void thread_end(struct stack *stack, const struct turn *turn)
 	stack_close(stack);
 }
 
-static void pass_trigger(struct cpu_replay *cpu)
+static void pass_trigger(struct cpu_replay *cpu, bool has_stopped)
 {
 	cpu->state.before_trigger = false;
 	if (cpu->state.flowing)
 		follow_presence(cpu->stack, cpu->state.address);
-	if (cpu->state.flowing || end_of_turn(cpu) > trigger_time(cpu->replay))
+	if (cpu->state.flowing || has_stopped || end_of_turn(cpu) > trigger_time(cpu->replay))
 		VISIT(cpu->replay, at_trigger, &cpu->stack->thread,
 		      cpu->state.flowing ? cpu->state.address : 0);
 }
@@ -423,7 +423,7 @@ void cpu_follow_batch(struct cpu_replay *cpu)
 		const struct flow_event *event = cpu->next;
 
 		if (unlikely(cpu->state.before_trigger && event->time > trigger_time(cpu->replay)))
-			pass_trigger(cpu);
+			pass_trigger(cpu, false);
 		if (unlikely(event->kind != FLOW_RANGE) && !cpu->state.turn_is_new && ends_turn(cpu, event)) {
 			switch_out(cpu, event->time);
 			return;
@@ -435,11 +435,14 @@ void cpu_follow_batch(struct cpu_replay *cpu)
 
 void cpu_end_trace(struct cpu_replay *cpu)
 {
+	/* After a TraceStop, the thread goes on in code that would have been traced. */
+	bool has_stopped = flow_totals(cpu->flow, cpu->index)->stopped;
+
 	if (cpu->state.before_trigger && !cpu->state.in_gap)
-		pass_trigger(cpu);
+		pass_trigger(cpu, has_stopped);
 
 	struct stack *last = cpu->stack;
-	bool left = !cpu->state.flowing && end_of_turn(cpu) < trigger_time(cpu->replay);
+	bool left = !cpu->state.flowing && !has_stopped && end_of_turn(cpu) < trigger_time(cpu->replay);
 
 	/* One that ran on after the trace's end has done things unseen. */
 	switch_out(cpu, left ? end_of_turn(cpu) : cpu->state.time);

@@ -334,6 +334,27 @@ TEST(a_stack_outlasts_a_sleep)
 	assert_int_equal(drawing.longest_away, 3000);
 }
 
+TEST(no_call_is_known_to_sleep_after_a_trace_stop)
+{
+	static const struct task_switch switches[] = {{0, 0, {7, 7}}, {2000, 2000, {0, 0}}};
+
+	for (int stops = 0; stops < 2; stops++) {
+		CLEANUP(fixture_done) struct fixture f;
+		struct drawing drawing;
+
+		start(&f, MAIN);
+		f.switches = switches;
+		f.switch_count = ARRAY_SIZE(switches);
+		f.manifest.trigger.time = 5000;
+		go(&f, DEEP);
+		put_ip(&f, ppt_tip_pgd, LEAF);
+		if (stops)
+			put_packet(&f, (struct pt_packet){.type = ppt_stop});
+		free(draw(&f, &drawing));
+		assert_int_equal(drawing.longest_away, stops ? 0 : 3000);
+	}
+}
+
 #define BROKEN_IN_TWO "<main(deep(leaf(<leaf()>)>)>)<main(<deep(leaf())>)"
 
 TEST(a_stack_does_not_outlast_a_turn_on_a_cpu_whose_trace_lacks_it)
@@ -552,6 +573,7 @@ int main(void)
 		cmocka_unit_test(at_the_one_entry_of_fred_and_of_arm64_the_handler_names_the_event),
 		cmocka_unit_test(the_hardened_vectors_of_arm64_cost_no_caller),
 		cmocka_unit_test(a_stack_outlasts_a_sleep),
+		cmocka_unit_test(no_call_is_known_to_sleep_after_a_trace_stop),
 		cmocka_unit_test(a_stack_does_not_outlast_a_turn_on_a_cpu_whose_trace_lacks_it),
 		cmocka_unit_test(nor_a_time_when_it_may_have_run_on_a_cpu_that_was_left_out),
 	};
