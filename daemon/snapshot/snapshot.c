@@ -274,6 +274,17 @@ static int find_uses(const struct snapshot *snapshot, struct code_uses *uses)
 	return r < 0 ? r : code_uses_add_cause(uses, manifest);
 }
 
+/* A trigger takes whole stacks, whatever Trace= says. */
+static void drop_kernel_frames(struct trigger_cause *cause)
+{
+	size_t user = 0;
+
+	while (user < cause->chain_count && cause->chain[user] != (uint64_t)PERF_CONTEXT_USER)
+		user++;
+	cause->chain_count -= user;
+	memmove(cause->chain, cause->chain + user, cause->chain_count * sizeof(*cause->chain));
+}
+
 static int sift_chains(struct snapshot *snapshot)
 {
 	const struct buffer *journal = code_set_journal(snapshot->code);
@@ -284,6 +295,8 @@ static int sift_chains(struct snapshot *snapshot)
 
 	if (r < 0)
 		return r;
+	if (!manifest->recorder.kernel)
+		drop_kernel_frames(&manifest->cause);
 	chain_sift_cause(&sieve, manifest);
 	for (size_t i = 0; i < stream_count(snapshot); i++) {
 		struct ring_copy *copy = stream_at(snapshot, i);

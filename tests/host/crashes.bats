@@ -35,7 +35,8 @@ file_of() {
 	run_as a 1 caught-fault recover
 	run_as b 1 caught-fault repair
 	run_as c 134 caught-fault recover-abort
-	assert_shown "$(file_of c)" '.trigger.detail | test("/[0-9]+ died of SIGABRT$")'
+	assert_shown "$(file_of c)" '.trigger.detail | test("/[0-9]+ died of SIGABRT$")' \
+		'.trigger.cause.stack | length > 0 and all(.address | test("^0xffff.{12}") | not)'
 	for way in 'abort 134 died of SIGABRT' 'raise 139 died of SIGSEGV' 'kill 139 died of SIGSEGV' \
 		'exit 3 exited with status 3'; do
 		read -r mode code end <<<"$way"
