@@ -31,6 +31,11 @@ load ../lib/event-stop
 	assert_shown oops/snapshot.lbk '.trigger.detail | startswith("BUG: kernel NULL pointer")'
 }
 
+@test "the oldest kernel's verifier takes the triggers' programs" {
+	scenario prompt
+	jq -e '[.triggers[] | select(.state != "off")] | length == 5 and all(.state == "armed" and .why == null)' status.json
+}
+
 @test "each stops its own CPU's trace" {
 	scenario prompt
 	assert_stopped_soon process-crash faulting_store asm_exc_page_fault

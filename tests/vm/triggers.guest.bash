@@ -11,6 +11,10 @@ scenario_prompt() {
 		Enabled=yes
 		[Trigger oops]
 		Enabled=yes
+		[Trigger oom-kill]
+		Enabled=yes
+		[Trigger hung-task]
+		Enabled=yes
 	CONF
 	taskset -c 1 ./incident crash || keep process-crash
 	make_trouble warn 0

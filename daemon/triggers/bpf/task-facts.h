@@ -4,7 +4,7 @@
 
 #include <linux/types.h>
 
-enum { FACTS_CGROUP_MAX = 384 };
+enum { FACTS_CGROUP_MAX = 512 }; /* a power of two */
 
 struct task_facts {
 	__u32 pid, tid;   /* in the daemon's PID namespace; 0 if it is outside */
@@ -49,6 +49,13 @@ static __always_inline __u32 task_id(const struct task_struct *task)
 	return 0;
 }
 
+/* The verifier of Linux 6.1 forgets a bound that was tested on a copy of the value. */
+static __always_inline char *place_in(char *names, __u64 offset)
+{
+	barrier_var(offset);
+	return names + (offset & (FACTS_CGROUP_MAX - 1));
+}
+
 static __always_inline __u32 read_cgroup_names(char *names, const struct task_struct *task)
 {
 	const struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
@@ -58,11 +65,12 @@ static __always_inline __u32 read_cgroup_names(char *names, const struct task_st
 		const struct cgroup_subsys_state *parent = BPF_CORE_READ(cgroup, self.parent);
 
 		if (!parent) {
-			names[size] = '\0';
+			*place_in(names, size) = '\0';
 			return size + 1;
 		}
 
-		long length = bpf_probe_read_kernel_str(names + size, 256, BPF_CORE_READ(cgroup, kn, name));
+		long length = bpf_probe_read_kernel_str(place_in(names, size), 256,
+							BPF_CORE_READ(cgroup, kn, name));
 
 		if (length <= 0)
 			break;
