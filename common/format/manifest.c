@@ -40,6 +40,7 @@ struct field {
 #define CRASH(member, type) FIELD(struct manifest, crash.member, #member, type)
 #define CAUSE(member, type) FIELD(struct manifest, cause.member, #member, type)
 #define VICTIM(member, type) FIELD(struct manifest, victim.member, #member, type)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a member's name takes none
 #define TASK(of, member, type) FIELD(struct manifest, of.task.member, #member, type)
 #define NAMED_TASK(of)                                                                                       \
 	TASK(of, pid, INT), TASK(of, tid, INT), TASK(of, comm, TEXT), TASK(of, cgroup, TEXT),                \

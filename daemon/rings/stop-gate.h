@@ -27,7 +27,7 @@
 		static volatile __u32 index;                                                                 \
 		volatile int result = 0;                                                                     \
                                                                                                              \
-		bpf_tail_call(context, &gate, index);                                                        \
+		bpf_tail_call(context, &(gate), index);                                                      \
 		return result;                                                                               \
 	}
 #else

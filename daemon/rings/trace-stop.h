@@ -14,7 +14,7 @@ enum stop_kind { STOP_AT_PROBE, STOP_AT_TRACEPOINT, STOP_KINDS };
 struct trace_stop;
 
 /* An oops and a panic stop the trace from now on, whatever the triggers are: a crash dump may follow. */
-int trace_stop_new(struct trace_stop **stop, struct error *error);
+int trace_stop_new(struct trace_stop **result, struct error *error);
 void trace_stop_free(struct trace_stop *stop);
 DEFINE_CLEANUP(struct trace_stop *, trace_stop_free)
 

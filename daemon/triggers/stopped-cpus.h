@@ -6,5 +6,5 @@
 
 struct stopped_cpus;
 
-int stopped_cpus_new(struct trace_stop *stop, struct trigger_queue *queue, struct stopped_cpus **stopped);
+int stopped_cpus_new(struct trace_stop *stop, struct trigger_queue *queue, struct stopped_cpus **result);
 void stopped_cpus_free(struct stopped_cpus *stopped);

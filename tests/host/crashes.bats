@@ -75,6 +75,7 @@ file_of() {
 	assert_shown "$(saved_by sent)" '.trigger.detail | contains(" sig=6 ")'
 }
 
+# shellcheck disable=SC2030 # each test has its own output
 @test "a filter that only the kernel can evaluate still works, and status says what that costs" {
 	# A text of over 63 characters.
 	filter="comm == \"$NAME-a\" && comm != \"$(printf %064d 0)\""
@@ -88,6 +89,7 @@ file_of() {
 }
 
 # has_crash_stacks LOOKBACKD...: for a command that crashes, and for one whose child does.
+# shellcheck disable=SC2031 # run has just set the output
 has_crash_stacks() {
 	run -139 "$@" --set Store=own -- ./incident crash
 	[[ $(echo own/*.lbk) == own/*-crash.lbk && ${output##*saved } == *own/*.lbk ]]

@@ -39,7 +39,8 @@ int lookback_sender(struct bpf_raw_tracepoint_args *context)
 	if (!sent.is_queued || sent.signal >= STANDARD_SIGNALS)
 		return 0;
 	/* A signal that kills and dumps no core has already set the exit code. */
-	if (!(SIGNAL_BIT(sent.signal) & (SIGNALS_THAT_DUMP | SIGNALS_THAT_ASK_TO_END)) &&
+	if (!(SIGNAL_BIT(sent.signal) & SIGNALS_THAT_DUMP) &&
+	    !(SIGNAL_BIT(sent.signal) & SIGNALS_THAT_ASK_TO_END) &&
 	    BPF_CORE_READ(target, signal, group_exit_code) != (int)sent.signal)
 		return 0;
 	if (!by_kernel && !is_from_current(sent.info))

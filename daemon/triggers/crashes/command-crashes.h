@@ -8,7 +8,7 @@ struct command_crashes;
 
 /* Before the command's exec. */
 int command_crashes_new(struct event_base *base, struct trigger_queue *queue, pid_t command,
-			struct command_crashes **crashes, struct error *error);
+			struct command_crashes **result, struct error *error);
 void command_crashes_free(struct command_crashes *crashes);
 DEFINE_CLEANUP(struct command_crashes *, command_crashes_free)
 

@@ -20,7 +20,7 @@ struct service_failure {
 struct service_bus;
 
 /* -ENOMEDIUM if systemd does not run this machine. Failures from before the call are not reported. */
-int service_bus_new(struct service_bus **bus, struct error *error);
+int service_bus_new(struct service_bus **result, struct error *error);
 void service_bus_free(struct service_bus *bus);
 DEFINE_CLEANUP(struct service_bus *, service_bus_free)
 
