@@ -15,5 +15,5 @@ scenario_crash() {
 	daemon-status "$SOCKET" >"$OUT/status.json"
 	# shellcheck disable=SC2016 # the new shell expands it
 	unshare --mount sh -c 'mount -t tmpfs none box && cp "$1" box && exec taskset -c 1 box/incident crash' \
-		sh "$BUILD/tests/workloads/incident" || keep crash
+		sh "$BUILD/tests/workloads/incident" || keep process-crash
 }
