@@ -110,7 +110,9 @@ static const char *set_count(unsigned *count, const char *value)
 
 static const char *set_call(struct cli *cli, const char *value)
 {
-	return call_name_parse(value, &cli->call) >= 0
+	if (cli->other_call.text)
+		return "at most two calls";
+	return call_name_parse(value, cli->call.text ? &cli->other_call : &cli->call) >= 0
 		       ? NULL
 		       : "a call such as read@3, read@slowest, read@median or read@last";
 }
@@ -283,6 +285,24 @@ static const char *set_symfs(struct cli *cli, const char *value)
 	return *value ? NULL : "a folder";
 }
 
+static const char *set_source(struct cli *cli, const char *value)
+{
+	cli->source = value;
+	return *value ? NULL : "a folder";
+}
+
+static const char *set_core(struct cli *cli, const char *value)
+{
+	cli->core = value;
+	return *value ? NULL : "a path";
+}
+
+static const char *set_inlined(struct cli *cli, const char *value UNUSED)
+{
+	cli->inlined = true;
+	return NULL;
+}
+
 static const char *set_decoder(struct cli *cli, const char *value)
 {
 	cli->decoder = streq(value, "libipt") ? DECODER_LIBIPT : DECODER_NATIVE;
@@ -368,6 +388,8 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_KERNEL] = {"kernel", NULL, "only calls of the kernel's code", set_kernel, 0},
 	[FLAG_DEPTH] = {"depth", "N", "only the outermost N levels of calls", set_depth, 0},
 	[FLAG_TOP] = {"top", "N", "only the first N rows (default: a screenful on a terminal)", set_top, 0},
+	[FLAG_INLINED] = {"inlined", NULL, "show inlined functions as calls too", set_inlined, 0},
+	[FLAG_CORE] = {"core", "CORE", "the crash's core dump, for the data of the last moment", set_core, 0},
 	[FLAG_RECORDER] = {"recorder", NULL, "keep the recorder's own work after the trigger", set_recorder,
 			   0},
 	[FLAG_FROM] = {"from", "TIME", "only from this time on; -5ms is 5 ms before the trigger", set_from,
@@ -392,6 +414,7 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	[FLAG_JSON] = {"json", NULL, "print JSON", set_json, 0},
 	[FLAG_NO_PAGER] = {"no-pager", NULL, "do not send the output through a pager", set_no_pager, 0},
 	[FLAG_SYMFS] = {"symfs", "DIR", "look for debug files and perf's binaries here first", set_symfs, 0},
+	[FLAG_SOURCE] = {"source", "DIR", "the sources that were compiled are in this folder", set_source, 0},
 	[FLAG_DECODER] = {"decoder", "NAME", "native (the default), or libipt as a reference", set_decoder,
 			  0},
 	[FLAG_THREADS] = {"threads", "N", "decode on N threads (default: one for each CPU)", set_threads, 0},
@@ -416,6 +439,9 @@ const struct flag cli_flags[FLAG_COUNT] = {
 	(TIME_FLAGS | FLAG_BIT(FLAG_PID) | FLAG_BIT(FLAG_COMM) | FLAG_BIT(FLAG_CGROUP) |                     \
 	 FLAG_BIT(FLAG_UNIT) | FLAG_BIT(FLAG_CONTAINER))
 #define CALL_FLAGS (FLAG_BIT(FLAG_CALL) | FLAG_BIT(FLAG_SYSCALLS) | FLAG_BIT(FLAG_RECORDER))
+#define PATH_FLAGS                                                                                           \
+	(READING_FLAGS | FILTER_FLAGS | CALL_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SOURCE) |          \
+	 FLAG_BIT(FLAG_INLINED) | FLAG_BIT(FLAG_TOP))
 #define LISTING_FLAGS                                                                                        \
 	(FLAG_BIT(FLAG_BRANCHES) | FLAG_BIT(FLAG_INSTRUCTIONS) | FLAG_BIT(FLAG_SAMPLES) |                    \
 	 FLAG_BIT(FLAG_PACKETS))
@@ -495,7 +521,7 @@ const struct command cli_commands[] = {
 			"Prints the trigger, how far the file can be trusted, where each CPU was at that\n"
 			"instant, and the hottest sampled stacks, which tasks and times "
 			"narrow.\n" NEWEST_FILE,
-		.flags = READING_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS),
+		.flags = READING_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SOURCE),
 		.run = command_show,
 	},
 	{
@@ -505,7 +531,7 @@ const struct command cli_commands[] = {
 		.description = "Prints each thread's nested calls, with starts and durations.\n" NEWEST_FILE,
 		.flags = READING_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
 			 CALL_FLAGS | FLAG_BIT(FLAG_MIN) | FLAG_BIT(FLAG_USER) | FLAG_BIT(FLAG_KERNEL) |
-			 FLAG_BIT(FLAG_DEPTH),
+			 FLAG_BIT(FLAG_DEPTH) | FLAG_BIT(FLAG_INLINED),
 		.run = command_tree,
 	},
 	{
@@ -517,9 +543,48 @@ const struct command cli_commands[] = {
 			"FUNCTION, its distribution and what its slowest call did that the median did not.\n"
 			"One argument that is not a file is FUNCTION.\n" NEWEST_FILE,
 		.flags = READING_FLAGS | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SAMPLES) |
-			 CALL_FLAGS | FLAG_BIT(FLAG_LIST) | FLAG_BIT(FLAG_WAITS) | FLAG_BIT(FLAG_TOP),
+			 CALL_FLAGS | FLAG_BIT(FLAG_LIST) | FLAG_BIT(FLAG_WAITS) | FLAG_BIT(FLAG_TOP) |
+			 FLAG_BIT(FLAG_INLINED),
 		.takes_function = true,
 		.run = command_calls,
+	},
+	{
+		.name = "lines",
+		.argument = "[FILE] [FUNCTION]",
+		.summary = "the source lines of one call, and what only it did",
+		.description = "Lists the source lines that one call ran, and which way each condition went, "
+			       "beside\n"
+			       "the other calls. For FUNCTION, it takes the call that went the rarest "
+			       "way.\n" NEWEST_FILE,
+		.flags = PATH_FLAGS | FLAG_BIT(FLAG_DEPTH),
+		.takes_function = true,
+		.run = command_lines,
+	},
+	{
+		.name = "diff",
+		.argument = "[FILE]",
+		.summary = "where two calls part ways",
+		.description =
+			"Finds where the two calls that --call names part, and where they meet again. With\n"
+			"one --call, it takes the most similar other call.\n" NEWEST_FILE,
+		.flags = PATH_FLAGS,
+		.one_of = FLAG_BIT(FLAG_CALL),
+		.takes_two_calls = true,
+		.run = command_diff,
+	},
+	{
+		.name = "gdb",
+		.argument = "[FILE] [-- GDB_ARGUMENT...]",
+		.summary = "step backwards through the trace in gdb",
+		.description =
+			"Opens gdb on the trace of one process, standing at the trigger: the one that "
+			"crashed,\n"
+			"or that the filters choose. With --kernel, on the kernel's code too.\n" NEWEST_FILE,
+		.flags = (READING_FLAGS & ~FLAG_BIT(FLAG_JSON) & ~FLAG_BIT(FLAG_NO_PAGER)) | FILTER_FLAGS |
+			 CALL_FLAGS | FLAG_BIT(FLAG_SYMFS) | FLAG_BIT(FLAG_SOURCE) | FLAG_BIT(FLAG_KERNEL) |
+			 FLAG_BIT(FLAG_CORE),
+		.passes_on = true,
+		.run = command_gdb,
 	},
 	{
 		.name = "timeline",
@@ -557,7 +622,8 @@ const struct command cli_commands[] = {
 		.summary = "write a snapshot in another tool's format",
 		.description = "Writes a snapshot in another tool's format, to where -o says.\n" NEWEST_FILE,
 		.flags = (READING_FLAGS & ~FLAG_BIT(FLAG_JSON)) | FILTER_FLAGS | FLAG_BIT(FLAG_SYMFS) |
-			 CALL_FLAGS | FLAG_BIT(FLAG_SAMPLES) | FLAG_BIT(FLAG_FORMAT) | FLAG_BIT(FLAG_OUTPUT),
+			 CALL_FLAGS | FLAG_BIT(FLAG_SAMPLES) | FLAG_BIT(FLAG_FORMAT) | FLAG_BIT(FLAG_OUTPUT) |
+			 FLAG_BIT(FLAG_INLINED),
 		.one_of = FLAG_BIT(FLAG_FORMAT),
 		.run = command_export,
 	},

@@ -27,7 +27,9 @@ enum flag_id {
 	FLAG_KERNEL,
 	FLAG_DEPTH,
 	FLAG_TOP,
+	FLAG_INLINED,
 	FLAG_RECORDER,
+	FLAG_CORE,
 	FLAG_PT,
 	FLAG_CPU_MODEL,
 	FLAG_TSC_MHZ,
@@ -44,6 +46,7 @@ enum flag_id {
 	FLAG_JSON,
 	FLAG_NO_PAGER,
 	FLAG_SYMFS,
+	FLAG_SOURCE,
 	FLAG_DECODER,
 	FLAG_THREADS,
 	FLAG_SOCKET,
@@ -62,7 +65,7 @@ enum flag_id {
 #define REMOTE_FLAGS                                                                                         \
 	(FLAG_BIT(FLAG_HOST) | FLAG_BIT(FLAG_CERT) | FLAG_BIT(FLAG_KEY) | FLAG_BIT(FLAG_CA) |                \
 	 FLAG_BIT(FLAG_TIMEOUT))
-#define REPEATABLE_FLAGS (FLAG_BIT(FLAG_ELF) | FLAG_BIT(FLAG_RAW))
+#define REPEATABLE_FLAGS (FLAG_BIT(FLAG_ELF) | FLAG_BIT(FLAG_RAW) | FLAG_BIT(FLAG_CALL))
 
 struct flag {
 	const char *name;
@@ -80,6 +83,8 @@ struct command {
 	uint64_t flags;      /* besides --help and --version */
 	uint64_t one_of;     /* exactly one of these is needed */
 	bool takes_function; /* as a second argument */
+	bool takes_two_calls;
+	bool passes_on; /* the words after "--" */
 	int (*run)(const struct cli *cli);
 };
 

@@ -138,6 +138,8 @@ static int check_usage(const struct cli *cli, uint64_t given)
 	if (given & ~command->flags)
 		return cli_usage_error(cli, "%s does not take --%s", command->name,
 				       cli_flags[__builtin_ctzll(given & ~command->flags)].name);
+	if (cli->other_call.text && !command->takes_two_calls)
+		return cli_usage_error(cli, "--call is given twice");
 	if (command->one_of && __builtin_popcountll(given & command->one_of) != 1)
 		return complain_about_choice(cli);
 	if (cli->remote.hosts && cli->socket)
@@ -170,6 +172,10 @@ static int parse_words(struct cli *cli, char **words, uint64_t *given)
 	for (; *words; words++) {
 		int status = EXIT_SUCCESS;
 
+		if (streq(*words, "--") && cli->command && cli->command->passes_on) {
+			cli->rest = words + 1;
+			break;
+		}
 		if (flags_ended || (*words)[0] != '-' || !(*words)[1])
 			status = parse_operand(cli, *words);
 		else if (streq(*words, "--"))
@@ -180,6 +186,21 @@ static int parse_words(struct cli *cli, char **words, uint64_t *given)
 			return status;
 	}
 	return EXIT_SUCCESS;
+}
+
+/* A mistyped path should be reported as one. */
+static bool names_file(const char *word)
+{
+	const char *suffix = strrchr(word, '.');
+
+	return access(word, F_OK) == 0 || streq(word, "-") || (suffix && streq(suffix, ".lbk")) ||
+	       (strchr(word, '/') && !strstr(word, "operator/"));
+}
+
+void cli_find_function(struct cli *cli)
+{
+	if (cli->argument && !cli->function && !names_file(cli->argument))
+		cli->function = TAKE_PTR(cli->argument);
 }
 
 int cli_parse(int argc, char **argv, struct cli *cli)

@@ -60,7 +60,8 @@ struct cli {
 	const char *socket;
 	const char *output; /* "-" is standard output */
 	const char *reason;
-	const char *symfs;
+	const char *symfs, *source, *core;
+	char *const *rest; /* the words after "--", for a command that passes them on; may be NULL */
 	const char *cache;
 	uint64_t keep_free;
 	bool tempfail;
@@ -70,8 +71,8 @@ struct cli {
 	bool by_time; /* a listing merges the CPUs */
 	bool no_pager;
 	bool recorder;
-	bool syscalls, waits;
-	struct call_name call; /* its text is NULL if not given */
+	bool syscalls, waits, inlined;
+	struct call_name call, other_call; /* the text is NULL if not given */
 	bool lists_calls, only_user, only_kernel;
 	uint64_t min_duration; /* ns */
 	unsigned depth, top;   /* 0 if not given */
@@ -98,6 +99,9 @@ int cli_usage_error(const struct cli *cli, const char *format, ...) PRINTF_LIKE(
 /* Fills cli. Leaves cli->command NULL, and returns the exit status, if there is nothing more to do. */
 int cli_parse(int argc, char **argv, struct cli *cli);
 
+/* Takes a single argument for FUNCTION, unless it looks like a FILE. */
+void cli_find_function(struct cli *cli);
+
 /* Each returns the exit status. main() checks that standard output was written. */
 int command_status(const struct cli *cli);
 int command_snapshot(const struct cli *cli);
@@ -110,6 +114,9 @@ int command_selftest(const struct cli *cli);
 int command_show(const struct cli *cli);
 int command_tree(const struct cli *cli);
 int command_calls(const struct cli *cli);
+int command_lines(const struct cli *cli);
+int command_diff(const struct cli *cli);
+int command_gdb(const struct cli *cli);
 int command_timeline(const struct cli *cli);
 int command_check(const struct cli *cli);
 int command_dump(const struct cli *cli);

@@ -7,6 +7,12 @@ lookback_LDFLAGS = $(AM_LDFLAGS) '-Wl,--export-dynamic-symbol=selftest_*'
 libclient_a_SOURCES += client/cli.c client/cli.h
 libclient_a_SOURCES += client/cli-help.c
 libclient_a_SOURCES += client/cli-table.c client/cli-table.h
+libclient_a_SOURCES += client/commands/show/crash-site.c
+libclient_a_SOURCES += client/commands/source-view.c client/commands/source-view.h
+libclient_a_SOURCES += client/commands/source/diff.c
+libclient_a_SOURCES += client/commands/source/heading.c client/commands/source/heading.h
+libclient_a_SOURCES += client/commands/source/lines.c
+libclient_a_SOURCES += client/gdb/command.c
 libclient_a_SOURCES += client/heap.c client/heap.h
 libclient_a_SOURCES += client/out-file.c client/out-file.h
 libclient_a_SOURCES += client/time-limit.c client/time-limit.h

@@ -4,6 +4,7 @@
 
 #include "client/commands/coverage-view.h"
 #include "client/commands/json.h"
+#include "client/commands/source-view.h"
 #include "client/tty/output.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
@@ -53,24 +54,9 @@ static char *call_name(const char *function, const struct call_record *record)
 
 char *call_name_for_shell(const char *function, const struct call_record *record)
 {
-	static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_@.:+-";
 	CLEANUP(freep) char *name = call_name(function, record);
 
-	if (!name || !name[strspn(name, plain)])
-		return TAKE_PTR(name);
-
-	/* A byte becomes at most four, whether it is escaped or a quote. */
-	size_t size = 4 * strlen(name) + 3;
-	CLEANUP(freep) char *escaped = malloc(size);
-	char *quoted = escaped ? malloc(size) : NULL, *at = quoted;
-
-	if (!quoted)
-		return NULL;
-	*at++ = '\'';
-	for (const char *next = text_escaped(escaped, size, name); *next; next++)
-		at = *next == '\'' ? put_text(at, "'\\''") : put_bytes(at, next, 1);
-	memcpy(at, "'", 2);
-	return quoted;
+	return name ? word_for_shell(name) : NULL;
 }
 
 const char *call_task_text(const struct reading *reading, const struct call_record *record,

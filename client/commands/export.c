@@ -60,6 +60,8 @@ int command_export(const struct cli *cli)
 		return cli_usage_error(
 			cli, "--format %s holds raw trace, and does not go with --call or --recorder",
 			cli->format->name);
+	if (cli->inlined && cli->format->create)
+		return cli_usage_error(cli, "--inlined has no effect with --format %s", cli->format->name);
 	if (is_stdout(cli->output) && cli->format->create)
 		return cli_usage_error(cli, "--format %s cannot go to standard output", cli->format->name);
 	if (is_stdout(cli->output) && cli->format->binary && isatty(STDOUT_FILENO))

@@ -88,16 +88,34 @@ json_t *place_json(uint64_t address, const struct place *place)
 
 json_t *source_json(struct source_line line)
 {
-	return line.file ? json_pack("{s:o, s:i}", "file", text_json(line.file), "line", line.number)
+	return line.file ? json_pack("{s:o, s:i}", "file", text_json(line.file->path), "line", line.number)
 			 : json_null();
 }
 
-json_t *frame_json(const struct frame *frames, size_t count, size_t index)
+json_t *source_place_json(struct symbolizer *symbolizer, struct source_place place)
+{
+	json_t *inlined = json_array();
+
+	for (; source_place_is_inlined(&place); place = source_place_outward(place)) {
+		const struct label *label = symbolize_inlined(symbolizer, place.scope);
+
+		inlined = array_with(inlined, json_pack("{s:s%, s:o, s:o}", "function", label->text,
+							saturating_sub(label->length, strlen(INLINED_MARK)),
+							"symbol", text_json(place.scope->symbol), "source",
+							source_json(place.line)));
+	}
+	return json_pack("{s:o, s:o}", "source", source_json(place.line), "inlined", inlined);
+}
+
+json_t *frame_json(struct symbolizer *symbolizer, const struct perf_sample *sample,
+		   const struct frame *frames, size_t count, size_t index)
 {
 	json_t *place = place_json(frames[index].address, &frames[index].place);
 
 	if (json_is_null(place))
 		return place;
+	place = object_with(
+		place, source_place_json(symbolizer, symbolize_frame(symbolizer, sample, &frames[index])));
 	return object_with(place,
 			   json_pack("{s:b}", "caller_missing", caller_is_missing(frames, count, index)));
 }
@@ -110,7 +128,8 @@ json_t *stack_json(const struct reading *reading, const struct perf_sample *samp
 
 	for (size_t i = 0; i < count; i++)
 		if (!frames[i].is_mark)
-			stack = array_with(stack, frame_json(frames, count, i));
+			stack = array_with(stack,
+					   frame_json(reading->reader->symbolizer, sample, frames, count, i));
 	return stack;
 }
 

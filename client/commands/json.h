@@ -15,9 +15,12 @@ json_t *task_json(const struct task_name *name);
 json_t *task_details_json(const struct task_name *name);
 json_t *place_json(uint64_t address, const struct place *place);
 json_t *source_json(struct source_line line);
-/* The call chain, innermost first. */
+/* Two fields: the real function's line as "source", and those "inlined" there, innermost first. */
+json_t *source_place_json(struct symbolizer *symbolizer, struct source_place place);
 /* A place in a stack. */
-json_t *frame_json(const struct frame *frames, size_t count, size_t index);
+json_t *frame_json(struct symbolizer *symbolizer, const struct perf_sample *sample,
+		   const struct frame *frames, size_t count, size_t index);
+/* The call chain, innermost first. */
 json_t *stack_json(const struct reading *reading, const struct perf_sample *sample);
 json_t *gap_json(const struct reading *reading, int cpu, uint64_t time, const struct gap *gap);
 json_t *texts_json(char *const *texts, size_t count);

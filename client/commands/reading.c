@@ -55,6 +55,7 @@ static int make_query(struct reading *reading)
 		query->from = time_from(trigger, filter->from);
 	if (filter->has_until)
 		query->until = time_from(trigger, filter->until);
+	query->inlined = reading->cli->inlined;
 	query->cpus = filter->by_cpu ? &filter->cpus : NULL;
 	if (filter->by_cpu && !holds_chosen_cpu(query))
 		return error_set(&reading->error, -ENOENT, "%s holds none of the CPUs that --cpu names",
@@ -93,6 +94,7 @@ static int open_input(struct reading *reading, bool holds_samples)
 	const struct cli *cli = reading->cli;
 	const struct reader_options options = {
 		.symfs = cli->symfs,
+		.source = cli->source,
 		.decoder = cli->decoder,
 		.threads = cli->threads,
 		.holds_samples = holds_samples,
@@ -123,7 +125,18 @@ static void report_damage(const struct reader *reader)
 			 recording->damage_count - DAMAGE_LINES_MAX);
 }
 
-static int run(const struct cli *cli, bool holds_samples, int (*print)(struct reading *reading))
+/* JSON has null for a line, and its reader is no person. */
+static void advise_on_lines(const struct reading *reading)
+{
+	char advice[1024];
+
+	if (!reading->cli->json && debug_info_advise(reading->reader->debug, advice, sizeof(advice)))
+		cli_warn("for more source lines, %s", advice);
+}
+
+enum way_of_reading { READS_PLAINLY, HOLDS_SAMPLES, FINDS_CALLS };
+
+static int run(const struct cli *cli, enum way_of_reading way, int (*print)(struct reading *reading))
 {
 	CLEANUP(reading_done) struct reading reading = {.cli = cli};
 
@@ -131,9 +144,9 @@ static int run(const struct cli *cli, bool holds_samples, int (*print)(struct re
 	progress_start();
 	pager_open(!cli->no_pager && !cli->output);
 
-	int status = open_input(&reading, holds_samples);
+	int status = open_input(&reading, way == HOLDS_SAMPLES);
 
-	if (status >= 0 && cli->call.text)
+	if (status >= 0 && cli->call.text && way != FINDS_CALLS)
 		status = choose_call(&reading);
 	if (status >= 0)
 		status = print(&reading);
@@ -148,6 +161,8 @@ static int run(const struct cli *cli, bool holds_samples, int (*print)(struct re
 
 	progress_stop();
 	pager_close();
+	if (reading.reader && written && (status >= 0 || status == -ENOENT))
+		advise_on_lines(&reading);
 	if (status < 0)
 		status =
 			written ? cli_fail("%s", *reading.error.text ? reading.error.text : strerror(-status))
@@ -160,10 +175,15 @@ static int run(const struct cli *cli, bool holds_samples, int (*print)(struct re
 
 int reading_run(const struct cli *cli, int (*print)(struct reading *reading))
 {
-	return run(cli, false, print);
+	return run(cli, READS_PLAINLY, print);
 }
 
 int reading_run_with_samples(const struct cli *cli, int (*print)(struct reading *reading))
 {
-	return run(cli, true, print);
+	return run(cli, HOLDS_SAMPLES, print);
+}
+
+int reading_run_on_calls(const struct cli *cli, int (*print)(struct reading *reading))
+{
+	return run(cli, FINDS_CALLS, print);
 }

@@ -22,3 +22,5 @@ struct reading {
 int reading_run(const struct cli *cli, int (*print)(struct reading *reading));
 /* For one that needs the samples of all CPUs at once. */
 int reading_run_with_samples(const struct cli *cli, int (*print)(struct reading *reading));
+/* For one that compares calls, so that --call must not narrow the query. */
+int reading_run_on_calls(const struct cli *cli, int (*print)(struct reading *reading));

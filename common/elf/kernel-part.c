@@ -1,6 +1,38 @@
 #include "common/elf/kernel-part.h"
 
+#include <elf.h>
+
 #include "common/elf/its-thunks.h"
+
+bool kernel_notes_build_id(const uint8_t *notes, size_t size, struct object_info *info)
+{
+	Elf32_Nhdr note;
+
+	for (uint64_t at = 0; range_fits(at, sizeof(note), size);) {
+		memcpy(&note, notes + at, sizeof(note));
+
+		uint64_t name = at + sizeof(note), value = name + align_up(note.n_namesz, 4);
+
+		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof(ELF_NOTE_GNU) &&
+		    note.n_descsz <= BUILD_ID_MAX && range_fits(value, note.n_descsz, size) &&
+		    memcmp(notes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) == 0) {
+			memcpy(info->build_id, notes + value, note.n_descsz);
+			info->build_id_size = note.n_descsz;
+			return true;
+		}
+		at = value + align_up(note.n_descsz, 4);
+	}
+	return false;
+}
+
+struct object_info kernel_part_info(const struct kernel_part *part, const struct object_info *kernel)
+{
+	struct object_info info = part->info;
+
+	info.machine = kernel->machine;
+	info.word_size = kernel->word_size;
+	return info;
+}
 
 /* Every module has these two, as aliases of functions with names of their own. */
 static int add_module_symbol(struct object_builder *builder, const struct kallsym *symbol)

@@ -10,7 +10,13 @@ struct kernel_part {
 	uint64_t start, size;
 	const struct kallsym *symbols; /* of a module */
 	size_t symbol_count;
+	struct object_info info; /* of a module: only the build id, if it is known */
 };
+
+/* Takes the build id from ELF notes as the kernel keeps them. False if there is none. */
+bool kernel_notes_build_id(const uint8_t *notes, size_t size, struct object_info *info);
+/* `kernel` with the part's build id in place of its own. */
+struct object_info kernel_part_info(const struct kernel_part *part, const struct object_info *kernel);
 
 /* Adds a module's symbols, the names of thunks, or else the part's own name. `bytes` may be NULL. */
 int kernel_part_add_names(struct object_builder *builder, const struct kernel_part *part,

@@ -22,12 +22,17 @@ struct elf_strings elf_strings_in(const struct elf_reader *reader, size_t sectio
 	return (struct elf_strings){data, last ? last + 1 - data : 0};
 }
 
+const char *elf_section_name(const struct elf_reader *reader, const GElf_Shdr *header)
+{
+	return string_at(&reader->section_names, header->sh_name);
+}
+
 Elf_Scn *elf_section(const struct elf_reader *reader, const char *name, GElf_Shdr *header)
 {
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(reader->elf, section));)
 		if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS &&
 		    range_fits(header->sh_offset, header->sh_size, reader->size) &&
-		    streq(string_at(&reader->section_names, header->sh_name), name))
+		    streq(elf_section_name(reader, header), name))
 			return section;
 	return NULL;
 }

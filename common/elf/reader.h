@@ -31,6 +31,8 @@ struct elf_reader {
 	struct object_builder *builder;
 };
 
+/* "" if it is damaged. */
+const char *elf_section_name(const struct elf_reader *reader, const GElf_Shdr *header);
 /* The first section of this name that has bytes in the file, or NULL. */
 Elf_Scn *elf_section(const struct elf_reader *reader, const char *name, GElf_Shdr *header);
 struct elf_strings elf_strings_in(const struct elf_reader *reader, size_t section);

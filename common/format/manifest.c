@@ -68,13 +68,9 @@ static const struct field trigger_fields[] = {
 };
 
 static const struct field cause_fields[] = {
-	CAUSE(has_task, BOOL),
-	CAUSE(pid, INT),
-	CAUSE(tid, INT),
-	CAUSE(cpu, INT),
-	CAUSE(since, DECIMAL),
-	CAUSE(link, HEX),
-	{0},
+	CAUSE(has_task, BOOL),    CAUSE(pid, INT),       CAUSE(tid, INT),
+	CAUSE(cpu, INT),          CAUSE(since, DECIMAL), CAUSE(link, HEX),
+	CAUSE(has_address, BOOL), CAUSE(address, HEX),   {0},
 };
 
 static const struct field victim_fields[] = {
@@ -331,13 +327,13 @@ static json_t *units_to_json(const struct manifest *manifest)
 	return units;
 }
 
-static json_t *chain_to_json(const struct trigger_cause *cause)
+static json_t *with_words(json_t *root, const char *name, const uint64_t *words, size_t count)
 {
-	json_t *chain = json_array();
+	json_t *list = json_array();
 
-	for (size_t i = 0; i < cause->chain_count; i++)
-		chain = with_item(chain, field_to_json(&address_field, &cause->chain[i]));
-	return chain;
+	for (size_t i = 0; i < count; i++)
+		list = with_item(list, field_to_json(&address_field, &words[i]));
+	return with(root, "cause", with(json_incref(json_object_get(root, "cause")), name, list));
 }
 
 struct perf_sample manifest_cause_sample(const struct manifest *manifest)
@@ -372,6 +368,12 @@ int manifest_event_cpu(const struct manifest *manifest)
 	if (manifest->crash.cpu_known)
 		return manifest->crash.cpu;
 	return manifest->cause.has_task ? manifest->cause.cpu : -1;
+}
+
+bool manifest_is_of_process_crash(const struct manifest *manifest)
+{
+	return manifest->cause.has_task && manifest->trigger.kind &&
+	       (streq(manifest->trigger.kind, "process-crash") || streq(manifest->trigger.kind, "crash"));
 }
 
 int manifest_reporting_cpu(const struct manifest *manifest)
@@ -411,9 +413,10 @@ json_t *manifest_to_json(const struct manifest *manifest)
 	if (manifest->trace_format == TRACE_CORESIGHT)
 		root = with(root, "coresight", units_to_json(manifest));
 	if (manifest->cause.has_task)
-		root = with(root, "cause",
-			    with(json_incref(json_object_get(root, "cause")), "chain",
-				 chain_to_json(&manifest->cause)));
+		root = with_words(root, "chain", manifest->cause.chain, manifest->cause.chain_count);
+	if (manifest->cause.has_task && manifest->cause.register_count)
+		root = with_words(root, "registers", manifest->cause.registers,
+				  manifest->cause.register_count);
 	if (manifest->suspend_count)
 		root = with(root, "suspends", suspends_to_json(manifest));
 	if (manifest->pt.range_count)
@@ -545,15 +548,33 @@ static int parse_suspends(const json_t *list, struct manifest *manifest, struct 
 	return r;
 }
 
-static int parse_chain(const json_t *list, struct trigger_cause *cause, struct error *error)
+static int parse_words(const json_t *cause, const char *name, uint64_t *words, size_t capacity,
+		       struct error *error)
 {
-	if (list && (!json_is_array(list) || json_array_size(list) > ARRAY_SIZE(cause->chain)))
-		return error_set(error, -EBADMSG, "\"cause.chain\" is not a list of at most %zu",
-				 ARRAY_SIZE(cause->chain));
+	const json_t *list = json_object_get(cause, name);
+
+	if (list && (!json_is_array(list) || json_array_size(list) > capacity))
+		return error_set(error, -EBADMSG, "\"cause.%s\" is not a list of at most %zu", name,
+				 capacity);
 	for (size_t i = 0; i < json_array_size(list); i++)
-		if (parse_field(&address_field, json_array_get(list, i),
-				&cause->chain[cause->chain_count++]) < 0)
-			return error_set(error, -EBADMSG, "\"cause.chain\" has a bad value");
+		if (parse_field(&address_field, json_array_get(list, i), &words[i]) < 0)
+			return error_set(error, -EBADMSG, "\"cause.%s\" has a bad value", name);
+	return (int)json_array_size(list);
+}
+
+static int parse_cause_lists(const json_t *json, struct trigger_cause *cause, struct error *error)
+{
+	int chain = parse_words(json, "chain", cause->chain, ARRAY_SIZE(cause->chain), error);
+	int registers = chain < 0 ? chain
+				  : parse_words(json, "registers", cause->registers,
+						ARRAY_SIZE(cause->registers), error);
+
+	if (registers < 0)
+		return registers;
+	if (registers && registers != X86_REGISTERS && registers != ARM64_REGISTERS)
+		return error_set(error, -EBADMSG, "\"cause.registers\" are those of no machine");
+	cause->chain_count = (size_t)chain;
+	cause->register_count = (size_t)registers;
 	return 0;
 }
 
@@ -657,8 +678,7 @@ static int parse_body(const json_t *root, struct manifest *manifest, struct erro
 				 layout_fields, &manifest->layouts[kind], error);
 	if (r < 0 || (r = parse_trace_format(root, manifest, error)) < 0 ||
 	    (r = parse_ranges(json_object_get(root, "ranges"), &manifest->pt, error)) < 0 ||
-	    (r = parse_chain(json_object_get(json_object_get(root, "cause"), "chain"), &manifest->cause,
-			     error)) < 0 ||
+	    (r = parse_cause_lists(json_object_get(root, "cause"), &manifest->cause, error)) < 0 ||
 	    (r = parse_units(json_object_get(root, "coresight"), manifest, error)) < 0 ||
 	    (r = parse_suspends(json_object_get(root, "suspends"), manifest, error)) < 0 ||
 	    (r = parse_holes(json_object_get(root, "holes"), manifest, error)) < 0 ||

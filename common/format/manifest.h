@@ -129,6 +129,8 @@ static inline void trace_unit_take_hw_id(struct trace_unit *unit, uint64_t hw_id
 }
 
 enum { CAUSE_CHAIN_MAX = 130 };
+/* rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15 and rip; or x0 to x30, sp and pc. */
+enum { X86_REGISTERS = 17, ARM64_REGISTERS = 33 };
 
 /* Where an automatic trigger's event happened. All zeros unless a task is known. */
 struct trigger_cause {
@@ -138,6 +140,12 @@ struct trigger_cause {
 	uint64_t chain[CAUSE_CHAIN_MAX]; /* as in a sample */
 	size_t chain_count;
 	uint64_t link; /* likewise, the link register of arm64; else 0 */
+
+	/* Only of a process's crash. */
+	bool has_address;
+	uint64_t address; /* that could not be accessed */
+	uint64_t registers[ARM64_REGISTERS];
+	size_t register_count;
 };
 
 /* As the recorder found it at the event. The ids are 0 if not known. */
@@ -234,6 +242,9 @@ bool manifest_is_of_crash(const struct manifest *manifest);
 int manifest_event_cpu(const struct manifest *manifest);
 /* The same, but only for an event that the kernel itself reports, such as a panic, an oops or a WARN. */
 int manifest_reporting_cpu(const struct manifest *manifest);
+
+/* And knows the task. */
+bool manifest_is_of_process_crash(const struct manifest *manifest);
 
 /* The cause, as if it had been sampled. It points into the manifest. */
 struct perf_sample manifest_cause_sample(const struct manifest *manifest);

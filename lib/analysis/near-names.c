@@ -2,15 +2,17 @@
 
 #include <ctype.h>
 
+#include "lib/symbols/symbols.h"
+
 enum { LENGTH_MAX = 128, SLIPS_MAX = 2, FAR = INT32_MAX };
 
 bool name_matches(const char *wanted, const char *name)
 {
 	const char *rest = startswith(name, wanted);
 
-	return rest &&
-	       (!*rest || (*rest == '.' && (startswith(rest, ".isra.") || startswith(rest, ".constprop.") ||
-					    startswith(rest, ".lto_priv.") || startswith(rest, ".llvm."))));
+	return rest && (!*rest || streq(rest, INLINED_MARK) ||
+			(*rest == '.' && (startswith(rest, ".isra.") || startswith(rest, ".constprop.") ||
+					  startswith(rest, ".lto_priv.") || startswith(rest, ".llvm."))));
 }
 
 /* Levenshtein's, without regard to case. b is shorter than LENGTH_MAX. */

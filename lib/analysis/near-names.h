@@ -3,7 +3,7 @@
 
 #include "common/base/util.h"
 
-/* The name itself, or a copy that the compiler made of it, such as "name.isra.0". */
+/* The name itself, or a copy that the compiler made of it, such as "name.isra.0" or "name (inlined)". */
 bool name_matches(const char *wanted, const char *name);
 
 enum { NEAR_NAMES_MAX = 5 };

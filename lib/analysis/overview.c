@@ -28,12 +28,15 @@ int overview_take(struct reader *reader, const struct query *query, struct overv
 		r = hot_stacks_finish(reader, &overview->hot);
 	if (r >= 0)
 		r = trigger_state_finish(reader, &overview->state, &overview->summary, error);
-	return r < 0 ? r : crash_path_find(reader, &overview->state, &overview->crash, error);
+	if (r >= 0)
+		r = crash_path_find(reader, &overview->state, &overview->crash, error);
+	return r < 0 ? r : crash_site_find(reader, &overview->state, &overview->crash, &overview->site);
 }
 
 void overview_done(struct overview *overview)
 {
 	hot_stacks_done(&overview->hot);
+	crash_site_done(&overview->site);
 	trigger_state_done(&overview->state);
 	summary_done(&overview->summary);
 }

@@ -1,7 +1,7 @@
 /* The first look at a recording, from one pass over its samples and one over its trace. */
 #pragma once
 
-#include "lib/analysis/crash-path.h"
+#include "lib/analysis/crash-site.h"
 #include "lib/analysis/samples/hot-stacks.h"
 
 /* All zeros is an empty one. It must not be moved. */
@@ -9,6 +9,7 @@ struct overview {
 	struct summary summary;
 	struct trigger_state state;
 	struct crash_path crash;
+	struct crash_site site;
 	struct hot_stacks hot; /* only these are narrowed by the query's time and tasks */
 };
 

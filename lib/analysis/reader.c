@@ -30,19 +30,22 @@ void reader_free(struct reader *reader)
 	free(reader);
 }
 
+static int check_folder(const char *option, const char *path, struct error *error)
+{
+	CLEANUP(closep) int fd = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	return path && fd < 0 ? error_set(error, negative_errno(), "%s %s: %m", option, path) : 0;
+}
+
 static int start_symbolizer(struct reader *reader, struct error *error)
 {
 	const struct debug_options options = {
 		.symfs = reader->options.symfs,
+		.source = reader->options.source,
 		.kernel_release = reader->recording->manifest.kernel_release,
 		.warn = reader->options.warn,
 	};
-	CLEANUP(closep) int symfs = -1;
-
-	if (options.symfs && (symfs = open(options.symfs, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
-		return error_set(error, negative_errno(), "--symfs %s: %m", options.symfs);
-
-	int r = debug_info_new(&options, &reader->debug);
+	int r = check_folder("--symfs", options.symfs, error) ?: check_folder("--source", options.source, error) ?: debug_info_new(&options, &reader->debug);
 
 	if (r >= 0)
 		r = symbolizer_new(reader->recording, &reader->symbolizer);

@@ -7,7 +7,8 @@
 
 /* All zeros is a good choice. What it points to must outlive the reader. */
 struct reader_options {
-	const char *symfs; /* a root to search for debug files and perf's binaries, before "/" */
+	const char *symfs;  /* a root to search for debug files and perf's binaries, before "/" */
+	const char *source; /* a folder with the sources that were compiled */
 	enum flow_decoder decoder;
 	unsigned threads;    /* 0: one for each CPU of this machine */
 	bool holds_samples;  /* all in recording->cpus, not read again for each visit */

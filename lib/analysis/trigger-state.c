@@ -1,5 +1,19 @@
 #include "lib/analysis/trigger-state.h"
 
+struct source_place sighting_source(struct reader *reader, const struct sighting *sighting,
+				    const struct call *call)
+{
+	uint64_t address = call + 1 < sighting->stack.calls + sighting->whole_depth
+				   ? call_site_inside(call + 1)
+				   : sighting->address;
+	uint64_t time =
+		MIN(reader->recording->manifest.trigger.time, saturating_sub(sighting->task.span.until, 1));
+
+	if (!address)
+		return (struct source_place){0};
+	return symbolize_source(reader->symbolizer, sighting->task.task.pid, address, time);
+}
+
 static bool is_recorder(const struct recording *recording, struct task_id task)
 {
 	return task.pid > 0 && task.pid == recording->manifest.recorder.pid;
@@ -109,12 +123,13 @@ static void find_task(const struct summary *summary, size_t index, struct cpu_st
 	}
 }
 
-static int at_trigger(void *context, struct thread *thread, uint64_t address UNUSED)
+static int at_trigger(void *context, struct thread *thread, uint64_t address)
 {
 	const struct trigger_state *state = context;
 	struct cpu_state *on_cpu = &state->cpus[recording_cpu_index(state->query->recording, thread->cpu)];
 
 	on_cpu->replayed_tid = thread->name.task.tid;
+	on_cpu->now.address = address;
 	return calls_copy_stack(thread, &on_cpu->now.stack);
 }
 
@@ -142,7 +157,9 @@ static int replay(struct reader *reader, const struct flow_visitor *summarizer, 
 		.flow = reader_flow_options(reader), .first_visitor = &visitor, .first_flow = summarizer};
 
 	/* A crash's path names its system call by the handler, which may have returned. */
-	options.flow.detail = manifest_reporting_cpu(manifest) >= 0 ? DETAIL_CALLS : DETAIL_OUTLINE;
+	options.flow.detail = manifest_reporting_cpu(manifest) >= 0 || manifest_is_of_process_crash(manifest)
+				      ? DETAIL_CALLS
+				      : DETAIL_OUTLINE;
 
 	int r = calls_open(reader->recording, reader->symbolizer, &options, &state->calls, error);
 
@@ -155,6 +172,8 @@ static int replay(struct reader *reader, const struct flow_visitor *summarizer, 
 		r = calls_add_callers(state->calls, &state->cpus[i].now.stack);
 		if (r >= 0)
 			r = calls_add_callers(state->calls, &state->cpus[i].before.stack);
+		state->cpus[i].now.whole_depth = state->cpus[i].now.stack.depth;
+		state->cpus[i].before.whole_depth = state->cpus[i].before.stack.depth;
 	}
 	return r;
 }

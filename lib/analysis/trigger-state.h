@@ -8,9 +8,15 @@
 struct sighting {
 	struct task_name task;
 	struct call_copies stack;
+	size_t whole_depth;         /* before its innermost calls were left out */
+	uint64_t address;           /* where the innermost stood; 0 if not known */
 	struct perf_sample *sample; /* a copy of the last one before; may be NULL */
 	struct task_name sampled_task;
 };
+
+/* Of the instruction at which one of its calls stands. */
+struct source_place sighting_source(struct reader *reader, const struct sighting *sighting,
+				    const struct call *call);
 
 struct cpu_state {
 	struct sighting now;

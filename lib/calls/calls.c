@@ -5,11 +5,13 @@
 #include <assert.h>
 
 #include "lib/calls/index.h"
+#include "lib/calls/inliner.h"
 
 struct calls {
 	struct replay replay;
 	struct call_options options;
 	struct flow *flow;
+	struct flow *branches; /* the same at DETAIL_BRANCHES; NULL until a visitor needs that */
 	struct cpu_replay *cpus;
 	struct flow_totals *totals;
 	struct stack **stacks;
@@ -162,8 +164,10 @@ static void begin_replay(struct calls *calls, const struct call_visitor *visitor
 	replay->visitor = visitor;
 	replay->next_lineage = replay->findings = 0;
 	replay->result = 0;
-	for (size_t i = 0; i < cpu_count(calls); i++)
+	for (size_t i = 0; i < cpu_count(calls); i++) {
+		calls->cpus[i].flow = visitor && visitor->execute ? calls->branches : calls->flow;
 		cpu_start(&calls->cpus[i]);
+	}
 }
 
 /* Leaves no thread decoding, and nothing on any stack. */
@@ -177,21 +181,50 @@ static int end_replay(struct calls *calls, struct error *error)
 	for (size_t i = 0; i < calls->stack_count; i++)
 		stack_reset(calls->stacks[i]);
 	flow_rewind(calls->flow);
+	if (calls->branches)
+		flow_rewind(calls->branches);
 	return r < 0 ? error_set(error, r, "cannot follow the calls: %m") : 0;
+}
+
+static int open_branches(struct calls *calls, struct error *error)
+{
+	struct flow_options options = calls->options.flow;
+
+	options.detail = DETAIL_BRANCHES;
+	options.in_turns = true;
+	return calls->branches ? 0 : flow_open(calls->replay.recording, &options, &calls->branches, error);
+}
+
+static struct query narrow_to_call(const struct query *query)
+{
+	const struct call_id *call = query->call;
+	/* The inliner must see the call begin, whatever else is asked. */
+	struct query narrowed = call && call->function->is_inlined ? query_all(query->recording) : *query;
+
+	narrowed.call = call;
+	if (call) {
+		narrowed.from = MAX(narrowed.from, call->start);
+		narrowed.until = MIN(narrowed.until, call->end);
+	}
+	return narrowed;
 }
 
 static int replay_query(struct calls *calls, const struct query *query, const struct call_visitor *visitor,
 			struct call_flow *slices, struct error *error)
 {
-	struct query narrowed = *query;
-	CLEANUP(scope_done) struct scope scope;
+	const struct query narrowed = narrow_to_call(query);
+	CLEANUP(inliner_done) struct inliner inliner = {0};
+	CLEANUP(scope_done) struct scope scope = {0};
+	int r = 0;
 
 	assert(query->recording == calls->replay.recording && !visitor->run && !visitor->at_trigger);
-	assert(!query->call || !calls->replay.outlined);
-	if (query->call) {
-		narrowed.from = MAX(query->from, query->call->start);
-		narrowed.until = MIN(query->until, query->call->end);
+	assert((!query->call && !query->among && !query->inlined) || !calls->replay.outlined);
+	if (query->inlined || (query->call && query->call->function->is_inlined)) {
+		r = inliner_init(&inliner, &calls->replay.functions, calls->stack_count, query, visitor);
+		visitor = &inliner.filter;
 	}
+	if (r < 0 || (visitor->execute && (r = open_branches(calls, error)) < 0))
+		return r;
 	scope_init(&scope, &narrowed, visitor);
 	begin_replay(calls, query_is_all(query) ? visitor : &scope.filter);
 	if (calls->index && !query_is_all(query))
@@ -218,7 +251,14 @@ int call_flow_open(struct calls *calls, const struct call_id *call, struct call_
 	assert(calls->index);
 	query.call = call;
 
-	int r = flow ? replay_query(calls, &query, &(struct call_visitor){0}, flow, error) : -ENOMEM;
+	if (!flow)
+		return -ENOMEM;
+	flow->recording = calls->replay.recording;
+
+	const struct call_visitor keeper = {.context = flow, .execute = call_flow_keep};
+	int r = call->function->is_inlined
+			? replay_query(calls, &query, &keeper, NULL, error)
+			: replay_query(calls, &query, &(struct call_visitor){0}, flow, error);
 
 	if (r >= 0)
 		r = flow_open(calls->replay.recording, &options, &flow->flow, error);
@@ -243,8 +283,8 @@ static int prepare(struct calls *calls, struct symbolizer *symbolizer, struct er
 	int r = flow_open(recording, &calls->options.flow, &calls->flow, error);
 
 	for (size_t i = 0; i < cpu_count(calls); i++)
-		calls->cpus[i] = (struct cpu_replay){
-			.replay = replay, .flow = calls->flow, .recorded = &recording->cpus[i], .index = i};
+		calls->cpus[i] =
+			(struct cpu_replay){.replay = replay, .recorded = &recording->cpus[i], .index = i};
 	return r;
 }
 
@@ -325,6 +365,7 @@ void calls_free(struct calls *calls)
 	if (!calls)
 		return;
 	flow_free(calls->flow);
+	flow_free(calls->branches);
 	index_free(calls->index);
 	for (size_t i = 0; i < calls->stack_count; i++)
 		free(calls->stacks[i]);

@@ -20,6 +20,7 @@ struct function {
 	const char *symbol;            /* as the linker knew it, and not escaped; may be NULL */
 	const struct mapping *mapping; /* one of its file; may be NULL */
 	bool in_kernel;
+	bool is_inlined;      /* all inlined copies of a function; its label ends in INLINED_MARK */
 	uint8_t role, traits; /* see roles.h */
 };
 
@@ -36,7 +37,11 @@ enum call_kind {
 #define CALL_UNFINISHED 2U /* it went on after `end`, likewise. Set when it is left. */
 #define CALL_SAMPLED 4U    /* only a sample shows it; it has both flags above */
 #define CALL_TAIL 8U       /* its parent jumped to it */
-#define CALL_RESUMED 16U   /* no new call: one that a gap cut goes on, or it is "[gap]" */
+/*
+ * No new call: one that a gap cut goes on, or it is "[gap]". Or an inlined one goes on after instructions of
+ * its caller, with the position, CPU and level that it had.
+ */
+#define CALL_RESUMED 16U
 #define CALL_CUT (CALL_ENTERED_BEFORE | CALL_UNFINISHED)
 
 struct call {
@@ -44,6 +49,8 @@ struct call {
 	struct call *parent;
 	uint64_t start;    /* perf clock */
 	uint64_t position; /* in the flow of its CPU: see flow_event_length() */
+	/* Where its parent stands: behind the call or jump, or at what was interrupted. 0 if not known. */
+	uint64_t site;
 	int level;      /* like depth, but from where its stack was first seen, so the same in every pass */
 	unsigned depth; /* 0 for the outermost */
 	int cpu;        /* where it began */
@@ -76,6 +83,12 @@ static inline bool call_kind_interrupts(enum call_kind kind)
 	return kind == CALL_INTERRUPT || kind == CALL_FAULT;
 }
 
+/* An address in the parent's instruction, whose source line is the call's. 0 if not known. */
+static inline uint64_t call_site_inside(const struct call *call)
+{
+	return saturating_sub(call->site, call->kind == CALL_FUNCTION || call->kind == CALL_SYSCALL);
+}
+
 /* A task, or one CPU's idle task. */
 struct thread {
 	size_t index;          /* dense, from 0; the same in every replay */
@@ -105,6 +118,13 @@ static inline struct call_id call_id_of(const struct thread *thread, const struc
 /* The order in which calls are numbered: by start, CPU and position, and a caller before its callees. */
 int call_id_compare(const struct call_id *a, const struct call_id *b);
 
+/* Instructions that ran in a thread's top. */
+struct executed {
+	const struct flow_event *range; /* at DETAIL_BRANCHES */
+	uint64_t since, position;       /* at its start */
+	bool in_thunk;                  /* they only pass a branch on, and belong to no call */
+};
+
 /*
  * Any function may be NULL. Each returns 0, or a negative errno to end the replay. They are called in order
  * for a thread, and threads take turns. Every call that is entered is left, and during both it is its
@@ -124,6 +144,8 @@ struct call_visitor {
 	int (*wait)(void *context, struct thread *thread, struct time_span span, int next_cpu);
 	/* `thread` is the one whose calls the gap has cut, if there are such and the query covers them. */
 	int (*gap)(void *context, struct thread *thread, int cpu, uint64_t time, const struct gap *gap);
+	/* Comes before the time and the branch at the range's end. Not for the first pass, and slower. */
+	int (*execute)(void *context, struct thread *thread, const struct executed *executed);
 
 	/* The last two are for the first pass. */
 
@@ -176,7 +198,9 @@ int calls_open(struct recording *recording, struct symbolizer *symbolizer, const
  * whole times, and `spend` is cut to the query's. Gaps pass by their time and CPU alone, since one may hide
  * the very task that is asked for.
  *
- * With query->call, that call is the outermost, and nothing outside it is visited.
+ * With query->call, that call is the outermost, and nothing outside it is visited. With query->among, those
+ * calls are visited whole, and some of what lies around them. With query->inlined, inlined functions are
+ * calls too.
  *
  * The answer is the same with an index and without. After an outline, odd code may turn out to have misled
  * the first pass: that is -ESTALE.
@@ -185,7 +209,7 @@ int calls_replay(struct calls *calls, const struct query *query, const struct ca
 		 struct error *error);
 /* Puts the callers from before the window under a copy. Once for each. */
 int calls_add_callers(const struct calls *calls, struct call_copies *copies);
-/* These hold from calls_open() on. After an outline, a replay meets more functions. */
+/* These hold from calls_open() on. A replay meets more functions after an outline, and inlined ones. */
 size_t calls_function_count(const struct calls *calls);
 size_t calls_thread_count(const struct calls *calls);
 const struct flow_totals *calls_totals(const struct calls *calls, size_t cpu_index);

@@ -10,14 +10,14 @@
 /* Below a floor come the floors that later returns revealed, and below the last its stack's closing. */
 struct saved_frame {
 	const char *event; /* as it was in the end, like `kind` */
-	uint64_t return_address, start, position;
+	uint64_t site, start, position;
 	uint64_t off_cpu, interrupted, idle; /* the thread's, at its start */
 	struct thread_state end;
 	uint32_t function;
 	uint32_t below; /* a frame; or if `is_last`, a closing */
 	int16_t cpu, level;
 	uint8_t kind, flags, end_flags;
-	bool hidden : 1, is_last : 1;
+	bool hidden : 1, is_last : 1, returns_to_site : 1;
 };
 
 /* What can change in a frame after it was saved, and seldom is not 0. */
@@ -97,7 +97,8 @@ static void save_frame(struct stack *stack, struct stack_frame *frame, uint32_t 
 	struct saved_stacks *saved = &stack->replay->saved;
 	const struct call *call = &frame->call;
 	const struct saved_frame copy = {
-		.return_address = frame->return_address,
+		.site = call->site,
+		.returns_to_site = frame->return_address != 0,
 		.start = call->start,
 		.position = call->position,
 		.off_cpu = call->off_cpu,
@@ -341,20 +342,23 @@ static void put_saved_frame(struct stack *stack, uint32_t number)
 		.call = {.function = function_by_index(&replay->functions, frame->function),
 			 .start = frame->start,
 			 .position = frame->position,
+			 .site = frame->site,
 			 .level = frame->level,
 			 .cpu = frame->cpu,
 			 .flags = frame->flags,
 			 .off_cpu = frame->off_cpu,
 			 .interrupted = frame->interrupted,
 			 .idle = frame->idle},
-		.return_address = frame->return_address,
+		.return_address = frame->returns_to_site ? frame->site : 0,
 		.hidden = frame->hidden,
 		.saved = number,
 	};
 
-	/* That a floor goes on from before a gap is learnt after it has been saved. */
-	if (frame->level <= -(int)stack->revealed)
+	/* A floor's site, and that it goes on from before a gap, are learnt after it has been saved. */
+	if (frame->level <= -(int)stack->revealed) {
 		model.call.flags |= replay->lineages[stack->lineage].callers[-frame->level].flags;
+		model.call.site = lineage_site(&replay->lineages[stack->lineage], -frame->level);
+	}
 	stack_put_frame(stack, &model);
 }
 

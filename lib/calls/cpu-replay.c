@@ -273,12 +273,27 @@ static void leave_gap(struct cpu_replay *cpu, const struct flow_event *event)
 	survivors_leave_gap(cpu->stack, event->to);
 }
 
+static void report_range(struct stack *stack, const struct flow_event *range)
+{
+	const struct executed executed = {range, stack->now, stack->position,
+					  runs_in_thunk(stack, range->start)};
+
+	VISIT(stack->replay, execute, &stack->thread, &executed);
+}
+
+static bool reports_ranges(const struct replay *replay)
+{
+	return replay->visitor && replay->visitor->execute;
+}
+
 static void follow_event(struct cpu_replay *cpu, const struct flow_event *event)
 {
 	struct stack *stack = cpu->stack;
 
 	if (event->kind == FLOW_RANGE)
 		follow_presence(stack, event->start);
+	if (event->kind == FLOW_RANGE && stack->top && reports_ranges(cpu->replay))
+		report_range(stack, event);
 	stack->position += flow_event_length(event);
 	if (event->kind == FLOW_GAP && !enters_guest(cpu, event))
 		enter_gap(cpu, &event->gap);
@@ -366,7 +381,7 @@ static void follow_plain_ranges(struct cpu_replay *cpu)
 {
 	const struct flow_event *event = cpu->next, *last = cpu->end - 1;
 	struct replay *replay = cpu->replay;
-	bool spends = replay->visitor && replay->visitor->spend;
+	bool spends = replay->visitor && replay->visitor->spend, reports = reports_ranges(replay);
 	uint64_t until = plain_until(cpu);
 	struct stack *stack = cpu->stack;
 
@@ -376,6 +391,8 @@ static void follow_plain_ranges(struct cpu_replay *cpu)
 	     event++) {
 		if (last - event > LOOKAHEAD)
 			spot_expect(&replay->functions, stack->thread.name.task.pid, event[LOOKAHEAD].to);
+		if (unlikely(reports))
+			report_range(stack, event);
 		if (spends && event->time != stack->now)
 			set_time(stack, event->time, false);
 		stack->now = event->time;

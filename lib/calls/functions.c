@@ -179,6 +179,22 @@ const struct function *function_called(struct functions *functions, int32_t pid,
 	return find_spot(functions, pid, address, time, &code, true).function;
 }
 
+const struct function *function_inlined(struct functions *functions, const struct function *host,
+					const struct source_scope *scope)
+{
+	const struct label *label = symbolize_inlined(functions->symbolizer, scope);
+	struct function *function =
+		(struct function *)intern(functions, &(struct place){.mapping = host->mapping}, label->text,
+					  UINT64_MAX, host->in_kernel);
+
+	if (!functions->out_of_memory) {
+		function->symbol = scope->symbol;
+		function->role = ROLE_PLAIN;
+		function->is_inlined = true;
+	}
+	return function;
+}
+
 const struct function *function_by_index(const struct functions *functions, size_t index)
 {
 	return &functions->all[index]->function;

@@ -76,6 +76,9 @@ static inline void spot_expect(const struct functions *functions, int32_t pid, u
 /* For the target of a call, which starts a function even where nothing else says so. */
 const struct function *function_called(struct functions *functions, int32_t pid, uint64_t address,
 				       uint64_t time);
+/* For a scope that is inlined in the host. */
+const struct function *function_inlined(struct functions *functions, const struct function *host,
+					const struct source_scope *scope);
 const struct function *function_by_index(const struct functions *functions, size_t index);
 
 /* Of the kernel's entry points and handlers: "page fault", "execve". Else NULL. */

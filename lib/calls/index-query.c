@@ -65,12 +65,26 @@ static void add_step(struct plan *plan, size_t thread, size_t i, bool has_events
 			.stretch = stretch, .thread = (uint32_t)thread, .has_events = has_events};
 }
 
+/* Whether the stretch, or the wait before it, meets one of the calls that are asked for. `next` only moves
+ * on. */
+static bool is_among(const struct plan *plan, size_t number, size_t i, size_t *next)
+{
+	const struct thread_index *thread = &plan->index->threads[number];
+	const struct query *query = plan->scope->query;
+
+	while (*next < query->among_count &&
+	       (query->among[*next].thread != number || query->among[*next].end < start_of(thread, i)))
+		++*next;
+	return !query->among ||
+	       (*next < query->among_count && query->among[*next].start <= thread->stretches[i].until);
+}
+
 static void plan_thread(struct plan *plan, size_t number)
 {
 	const struct thread_index *thread = &plan->index->threads[number];
 	const struct query *query = plan->scope->query;
 	const struct stretch *stretches = thread->stretches;
-	size_t count_before = plan->count;
+	size_t count_before = plan->count, next_call = 0;
 
 	for (size_t i = PARTITION_POINT(k, thread->count, stretches[k].until < query->from);
 	     i < thread->count && start_of(thread, i) <= query->until;) {
@@ -78,6 +92,8 @@ static void plan_thread(struct plan *plan, size_t number)
 			      has_thread(plan, thread, i);
 		bool wait = stretches[i].kind != STRETCH_CHUNK && i && has_thread(plan, thread, i - 1);
 
+		if (!is_among(plan, number, i, &next_call))
+			events = wait = false;
 		if (events || (wait && !stretches[i].checkpoint)) {
 			while (!stretches[i].checkpoint)
 				i--;

@@ -229,6 +229,7 @@ static void follow_stub(struct stack *stack, const struct flow_event *range)
 		return;
 	}
 
+	stack->site = stub->call.site;
 	stack_unwind_to(stack, stub->below);
 	if (return_address && return_address != range->to)
 		call(stack, range->to, return_address);
@@ -281,6 +282,7 @@ static void return_to_user(struct stack *stack, uint64_t to)
 	struct spot target = locate(stack, to);
 
 	stack->adrift = false;
+	stack->site = expected;
 	if (entry == stack->floor && !execs && !target.at_start) {
 		stack_reveal(stack, target.function, to);
 		return;
@@ -355,6 +357,7 @@ static __attribute__((noinline)) void follow_any_branch(struct stack *stack, con
 	uint64_t next = range->from + range->size;
 	enum branch_kind branch = range->branch;
 
+	stack->site = next;
 	if (branch == BRANCH_INTERRUPT || branch == BRANCH_SYSCALL) {
 		enter_kernel(stack, locate(stack, range->to).function,
 			     branch == BRANCH_SYSCALL ? CALL_SYSCALL : CALL_INTERRUPT, next);
@@ -378,6 +381,7 @@ static __attribute__((noinline)) void follow_any_branch(struct stack *stack, con
 	} else {
 		jump(stack, range->from, range->to, branch == BRANCH_INDIRECT_JUMP || branch == BRANCH_FAR);
 	}
+	stack->site = 0;
 }
 
 /* Nearly all are plain calls and their returns, which need not pay for the registers of the other rules. */
@@ -482,4 +486,10 @@ void follow_arrival(struct stack *stack, uint64_t address)
 		stack_push(stack, target.function, CALL_FUNCTION, CALL_TAIL, 0);
 	else
 		stack_open(stack, target.function, false);
+	stack->site = 0;
+}
+
+bool runs_in_thunk(struct stack *stack, uint64_t address)
+{
+	return stack->top->hidden || is_thunk(locate(stack, address).function);
 }

@@ -17,3 +17,5 @@ void follow_branch(struct stack *stack, const struct flow_event *range);
 void follow_departure(struct stack *stack, const struct departure *departure, uint64_t to);
 /* Execution came into the trace here, with nothing missed that is ever traced. */
 void follow_arrival(struct stack *stack, uint64_t address);
+/* Whether what runs at this address only passes a branch on. There is a stack. */
+bool runs_in_thunk(struct stack *stack, uint64_t address);

@@ -38,7 +38,8 @@ static bool find_root(struct scope *scope, struct thread *thread)
 
 	if (thread->index != id->thread || scope->root_left)
 		return false;
-	if (scope->root)
+	/* An inlined call is for the inliner to find. */
+	if (scope->root || id->function->is_inlined)
 		return true;
 	while (call && call->level > id->level)
 		call = call->parent;
@@ -134,9 +135,21 @@ static int wait(void *context, struct thread *thread, struct time_span span, int
 	return MIN(r, 0);
 }
 
+static int execute(void *context, struct thread *thread, const struct executed *executed)
+{
+	const struct scope *scope = context;
+	int r = show_if_covered(
+		context, thread,
+		(struct time_span){executed->since, MAX(executed->since, executed->range->time)});
+
+	return r > 0 ? scope->visitor->execute(scope->visitor->context, thread, executed) : r;
+}
+
 /* One in the call is a guest, and any other has just ended it. */
 static bool is_in_root(const struct scope *scope, const struct stack *stack)
 {
+	if (scope->query->call->function->is_inlined)
+		return stack && stack->thread.index == scope->query->call->thread;
 	return stack && &stack->thread == scope->root_thread &&
 	       (scope->root || (stack->position == scope->root_left_at && !stack->top));
 }
@@ -163,7 +176,8 @@ void scope_init(struct scope *scope, const struct query *query, const struct cal
 			   .leave = leave,
 			   .spend = spend,
 			   .wait = wait,
-			   .gap = gap},
+			   .gap = gap,
+			   .execute = visitor->execute ? execute : NULL},
 		.visitor = visitor,
 		.query = query,
 	};

@@ -15,6 +15,21 @@ int call_flow_add(struct call_flow *flow, const struct flow_slice *slice)
 	return 0;
 }
 
+int call_flow_keep(void *context, struct thread *thread, const struct executed *executed)
+{
+	struct call_flow *flow = context;
+	size_t cpu_index = recording_cpu_index(flow->recording, thread->cpu);
+
+	if (ARRAY_RESERVE(flow->kept, flow->kept_capacity, flow->kept_count + 2) < 0)
+		return -ENOMEM;
+	if (!flow->kept_count || flow->kept[flow->kept_count - 1].cpu_index != cpu_index)
+		flow->kept[flow->kept_count++] = (struct kept_event){
+			cpu_index,
+			{.kind = FLOW_TASK, .time = executed->range->time, .task = thread->name.task}};
+	flow->kept[flow->kept_count++] = (struct kept_event){cpu_index, *executed->range};
+	return 0;
+}
+
 /* The first pass has seen events up to the slice's end, so the file has changed if there are none. */
 static int need_event(struct call_flow *flow, const struct flow_slice *slice)
 {
@@ -60,6 +75,12 @@ static int begin_slice(struct call_flow *flow, const struct flow_slice *slice, s
 
 int call_flow_next(struct call_flow *flow, size_t *cpu_index, struct flow_batch *batch)
 {
+	if (flow->next_kept < flow->kept_count) {
+		*cpu_index = flow->kept[flow->next_kept].cpu_index;
+		*batch = (struct flow_batch){&flow->kept[flow->next_kept++].event, 1};
+		return 1;
+	}
+
 	bool is_used_up = !flow->begun || flow->position >= flow->slices[flow->begun - 1].until;
 
 	if (is_used_up && flow->begun == flow->count)
@@ -89,5 +110,6 @@ void call_flow_free(struct call_flow *flow)
 		return;
 	flow_free(flow->flow);
 	free(flow->slices);
+	free(flow->kept);
 	free(flow);
 }

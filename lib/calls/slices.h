@@ -16,8 +16,14 @@ struct flow_slice {
 	bool with_branch;     /* and the branch of the event at `from` */
 };
 
+struct kept_event {
+	size_t cpu_index;
+	struct flow_event event;
+};
+
 /* All zeros is one without slices. */
 struct call_flow {
+	const struct recording *recording;
 	struct flow *flow;
 	struct flow_slice *slices;
 	size_t count, capacity;
@@ -26,6 +32,12 @@ struct call_flow {
 	const struct flow_event *next, *end; /* of the flow's batch */
 	uint64_t position;
 	struct flow_event opening[2];
+
+	/* An inlined call begins and ends within ranges, so it has copies of its parts in place of slices. */
+	struct kept_event *kept;
+	size_t kept_count, kept_capacity, next_kept;
 };
 
 int call_flow_add(struct call_flow *flow, const struct flow_slice *slice);
+/* A visitor's `execute`. */
+int call_flow_keep(void *context, struct thread *thread, const struct executed *executed);

@@ -128,6 +128,7 @@ static void enter(struct stack *stack, const struct function *function, enum cal
 	frame->call.parent = parent;
 	frame->call.start = stack->now;
 	frame->call.position = stack->position;
+	frame->call.site = return_address ?: stack->site;
 	frame->call.level = stack->top->call.level + 1;
 	frame->call.depth = parent->depth + 1;
 	frame->call.cpu = stack->thread.cpu;
@@ -159,6 +160,7 @@ static void enter_caller(struct stack *stack, size_t index, unsigned flags)
 		.function = caller->function,
 		.start = stack->opening.time,
 		.position = stack->opening.position,
+		.site = lineage_site(&stack->replay->lineages[stack->lineage], index),
 		.level = -(int)index,
 		.cpu = stack->opening.cpu,
 		.kind = caller->kind,
@@ -262,13 +264,15 @@ bool lineage_add_caller(struct replay *replay, struct lineage *lineage, struct c
 }
 
 static bool add_caller(struct replay *replay, struct lineage *lineage, const struct function *function,
-		       unsigned flags)
+		       unsigned flags, uint64_t stands_at)
 {
 	lineage->rooted =
 		function->role == ROLE_ROOT || !(flags & CALL_ENTERED_BEFORE) || (flags & CALL_SAMPLED);
-	return lineage_add_caller(
-		replay, lineage,
-		(struct caller){.function = function, .flags = flags, .kind = function_kind(function)});
+	return lineage_add_caller(replay, lineage,
+				  (struct caller){.function = function,
+						  .stands_at = stands_at,
+						  .flags = flags,
+						  .kind = function_kind(function)});
 }
 
 /* Replays can differ only if the first was of an outline, or if the file changes under us. */
@@ -297,7 +301,7 @@ void stack_open(struct stack *stack, const struct function *function, bool enter
 			return;
 		replay->lineages[replay->lineage_count] = (struct lineage){0};
 		if (!add_caller(replay, &replay->lineages[replay->lineage_count++], function,
-				entered ? 0 : CALL_ENTERED_BEFORE))
+				entered ? 0 : CALL_ENTERED_BEFORE, 0))
 			return;
 	}
 	if (was_learnt(replay, replay->next_lineage, 0, function, entered ? 0 : CALL_ENTERED_BEFORE))
@@ -337,7 +341,7 @@ static void learn_caller(struct stack *stack, const struct function *function, u
 
 	if (next_sampled_caller(lineage) != address)
 		lineage->sample = NULL;
-	if (!add_caller(stack->replay, lineage, function, CALL_ENTERED_BEFORE))
+	if (!add_caller(stack->replay, lineage, function, CALL_ENTERED_BEFORE, address))
 		return;
 	lineage->callers[lineage->count - 1].address = address;
 	lineage->callers[lineage->count - 1].mapped_at = stack_mapped_at(stack, address);
@@ -479,11 +483,13 @@ bool stack_resume(struct stack *stack, uint64_t address, size_t count)
 	for (size_t i = 0; i < parked->count && stack->replay->result == 0; i++) {
 		const struct stack_frame *frame = &parked->frames[i];
 
+		stack->site = frame->call.site;
 		if (i > 0)
 			stack_push(stack, frame->call.function, frame->call.kind,
 				   frame->call.flags | CALL_ENTERED_BEFORE, frame->return_address);
 		stack->top->landing = frame->landing;
 	}
+	stack->site = 0;
 	forget_parked(stack, chosen);
 	return true;
 }
@@ -524,8 +530,8 @@ void lineages_complete(struct replay *replay)
 			/* A chain of frame pointers that leaves the code has gone astray. */
 			complete = !function->mapping ||
 				   (skips && !add_caller(replay, lineage, replay->functions.skipped,
-							 CALL_SAMPLED | CALL_CUT)) ||
-				   !add_caller(replay, lineage, function, CALL_SAMPLED | CALL_CUT);
+							 CALL_SAMPLED | CALL_CUT, 0)) ||
+				   !add_caller(replay, lineage, function, CALL_SAMPLED | CALL_CUT, address);
 		}
 	}
 }
@@ -550,6 +556,8 @@ int lineage_add_callers(const struct replay *replay, struct call_copies *copies)
 				.function = caller->function, .kind = caller->kind, .flags = caller->flags};
 			call->event = event_of(i ? call - 1 : NULL, caller->function, call->kind);
 		}
+		if (i <= count)
+			call->site = lineage_site(lineage, lineage->count - 1 - i);
 		call->parent = i ? call - 1 : NULL;
 		call->depth = (unsigned)i;
 		if (is_handler(call->function))

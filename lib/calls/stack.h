@@ -29,7 +29,8 @@ struct stack_frame {
 struct caller {
 	const struct function *function;
 	uint64_t address,
-		mapped_at; /* if a return revealed it: where that went, and since when that was code */
+		mapped_at;  /* if a return revealed it: where that went, and since when that was code */
+	uint64_t stands_at; /* the site of its callee; 0 if not known */
 	uint8_t flags, kind;
 };
 
@@ -66,6 +67,7 @@ struct stack {
 	size_t height;                   /* from the floor up */
 	size_t lineage, revealed;        /* the floor is that lineage's callers[revealed] */
 	uint64_t now, position;
+	uint64_t site; /* for a call without a return address, while the rules follow its branch */
 	uint64_t off_cpu, interrupted, idle; /* since it was opened */
 	bool adrift;                         /* tracing resumed somewhere inside the top's callees */
 	bool leaving_handler; /* a signal handler has returned, so the next system call restores its context
@@ -107,6 +109,11 @@ struct replay {
 		first_findings; /* stacks opened and callers revealed: in this replay, and in the first */
 	int result;             /* the first failure */
 };
+
+static inline uint64_t lineage_site(const struct lineage *lineage, size_t index)
+{
+	return index + 1 < lineage->count ? lineage->callers[index + 1].stands_at : 0;
+}
 
 static inline void replay_note(struct replay *replay, int result)
 {

@@ -373,6 +373,8 @@ static void inherit(struct replay *replay, struct lineage *lineage)
 	bool apart = frame->apart || frame->may_recur;
 
 	for (; frame->parent; apart = apart || frame->apart || frame->may_recur) {
+		uint64_t stands_at = apart ? 0 : frame->return_address;
+
 		frame = &frames[frame->parent];
 
 		const struct function *function = frame->function;
@@ -391,6 +393,7 @@ static void inherit(struct replay *replay, struct lineage *lineage)
 						.flags = CALL_CUT | CALL_RESUMED});
 		lineage_add_caller(replay, lineage,
 				   (struct caller){.function = function,
+						   .stands_at = stands_at,
 						   .flags = frame->flags | CALL_CUT | CALL_RESUMED,
 						   .kind = frame->kind});
 		apart = false;

@@ -1,5 +1,7 @@
 #include "lib/export/other-tasks.h"
 
+#include "lib/model/oops.h"
+
 static int hide_text(char **text)
 {
 	if (!*text || !**text)
@@ -36,5 +38,10 @@ int manifest_to_pass_on(const struct query *query, struct manifest *copy, struct
 	CLEANUP(freep) char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
 	int r = text ? manifest_parse(text, strlen(text), copy, error) : -ENOMEM;
 
-	return r < 0 || !query_chooses_tasks(query) ? r : hide_other_tasks(copy);
+	if (r < 0)
+		return r;
+	copy->cause.register_count = 0;
+	if (copy->trigger.log)
+		oops_drop_registers(copy->trigger.log);
+	return query_chooses_tasks(query) ? hide_other_tasks(copy) : 0;
 }

@@ -246,7 +246,8 @@ static void write_sample(struct exporter *exporter, const struct recording_cpu *
 	if (!query_has_sample(job->query, sample, &task) || task.task.tid == 0)
 		return;
 
-	size_t count = symbolize_sample(job->reader->symbolizer, sample, frames);
+	size_t count = (job->query->inlined ? symbolize_sample_inlined
+					    : symbolize_sample)(job->reader->symbolizer, sample, frames);
 
 	*start = '\0';
 	for (size_t i = 0; i < count; i++) {

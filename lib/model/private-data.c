@@ -3,6 +3,7 @@
 #include "common/base/search.h"
 #include "common/format/journal/perf-journal.h"
 #include "lib/model/code.h"
+#include "lib/model/oops.h"
 
 static const struct {
 	const char *name, *text;
@@ -84,7 +85,9 @@ struct private_data private_data_find(struct recording *recording)
 			[PRIVATE_CALLER_WORDS] = manifest->version < 2 && manifest->recorder.user &&
 						 (fields & PERF_SAMPLE_CALLCHAIN),
 			[PRIVATE_REGISTERS] =
-				!only_links && (fields & (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_REGS_INTR)),
+				(!only_links && (fields & (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_REGS_INTR))) ||
+				manifest->cause.register_count ||
+				oops_has_registers(manifest->trigger.log ?: ""),
 			[PRIVATE_STACK_BYTES] = fields & PERF_SAMPLE_STACK_USER,
 		}};
 	const struct journal_header *record;

@@ -25,6 +25,10 @@ struct query {
 	struct task_filter tasks;
 	const struct call_id
 		*call; /* only this call and what it called, as lib/calls names it; may be NULL */
+	/* If not NULL, all that is needed is these calls. They are in the order of call_id_compare(). */
+	const struct call_id *among;
+	size_t among_count;
+	bool inlined; /* stacks have the inlined functions too */
 };
 
 static inline struct query query_all(const struct recording *recording)
@@ -44,7 +48,8 @@ static inline bool query_chooses_tasks(const struct query *query)
 
 static inline bool query_is_all(const struct query *query)
 {
-	return !query_chooses_time(query) && !query->cpus && !query_chooses_tasks(query) && !query->call;
+	return !query_chooses_time(query) && !query->cpus && !query_chooses_tasks(query) && !query->call &&
+	       !query->among;
 }
 
 static inline bool query_has_time(const struct query *query, uint64_t time)

@@ -4,44 +4,27 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <lzma.h>
-#include <sys/mman.h>
 
 #include "lib/model/local-file.h"
+#include "lib/symbols/debug-module.h"
 
 #define MINI_SIZE_MAX (256 * MIB)
 
 /* Assembly has functions with a second entry point, so one start in this many may lie inside another. */
 enum { STARTS_PER_STRAY = 16 };
+enum { KERNEL_PAGE_SIZE = 4096 };
 
-/* Privately and writable, because libelf writes to what it is given. */
-static int map_file(struct elf_reader *reader, const char *path, struct error *error)
-{
-	struct stat status;
-	CLEANUP(closep) int fd = local_file_open(AT_FDCWD, path, &status, error);
-
-	if (fd < 0)
-		return fd;
-	if (status.st_size < EI_NIDENT)
-		return error_set(error, -ENOEXEC, "it is not an ELF file");
-
-	void *bytes = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
-
-	if (bytes == MAP_FAILED)
-		return error_set(error, negative_errno(), "%m");
-	reader->file = bytes;
-	reader->size = status.st_size;
-	return 0;
-}
+struct allocation {
+	struct allocation *next;
+	max_align_t bytes[];
+};
 
 static bool read_headers(struct elf_reader *reader)
 {
 	GElf_Ehdr header;
 	size_t names;
 
-	elf_version(EV_CURRENT);
-	if (reader->size < SELFMAG || memcmp(reader->file, ELFMAG, SELFMAG) != 0 ||
-	    !(reader->elf = elf_memory((char *)reader->file, reader->size)) ||
-	    !gelf_getehdr(reader->elf, &header) || !elf_nextscn(reader->elf, NULL) ||
+	if (!reader->elf || !gelf_getehdr(reader->elf, &header) || !elf_nextscn(reader->elf, NULL) ||
 	    elf_getshdrstrndx(reader->elf, &names) < 0)
 		return false;
 	reader->limit = OBJECT_IMAGE_MAX;
@@ -50,13 +33,27 @@ static bool read_headers(struct elf_reader *reader)
 	return true;
 }
 
+/* libelf would open an archive too. */
+static bool map_file(struct debug_file *file)
+{
+	struct elf_reader *reader = &file->reader;
+	char magic[SELFMAG];
+
+	elf_version(EV_CURRENT);
+	if (pread(file->fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return false;
+	reader->elf = elf_begin(file->fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+	reader->file = (const uint8_t *)elf_rawfile(reader->elf, &reader->size);
+	return reader->file && read_headers(reader);
+}
+
 static bool has_build_id(const struct elf_reader *reader, const struct object_info *info)
 {
 	const void *id;
 	ssize_t size = dwelf_elf_gnu_build_id(reader->elf, &id);
 
 	return size > 0 && size == info->build_id_size && memcmp(id, info->build_id, size) == 0 &&
-	       reader->info.machine == info->machine;
+	       (!info->machine || reader->info.machine == info->machine);
 }
 
 static void adopt_code(struct elf_reader *reader, struct object *image)
@@ -123,8 +120,7 @@ static bool code_section_fits(const struct elf_reader *reader, const GElf_Shdr *
 
 static bool section_fits(const struct elf_reader *reader, const GElf_Shdr *section, struct object *image)
 {
-	const struct elf_strings *names = &reader->section_names;
-	const char *name = section->sh_name < names->size ? names->data + section->sh_name : "";
+	const char *name = elf_section_name(reader, section);
 	size_t count;
 	const struct object_extent *extents = object_original_extents(image, &count), *extent = NULL;
 
@@ -155,7 +151,7 @@ static bool sections_fit(const struct elf_reader *reader, struct object *image)
 	return has_code;
 }
 
-/* The image of a kernel is [_stext, _etext), wherever KASLR has put that. */
+/* The image of a kernel is [_stext, _etext), wherever KASLR has put that. perf copies whole pages. */
 static bool locate_kernel_text(struct elf_reader *reader)
 {
 	struct elf_symbols symbols = elf_symbols_of_type(reader, SHT_SYMTAB);
@@ -170,7 +166,9 @@ static bool locate_kernel_text(struct elf_reader *reader)
 			end = symbol.st_value;
 	}
 	reader->code[0].p_vaddr = start;
-	return start && reader->code_count == 1 && end - start == reader->code[0].p_filesz;
+	return start && reader->code_count == 1 &&
+	       (reader->code[0].p_filesz == end - start ||
+		reader->code[0].p_filesz == align_up(end - start, KERNEL_PAGE_SIZE));
 }
 
 static struct object *read_symbols(struct elf_reader *reader)
@@ -245,10 +243,14 @@ static bool functions_line_up(const struct debug_file *file, struct object *imag
 	return tally.strays <= tally.starts / STARTS_PER_STRAY;
 }
 
-static bool describes_code(struct debug_file *file, struct object *image, bool is_kernel)
+static bool describes_code(struct debug_file *file, struct object *image, enum map_kind kind)
 {
+	file->is_module = kind == MAP_KIND_MODULE;
+	if (file->is_module)
+		return debug_module_locate(file, image);
 	adopt_code(&file->reader, image);
-	if (is_kernel ? !locate_kernel_text(&file->reader) : !sections_fit(&file->reader, image))
+	if (kind == MAP_KIND_KERNEL ? !locate_kernel_text(&file->reader)
+				    : !sections_fit(&file->reader, image))
 		return false;
 	file->symbols = read_symbols(&file->reader);
 	return !file->symbols || functions_line_up(file, image);
@@ -260,22 +262,47 @@ static int refuse(struct error *error, int code, const char *why)
 	return errno == ENOMEM ? error_set(error, -ENOMEM, "%m") : error_set(error, code, "%s", why);
 }
 
-int debug_file_open(const char *path, struct object *image, bool is_kernel, struct debug_file **file,
-		    struct error *error)
+int debug_file_open_supplement(const char *path, const struct object_info *info, struct debug_file **file,
+			       struct error *error)
 {
 	CLEANUP(debug_file_freep) struct debug_file *made = calloc(1, sizeof(*made));
-	int r = made ? map_file(&made->reader, path, error) : error_set(error, -ENOMEM, "%m");
+	struct stat status;
 
-	if (!made || r < 0)
-		return r;
-	if (!read_headers(&made->reader))
+	if (!made)
+		return error_set(error, -ENOMEM, "%m");
+	made->fd = local_file_open(AT_FDCWD, path, &status, error);
+	if (made->fd < 0)
+		return error_code(made->fd);
+	made->modified = status.st_mtim;
+	if (!map_file(made))
 		return refuse(error, -ENOEXEC, "it is not an ELF file, or is cut off");
-	if (!has_build_id(&made->reader, object_info(image)))
+	if (!has_build_id(&made->reader, info))
 		return refuse(error, -ESTALE, "it is of another build");
-	if (!describes_code(made, image, is_kernel))
+	if (!(made->path = realpath(path, NULL)) ||
+	    !(made->folder = strndup(made->path, (size_t)(strrchr(made->path, '/') - made->path))))
+		return error_set(error, negative_errno(), "%m");
+	*file = TAKE_PTR(made);
+	return 0;
+}
+
+int debug_file_open(const char *path, struct object *image, enum map_kind kind, struct debug_file **file,
+		    struct error *error)
+{
+	CLEANUP(debug_file_freep) struct debug_file *made = NULL;
+	int r = debug_file_open_supplement(path, object_info(image), &made, error);
+
+	if (r < 0)
+		return r;
+	if (!describes_code(made, image, kind))
 		return refuse(error, -ESTALE, "it has the same build id, but other code");
 	*file = TAKE_PTR(made);
 	return 0;
+}
+
+void debug_file_close(struct debug_file *file)
+{
+	elf_cntl(file->reader.elf, ELF_C_FDDONE);
+	closep(&file->fd);
 }
 
 void debug_file_free(struct debug_file *file)
@@ -284,9 +311,23 @@ void debug_file_free(struct debug_file *file)
 		return;
 	object_free(file->symbols);
 	elf_end(file->reader.elf);
-	if (file->reader.file)
-		munmap((void *)file->reader.file, file->reader.size);
+	closep(&file->fd);
+	for (struct allocation *allocation; (allocation = file->allocations); free(allocation))
+		file->allocations = allocation->next;
+	free(file->path);
+	free(file->folder);
 	free(file);
+}
+
+void *debug_file_allocate(struct debug_file *file, size_t size)
+{
+	struct allocation *allocation = calloc(1, sizeof(*allocation) + size);
+
+	if (!allocation)
+		return NULL;
+	allocation->next = file->allocations;
+	file->allocations = allocation;
+	return allocation->bytes;
 }
 
 struct object *debug_file_mini_symbols(const struct debug_file *file)
@@ -307,6 +348,8 @@ struct object *debug_file_mini_symbols(const struct debug_file *file)
 						MINI_SIZE_MAX) != LZMA_OK)
 		return NULL;
 	mini.file = bytes;
+	if (mini.size >= SELFMAG && memcmp(bytes, ELFMAG, SELFMAG) == 0)
+		mini.elf = elf_memory((char *)bytes, mini.size);
 	memcpy(mini.code, file->reader.code, sizeof(mini.code));
 
 	struct object *symbols = read_headers(&mini) ? read_symbols(&mini) : NULL;
@@ -326,4 +369,24 @@ bool debug_file_address(const struct debug_file *file, uint64_t offset, uint64_t
 		}
 	}
 	return false;
+}
+
+bool debug_file_offset(const struct debug_file *file, uint64_t address, uint64_t *offset)
+{
+	const GElf_Phdr *code = code_at(&file->reader, address, 1);
+
+	if (code)
+		*offset = address - code->p_vaddr + code->p_offset;
+	return code;
+}
+
+uint64_t debug_file_section_start(const struct debug_file *file, size_t section)
+{
+	GElf_Shdr header;
+
+	if (!file->is_module || section >= SHN_LORESERVE ||
+	    !gelf_getshdr(elf_getscn(file->reader.elf, section), &header) ||
+	    !(header.sh_flags & SHF_EXECINSTR))
+		return 0;
+	return (uint64_t)section << 32;
 }

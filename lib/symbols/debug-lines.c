@@ -1,35 +1,15 @@
 #include "lib/symbols/debug-lines.h"
 
-#include <elfutils/libdw.h>
+#include "common/base/search.h"
+#include "lib/symbols/debug-sections.h"
+#include "lib/symbols/debug-unit.h"
 
 enum { RANGES_MAX = 4 << 20 };
 
 struct unit_range {
 	uint64_t start, end;
-	Dwarf_Die unit;
+	size_t unit;
 };
-
-struct debug_lines {
-	const struct debug_file *file;
-	Dwarf *dwarf;
-	/* Sorted. Made here because libdw goes by .debug_aranges, which Clang does not write. */
-	struct unit_range *ranges;
-	size_t range_count, range_capacity;
-};
-
-/* libdw would open whatever path this section names, unchecked. All that lines need from there is a folder.
- */
-static bool hide_supplementary_file(const struct elf_reader *reader)
-{
-	GElf_Shdr header;
-
-	for (Elf_Scn *section; (section = elf_section(reader, ".gnu_debugaltlink", &header));) {
-		header.sh_type = SHT_NOBITS;
-		if (!gelf_update_shdr(section, &header))
-			return false;
-	}
-	return true;
-}
 
 static int add_unit(struct debug_lines *lines, Dwarf_Die *unit)
 {
@@ -45,19 +25,26 @@ static int add_unit(struct debug_lines *lines, Dwarf_Die *unit)
 		if (!start)
 			discarded_end = MAX(discarded_end, end);
 		else if (start < end)
-			lines->ranges[lines->range_count++] = (struct unit_range){start, end, *unit};
+			lines->ranges[lines->range_count++] =
+				(struct unit_range){start, end, lines->unit_count};
 	}
+	if (first == lines->range_count)
+		return 0;
 	/* Code that the linker dropped keeps its lines, from address 0 on, mixed with those of real code. */
 	for (struct unit_range *range = lines->ranges + first; first < lines->range_count; first++, range++)
 		range->start = MIN(MAX(range->start, discarded_end), range->end);
+	if (ARRAY_RESERVE(lines->units, lines->unit_capacity, lines->unit_count + 1) < 0)
+		return -ENOMEM;
+	lines->units[lines->unit_count++] = (struct debug_unit){.die = *unit};
 	return 0;
 }
 
+/* Units share the code of a template or an inline function. It is that of the first. */
 static int compare_ranges(const void *a, const void *b)
 {
 	const struct unit_range *x = a, *y = b;
 
-	return x->start != y->start ? COMPARE(x->start, y->start) : COMPARE(x->end, y->end);
+	return COMPARE(x->start, y->start) ?: COMPARE(x->end, y->end) ?: COMPARE(y->unit, x->unit);
 }
 
 static int index_units(struct debug_lines *lines)
@@ -81,61 +68,119 @@ static int index_units(struct debug_lines *lines)
 	return 0;
 }
 
-int debug_lines_open(struct debug_file *file, struct debug_lines **lines)
+static int begin_dwarf(struct debug_file *file, Dwarf **dwarf)
+{
+	int r = debug_sections_prepare(file);
+
+	if (r >= 0 && !(*dwarf = dwarf_begin_elf(file->reader.elf, DWARF_C_READ, NULL)))
+		r = -EBADMSG;
+	debug_file_close(file);
+	return r;
+}
+
+int debug_lines_open(struct debug_file *file, struct debug_file *supplement, void *owner,
+		     struct debug_lines **lines)
 {
 	CLEANUP(debug_lines_freep) struct debug_lines *made = NULL;
-	const struct elf_reader *reader = &file->reader;
-	GElf_Shdr header;
 
-	if (!elf_section(reader, ".debug_line", &header) && !elf_section(reader, ".zdebug_line", &header))
+	if (!debug_section(file, "line"))
 		return -ENOENT;
 	if (!(made = calloc(1, sizeof(*made))))
 		return -ENOMEM;
-	made->file = file;
-	if (!hide_supplementary_file(reader) ||
-	    !(made->dwarf = dwarf_begin_elf(reader->elf, DWARF_C_READ, NULL)))
-		return -EBADMSG;
+	*made = (struct debug_lines){.file = file, .owner = owner, .pool.seed = (uintptr_t)made};
 
-	int r = index_units(made);
+	int r = begin_dwarf(file, &made->dwarf);
 
-	if (r < 0)
+	if (r >= 0 && supplement && begin_dwarf(supplement, &made->supplement) >= 0)
+		dwarf_setalt(made->dwarf, made->supplement);
+	if (r < 0 || (r = index_units(made)) < 0)
 		return r;
 	*lines = TAKE_PTR(made);
 	return 0;
 }
 
-static int locate_in_range(const void *key, const void *element)
+static void read_unit(struct debug_lines *lines, struct debug_unit *unit)
 {
-	const struct unit_range *range = element;
-	uint64_t address = *(const uint64_t *)key;
+	size_t count;
 
-	return address < range->start ? -1 : address >= range->end;
+	unit->is_read = true;
+	if (dwarf_getsrclines(&unit->die, &unit->rows, &unit->row_count) != 0 ||
+	    dwarf_getsrcfiles(&unit->die, &unit->names, &count) != 0) {
+		unit->row_count = 0;
+		return;
+	}
+	unit->files = calloc(count + 1, sizeof(const struct source_file *));
+	unit->file_count = unit->files ? count : 0;
+	lines->ran_short |= !unit->files;
+	debug_unit_read_scopes(lines, unit);
 }
 
-struct source_line debug_lines_find(struct debug_lines *lines, uint64_t offset)
+static uint64_t row_address(const struct debug_unit *unit, size_t index)
 {
-	struct source_line found = {0};
+	Dwarf_Addr address = 0;
+
+	dwarf_lineaddr(dwarf_onesrcline(unit->rows, index), &address);
+	return address;
+}
+
+static struct source_line find_line(struct debug_lines *lines, struct debug_unit *unit, uint64_t address,
+				    uint64_t *end)
+{
+	size_t next = PARTITION_POINT(i, unit->row_count, row_address(unit, i) <= address), file;
+	Dwarf_Line *row = next ? dwarf_onesrcline(unit->rows, next - 1) : NULL;
+	struct source_line line = {0};
+	Dwarf_Files *names;
+	bool is_end;
+
+	if (next < unit->row_count)
+		*end = MIN(*end, row_address(unit, next));
+	/* Line 0 is code that stems from no line. */
+	if (!row || dwarf_lineendsequence(row, &is_end) != 0 || is_end ||
+	    dwarf_lineno(row, &line.number) != 0 || line.number <= 0 ||
+	    dwarf_line_file(row, &names, &file) != 0 || !(line.file = debug_unit_file(lines, unit, file)))
+		return (struct source_line){0};
+	return line;
+}
+
+struct source_place debug_lines_find(struct debug_lines *lines, uint64_t offset, struct shortage *shortage)
+{
+	struct source_place place = {.size = 1};
 	uint64_t address;
 
 	if (!debug_file_address(lines->file, offset, &address))
-		return found;
+		return place;
 
-	struct unit_range *range =
-		bsearch(&address, lines->ranges, lines->range_count, sizeof(*range), locate_in_range);
-	Dwarf_Line *line = range ? dwarf_getsrc_die(&range->unit, address) : NULL;
+	size_t next = PARTITION_POINT(i, lines->range_count, lines->ranges[i].start <= address);
+	uint64_t end = next < lines->range_count ? lines->ranges[next].start : UINT64_MAX;
 
-	/* Line 0 is code that stems from no line. */
-	if (!line || dwarf_lineno(line, &found.number) != 0 || found.number <= 0 ||
-	    !(found.file = dwarf_linesrc(line, NULL, NULL)))
-		return (struct source_line){0};
-	return found;
+	if (next && address < lines->ranges[next - 1].end) {
+		struct debug_unit *unit = &lines->units[lines->ranges[next - 1].unit];
+
+		if (!unit->is_read)
+			read_unit(lines, unit);
+		end = MIN(end, lines->ranges[next - 1].end);
+		place.line = find_line(lines, unit, address, &end);
+		place.scope = debug_unit_scope(lines, unit, address, &end);
+	}
+	place.size = (uint32_t)MAX(MIN(saturating_sub(end, address), (uint64_t)UINT32_MAX), (uint64_t)1);
+	if (lines->ran_short)
+		shortage->ran_short = true;
+	return place;
 }
 
 void debug_lines_free(struct debug_lines *lines)
 {
 	if (!lines)
 		return;
+	for (size_t i = 0; i < lines->unit_count; i++) {
+		free(lines->units[i].files);
+		free(lines->units[i].scopes);
+	}
 	dwarf_end(lines->dwarf);
+	dwarf_end(lines->supplement);
+	hashmap_done_free(&lines->files);
+	range_pool_done(&lines->pool);
+	free(lines->units);
 	free(lines->ranges);
 	free(lines);
 }

@@ -18,7 +18,7 @@
 
 // clang-format off
 #define FUNCTIONS(F) \
-	F(debuginfod_, begin) F(debuginfod_, find_debuginfo) F(debuginfod_, end) \
+	F(debuginfod_, begin) F(debuginfod_, find_debuginfo) F(debuginfod_, find_source) F(debuginfod_, end) \
 	F(debuginfod_, set_progressfn) F(debuginfod_, set_user_data) F(debuginfod_, get_user_data)
 // clang-format on
 
@@ -35,6 +35,7 @@ struct fetch {
 	long received; /* at progress_at */
 	_Atomic uint64_t progress_at;
 	atomic_bool over; /* set by the thread when it is done, and by its starter on giving up */
+	char source[];    /* "" for the debug file itself */
 };
 
 static uint64_t now(void)
@@ -73,8 +74,11 @@ static void *run_fetch(void *data)
 	struct fetch *fetch = data;
 
 	debuginfod.set_user_data(fetch->client, fetch);
-	fetch->result =
-		debuginfod.find_debuginfo(fetch->client, fetch->build_id, fetch->build_id_size, &fetch->path);
+	fetch->result = fetch->source[0]
+				? debuginfod.find_source(fetch->client, fetch->build_id, fetch->build_id_size,
+							 fetch->source, &fetch->path)
+				: debuginfod.find_debuginfo(fetch->client, fetch->build_id,
+							    fetch->build_id_size, &fetch->path);
 	if (fetch->result >= 0)
 		close(fetch->result);
 	if (atomic_exchange(&fetch->over, true)) {
@@ -86,10 +90,11 @@ static void *run_fetch(void *data)
 }
 
 /* With -ETIME, the thread may have been left to itself, and the client to it. */
-static int fetch_patiently(struct debug_server *server, const struct object_info *info, uint64_t patience,
-			   void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2), char **path)
+static int fetch_patiently(struct debug_server *server, const struct object_info *info, const char *source,
+			   uint64_t patience, void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2),
+			   char **path)
 {
-	CLEANUP(freep) struct fetch *fetch = malloc(sizeof(*fetch));
+	CLEANUP(freep) struct fetch *fetch = malloc(sizeof(*fetch) + strlen(source) + 1);
 	uint64_t start = now();
 	pthread_t thread;
 
@@ -98,6 +103,7 @@ static int fetch_patiently(struct debug_server *server, const struct object_info
 	*fetch = (struct fetch){
 		.client = server->client, .build_id_size = info->build_id_size, .progress_at = start};
 	memcpy(fetch->build_id, info->build_id, info->build_id_size);
+	memcpy(fetch->source, source, strlen(source) + 1);
 
 	int r = -pthread_create(&thread, NULL, run_fetch, fetch);
 
@@ -138,7 +144,7 @@ static int start_client(struct debug_server *server, struct error *error)
 	return 0;
 }
 
-int debug_server_fetch(struct debug_server *server, const struct object_info *info,
+int debug_server_fetch(struct debug_server *server, const struct object_info *info, const char *source,
 		       void (*warn)(const char *format, ...), char **path, struct error *error)
 {
 	const char *urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
@@ -155,7 +161,7 @@ int debug_server_fetch(struct debug_server *server, const struct object_info *in
 
 	uint64_t patience = choose_patience(), start = now();
 
-	r = fetch_patiently(server, info, patience, warn, path);
+	r = fetch_patiently(server, info, source ?: "", patience, warn, path);
 	server->waited += now() - start;
 	if (r == 0)
 		return 0;

@@ -13,10 +13,10 @@ struct debug_server {
 };
 
 /*
- * Gives the path of a copy, to free(). -ENOENT if no server is named or none has the file, and -ETIME if they
- * are too slow. Says once through `warn` that it is waiting.
+ * Gives the path of a copy, to free(): of the debug file, or of one of its sources. -ENOENT if no server is
+ * named or none has the file, and -ETIME if they are too slow. Says once through `warn` that it is waiting.
  */
-int debug_server_fetch(struct debug_server *server, const struct object_info *info,
+int debug_server_fetch(struct debug_server *server, const struct object_info *info, const char *source,
 		       void (*warn)(const char *format, ...) PRINTF_LIKE(1, 2), char **path,
 		       struct error *error);
 void debug_server_done(struct debug_server *server);

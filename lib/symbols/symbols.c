@@ -1,6 +1,7 @@
 #include "lib/symbols/symbols.h"
 
 #include <assert.h>
+#include <xxhash.h>
 
 #include "common/base/hashmap.h"
 #include "common/base/text.h"
@@ -13,8 +14,12 @@ struct cached_place {
 	int32_t pid;
 	struct time_span span; /* empty in an unused slot */
 	struct place place;
-	bool has_line; /* whether it has been looked up */
-	struct source_line line;
+};
+
+struct cached_source {
+	const struct object *object;
+	uint64_t offset;
+	struct source_place place;
 };
 
 struct cached_region {
@@ -24,12 +29,14 @@ struct cached_region {
 
 struct symbolizer {
 	struct recording *recording;
-	struct debug_info *debug; /* may be NULL */
-	struct hashmap labels;    /* by the address of the name that they stand for */
+	struct debug_info *debug;      /* may be NULL */
+	struct hashmap labels;         /* by the address of the name that they stand for */
+	struct hashmap inlined_labels; /* by a hash of the symbol */
 	struct label *unknown, *cut, *skipped;
 	struct cached_region regions[RECENT_REGIONS];
 	size_t next_region;
 	struct cached_place places[1 << CACHE_BITS];
+	struct cached_source sources[1 << CACHE_BITS];
 };
 
 static struct label *signed_label_new(const char *text, const char *signature)
@@ -85,6 +92,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	if (!symbolizer)
 		return;
 	hashmap_done_free(&symbolizer->labels);
+	hashmap_done_free(&symbolizer->inlined_labels);
 	free(symbolizer->unknown);
 	free(symbolizer->cut);
 	free(symbolizer->skipped);
@@ -195,23 +203,66 @@ const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64
 	return &get_place(symbolizer, pid, address, time)->place;
 }
 
-struct source_line symbolize_line(struct symbolizer *symbolizer, int32_t pid, uint64_t address, uint64_t time)
+struct source_place symbolize_source(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
+				     uint64_t time)
 {
-	struct cached_place *slot = get_place(symbolizer, pid, address, time);
+	const struct code_region *code = symbolizer_code(
+		symbolizer, is_kernel_address(symbolizer->recording, address) ? KERNEL_PID : pid, address,
+		time);
 
-	if (!slot->has_line && symbolizer->debug) {
-		slot->line = debug_info_line(symbolizer->debug,
-					     symbolizer_code(symbolizer, slot->pid, address, time), address,
-					     &symbolizer->recording->shortage);
-		slot->has_line = true;
-	}
-	return slot->line;
+	if (!symbolizer->debug || !code->object)
+		return (struct source_place){.size = UINT32_MAX};
+
+	uint64_t offset = address - code->bias,
+		 hash = (offset + (uintptr_t)code->object) * 0x9e3779b97f4a7c15;
+	struct cached_source *slot = &symbolizer->sources[hash >> (64 - CACHE_BITS)];
+
+	if (slot->object != code->object || slot->offset != offset)
+		*slot = (struct cached_source){code->object, offset,
+					       debug_info_source(symbolizer->debug, code, address,
+								 &symbolizer->recording->shortage)};
+	return slot->place;
+}
+
+static struct label *inlined_label_new(struct recording *recording, const struct source_scope *scope)
+{
+	CLEANUP(freep) struct label *plain = symbol_label_new(recording, scope->symbol ?: "[unknown]");
+	size_t signature_size = plain && plain->signature ? strlen(plain->signature) + 1 : 0;
+	size_t length = plain ? MIN(plain->length, LABEL_MAX - sizeof(INLINED_MARK)) : 0;
+	struct label *label =
+		plain ? malloc(sizeof(*label) + length + sizeof(INLINED_MARK) + signature_size) : NULL;
+
+	if (!label)
+		return NULL;
+	/* Not in the middle of a character. */
+	while (length && (plain->text[length] & 0xc0) == 0x80)
+		length--;
+	label->length = (size_t)sprintf(label->text, "%.*s" INLINED_MARK, (int)length, plain->text);
+	label->signature = signature_size
+				   ? memcpy(label->text + label->length + 1, plain->signature, signature_size)
+				   : NULL;
+	return label;
+}
+
+const struct label *symbolize_inlined(struct symbolizer *symbolizer, const struct source_scope *scope)
+{
+	uint64_t key = scope->symbol ? XXH3_64bits(scope->symbol, strlen(scope->symbol)) : 0;
+	struct label *label = hashmap_get(&symbolizer->inlined_labels, key);
+
+	if (label)
+		return label;
+	label = inlined_label_new(symbolizer->recording, scope);
+	if (label && hashmap_put(&symbolizer->inlined_labels, key, label) >= 0)
+		return label;
+	symbolizer->recording->shortage.ran_short = true;
+	free(label);
+	return symbolizer->unknown;
 }
 
 static struct frame name_frame(struct symbolizer *symbolizer, const struct perf_sample *sample,
 			       uint64_t address, bool is_return, bool in_guest)
 {
-	struct frame frame = {address, {.label = symbolizer->unknown}, false};
+	struct frame frame = {address, {.label = symbolizer->unknown}, .is_return = is_return};
 
 	if (in_guest)
 		return frame;
@@ -258,5 +309,37 @@ size_t symbolize_sample(struct symbolizer *symbolizer, const struct perf_sample 
 	}
 	if (!count)
 		frames[count++] = name_frame(symbolizer, sample, sample->ip, false, false);
+	return count;
+}
+
+struct source_place symbolize_frame(struct symbolizer *symbolizer, const struct perf_sample *sample,
+				    const struct frame *frame)
+{
+	if (!frame->place.mapping)
+		return (struct source_place){0};
+	return symbolize_source(symbolizer, sample->origin.pid, frame->address - frame->is_return,
+				sample->origin.time);
+}
+
+size_t symbolize_add_inlined(struct symbolizer *symbolizer, const struct perf_sample *sample,
+			     struct frame frames[static FRAMES_MAX], size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct source_place place = symbolize_frame(symbolizer, sample, &frames[i]);
+		size_t added = place.scope ? place.scope->depth : 0;
+
+		/* No real frame gives way to them. */
+		if (!added || count + added > FRAMES_MAX)
+			continue;
+		memmove(&frames[i + added], &frames[i], (count - i) * sizeof(*frames));
+		count += added;
+		for (const struct source_scope *scope = place.scope; scope->caller;
+		     scope = scope->caller, i++) {
+			frames[i] = frames[i + scope->depth];
+			frames[i].place = (struct place){frames[i].place.mapping, scope->symbol,
+							 symbolize_inlined(symbolizer, scope), 0};
+			frames[i].is_inlined = true;
+		}
+	}
 	return count;
 }

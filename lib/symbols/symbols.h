@@ -35,8 +35,19 @@ void symbolizer_use_debug_info(struct symbolizer *symbolizer, struct debug_info 
 
 /* pid is ignored for a kernel address. */
 const struct place *symbolize(struct symbolizer *symbolizer, int32_t pid, uint64_t address, uint64_t time);
-struct source_line symbolize_line(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
-				  uint64_t time);
+struct source_place symbolize_source(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
+				     uint64_t time);
+
+#define INLINED_MARK " (inlined)"
+
+/* The name of an inlined function, which ends in the mark. All its copies share the label. */
+const struct label *symbolize_inlined(struct symbolizer *symbolizer, const struct source_scope *scope);
+
+/* Goes from an inlined function to its caller, at the line of the call. */
+static inline struct source_place source_place_outward(struct source_place place)
+{
+	return (struct source_place){place.scope->call, place.scope->caller, place.size};
+}
 
 /* code_find_for_flow(), through the symbolizer's cache. Valid until the next lookup. */
 const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t pid, uint64_t address,
@@ -45,7 +56,9 @@ const struct code_region *symbolizer_code(struct symbolizer *symbolizer, int32_t
 struct frame {
 	uint64_t address;
 	struct place place;
-	bool is_mark; /* no frame, but "[skipped]" for missing callers, or as the last one "[cut]" */
+	bool is_mark;    /* no frame, but "[skipped]" for missing callers, or as the last one "[cut]" */
+	bool is_return;  /* its address is behind the call */
+	bool is_inlined; /* in the next frame, whose address it has; its offset is 0 */
 };
 
 enum { FRAMES_MAX = 256 };
@@ -53,6 +66,20 @@ enum { FRAMES_MAX = 256 };
 /* A sample's call chain, innermost first, and never empty. Returns how many frames there are. */
 size_t symbolize_sample(struct symbolizer *symbolizer, const struct perf_sample *sample,
 			struct frame frames[static FRAMES_MAX]);
+
+/* Of the instruction at which a frame of that sample stands. */
+struct source_place symbolize_frame(struct symbolizer *symbolizer, const struct perf_sample *sample,
+				    const struct frame *frame);
+/* Puts the inlined functions before each frame. Returns how many frames there are then. */
+size_t symbolize_add_inlined(struct symbolizer *symbolizer, const struct perf_sample *sample,
+			     struct frame frames[static FRAMES_MAX], size_t count);
+
+static inline size_t symbolize_sample_inlined(struct symbolizer *symbolizer, const struct perf_sample *sample,
+					      struct frame frames[static FRAMES_MAX])
+{
+	return symbolize_add_inlined(symbolizer, sample, frames,
+				     symbolize_sample(symbolizer, sample, frames));
+}
 
 static inline bool caller_is_missing(const struct frame *frames, size_t count, size_t index)
 {

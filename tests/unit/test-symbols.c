@@ -150,14 +150,14 @@ TEST(a_kernel_has_lines_wherever_it_was_loaded)
 	CLEANUP(debug_file_freep) struct debug_file *file = NULL;
 	CLEANUP(debug_lines_freep) struct debug_lines *lines = NULL;
 
-	assert_int_equal(debug_file_open(SELF, image, true, &file, NULL), 0);
-	assert_int_equal(debug_lines_open(file, &lines), 0);
+	assert_int_equal(debug_file_open(SELF, image, MAP_KIND_KERNEL, &file, NULL), 0);
+	assert_int_equal(debug_lines_open(file, NULL, NULL, &lines), 0);
 
-	struct source_line line = debug_lines_find(lines, moved_self());
+	struct source_line line = debug_lines_find(lines, moved_self(), &(struct shortage){0}).line;
 
 	assert_in_range(line.number, moved_self_line, moved_self_line + 2);
-	assert_non_null(strstr(line.file, "test-symbols.c"));
-	assert_null(debug_lines_find(lines, MOVED_TEXT - 1).file);
+	assert_non_null(strstr(line.file->path, "test-symbols.c"));
+	assert_null(debug_lines_find(lines, MOVED_TEXT - 1, &(struct shortage){0}).line.file);
 }
 
 TEST(a_kernel_with_another_layout_is_refused)
@@ -166,8 +166,8 @@ TEST(a_kernel_with_another_layout_is_refused)
 	CLEANUP(object_freep) struct object *shifted = kernel_image(0, moved_self() + 1);
 	struct debug_file *file;
 
-	assert_int_equal(debug_file_open(SELF, longer, true, &file, NULL), -ESTALE);
-	assert_int_equal(debug_file_open(SELF, shifted, true, &file, NULL), -ESTALE);
+	assert_int_equal(debug_file_open(SELF, longer, MAP_KIND_KERNEL, &file, NULL), -ESTALE);
+	assert_int_equal(debug_file_open(SELF, shifted, MAP_KIND_KERNEL, &file, NULL), -ESTALE);
 }
 
 TEST(a_name_has_one_role_and_any_traits)

@@ -1,4 +1,4 @@
-/* `lookback calls`: tells FILE from FUNCTION, and chooses the form. */
+/* `lookback calls`: chooses the form. */
 #include "client/commands/calls/command.h"
 
 #include "client/commands/calls/waits.h"
@@ -17,27 +17,20 @@ static int print_calls(struct reading *reading)
 	return cli->syscalls ? calls_syscalls(reading) : calls_by_function(reading);
 }
 
-/* A mistyped path should be reported as one. */
-static bool names_file(const char *word)
-{
-	const char *suffix = strrchr(word, '.');
-
-	return access(word, F_OK) == 0 || streq(word, "-") || (suffix && streq(suffix, ".lbk")) ||
-	       (strchr(word, '/') && !strstr(word, "operator/"));
-}
-
 int command_calls(const struct cli *cli)
 {
 	struct cli own = *cli;
 
-	if (own.argument && !own.function && !names_file(own.argument))
-		own.function = TAKE_PTR(own.argument);
+	cli_find_function(&own);
 	if (own.function && !*own.function)
 		return cli_usage_error(cli, "FUNCTION is empty");
 	if (own.waits && own.syscalls)
 		return cli_usage_error(cli, "--waits does not go with --syscalls");
 	if (own.waits && (own.lists_calls || own.call.text))
 		return cli_usage_error(cli, "--waits does not go with --list or --call");
+	if (own.inlined && (own.waits || own.syscalls) && !own.call.text)
+		return cli_usage_error(cli, "--inlined has no effect with --%s",
+				       own.waits ? "waits" : "syscalls");
 	if (own.lists_calls && !own.function)
 		return cli_usage_error(cli, "--list needs FUNCTION");
 	return reading_run(&own, print_calls);

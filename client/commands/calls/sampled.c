@@ -205,6 +205,20 @@ static int print_one(struct reading *reading, const struct profile *profile)
 			   MIN(waits.count, reading->cli->top ? reading->cli->top : NEIGHBOURS_SHOWN));
 }
 
+/* A function that only ran inlined needs no flag. */
+static int print_one_even_inlined(struct reading *reading, const struct profile *profile)
+{
+	CLEANUP(profile_done) struct profile inlined = {0};
+	int r = print_one(reading, profile);
+
+	if (r != -ENOENT || reading->query.inlined || reading->cli->syscalls)
+		return r;
+	reading->query.inlined = true;
+	reading->error = (struct error){0};
+	r = profile_of_samples(reading->reader, &reading->query, &inlined);
+	return r < 0 ? r : print_one(reading, &inlined);
+}
+
 int sampled_calls(struct reading *reading)
 {
 	CLEANUP(profile_done) struct profile profile = {0};
@@ -214,7 +228,7 @@ int sampled_calls(struct reading *reading)
 	if (r < 0)
 		return r;
 	if (reading->cli->function)
-		return print_one(reading, &profile);
+		return print_one_even_inlined(reading, &profile);
 	return reading->cli->syscalls ? print_syscalls(reading, &profile)
 				      : print_functions(reading, &profile);
 }

@@ -21,10 +21,13 @@ static char *reason_text(const struct reading *reading, const struct perf_sample
 	while (first + 1 < count && is_kernel_address(reading->recording, frames[first].address) &&
 	       traits_of_name(frames[first].place.label->text, true, NAME_SCHEDULES))
 		first++;
-	for (size_t i = count; i-- > first;)
+	for (size_t i = first; i < count; i++)
 		if (i < first + KERNEL_FRAMES_SHOWN ||
 		    !is_kernel_address(reading->recording, frames[i].address))
-			names[used++] = frames[i].place.label->text;
+			frames[used++] = frames[i];
+	used = symbolize_add_inlined(reading->reader->symbolizer, sample, frames, used);
+	for (size_t i = 0; i < used; i++)
+		names[used - 1 - i] = frames[i].place.label->text;
 	return terminal_stack(names, used, columns);
 }
 

@@ -14,7 +14,7 @@ struct printer {
 
 static struct source_line line_of(const struct line_writer *writer, const struct range_walk *walk)
 {
-	return symbolize_line(writer->symbolizer, walk->pid, walk->address, writer->time);
+	return symbolize_source(writer->symbolizer, walk->pid, walk->address, writer->time).line;
 }
 
 static const struct kept_text *keep_instruction(struct line_writer *writer, const struct range_walk *walk,
@@ -40,20 +40,15 @@ static const struct kept_text *keep_instruction(struct line_writer *writer, cons
 	return text_cache_add(&writer->cache, key, span, line, (size_t)(at - line), (size_t)(task - line));
 }
 
-static bool is_same_line(struct source_line a, struct source_line b)
-{
-	return a.number == b.number && (a.file == b.file || (a.file && b.file && streq(a.file, b.file)));
-}
-
 static char *put_line_if_new(char *at, struct printer *printer, struct source_line line)
 {
-	if (is_same_line(line, printer->line))
+	if (source_line_equal(line, printer->line))
 		return at;
 	printer->line = line;
 	at = put_text(at, "  # ");
 	if (!line.file)
 		return put_text(at, "?");
-	at += text_escape(at, LABEL_MAX, line.file);
+	at += text_escape(at, LABEL_MAX, line.file->path);
 	return put_decimal(put_text(at, ":"), line.number, 1);
 }
 

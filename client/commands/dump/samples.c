@@ -12,7 +12,7 @@ static int print_text(void *context, int cpu, const struct perf_sample *sample, 
 {
 	const struct line_writer *writer = context;
 	struct frame frames[FRAMES_MAX];
-	size_t count = symbolize_sample(writer->symbolizer, sample, frames);
+	size_t count = symbolize_sample_inlined(writer->symbolizer, sample, frames);
 	char *at = put_stamp(output_start_line(), writer->reading, cpu, sample->origin.time);
 
 	output_end_line(put_text(put_text(put_text(at, " "), task->text), recorder_mark(task)));
@@ -23,7 +23,9 @@ static int print_text(void *context, int cpu, const struct perf_sample *sample, 
 			continue;
 		}
 		at = put_hex(put_text(output_start_line(), "\t"), frames[i].address);
-		output_end_line(put_place(put_text(at, " "), &frames[i].place));
+		at = put_text(at, " ");
+		output_end_line(frames[i].is_inlined ? put_text(at, frames[i].place.label->text)
+						     : put_place(at, &frames[i].place));
 	}
 	return output_failed() ? -EPIPE : 0;
 }
@@ -33,16 +35,18 @@ static int append_text(struct buffer *out, const char *text)
 	return buffer_append(out, text, strlen(text));
 }
 
-static int append_frame(struct line_writer *writer, const struct frame *frames, size_t count, size_t index)
+static int append_frame(struct line_writer *writer, const struct perf_sample *sample,
+			const struct frame *frames, size_t count, size_t index)
 {
 	const struct place *place = &frames[index].place;
 	const struct text_key key = {{frames[index].address, (uintptr_t)place->mapping,
 				      (uintptr_t)place->label,
-				      place->offset << 1 | caller_is_missing(frames, count, index)}};
+				      place->offset << 2 | frames[index].is_return << 1 |
+					      caller_is_missing(frames, count, index)}};
 	const struct kept_text *kept = text_cache_find(&writer->cache, &key, 0);
 
 	if (!kept) {
-		json_auto_t *json = frame_json(frames, count, index);
+		json_auto_t *json = frame_json(writer->symbolizer, sample, frames, count, index);
 		CLEANUP(freep) char *text = text_json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
 
 		if (text)
@@ -66,7 +70,8 @@ static int print_json(void *context, int cpu, const struct perf_sample *sample, 
 	r = r ?: append_text(writer->out, ",\"stack\":[");
 	for (size_t i = 0; i < count && r >= 0; i++)
 		if (!frames[i].is_mark)
-			r = append_text(writer->out, i ? "," : "") ?: append_frame(writer, frames, count, i);
+			r = append_text(writer->out, i ? "," : "")
+				    ?: append_frame(writer, sample, frames, count, i);
 	snprintf(end, sizeof(end), "],\"cut\":%s,\"period\":%" PRIu64 "}\n",
 		 frames[count - 1].is_mark ? "true" : "false", MIN(sample->period, (uint64_t)INT64_MAX));
 	return r ?: append_text(writer->out, end) ?: lines_print(writer, false);

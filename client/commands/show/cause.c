@@ -3,32 +3,35 @@
 
 #include "client/commands/json.h"
 #include "client/commands/show/sections.h"
+#include "client/commands/source-view.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 #include "lib/analysis/samples/busy.h"
 
-enum { FRAMES_SHOWN = 40, LOG_LINES_SHOWN = 60 };
+enum { FRAMES_SHOWN = 40, LOG_LINES_SHOWN = 60, LOG_LINES_BESIDE_SITE = 3 };
 
 static void print_stack(const struct reading *reading, const struct perf_sample *sample)
 {
+	struct symbolizer *symbolizer = reading->reader->symbolizer;
 	struct frame frames[FRAMES_MAX];
-	size_t count =
-		sample->chain_count ? symbolize_sample(reading->reader->symbolizer, sample, frames) : 0;
+	size_t count = sample->chain_count ? symbolize_sample(symbolizer, sample, frames) : 0;
 
 	if (count > FRAMES_SHOWN)
 		terminal_line("  (%zu outer calls)", count - FRAMES_SHOWN);
 	for (size_t i = MIN(count, (size_t)FRAMES_SHOWN); i-- > 0;) {
 		const struct place *place = &frames[i].place;
+		char name[2 * LABEL_MAX + 32];
 
 		if (frames[i].is_mark)
-			terminal_line("  %s", place->label->text);
+			snprintf(name, sizeof(name), "%s", place->label->text);
 		else if (!place->mapping)
-			terminal_line("  0x%" PRIx64 " (no known code)", frames[i].address);
+			snprintf(name, sizeof(name), "0x%" PRIx64 " (no known code)", frames[i].address);
 		else if (place->mapping->map->kind == MAP_KIND_KERNEL || *place->label->text == '[')
-			terminal_line("  %s+0x%" PRIx64, place->label->text, place->offset);
+			snprintf(name, sizeof(name), "%s+0x%" PRIx64, place->label->text, place->offset);
 		else
-			terminal_line("  %s+0x%" PRIx64 " [%s]", place->label->text, place->offset,
-				      TEXT(basename(place->mapping->map->name)));
+			snprintf(name, sizeof(name), "%s+0x%" PRIx64 " [%s]", place->label->text,
+				 place->offset, TEXT(basename(place->mapping->map->name)));
+		source_print_frame(reading, "  ", name, symbolize_frame(symbolizer, sample, &frames[i]));
 	}
 }
 
@@ -48,11 +51,11 @@ static void print_task(const struct reading *reading)
 	print_stack(reading, &sample);
 }
 
-static void print_log(const char *log)
+static void print_log(const char *log, int lines)
 {
 	terminal_line("\n%sthe kernel's log%s from there:", terminal_style(STYLE_BOLD),
 		      terminal_style(STYLE_PLAIN));
-	for (int shown = 0; *log && shown < LOG_LINES_SHOWN; shown++) {
+	for (int shown = 0; *log && shown < lines; shown++) {
 		size_t length = strcspn(log, "\n");
 		char line[1024];
 
@@ -64,15 +67,15 @@ static void print_log(const char *log)
 		terminal_line("  (--json has the rest)");
 }
 
-void cause_print(const struct reading *reading)
+void cause_print(const struct reading *reading, bool has_site)
 {
 	const struct manifest *manifest = &reading->recording->manifest;
 
 	victim_print(manifest);
-	if (manifest->cause.has_task)
+	if (manifest->cause.has_task && !has_site)
 		print_task(reading);
 	if (manifest->trigger.log)
-		print_log(manifest->trigger.log);
+		print_log(manifest->trigger.log, has_site ? LOG_LINES_BESIDE_SITE : LOG_LINES_SHOWN);
 }
 
 static json_t *cause_json(const struct reading *reading)

@@ -41,7 +41,7 @@ static const char *stack_text_within(const struct reading *reading, const struct
 				     size_t columns, char out[static STACK_TEXT_MAX])
 {
 	struct frame frames[FRAMES_MAX];
-	size_t count = symbolize_sample(reading->reader->symbolizer, sample, frames);
+	size_t count = hot_stack_frames(reading->reader, sample, frames);
 	size_t shown = 0, used = strlen("...");
 
 	for (; shown < hot_stack_depth(frames, count); shown++) {
@@ -117,9 +117,11 @@ static int print_text(const struct reading *reading, const struct overview *over
 	int r = findings_print(reading, summary, KNOWLEDGE_ALL, GAP_LINES);
 
 	if (r >= 0)
+		r = crash_site_print(reading, &overview->site);
+	if (r >= 0)
 		r = trigger_state_print(reading, summary, &overview->state);
-	crash_path_print(reading, &overview->crash);
-	cause_print(reading);
+	crash_path_print(reading, &overview->crash, !overview->site.frame_count);
+	cause_print(reading, overview->site.frame_count);
 	print_hot_stacks(reading, &overview->hot);
 	print_private_data(reading);
 	return r;
@@ -173,6 +175,8 @@ static int print_json(const struct reading *reading, const struct overview *over
 
 	json_object_set_new(json_object_get(result, "trigger"), "fault",
 			    crash_fault_json(reading, &overview->crash));
+	json_object_set_new(json_object_get(result, "trigger"), "site",
+			    crash_site_json(reading, &overview->site));
 	cause_add_json(reading, json_object_get(result, "trigger"));
 	return output_json(findings_add_json(reading, summary, result), false);
 }

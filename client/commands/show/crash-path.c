@@ -3,6 +3,7 @@
 
 #include "client/commands/json.h"
 #include "client/commands/show/sections.h"
+#include "client/commands/source-view.h"
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 #include "lib/analysis/samples/busy.h"
@@ -30,15 +31,19 @@ static const char *place_text(char out[static PLACE_TEXT_MAX], const struct read
 #define PLACE_TEXT(reading, path, address, time)                                                             \
 	place_text((char[PLACE_TEXT_MAX]){0}, reading, path, address, time)
 
-static void print_frame(const char *time, const char *name, const struct mapping *mapping, const char *event)
+static void print_frame(const struct reading *reading, const char *time, const char *name,
+			const struct mapping *mapping, const char *event, struct source_place place)
 {
 	/* A name in brackets is the object's already. */
 	const char *object = mapping && mapping->map->kind != MAP_KIND_KERNEL && *name != '['
 				     ? basename(mapping->map->name)
 				     : "";
+	char lead[48], text[3 * LABEL_MAX + 16];
 
-	terminal_line("  %10s  %s%s%s%s%s%s%s", time, name, *object ? " [" : "", TEXT(object),
-		      *object ? "]" : "", event ? "  (" : "", event ? event : "", event ? ")" : "");
+	snprintf(lead, sizeof(lead), "  %10s  ", time);
+	snprintf(text, sizeof(text), "%s%s%s%s%s%s%s", name, *object ? " [" : "", TEXT(object),
+		 *object ? "]" : "", event ? "  (" : "", event ? event : "", event ? ")" : "");
+	source_print_frame(reading, lead, text, place);
 }
 
 static void print_calls(const struct reading *reading, const struct crash_path *path)
@@ -52,12 +57,14 @@ static void print_calls(const struct reading *reading, const struct crash_path *
 		terminal_line("  %10s  (callers unknown)", "");
 	for (const struct call *call = sighting->stack.calls + first;
 	     call < sighting->stack.calls + sighting->stack.depth; call++)
-		print_frame(call->flags & CALL_SAMPLED ? "sampled"
+		print_frame(reading,
+			    call->flags & CALL_SAMPLED ? "sampled"
 			    : call->flags & CALL_ENTERED_BEFORE
 				    ? "earlier"
 				    : TEXT_DURATION(recording_time(reading->recording, call->start)),
 			    call->function->label, call->function->mapping,
-			    call->kind == CALL_FUNCTION ? NULL : call->event);
+			    call->kind == CALL_FUNCTION ? NULL : call->event,
+			    sighting_source(reading->reader, sighting, call));
 }
 
 static void print_branches(const struct reading *reading, const struct crash_path *path)
@@ -83,24 +90,27 @@ static void print_sample(const struct reading *reading, const struct crash_path 
 		      TEXT_DURATION(recording_time(reading->recording, sighting->sample->origin.time)),
 		      sighting->sampled_task.text, TASK_TAG(&sighting->sampled_task));
 	for (size_t i = MIN(count, (size_t)FRAMES_SHOWN); i-- > 0;)
-		print_frame("", frames[i].place.label->text, frames[i].place.mapping, NULL);
+		print_frame(reading, "", frames[i].place.label->text, frames[i].place.mapping, NULL,
+			    symbolize_frame(reading->reader->symbolizer, sighting->sample, &frames[i]));
 }
 
-void crash_path_print(const struct reading *reading, const struct crash_path *path)
+void crash_path_print(const struct reading *reading, const struct crash_path *path, bool with_calls)
 {
 	int cpu = path->cpu;
 
 	if (!path->sighting)
 		return;
 	if (!path->sighting->stack.depth) {
-		if (path->sighting->sample)
+		if (path->sighting->sample && with_calls)
 			print_sample(reading, path, cpu);
 		return;
 	}
-	terminal_line("\n%show cpu%d got there%s, in %s%s:", terminal_style(STYLE_BOLD), cpu,
-		      terminal_style(STYLE_PLAIN), path->sighting->task.text,
-		      TASK_TAG(&path->sighting->task));
-	print_calls(reading, path);
+	if (with_calls) {
+		terminal_line("\n%show cpu%d got there%s, in %s%s:", terminal_style(STYLE_BOLD), cpu,
+			      terminal_style(STYLE_PLAIN), path->sighting->task.text,
+			      TASK_TAG(&path->sighting->task));
+		print_calls(reading, path);
+	}
 	if (path->arrival.to)
 		print_branches(reading, path);
 }

@@ -56,26 +56,39 @@ static int add_stack(struct line *line, const char *separator, const char *const
 	return 0;
 }
 
-static int add_calls(struct line *line, const char *separator, const struct call *calls, size_t count,
-		     bool callers_unknown)
+/* The calls from `first` up to `end`. */
+static int add_calls(struct line *line, const char *separator, const struct sighting *sighting, size_t first,
+		     size_t end)
 {
-	size_t used = 0, size = 1;
+	struct reader *reader = line->reading->reader;
+	const struct call *calls = sighting->stack.calls;
+	size_t used = 0, count = 1, size = 1;
 
-	for (size_t i = 0; i < count; i++)
-		size += calls[i].flags & CALL_SAMPLED ? calls[i].function->length + sizeof(SAMPLED_MARK) : 0;
+	for (const struct call *call = calls + first; call < calls + end; call++) {
+		const struct source_scope *scope = sighting_source(reader, sighting, call).scope;
 
-	CLEANUP(freep) const char **names = calloc(count + 1, sizeof(*names));
+		size += call->flags & CALL_SAMPLED ? call->function->length + sizeof(SAMPLED_MARK) : 0;
+		count += 1 + (scope ? scope->depth : 0);
+	}
+
+	CLEANUP(freep) const char **names = calloc(count, sizeof(*names));
 	CLEANUP(freep) char *marked = malloc(size);
 	char *at = marked;
 
 	if (!names || !marked)
 		return -ENOMEM;
-	if (callers_unknown)
+	if (!first && sighting->stack.callers_unknown)
 		names[used++] = "(callers unknown)";
-	for (const struct call *call = calls; call < calls + count; call++) {
-		names[used++] = call->flags & CALL_SAMPLED ? at : call->function->label;
+	for (const struct call *call = calls + first; call < calls + end; call++) {
+		const struct source_scope *innermost = sighting_source(reader, sighting, call).scope;
+
+		names[used] = call->flags & CALL_SAMPLED ? at : call->function->label;
 		if (call->flags & CALL_SAMPLED)
 			at = stpcpy(stpcpy(at, SAMPLED_MARK), call->function->label) + 1;
+		for (const struct source_scope *scope = innermost; scope && scope->caller;
+		     scope = scope->caller)
+			names[used + scope->depth] = symbolize_inlined(reader->symbolizer, scope)->text;
+		used += 1 + (innermost ? innermost->depth : 0);
 	}
 	return add_stack(line, separator, names, used);
 }
@@ -84,7 +97,7 @@ static int add_sample(struct line *line, const struct sighting *sighting)
 {
 	struct frame frames[FRAMES_MAX];
 	const char *names[FRAMES_MAX];
-	size_t count = symbolize_sample(line->reading->reader->symbolizer, sighting->sample, frames);
+	size_t count = symbolize_sample_inlined(line->reading->reader->symbolizer, sighting->sample, frames);
 
 	for (size_t i = 0; i < count; i++)
 		names[count - 1 - i] = frames[i].place.label->text;
@@ -129,8 +142,7 @@ static int add_position(struct line *line, const struct cpu_state *on_cpu)
 	else if (now->stack.depth && left)
 		add_time(line, "  (left the trace at ", position->time, ")");
 	if (now->stack.depth)
-		return add_calls(line, left || on_cpu->stopped_at ? " " : "  ", now->stack.calls,
-				 now->stack.depth, now->stack.callers_unknown);
+		return add_calls(line, left || on_cpu->stopped_at ? " " : "  ", now, 0, now->stack.depth);
 	if (position)
 		return add_place(line, position);
 	return now->sample && now->sampled_task.task.tid != 0 ? add_sample(line, now) : 0;
@@ -146,7 +158,7 @@ static int add_idle(struct line *line, const struct cpu_state *on_cpu)
 		add_time(line, " since ", on_cpu->since, "");
 	for (size_t i = 0; i < now->stack.depth; i++)
 		if (now->stack.calls[i].kind == CALL_INTERRUPT)
-			return add_calls(line, ", in ", now->stack.calls + i, now->stack.depth - i, false);
+			return add_calls(line, ", in ", now, i, now->stack.depth);
 	return 0;
 }
 
@@ -172,8 +184,7 @@ static int add_displaced(struct line *line, const struct cpu_state *on_cpu, int 
 	add(line, STYLE_PLAIN, TASK_TAG(&before->task));
 	add_time(line, " until ", on_cpu->ran.until, on_cpu->idle_between ? ", then idle" : "");
 	if (before->stack.depth)
-		return add_calls(line, "  ", before->stack.calls, depth_outside_scheduler(before),
-				 before->stack.callers_unknown);
+		return add_calls(line, "  ", before, 0, depth_outside_scheduler(before));
 	return before->sample ? add_sample(line, before) : 0;
 }
 
@@ -266,7 +277,11 @@ static json_t *call_stack_json(const struct reading *reading, const struct sight
 	json_t *calls = json_array();
 
 	for (size_t i = sighting->stack.depth; i-- > 0;)
-		calls = array_with(calls, open_call_json(reading, &sighting->stack.calls[i]));
+		calls = array_with(
+			calls, object_with(open_call_json(reading, &sighting->stack.calls[i]),
+					   source_place_json(reading->reader->symbolizer,
+							     sighting_source(reading->reader, sighting,
+									     &sighting->stack.calls[i]))));
 	return json_pack("{s:o, s:b}", "calls", calls, "callers_unknown", sighting->stack.callers_unknown);
 }
 

@@ -5,7 +5,7 @@
 #include "common/base/cgroup-owner.h"
 #include "common/base/text.h"
 
-static const char *signal_text(char out[static 32], int signal)
+const char *signal_text(char out[static 32], int signal)
 {
 	if (sigabbrev_np(signal))
 		snprintf(out, 32, "SIG%s", sigabbrev_np(signal));

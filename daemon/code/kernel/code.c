@@ -80,7 +80,7 @@ static int prepare(struct kernel_code *code, enum kernel_need need, struct kerne
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
 	struct object_info info = kernel_object_info;
 
-	kernel_notes_read_build_id(&info);
+	kernel_notes_read_build_id(NULL, &info);
 
 	LOCKED(&code->image_lock);
 	int r = object_builder_new(&info, &builder);
@@ -162,7 +162,7 @@ static void scan_kernel(struct kernel_code *code, const struct orders *taken)
 		return;
 
 	struct kernel_copy proper = {
-		{MAP_KIND_KERNEL, "[kernel]", scan.text_start, scan.text_end - scan.text_start, NULL, 0},
+		{MAP_KIND_KERNEL, "[kernel]", scan.text_start, .size = scan.text_end - scan.text_start},
 		.code_id = code->code_id};
 
 	if (taken->announce)

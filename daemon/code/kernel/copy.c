@@ -57,7 +57,8 @@ int kernel_copy_image(const struct kernel_copy *copy, struct buffer *image)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
 	const struct kernel_part *part = &copy->part;
-	int r = object_builder_new(&kernel_object_info, &builder);
+	const struct object_info info = kernel_part_info(part, &kernel_object_info);
+	int r = object_builder_new(&info, &builder);
 
 	if (r >= 0 && copy->bytes)
 		r = object_add_extent(builder, EXTENT_CODE, part->start, part->start, copy->bytes,

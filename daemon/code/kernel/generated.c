@@ -125,13 +125,13 @@ static void add_target(struct kernel_generated *generated, const struct kernel_c
 
 static struct kernel_copy copy_of_map(const struct journal_map *map)
 {
-	return (struct kernel_copy){{map->kind, map->name, map->start, map->size, NULL, 0},
+	return (struct kernel_copy){{map->kind, map->name, map->start, .size = map->size},
 				    .code_id = map->code_id};
 }
 
 static struct kernel_copy copy_of_target(const struct target *target)
 {
-	return (struct kernel_copy){{MAP_KIND_BPF, target->name, target->start, target->size, NULL, 0},
+	return (struct kernel_copy){{MAP_KIND_BPF, target->name, target->start, .size = target->size},
 				    .code_id = target->code_id};
 }
 

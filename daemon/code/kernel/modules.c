@@ -1,5 +1,6 @@
 #include "daemon/code/kernel/modules.h"
 
+#include "daemon/code/kernel/notes.h"
 #include "daemon/sideband/module-layout.h"
 #include "daemon/sys/background-job.h"
 #include "daemon/sys/clock.h"
@@ -229,6 +230,8 @@ static void locate_and_read(struct kernel_modules *modules, struct module *modul
 	if (layout.core.start)
 		read_text(copier, &layout, MODULE_CORE_TEXT, &module->core);
 	read_thunks(modules, module);
+	kernel_notes_read_build_id(module->name, &module->core.copy.part.info);
+	module->init.copy.part.info = module->core.copy.part.info;
 	sideband_rings_drain(copier->rings);
 
 	LOCKED(&modules->lock);

@@ -122,7 +122,7 @@ static struct kernel_part part_at(const struct kernel_scan *scan, size_t index,
 				  const struct hashmap *bpf_sizes)
 {
 	const struct kallsym *symbol = &scan->symbols[index];
-	struct kernel_part part = {MAP_KIND_TRAMPOLINE, symbol->name, symbol->address, 0, NULL, 0};
+	struct kernel_part part = {MAP_KIND_TRAMPOLINE, symbol->name, .start = symbol->address};
 
 	if (streq(symbol->module, "bpf")) {
 		part.kind = MAP_KIND_BPF;

@@ -25,10 +25,12 @@ enum { SIGNAL_FRAME_MIN = 1024, GO_NIL_PAGE = 4096 };
 enum { GO_SAVED_BELOW = 8 };
 #define GO_SAVED(registers) PT_REGS_IP(registers)
 #define LINK_REGISTER(registers) 0
+#define SAVED_REGISTERS_SIZE sizeof(struct pt_regs)
 #else
 enum { GO_SAVED_BELOW = 16 };
 #define GO_SAVED(registers) PT_REGS_RET(registers)
 #define LINK_REGISTER(registers) PT_REGS_RET(registers)
+#define SAVED_REGISTERS_SIZE sizeof(struct user_pt_regs)
 #endif
 
 struct fault_note {
@@ -139,6 +141,12 @@ static __always_inline bool is_in_panic(const struct fault_note *note)
 	return saved == note->saved && (goroutine.panic || note->is_wild);
 }
 
+/* They leave the kernel only if the process dies of the fault. */
+static __always_inline void note_registers(struct fault *fault)
+{
+	bpf_probe_read_kernel(fault->registers, SAVED_REGISTERS_SIZE, user_registers());
+}
+
 static __always_inline void note_handler(struct fault_note *note, void *context,
 					 const struct k_sigaction *action)
 {
@@ -196,6 +204,7 @@ static __always_inline void note_fault(void *context, __u32 signal, const struct
 	fault->tid = task_id(task);
 	fault->cpu = bpf_get_smp_processor_id();
 	bpf_get_current_comm(fault->comm, sizeof(fault->comm));
+	note_registers(fault);
 	if (BPF_CORE_READ(action, sa.sa_handler))
 		note_handler(note, context, action);
 }

@@ -77,6 +77,8 @@ static __always_inline void report_death(void *record, const struct death *death
 	crash->fault.signal = 0;
 	if (death->note)
 		bpf_probe_read_kernel(&crash->fault, sizeof(crash->fault), &death->note->fault);
+	else
+		note_registers(&crash->fault);
 	crash->time = bpf_ktime_get_ns();
 	report(record, crash, sizeof(*crash));
 }

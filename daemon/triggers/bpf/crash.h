@@ -3,7 +3,7 @@
 
 #include "daemon/triggers/bpf/task-facts.h"
 
-enum { FAULT_FRAMES_MAX = 127 };
+enum { FAULT_FRAMES_MAX = 127, SAVED_REGISTERS_MAX = 34 };
 
 /* A signal that an instruction has raised. */
 struct fault {
@@ -12,8 +12,9 @@ struct fault {
 	__u32 signal, has_address;
 	__u32 tid, cpu;
 	char comm[16];
-	/* The rest only if the program has a handler for it. */
+	/* These only if the program has a handler for it. */
 	__u64 link, frame_count, frames[FAULT_FRAMES_MAX];
+	__u64 registers[SAVED_REGISTERS_MAX]; /* the start of the kernel's pt_regs */
 };
 
 struct crash {
@@ -22,5 +23,5 @@ struct crash {
 	__s32 code;                /* the signal's si_code */
 	__u32 was_caught;          /* the fault came earlier, and went to a handler */
 	__u64 time;
-	struct fault fault; /* its signal is 0 if there was none */
+	struct fault fault; /* if there was none, its signal is 0 and its registers are those of the death */
 };

@@ -193,6 +193,8 @@ static bool has_crashed(struct page_fault_watcher *watcher, size_t cpu_index, co
 	uint64_t address = last.record[4];
 
 	hit_from_sample(hit, &sample);
+	hit->cause.has_address = true;
+	hit->cause.address = address;
 	hit->victim = (struct victim){
 		.task = {.pid = end->pid, .tid = end->tid}, .signal = signal, .sent_by_kernel = signal};
 	task_identity_from_proc(&hit->victim.task);

@@ -188,6 +188,23 @@ static void go_back_to_fault(struct trigger *hit, const struct crash *crash)
 	memcpy(cause->chain + 1, fault->frames, count * sizeof(*cause->chain));
 }
 
+static void take_registers(struct trigger_cause *cause, const struct fault *fault)
+{
+#ifdef __x86_64__
+	/* Where pt_regs has them. */
+	static const uint8_t places[X86_REGISTERS] = {10, 11, 12, 5, 19, 4, 13, 14, 9,
+						      8,  7,  6,  3, 2,  1, 0,  16};
+
+	for (size_t i = 0; i < X86_REGISTERS; i++)
+		cause->registers[cause->register_count++] = fault->registers[places[i]];
+#else
+	for (size_t i = 0; i < ARM64_REGISTERS; i++)
+		cause->registers[cause->register_count++] = fault->registers[i];
+#endif
+	cause->has_address = fault->signal && fault->has_address;
+	cause->address = cause->has_address ? fault->address : 0;
+}
+
 static const char *signal_name(unsigned number)
 {
 	return sigabbrev_np((int)number) ?: "?";
@@ -236,6 +253,8 @@ static int next_crash(struct watcher *base, struct trigger *hit, struct error *e
 	}
 	if (crash.was_caught)
 		go_back_to_fault(hit, &crash);
+	if (watcher->object)
+		take_registers(&hit->cause, &crash.fault);
 	victim->signal = (int)(crash.was_caught ? crash.fault.signal : crash.signal);
 	victim->exit_status = (int)crash.exit_status;
 	if (crash.was_caught || crash.code > 0)

@@ -17,6 +17,7 @@ struct levels {
 struct builder {
 	const struct query *query;
 	struct function_table *table; /* its rows are by function until the end */
+	size_t row_count, row_capacity;
 	struct levels *threads;
 	size_t thread_count;
 	struct hashmap outermost; /* of each function's calls under way, so that recursion counts once */
@@ -46,12 +47,25 @@ static uint64_t recursion_key(const struct thread *thread, const struct call *ca
 	return (uint64_t)thread->index << 40 | (uint64_t)level->interrupts << 32 | call->function->index;
 }
 
+/* A replay meets inlined functions that the first pass did not. */
+static int reserve_row(struct builder *builder, size_t index)
+{
+	if (index < builder->row_count)
+		return 0;
+	if (ARRAY_RESERVE(builder->table->rows, builder->row_capacity, index + 1) < 0)
+		return -ENOMEM;
+	while (builder->row_count <= index)
+		builder->table->rows[builder->row_count++] = (struct function_row){0};
+	return 0;
+}
+
 static int enter(void *context, struct thread *thread, struct call *call)
 {
 	struct builder *builder = context;
 	struct levels *levels = &builder->threads[thread->index];
 
-	if (ARRAY_RESERVE(levels->by_depth, levels->capacity, (size_t)call->depth + 1) < 0)
+	if (ARRAY_RESERVE(levels->by_depth, levels->capacity, (size_t)call->depth + 1) < 0 ||
+	    reserve_row(builder, call->function->index) < 0)
 		return -ENOMEM;
 
 	struct level *level = top_level(builder, thread);
@@ -143,16 +157,14 @@ int function_table_make(struct reader *reader, const struct query *query, struct
 
 	if (r < 0)
 		return r;
-
-	size_t function_count = calls_function_count(reader->calls);
-
 	builder.thread_count = calls_thread_count(reader->calls);
 	builder.threads = calloc(builder.thread_count + 1, sizeof(*builder.threads));
-	table->rows = calloc(function_count + 1, sizeof(*table->rows));
-	r = builder.threads && table->rows ? reader_replay(reader, query, &visitor, error) : -ENOMEM;
+	r = builder.threads && reserve_row(&builder, calls_function_count(reader->calls)) >= 0
+		    ? reader_replay(reader, query, &visitor, error)
+		    : -ENOMEM;
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < function_count; i++)
+	for (size_t i = 0; i < builder.row_count; i++)
 		if (table->rows[i].count || table->rows[i].total)
 			table->rows[table->count++] = table->rows[i];
 	qsort(table->rows, table->count, sizeof(*table->rows), compare_rows);

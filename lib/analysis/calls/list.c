@@ -38,12 +38,14 @@ struct search {
 	struct call_list list;
 	struct buffer verdicts; /* by function */
 	struct near_names near;
+	struct hashmap inlined; /* the numbers of such calls' records, by inlined_key() */
 };
 
 static void search_done(struct search *search)
 {
 	call_list_done(&search->list);
 	buffer_done(&search->verdicts);
+	hashmap_done(&search->inlined);
 }
 
 static int judge_function(struct search *search, const struct function *function)
@@ -76,6 +78,21 @@ static int is_sought(struct search *search, const struct call *call)
 	return streq(call->event, search->subject.name);
 }
 
+static uint64_t inlined_key(const struct call *call)
+{
+	return (call->position * 0x9e3779b97f4a7c15 + (uint16_t)call->cpu) * 0x9e3779b97f4a7c15 +
+	       (uint16_t)call->level;
+}
+
+static void extend(struct call_record *record, const struct call *rest)
+{
+	record->id.end = rest->end;
+	record->off_cpu += rest->off_cpu;
+	record->interrupted += rest->interrupted;
+	record->idle += rest->idle;
+	record->flags |= rest->flags & CALL_UNFINISHED;
+}
+
 static int collect(void *context, struct thread *thread, struct call *call)
 {
 	struct search *search = context;
@@ -84,6 +101,17 @@ static int collect(void *context, struct thread *thread, struct call *call)
 
 	if (r <= 0)
 		return r;
+
+	size_t begun =
+		call->function->is_inlined ? (size_t)hashmap_get(&search->inlined, inlined_key(call)) : 0;
+
+	if (begun) {
+		extend(&list->records[begun - 1], call);
+		return 0;
+	}
+	if (call->function->is_inlined &&
+	    hashmap_put(&search->inlined, inlined_key(call), (void *)(list->count + 1)) < 0)
+		return -ENOMEM;
 	if (list->count == UINT32_MAX || ARRAY_RESERVE(list->records, list->capacity, list->count + 1) < 0)
 		return -ENOMEM;
 	list->records[list->count++] = (struct call_record){
@@ -155,7 +183,8 @@ static int complain(const struct search *search, struct error *error)
 		return error_set(error, -ENOENT, "the trace shows no %s%s%s", *what ? what : "call of ", name,
 				 near_names_text(&search->near, near, sizeof(near)));
 	return error_set(error, -ENOENT,
-			 "the trace shows no call of %s: it may be inlined, or have run in a gap or outside "
+			 "the trace shows no call of %s: it may be inlined in code without debug data, or "
+			 "have run in a gap or outside "
 			 "the trace; `calls --samples` looks further back",
 			 name);
 }
@@ -171,15 +200,23 @@ static int find_all(struct reader *reader, const struct query *query, struct cal
 
 	assert(subject.name || subject.is_syscall);
 
-	int r = reader_visit_every_call(reader, &visitor, error);
+	struct query all = query_all(reader->recording), inside = *query;
+	bool inlined = query->inlined && !subject.is_syscall;
+	int r = inlined ? 0 : reader_visit_every_call(reader, &visitor, error);
 
+	/* A function that only ran inlined needs no flag. */
+	if (r >= 0 && !subject.is_syscall && !search.list.count) {
+		all.inlined = inside.inlined = true;
+		search.list.gaps = 0;
+		r = reader_replay(reader, &all, &visitor, error);
+	}
 	if (r < 0)
 		return r;
 	if (!search.list.count && subject.name)
 		return complain(&search, error);
 	number_calls(&search.list, !subject.name);
 	visitor = (struct call_visitor){.context = &search, .leave = let_pass, .gap = count_gap};
-	if (query->call && (r = reader_replay(reader, query, &visitor, error)) < 0)
+	if (query->call && (r = reader_replay(reader, &inside, &visitor, error)) < 0)
 		return r;
 	*list = search.list;
 	search.list = (struct call_list){0};
@@ -256,27 +293,62 @@ static const struct call_record *choose(struct call_list *list, enum call_choice
 			       choice == CHOOSE_SLOWEST ? 100 : 50);
 }
 
+/* The list has all calls of the name, in order, and is left so. */
+static int pick(const struct call_list *list, const struct call_name *name, struct call_subject subject,
+		struct call_record *record, struct error *error)
+{
+	CLEANUP(call_list_done) struct call_list passing = {0};
+
+	if (name->number > list->count)
+		return error_set(error, -ENOENT, "there is no %s: the trace shows %zu call%s of %s",
+				 name->text, list->count, plural(list->count), subject.name);
+	if (name->number) {
+		*record = list->records[name->number - 1];
+		return record->passes ? 0
+				      : error_set(error, -ENOENT, "%s does not pass the filters", name->text);
+	}
+	if (ARRAY_RESERVE(passing.records, passing.capacity, list->count) < 0)
+		return -ENOMEM;
+	passing.count = list->count;
+	memcpy(passing.records, list->records, list->count * sizeof(*list->records));
+
+	int r = keep_those_that_pass(&passing, subject, error);
+
+	if (r >= 0)
+		*record = *choose(&passing, name->choice);
+	return r;
+}
+
+int call_name_find_among(struct reader *reader, const struct query *query, const struct call_name *name,
+			 bool is_syscall, struct call_record *record, struct call_list *list,
+			 struct error *error)
+{
+	CLEANUP(freep) char *function = strndup(name->text, name->length);
+	const struct call_subject subject = {function, is_syscall};
+	int r = function ? find_all(reader, query, subject, list, error) : -ENOMEM;
+
+	if (r >= 0)
+		r = pick(list, name, subject, record, error);
+	return r < 0 ? r : keep_those_that_pass(list, subject, error);
+}
+
 int call_name_find(struct reader *reader, const struct query *query, const struct call_name *name,
 		   bool is_syscall, struct call_record *record, struct error *error)
 {
-	CLEANUP(freep) char *function = strndup(name->text, name->length);
+	CLEANUP(call_list_done) struct call_list list = {0};
+
+	return call_name_find_among(reader, query, name, is_syscall, record, &list, error);
+}
+
+int call_names_find(struct reader *reader, const struct query *query, const struct call_name names[static 2],
+		    bool is_syscall, struct call_record records[static 2], struct error *error)
+{
+	CLEANUP(freep) char *function = strndup(names[0].text, names[0].length);
 	CLEANUP(call_list_done) struct call_list list = {0};
 	const struct call_subject subject = {function, is_syscall};
 	int r = function ? find_all(reader, query, subject, &list, error) : -ENOMEM;
 
-	if (r >= 0 && name->choice != CHOOSE_NUMBER)
-		r = keep_those_that_pass(&list, subject, error);
-	if (r < 0)
-		return r;
-	if (name->number > list.count)
-		return error_set(error, -ENOENT, "there is no %s: the trace shows %zu call%s of %s",
-				 name->text, list.count, plural(list.count), function);
-
-	const struct call_record *found =
-		name->number ? &list.records[name->number - 1] : choose(&list, name->choice);
-
-	if (!found->passes)
-		return error_set(error, -ENOENT, "%s does not pass the filters", name->text);
-	*record = *found;
-	return 0;
+	if (r >= 0)
+		r = pick(&list, &names[0], subject, &records[0], error);
+	return r < 0 ? r : pick(&list, &names[1], subject, &records[1], error);
 }

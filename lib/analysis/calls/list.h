@@ -93,3 +93,10 @@ int call_name_parse(const char *text, struct call_name *name);
  */
 int call_name_find(struct reader *reader, const struct query *query, const struct call_name *name,
 		   bool is_syscall, struct call_record *record, struct error *error);
+/* Likewise, and lists all calls of that name that pass. call_list_done() is needed after a failure too. */
+int call_name_find_among(struct reader *reader, const struct query *query, const struct call_name *name,
+			 bool is_syscall, struct call_record *record, struct call_list *list,
+			 struct error *error);
+/* Two calls of one name, in a single pass. */
+int call_names_find(struct reader *reader, const struct query *query, const struct call_name names[static 2],
+		    bool is_syscall, struct call_record records[static 2], struct error *error);

@@ -226,7 +226,7 @@ int call_tree_make(struct reader *reader, const struct query *query, const struc
 		   struct call_tree **result, struct error *error)
 {
 	/* A replay of everything needs no index, and notices the rare outline that shows other callers. */
-	if (!reader->calls && query_is_all(query)) {
+	if (!reader->calls && query_is_all(query) && !query->inlined) {
 		struct error own = {0};
 		int r = make(reader, query, options, true, result, &own);
 

@@ -18,6 +18,9 @@ int busy_samples_visit(struct reader *reader, const struct query *query, const s
 		if (!busy.weight)
 			continue;
 		busy.frame_count = symbolize_sample(reader->symbolizer, busy.sample, busy.frames);
+		if (query->inlined)
+			busy.frame_count = symbolize_add_inlined(reader->symbolizer, busy.sample, busy.frames,
+								 busy.frame_count);
 		r = visit(context, &busy);
 	}
 	return r;

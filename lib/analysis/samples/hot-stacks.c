@@ -11,7 +11,7 @@ size_t hot_stack_depth(const struct frame *frames, size_t count)
 {
 	size_t depth = 0, length = sizeof("... > ");
 
-	for (; depth < MIN(count, (size_t)DEPTH_MAX); depth++) {
+	for (size_t real = 0; depth < count && real < DEPTH_MAX; real += !frames[depth++].is_inlined) {
 		length += frames[depth].place.label->length + strlen(" > ");
 		if (length >= STACK_TEXT_MAX)
 			break;
@@ -30,8 +30,22 @@ const char *hot_stack_text(const struct frame *frames, size_t count, size_t show
 	return out;
 }
 
+size_t hot_stack_frames(struct reader *reader, const struct perf_sample *sample,
+			struct frame frames[static FRAMES_MAX])
+{
+	size_t count = symbolize_sample(reader->symbolizer, sample, frames),
+	       shown = MIN(count, (size_t)DEPTH_MAX);
+	const struct frame caller = frames[MIN(shown, count - 1)];
+	size_t all = symbolize_add_inlined(reader->symbolizer, sample, frames, shown);
+
+	/* It only says that there are more, and so needs no debug file. */
+	if (shown < count && all < FRAMES_MAX)
+		frames[all++] = caller;
+	return all;
+}
+
 struct counting {
-	const struct recording *recording;
+	struct reader *reader;
 	struct profile *profile;
 };
 
@@ -39,12 +53,14 @@ static int count_sample(void *context, const struct busy_sample *busy)
 {
 	const struct counting *counting = context;
 	struct profile *profile = counting->profile;
-	size_t depth = hot_stack_depth(busy->frames, busy->frame_count);
+	struct frame frames[FRAMES_MAX];
+	size_t count = hot_stack_frames(counting->reader, busy->sample, frames),
+	       depth = hot_stack_depth(frames, count);
 	struct profile_node *node = profile_tagged_thread(profile, &busy->task);
 
-	if (depth < busy->frame_count)
+	if (depth < count)
 		node = profile_child(profile, node, names_text(&profile->names, NAME_NOTE, "..."));
-	node = profile_add_stack(profile, node, counting->recording, busy->frames, depth, busy->weight);
+	node = profile_add_stack(profile, node, counting->reader->recording, frames, depth, busy->weight);
 	if (!node)
 		return -ENOMEM;
 	return node->example ? 0 : profile_set_example(node, busy->sample, busy->weight);
@@ -54,7 +70,7 @@ int hot_stacks_add_cpu(struct reader *reader, const struct query *query, const s
 		       struct hot_stacks *hot)
 {
 	return busy_samples_visit(reader, query, cpu, count_sample,
-				  &(struct counting){query->recording, &hot->profile});
+				  &(struct counting){reader, &hot->profile});
 }
 
 static int add_stack(struct reader *reader, struct hot_stacks *hot, const struct profile_node *node)
@@ -62,7 +78,7 @@ static int add_stack(struct reader *reader, struct hot_stacks *hot, const struct
 	struct hot_stack stack = {node->example, node->self_samples, node->self, NULL};
 	struct frame frames[FRAMES_MAX];
 	char text[STACK_TEXT_MAX];
-	size_t count = symbolize_sample(reader->symbolizer, stack.sample, frames);
+	size_t count = hot_stack_frames(reader, stack.sample, frames);
 	struct task_name task;
 
 	task_name_of_sample(reader->recording, stack.sample, &task);

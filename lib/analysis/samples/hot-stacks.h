@@ -23,6 +23,9 @@ int hot_stacks_add_cpu(struct reader *reader, const struct query *query, const s
 int hot_stacks_finish(struct reader *reader, struct hot_stacks *hot);
 void hot_stacks_done(struct hot_stacks *hot);
 
+/* The innermost frames, with the inlined ones, and one more if there are more. Returns their count. */
+size_t hot_stack_frames(struct reader *reader, const struct perf_sample *sample,
+			struct frame frames[static FRAMES_MAX]);
 /* How many of the innermost frames tell one hot stack from another. */
 size_t hot_stack_depth(const struct frame *frames, size_t count);
 /* "... > parse > strlen": the innermost `shown` frames, at most hot_stack_depth(). Returns out. */

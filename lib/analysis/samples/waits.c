@@ -80,6 +80,7 @@ static int add_wait(const struct search *search, const struct perf_sample *sampl
 	uint64_t length = MIN(woken, search->end) - start;
 	const char *syscall = syscall_of_sample(search->syscalls, sample, frames, count);
 
+	count = symbolize_add_inlined(search->reader->symbolizer, sample, frames, count);
 	if (!wants_stack(search, frames, count, syscall))
 		return 0;
 

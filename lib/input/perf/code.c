@@ -20,6 +20,7 @@ struct noted_map {
 struct source {
 	struct binary binary;
 	uint64_t start, size;
+	struct perf_build_id build_id; /* of that range */
 };
 
 struct perf_code {
@@ -82,7 +83,8 @@ static void *make_ahead(void *argument)
 	struct perf_code *code = argument;
 
 	/* If it fails, it is tried again when it is needed. */
-	perf_kcore_image(code->kcore, code->first.start, code->first.size, &code->first_image);
+	perf_kcore_image(code->kcore, code->first.start, code->first.size, &code->first.build_id,
+			 &code->first_image);
 	return NULL;
 }
 
@@ -108,7 +110,7 @@ static int make_image(const struct perf_code *code, const struct source *source,
 	CLEANUP(buffer_done) struct buffer image = {0};
 
 	if (!source->binary.path)
-		return perf_kcore_image(code->kcore, source->start, source->size, blob);
+		return perf_kcore_image(code->kcore, source->start, source->size, &source->build_id, blob);
 
 	int r = binary_image(&source->binary, &image);
 
@@ -176,15 +178,18 @@ static int resolve_kernel(struct resolver *resolver, struct journal_map *map, bo
 	return r;
 }
 
-static int resolve_kernel_code(struct resolver *resolver, struct journal_map *map)
+static int resolve_kernel_code(struct resolver *resolver, const struct noted_map *noted)
 {
+	struct journal_map *map = noted->map;
 	bool has_code = resolver->code->kcore && perf_kcore_has(resolver->code->kcore, map);
 	int r = map->kind == MAP_KIND_KERNEL ? resolve_kernel(resolver, map, &has_code) : 0;
 
 	map->offset = map->start;
 	if (r < 0 || !has_code)
 		return r;
-	return add_source(resolver, map, &(struct source){.start = map->start, .size = map->size});
+	return add_source(
+		resolver, map,
+		&(struct source){.start = map->start, .size = map->size, .build_id = noted->build_id});
 }
 
 static int resolve_binary(struct resolver *resolver, const struct noted_map *noted)
@@ -225,7 +230,9 @@ static void sort_binaries(struct perf_header *header)
 
 static void find_build_id(const struct perf_header *header, struct noted_map *noted)
 {
-	const struct perf_binary key = {.path = noted->map->name}, *found;
+	const struct perf_binary key = {.path = noted->map->kind == MAP_KIND_KERNEL ? (char *)KERNEL_NAME
+										    : noted->map->name},
+				 *found;
 
 	if (perf_build_id_is_set(&noted->build_id) || !header->binary_count)
 		return;
@@ -290,7 +297,7 @@ static int resolve_maps(struct resolver *resolver, struct perf_journal *journal)
 		struct journal_map *map = maps[i].map;
 
 		if (map->pid == KERNEL_PID)
-			r = resolve_kernel_code(resolver, map);
+			r = resolve_kernel_code(resolver, &maps[i]);
 		else if (i && compare_maps(&maps[i - 1], &maps[i]) == 0)
 			map->code_id = maps[i - 1].map->code_id;
 		else if (map->kind == MAP_KIND_FILE || map->kind == MAP_KIND_VDSO)

@@ -278,13 +278,19 @@ static int add_code(const struct perf_kcore *kcore, uint64_t start, uint64_t end
 	return r;
 }
 
-int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t size, struct blob **image)
+int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t size,
+		     const struct perf_build_id *build_id, struct blob **image)
 {
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
 	uint64_t end = saturating_add(start, size);
 	size_t first = first_symbol_from(kcore, start), after = first_symbol_from(kcore, end);
-	int r = object_builder_new(&(struct object_info){.machine = kcore->file->machine, .word_size = 8},
-				   &builder);
+	struct object_info info = {.machine = kcore->file->machine,
+				   .word_size = 8,
+				   .build_id_size = perf_build_id_is_set(build_id) ? PERF_BUILD_ID_SIZE : 0};
+
+	memcpy(info.build_id, build_id->bytes, PERF_BUILD_ID_SIZE);
+
+	int r = object_builder_new(&info, &builder);
 
 	if (r >= 0)
 		r = add_code(kcore, start, end, builder);

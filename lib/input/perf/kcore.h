@@ -4,6 +4,7 @@
 #include "common/base/blob.h"
 #include "common/base/error.h"
 #include "common/format/journal/journal.h"
+#include "lib/input/perf/header.h"
 
 #define KCORE_FOLDER "kcore_dir"
 #define KCORE_CODE_MAX GIB
@@ -17,6 +18,7 @@ bool perf_kcore_has_symbol(const struct perf_kcore *kcore, const char *name, uin
 /* Whether this module or generated code was there when the copy was made. */
 bool perf_kcore_has(const struct perf_kcore *kcore, const struct journal_map *map);
 /* The object image of a range of addresses. */
-int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t size, struct blob **image);
+int perf_kcore_image(const struct perf_kcore *kcore, uint64_t start, uint64_t size,
+		     const struct perf_build_id *build_id, struct blob **image);
 void perf_kcore_free(struct perf_kcore *kcore);
 DEFINE_CLEANUP(struct perf_kcore *, perf_kcore_free)

@@ -79,12 +79,9 @@ static int make_image(struct kernel_code *code, const struct kernel_part *part, 
 	CLEANUP(object_builder_freep) struct object_builder *builder = NULL;
 	uint8_t *bytes = code->with_text ? malloc(part->size + 1) : NULL;
 	CLEANUP(buffer_done) struct buffer image = {.data = bytes};
-	struct object_info info = code->info;
+	const struct object_info info =
+		part->kind == MAP_KIND_KERNEL ? code->info : kernel_part_info(part, &code->info);
 	int64_t found = 0;
-
-	if (part->kind != MAP_KIND_KERNEL)
-		info.build_id_size = 0;
-
 	int r = code->with_text && !bytes ? -ENOMEM : object_builder_new(&info, &builder);
 
 	if (r >= 0 && code->with_text && (found = add_text(code, builder, part, bytes)) < 0)
@@ -255,7 +252,8 @@ static int add_unlisted(void *context, const struct mapping *mapping)
 {
 	struct kernel_code *code = context;
 	const struct journal_map *map = mapping->map;
-	const struct kernel_part part = {map->kind, map->name, map->start, map->size, NULL, 0};
+	const struct kernel_part part = {
+		.kind = map->kind, .name = map->name, .start = map->start, .size = map->size};
 	struct region region;
 
 	history_find(code->history, KERNEL_PID, map->start, LATEST, &region);

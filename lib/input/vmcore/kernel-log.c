@@ -1,6 +1,6 @@
 #include "lib/input/vmcore/kernel-log.h"
 
-#include <fnmatch.h>
+#include "lib/model/oops.h"
 
 #define PANIC "Kernel panic - not syncing: "
 /* The top two bits of a descriptor's first word are its state, and the rest its id. */
@@ -26,6 +26,23 @@ static bool follows_from_oops(const char *panic)
 	return strstr(panic, "Fatal exception") || startswith(panic, "Attempted to kill");
 }
 
+static void add_to_report(struct last_words *words, const char *line)
+{
+	size_t used = strlen(words->report), length = strcspn(line, "\n");
+
+	words->is_reporting = words->is_reporting && used + length + 2 <= sizeof(words->report);
+	if (words->is_reporting)
+		sprintf(words->report + used, "%.*s\n", (int)length, line);
+	words->is_reporting &= !startswith(line, "---[ end trace");
+}
+
+static void begin_report(struct last_words *words, const char *line)
+{
+	words->report[0] = '\0';
+	words->is_reporting = true;
+	add_to_report(words, line);
+}
+
 void last_words_note(struct last_words *words, const char *line, uint64_t time)
 {
 	struct log_line now = {.time = time, .number = ++words->lines};
@@ -40,22 +57,29 @@ void last_words_note(struct last_words *words, const char *line, uint64_t time)
 	    (strstr(now.text, "Low-level resume complete") ||
 	     strstr(now.text, "Waking up from system sleep")))
 		words->woke_at = time;
+	add_to_report(words, line);
 	if (names_cause(line)) {
 		words->cause = now;
 		return;
 	}
-	/* Such as "Oops: 0002 [#1] SMP". With a crash kernel loaded, a fatal one is followed by no panic. */
-	if (!panic && fnmatch("*: [0-9a-f][0-9a-f][0-9a-f][0-9a-f]* \\[#[0-9]*\\]*", now.text, 0) == 0) {
+	/* With a crash kernel loaded, a fatal oops is followed by no panic. */
+	if (!panic && oops_line_numbers_it(now.text)) {
 		*strstr(now.text, " [#") = '\0';
 		if (words->cause.number > words->oops.number &&
 		    now.number - words->cause.number <= CAUSE_LINES_MAX)
 			now = words->cause;
+		begin_report(words, now.number == words->lines ? line : now.text);
+		if (now.number != words->lines)
+			add_to_report(words, line);
 		words->oops = now;
 	} else if (!panic) {
 		return;
 	} else if (words->oops.number && follows_from_oops(panic) &&
 		   time - words->oops.time < 60 * NSEC_PER_SEC) {
 		now = words->oops;
+	} else {
+		words->report[0] = '\0';
+		words->is_reporting = false;
 	}
 	snprintf(words->message, sizeof(words->message), "%s", now.text);
 	words->time = now.time;

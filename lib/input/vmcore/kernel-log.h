@@ -7,6 +7,8 @@
 struct last_words {
 	char message[256]; /* the panic's, or that of the oops which led to it; empty if there is none */
 	uint64_t time;     /* when it was logged, on the kernel's own clock */
+	/* If the message is that of an oops: the kernel's report of it, as far as that fits. */
+	char report[8192];
 	/* When the last suspend took the other CPUs away, and when the machine then woke. 0 for never. */
 	uint64_t suspended_at, woke_at;
 
@@ -16,6 +18,7 @@ struct last_words {
 		uint64_t time, number;
 	} cause, oops;
 	uint64_t lines;
+	bool is_reporting;
 };
 
 /* Takes the log's lines, oldest first. */

@@ -4,7 +4,13 @@
 
 #include "common/format/journal/module-event.h"
 
-enum { MODULES_MAX = 8192, MODULE_SYMBOLS_MAX = 1000000, NAME_SIZE = 512 };
+enum {
+	MODULES_MAX = 8192,
+	MODULE_SYMBOLS_MAX = 1000000,
+	NAME_SIZE = 512,
+	NOTES_PAGE_SIZE = 4096,
+	BUILD_ID_NOTE_SIZE = 36
+};
 
 struct module_walk {
 	const struct kernel *kernel;
@@ -63,6 +69,37 @@ static int read_symbols(const struct module_walk *walk, uint64_t module, const s
 	return 0;
 }
 
+/*
+ * struct module has the build id only in some configurations. The note lies beside those that every module
+ * gets from kbuild, which have symbols.
+ */
+static void read_build_id(const struct module_walk *walk, uint64_t module, struct object_info *info)
+{
+	const struct kernel *kernel = walk->kernel;
+	uint64_t table = kernel_value(kernel, module, walk->table),
+		 count = MIN(kernel_value(kernel, table, walk->count), (uint64_t)MODULE_SYMBOLS_MAX);
+	uint64_t entries = kernel_value(kernel, table, walk->entries),
+		 strings = kernel_value(kernel, table, walk->strings);
+	uint8_t page[NOTES_PAGE_SIZE];
+	char name[NAME_SIZE];
+	Elf64_Sym symbol;
+
+	for (uint64_t i = 0; i < count && vmcore_read(kernel->core, entries + i * sizeof(symbol), &symbol,
+						      sizeof(symbol)) >= 0;
+	     i++) {
+		if (!vmcore_string(kernel->core, strings + symbol.st_name, name, sizeof(name)) ||
+		    !startswith(name, "_note_"))
+			continue;
+		if (vmcore_read(kernel->core, symbol.st_value & ~(uint64_t)(sizeof(page) - 1), page,
+				sizeof(page)) < 0)
+			return;
+		for (size_t at = 0; at + BUILD_ID_NOTE_SIZE <= sizeof(page); at += sizeof(uint32_t))
+			if (kernel_notes_build_id(page + at, BUILD_ID_NOTE_SIZE, info))
+				return;
+		return;
+	}
+}
+
 static int visit_module(void *context, uint64_t node)
 {
 	const struct module_walk *walk = context;
@@ -88,6 +125,7 @@ static int visit_module(void *context, uint64_t node)
 			continue;
 		snprintf(part_name, sizeof(part_name), "%s%s", name,
 			 text == MODULE_INIT_TEXT ? MODULE_INIT_SUFFIX : "");
+		read_build_id(walk, module, &part.info);
 		r = read_symbols(walk, module, &part, &symbols);
 		if (r == -ENOMEM)
 			return r;

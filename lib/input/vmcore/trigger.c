@@ -97,6 +97,7 @@ int recovery_add_trigger(struct recovery *recovery)
 	manifest->trigger.reason = strdup(KERNEL_CRASH);
 	if (!manifest->trigger.kind || !manifest->trigger.reason ||
 	    add_unseen_suspend(recovery, &words) < 0 ||
+	    (*words.report && !(manifest->trigger.log = strdup(words.report))) ||
 	    (*words.message && !(manifest->crash.message = strdup(words.message))))
 		return -ENOMEM;
 	return asprintf(&manifest->trigger.detail, "kernel crash%s", where) < 0 ? -ENOMEM : 0;
