@@ -13,6 +13,12 @@ libclient_a_SOURCES += client/commands/source/diff.c
 libclient_a_SOURCES += client/commands/source/heading.c client/commands/source/heading.h
 libclient_a_SOURCES += client/commands/source/lines.c
 libclient_a_SOURCES += client/gdb/command.c
+libclient_a_SOURCES += client/gdb/core-file.c client/gdb/core-file.h
+libclient_a_SOURCES += client/gdb/launch.c client/gdb/launch.h
+libclient_a_SOURCES += client/gdb/registers.c
+libclient_a_SOURCES += client/gdb/session.h
+libclient_a_SOURCES += client/gdb/stub.c
+libclient_a_SOURCES += client/gdb/symbol-files.c
 libclient_a_SOURCES += client/heap.c client/heap.h
 libclient_a_SOURCES += client/out-file.c client/out-file.h
 libclient_a_SOURCES += client/time-limit.c client/time-limit.h
@@ -91,3 +97,8 @@ libclient_a_SOURCES += client/tty/output.c client/tty/output.h
 libclient_a_SOURCES += client/tty/pager.c client/tty/pager.h
 libclient_a_SOURCES += client/tty/progress.c client/tty/progress.h
 libclient_a_SOURCES += client/tty/terminal.c client/tty/terminal.h
+
+# The assembler includes gdb's script.
+EXTRA_DIST += client/gdb/lookback.py
+client/gdb/launch.$(OBJEXT): AM_CPPFLAGS += -Wa,-I$(top_srcdir)
+client/gdb/launch.$(OBJEXT): $(top_srcdir)/client/gdb/lookback.py

@@ -126,12 +126,14 @@ static void report_damage(const struct reader *reader)
 }
 
 /* JSON has null for a line, and its reader is no person. */
-static void advise_on_lines(const struct reading *reading)
+void reading_advise_on_lines(struct reading *reading)
 {
 	char advice[1024];
 
-	if (!reading->cli->json && debug_info_advise(reading->reader->debug, advice, sizeof(advice)))
+	if (!reading->cli->json && !reading->has_advised &&
+	    debug_info_advise(reading->reader->debug, advice, sizeof(advice)))
 		cli_warn("for more source lines, %s", advice);
+	reading->has_advised = true;
 }
 
 enum way_of_reading { READS_PLAINLY, HOLDS_SAMPLES, FINDS_CALLS };
@@ -162,7 +164,7 @@ static int run(const struct cli *cli, enum way_of_reading way, int (*print)(stru
 	progress_stop();
 	pager_close();
 	if (reading.reader && written && (status >= 0 || status == -ENOENT))
-		advise_on_lines(&reading);
+		reading_advise_on_lines(&reading);
 	if (status < 0)
 		status =
 			written ? cli_fail("%s", *reading.error.text ? reading.error.text : strerror(-status))

@@ -12,6 +12,7 @@ struct reading {
 	struct call_record call;     /* the one that --call names */
 	struct task_choice tasks;    /* what the query points to */
 	struct error error;
+	bool has_advised;
 };
 
 /*
@@ -24,3 +25,5 @@ int reading_run(const struct cli *cli, int (*print)(struct reading *reading));
 int reading_run_with_samples(const struct cli *cli, int (*print)(struct reading *reading));
 /* For one that compares calls, so that --call must not narrow the query. */
 int reading_run_on_calls(const struct cli *cli, int (*print)(struct reading *reading));
+/* Says once what would give the source lines that were missed. The end of a command does so by itself. */
+void reading_advise_on_lines(struct reading *reading);

@@ -132,6 +132,15 @@ enum { CAUSE_CHAIN_MAX = 130 };
 /* rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15 and rip; or x0 to x30, sp and pc. */
 enum { X86_REGISTERS = 17, ARM64_REGISTERS = 33 };
 
+/* The word of the kernel's pt_regs, and of a core dump's registers, that has it. arm64 has them in order. */
+static inline size_t x86_saved_register_place(size_t index)
+{
+	static const uint8_t places[X86_REGISTERS] = {10, 11, 12, 5, 19, 4, 13, 14, 9,
+						      8,  7,  6,  3, 2,  1, 0,  16};
+
+	return places[index];
+}
+
 /* Where an automatic trigger's event happened. All zeros unless a task is known. */
 struct trigger_cause {
 	bool has_task;

@@ -119,7 +119,7 @@ static inline struct call_id call_id_of(const struct thread *thread, const struc
 int call_id_compare(const struct call_id *a, const struct call_id *b);
 
 /* Instructions that ran in a thread's top. */
-struct executed {
+struct executed_range {
 	const struct flow_event *range; /* at DETAIL_BRANCHES */
 	uint64_t since, position;       /* at its start */
 	bool in_thunk;                  /* they only pass a branch on, and belong to no call */
@@ -145,7 +145,7 @@ struct call_visitor {
 	/* `thread` is the one whose calls the gap has cut, if there are such and the query covers them. */
 	int (*gap)(void *context, struct thread *thread, int cpu, uint64_t time, const struct gap *gap);
 	/* Comes before the time and the branch at the range's end. Not for the first pass, and slower. */
-	int (*execute)(void *context, struct thread *thread, const struct executed *executed);
+	int (*execute)(void *context, struct thread *thread, const struct executed_range *executed);
 
 	/* The last two are for the first pass. */
 

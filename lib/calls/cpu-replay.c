@@ -275,8 +275,8 @@ static void leave_gap(struct cpu_replay *cpu, const struct flow_event *event)
 
 static void report_range(struct stack *stack, const struct flow_event *range)
 {
-	const struct executed executed = {range, stack->now, stack->position,
-					  runs_in_thunk(stack, range->start)};
+	const struct executed_range executed = {range, stack->now, stack->position,
+						runs_in_thunk(stack, range->start)};
 
 	VISIT(stack->replay, execute, &stack->thread, &executed);
 }

@@ -335,7 +335,7 @@ static struct piece *cut_into_pieces(const struct inliner *inliner, const struct
 	return pieces;
 }
 
-static int execute_piece(struct inliner *inliner, struct thread *thread, const struct executed *whole,
+static int execute_piece(struct inliner *inliner, struct thread *thread, const struct executed_range *whole,
 			 const struct piece *piece, uint64_t position)
 {
 	struct flow_event range = *whole->range;
@@ -349,10 +349,11 @@ static int execute_piece(struct inliner *inliner, struct thread *thread, const s
 		range.to = range.size = 0;
 		range.branch = BRANCH_NONE;
 	}
-	return FORWARD(inliner, thread, execute, &(struct executed){&range, whole->since, position, false});
+	return FORWARD(inliner, thread, execute,
+		       &(struct executed_range){&range, whole->since, position, false});
 }
 
-static int execute(void *context, struct thread *thread, const struct executed *executed)
+static int execute(void *context, struct thread *thread, const struct executed_range *executed)
 {
 	struct inliner *inliner = context;
 	struct inlining_thread *own = &inliner->threads[thread->index];

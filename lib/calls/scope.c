@@ -135,7 +135,7 @@ static int wait(void *context, struct thread *thread, struct time_span span, int
 	return MIN(r, 0);
 }
 
-static int execute(void *context, struct thread *thread, const struct executed *executed)
+static int execute(void *context, struct thread *thread, const struct executed_range *executed)
 {
 	const struct scope *scope = context;
 	int r = show_if_covered(

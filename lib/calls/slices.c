@@ -15,7 +15,7 @@ int call_flow_add(struct call_flow *flow, const struct flow_slice *slice)
 	return 0;
 }
 
-int call_flow_keep(void *context, struct thread *thread, const struct executed *executed)
+int call_flow_keep(void *context, struct thread *thread, const struct executed_range *executed)
 {
 	struct call_flow *flow = context;
 	size_t cpu_index = recording_cpu_index(flow->recording, thread->cpu);

@@ -40,4 +40,4 @@ struct call_flow {
 
 int call_flow_add(struct call_flow *flow, const struct flow_slice *slice);
 /* A visitor's `execute`. */
-int call_flow_keep(void *context, struct thread *thread, const struct executed *executed);
+int call_flow_keep(void *context, struct thread *thread, const struct executed_range *executed);

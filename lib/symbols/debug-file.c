@@ -106,11 +106,12 @@ static bool code_agrees(struct object *image, uint64_t offset, const uint8_t *co
 	return true;
 }
 
-static bool code_section_fits(const struct elf_reader *reader, const GElf_Shdr *section, struct object *image)
+static bool code_section_fits(const struct elf_reader *reader, const GElf_Shdr *section, struct object *image,
+			      bool is_patched)
 {
 	const GElf_Phdr *code = code_at(reader, section->sh_addr, section->sh_size);
 
-	if (!code || section->sh_type == SHT_NOBITS)
+	if (!code || section->sh_type == SHT_NOBITS || is_patched)
 		return code != NULL;
 
 	return range_fits(section->sh_offset, section->sh_size, reader->size) &&
@@ -118,14 +119,15 @@ static bool code_section_fits(const struct elf_reader *reader, const GElf_Shdr *
 			   (const uint8_t *)reader->file + section->sh_offset, section->sh_size);
 }
 
-static bool section_fits(const struct elf_reader *reader, const GElf_Shdr *section, struct object *image)
+static bool section_fits(const struct elf_reader *reader, const GElf_Shdr *section, struct object *image,
+			 bool is_patched)
 {
 	const char *name = elf_section_name(reader, section);
 	size_t count;
 	const struct object_extent *extents = object_original_extents(image, &count), *extent = NULL;
 
 	if (section->sh_flags & SHF_EXECINSTR)
-		return code_section_fits(reader, section, image);
+		return code_section_fits(reader, section, image, is_patched);
 	/* Code is copied in whole pages, but these are exact. */
 	if (streq(name, ".eh_frame"))
 		extent = extent_of_kind(extents, count, EXTENT_EH_FRAME);
@@ -134,7 +136,8 @@ static bool section_fits(const struct elf_reader *reader, const GElf_Shdr *secti
 	return !extent || (extent->address == section->sh_addr && extent->size == section->sh_size);
 }
 
-static bool sections_fit(const struct elf_reader *reader, struct object *image)
+/* The kernel patches the vDSO, as it does itself. */
+static bool sections_fit(const struct elf_reader *reader, struct object *image, bool is_patched)
 {
 	bool has_code = false;
 	GElf_Shdr header;
@@ -144,7 +147,7 @@ static bool sections_fit(const struct elf_reader *reader, struct object *image)
 			return false;
 		if (!(header.sh_flags & SHF_ALLOC) || !header.sh_size)
 			continue;
-		if (!section_fits(reader, &header, image))
+		if (!section_fits(reader, &header, image, is_patched))
 			return false;
 		has_code |= (header.sh_flags & SHF_EXECINSTR) != 0;
 	}
@@ -250,7 +253,7 @@ static bool describes_code(struct debug_file *file, struct object *image, enum m
 		return debug_module_locate(file, image);
 	adopt_code(&file->reader, image);
 	if (kind == MAP_KIND_KERNEL ? !locate_kernel_text(&file->reader)
-				    : !sections_fit(&file->reader, image))
+				    : !sections_fit(&file->reader, image, kind == MAP_KIND_VDSO))
 		return false;
 	file->symbols = read_symbols(&file->reader);
 	return !file->symbols || functions_line_up(file, image);

@@ -5,6 +5,7 @@
 #include "common/base/hashmap.h"
 #include "lib/symbols/debug-lines.h"
 #include "lib/symbols/debug-search.h"
+#include "lib/symbols/debug-sections.h"
 #include "lib/symbols/source-text.h"
 
 enum want { WANT_SYMBOLS, WANT_LINES, WANT_COUNT };
@@ -82,7 +83,9 @@ static int take_symbols(struct debug_search *search, struct debug_file **file, s
 
 static int take_lines(struct debug_search *search, struct debug_file **file, struct error *error)
 {
-	CLEANUP(debug_file_freep) struct debug_file *supplement = debug_search_supplement(search, *file);
+	CLEANUP(debug_file_freep)
+	struct debug_file *supplement =
+		debug_section(*file, "line") ? debug_search_supplement(search, *file) : NULL;
 	struct findings *findings = search->context;
 	int r = debug_lines_open(*file, supplement, findings, &findings->lines);
 
@@ -105,7 +108,9 @@ static void search_for(struct debug_info *info, struct findings *findings, enum 
 
 	if (object_info(findings->image)->build_id_size)
 		debug_search_run(&search);
-	if (!search.done && search.refusal.text[0] && !findings->warned) {
+	/* On another machine most programs are of another build, and every stack asks for their lines. */
+	if (!search.done && search.refusal.text[0] && !findings->warned &&
+	    (want == WANT_SYMBOLS || !search.is_refusal_usual || !info->without_lines)) {
 		info->options.warn("%s", search.refusal.text);
 		findings->warned = true;
 	}
@@ -157,7 +162,7 @@ struct object *debug_info_symbols(struct debug_info *info, const struct code_reg
 struct source_place debug_info_source(struct debug_info *info, const struct code_region *code,
 				      uint64_t address, struct shortage *shortage)
 {
-	struct source_place place = {.size = UINT32_MAX};
+	struct source_place place = {0};
 
 	pthread_mutex_lock(&info->lock);
 
@@ -167,6 +172,20 @@ struct source_place debug_info_source(struct debug_info *info, const struct code
 		place = debug_lines_find(findings->lines, address - code->bias, shortage);
 	pthread_mutex_unlock(&info->lock);
 	return place;
+}
+
+size_t debug_info_statements(struct debug_info *info, const struct code_region *code, uint64_t address,
+			     struct source_line *found, size_t room, struct shortage *shortage)
+{
+	pthread_mutex_lock(&info->lock);
+
+	const struct findings *findings = get_findings(info, code, WANT_LINES, shortage);
+	size_t count = findings && findings->lines
+			       ? debug_lines_statements(findings->lines, address - code->bias, found, room)
+			       : 0;
+
+	pthread_mutex_unlock(&info->lock);
+	return count;
 }
 
 const struct debug_file *debug_info_file(struct debug_info *info, const struct code_region *code,

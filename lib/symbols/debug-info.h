@@ -28,6 +28,9 @@ struct object *debug_info_symbols(struct debug_info *info, const struct code_reg
 				  struct shortage *shortage);
 struct source_place debug_info_source(struct debug_info *info, const struct code_region *code,
 				      uint64_t address, struct shortage *shortage);
+/* The lines whose statements begin there, as far as they fit. Returns their count. */
+size_t debug_info_statements(struct debug_info *info, const struct code_region *code, uint64_t address,
+			     struct source_line *found, size_t room, struct shortage *shortage);
 /* The one that its lines come from, or NULL. */
 const struct debug_file *debug_info_file(struct debug_info *info, const struct code_region *code,
 					 struct shortage *shortage);

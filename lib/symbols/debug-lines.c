@@ -123,17 +123,19 @@ static uint64_t row_address(const struct debug_unit *unit, size_t index)
 	return address;
 }
 
-static struct source_line find_line(struct debug_lines *lines, struct debug_unit *unit, uint64_t address,
-				    uint64_t *end)
+static size_t first_row_after(const struct debug_unit *unit, uint64_t address)
 {
-	size_t next = PARTITION_POINT(i, unit->row_count, row_address(unit, i) <= address), file;
-	Dwarf_Line *row = next ? dwarf_onesrcline(unit->rows, next - 1) : NULL;
+	return PARTITION_POINT(i, unit->row_count, row_address(unit, i) <= address);
+}
+
+static struct source_line line_of_row(struct debug_lines *lines, struct debug_unit *unit, size_t index)
+{
+	Dwarf_Line *row = dwarf_onesrcline(unit->rows, index);
 	struct source_line line = {0};
 	Dwarf_Files *names;
+	size_t file;
 	bool is_end;
 
-	if (next < unit->row_count)
-		*end = MIN(*end, row_address(unit, next));
 	/* Line 0 is code that stems from no line. */
 	if (!row || dwarf_lineendsequence(row, &is_end) != 0 || is_end ||
 	    dwarf_lineno(row, &line.number) != 0 || line.number <= 0 ||
@@ -142,30 +144,50 @@ static struct source_line find_line(struct debug_lines *lines, struct debug_unit
 	return line;
 }
 
+static struct debug_unit *find_unit(struct debug_lines *lines, uint64_t offset, uint64_t *address)
+{
+	if (!debug_file_address(lines->file, offset, address))
+		return NULL;
+
+	size_t next = PARTITION_POINT(i, lines->range_count, lines->ranges[i].start <= *address);
+	struct debug_unit *unit = next && *address < lines->ranges[next - 1].end
+					  ? &lines->units[lines->ranges[next - 1].unit]
+					  : NULL;
+
+	if (unit && !unit->is_read)
+		read_unit(lines, unit);
+	return unit;
+}
+
 struct source_place debug_lines_find(struct debug_lines *lines, uint64_t offset, struct shortage *shortage)
 {
-	struct source_place place = {.size = 1};
+	struct source_place place = {0};
 	uint64_t address;
+	struct debug_unit *unit = find_unit(lines, offset, &address);
+	size_t next = unit ? first_row_after(unit, address) : 0;
 
-	if (!debug_file_address(lines->file, offset, &address))
-		return place;
-
-	size_t next = PARTITION_POINT(i, lines->range_count, lines->ranges[i].start <= address);
-	uint64_t end = next < lines->range_count ? lines->ranges[next].start : UINT64_MAX;
-
-	if (next && address < lines->ranges[next - 1].end) {
-		struct debug_unit *unit = &lines->units[lines->ranges[next - 1].unit];
-
-		if (!unit->is_read)
-			read_unit(lines, unit);
-		end = MIN(end, lines->ranges[next - 1].end);
-		place.line = find_line(lines, unit, address, &end);
-		place.scope = debug_unit_scope(lines, unit, address, &end);
-	}
-	place.size = (uint32_t)MAX(MIN(saturating_sub(end, address), (uint64_t)UINT32_MAX), (uint64_t)1);
+	if (next)
+		place.line = line_of_row(lines, unit, next - 1);
+	if (unit)
+		place.scope = debug_unit_scope(lines, unit, address);
 	if (lines->ran_short)
 		shortage->ran_short = true;
 	return place;
+}
+
+size_t debug_lines_statements(struct debug_lines *lines, uint64_t offset, struct source_line *found,
+			      size_t room)
+{
+	uint64_t address;
+	struct debug_unit *unit = find_unit(lines, offset, &address);
+	size_t count = 0;
+	bool begins;
+
+	for (size_t i = unit ? first_row_after(unit, address) : 0;
+	     count < room && i-- > 0 && row_address(unit, i) == address;)
+		if (dwarf_linebeginstatement(dwarf_onesrcline(unit->rows, i), &begins) == 0 && begins)
+			found[count++] = line_of_row(lines, unit, i);
+	return count;
 }
 
 void debug_lines_free(struct debug_lines *lines)

@@ -15,5 +15,8 @@ int debug_lines_open(struct debug_file *file, struct debug_file *supplement, voi
 		     struct debug_lines **lines);
 /* By offset in the image. */
 struct source_place debug_lines_find(struct debug_lines *lines, uint64_t offset, struct shortage *shortage);
+/* The lines whose statements begin there, as far as they fit. Returns their count. */
+size_t debug_lines_statements(struct debug_lines *lines, uint64_t offset, struct source_line *found,
+			      size_t room);
 void debug_lines_free(struct debug_lines *lines);
 DEFINE_CLEANUP(struct debug_lines *, debug_lines_free)

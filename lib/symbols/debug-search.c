@@ -48,8 +48,10 @@ static void try_file(struct debug_search *search, const char *path)
 	 */
 	if (!search->done && errno == ENOMEM)
 		r = error_set(&error, -ENOMEM, "%m");
-	if (r < 0 && r != -ENOENT && !search->refusal.text[0])
+	if (r < 0 && r != -ENOENT && !search->refusal.text[0]) {
 		error_set(&search->refusal, r, "ignored %s: %s", path, error.text);
+		search->is_refusal_usual = r == -ESTALE && streq(path, search->map->name);
+	}
 }
 
 static PRINTF_LIKE(2, 3) void try_path(struct debug_search *search, const char *format, ...)

@@ -19,6 +19,7 @@ struct debug_search {
 
 	bool done;
 	struct error refusal;    /* of the first file that could not be used */
+	bool is_refusal_usual;   /* that is at the program's own path, and of another build */
 	char link[NAME_MAX + 1]; /* from the .gnu_debuglink of a file that matched */
 };
 

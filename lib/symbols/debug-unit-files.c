@@ -168,7 +168,7 @@ static const struct source_file *intern(struct debug_lines *lines, struct debug_
 				     .folder = folder,
 				     .name = is_library(path) && path[0] == '/' ? last_two_parts(path)
 										: short_name(path, folder),
-				     .is_library = is_library(path),
+				     .is_library = is_library(path[0] == '/' || !folder ? path : folder),
 				     .has_md5 = md5,
 				     .owner = lines->owner};
 	if (md5)

@@ -200,14 +200,13 @@ static void describe(struct debug_lines *lines, struct debug_unit *unit, struct 
 }
 
 const struct source_scope *debug_unit_scope(struct debug_lines *lines, struct debug_unit *unit,
-					    uint64_t address, uint64_t *end)
+					    uint64_t address)
 {
 	if (lines->pool.failed)
 		return NULL;
 
 	struct range range = range_map_find(&lines->pool, unit->scope_map, address);
 
-	*end = MIN(*end, range.end);
 	for (uint32_t i = range.value; i && !unit->scopes[i].is_described; i = unit->scopes[i].caller)
 		describe(lines, unit, &unit->scopes[i]);
 	return range.value ? &unit->scopes[range.value].scope : NULL;

@@ -40,6 +40,6 @@ const struct source_file *debug_unit_file(struct debug_lines *lines, struct debu
 
 /* Finds the functions of a unit and all that is inlined in them. */
 void debug_unit_read_scopes(struct debug_lines *lines, struct debug_unit *unit);
-/* The innermost at an address, or NULL. Lowers `end` to where that changes. */
+/* The innermost at an address, or NULL. */
 const struct source_scope *debug_unit_scope(struct debug_lines *lines, struct debug_unit *unit,
-					    uint64_t address, uint64_t *end);
+					    uint64_t address);

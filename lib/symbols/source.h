@@ -41,10 +41,16 @@ enum { SCOPE_DEPTH_MAX = 128 };
 struct source_place {
 	struct source_line line;
 	const struct source_scope *scope; /* the innermost; may be NULL */
-	uint32_t size;                    /* this many bytes from the address on have the same place */
 };
 
 static inline bool source_place_is_inlined(const struct source_place *place)
 {
 	return place->scope && place->scope->caller;
+}
+
+/* One of a library's functions, inlined in another of them. Where room is short, the outermost stands for
+ * all. */
+static inline bool source_scope_is_library_detail(const struct source_scope *scope)
+{
+	return scope->call.file && scope->call.file->is_library;
 }

@@ -211,7 +211,7 @@ struct source_place symbolize_source(struct symbolizer *symbolizer, int32_t pid,
 		time);
 
 	if (!symbolizer->debug || !code->object)
-		return (struct source_place){.size = UINT32_MAX};
+		return (struct source_place){0};
 
 	uint64_t offset = address - code->bias,
 		 hash = (offset + (uintptr_t)code->object) * 0x9e3779b97f4a7c15;

@@ -46,7 +46,7 @@ const struct label *symbolize_inlined(struct symbolizer *symbolizer, const struc
 /* Goes from an inlined function to its caller, at the line of the call. */
 static inline struct source_place source_place_outward(struct source_place place)
 {
-	return (struct source_place){place.scope->call, place.scope->caller, place.size};
+	return (struct source_place){place.scope->call, place.scope->caller};
 }
 
 /* code_find_for_flow(), through the symbolizer's cache. Valid until the next lookup. */

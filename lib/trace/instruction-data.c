@@ -75,7 +75,7 @@ static struct value_source constant(int64_t value)
 
 static struct value_source copy_of(unsigned index)
 {
-	return (struct value_source){VALUE_COPY, .copied = index};
+	return (struct value_source){VALUE_COPY, .copied.index = index};
 }
 
 static struct value_source a64_source_of(uint32_t word, unsigned index)
@@ -101,61 +101,102 @@ static struct value_source a64_source_of(uint32_t word, unsigned index)
 	return (struct value_source){0};
 }
 
-static bool writes(const struct decoded *decoded, unsigned index)
+static bool is_stack_base(ZydisRegister name)
 {
-	/* The kernel's result. */
+	return name == ZYDIS_REGISTER_RSP || name == ZYDIS_REGISTER_RBP;
+}
+
+static bool find_home(const ZydisDecodedOperand *operand, struct value_home *home)
+{
+	if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+		*home = (struct value_home){.index = index_of(operand->reg.value)};
+		return home->index != X86_GENERAL;
+	}
+	if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || !is_stack_base(operand->mem.base) ||
+	    operand->mem.index)
+		return false;
+	*home = (struct value_home){index_of(operand->mem.base), true, operand->mem.disp.value};
+	return true;
+}
+
+static bool writes(const struct decoded *decoded, struct value_home home)
+{
+	struct value_home written;
+
 	if (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_SYSCALL ||
 	    decoded->instruction.mnemonic == ZYDIS_MNEMONIC_INT)
-		return !register_survives_calls(0, index);
+		return !home_survives_calls(0, home);
 	for (size_t i = 0; i < decoded->instruction.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &decoded->operands[i];
 
-		if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-		    operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
-		    index_of(operand->reg.value) == index)
+		if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) || !find_home(operand, &written) ||
+		    written.index != home.index)
+			continue;
+		/* A slot is lost with its base too. */
+		if (!written.is_slot || (home.is_slot && written.offset < home.offset + 4 &&
+					 home.offset < written.offset + operand->size / 8))
 			return true;
 	}
 	return false;
 }
 
-struct value_source instruction_source_of(const uint8_t *bytes, size_t size, unsigned mode, unsigned index)
+struct value_source instruction_source_of(const uint8_t *bytes, size_t size, unsigned mode,
+					  struct value_home home)
 {
+	struct value_source copy = {VALUE_COPY, .copied = home};
+	struct value_home written;
 	struct decoded decoded;
 	uint32_t word;
 
 	if (a64_word(bytes, size, mode, &word))
-		return a64_source_of(word, index);
+		return a64_source_of(word, home.index);
 	if (!decode(bytes, size, mode, &decoded))
 		return (struct value_source){0};
 
 	const ZydisDecodedOperand *to = &decoded.operands[0], *from = &decoded.operands[1];
 	ZydisMnemonic name = decoded.instruction.mnemonic;
 
-	if (!writes(&decoded, index) || name == ZYDIS_MNEMONIC_CDQE)
-		return copy_of(index);
-	if (decoded.instruction.operand_count_visible != 2 || to->type != ZYDIS_OPERAND_TYPE_REGISTER ||
-	    to->size < 32)
+	if (name == ZYDIS_MNEMONIC_CDQE || name == ZYDIS_MNEMONIC_CALL || !writes(&decoded, home))
+		return copy;
+	if (decoded.instruction.operand_count_visible != 2 || to->size < 32 || !find_home(to, &written) ||
+	    written.is_slot != home.is_slot || written.index != home.index || written.offset != home.offset)
 		return (struct value_source){0};
 	if (from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
 	    (name == ZYDIS_MNEMONIC_MOV || (name == ZYDIS_MNEMONIC_OR && (int32_t)from->imm.value.s == -1)) &&
 	    (to->size == 32 || from->imm.value.s == (int32_t)from->imm.value.s))
 		return constant(from->imm.value.s);
-	if (from->type != ZYDIS_OPERAND_TYPE_REGISTER || from->size < 32 ||
-	    index_of(from->reg.value) == X86_GENERAL)
+	if (from->size < 32 || !find_home(from, &copy.copied))
 		return (struct value_source){0};
-	if (name == ZYDIS_MNEMONIC_XOR && from->reg.value == to->reg.value)
+	if (name == ZYDIS_MNEMONIC_XOR && !home.is_slot && !copy.copied.is_slot &&
+	    copy.copied.index == home.index)
 		return constant(0);
-	return name == ZYDIS_MNEMONIC_MOV || name == ZYDIS_MNEMONIC_MOVSXD
-		       ? copy_of(index_of(from->reg.value))
-		       : (struct value_source){0};
+	return name == ZYDIS_MNEMONIC_MOV || name == ZYDIS_MNEMONIC_MOVSXD ? copy : (struct value_source){0};
 }
 
-bool register_survives_calls(unsigned mode, unsigned index)
+/* A variable reaches upwards from its address. */
+bool instruction_exposes(const uint8_t *bytes, size_t size, unsigned mode, struct value_home slot)
+{
+	struct decoded decoded;
+
+	if (!decode(bytes, size, mode, &decoded))
+		return true;
+
+	const ZydisDecodedOperand *to = &decoded.operands[0], *from = &decoded.operands[1];
+
+	if (decoded.instruction.mnemonic == ZYDIS_MNEMONIC_LEA)
+		return index_of(from->mem.base) == slot.index && from->mem.disp.value <= slot.offset &&
+		       !is_stack_base(to->reg.value);
+	return decoded.instruction.mnemonic == ZYDIS_MNEMONIC_MOV &&
+	       from->type == ZYDIS_OPERAND_TYPE_REGISTER && index_of(from->reg.value) == slot.index &&
+	       slot.offset >= 0 && (to->type != ZYDIS_OPERAND_TYPE_REGISTER || !is_stack_base(to->reg.value));
+}
+
+bool home_survives_calls(unsigned mode, struct value_home home)
 {
 	if (mode & FLOW_A64)
-		return index >= 19 && index <= 29;
-	return index == index_of(ZYDIS_REGISTER_RBX) || index == index_of(ZYDIS_REGISTER_RBP) ||
-	       index >= index_of(ZYDIS_REGISTER_R12);
+		return home.index >= 19 && home.index <= 29;
+	return home.is_slot || home.index == index_of(ZYDIS_REGISTER_RBX) ||
+	       home.index == index_of(ZYDIS_REGISTER_RBP) || home.index >= index_of(ZYDIS_REGISTER_R12);
 }
 
 bool instruction_selects(const uint8_t *bytes, size_t size, unsigned mode)

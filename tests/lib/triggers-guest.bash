@@ -24,7 +24,7 @@ start_watching() {
 	[[ -d $TROUBLE ]] || insmod "$MODULES/trouble.ko"
 	# As on a server, the console gets no reports.
 	dmesg --console-level emerg
-	ulimit -c 0
+	ulimit -Sc 0
 	leave_cpu1_quiet
 	cat >conf
 	start_tracing --config "$PWD/conf" "$@"

@@ -14,7 +14,7 @@ TEST(the_build_id_is_that_of_the_running_kernel)
 
 	if (read_file_at(AT_FDCWD, "/sys/kernel/notes", MIB, &notes) >= 0)
 		note = memmem(notes.data, notes.size, header, sizeof(header));
-	kernel_notes_read_build_id(&info);
+	kernel_notes_read_build_id(NULL, &info);
 	assert_int_equal(info.build_id_size == 20, note != NULL);
 	if (note)
 		assert_memory_equal(info.build_id, note + sizeof(header), 20);

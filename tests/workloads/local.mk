@@ -188,3 +188,9 @@ tests_workloads_part_time_CFLAGS = $(WORKLOAD_CFLAGS)
 
 check_PROGRAMS += tests/workloads/logged-work
 tests_workloads_logged_work_LDADD = $(DAEMON_LIBS)
+
+check_PROGRAMS += tests/workloads/bad-request
+tests_workloads_bad_request_CFLAGS = $(WORKLOAD_CFLAGS)
+
+# tests/lib/source.bash builds these, in several ways.
+EXTRA_DIST += tests/workloads/shop.cc tests/workloads/ledger.rs

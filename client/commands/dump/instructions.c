@@ -12,9 +12,9 @@ struct printer {
 	struct source_line line; /* of the last instruction that was printed */
 };
 
-static struct source_line line_of(const struct line_writer *writer, const struct range_walk *walk)
+static struct source_place source_of(const struct line_writer *writer, const struct range_walk *walk)
 {
-	return symbolize_source(writer->symbolizer, walk->pid, walk->address, writer->time).line;
+	return symbolize_source(writer->symbolizer, walk->pid, walk->address, writer->time);
 }
 
 static const struct kept_text *keep_instruction(struct line_writer *writer, const struct range_walk *walk,
@@ -28,11 +28,13 @@ static const struct kept_text *keep_instruction(struct line_writer *writer, cons
 	    0)
 		snprintf(text, sizeof(text), "?");
 	if (writer->reading->cli->json)
-		return lines_keep_json(writer, key, span,
-				       json_pack("{s:o, s:s, s:s, s:o}", "place",
-						 place_json(walk->address, &place), "bytes",
-						 text_hex(bytes, walk->bytes, walk->size), "text", text,
-						 "source", source_json(line_of(writer, walk))));
+		return lines_keep_json(
+			writer, key, span,
+			json_pack("{s:o, s:s, s:s, s:o}", "place",
+				  object_with(place_json(walk->address, &place),
+					      source_place_json(writer->symbolizer, source_of(writer, walk))),
+				  "bytes", text_hex(bytes, walk->bytes, walk->size), "text", text, "source",
+				  source_json(source_of(writer, walk).line)));
 
 	char *task = put_text(put_hex(line, walk->address), "  ");
 	char *at = put_text(put_text(put_place(put_text(task, " "), &place), "  "), text);
@@ -64,7 +66,7 @@ static int write_instruction(struct printer *printer, const struct range_walk *w
 	char *at = lines_start(writer, kept ?: keep_instruction(writer, walk, &key), 2 * (size_t)LABEL_MAX);
 
 	if (at && !writer->reading->cli->json)
-		at = put_line_if_new(at, printer, line_of(writer, walk));
+		at = put_line_if_new(at, printer, source_of(writer, walk).line);
 	return lines_end(writer, at) ?: lines_print(writer, false);
 }
 

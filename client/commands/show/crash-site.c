@@ -7,7 +7,7 @@
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 
-enum { ROWS_MAX = 24, NAME_COLUMNS_MAX = 56, ROW_TEXT_MAX = 1200 };
+enum { ROWS_MAX = 16, NAME_COLUMNS_MAX = 56, ROW_TEXT_MAX = 1200 };
 
 struct row {
 	char name[ROW_TEXT_MAX];
@@ -16,7 +16,8 @@ struct row {
 
 struct rows {
 	struct row shown[ROWS_MAX];
-	size_t count; /* also those that do not fit */
+	size_t count;      /* also those that do not fit */
+	bool ends_in_main; /* whose callers are of no interest */
 };
 
 static void add_row(struct rows *rows, const char *name, struct source_place place)
@@ -62,15 +63,18 @@ static void gather_rows(const struct reading *reading, const struct crash_site *
 	     frame++) {
 		struct source_place place = crash_frame_source(reading->reader, site, frame);
 
-		/* Of a library's functions that are inlined in one another, the one that the program called
-		 * will do. */
 		for (; source_place_is_inlined(&place); place = source_place_outward(place))
-			if (!rows->count || !place.scope->call.file || !place.scope->call.file->is_library)
+			if (!rows->count || !source_scope_is_library_detail(place.scope))
 				add_row(rows,
 					symbolize_inlined(reading->reader->symbolizer, place.scope)->text,
 					place);
 		name_frame(reading, site, frame, place.line.file, name);
 		add_row(rows, name, place);
+		rows->ends_in_main =
+			streq(frame->label, "main") ||
+			(strrchr(frame->label, ':') && streq(strrchr(frame->label, ':'), ":main"));
+		if (rows->ends_in_main)
+			break;
 	}
 }
 
@@ -131,7 +135,7 @@ static void print_rows(const struct reading *reading, const struct crash_site *s
 	}
 	if (rows->count > shown)
 		terminal_line("  (%zu outer calls; --json has all)", rows->count - shown);
-	else if (site->callers_unknown)
+	else if (site->callers_unknown && !rows->ends_in_main)
 		terminal_line("  (callers unknown)");
 }
 
@@ -170,7 +174,7 @@ static json_t *next_commands(const struct reading *reading, const struct crash_s
 	if (!call || !lines || !gdb)
 		return NULL;
 	return json_pack("[o, o]", json_sprintf("%s %s --until 0 --call %s", lines, filter, call),
-			 json_sprintf("%s %s%s", gdb, filter, site->in_kernel ? " --kernel" : ""));
+			 json_string(gdb));
 }
 
 int crash_site_print(const struct reading *reading, const struct crash_site *site)

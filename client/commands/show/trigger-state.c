@@ -56,6 +56,15 @@ static int add_stack(struct line *line, const char *separator, const char *const
 	return 0;
 }
 
+static size_t count_inlined(const struct source_scope *scope)
+{
+	size_t count = 0;
+
+	for (; scope && scope->caller; scope = scope->caller)
+		count += !source_scope_is_library_detail(scope);
+	return count;
+}
+
 /* The calls from `first` up to `end`. */
 static int add_calls(struct line *line, const char *separator, const struct sighting *sighting, size_t first,
 		     size_t end)
@@ -68,7 +77,7 @@ static int add_calls(struct line *line, const char *separator, const struct sigh
 		const struct source_scope *scope = sighting_source(reader, sighting, call).scope;
 
 		size += call->flags & CALL_SAMPLED ? call->function->length + sizeof(SAMPLED_MARK) : 0;
-		count += 1 + (scope ? scope->depth : 0);
+		count += 1 + count_inlined(scope);
 	}
 
 	CLEANUP(freep) const char **names = calloc(count, sizeof(*names));
@@ -85,10 +94,14 @@ static int add_calls(struct line *line, const char *separator, const struct sigh
 		names[used] = call->flags & CALL_SAMPLED ? at : call->function->label;
 		if (call->flags & CALL_SAMPLED)
 			at = stpcpy(stpcpy(at, SAMPLED_MARK), call->function->label) + 1;
+		used += 1 + count_inlined(innermost);
+
+		const char **name = names + used;
+
 		for (const struct source_scope *scope = innermost; scope && scope->caller;
 		     scope = scope->caller)
-			names[used + scope->depth] = symbolize_inlined(reader->symbolizer, scope)->text;
-		used += 1 + (innermost ? innermost->depth : 0);
+			if (!source_scope_is_library_detail(scope))
+				*--name = symbolize_inlined(reader->symbolizer, scope)->text;
 	}
 	return add_stack(line, separator, names, used);
 }

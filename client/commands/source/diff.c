@@ -187,7 +187,14 @@ static void print_parting(const struct reading *reading, const struct call_diff 
 	if (meeting.leg && !parting->is_loop)
 		terminal_line("  they meet again at %s", near_point_text(place, diff, branch, meeting));
 	else if (!parting->is_loop)
-		terminal_line("  they do not meet again");
+		terminal_line("  they do not meet again before the end");
+}
+
+static void add_count(char *text, uint64_t count, const char *one, const char *many)
+{
+	if (count)
+		sprintf(strchr(text, '\0'), "%s%" PRIu64 " %s", *text ? ", " : "", count,
+			count == 1 ? one : many);
 }
 
 static void print_end(const struct call_diff *diff, size_t shown, uint64_t same, size_t passed)
@@ -195,6 +202,7 @@ static void print_end(const struct call_diff *diff, size_t shown, uint64_t same,
 	size_t loops = diff->loops == diff->count ? 0 : diff->loops, left = diff->count - loops - shown;
 	uint64_t interruptions = diff->both[0]->interruptions + diff->both[1]->interruptions;
 	bool is_cut = (diff->both[0]->record->flags | diff->both[1]->record->flags) & CALL_UNFINISHED;
+	char passed_over[256] = "";
 
 	if (diff->is_cut_short)
 		terminal_line("after %zu partings, the rest was not compared", diff->count);
@@ -202,12 +210,11 @@ static void print_end(const struct call_diff *diff, size_t shown, uint64_t same,
 		terminal_line("%sthe same for %" PRIu64 " instruction%s%s, to the end%s",
 			      shown ? "then " : "", same, plural(same),
 			      passed ? " but for lesser partings" : "", is_cut ? " of the trace" : "");
-	if (loops || interruptions || diff->preemptions)
-		terminal_line("%spassed over: %zu loop%s that only ran longer, %" PRIu64
-			      " interrupt%s or fault%s, %zu preemption%s%s",
-			      terminal_style(STYLE_DIM), loops, plural(loops), interruptions,
-			      plural(interruptions), plural(interruptions), diff->preemptions,
-			      plural(diff->preemptions), terminal_style(STYLE_PLAIN));
+	add_count(passed_over, loops, "loop that only ran longer", "loops that only ran longer");
+	add_count(passed_over, interruptions, "interrupt or fault", "interrupts or faults");
+	add_count(passed_over, diff->preemptions, "preemption", "preemptions");
+	if (*passed_over)
+		terminal_line("%spassed over: %s%s", STYLED(STYLE_DIM, passed_over));
 	if (left)
 		call_view_print_rest(shown, shown + left);
 }

@@ -101,6 +101,19 @@ static void print_row(const struct reading *reading, const struct call_lines *li
 			   line_row_stands_out(lines, row));
 }
 
+static void print_title(const struct line_row *row)
+{
+	const struct source_line call = row->group->call;
+	char title[TITLE_MAX], from[SOURCE_TEXT_MAX + 16] = "";
+
+	if (call.file && call.file == row->line.file)
+		snprintf(from, sizeof(from), ", from line %d", call.number);
+	else if (call.file)
+		snprintf(from, sizeof(from), ", from %s", SOURCE_LINE(call));
+	terminal_line("%s%s%s%s%s%s", STYLED(STYLE_BOLD, group_title(title, row->group)),
+		      row->line.file ? "  " : "", row->line.file ? TEXT(row->line.file->name) : "", from);
+}
+
 static size_t rows_shown(const struct reading *reading, const struct call_lines *lines)
 {
 	size_t whole = 0;
@@ -114,7 +127,7 @@ static void print_rows(const struct reading *reading, const struct call_lines *l
 {
 	size_t shown = rows_shown(reading, lines), columns = 0;
 	const struct line_row *last = NULL;
-	char lead[1100], title[TITLE_MAX];
+	char lead[1100];
 	bool selects = false;
 
 	for (size_t i = 0; i < shown; i++) {
@@ -130,13 +143,15 @@ static void print_rows(const struct reading *reading, const struct call_lines *l
 					     "in what it called, only the turns that no other call took:"));
 		if (!last || last->group != row->group ||
 		    (row->line.file && last->line.file != row->line.file))
-			terminal_line("%s%s%s%s%s", STYLED(STYLE_BOLD, group_title(title, row->group)),
-				      row->line.file ? "  " : "",
-				      row->line.file ? TEXT(row->line.file->name) : "");
+			print_title(row);
 		print_row(reading, lines, row, columns);
 		selects |= row->selects && !row->ways;
 	}
 	call_view_print_rest(shown, lines->count);
+	if (lines->left_out)
+		terminal_line("%s%zu line%s inlined from other files took no turn; --depth 1 lists all%s",
+			      terminal_style(STYLE_DIM), lines->left_out, plural(lines->left_out),
+			      terminal_style(STYLE_PLAIN));
 	if (selects)
 		terminal_line("%s%s%s", STYLED(STYLE_DIM, "a line that chooses unseen has a conditional "
 							  "move, whose outcome no trace shows"));
@@ -230,7 +245,7 @@ static int print_lines(struct reading *reading)
 		r = choose_call_and_neighbours(reading->reader, &reading->query, &cli->call, cli->syscalls,
 					       &chosen, &reading->error);
 	if (r >= 0)
-		r = call_lines_find(&chosen.paths, chosen.subject, cli->depth ?: 1, &lines);
+		r = call_lines_find(&chosen.paths, chosen.subject, cli->depth ?: cli->json, &lines);
 	if (r < 0)
 		return r;
 	return cli->json ? print_json(reading, &chosen, &lines) : print_text(reading, &chosen, &lines);

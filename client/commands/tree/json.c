@@ -34,12 +34,14 @@ static char *put_json_times(char *at, const struct reading *reading, const struc
 	return put_number(at, ",\"duration\":", line->duration);
 }
 
-static char *put_json_flags(char *at, unsigned flags)
+static char *put_json_flags(char *at, const struct tree_line *line)
 {
 	at = put_text(at, ",\"flags\":[");
 	for (size_t i = 0; i < ARRAY_SIZE(call_flag_names); i++)
-		if (flags & 1U << i)
+		if (line->flags & 1U << i)
 			at = put_text(put_text(put_text(at, "\""), call_flag_names[i]), "\",");
+	if (line->type == LINE_CALL && line->function->is_inlined)
+		at = put_text(at, line->flags & CALL_RESUMED ? "\"inlined\",\"continued\"," : "\"inlined\",");
 	return put_text(at - (at[-1] == ','), "]");
 }
 
@@ -71,7 +73,7 @@ static int print_json(struct tree_json *printer, const char *task, const struct 
 		at = put_number(at, ",\"interrupted\":", line->interrupted);
 		at = put_number(at, ",\"idle\":", line->idle);
 	}
-	output_end_line(put_text(put_json_flags(at, line->flags), "}"));
+	output_end_line(put_text(put_json_flags(at, line), "}"));
 	return 0;
 }
 

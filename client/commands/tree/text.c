@@ -92,6 +92,8 @@ static char *put_call(char *at, const struct tree_line *line)
 	at = put_bytes(at, line->function->label, line->function->length);
 	if (line->event)
 		at = put_text(put_styled(put_text(at, "  ["), STYLE_ACCENT, line->event), "]");
+	if (unlikely(line->flags & CALL_RESUMED) && line->function->is_inlined)
+		at = put_styled(at, STYLE_DIM, "  (continued)");
 	if (!(line->flags & (CALL_SAMPLED | CALL_TAIL)) && !(line->off_cpu | line->interrupted | line->idle))
 		return at;
 

@@ -191,12 +191,8 @@ static void go_back_to_fault(struct trigger *hit, const struct crash *crash)
 static void take_registers(struct trigger_cause *cause, const struct fault *fault)
 {
 #ifdef __x86_64__
-	/* Where pt_regs has them. */
-	static const uint8_t places[X86_REGISTERS] = {10, 11, 12, 5, 19, 4, 13, 14, 9,
-						      8,  7,  6,  3, 2,  1, 0,  16};
-
 	for (size_t i = 0; i < X86_REGISTERS; i++)
-		cause->registers[cause->register_count++] = fault->registers[places[i]];
+		cause->registers[cause->register_count++] = fault->registers[x86_saved_register_place(i)];
 #else
 	for (size_t i = 0; i < ARM64_REGISTERS; i++)
 		cause->registers[cause->register_count++] = fault->registers[i];

@@ -120,7 +120,7 @@ static struct tracked_value find_error(const struct call_diff *diff, const struc
 
 	if (value.state && value.step >= own->meeting) {
 		value_follow_back(diff->paths, diff->both[side], &value, own->meeting);
-		if (value.state != TRACKED_IN_REGISTER || value.step != own->meeting)
+		if (value.state != TRACKED_AT_HOME || value.step != own->meeting)
 			return (struct tracked_value){0};
 		rival = value;
 		rival.step = other->meeting;

@@ -4,9 +4,21 @@
 
 enum listing { LISTED_NOT, LISTED_IF_RARE, LISTED_WHOLE };
 
+enum { STATEMENTS_MAX = 64 };
+
+/*
+ * A compiler may run an instruction of a line early, in case that line is reached. So a line counts only
+ * where a path comes by the start of its statement, or branches in it.
+ */
+struct statement {
+	struct source_line line;
+	const struct path *last; /* that did */
+};
+
 /* The rows of a leg in their order, with none twice in a row. */
 struct leg_rows {
-	struct line_row *branch; /* that of its last instruction; NULL if that has none */
+	struct line_row *branch;  /* that of its last instruction; NULL if that has none */
+	struct buffer statements; /* pointers to those that it reaches */
 	size_t count;
 	struct line_row *rows[];
 };
@@ -24,14 +36,25 @@ struct builder {
 	struct call_lines *lines;
 	uint8_t *listings;      /* by function */
 	struct leg_rows **legs; /* by leg; NULL until it is needed */
+	struct hashmap statements;
 	struct level *levels;
 	size_t level_capacity, groups_met;
 };
 
+static void leg_rows_free(struct leg_rows *rows)
+{
+	if (rows)
+		buffer_done(&rows->statements);
+	free(rows);
+}
+
+DEFINE_CLEANUP(struct leg_rows *, leg_rows_free)
+
 static void builder_done(struct builder *builder)
 {
 	for (size_t i = 0; builder->legs && i < builder->paths->leg_count; i++)
-		free(builder->legs[i]);
+		leg_rows_free(builder->legs[i]);
+	hashmap_done_free(&builder->statements);
 	free(builder->legs);
 	free(builder->listings);
 	free(builder->levels);
@@ -104,7 +127,7 @@ static struct line_group *group_of(const struct builder *builder, const struct l
 		group = get_group(builder->lines,
 				  (struct line_group){group,
 						      symbolize_inlined(symbolizer, inlined[count])->text,
-						      inlined[count]->call, 0, model.is_whole});
+						      inlined[count]->call, .is_whole = model.is_whole});
 	return group;
 }
 
@@ -124,9 +147,42 @@ static struct line_row *get_row(const struct builder *builder, const struct leg 
 		       ?: add_copy(&builder->lines->all_rows, key, &model, sizeof(model));
 }
 
-static struct leg_rows *read_leg(const struct builder *builder, const struct leg *leg)
+static struct statement *get_statement(struct builder *builder, struct source_line line)
 {
-	CLEANUP(freep)
+	uint64_t key = key_of(NULL, line, 0);
+	struct statement *statement;
+
+	return HASHMAP_FIND(&builder->statements, key, statement, source_line_equal(statement->line, line))
+		       ?: add_copy(&builder->statements, key, &(struct statement){line, NULL},
+				   sizeof(*statement));
+}
+
+static bool add_statements(struct builder *builder, const struct range_walk *walk, struct source_place place,
+			   struct leg_rows *rows)
+{
+	struct reader *reader = builder->paths->reader;
+	const struct source_line own =
+		symbolize_source(walk->symbolizer, walk->pid, walk->address, walk->range->time).line;
+	struct source_line lines[STATEMENTS_MAX + 1];
+	size_t count = debug_info_statements(
+		reader->debug, symbolizer_code(walk->symbolizer, walk->pid, walk->address, walk->range->time),
+		walk->address, lines, STATEMENTS_MAX, &reader->recording->shortage);
+
+	if (walk->address == walk->range->from || !source_line_equal(own, place.line))
+		lines[count++] = place.line;
+	while (count--) {
+		struct statement *statement = get_statement(builder, lines[count]);
+
+		if (!statement ||
+		    buffer_append(&rows->statements, &statement, sizeof(struct statement *)) < 0)
+			return false;
+	}
+	return true;
+}
+
+static struct leg_rows *read_leg(struct builder *builder, const struct leg *leg)
+{
+	CLEANUP(leg_rows_freep)
 	struct leg_rows *made =
 		calloc(1, sizeof(*made) + leg->range.instructions * sizeof(struct line_row *));
 	struct range_walk walk = leg_walk(builder->paths, leg);
@@ -135,16 +191,18 @@ static struct leg_rows *read_leg(const struct builder *builder, const struct leg
 		struct source_place place = leg_source(builder->paths, leg, walk.address);
 		bool is_branch = walk.address == leg->range.from;
 
+		if (!add_statements(builder, &walk, place, made))
+			return NULL;
 		if (!place.line.file && !(is_branch && leg->range.branch == BRANCH_CONDITIONAL))
 			continue;
 
-		struct line_row *row = get_row(
-			builder, leg, place,
-			place.line.file ? 0
-					: symbolize(walk.symbolizer, leg->pid, walk.address, leg->range.time)
-						  ->offset);
+		uint64_t offset =
+			place.line.file
+				? 0
+				: symbolize(walk.symbolizer, leg->pid, walk.address, leg->range.time)->offset;
+		struct line_row *row = get_row(builder, leg, place, offset);
 
-		if (!row)
+		if (!row || !(row->statement = get_statement(builder, row->line)))
 			return NULL;
 		row->selects |= instruction_selects(walk.bytes, walk.size, leg->range.flags);
 		if (!made->count || made->rows[made->count - 1] != row)
@@ -152,6 +210,26 @@ static struct leg_rows *read_leg(const struct builder *builder, const struct leg
 		made->branch = is_branch ? row : NULL;
 	}
 	return TAKE_PTR(made);
+}
+
+static bool is_listed_leg(const struct builder *builder, uint32_t leg)
+{
+	return builder->listings[builder->paths->legs[leg].function->index];
+}
+
+static int reach_statements(struct builder *builder, const struct path *path)
+{
+	for (const struct step *step = path->steps; step < path->steps + path->count; step++) {
+		struct leg_rows **rows = &builder->legs[step->leg];
+
+		if (!is_listed_leg(builder, step->leg))
+			continue;
+		if (!*rows && !(*rows = read_leg(builder, &builder->paths->legs[step->leg])))
+			return -ENOMEM;
+		for (size_t i = 0; i < (*rows)->statements.size / sizeof(struct statement *); i++)
+			((struct statement **)(*rows)->statements.data)[i]->last = path;
+	}
+	return 0;
 }
 
 static void count_in(const struct builder *builder, const struct path *path, struct tally_of_calls *tally)
@@ -222,15 +300,12 @@ static int pass_leg(struct builder *builder, const struct path *path, const stru
 	const struct leg *leg = &builder->paths->legs[step->leg];
 	struct level *level = &builder->levels[step->depth];
 	int r = 0;
-
-	if (!builder->legs[step->leg] && !(builder->legs[step->leg] = read_leg(builder, leg)))
-		return -ENOMEM;
-
 	const struct leg_rows *rows = builder->legs[step->leg];
 	bool is_unique = decision_is_unique(builder->paths, step->decision) && path == builder->subject;
 
 	for (size_t i = 0; i < rows->count && r >= 0; i++)
-		r = pass_row(builder, path, level, rows->rows[i]);
+		if (rows->rows[i]->statement->last == path || rows->rows[i]->selects)
+			r = pass_row(builder, path, level, rows->rows[i]);
 	if (r < 0 || !rows->branch ||
 	    (leg->range.branch != BRANCH_CONDITIONAL && leg->range.branch != BRANCH_INDIRECT_JUMP))
 		return r;
@@ -257,7 +332,7 @@ static int leave_levels(struct builder *builder, const struct path *path, size_t
 static int walk_path(struct builder *builder, const struct path *path)
 {
 	size_t count = 0;
-	int r = 0;
+	int r = reach_statements(builder, path);
 
 	for (const struct step *step = path->steps; step < path->steps + path->count && r >= 0; step++) {
 		r = leave_levels(builder, path, &count, (size_t)step->depth + 1, true);
@@ -265,7 +340,7 @@ static int walk_path(struct builder *builder, const struct path *path)
 			return -ENOMEM;
 		while (count <= step->depth)
 			builder->levels[count++] = (struct level){0};
-		if (r >= 0 && builder->listings[builder->paths->legs[step->leg].function->index])
+		if (r >= 0 && is_listed_leg(builder, step->leg))
 			r = pass_leg(builder, path, step);
 	}
 	return r < 0 ? r : leave_levels(builder, path, &count, 0, !(path->record->flags & CALL_UNFINISHED));
@@ -312,6 +387,26 @@ bool line_row_stands_out(const struct call_lines *lines, const struct line_row *
 	return lines->calls > 1 && row->tally.calls == 1;
 }
 
+/* Other calls went another way there, or there is none to tell. */
+static bool is_turn(const struct call_lines *lines, const struct line_row *row)
+{
+	for (const struct line_way *way = row->ways; way; way = way->next)
+		if (way->tally.times &&
+		    (way->tally.calls < row->tally.calls || way->has_own_branch || lines->calls == 1))
+			return true;
+	return false;
+}
+
+/* Most of a kernel function's lines are those of such helpers. */
+static bool is_plain_helper(const struct line_row *row)
+{
+	const struct line_group *outermost = row->group;
+
+	while (outermost->caller && outermost->caller->caller)
+		outermost = outermost->caller;
+	return row->group->caller && !row->group->has_turn && outermost->call.file != row->line.file;
+}
+
 /* In a callee, only the turns: all that follows one is rare too. */
 static bool is_listed(const struct call_lines *lines, const struct line_row *row)
 {
@@ -328,6 +423,26 @@ static int compare_rows(const void *a, const void *b)
 		       ?: COMPARE(x->line.number, y->line.number) ?: COMPARE(x->offset, y->offset);
 }
 
+static int list_rows(struct call_lines *lines, bool with_helpers)
+{
+	struct hashmap_entry *entry;
+
+	for (size_t position = 0; (entry = hashmap_next(&lines->all_rows, &position));)
+		((struct line_row *)entry->value)->group->has_turn |= is_turn(lines, entry->value);
+	for (size_t position = 0; (entry = hashmap_next(&lines->all_rows, &position));) {
+		if (!is_listed(lines, entry->value))
+			continue;
+		if (ARRAY_RESERVE(lines->rows, lines->capacity, lines->count + 1) < 0)
+			return -ENOMEM;
+		if (with_helpers || !is_plain_helper(entry->value))
+			lines->rows[lines->count++] = entry->value;
+		else
+			lines->left_out++;
+	}
+	sort_if_needed(lines->rows, lines->count, sizeof(struct line_row *), compare_rows);
+	return 0;
+}
+
 int call_lines_find(const struct paths *paths, const struct path *subject, unsigned depth,
 		    struct call_lines *lines)
 {
@@ -335,18 +450,12 @@ int call_lines_find(const struct paths *paths, const struct path *subject, unsig
 	struct builder builder = {paths, subject, lines,
 				  calloc(calls_function_count(paths->reader->calls) + 1, 1),
 				  .legs = calloc(paths->leg_count + 1, sizeof(struct leg_rows *))};
-	struct hashmap_entry *entry;
 	int r = builder.listings && builder.legs ? 0 : -ENOMEM;
 
 	lines->calls = paths->count;
 	if (r >= 0)
-		choose_functions(&builder, depth);
+		choose_functions(&builder, depth ?: 1);
 	for (size_t i = 0; r >= 0 && i < paths->count; i++)
 		r = walk_path(&builder, &paths->all[i]);
-	for (size_t position = 0; r >= 0 && (entry = hashmap_next(&lines->all_rows, &position));)
-		if (is_listed(lines, entry->value) &&
-		    (r = ARRAY_RESERVE(lines->rows, lines->capacity, lines->count + 1)) >= 0)
-			lines->rows[lines->count++] = entry->value;
-	sort_if_needed(lines->rows, lines->count, sizeof(struct line_row *), compare_rows);
-	return r;
+	return r < 0 ? r : list_rows(lines, depth);
 }

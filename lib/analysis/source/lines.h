@@ -10,6 +10,7 @@ struct line_group {
 	struct source_line call;
 	size_t order;  /* from 1, as the call first came to it; 0 if it never did */
 	bool is_whole; /* else only what stands out is listed */
+	bool has_turn;
 };
 
 struct tally_of_calls {
@@ -33,8 +34,9 @@ struct line_row {
 	struct source_line line; /* a branch may have none, and then has an offset in its function */
 	uint64_t offset;
 	struct tally_of_calls tally;
-	struct line_way *ways; /* those of all calls */
-	bool selects;          /* it picks a value by a condition, without a branch */
+	const struct statement *statement; /* while it is being made */
+	struct line_way *ways;             /* those of all calls */
+	bool selects;                      /* it picks a value by a condition, without a branch */
 };
 
 /* All zeros is an empty one. */
@@ -42,10 +44,12 @@ struct call_lines {
 	size_t calls;           /* how many were compared */
 	struct line_row **rows; /* those of the call that are listed, by group and line */
 	size_t count, capacity;
+	size_t left_out; /* of functions that are inlined from other files, and took no turn */
 	struct hashmap groups, all_rows;
 };
 
-/* Lists all that ran in the outermost `depth` levels of calls, and of deeper ones what stands out. */
+/* Lists all that ran in the outermost `depth` levels of calls, and of deeper ones what stands out. 0 is as 1,
+ * but leaves some out. */
 int call_lines_find(const struct paths *paths, const struct path *subject, unsigned depth,
 		    struct call_lines *lines);
 void call_lines_done(struct call_lines *lines);

@@ -188,7 +188,7 @@ static int add_block(struct recorder *recorder, const struct thread_paths *own, 
 	return r;
 }
 
-static int execute(void *context, struct thread *thread, const struct executed *executed)
+static int execute(void *context, struct thread *thread, const struct executed_range *executed)
 {
 	struct recorder *recorder = context;
 	const struct thread_paths *own = &recorder->threads[thread->index];

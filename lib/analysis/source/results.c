@@ -1,7 +1,5 @@
 #include "lib/analysis/source/results.h"
 
-#include "lib/trace/instruction-data.h"
-
 enum { LEG_INSTRUCTIONS_MAX = 512, LEGS_FOLLOWED_MAX = 4096 };
 
 static bool is_call(const struct leg *leg)
@@ -20,11 +18,41 @@ struct tracked_value value_returned(const struct paths *paths, const struct path
 
 	if (!returns || (is_last && path->record->flags & CALL_UNFINISHED))
 		return (struct tracked_value){0};
-	return (struct tracked_value){TRACKED_IN_REGISTER, end, .index = RESULT_REGISTER};
+	return (struct tracked_value){TRACKED_AT_HOME, end, .home.index = RESULT_REGISTER};
 }
 
-static void follow_through_leg(const struct paths *paths, const struct leg *leg, struct tracked_value *value)
+/* rbp is a base of the stack only in a function that has made it one. */
+static bool is_private(const struct paths *paths, const struct path *path, size_t step,
+		       struct value_home slot)
 {
+	const struct value_home frame_pointer = {.index = FRAME_POINTER};
+	unsigned depth = path->steps[step].depth;
+	bool is_on_stack = slot.index != FRAME_POINTER;
+	size_t legs = 0;
+
+	for (size_t i = step + 1; i-- > 0 && path->steps[i].depth >= depth;) {
+		if (path->steps[i].depth > depth)
+			continue;
+		if (legs++ == LEGS_FOLLOWED_MAX)
+			return false;
+		for (struct range_walk walk = leg_walk(paths, path_leg(paths, path, i));
+		     range_walk_next(&walk) > 0;) {
+			struct value_source base = instruction_source_of(walk.bytes, walk.size,
+									 walk.range->flags, frame_pointer);
+
+			if (instruction_exposes(walk.bytes, walk.size, walk.range->flags, slot))
+				return false;
+			is_on_stack |= base.kind == VALUE_COPY && !base.copied.is_slot &&
+				       base.copied.index == STACK_POINTER;
+		}
+	}
+	return is_on_stack && !(path->record->flags & CALL_ENTERED_BEFORE);
+}
+
+static void follow_through_leg(const struct paths *paths, const struct path *path,
+			       struct tracked_value *value)
+{
+	const struct leg *leg = path_leg(paths, path, value->step);
 	struct range_walk walk = leg_walk(paths, leg);
 	CLEANUP(freep)
 	struct range_walk *all = leg->range.instructions <= LEG_INSTRUCTIONS_MAX
@@ -36,11 +64,14 @@ static void follow_through_leg(const struct paths *paths, const struct leg *leg,
 		all[count++] = walk;
 	if (!all || count < leg->range.instructions)
 		value->state = TRACKED_LOST;
-	while (count-- && value->state == TRACKED_IN_REGISTER) {
+	while (count-- && value->state == TRACKED_AT_HOME) {
 		struct value_source source = instruction_source_of(all[count].bytes, all[count].size,
-								   leg->range.flags, value->index);
+								   leg->range.flags, value->home);
 
-		value->index = source.copied;
+		if (source.kind == VALUE_COPY && source.copied.is_slot && !value->home.is_slot &&
+		    !is_private(paths, path, value->step, source.copied))
+			source.kind = VALUE_UNKNOWN;
+		value->home = source.copied;
 		value->constant = source.constant;
 		value->loaded_at = all[count].address;
 		if (source.kind != VALUE_COPY)
@@ -53,8 +84,7 @@ static void follow_to_earlier_step(const struct paths *paths, const struct path 
 				   struct tracked_value *value)
 {
 	unsigned depth = path->steps[value->step].depth;
-	bool survives =
-		register_survives_calls(path_leg(paths, path, value->step)->range.flags, value->index);
+	bool survives = home_survives_calls(path_leg(paths, path, value->step)->range.flags, value->home);
 
 	if (!value->step) {
 		value->state = TRACKED_LOST;
@@ -68,18 +98,19 @@ static void follow_to_earlier_step(const struct paths *paths, const struct path 
 
 	while (survives && value->step && path->steps[value->step].depth > depth)
 		value->step--;
-	if (leg->range.branch == BRANCH_NONE || (survives && path->steps[value->step].depth > depth) ||
-	    (!survives && (is_unseen || (before->depth > depth && value->index != RESULT_REGISTER))))
+	if (leg->range.branch == BRANCH_NONE || (value->home.is_slot && before->depth < depth) ||
+	    (survives && path->steps[value->step].depth > depth) ||
+	    (!survives && (is_unseen || (before->depth > depth && value->home.index != RESULT_REGISTER))))
 		value->state = TRACKED_LOST;
 }
 
 void value_follow_back(const struct paths *paths, const struct path *path, struct tracked_value *value,
 		       size_t step)
 {
-	for (size_t legs = 0; value->state == TRACKED_IN_REGISTER && (step == SIZE_MAX || value->step > step);
+	for (size_t legs = 0; value->state == TRACKED_AT_HOME && (step == SIZE_MAX || value->step > step);
 	     legs++) {
-		follow_through_leg(paths, path_leg(paths, path, value->step), value);
-		if (value->state == TRACKED_IN_REGISTER)
+		follow_through_leg(paths, path, value);
+		if (value->state == TRACKED_AT_HOME)
 			follow_to_earlier_step(paths, path, value);
 		if (legs == LEGS_FOLLOWED_MAX)
 			value->state = TRACKED_LOST;

@@ -3,12 +3,13 @@
 #pragma once
 
 #include "lib/analysis/source/paths.h"
+#include "lib/trace/instruction-data.h"
 
-/* A register, followed backwards through a path. */
+/* A value, followed backwards through a path. */
 struct tracked_value {
-	enum { TRACKED_LOST, TRACKED_IN_REGISTER, TRACKED_CONSTANT } state;
-	size_t step;    /* it is in the register at the end of this one, or this one loads it */
-	unsigned index; /* of the register */
+	enum { TRACKED_LOST, TRACKED_AT_HOME, TRACKED_CONSTANT } state;
+	size_t step; /* it is in its home at the end of this one, or this one loads it */
+	struct value_home home;
 	int32_t constant;
 	uint64_t loaded_at;
 };
