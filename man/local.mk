@@ -1,5 +1,6 @@
 # Each page is a template here, around a file of docs/.
-MAN_PAGES = man/lookback.1 man/lookback-calls.1 man/lookback-export.1 man/lookback-import.1
+MAN_PAGES = man/lookback.1 man/lookback-calls.1 man/lookback-export.1 man/lookback-gdb.1
+MAN_PAGES += man/lookback-import.1 man/lookback-source.1
 MAN_PAGES += man/lookback-recover.1 man/lookback-selftest.1 man/lookback-trim.1
 MAN_PAGES += man/lookback-format.5 man/lookbackd.conf.5
 MAN_PAGES += man/lookback-api.7

@@ -163,7 +163,9 @@ static int run(const struct cli *cli, enum way_of_reading way, int (*print)(stru
 
 	progress_stop();
 	pager_close();
-	if (reading.reader && written && (status >= 0 || status == -ENOENT))
+	/* Where lines are only an extra, it would nag. */
+	if (reading.reader && written && status >= 0 &&
+	    (way == FINDS_CALLS || cli->inlined || reading.needs_lines))
 		reading_advise_on_lines(&reading);
 	if (status < 0)
 		status =

@@ -12,7 +12,7 @@ struct reading {
 	struct call_record call;     /* the one that --call names */
 	struct task_choice tasks;    /* what the query points to */
 	struct error error;
-	bool has_advised;
+	bool needs_lines, has_advised;
 };
 
 /*

@@ -178,6 +178,7 @@ static int open_gdb(struct reading *reading)
 		r = tape_record(reading->reader, &query, &session.options, &session.tape, &reading->error);
 	if (r >= 0)
 		r = check_tape(&session);
+	debug_info_forget_misses(reading->reader->debug);
 	return r < 0 ? r : gdb_launch(&session);
 }
 

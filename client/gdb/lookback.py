@@ -1,10 +1,11 @@
-"""Runs in gdb. Connects it to `lookback gdb`, and gives it the stacks of the trace, since there is no memory to unwind.
+"""Runs in gdb. Connects it to `lookback gdb`, and gives it the trace's stacks: there is no memory to unwind.
 
-The register lookback_frame holds the number of a frame in the file `frames`, whose layout is struct tape_frame.
+The register lookback_frame holds the number of a struct tape_frame in the file `frames`.
 """
 import json
 import os
 import struct
+from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 import gdb  # type: ignore
@@ -20,9 +21,8 @@ LAYOUT = struct.Struct("=QIIII")
 FRAME_SIZE = 16
 ABOVE_USER_MEMORY = 1 << 62
 
-with open(f"{FOLDER}/session.json", encoding="ascii") as session_file, open(f"{FOLDER}/frames", "rb") as frames_file:
-    SESSION = json.load(session_file)
-    FRAMES = frames_file.read()
+SESSION = json.loads(Path(FOLDER, "session.json").read_bytes())
+FRAMES = Path(FOLDER, "frames").read_bytes()
 
 
 class Call(NamedTuple):
@@ -84,7 +84,8 @@ class TraceUnwinder(Unwinder):  # type: ignore
         returning = returning_call(number)
         info = pending.create_unwind_info(FrameId(*(gdb.Value(part).cast(pc.type) for part in id_of(number))))
         info.add_saved_register("pc", gdb.Value(returning.site).cast(pc.type))
-        info.add_saved_register(REGISTER, gdb.Value(returning.parent if returning.site else 0).cast(register.type))
+        caller = returning.parent if returning.site else 0
+        info.add_saved_register(REGISTER, gdb.Value(caller).cast(register.type))
         return info
 
 
@@ -130,7 +131,7 @@ class UnwoundFrame(FrameDecorator):  # type: ignore
 class TracedFrame(FrameDecorator):  # type: ignore
     """A caller that gdb must not unwind to, or would look up at the wrong address."""
 
-    def __init__(self, base: Any, name: str, pc: Optional[int] = None, place: Tuple[Any, Any] = (None, None)) -> None:
+    def __init__(self, base: Any, name: str, pc: Optional[int] = None, place: Any = (None, None)) -> None:
         super().__init__(base)
         self.name, self.pc, self.place = name, pc, place
 
@@ -239,14 +240,16 @@ def pass_gaps(passes: bool) -> None:
 
 def start() -> None:
     confirms = gdb.parameter("confirm")
-    settings = ["confirm off", "osabi none", "displaced-stepping off", "print finish off", "backtrace past-main on",
-                "trust-readonly-sections off", "print entry-values no", "remote set-register-packet on"]
+    settings = ["confirm off", "osabi none", "displaced-stepping off", "print finish off",
+                "backtrace past-main on", "trust-readonly-sections off", "print entry-values no",
+                "remote set-register-packet on"]
     for setting in settings:
         gdb.execute(f"set {setting}")
     if os.path.exists(f"{FOLDER}/source"):
         gdb.execute(f"directory {FOLDER}/source", to_string=True)
     if os.path.exists(f"{FOLDER}/symfs"):
-        gdb.execute(f"set debug-file-directory {FOLDER}/symfs/usr/lib/debug:{gdb.parameter('debug-file-directory')}")
+        usual = gdb.parameter("debug-file-directory")
+        gdb.execute(f"set debug-file-directory {FOLDER}/symfs/usr/lib/debug:{usual}")
     for command in SESSION["commands"]:
         try:
             gdb.execute(command, to_string=True)

@@ -282,7 +282,7 @@ static bool receive_packet(FILE *in, char packet[static PACKET_MAX])
 		if (length < PACKET_MAX - 1)
 			packet[length++] = (char)byte;
 	packet[length] = '\0';
-	return getc_unlocked(in) != EOF && getc_unlocked(in) != EOF;
+	return fread((char[2]){0}, 2, 1, in) == 1;
 }
 
 int gdb_serve(struct gdb_session *session, int connection)

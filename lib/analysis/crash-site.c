@@ -197,16 +197,15 @@ static bool is_same_fault(struct reader *reader, const struct crash_site *site, 
 	return !logged || logged == fault->site;
 }
 
-static int find_in_kernel(struct reader *reader, const struct crash_path *path, struct crash_site *site)
+static int find_in_kernel(struct reader *reader, const struct crash_path *path, struct oops *oops,
+			  struct crash_site *site)
 {
 	const struct manifest *manifest = &reader->recording->manifest;
-	CLEANUP(freep) struct oops *oops = malloc(sizeof(*oops));
 
-	if (!oops)
-		return -ENOMEM;
 	oops_parse(manifest->trigger.log ?: manifest->crash.message ?: "", oops);
 
-	bool is_traced = path->fault && path->fault->parent && path->fault->parent->function->in_kernel &&
+	bool is_traced = path->sighting && path->fault && path->fault->parent &&
+			 path->fault->parent->function->in_kernel &&
 			 is_same_fault(reader, site, path->fault, oops);
 
 	if (!oops->is_oops && !(is_traced && manifest_is_of_crash(manifest)))
@@ -233,28 +232,32 @@ static bool is_raised_by_instruction(const struct manifest *manifest)
 	       (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE);
 }
 
-static void read_instruction(struct reader *reader, struct crash_site *site)
+/* Without a trace, a snapshot has no code of the kernel, but its report may. */
+static void read_instruction(struct reader *reader, const struct oops *oops, struct crash_site *site)
 {
 	uint64_t address = site->frames[0].address;
 	const struct code_region *code =
 		symbolizer_code(reader->symbolizer, site->task.task.pid, address, site->time);
-	uint8_t bytes[INSTRUCTION_MAX];
+	uint8_t bytes[sizeof(oops->code)];
 	int size = code->object ? code_read(reader->recording, code, address, site->time, bytes,
 					    sizeof(bytes), NULL)
 				: 0;
-
-	if (size <= 0 || site->frames[0].is_return)
-		return;
-
-	uint16_t machine = object_info(code->object)->machine;
+	uint16_t machine = code->object ? object_info(code->object)->machine : EM_NONE;
 	bool is_arm = machine ? machine == EM_AARCH64 : site->registers.count == ARM64_REGISTERS;
 	unsigned mode = is_arm ? FLOW_A64 : machine == EM_386 ? FLOW_32BIT : 0;
 
-	if (machine == EM_ARM || (is_arm && trace_load_disassembler(TRACE_CORESIGHT, NULL) < 0) ||
+	if (size <= 0 && address) {
+		size = (int)oops->code_size;
+		memcpy(bytes, oops->code, sizeof(bytes));
+	}
+	site->inputs = UINT64_MAX;
+	if (size <= 0 || site->frames[0].is_return || machine == EM_ARM)
+		return;
+	if ((is_arm && trace_load_disassembler(TRACE_CORESIGHT, NULL) < 0) ||
 	    instruction_text(bytes, (size_t)size, mode, address, site->instruction,
 			     sizeof(site->instruction)) < 0)
 		site->instruction[0] = '\0';
-	if (machine != EM_ARM)
+	if (mode != FLOW_32BIT)
 		site->inputs = instruction_inputs(bytes, (size_t)size, mode);
 }
 
@@ -262,13 +265,16 @@ int crash_site_find(struct reader *reader, const struct trigger_state *state, co
 		    struct crash_site *site)
 {
 	const struct manifest *manifest = &reader->recording->manifest;
+	CLEANUP(freep) struct oops *oops = calloc(1, sizeof(*oops));
 
 	*site = (struct crash_site){.time = manifest->trigger.time};
+	if (!oops)
+		return -ENOMEM;
 
 	int r = manifest_is_of_process_crash(manifest) ? find_in_process(reader, state, site)
-						       : find_in_kernel(reader, path, site);
+						       : find_in_kernel(reader, path, oops, site);
 
 	if (r >= 0 && site->frame_count && (site->in_kernel || is_raised_by_instruction(manifest)))
-		read_instruction(reader, site);
+		read_instruction(reader, oops, site);
 	return r;
 }

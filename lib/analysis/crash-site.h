@@ -27,7 +27,7 @@ struct crash_site {
 	struct crash_registers registers;
 
 	char instruction[256]; /* "" if it is not known, or did not cause the crash */
-	uint64_t inputs;       /* its registers */
+	uint64_t inputs;       /* its registers; all if it is not known */
 
 	struct crash_frame *frames; /* innermost first */
 	size_t frame_count, frame_capacity;

@@ -86,7 +86,7 @@ static int push(struct inliner *inliner, struct thread *thread, const struct cal
 	shadow->call.depth = shadow->call.parent ? below->call.depth + 1 : 0;
 	shadow->call.off_cpu = shadow->call.interrupted = shadow->call.idle = 0;
 	shadow->below = below;
-	shadow->host = visit ? below->host : shadow;
+	shadow->host = visit && below ? below->host : shadow;
 	shadow->visit = visit ? *visit : (struct visit){0};
 	shadow->shown = !inlined_root(inliner) || shadow->call.parent || is_call(inlined_root(inliner), call);
 	shadow->has_run = false;
@@ -204,23 +204,30 @@ static int enter_inlined(struct inliner *inliner, struct thread *thread, const s
 	return push(inliner, thread, &call, &visit);
 }
 
+static const struct source_scope *scope_at_depth(const struct source_scope *scope, unsigned depth)
+{
+	while (scope && scope->depth > depth)
+		scope = scope->caller;
+	return scope;
+}
+
+static unsigned inlined_depth(const struct shadow *shadow)
+{
+	return shadow->visit.scope ? shadow->visit.scope->depth : 0;
+}
+
 static int arrive(struct inliner *inliner, struct thread *thread, const struct arrival *arrival)
 {
 	const struct inlining_thread *own = &inliner->threads[thread->index];
-	const struct source_scope *chain[SCOPE_DEPTH_MAX];
-	unsigned depth = arrival->scope ? arrival->scope->depth : 0;
+	const struct source_scope *scope = arrival->scope;
 	int r = 0;
 
-	if (own->top->visit.scope != (depth ? arrival->scope : NULL)) {
-		for (const struct source_scope *scope = arrival->scope; scope; scope = scope->caller)
-			chain[scope->depth] = scope;
-		for (const struct source_scope *top; r >= 0 && (top = own->top->visit.scope) &&
-						     (top->depth > depth || chain[top->depth] != top);)
-			r = leave_inlined(inliner, thread, 0);
-		for (unsigned i = own->top->visit.scope ? own->top->visit.scope->depth + 1 : 1;
-		     r >= 0 && i <= depth; i++)
-			r = enter_inlined(inliner, thread, chain[i], arrival);
-	}
+	while (r >= 0 && own->top->visit.scope &&
+	       own->top->visit.scope != scope_at_depth(scope, inlined_depth(own->top)))
+		r = leave_inlined(inliner, thread, 0);
+	while (r >= 0 && scope && inlined_depth(own->top) < scope->depth)
+		r = enter_inlined(inliner, thread, scope_at_depth(scope, inlined_depth(own->top) + 1),
+				  arrival);
 	for (struct shadow *shadow = own->top; shadow->visit.scope; shadow = shadow->below)
 		shadow->visit.has_passed_entry |= holds_entry(shadow->visit.scope, arrival);
 	return r;

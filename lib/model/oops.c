@@ -96,6 +96,24 @@ static void take_address(const char *line, struct oops *oops)
 	}
 }
 
+/* "Code: 48 8b <89> 38 c3", or on arm64 "Code: d2800001 (b9000020)" */
+static void take_code(const char *line, struct oops *oops)
+{
+	const char *at = startswith(line, "Code: ") && !oops->code_size ? strpbrk(line, "<(") : NULL;
+
+	for (size_t digits; at && *at; at += digits) {
+		at += strspn(at, "<>() ");
+		digits = strspn(at, "0123456789abcdef");
+		if ((digits != 2 && digits != 8) || oops->code_size + digits / 2 > sizeof(oops->code))
+			return;
+
+		uint32_t value = (uint32_t)strtoul(at, NULL, 16);
+
+		memcpy(oops->code + oops->code_size, &value, digits / 2);
+		oops->code_size += digits / 2;
+	}
+}
+
 static void take_caller(const char *line, struct oops *oops)
 {
 	const struct oops_place *first = oops->frames;
@@ -134,8 +152,11 @@ void oops_parse(const char *log, struct oops *oops)
 			part = IN_TRACE;
 		} else if (part == IN_REGISTERS) {
 			take_registers(line, &oops->registers);
+			take_code(line, oops);
 		} else {
 			take_caller(line, oops);
+			if (oops->registers.count == ARM64_REGISTERS)
+				take_code(line, oops);
 		}
 	}
 }

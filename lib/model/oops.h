@@ -16,6 +16,8 @@ struct oops {
 	bool has_address;
 	uint64_t address;
 	struct crash_registers registers;
+	uint8_t code[16]; /* from the instruction on */
+	size_t code_size;
 	/* Where it happened, and then the callers that the kernel is sure of. None if that place has no name.
 	 */
 	struct oops_place frames[OOPS_FRAMES_MAX];

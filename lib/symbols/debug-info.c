@@ -19,6 +19,7 @@ struct findings {
 	struct debug_file *lines_file, *supplement;
 	struct debug_lines *lines;
 	bool warned;
+	struct error unsaid; /* a refusal that is told only with advice */
 };
 
 struct debug_info {
@@ -104,19 +105,22 @@ static void search_for(struct debug_info *info, struct findings *findings, enum 
 				      .image = findings->image,
 				      .use = want == WANT_SYMBOLS ? take_symbols : take_lines,
 				      .context = findings};
-	enum map_kind kind = findings->map->kind;
 
 	if (object_info(findings->image)->build_id_size)
 		debug_search_run(&search);
+	if (search.done || !search.refusal.text[0] || findings->warned)
+		return;
 	/* On another machine most programs are of another build, and every stack asks for their lines. */
-	if (!search.done && search.refusal.text[0] && !findings->warned &&
-	    (want == WANT_SYMBOLS || !search.is_refusal_usual || !info->without_lines)) {
+	findings->warned = want == WANT_SYMBOLS || !search.is_refusal_usual;
+	if (findings->warned)
 		info->options.warn("%s", search.refusal.text);
-		findings->warned = true;
-	}
-	if (want == WANT_LINES && !search.done && !info->without_lines &&
-	    (kind == MAP_KIND_FILE || kind == MAP_KIND_KERNEL || kind == MAP_KIND_MODULE))
-		info->without_lines = findings;
+	else
+		findings->unsaid = search.refusal;
+}
+
+static bool may_have_lines(enum map_kind kind)
+{
+	return kind == MAP_KIND_FILE || kind == MAP_KIND_KERNEL || kind == MAP_KIND_MODULE;
 }
 
 /* With the lock held. NULL if there is nothing to go by. */
@@ -141,6 +145,9 @@ static struct findings *get_findings(struct debug_info *info, const struct code_
 		findings->searched[want] = true;
 		search_for(info, findings, want);
 	}
+	if (want == WANT_LINES && !findings->lines && !info->without_lines &&
+	    may_have_lines(findings->map->kind))
+		info->without_lines = findings;
 	return findings;
 }
 
@@ -239,7 +246,16 @@ bool debug_info_advise(struct debug_info *info, char *out, size_t size)
 	const struct findings *findings = info->without_lines;
 
 	pthread_mutex_unlock(&info->lock);
+	if (findings && findings->unsaid.text[0] && !findings->warned)
+		info->options.warn("%s", findings->unsaid.text);
 	if (findings)
 		debug_search_advise(&info->options, findings->map, findings->image, out, size);
 	return findings;
+}
+
+void debug_info_forget_misses(struct debug_info *info)
+{
+	pthread_mutex_lock(&info->lock);
+	info->without_lines = NULL;
+	pthread_mutex_unlock(&info->lock);
 }

@@ -40,3 +40,5 @@ const char *debug_info_text(struct debug_info *info, const struct source_scope *
 
 /* What would give lines to the first object that was asked for them in vain. False if there is no such. */
 bool debug_info_advise(struct debug_info *info, char *out, size_t size);
+/* What was asked so far was only for a search, so the advice is to be about what follows. */
+void debug_info_forget_misses(struct debug_info *info);

@@ -47,6 +47,8 @@ start_with() {
 		'.trigger.detail | endswith(" died of SIGSEGV at address 0x0")' ".trigger.cause.task.comm == \"in$$\"" \
 		'$stack | index("main")'
 	assert_faulting_store "$file"
+	assert_shown "$file" '.trigger.site | .signal == "SIGSEGV" and .address == "0x0" and .stack[0].source.line > 0 and
+		(.registers | any(. == "0x0"))'
 	lookback show "$file" | grep -A99 "^process-crash fired in in$$/" | grep -F "faulting_store+0x"
 	time=$(tar -xOf "$file" manifest.json | jq -r .trigger.wall_time)
 	((before < time && time < after))

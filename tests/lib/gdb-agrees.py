@@ -14,11 +14,10 @@ import tempfile
 from collections import Counter
 
 MODE, *OPTIONS = sys.argv[1:]
-KERNEL = 1 << 63
 
 
 def lookback(command: str, *words: str) -> str:
-    return subprocess.check_output(["lookback", command, *OPTIONS, *words], text=True, stdin=subprocess.DEVNULL)
+    return subprocess.check_output(["lookback", command, *OPTIONS, *words], text=True, input="")
 
 
 def gdb(commands: list[str]) -> str:
@@ -29,8 +28,9 @@ def gdb(commands: list[str]) -> str:
 
 
 def user_instructions() -> list[tuple[int, str, int]]:
-    found = re.findall(r"^\S+ \S+ ([0-9a-f]+)  \S+ (.*?)\+0x([0-9a-f]+)  ", lookback("dump", "--instructions"), re.M)
-    return [(int(address, 16), name, int(offset, 16)) for address, name, offset in found if int(address, 16) < KERNEL]
+    listing = lookback("dump", "--instructions")
+    found = re.findall(r"^\S+ \S+ ([0-9a-f]{1,12})  \S+ (.*?)\+0x([0-9a-f]+)  ", listing, re.M)
+    return [(int(address, 16), name, int(offset, 16)) for address, name, offset in found]
 
 
 def check_steps() -> None:
@@ -54,7 +54,7 @@ def paths_in_tree() -> list[list[str]]:
 
 def assert_same(backtrace: str, path: list[str], names: dict[int, str]) -> None:
     """gdb has other names for some functions, so a real one is told by its address."""
-    lines = [line for line in backtrace.splitlines() if re.match(r"#\d|\s+\S", line) and "callers unknown" not in line]
+    lines = [line for line in backtrace.splitlines() if "callers unknown" not in line]
     addresses = sorted(names)
     assert len(lines) == len(path), (backtrace, path)
     for number, (line, name) in enumerate(zip(lines, reversed(path))):
@@ -62,7 +62,8 @@ def assert_same(backtrace: str, path: list[str], names: dict[int, str]) -> None:
             assert re.split(r"\W+", name.removesuffix(" (inlined)").split("<")[0])[-1] in line, (line, name)
         elif number < len(path) - 1:  # the loader's _start runs on into another label
             pc = int(re.findall(r"0x[0-9a-f]{16}", line)[0], 16)
-            assert names[addresses[bisect.bisect_right(addresses, pc - (number > 0)) - 1]] == name.split("+0x")[0], line
+            ran = addresses[bisect.bisect_right(addresses, pc - (number > 0)) - 1]
+            assert names[ran] == name.split("+0x")[0], (line, name)
 
 
 def check_stacks() -> None:

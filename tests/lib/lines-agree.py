@@ -1,8 +1,8 @@
 #!/usr/bin/python3 -B
 """usage: lines-agree.py OBJECT=DEBUG_FILE... < `lookback dump --instructions --json`
 
-Compares the lines and inlined frames of every distinct address in those objects with llvm-symbolizer's. Prints how
-many addresses agree, and fails if any does not.
+Compares the lines and inlined frames of every distinct address in those objects with llvm-symbolizer's.
+Prints how many addresses agree, and fails if any does not.
 """
 import json
 import os
@@ -12,11 +12,13 @@ from collections import Counter
 from typing import Any
 
 Frames = list[tuple[str, str, int]]
+NO_LINE = {"file": "", "line": 0}
 
 
 def starts_in(path: str) -> dict[str, int]:
     """Of the functions whose name is unique."""
-    rows = [line.split() for line in subprocess.check_output(["nm", "--defined-only", path], text=True).splitlines()]
+    listing = subprocess.check_output(["nm", "--defined-only", path], text=True)
+    rows = [line.split() for line in listing.splitlines()]
     counts = Counter(row[2] for row in rows)
     return {name: int(address, 16) for address, _, name in rows if counts[name] == 1}
 
@@ -26,7 +28,7 @@ def frame(name: str, file: str, line: int) -> tuple[str, str, int]:
 
 
 def our_frames(place: Any) -> Frames:
-    return [frame(each["symbol"] if each is not place else "", *(each["source"] or {"file": "", "line": 0}).values())
+    return [frame(each["symbol"] if each is not place else "", *(each["source"] or NO_LINE).values())
             for each in [*place["inlined"], place]]
 
 
@@ -39,8 +41,9 @@ def their_frames(answer: Any) -> Frames:
 def count_agreeing(path: str, places: list[Any]) -> int:
     starts = starts_in(path)
     ours = {starts[place["symbol"]] + place["offset"]: place for place in places if place["symbol"] in starts}
-    answers = subprocess.check_output(["llvm-symbolizer", f"--obj={path}", "--output-style=JSON", "--no-demangle"],
-                                      input="".join(f"{address:#x}\n" for address in ours), text=True).splitlines()
+    answers = subprocess.check_output(
+        ["llvm-symbolizer", f"--obj={path}", "--output-style=JSON", "--no-demangle"],
+        input="".join(f"{address:#x}\n" for address in ours), text=True).splitlines()
     differing = [(place["symbol"], place["offset"], our_frames(place), their_frames(json.loads(answer)))
                  for place, answer in zip(ours.values(), answers, strict=True)
                  if our_frames(place) != their_frames(json.loads(answer))]
@@ -52,9 +55,10 @@ def count_agreeing(path: str, places: list[Any]) -> int:
 
 def main() -> None:
     files = dict(word.split("=", 1) for word in sys.argv[1:])
-    distinct = {line[line.find('"place":'):line.find(',"bytes":')] for line in sys.stdin if '"bytes":' in line}
+    instructions = (line for line in sys.stdin if '"bytes":' in line)
+    distinct = {line[line.find('"place":'):line.find(',"bytes":')] for line in instructions}
     places = [json.loads("{" + text + "}")["place"] for text in distinct]
-    print(sum(count_agreeing(path, [place for place in places if os.path.basename(place["object"] or "") == name])
+    print(sum(count_agreeing(path, [each for each in places if f"/{each['object']}".endswith(f"/{name}")])
               for name, path in files.items()))
 
 

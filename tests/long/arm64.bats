@@ -39,7 +39,7 @@ cause_of() {
 	scenario defaults
 	decode process-crash export --format folded -o - | grep ';hot_function' >"$BATS_TEST_TMPDIR/stacks"
 	run -1 grep -v ';inner_caller;hot_function' "$BATS_TEST_TMPDIR/stacks"
-	assert_shown process-crash/snapshot.lbk '.private_data == ["names", "code"]'
+	assert_shown process-crash/snapshot.lbk '.private_data == ["names", "code", "registers"]'
 }
 
 @test "a sleep has its whole stack, and no frame twice" {

@@ -15,7 +15,8 @@ BLAME='$path[-5:] == ["param_attr_store", "wrecker_call", "wrecker_culprit", "[u
 		'.crash.message == "BUG: unable to handle page fault for address: ffffffffdead0000"' \
 		'.crash.fault | .event == "page fault" and .place.address == "0xffffffffdead0000"' \
 		'.crash.fault.branches | .[-1].to.address == "0xffffffffdead0000" and any(.from.symbol == "wrecker_culprit")'
-	decode "$RECOVERED" show | grep ' wrecker_culprit \[wrecker\]$'
+	assert_show "$RECOVERED" '.trigger.site | .address == "0xffffffffdead0000" and .instruction == null'
+	decode "$RECOVERED" show --symfs "$VM_RESULTS/modules" | grep -E '^  wrecker_culprit \[wrecker\] +\S*wrecker.c:[0-9]+$'
 }
 
 @test "records that were never drained count, and a file that changed since its copy is a gap" {

@@ -43,8 +43,9 @@ load ../lib/triggers
 		assert_shown "$name/snapshot.lbk" '.trigger.cause.since <= -700e6' \
 			'.trace_window.from < .trigger.cause.since'
 		run -0 decode "$name" calls "$function"
-		# The freeze may come before the probe's handler has returned.
-		[[ $output =~ (max\ |longest\ \>=)[7-9][0-9][0-9]\ ms && $output == *"$culprit"* ]]
+		# The trace stops in the probe, before the call has returned.
+		[[ $output =~ (max\ |longest\ \>=|gap,\ \>=)[7-9][0-9][0-9]\ ms && $output == *"$culprit"* ]]
+		decode "$name" tree --call "$function@slowest" --json | jq -se 'map(select(.depth == 0))[0].duration >= 700e6'
 	done
 	# The return probe must not cost the calls their ends.
 	run -0 decode user-slow calls serve_request

@@ -31,6 +31,10 @@ check_PROGRAMS += tests/unit/test-kernel-generated
 tests_unit_test_kernel_generated_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-kernel-notes
 tests_unit_test_kernel_notes_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-instruction-data
+tests_unit_test_instruction_data_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test-oops
+tests_unit_test_oops_LDADD = $(CLIENT_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test-symbols
 tests_unit_test_symbols_CFLAGS = $(AM_CFLAGS) -g
 tests_unit_test_symbols_LDFLAGS = $(AM_LDFLAGS) -Wl,--build-id -Wl,--defsym=_stext=_init

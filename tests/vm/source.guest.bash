@@ -7,7 +7,6 @@ has_saved_crashes() {
 	[[ -e ${files[0]} ]] && ((${#files[@]} == $1))
 }
 
-# The oops comes last, since it ends the task and taints the kernel.
 scenario_incidents() {
 	local program count=0
 	start_watching --set RingSize=2M <<-CONF
@@ -20,7 +19,6 @@ scenario_incidents() {
 		Tracepoint=sched:sched_process_exit
 		Filter=comm == "bad-request"
 	CONF
-	echo "$PWD/core" >/proc/sys/kernel/core_pattern
 	start_workload taskset -c 0 sh -c 'echo ready; while sleep 0.2; do :; done'
 	for program in shop shop-clang ledger; do
 		cp "/out/programs/$program" .
@@ -31,5 +29,10 @@ scenario_incidents() {
 	cp core* "$OUT/shop.core"
 	taskset -c 1 bad-request
 	keep exit
+	make_trouble oops 0 || keep oops
+}
+
+scenario_sampled() {
+	start_watching --set Source=sampling <<<$'[Trigger oops]\nEnabled=yes'
 	make_trouble oops 0 || keep oops
 }

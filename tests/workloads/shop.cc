@@ -55,7 +55,7 @@ __attribute__((noinline)) void flush_all(const std::vector<std::unique_ptr<Sessi
 		flush(*session); // in flush_all
 }
 
-__attribute__((noinline)) void serve(int rounds)
+__attribute__((noinline)) void take_requests(int rounds)
 {
 	char line[64];
 
@@ -69,9 +69,9 @@ int main()
 
 	for (unsigned i = 1; i <= 50; i++) {
 		sessions.push_back(open_session(i == 38 ? 65 : i % 2));
-		serve(static_cast<int>(i % 7));
+		take_requests(static_cast<int>(i % 7));
 	}
-	serve(2000);
+	take_requests(2000);
 	flush_all(sessions); // in main
 	return plain.sent + zip.sent == 0;
 }

@@ -188,6 +188,8 @@ static int show(struct reading *reading)
 
 	if (r < 0)
 		return r;
+	debug_info_forget_misses(reading->reader->debug);
+	reading->needs_lines = overview.site.frame_count;
 	return reading->cli->json ? print_json(reading, &overview) : print_text(reading, &overview);
 }
 

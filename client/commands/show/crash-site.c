@@ -7,7 +7,7 @@
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 
-enum { ROWS_MAX = 16, NAME_COLUMNS_MAX = 56, ROW_TEXT_MAX = 1200 };
+enum { ROWS_MAX = 16, REGISTERS_IN_LINE = 4, NAME_COLUMNS_MAX = 56, ROW_TEXT_MAX = 1200 };
 
 struct row {
 	char name[ROW_TEXT_MAX];
@@ -92,7 +92,7 @@ static void print_heading(const struct reading *reading, const struct crash_site
 		      site->in_kernel ? " oopsed" : " fired", terminal_style(STYLE_PLAIN),
 		      site->task.length ? " in " : "", site->task.text, TASK_TAG(&site->task), cpu,
 		      terminal_style(STYLE_BAD),
-		      site->in_kernel ? site->event ?: "a fault"
+		      site->in_kernel ? site->event ?: "fault"
 		      : site->signal  ? signal_text(signal, site->signal)
 				      : "a crash",
 		      address, terminal_style(STYLE_PLAIN));
@@ -100,14 +100,23 @@ static void print_heading(const struct reading *reading, const struct crash_site
 
 static void print_instruction(const struct crash_site *site)
 {
-	char registers[ARM64_REGISTERS * 32] = "", *at = registers;
+	char registers[REGISTERS_IN_LINE * 32] = "", *at = registers;
+	size_t count = 0;
 
-	for (size_t i = 0; i < site->registers.count; i++)
-		if (site->inputs >> i & 1 && crash_register_is_known(&site->registers, i))
-			at += sprintf(at, " %s=%#" PRIx64, crash_register_name(site->registers.count, i),
-				      site->registers.values[i]);
-	if (*site->instruction || *registers)
+	for (size_t i = 0; i < site->registers.count; i++) {
+		if (!(site->inputs >> i & 1) || !crash_register_is_known(&site->registers, i))
+			continue;
+		if (count++ == REGISTERS_IN_LINE) {
+			terminal_line("      %s", at = registers);
+			count = 1;
+		}
+		at += sprintf(at, " %s=%#" PRIx64, crash_register_name(site->registers.count, i),
+			      site->registers.values[i]);
+	}
+	if (*site->instruction)
 		terminal_line("    => %s%s%s", site->instruction, *registers ? "   " : "", registers);
+	else if (*registers)
+		terminal_line("      %s", registers);
 }
 
 static void print_rows(const struct reading *reading, const struct crash_site *site, const struct rows *rows)

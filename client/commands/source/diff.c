@@ -303,7 +303,7 @@ static int print_json(const struct reading *reading, const struct chosen_calls *
 		"calls", heading_json(reading, diff->paths, diff->both[0]), heading_json(reading, diff->paths, diff->both[1]),
 		"partings", partings,
 		"same_after", (json_int_t)diff->same_after,
-		"interruptions", (json_int_t)(diff->both[0]->interruptions + diff->both[1]->interruptions),
+		"interruptions", (json_int_t)diff->both[0]->interruptions + (json_int_t)diff->both[1]->interruptions,
 		"preemptions", (json_int_t)diff->preemptions,
 		"cut_short", diff->is_cut_short));
 	// clang-format on
@@ -346,6 +346,7 @@ static int print_diff(struct reading *reading)
 
 	if (!is_chosen)
 		return -ENOMEM;
+	debug_info_forget_misses(reading->reader->debug);
 	call_diff_choose(&diff, reading->cli->top ?: PARTINGS_SHOWN, is_chosen);
 	return (reading->cli->json ? print_json : print_text)(reading, &chosen, &diff, is_chosen);
 }

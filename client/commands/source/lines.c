@@ -244,6 +244,7 @@ static int print_lines(struct reading *reading)
 	else if (r >= 0)
 		r = choose_call_and_neighbours(reading->reader, &reading->query, &cli->call, cli->syscalls,
 					       &chosen, &reading->error);
+	debug_info_forget_misses(reading->reader->debug);
 	if (r >= 0)
 		r = call_lines_find(&chosen.paths, chosen.subject, cli->depth ?: cli->json, &lines);
 	if (r < 0)

@@ -183,8 +183,7 @@ static int complain(const struct search *search, struct error *error)
 		return error_set(error, -ENOENT, "the trace shows no %s%s%s", *what ? what : "call of ", name,
 				 near_names_text(&search->near, near, sizeof(near)));
 	return error_set(error, -ENOENT,
-			 "the trace shows no call of %s: it may be inlined in code without debug data, or "
-			 "have run in a gap or outside "
+			 "the trace shows no call of %s: it may be inlined, or have run in a gap or outside "
 			 "the trace; `calls --samples` looks further back",
 			 name);
 }
@@ -282,20 +281,31 @@ int call_name_parse(const char *text, struct call_name *name)
 	return 0;
 }
 
-static const struct call_record *choose(struct call_list *list, enum call_choice choice)
+/* The trace stops in the probe at its return, so the very call that fired the trigger has no end. */
+static bool fired_as_slow(const struct trigger_cause *cause, const struct call_record *record)
+{
+	return cause->since && record->task.tid == cause->tid && record->flags & CALL_UNFINISHED;
+}
+
+static const struct call_record *choose(const struct recording *recording, struct call_list *list,
+					enum call_choice choice)
 {
 	if (choice == CHOOSE_LAST)
 		return &list->records[list->count - 1];
 
 	struct call_ranking ranking = call_list_rank(list);
 
+	if (choice == CHOOSE_SLOWEST && ranking.cut_count &&
+	    fired_as_slow(&recording->manifest.cause, ranking.cut) &&
+	    call_record_wall(ranking.cut) > call_record_wall(list->records))
+		return ranking.cut;
 	return call_percentile(list->records, ranking.whole_count ?: ranking.cut_count,
 			       choice == CHOOSE_SLOWEST ? 100 : 50);
 }
 
 /* The list has all calls of the name, in order, and is left so. */
-static int pick(const struct call_list *list, const struct call_name *name, struct call_subject subject,
-		struct call_record *record, struct error *error)
+static int pick(const struct recording *recording, const struct call_list *list, const struct call_name *name,
+		struct call_subject subject, struct call_record *record, struct error *error)
 {
 	CLEANUP(call_list_done) struct call_list passing = {0};
 
@@ -315,7 +325,7 @@ static int pick(const struct call_list *list, const struct call_name *name, stru
 	int r = keep_those_that_pass(&passing, subject, error);
 
 	if (r >= 0)
-		*record = *choose(&passing, name->choice);
+		*record = *choose(recording, &passing, name->choice);
 	return r;
 }
 
@@ -328,7 +338,7 @@ int call_name_find_among(struct reader *reader, const struct query *query, const
 	int r = function ? find_all(reader, query, subject, list, error) : -ENOMEM;
 
 	if (r >= 0)
-		r = pick(list, name, subject, record, error);
+		r = pick(reader->recording, list, name, subject, record, error);
 	return r < 0 ? r : keep_those_that_pass(list, subject, error);
 }
 
@@ -349,6 +359,6 @@ int call_names_find(struct reader *reader, const struct query *query, const stru
 	int r = function ? find_all(reader, query, subject, &list, error) : -ENOMEM;
 
 	if (r >= 0)
-		r = pick(&list, &names[0], subject, &records[0], error);
-	return r < 0 ? r : pick(&list, &names[1], subject, &records[1], error);
+		r = pick(reader->recording, &list, &names[0], subject, &records[0], error);
+	return r < 0 ? r : pick(reader->recording, &list, &names[1], subject, &records[1], error);
 }

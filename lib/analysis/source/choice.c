@@ -16,23 +16,38 @@ static size_t index_of(const struct call_list *list, const struct call_record *r
 	return (size_t)(found - list->records);
 }
 
+/* Programs may each have a function of the name. A system call is one whatever its entry. */
+static void keep_calls_like(struct call_list *list, const struct call_record *record)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		if (record->event || list->records[i].id.function == record->id.function)
+			list->records[count++] = list->records[i];
+	list->count = count;
+}
+
+static int record_around(struct reader *reader, struct call_record record, size_t limit,
+			 struct chosen_calls *chosen, struct error *error)
+{
+	keep_calls_like(&chosen->list, &record);
+
+	size_t index = index_of(&chosen->list, &record), count = MIN(chosen->list.count, limit);
+	size_t first = MIN(saturating_sub(index, count / 2), chosen->list.count - count);
+	int r = paths_record(reader, chosen->list.records + first, count, &chosen->paths, error);
+
+	chosen->all_count = chosen->list.count;
+	chosen->subject = r < 0 ? NULL : &chosen->paths.all[index - first];
+	return r;
+}
+
 int choose_call_and_neighbours(struct reader *reader, const struct query *query, const struct call_name *name,
 			       bool is_syscall, struct chosen_calls *chosen, struct error *error)
 {
 	struct call_record record;
 	int r = call_name_find_among(reader, query, name, is_syscall, &record, &chosen->list, error);
 
-	if (r < 0)
-		return r;
-
-	size_t index = index_of(&chosen->list, &record),
-	       count = MIN(chosen->list.count, (size_t)COMPARED_CALLS_MAX);
-	size_t first = MIN(saturating_sub(index, count / 2), chosen->list.count - count);
-
-	chosen->all_count = chosen->list.count;
-	r = paths_record(reader, chosen->list.records + first, count, &chosen->paths, error);
-	chosen->subject = r < 0 ? NULL : &chosen->paths.all[index - first];
-	return r;
+	return r < 0 ? r : record_around(reader, record, COMPARED_CALLS_MAX, chosen, error);
 }
 
 /* In how many calls its rarest decision is: in the function's own code, and then anywhere. */
@@ -68,6 +83,13 @@ int choose_rarest_call(struct reader *reader, const struct query *query, struct 
 			chosen->subject = &chosen->paths.all[i];
 		}
 	}
+	for (size_t i = 0; r >= 0 && i < chosen->list.count; i++)
+		if (chosen->list.records[i].id.function != chosen->subject->record->id.function) {
+			const struct call_record record = *chosen->subject->record;
+
+			paths_done(&chosen->paths);
+			return record_around(reader, record, SIZE_MAX, chosen, error);
+		}
 	return r;
 }
 

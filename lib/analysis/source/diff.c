@@ -235,8 +235,8 @@ int call_diff_find(const struct paths *paths, const struct path *first, const st
 		return error_set(error, -ENOENT, "the trace has no instruction of one of the two calls");
 	if (!find_start(diff, at))
 		return error_set(error, -ENOENT,
-				 "the two calls do not start in the same code, as with two inlined copies; "
-				 "`lines` compares those");
+				 "the two calls do not start in the same code: they are of two functions of "
+				 "one name, or of two inlined copies");
 
 	int r = flow_graph_make(paths, diff->both, &graph) ?: follow_both(diff, &graph, at);
 
