@@ -232,10 +232,11 @@ def learn_core_frames() -> None:
     gdb.invalidate_cached_frames()
 
 
-def pass_gaps(passes: bool) -> None:
+def pass_over(what: str) -> None:
+    """Holds until the next stop."""
     connection = gdb.selected_inferior().connection
     if isinstance(connection, gdb.RemoteTargetConnection):
-        connection.send_packet(f"QLookbackPassGaps:{int(passes)}")
+        connection.send_packet(f"QLookbackPass:{what}")
 
 
 def start() -> None:
@@ -262,9 +263,12 @@ def start() -> None:
     if SESSION["core"]:
         learn_core_frames()
     # A step stops at a gap, also while it runs over a call. `continue` goes on, and says what it has crossed.
-    gdb.execute("define hook-continue\npython pass_gaps(True)\nend")
+    gdb.execute("define hook-continue\npython pass_over('gaps')\nend")
+    # gdb would stop in a PLT entry or a retpoline for want of a line, and may have no name for it.
+    for command in ("step", "next", "finish"):
+        gdb.execute(f"define hook-{command}\npython pass_over('thunks')\nend")
     gdb.execute("define hook-quit\nset confirm off\nend")
-    gdb.events.stop.connect(lambda _: pass_gaps(False))
+    gdb.events.stop.connect(lambda _: pass_over(""))
     gdb.execute(f"set confirm {'on' if confirms else 'off'}")
 
 

@@ -206,8 +206,10 @@ static const char *answer_query(struct stub *stub, const char *packet)
 		return list_threads(stub);
 	if (streq(packet, "qC"))
 		return reply(stub, "QC%" PRIx32, id_of(stub, stub->player->thread));
-	if ((rest = startswith(packet, "QLookbackPassGaps:")))
-		stub->player->passes_gaps = streq(rest, "1");
+	if ((rest = startswith(packet, "QLookbackPass:"))) {
+		stub->player->passes_gaps = streq(rest, "gaps");
+		stub->player->passes_thunks = streq(rest, "thunks");
+	}
 	return rest || streq(packet, "QStartNoAckMode") ? "OK" : startswith(packet, "qAttached") ? "1" : "";
 }
 

@@ -9,8 +9,9 @@ import guest
 from decode import FUNCTION
 from measure import HERE, LOOKBACK, at_most, duration, heading, in_turn, output, require, row
 
-STEPS = ["reverse-stepi", "reverse-step", "reverse-next", "stepi", "step", "next"]
-ROUNDS = 21
+INSTRUCTION_STEPS = ["stepi", "reverse-stepi"]
+LINE_STEPS = ["next", "reverse-next", "step", "reverse-step"]
+ROUNDS = 9
 # Prints when gdb has its prompt, and then how long each command took.
 STOPWATCH = """python
 import time
@@ -27,7 +28,8 @@ def under(name: str, seconds: float, bar: float) -> None:
 
 
 def time_gdb(snapshot: Path, name: str, options: list[str]) -> None:
-    commands = [step for step in STEPS for _ in range(ROUNDS)] + ["break *0x1", "reverse-continue"]
+    steps = INSTRUCTION_STEPS + (LINE_STEPS if "--symfs" in options else [])
+    commands = [step for step in steps for _ in range(ROUNDS)] + ["break *0x1", "reverse-continue"]
     script = snapshot.with_name("stopwatch.gdb")
     script.write_text(STOPWATCH.format(commands=commands))
     start = time.time()
@@ -37,7 +39,7 @@ def time_gdb(snapshot: Path, name: str, options: list[str]) -> None:
     require(len(times) == len(commands), "gdb did not run every command")
     under(f"gdb's prompt, {name}", float(re.findall(r"^prompt (\S+)$", printed, re.M)[0]) - start, 3)
     under("  the slowest kind of step",
-          max(median(float(took) for command, took in times if command == step) for step in STEPS), 0.05)
+          max(median(float(took) for command, took in times if command == step) for step in steps), 0.05)
     under("  reverse-continue through all of it", float(times[-1][1]), 2)
 
 

@@ -64,7 +64,8 @@ BLAME='$path[-5:] == ["param_attr_store", "wrecker_call", "wrecker_culprit", "[u
 
 kernel_branches() (
 	set -o pipefail
-	decode "$1" dump --branches | awk '$4 == "=>" && $3 ~ /^ffff/ && $5 ~ /^ffff/ { print $1, $3, $5 }' | cksum
+	decode "$1" dump --branches | awk '/ => oops_enter\+0x0$/ { reports = 1 }
+		!reports && $4 == "=>" && $3 ~ /^ffff/ && $5 ~ /^ffff/ { print $1, $3, $5 }' | cksum
 )
 
 unknown_kernel_targets() (
@@ -81,6 +82,8 @@ distinct_branches() {
 	scenario wrecked
 	recover flattened --cache cache
 	in_kernel=$(kernel_branches "$RECOVERED")
+	# The probe that stops the trace is older than the sideband rings, so only the journal knows its trampoline.
+	probe=$(decode "$RECOVERED" dump --branches | awk '/ call oops_enter\+.* => ftrace_trampoline/ { print $5 }')
 	distinct_branches "$RECOVERED" >"$BATS_TEST_TMPDIR/true"
 	recover "$(edited_dump erase:LBKJRNL)" --cache cache
 	[[ $output == *'the journal is missing from the dump'* ]]
@@ -88,9 +91,9 @@ distinct_branches() {
 		# No PIP shows that a system call's TIP was not deferred, so a program's gap may reach into the kernel.
 		assert_report "$RECOVERED" '.branches > 1000000' \
 			'all(.gaps[] | select(.address | startswith("0xffff")); .cause == "unmapped" or (.object | startswith("/")))'
-		[[ $(unknown_kernel_targets "$RECOVERED") == ffffffffdead0000 ]]
+		[[ $(unknown_kernel_targets "$RECOVERED" | grep -vx "$probe") == ffffffffdead0000 ]]
 	else
-		assert_report "$RECOVERED" '.branches > 1000000' 'all(.gaps[]; .address | startswith("0xffff") | not)'
+		assert_report "$RECOVERED" '.branches > 1000000' "all(.gaps[].address; (startswith(\"0xffff\") | not) or . == \"0x$probe\")"
 		[[ $(kernel_branches "$RECOVERED") == "$in_kernel" ]]
 	fi
 	distinct_branches "$RECOVERED" | grep . >"$BATS_TEST_TMPDIR/found"

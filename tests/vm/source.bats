@@ -205,6 +205,12 @@ assert_wrong_turn() {
 	tail -n 3 answer | grep ' in send_one (size=75, codec=0x0) '
 }
 
+@test "a step by lines goes through the PLT, both ways" {
+	debug shop -- 'break take_requests' reverse-continue delete 'break *snprintf' continue delete reverse-next 'bt 1' \
+		finish
+	grep -E '^#0 .*take_requests .* at \S*shop.cc:[0-9]+$' answer
+}
+
 # shellcheck disable=SC2016 # gdb's variables
 @test "with a core dump, the last moment has its data, and no other has" {
 	debug shop --core "$RESULTS/shop.core" -- up 'print session' 'print legacy_peers' bt 'frame 2' reverse-finish \

@@ -137,9 +137,12 @@ static enum player_stop move(struct player *player, size_t thread, bool backward
 
 enum player_stop player_step(struct player *player, size_t thread, bool backwards)
 {
+	const struct tape_thread *own = &player->tape->threads[thread];
 	struct motion motion = {player->positions[thread], .stop = STOP_STEPPED};
 
-	advance(player, &player->tape->threads[thread], backwards, false, &motion);
+	while (advance(player, own, backwards, false, &motion) && player->passes_thunks &&
+	       own->runs[motion.to.run].in_thunk)
+		;
 	return move(player, thread, backwards, &motion);
 }
 

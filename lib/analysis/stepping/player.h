@@ -14,7 +14,8 @@ struct player {
 	uint64_t *breakpoints;
 	size_t breakpoint_count, breakpoint_capacity;
 
-	bool passes_gaps; /* else a motion stops at one, and only the next in that direction crosses it */
+	bool passes_gaps;   /* else a motion stops at one, and only the next in that direction crosses it */
+	bool passes_thunks; /* a step does not end in one */
 	size_t gaps_passed;
 	const struct tape_run *gap; /* the run after the one at which the last motion stopped, or NULL */
 };

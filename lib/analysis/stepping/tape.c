@@ -215,7 +215,7 @@ static int execute(void *context, struct thread *thread, const struct executed_r
 		     (range->branch == BRANCH_SYSCALL && (!range->to || !recorder->options->kernel));
 
 	state->next = (struct tape_run){NULL, range->time, frame_of_range(recorder, thread, executed),
-					.cpu = (int16_t)thread->cpu};
+					.cpu = (int16_t)thread->cpu, .in_thunk = executed->in_thunk};
 	state->next_address = stays ? range->from + range->size : 0;
 
 	int r = range->instructions

@@ -20,7 +20,7 @@ struct tape_run {
 	uint64_t time;
 	uint32_t frame;
 	int16_t cpu;
-	bool follows_gap;
+	bool follows_gap : 1, in_thunk : 1;
 	uint8_t gap_cause; /* GAP_NONE if the thread only ran where nothing was traced */
 };
 
