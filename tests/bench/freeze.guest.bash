@@ -81,13 +81,18 @@ has_grown_past() {
 
 perf_rounds() {
 	local round size
+	# On more CPUs than the host has cores, perf takes minutes to start beside the load.
+	kill -STOP "${WORKLOAD_PIDS[@]}"
 	start_perf -S -N -B
+	kill -CONT "${WORKLOAD_PIDS[@]}"
 	watch_kernel
 	for ((round = 0; round < ROUNDS; round++)); do
 		sleep $LAP
 		size=$(stat -c %s perf.data)
 		kill -USR2 "$PERF"
+		[[ ! ${ONLY_FREEZE-} ]] || { sleep 2 && kill -STOP "${WORKLOAD_PIDS[@]}"; }
 		wait_until has_grown_past $((size + $(nproc) * RING_KIB * 975))
+		[[ ! ${ONLY_FREEZE-} ]] || kill -CONT "${WORKLOAD_PIDS[@]}"
 	done
 	sleep $LAP
 	keep_events perf
