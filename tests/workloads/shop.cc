@@ -21,7 +21,7 @@ static inline Codec *pick_codec(unsigned flags)
 {
 	if (flags & 1) {
 		zipped = zipped + 1;
-		if (flags & 64) { // the wrong turn
+		if (flags & 64) {                        // the wrong turn
 			legacy_peers = legacy_peers + 1; // only once
 			return nullptr;
 		}
@@ -60,7 +60,7 @@ __attribute__((noinline)) void take_requests(int rounds)
 	char line[64];
 
 	for (int i = 0; i < rounds; i++)
-		work = work + std::snprintf(line, sizeof(line), "%d", i) + static_cast<long>(std::strlen(line));
+		work = work + std::snprintf(line, sizeof(line), "%d", i) + (long)std::strlen(line);
 }
 
 int main()
