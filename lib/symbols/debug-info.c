@@ -82,6 +82,16 @@ static int take_symbols(struct debug_search *search, struct debug_file **file, s
 	return 0;
 }
 
+/* The two forms by which DWARF refers to one, as LEB128. */
+static bool may_use_supplement(const struct debug_file *file)
+{
+	const Elf_Data *forms = debug_section(file, "abbrev");
+
+	return forms && forms->d_buf &&
+	       (memmem(forms->d_buf, forms->d_size, "\xa0\x3e", 2) ||
+		memmem(forms->d_buf, forms->d_size, "\xa1\x3e", 2));
+}
+
 static int take_lines(struct debug_search *search, struct debug_file **file, struct error *error)
 {
 	CLEANUP(debug_file_freep)
@@ -92,6 +102,9 @@ static int take_lines(struct debug_search *search, struct debug_file **file, str
 
 	if (r < 0)
 		return error_set(error, r, r == -EBADMSG ? "its DWARF cannot be read" : "%m");
+	if (search->missing_supplement && may_use_supplement(*file))
+		search->options->warn("%s lacks some names without %s", (*file)->path,
+				      search->missing_supplement);
 	findings->lines_file = TAKE_PTR(*file);
 	findings->supplement = TAKE_PTR(supplement);
 	return 1;

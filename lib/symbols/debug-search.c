@@ -248,8 +248,7 @@ struct debug_file *debug_search_supplement(struct debug_search *search, const st
 
 	if (fetched)
 		debug_file_open_supplement(fetched, &info, &found, NULL);
-	if (!found)
-		search->options->warn("%s lacks some names without %s", file->path, name);
+	search->missing_supplement = found ? NULL : name;
 	return found;
 }
 

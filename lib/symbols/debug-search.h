@@ -18,9 +18,10 @@ struct debug_search {
 	void *context;
 
 	bool done;
-	struct error refusal;    /* of the first file that could not be used */
-	bool is_refusal_usual;   /* that is at the program's own path, and of another build */
-	char link[NAME_MAX + 1]; /* from the .gnu_debuglink of a file that matched */
+	struct error refusal;           /* of the first file that could not be used */
+	bool is_refusal_usual;          /* that is at the program's own path, and of another build */
+	const char *missing_supplement; /* as the last file that was asked about names it */
+	char link[NAME_MAX + 1];        /* from the .gnu_debuglink of a file that matched */
 };
 
 void debug_search_run(struct debug_search *search);

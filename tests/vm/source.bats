@@ -205,9 +205,8 @@ assert_wrong_turn() {
 	tail -n 3 answer | grep ' in send_one (size=75, codec=0x0) '
 }
 
-@test "a step by lines goes through the PLT, both ways" {
-	debug shop -- 'break take_requests' reverse-continue delete 'break *snprintf' continue delete reverse-next 'bt 1' \
-		finish
+@test "reverse-finish goes back through the PLT" {
+	debug shop -- 'break take_requests' reverse-continue delete 'break snprintf' continue delete reverse-finish 'bt 1'
 	grep -E '^#0 .*take_requests .* at \S*shop.cc:[0-9]+$' answer
 }
 

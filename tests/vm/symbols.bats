@@ -83,7 +83,7 @@ rewrite_section() {
 	done
 }
 
-@test "lines need no .debug_aranges, and no supplementary file is opened for them" {
+@test "lines need no .debug_aranges, and a supplementary file that is a pipe is not opened" {
 	mkfifo fifo
 	printf '%s\0%s' "$PWD/fifo" "${PROGRAM_ID:0:20}" >altlink
 	install_debug_file "$PROGRAM"
