@@ -77,6 +77,7 @@ assert_wrong_turn() {
 	local line
 	line=$(grep -n '\*nowhere = ' "$SOURCE_ROOT/tests/vm/modules/trouble.c" | cut -d: -f1)
 	SYMFS=$VM_RESULTS/modules ask oops show
+	assert_fits_screen answer
 	grep -A 2 '^the kernel oopsed in sh/[0-9]* on cpu1: page fault at address 0x0$' answer >site
 	grep -E "^  trouble_oops\+0x[0-9a-f]+ \[trouble\] +\S*trouble.c:$line\$" site
 	grep -E '^    => mov %e.., \(%(r..)\) .* \1=0( |$)' site

@@ -8,7 +8,7 @@
 #include "common/base/text.h"
 #include "lib/analysis/samples/busy.h"
 
-enum { FRAMES_SHOWN = 40, LOG_LINES_SHOWN = 60, LOG_LINES_BESIDE_SITE = 3 };
+enum { FRAMES_SHOWN = 40, LOG_LINES_SHOWN = 60 };
 
 static void print_stack(const struct reading *reading, const struct perf_sample *sample)
 {
@@ -51,11 +51,11 @@ static void print_task(const struct reading *reading)
 	print_stack(reading, &sample);
 }
 
-static void print_log(const char *log, int lines)
+static void print_log(const char *log)
 {
 	terminal_line("\n%sthe kernel's log%s from there:", terminal_style(STYLE_BOLD),
 		      terminal_style(STYLE_PLAIN));
-	for (int shown = 0; *log && shown < lines; shown++) {
+	for (int shown = 0; *log && shown < LOG_LINES_SHOWN; shown++) {
 		size_t length = strcspn(log, "\n");
 		char line[1024];
 
@@ -74,8 +74,8 @@ void cause_print(const struct reading *reading, bool has_site)
 	victim_print(manifest);
 	if (manifest->cause.has_task && !has_site)
 		print_task(reading);
-	if (manifest->trigger.log)
-		print_log(manifest->trigger.log, has_site ? LOG_LINES_BESIDE_SITE : LOG_LINES_SHOWN);
+	if (manifest->trigger.log && !has_site)
+		print_log(manifest->trigger.log);
 }
 
 static json_t *cause_json(const struct reading *reading)

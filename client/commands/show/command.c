@@ -122,7 +122,10 @@ static int print_text(const struct reading *reading, const struct overview *over
 		r = trigger_state_print(reading, summary, &overview->state);
 	crash_path_print(reading, &overview->crash, !overview->site.frame_count);
 	cause_print(reading, overview->site.frame_count);
-	print_hot_stacks(reading, &overview->hot);
+	/* A crash is to fit a screen. */
+	if (!overview->site.frame_count || query_chooses_tasks(&reading->query) ||
+	    query_chooses_time(&reading->query))
+		print_hot_stacks(reading, &overview->hot);
 	print_private_data(reading);
 	return r;
 }

@@ -7,7 +7,7 @@
 #include "client/tty/terminal.h"
 #include "common/base/text.h"
 
-enum { ROWS_MAX = 16, REGISTERS_IN_LINE = 4, NAME_COLUMNS_MAX = 56, ROW_TEXT_MAX = 1200 };
+enum { ROWS_MAX = 12, REGISTERS_IN_LINE = 4, NAME_COLUMNS_MAX = 56, ROW_TEXT_MAX = 1200 };
 
 struct row {
 	char name[ROW_TEXT_MAX];
