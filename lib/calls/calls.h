@@ -115,6 +115,19 @@ static inline struct call_id call_id_of(const struct thread *thread, const struc
 		(uint32_t)thread->index, (int16_t)call->cpu, (int16_t)call->level};
 }
 
+/* The id may be NULL. */
+static inline bool call_has_id(const struct call *call, const struct call_id *id)
+{
+	return id && call->position == id->position && call->level == id->level && call->cpu == id->cpu &&
+	       call->function == id->function;
+}
+
+/* A hash of what tells a call from all others, also while it is under way. */
+static inline uint64_t call_key(int cpu, uint64_t position, int level)
+{
+	return (position * 0x9e3779b97f4a7c15 + (uint16_t)cpu) * 0x9e3779b97f4a7c15 + (uint16_t)level;
+}
+
 /* The order in which calls are numbered: by start, CPU and position, and a caller before its callees. */
 int call_id_compare(const struct call_id *a, const struct call_id *b);
 

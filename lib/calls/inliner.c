@@ -66,12 +66,6 @@ static const struct call_id *inlined_root(const struct inliner *inliner)
 	return id && id->function->is_inlined ? id : NULL;
 }
 
-static bool is_call(const struct call_id *id, const struct call *call)
-{
-	return id && call->function == id->function && call->position == id->position &&
-	       call->cpu == id->cpu && call->level == id->level;
-}
-
 static int push(struct inliner *inliner, struct thread *thread, const struct call *call,
 		const struct visit *visit)
 {
@@ -88,7 +82,8 @@ static int push(struct inliner *inliner, struct thread *thread, const struct cal
 	shadow->below = below;
 	shadow->host = visit && below ? below->host : shadow;
 	shadow->visit = visit ? *visit : (struct visit){0};
-	shadow->shown = !inlined_root(inliner) || shadow->call.parent || is_call(inlined_root(inliner), call);
+	shadow->shown =
+		!inlined_root(inliner) || shadow->call.parent || call_has_id(call, inlined_root(inliner));
 	shadow->has_run = false;
 	shadow->left_count = 0;
 	own->top = shadow;
@@ -176,9 +171,9 @@ static bool is_asked_for(const struct inliner *inliner, const struct call *call)
 				   .cpu = (int16_t)call->cpu,
 				   .level = (int16_t)call->level};
 
-	return is_call(query->call, call) ||
+	return call_has_id(call, query->call) ||
 	       (query->among &&
-		is_call(bsearch(&id, query->among, query->among_count, sizeof(id), compare_ids), call));
+		call_has_id(call, bsearch(&id, query->among, query->among_count, sizeof(id), compare_ids)));
 }
 
 static int enter_inlined(struct inliner *inliner, struct thread *thread, const struct source_scope *scope,

@@ -24,12 +24,6 @@ static bool covers(struct scope *scope, const struct thread *thread, struct time
 	       has_thread(scope, thread);
 }
 
-static bool is_call(const struct call_id *id, const struct call *call)
-{
-	return call->position == id->position && call->level == id->level && call->cpu == id->cpu &&
-	       call->function == id->function;
-}
-
 /* Cuts the query's call off its callers, if the thread is in it. */
 static bool find_root(struct scope *scope, struct thread *thread)
 {
@@ -43,7 +37,7 @@ static bool find_root(struct scope *scope, struct thread *thread)
 		return true;
 	while (call && call->level > id->level)
 		call = call->parent;
-	if (!call || !is_call(id, call))
+	if (!call || !call_has_id(call, id))
 		return false;
 	scope->root = call;
 	scope->root_parent = TAKE_PTR(call->parent);

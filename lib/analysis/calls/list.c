@@ -38,7 +38,7 @@ struct search {
 	struct call_list list;
 	struct buffer verdicts; /* by function */
 	struct near_names near;
-	struct hashmap inlined; /* the numbers of such calls' records, by inlined_key() */
+	struct hashmap inlined; /* the numbers of such calls' records, by call_key() */
 };
 
 static void search_done(struct search *search)
@@ -78,12 +78,6 @@ static int is_sought(struct search *search, const struct call *call)
 	return streq(call->event, search->subject.name);
 }
 
-static uint64_t inlined_key(const struct call *call)
-{
-	return (call->position * 0x9e3779b97f4a7c15 + (uint16_t)call->cpu) * 0x9e3779b97f4a7c15 +
-	       (uint16_t)call->level;
-}
-
 static void extend(struct call_record *record, const struct call *rest)
 {
 	record->id.end = rest->end;
@@ -102,15 +96,14 @@ static int collect(void *context, struct thread *thread, struct call *call)
 	if (r <= 0)
 		return r;
 
-	size_t begun =
-		call->function->is_inlined ? (size_t)hashmap_get(&search->inlined, inlined_key(call)) : 0;
+	uint64_t key = call_key(call->cpu, call->position, call->level);
+	size_t begun = call->function->is_inlined ? (size_t)hashmap_get(&search->inlined, key) : 0;
 
 	if (begun) {
 		extend(&list->records[begun - 1], call);
 		return 0;
 	}
-	if (call->function->is_inlined &&
-	    hashmap_put(&search->inlined, inlined_key(call), (void *)(list->count + 1)) < 0)
+	if (call->function->is_inlined && hashmap_put(&search->inlined, key, (void *)(list->count + 1)) < 0)
 		return -ENOMEM;
 	if (list->count == UINT32_MAX || ARRAY_RESERVE(list->records, list->capacity, list->count + 1) < 0)
 		return -ENOMEM;

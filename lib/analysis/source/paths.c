@@ -210,11 +210,6 @@ static int execute(void *context, struct thread *thread, const struct executed_r
 	return r;
 }
 
-static uint64_t call_key(int cpu, uint64_t position, int level)
-{
-	return (position * 0x9e3779b97f4a7c15 + (uint16_t)cpu) * 0x9e3779b97f4a7c15 + (uint16_t)level;
-}
-
 static bool is_left_out(const struct call *call)
 {
 	return call_kind_interrupts(call->kind) || call->kind == CALL_SIGNAL ||
